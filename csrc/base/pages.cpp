@@ -1,0 +1,83 @@
+#include "base/pages.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <new>
+
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+namespace tokmill {
+namespace {
+
+size_t round_up(size_t size, size_t multiple) {
+    return (std::max<size_t>(size, 1) + multiple - 1) / multiple * multiple;
+}
+
+}  // namespace
+
+#ifdef _WIN32
+
+size_t page_size() {
+    SYSTEM_INFO info;
+    GetSystemInfo(&info);
+    return info.dwPageSize;
+}
+
+Pages::Pages(size_t size) : size_(round_up(size, page_size())) {
+    data_ = VirtualAlloc(nullptr, size_, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+    if (data_ == nullptr) throw std::bad_alloc();
+}
+
+Pages::~Pages() {
+    if (data_ != nullptr) VirtualFree(data_, 0, MEM_RELEASE);
+}
+
+void Pages::shrink(size_t size) {
+    size = round_up(size, page_size());
+    if (size >= size_) return;
+    VirtualFree(as<char>() + size, size_ - size, MEM_DECOMMIT);
+    size_ = size;
+}
+
+#else
+
+size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+Pages::Pages(size_t size) : size_(round_up(size, page_size())) {
+    constexpr size_t kHugePage = size_t{2} << 20;
+    const size_t slack = size_ >= kHugePage ? kHugePage : 0;
+    void* mapped = mmap(nullptr, size_ + slack, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapped == MAP_FAILED) throw std::bad_alloc();
+    data_ = mapped;
+    if (slack == 0) return;
+
+    // Only aligned ranges can become huge pages.
+    const size_t head = (kHugePage - reinterpret_cast<uintptr_t>(mapped) % kHugePage) % kHugePage;
+    data_ = static_cast<char*>(mapped) + head;
+    if (head != 0) munmap(mapped, head);
+    munmap(as<char>() + size_, slack - head);
+#ifdef MADV_HUGEPAGE
+    madvise(data_, size_, MADV_HUGEPAGE);
+#endif
+}
+
+Pages::~Pages() {
+    if (data_ != nullptr) munmap(data_, size_);
+}
+
+void Pages::shrink(size_t size) {
+    size = round_up(size, page_size());
+    if (size >= size_) return;
+    munmap(as<char>() + size, size_ - size);
+    size_ = size;
+}
+
+#endif
+
+}  // namespace tokmill

@@ -1,0 +1,34 @@
+// The few types that every layer speaks in.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <span>
+#include <string_view>
+
+namespace tokmill {
+
+using TokenId = uint32_t;
+inline constexpr TokenId kNoToken = std::numeric_limits<TokenId>::max();
+
+using Bytes = std::span<const uint8_t>;
+
+inline Bytes to_bytes(std::string_view chars) {
+    return {reinterpret_cast<const uint8_t*>(chars.data()), chars.size()};
+}
+
+inline std::string_view to_chars(Bytes bytes) {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+// Reads a T at any alignment.
+template <class T>
+T load(const void* source) {
+    T value;
+    std::memcpy(&value, source, sizeof value);
+    return value;
+}
+
+}  // namespace tokmill

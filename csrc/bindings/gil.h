@@ -1,0 +1,73 @@
+// Running with and without the GIL.
+#pragma once
+
+#include <Python.h>
+#include <pybind11/pybind11.h>
+
+#include <thread>
+#include <utility>
+
+#include "base/interrupt.h"
+#include "base/parallel.h"
+
+namespace tokmill {
+
+// This thread's Python state, while it has let go of the GIL.
+inline thread_local PyThreadState* released_state = nullptr;
+
+inline void release_gil() { released_state = PyEval_SaveThread(); }
+
+inline void retake_gil() noexcept {
+    // At exit, CPython before 3.14 ends a daemon thread here by unwinding it, which would abort the
+    // process. The thread sleeps instead, as later versions have it do.
+    try {
+        PyEval_RestoreThread(std::exchange(released_state, nullptr));
+    } catch (...) {
+        while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+}
+
+template <void (*kEnter)(), void (*kLeave)()>
+class GilScope {
+public:
+    explicit GilScope(bool active) : active_(active) {
+        if (active_) kEnter();
+    }
+    GilScope(const GilScope&) = delete;
+    GilScope& operator=(const GilScope&) = delete;
+    ~GilScope() {
+        if (active_) kLeave();
+    }
+
+private:
+    bool active_;
+};
+
+// Runs `work` with the GIL, on a thread that Python called.
+template <class Work>
+auto with_gil(Work work) {
+    const GilScope<retake_gil, release_gil> scope(released_state != nullptr);
+    return work();
+}
+
+inline void raise_pending_signal() {
+    with_gil([] {
+        if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
+    });
+}
+
+// Runs work(interrupt) without the GIL, and lets Ctrl-C stop it. For a few microseconds of work,
+// `release` should be false: getting the GIL back from a busy thread takes milliseconds.
+template <class Work>
+auto without_gil(Work work, bool release = true) {
+    Interrupt interrupt(raise_pending_signal);
+    const GilScope<release_gil, retake_gil> scope(release);
+    return work(interrupt);
+}
+
+// How many threads to use when asked for `wanted`, where 0 means one for each core.
+inline size_t thread_count(size_t wanted) {
+    return wanted == 0 ? available_cores() : std::min(wanted, available_cores());
+}
+
+}  // namespace tokmill

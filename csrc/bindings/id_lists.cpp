@@ -1,0 +1,105 @@
+#include "bindings/id_lists.h"
+
+#include "bindings/texts.h"
+
+namespace tokmill {
+namespace {
+
+// Small ints are read directly: a call for each would double the cost of decoding.
+bool read_small_int(PyObject* item, int64_t& value) {
+    if (!PyLong_CheckExact(item)) return false;
+    const auto* number = reinterpret_cast<PyLongObject*>(item);
+#if PY_VERSION_HEX >= 0x030C0000
+    if (!PyUnstable_Long_IsCompact(number)) return false;
+    value = PyUnstable_Long_CompactValue(number);
+#else
+    if (Py_SIZE(item) != 1) return false;
+    value = number->ob_digit[0];
+#endif
+    return true;
+}
+
+int64_t read_any_int(PyObject* item) {
+    const auto held = py::reinterpret_borrow<py::object>(item);
+    int overflow = 0;
+    return PyLong_AsLongLongAndOverflow(owned(PyNumber_Index(held.ptr())).ptr(), &overflow);
+}
+
+bool is_id(int64_t value, bool skip_invalid) {
+    if (static_cast<uint64_t>(value) <= kNoToken) [[likely]]
+        return true;
+    if (skip_invalid) return false;
+    throw std::overflow_error(
+        "a token id must be from 0 to 4294967295; pass skip_unknown=True to pass over padding");
+}
+
+template <class Id>
+bool read_array(const py::buffer_info& array, bool skip_invalid, Buffer<TokenId>& out) {
+    if (!array.item_type_is_equivalent_to<Id>()) return false;
+    TokenId* end = out.room(static_cast<size_t>(array.size));
+    for (py::ssize_t i = 0; i < array.size; ++i) {
+        const auto value = static_cast<int64_t>(
+            load<Id>(static_cast<const char*>(array.ptr) + i * array.strides[0]));
+        if (is_id(value, skip_invalid)) *end++ = static_cast<TokenId>(value);
+    }
+    out.set_end(end);
+    return true;
+}
+
+bool read_as_array(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out) {
+    if (PyObject_CheckBuffer(tokens.ptr()) == 0) return false;
+    const py::buffer_info array = py::reinterpret_borrow<py::buffer>(tokens).request();
+    if (array.ndim != 1)
+        throw py::type_error("tokens must have one dimension; use decode_batch for rows");
+    return read_array<uint16_t>(array, skip_invalid, out) ||
+           read_array<uint32_t>(array, skip_invalid, out) ||
+           read_array<int32_t>(array, skip_invalid, out) ||
+           read_array<int64_t>(array, skip_invalid, out);
+}
+
+}  // namespace
+
+py::object ListMaker::operator()(std::span<const TokenId> ids) {
+    py::object list = owned(PyList_New(std::ssize(ids)));
+    PyObject** items = PySequence_Fast_ITEMS(list.ptr());
+    const std::span<py::object> ints = ints_;
+    for (const TokenId id : ids) {
+        if (id < ints.size() && ints[id]) [[likely]] {
+            *items++ = ints[id].inc_ref().ptr();
+            continue;
+        }
+        py::object made = owned(PyLong_FromUnsignedLong(id));
+        if (id < ints.size()) ints[id] = made;
+        *items++ = made.release().ptr();
+    }
+    return list;
+}
+
+void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out) {
+    if (!PyList_CheckExact(tokens.ptr()) && read_as_array(tokens, skip_invalid, out)) return;
+    // A torch tensor is no buffer, and is slow to index.
+    const bool converts = !PyList_CheckExact(tokens.ptr()) && py::hasattr(tokens, "tolist");
+    const py::object source =
+        converts ? tokens.attr("tolist")() : py::reinterpret_borrow<py::object>(tokens);
+    if (PyUnicode_Check(source.ptr()) || PySequence_Check(source.ptr()) == 0) {
+        throw py::type_error(std::string("tokens must be a sequence of ints, not ") +
+                             Py_TYPE(source.ptr())->tp_name);
+    }
+    const py::object sequence = owned(PySequence_Fast(source.ptr(), "tokens must be a sequence"));
+    Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence.ptr());
+    PyObject** items = PySequence_Fast_ITEMS(sequence.ptr());
+    TokenId* end = out.room(static_cast<size_t>(size));
+    for (Py_ssize_t i = 0; i < size; ++i) {
+        int64_t value = 0;
+        if (!read_small_int(items[i], value)) {
+            // An item's __index__ can change the list.
+            value = read_any_int(items[i]);
+            size = std::min(size, PySequence_Fast_GET_SIZE(sequence.ptr()));
+            items = PySequence_Fast_ITEMS(sequence.ptr());
+        }
+        if (is_id(value, skip_invalid)) *end++ = static_cast<TokenId>(value);
+    }
+    out.set_end(end);
+}
+
+}  // namespace tokmill

@@ -1,0 +1,67 @@
+#include <pybind11/stl.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/errors.h"
+#include "bindings/bindings.h"
+#include "simd/kernel.h"
+
+namespace tokmill {
+namespace {
+
+void translate(std::exception_ptr exception) {
+    try {
+        std::rethrow_exception(std::move(exception));
+    } catch (const InputError& error) {
+        py::set_error(PyExc_ValueError, error.what());
+    } catch (const DisallowedSpecial& error) {
+        try {
+            py::module_::import("tokmill.core").attr("raise_disallowed_special_token")(error.token);
+        } catch (py::error_already_set& raised) {
+            raised.restore();
+        }
+    } catch (const std::filesystem::filesystem_error& error) {
+        const py::object path = py::reinterpret_steal<py::object>(
+            PyUnicode_DecodeFSDefault(error.path1().string().c_str()));
+        py::set_error(PyExc_OSError, py::make_tuple(error.code().default_error_condition().value(),
+                                                    error.code().message(), path));
+    }
+}
+
+}  // namespace
+
+void set_python_error() {
+    try {
+        translate(std::current_exception());
+    } catch (py::error_already_set& error) {
+        error.restore();
+    } catch (const py::builtin_exception& error) {
+        error.set_error();
+    } catch (const std::bad_alloc&) {
+        PyErr_NoMemory();
+    } catch (const std::exception& error) {
+        py::set_error(PyExc_RuntimeError, error.what());
+    }
+}
+
+}  // namespace tokmill
+
+PYBIND11_MODULE(_native, module) {
+    using namespace tokmill;
+    py::register_local_exception_translator(translate);
+    if (const char* name = std::getenv("TOKMILL_KERNEL"); name != nullptr && *name != '\0') {
+        choose_kernel(name);
+    }
+    module.def("kernel", [] { return kernel().name; });
+    module.def("choose_kernel", choose_kernel);
+    module.def("available_kernels", [] {
+        std::vector<std::string_view> names;
+        for (const Kernel* candidate : available_kernels()) names.push_back(candidate->name);
+        return names;
+    });
+    bind_splitting(module);
+    bind_engine(module);
+    bind_training(module);
+    bind_windows(module);
+}

@@ -1,0 +1,70 @@
+// Python objects as the core's borrowed texts and bytes.
+#pragma once
+
+#include <vector>
+
+#include "bindings/bindings.h"
+#include "unicode/text.h"
+
+namespace tokmill {
+
+// Reads a str in place. Throws TypeError for anything else.
+inline Text text_of_str(PyObject* object) {
+    if (!PyUnicode_Check(object)) {
+        throw py::type_error(std::string("text must be a str, not ") + Py_TYPE(object)->tp_name);
+    }
+    const auto kind = PyUnicode_KIND(object);
+    const Text::Form form = PyUnicode_IS_ASCII(object)     ? Text::kUtf8
+                            : kind == PyUnicode_1BYTE_KIND ? Text::kLatin1
+                            : kind == PyUnicode_2BYTE_KIND ? Text::kUcs2
+                                                           : Text::kUcs4;
+    return {PyUnicode_DATA(object), static_cast<size_t>(PyUnicode_GET_LENGTH(object)), form};
+}
+
+inline Bytes bytes_of(py::handle bytes) {
+    char* data = nullptr;
+    Py_ssize_t size = 0;
+    if (PyBytes_AsStringAndSize(bytes.ptr(), &data, &size) != 0) throw py::error_already_set();
+    return to_bytes({data, static_cast<size_t>(size)});
+}
+
+inline Text text_of(py::handle str_or_bytes) {
+    return PyBytes_Check(str_or_bytes.ptr()) ? Text(bytes_of(str_or_bytes))
+                                             : text_of_str(str_or_bytes.ptr());
+}
+
+inline py::bytes to_python(Bytes bytes) { return {to_chars(bytes)}; }
+
+// Takes over a new reference, or throws the error that its absence stands for.
+inline py::object owned(PyObject* object) {
+    if (object == nullptr) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(object);
+}
+
+// Keeps a contiguous buffer in place.
+class HeldBuffer {
+public:
+    explicit HeldBuffer(py::handle object) {
+        if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_SIMPLE) != 0)
+            throw py::error_already_set();
+    }
+    HeldBuffer(const HeldBuffer&) = delete;
+    HeldBuffer& operator=(const HeldBuffer&) = delete;
+    ~HeldBuffer() { PyBuffer_Release(&view_); }
+
+    Bytes bytes() const {
+        return {static_cast<const uint8_t*>(view_.buf), static_cast<size_t>(view_.len)};
+    }
+
+private:
+    Py_buffer view_{};
+};
+
+// Documents, and what keeps them alive while the GIL is released.
+struct Texts {
+    std::vector<Text> items;
+    py::object objects;
+    std::unique_ptr<HeldBuffer> buffer;
+};
+
+}  // namespace tokmill

@@ -1,0 +1,84 @@
+#include <pybind11/stl.h>
+
+#include "bindings/arrays.h"
+#include "bindings/gil.h"
+#include "bindings/texts.h"
+#include "train/trainer.h"
+
+namespace tokmill {
+namespace {
+
+// Empties the counter into (bytes, offsets, counts), which another process can add to its own.
+py::tuple take_counts(PieceCounter& counter) {
+    std::string bytes;
+    std::vector<int64_t> offsets{0}, counts;
+    counter.take().for_each([&](Bytes piece, uint64_t count) {
+        bytes.append(to_chars(piece));
+        offsets.push_back(std::ssize(bytes));
+        counts.push_back(static_cast<int64_t>(count));
+    });
+    return py::make_tuple(py::bytes(bytes), copy_to_array(offsets), copy_to_array(counts));
+}
+
+void add_counts(PieceCounter& counter, const Texts& pieces, const std::vector<uint64_t>& counts) {
+    if (pieces.items.size() != counts.size()) throw InputError("each piece needs one count");
+    without_gil([&](Interrupt& interrupt) {
+        Buffer<uint8_t> piece;
+        for (size_t i = 0; i < counts.size(); ++i) {
+            piece.clear();
+            pieces.items[i].append_utf8(piece);
+            counter.add_piece(piece.view(), counts[i]);
+            if (i % 4096 == 0) interrupt.check();
+        }
+    });
+}
+
+std::unique_ptr<Trainer> make_trainer(PieceCounter& counter,
+                                      const std::array<uint8_t, 256>& alphabet,
+                                      bool greatest_bytes_win, uint64_t min_frequency,
+                                      uint64_t min_piece_count, size_t max_token_size) {
+    const TrainOptions options{alphabet, greatest_bytes_win, min_frequency, min_piece_count,
+                               std::min(max_token_size, kMaxTokenSize)};
+    return without_gil([&](Interrupt&) {
+        PieceTable pieces = counter.take();
+        if (pieces.size() == 0)
+            throw InputError("there is no text to train on: the corpus is empty");
+        return std::make_unique<Trainer>(std::move(pieces), options);
+    });
+}
+
+// Makes up to `count` merges, and returns (left, right, count) for each.
+auto learn_merges(Trainer& trainer, size_t count) {
+    return without_gil([&](Interrupt& interrupt) {
+        std::vector<std::tuple<TokenId, TokenId, uint64_t>> merges;
+        while (merges.size() < count) {
+            const std::optional<LearnedMerge> merge = trainer.merge_next();
+            if (!merge) break;
+            merges.emplace_back(merge->left, merge->right, merge->count);
+            interrupt.check();
+        }
+        return merges;
+    });
+}
+
+}  // namespace
+
+void bind_training(py::module_& module) {
+    py::class_<PieceCounter>(module, "PieceCounter")
+        .def(py::init([](const Pattern& pattern, const SpecialRules& specials, size_t threads) {
+            return std::make_unique<PieceCounter>(pattern, specials, thread_count(threads));
+        }))
+        .def("add_texts",
+             [](PieceCounter& counter, const Texts& texts) {
+                 without_gil(
+                     [&](Interrupt& interrupt) { counter.add_texts(texts.items, interrupt); });
+             })
+        .def("add_counts", add_counts)
+        .def("take_counts", take_counts);
+    py::class_<Trainer>(module, "Trainer")
+        .def(py::init(&make_trainer))
+        .def("learn_merges", learn_merges)
+        .def("tokens", [](const Trainer& trainer) { return trainer.tokens(); });
+}
+
+}  // namespace tokmill

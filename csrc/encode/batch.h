@@ -1,0 +1,29 @@
+// Many texts, or one long one, on several threads. The result never depends on how many.
+#pragma once
+
+#include "encode/engine.h"
+
+namespace tokmill {
+
+struct BatchOptions {
+    size_t threads = 1;
+    size_t id_size = sizeof(TokenId);  // 2, 4 or 8 bytes; the caller makes sure that the ids fit
+    TokenId before_each = kNoToken;
+    TokenId after_each = kNoToken;
+};
+
+struct FlatIds {
+    Pages ids;
+    std::vector<int64_t> offsets;  // text i has the ids from offsets[i] up to offsets[i + 1]
+};
+
+FlatIds encode_batch(const Engine& engine, std::span<const Text> texts,
+                     const SpecialRules& specials, const BatchOptions& options,
+                     Interrupt& interrupt);
+
+// How many ids each text has.
+std::vector<int64_t> count_batch(const Engine& engine, std::span<const Text> texts,
+                                 const SpecialRules& specials, size_t threads,
+                                 Interrupt& interrupt);
+
+}  // namespace tokmill

@@ -1,0 +1,76 @@
+// Remembers the ids of pieces. In English, 97 pieces in 100 have been seen before, and 95 are
+// short and have few ids, so such a piece's key and ids share one cache line with nothing to chase.
+//
+// The cache starts at 128 KB and never passes 56 MB. A piece has four possible slots; when they
+// are all taken, one is replaced. So colliding text can cause misses, but never a long search.
+#pragma once
+
+#include <optional>
+
+#include "base/buffer.h"
+#include "base/pages.h"
+#include "split/piece_key.h"
+
+namespace tokmill {
+
+class PieceCache {
+public:
+    static constexpr size_t kInlineIds = 4;
+    static constexpr size_t kMaxPieceSize = 512;
+
+    // The spare bits of a slot's key hold its number of ids, or kSpilled.
+    static constexpr unsigned kCountShift = 56;
+    static constexpr uint64_t kCountMask = uint64_t{7} << kCountShift;
+    static constexpr uint64_t kSpilled = uint64_t{8} << kCountShift;
+
+    struct Slot {
+        PieceKey key;
+        TokenId ids[kInlineIds];  // if spilled: where the ids are, how many, and the piece's size
+    };
+
+    struct alignas(64) Bucket {
+        Slot slots[2];
+    };
+
+    // What a hot loop needs, by value so that it stays in registers. Valid until make_room().
+    struct Index {
+        Bucket* buckets;
+        HashSeed seed;
+        size_t mask;
+
+        Bucket* home(const PieceKey& key) const { return buckets + (key.hash(seed) & mask); }
+    };
+
+    PieceCache();
+
+    Index index() const { return index_; }
+
+    // Grows the cache, or empties it, if it is getting full.
+    void make_room() {
+        if (used_slots_ > grow_above_ || spill_.size() > kMaxSpill) renew();
+    }
+
+    // The key for find() and add(): a short piece's own, or a longer one's hash.
+    PieceKey full_key(Bytes piece) const {
+        if (piece.size() <= kMaxShortPiece) return key_of(piece.data(), piece.size());
+        return {hash_long_piece(piece, index_.seed), 1};
+    }
+
+    // Appends the piece's ids, if they are known.
+    bool find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out) const;
+    void add(const PieceKey& key, Bytes piece, std::span<const TokenId> ids);
+
+private:
+    static constexpr size_t kMaxSpill = size_t{3} << 20;  // items
+
+    void allocate(size_t buckets);
+    void renew();
+    void place(const Slot& slot);
+
+    Pages memory_;
+    Index index_{};
+    size_t used_slots_ = 0, grow_above_ = 0;
+    Buffer<TokenId> spill_;  // the ids that fit no slot, then the bytes if the piece is long
+};
+
+}  // namespace tokmill

@@ -1,0 +1,66 @@
+// The kernel's functions, written once. Each instruction set includes this file inside a namespace
+// of its own, after defining TOKMILL_TARGET and a class Block: 64 bytes, with equal() and
+// between(). The separate namespaces keep the linker from giving an old CPU a newer one's code.
+
+TOKMILL_TARGET void classify(const uint8_t* text, size_t size, BlockMasks* out) {
+    for (size_t at = 0; at <= size; at += kBlockSize, ++out) {
+        const Block block(text + at);
+        const size_t left = size - at;
+        const uint64_t present = left < kBlockSize ? (uint64_t{1} << left) - 1 : ~uint64_t{0};
+        const uint64_t space = block.equal(' ') & present;
+        out->of_class[kUpper] = block.between('A', 'Z') & present;
+        out->of_class[kLower] = block.between('a', 'z') & present;
+        out->of_class[kCaseless] = 0;
+        out->of_class[kMark] = 0;
+        out->of_class[kNumber] = block.between('0', '9') & present;
+        out->of_class[kWhitespace] = (block.between('\t', '\r') & present) | space;
+        out->space = space;
+        out->newline = (block.equal('\n') | block.equal('\r')) & present;
+        out->apostrophe = block.equal('\'') & present;
+        out->slash = block.equal('/') & present;
+        out->present = present;
+        out->lead = block.between(0xC0, 0xFF) & present;
+        out->continuation = out->lead == 0 ? 0 : block.between(0x80, 0xBF) & present;
+        out->han_lead = out->lead == 0 ? 0 : block.between(0xE5, 0xE9) & present;
+        out->of_class[kOther] = out->inside = out->wide = 0;
+    }
+}
+
+TOKMILL_TARGET uint32_t* list_bits(std::span<const uint64_t> words, uint32_t first, uint32_t* out) {
+    // A fixed number at a time, wanted or not, is cheaper than a mispredicted loop exit.
+    constexpr int kUsual = 24, kMore = 8;
+    for (uint64_t word : words) {
+        const int count = std::popcount(word);
+        int written = 0;
+        for (; written < kUsual; ++written, word &= word - 1) {
+            out[written] = first + static_cast<uint32_t>(std::countr_zero(word));
+        }
+        while (written < count) {
+            for (int i = 0; i < kMore; ++i, ++written, word &= word - 1) {
+                out[written] = first + static_cast<uint32_t>(std::countr_zero(word));
+            }
+        }
+        out += count;
+        first += kBlockSize;
+    }
+    return out;
+}
+
+TOKMILL_TARGET size_t find_pair(const uint8_t* text, size_t size, uint8_t a, uint8_t b) {
+    for (size_t at = 0; at < size; at += kBlockSize) {
+        if (const uint64_t found = Block(text + at).equal(a) & Block(text + at + 1).equal(b)) {
+            at += static_cast<size_t>(std::countr_zero(found));
+            return at + 1 < size ? at : size;
+        }
+    }
+    return size;
+}
+
+template <class Id>
+TOKMILL_TARGET void widen(const uint8_t* __restrict ids, size_t count, int64_t* __restrict out) {
+    for (size_t i = 0; i < count; ++i) out[i] = load<Id>(ids + i * sizeof(Id));
+}
+
+constexpr Kernel make_kernel(std::string_view name) {
+    return {name, classify, list_bits, find_pair, widen<uint16_t>, widen<uint32_t>};
+}

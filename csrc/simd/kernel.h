@@ -1,0 +1,65 @@
+// The loops that gain from vector instructions, behind one table for each instruction set.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+#include "base/types.h"
+#include "unicode/classes.h"
+
+namespace tokmill {
+
+inline constexpr size_t kBlockSize = 64;
+
+// Bit i of each mask describes byte i of a 64-byte block. A kernel fills in what single bytes
+// tell; split/char_masks.h completes it for longer characters.
+struct BlockMasks {
+    std::array<uint64_t, kClassCount> of_class;  // of_class[kOther] is scratch space
+    uint64_t space;
+    uint64_t newline;  // CR and LF
+    uint64_t apostrophe;
+    uint64_t slash;
+    uint64_t present;       // the byte is part of the text
+    uint64_t lead;          // C0 to FF
+    uint64_t continuation;  // 80 to BF
+    uint64_t han_lead;      // E5 to E9, which begin only Han letters
+    uint64_t inside;        // in a valid character, but not its first byte
+    uint64_t wide;          // the first byte of a valid three-byte character
+
+    uint64_t letter() const { return of_class[kUpper] | of_class[kLower] | of_class[kCaseless]; }
+};
+
+struct Kernel {
+    std::string_view name;
+
+    // Describes size / 64 + 1 blocks, and reads them whole. Bytes past `size` are in no mask.
+    void (*classify)(const uint8_t* text, size_t size, BlockMasks* out);
+
+    // Writes first + the position of each set bit, and returns the end. It may scribble on up to
+    // 64 more items.
+    uint32_t* (*list_bits)(std::span<const uint64_t> words, uint32_t first, uint32_t* out);
+
+    // The first place where `a` is followed by `b`, or `size`. Reads up to 64 bytes past the end.
+    size_t (*find_pair)(const uint8_t* text, size_t size, uint8_t a, uint8_t b);
+
+    // Copy little-endian ids, at any alignment, to int64.
+    void (*widen_uint16)(const uint8_t* ids, size_t count, int64_t* out);
+    void (*widen_uint32)(const uint8_t* ids, size_t count, int64_t* out);
+};
+
+// Those that this CPU can run, best first.
+std::vector<const Kernel*> available_kernels();
+
+// The best kernel, unless another was chosen.
+const Kernel& kernel();
+
+// Throws InputError if no available kernel has that name.
+void choose_kernel(std::string_view name);
+
+// Each is null where the build or the CPU lacks it.
+const Kernel* avx2_kernel();
+const Kernel* neon_kernel();
+const Kernel* portable_kernel();
+
+}  // namespace tokmill

@@ -1,0 +1,17 @@
+// Text to class masks, in which every byte of a character has that character's class.
+#pragma once
+
+#include "simd/kernel.h"
+
+namespace tokmill {
+
+// How far past a text's end the splitter and the piece loops may read.
+inline constexpr size_t kReadPadding = 2 * kBlockSize;
+
+// The blocks that cover a text and the position just past it.
+constexpr size_t block_count(size_t size) { return size / kBlockSize + 1; }
+
+// Fills block_count(size) masks, and an empty one after them for rules that look ahead.
+void classify_chars(Bytes text, BlockMasks* masks);
+
+}  // namespace tokmill

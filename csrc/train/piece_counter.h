@@ -1,0 +1,65 @@
+// How often each distinct piece occurs. Memory follows the distinct pieces, not the text.
+#pragma once
+
+#include <functional>
+
+#include "base/pages.h"
+#include "split/piece_key.h"
+#include "split/splitter.h"
+
+namespace tokmill {
+
+// One thread's counts, in an open-addressed table.
+class PieceTable final : public PieceSink {
+public:
+    PieceTable() { allocate(size_t{1} << 12); }
+
+    void add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) override;
+    void add_special(const uint8_t*, TokenId) override {}
+    void add(Bytes piece, uint64_t count);
+
+    size_t size() const { return used_; }
+    void for_each(const std::function<void(Bytes piece, uint64_t count)>& visit) const;
+
+private:
+    // A long piece's key is its hash, and then its place in `long_pieces_` plus one.
+    struct Slot {
+        PieceKey key;
+        uint64_t count;
+    };
+
+    static bool is_long(const Slot& slot) { return slot.key.high >> 60 == 0; }
+    Bytes piece_in(const Slot& slot) const;
+
+    void allocate(size_t slots);
+    void make_room(size_t pieces);
+    Slot& find_short(const PieceKey& key);
+    Slot& find_long(Bytes piece);
+
+    Pages memory_;
+    Slot* slots_ = nullptr;
+    size_t mask_ = 0, used_ = 0;
+    Buffer<uint8_t> long_pieces_;  // each after its 32-bit size
+};
+
+class PieceCounter {
+public:
+    // The allowed special tokens divide the text, and are not counted.
+    PieceCounter(Pattern pattern, SpecialRules specials, size_t threads);
+
+    const Pattern& pattern() const { return pattern_; }
+    const SpecialRules& specials() const { return specials_; }
+
+    void add_texts(std::span<const Text> texts, Interrupt& interrupt);
+    void add_piece(Bytes piece, uint64_t count) { tables_[0].add(piece, count); }
+
+    // Sums the threads' tables, and starts again from nothing.
+    PieceTable take();
+
+private:
+    Pattern pattern_;
+    SpecialRules specials_;
+    std::vector<PieceTable> tables_;
+};
+
+}  // namespace tokmill

@@ -1,0 +1,90 @@
+#include "vocab/rank_file.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+namespace tokmill {
+namespace {
+
+constexpr uint8_t kNotBase64 = 0xFF;
+constexpr std::array<uint8_t, 256> kBase64Values = [] {
+    constexpr std::string_view kDigits =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    std::array<uint8_t, 256> values{};
+    values.fill(kNotBase64);
+    for (uint8_t value = 0; value < 64; ++value)
+        values[static_cast<uint8_t>(kDigits[value])] = value;
+    return values;
+}();
+
+bool is_blank(char c) { return c == ' ' || c == '\t'; }
+bool is_line_end(char c) { return c == '\n' || c == '\r'; }
+
+// Removes and returns the longest prefix whose characters pass the test.
+template <class Test>
+std::string_view take_while(std::string_view& text, Test test) {
+    const std::string_view taken(text.begin(), std::ranges::find_if_not(text, test));
+    text.remove_prefix(taken.size());
+    return taken;
+}
+
+// Whisper's vocabulary writes its empty token as a lone "=", so extra padding is accepted.
+bool take_base64(std::string_view& text, std::string& out) {
+    out.clear();
+    uint32_t pending = 0, pending_bits = 0;
+    const std::string_view digits = take_while(text, [&](char c) {
+        const uint8_t value = kBase64Values[static_cast<uint8_t>(c)];
+        if (value == kNotBase64) return false;
+        pending = pending << 6 | value;
+        pending_bits += 6;
+        if (pending_bits >= 8) {
+            pending_bits -= 8;
+            out.push_back(static_cast<char>(pending >> pending_bits));
+        }
+        return true;
+    });
+    const size_t padding = take_while(text, [](char c) { return c == '='; }).size();
+    return digits.size() % 4 != 1 && padding >= (4 - digits.size() % 4) % 4;
+}
+
+bool take_rank(std::string_view& text, TokenId& rank) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), rank);
+    text.remove_prefix(static_cast<size_t>(end - text.data()));
+    return error == std::errc{};
+}
+
+}  // namespace
+
+TokenList parse_rank_file(Bytes file) {
+    std::string_view rest = to_chars(file);
+    if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
+    TokenList tokens;
+    std::string token;
+    for (size_t line = 1; !rest.empty(); ++line) {
+        const auto error = [&](const char* problem) {
+            return InputError("line " + std::to_string(line) + ": " + problem);
+        };
+        take_while(rest, is_blank);
+        if (!rest.empty() && !is_line_end(rest[0])) {
+            TokenId rank = 0;
+            const bool parsed = take_base64(rest, token) && !take_while(rest, is_blank).empty() &&
+                                take_rank(rest, rank);
+            take_while(rest, is_blank);
+            if (!parsed || !(rest.empty() || is_line_end(rest[0]))) {
+                throw error(
+                    "expected a token in base64, a space and a rank; the file is cut "
+                    "short, or is not a rank file");
+            }
+            // A last line that lost some digits still parses, but repeats an earlier rank.
+            for (size_t index = 0; rest.empty() && index < tokens.size(); ++index) {
+                if (tokens.id(index) == rank) throw error("the file is cut short in this rank");
+            }
+            tokens.add(to_bytes(token), rank);
+        }
+        rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
+    }
+    return tokens;
+}
+
+}  // namespace tokmill

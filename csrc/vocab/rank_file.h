@@ -1,0 +1,11 @@
+// tiktoken's vocabulary format: a line for each token, with its bytes in base64 and its rank.
+#pragma once
+
+#include "vocab/token_list.h"
+
+namespace tokmill {
+
+// Accepts a BOM, blank lines and any line ends. An InputError starts with the line number.
+TokenList parse_rank_file(Bytes file);
+
+}  // namespace tokmill

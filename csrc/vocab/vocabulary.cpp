@@ -1,0 +1,146 @@
+#include "vocab/vocabulary.h"
+
+#include <numeric>
+
+namespace tokmill {
+namespace {
+
+constexpr Symbol kByteSymbols = 256;
+
+std::vector<uint32_t> indices_below(size_t count) {
+    std::vector<uint32_t> indices(count);
+    std::iota(indices.begin(), indices.end(), 0);
+    return indices;
+}
+
+size_t count_candidates(const TokenList& tokens, const MergeRules& rules) {
+    if (!rules.list) return tokens.size();
+    if (rules.list->size() > kMaxTokens) throw InputError("over the limit of 2,000,000 merges");
+    return rules.list->size();
+}
+
+[[noreturn]] void throw_missing_byte(Symbol byte) {
+    constexpr std::string_view kHex = "0123456789abcdef";
+    std::string name = {'0', 'x', kHex[byte / 16], kHex[byte % 16]};
+    if (byte > ' ' && byte <= '~') name += {' ', '(', '\'', static_cast<char>(byte), '\'', ')'};
+    throw InputError("the vocabulary has no token for the byte " + name);
+}
+
+}  // namespace
+
+Vocabulary::Vocabulary(TokenList tokens, const TokenList& specials, const MergeRules& rules)
+    : tokens_(std::move(tokens)),
+      spellings_(tokens_, specials),
+      whole_pieces_(rules.whole_pieces),
+      pairs_(count_candidates(tokens_, rules)) {
+    find_merges(number_symbols(rules));
+    find_unreachable_tokens();
+}
+
+// Returns what each symbol above the bytes would be.
+std::vector<Vocabulary::Candidate> Vocabulary::number_symbols(const MergeRules& rules) {
+    std::vector<Candidate> candidates;
+    candidates.reserve(tokens_.size());
+    ids_.assign(kByteSymbols, kNoToken);
+    sizes_.assign(kByteSymbols, 1);
+    const auto add = [&](TokenId id, Bytes bytes, size_t left_size) {
+        candidates.push_back({bytes, left_size});
+        ids_.push_back(id);
+        sizes_.push_back(static_cast<uint32_t>(bytes.size()));
+    };
+
+    std::vector<uint32_t> by_id = indices_below(tokens_.size());
+    const auto id_of = [&](uint32_t index) { return tokens_.id(index); };
+    if (!std::ranges::is_sorted(by_id, {}, id_of)) std::ranges::sort(by_id, {}, id_of);
+    for (const uint32_t index : by_id) {
+        const Bytes bytes = tokens_.bytes(index);
+        if (bytes.size() == 1) ids_[bytes[0]] = id_of(index);
+        if (bytes.size() > 1 && !rules.list) add(id_of(index), bytes, 0);
+    }
+    if (!rules.list) return candidates;
+    for (const Merge& merge : *rules.list) {
+        const auto left = spellings_.find(merge.left), right = spellings_.find(merge.right);
+        const auto merged = spellings_.find(merge.merged);
+        if (!left || !right || !merged || left->empty() || right->empty() ||
+            std::string(to_chars(*left)).append(to_chars(*right)) != to_chars(*merged)) {
+            throw InputError("merge " + std::to_string(candidates.size() + 1) +
+                             " does not join two tokens into a third");
+        }
+        add(merge.merged, *merged, left->size());
+    }
+    return candidates;
+}
+
+// Wherever a token is made, no merge has crossed its ends, so its bytes have merged just as they
+// would alone. Of all its splits, then, only one is ever used, and the table needs only that one.
+// Only shorter tokens take part in making it, so going by length finds each from those before.
+void Vocabulary::find_merges(const std::vector<Candidate>& candidates) {
+    std::vector<uint32_t> by_size = indices_below(candidates.size());
+    std::ranges::stable_sort(by_size, {}, [&](uint32_t i) { return sizes_[kByteSymbols + i]; });
+    parts_.assign(ids_.size(), {kNoMerge, kNoMerge});
+    Merger merger = make_merger();
+    Interrupt never;
+    for (const uint32_t index : by_size) {
+        const auto [bytes, left_size] = candidates[index];
+        const std::span<const Symbol> parts = merger.merge(bytes, never);
+        if (parts.size() != 2 || (left_size != 0 && left_size != sizes_[parts[0]])) continue;
+        pairs_.add(parts[0], parts[1], kByteSymbols + index);
+        parts_[kByteSymbols + index] = {parts[0], parts[1]};
+        seams_.add_merge(bytes.first(sizes_[parts[0]]), bytes.last(sizes_[parts[1]]));
+    }
+}
+
+void Vocabulary::find_unreachable_tokens() {
+    std::vector<TokenId> reached;
+    for (Symbol symbol = kByteSymbols; symbol < ids_.size(); ++symbol) {
+        if (parts_[symbol][0] != kNoMerge) reached.push_back(ids_[symbol]);
+    }
+    if (!std::ranges::is_sorted(reached)) std::ranges::sort(reached);
+    for (size_t index = 0; index < tokens_.size(); ++index) {
+        const Bytes bytes = tokens_.bytes(index);
+        if (bytes.size() == 1 || std::ranges::binary_search(reached, tokens_.id(index))) continue;
+        unreachable_[to_chars(bytes)] = tokens_.id(index);
+        if (whole_pieces_) seams_.add_whole_piece_token(bytes);
+    }
+}
+
+void Vocabulary::encode_piece(Bytes piece, Merger& merger, Buffer<TokenId>& out,
+                              Interrupt& interrupt) const {
+    if (whole_pieces_ && !unreachable_.empty()) {
+        const auto found = unreachable_.find(to_chars(piece));
+        if (found != unreachable_.end()) return out.push_back(found->second);
+    }
+    const std::span<const Symbol> symbols = merger.merge(piece, interrupt);
+    TokenId* end = out.room(symbols.size());
+    for (const Symbol symbol : symbols) {
+        if (ids_[symbol] == kNoToken) throw_missing_byte(symbol);
+        *end++ = ids_[symbol];
+    }
+    out.set_end(end);
+}
+
+TokenId Vocabulary::find(Bytes token) const {
+    if (const auto found = unreachable_.find(to_chars(token)); found != unreachable_.end()) {
+        return found->second;
+    }
+    if (token.size() > kMaxTokenSize) return kNoToken;
+    Merger merger = make_merger();
+    Interrupt never;
+    const std::span<const Symbol> symbols = merger.merge(token, never);
+    return symbols.size() == 1 ? ids_[symbols[0]] : kNoToken;
+}
+
+std::vector<Merge> Vocabulary::merges() const {
+    std::vector<Merge> merges;
+    for (Symbol symbol = kByteSymbols; symbol < ids_.size(); ++symbol) {
+        const auto [left, right] = parts_[symbol];
+        if (left == kNoMerge) continue;
+        for (const Symbol part : parts_[symbol]) {
+            if (ids_[part] == kNoToken) throw_missing_byte(part);
+        }
+        merges.push_back({ids_[left], ids_[right], ids_[symbol]});
+    }
+    return merges;
+}
+
+}  // namespace tokmill

@@ -1,0 +1,205 @@
+// Seeded tests of the core, for running under sanitizers and on other CPUs.
+#include <sys/mman.h>
+
+#include <cstdio>
+#include <random>
+
+#include "encode/batch.h"
+#include "properties.h"
+#include "train/trainer.h"
+#include "windows/sampler.h"
+
+namespace tokmill {
+namespace {
+
+using Atoms = std::vector<std::string_view>;
+
+// Besides each class and width: truncated characters, overlong forms, surrogates, and F5 to FF.
+const Atoms kTextAtoms = {
+    "a",
+    "b",
+    "Z",
+    "s",
+    "ll",
+    "'",
+    "'S",
+    " ",
+    "  ",
+    "\n",
+    "\r\n",
+    "\t",
+    "/",
+    "!",
+    "1",
+    "a b",
+    "\xC3\xA9",
+    "\xC5\xBF",
+    "\xCC\x81",
+    "\xC2\xA0",
+    "\xC2\xBD",
+    "\xE3\x80\x80",
+    "\xE4\xB8\xAD",
+    "\xE6\x96\x87",
+    "\xE3\x80\x82",
+    "\xF0\x9F\x98\x80",
+    "\xF0\x9D\x90\x80",
+    "\xE4\xB8",
+    "\xE6",
+    "\xF0\x9F\x98",
+    "\x80",
+    "\xC0\x80",
+    "\xED\xA0\x80",
+    "\xF4\x90\x80\x80",
+    "\xF5\x80\x80\x80",
+    "\xF8",
+    "\xFF",
+};
+const Atoms kRankAtoms = {"YQ== 1\n", "YWI= 22\r\n", "YWJj",        "=",           " ",
+                          "7",        "\n",          "99999999999", "\xEF\xBB\xBF"};
+const Atoms kJsonAtoms = {
+    "{\"t\":\"plain text here\"}\n",
+    R"({"t":")",
+    R"({"a":[1,-2.5e3,{}],"t":")",
+    "\"}\n",
+    "\"}",
+    "text",
+    "\\n",
+    "\\",
+    "\\u00e9",
+    "\\ud83d",
+    "\\udc4d",
+    "\\u1",
+    "\xE4\xB8\xAD",
+    "\xE4",
+    "\n",
+    R"({"a":[[)",
+    "tru",
+};
+
+std::string jumble(std::mt19937& random, const Atoms& atoms, size_t count) {
+    std::string text;
+    for (size_t i = 0; i < count; ++i) {
+        const std::string_view atom = atoms[random() % atoms.size()];
+        for (size_t times = random() % 60 == 0 ? 40 : 1; times > 0; --times) text += atom;
+    }
+    return text;
+}
+
+// Runs `use` on a copy that ends exactly where an unreadable page begins.
+template <class Use>
+void at_page_end(std::string_view text, Use use) {
+    const size_t size = (text.size() / page_size() + 1) * page_size();
+    const Pages pages(size + page_size());
+    CHECK(mprotect(pages.as<char>() + size, page_size(), PROT_NONE) == 0);
+    char* start = pages.as<char>() + size - text.size();
+    std::ranges::copy(text, start);
+    use(to_bytes({start, text.size()}));
+}
+
+void test_kernels_agree(Bytes text) {
+    std::vector<uint8_t> padded(text.begin(), text.end());
+    padded.resize(text.size() + kReadPadding, 'a');
+    std::vector<BlockMasks> expected(block_count(text.size())), found = expected;
+    const Kernel& portable = *portable_kernel();
+    portable.classify(padded.data(), text.size(), expected.data());
+    const size_t pair = std::min(to_chars(text).find(" a"), text.size());
+    for (const Kernel* other : available_kernels()) {
+        other->classify(padded.data(), text.size(), found.data());
+        CHECK(std::memcmp(found.data(), expected.data(), found.size() * sizeof(BlockMasks)) == 0);
+        CHECK(other->find_pair(padded.data(), text.size(), ' ', 'a') == pair);
+    }
+}
+
+void test_windows(Bytes bytes) {
+    if (bytes.size() < 40) return;
+    const Bytes ids = bytes.last(bytes.size() / 2 * 2);
+    const TokenStream stream({ids.first(6), {}, ids.subspan(6)}, 2, false);
+    const size_t length = 9, rows = stream.size() - length;
+    const Sampler sampler({{&stream, nullptr, rows, 1, {}}}, {}, Order::kShuffled, 1, length);
+    std::vector<int64_t> x(rows * length), y(rows * length);
+    sampler.fill(0, rows, rows, x.data(), y.data());
+    for (size_t i = 0; i < y.size(); ++i) {
+        const uint8_t* at = &ids[2 * (sampler.locate(i / length).start + i % length)];
+        CHECK(x[i] == load<uint16_t>(at) && y[i] == load<uint16_t>(at + 2));
+    }
+}
+
+void test_wide_text(Bytes bytes) {
+    const Bytes units = bytes.last(bytes.size() / 2 * 2);
+    const Text text(units.data(), units.size() / 2, Text::kUcs2);
+    Buffer<uint8_t> fast, slow;
+    text.append_utf8(fast);
+    for (size_t at = 0; at < text.length(); at += text.char_at(at).size) {
+        slow.set_end(encode_utf8(text.char_at(at).code, slow.room(4)));
+    }
+    CHECK(std::ranges::equal(fast.view(), slow.view()));
+}
+
+void test_properties() {
+    std::mt19937 random(1);
+    for (size_t round = 0; round < 1500; ++round) {
+        std::string noise(round % 200, ' ');
+        for (char& byte : noise) byte = static_cast<char>(random());
+        const std::string text = round % 5 == 0 ? noise : jumble(random, kTextAtoms, round % 90);
+        for (const auto check :
+             {check_splitting, check_encoding, test_kernels_agree, test_windows, test_wide_text}) {
+            at_page_end(text, check);
+        }
+        at_page_end(jumble(random, kRankAtoms, round % 6), check_rank_file);
+        at_page_end(jumble(random, kJsonAtoms, round % 7), check_json_lines);
+    }
+}
+
+TokenList train(const Text& text, size_t threads) {
+    Interrupt never;
+    PieceCounter counter({}, {}, threads);
+    counter.add_texts({&text, 1}, never);
+    TrainOptions options{};
+    for (size_t id = 0; id < 256; ++id) options.alphabet[id] = static_cast<uint8_t>(id);
+    Trainer trainer(counter.take(), options);
+    while (trainer.tokens().size() < 3000) CHECK(trainer.merge_next().has_value());
+    return trainer.tokens();
+}
+
+void test_threads() {
+    std::mt19937 random(2);
+    const std::string bytes = jumble(random, kTextAtoms, 400'000);
+    const Text text(to_bytes(bytes));
+    const TokenList tokens = train(text, 1), shared = train(text, 5);
+    for (size_t i = 0; i < tokens.size(); ++i)
+        CHECK(std::ranges::equal(tokens.bytes(i), shared.bytes(i)));
+
+    const Engine engine(tokens, {}, {}, {});
+    const auto encode = [&](size_t threads, const SpecialRules& specials) {
+        Interrupt never;
+        const FlatIds flat =
+            encode_batch(engine, {&text, 1}, specials, {.threads = threads}, never);
+        return std::vector(flat.ids.as<TokenId>(), flat.ids.as<TokenId>() + flat.offsets[1]);
+    };
+    const std::vector<TokenId> expected = encode(1, {});
+    std::vector<std::thread> callers;
+    for (size_t threads = 2; threads < 6; ++threads) {
+        callers.emplace_back([&, threads] {
+            bool refused = false;
+            try {
+                encode(threads, {{}, {}, SpecialSet({{"a b!", 0}})});
+            } catch (const DisallowedSpecial&) {
+                refused = true;
+            }
+            CHECK(refused && encode(threads, {}) == expected);
+        });
+    }
+    for (std::thread& caller : callers) caller.join();
+}
+
+}  // namespace
+}  // namespace tokmill
+
+int main(int count, char** arguments) {
+    CHECK(count == 2);
+    std::string_view(arguments[1]) == "threads" ? tokmill::test_threads()
+                                                : tokmill::test_properties();
+    for (const tokmill::Kernel* kernel : tokmill::available_kernels()) {
+        std::printf("checked with the %s kernel\n", kernel->name.data());
+    }
+}

@@ -1,0 +1,20 @@
+// Slow, obvious versions of splitting and merging, to compare the fast ones with.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "split/grammar.h"
+
+namespace tokmill::plain {
+
+using Ranks = std::map<std::string, TokenId, std::less<>>;
+
+// Runs the grammar's pattern with a small backtracking matcher.
+std::vector<std::string> split(const Grammar& grammar, Bytes text);
+
+// tiktoken's rule: a piece that is a token, or else the lowest-ranked join, leftmost first.
+void encode_piece(const Ranks& ranks, const std::string& piece, std::vector<TokenId>& out);
+
+}  // namespace tokmill::plain

@@ -1,0 +1,24 @@
+// What must hold for any bytes. The tests feed these seeded input, and the fuzzers their own.
+#pragma once
+
+#include "base/types.h"
+
+#define CHECK(condition) ((condition) ? void() : ::tokmill::fail(#condition, __FILE__, __LINE__))
+
+namespace tokmill {
+
+[[noreturn]] void fail(const char* condition, const char* file, int line);
+
+// Every kernel gives the plain matcher's pieces, and cutting at a safe cut changes none.
+void check_splitting(Bytes text);
+
+// With a vocabulary made from the text, ids equal the plain encoder's and decode back.
+void check_encoding(Bytes text);
+
+// The file is refused, or its tokens survive being written and read again.
+void check_rank_file(Bytes file);
+
+// What is extracted is valid UTF-8, and survives being written and read again.
+void check_json_lines(Bytes lines);
+
+}  // namespace tokmill
