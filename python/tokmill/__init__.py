@@ -1,0 +1,76 @@
+"""From text to training batches: exact, fast byte-level BPE, token stores and loaders."""
+
+from tokmill._patch import patch_tiktoken
+from tokmill.core import Encoding
+from tokmill.model import encoding_for_model, encoding_name_for_model
+from tokmill.registry import get_encoding, list_encoding_names
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False  # importing typing would take a fifth of the start-up time
+if TYPE_CHECKING:
+    from tokmill._baselines import CharTokenizer, WordTokenizer
+    from tokmill._batches.dataset import WindowDataset
+    from tokmill._batches.embedding import InputEmbedding as InputEmbedding
+    from tokmill._batches.loader import WindowLoader
+    from tokmill._batches.mixture import Mixture
+    from tokmill._chat import encode_chat
+    from tokmill._store.preparing import prepare, prepare_from_iterator
+    from tokmill._store.reader import TokenStore
+    from tokmill._training import train, train_from_counts, train_from_iterator
+    from tokmill._vocab.loading import load_encoding
+del TYPE_CHECKING
+
+# InputEmbedding is left out, or `from tokmill import *` would need torch.
+__all__ = [
+    "CharTokenizer",
+    "Encoding",
+    "Mixture",
+    "TokenStore",
+    "WindowDataset",
+    "WindowLoader",
+    "WordTokenizer",
+    "encode_chat",
+    "encoding_for_model",
+    "encoding_name_for_model",
+    "get_encoding",
+    "list_encoding_names",
+    "load_encoding",
+    "patch_tiktoken",
+    "prepare",
+    "prepare_from_iterator",
+    "train",
+    "train_from_counts",
+    "train_from_iterator",
+]
+
+# These load on first use, so that encoding alone imports neither numpy nor torch.
+_LAZY_MODULES = {
+    "CharTokenizer": "_baselines",
+    "InputEmbedding": "_batches.embedding",
+    "Mixture": "_batches.mixture",
+    "TokenStore": "_store.reader",
+    "WindowDataset": "_batches.dataset",
+    "WindowLoader": "_batches.loader",
+    "WordTokenizer": "_baselines",
+    "encode_chat": "_chat",
+    "load_encoding": "_vocab.loading",
+    "prepare": "_store.preparing",
+    "prepare_from_iterator": "_store.preparing",
+    "train": "_training",
+    "train_from_counts": "_training",
+    "train_from_iterator": "_training",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module 'tokmill' has no attribute {name!r}")
+    from importlib import import_module
+
+    value = globals()[name] = getattr(import_module(f"tokmill.{_LAZY_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

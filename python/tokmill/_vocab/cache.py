@@ -1,0 +1,84 @@
+"""Where downloaded vocabularies are looked for and kept. Variables are read at each call."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_TIMEOUT_SECONDS = 30
+_MAX_DOWNLOAD_SIZE = 512 << 20
+
+
+def cache_name(url: str) -> str:
+    """Returns the name that tiktoken keeps a URL's contents under."""
+    return hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
+
+
+def user_folder() -> str:
+    from platformdirs import user_cache_dir
+
+    return user_cache_dir("tokmill", appauthor=False)
+
+
+def _tiktoken_folder() -> str | None:
+    """Returns the cache that the user has chosen, where "" turns caching off."""
+    return os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR"))
+
+
+def _folders(hash_is_known: bool) -> Iterator[str]:
+    yield from filter(None, [os.environ.get("TOKMILL_VOCAB_DIR"), _tiktoken_folder()])
+    if _tiktoken_folder() == "":
+        return
+    yield user_folder()
+    if hash_is_known:  # anyone may write to the temporary folder
+        from tempfile import gettempdir
+
+        yield os.path.join(gettempdir(), "data-gym-cache")
+
+
+def copies_of(url: str, hash_is_known: bool) -> Iterator[bytes]:
+    """Yields what may be the URL's contents. A plain file name needs a hash to vouch for it."""
+    names = [cache_name(url), url.rpartition("/")[2]] if hash_is_known else [cache_name(url)]
+    for folder in _folders(hash_is_known):
+        for name in names:
+            try:
+                with open(os.path.join(folder, name), "rb") as file:
+                    yield file.read()
+            except OSError:
+                continue
+
+
+def keep(url: str, data: bytes) -> None:
+    """Stores a download in the first cache that can be written, if any can."""
+    from tokmill._files import write_atomically
+
+    if _tiktoken_folder() == "":
+        return
+    for folder in filter(None, [_tiktoken_folder(), user_folder()]):
+        try:
+            os.makedirs(folder, exist_ok=True)
+            return write_atomically(os.path.join(folder, cache_name(url)), data)
+        except OSError:
+            continue
+
+
+def download(url: str) -> bytes:
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    try:
+        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+            data: bytes = response.read(_MAX_DOWNLOAD_SIZE)
+            if response.read(1) or response.length:
+                raise OSError("the reply was cut short, or is over 512 MiB")
+    except (OSError, HTTPException) as error:
+        raise OSError(
+            f"could not download {url} ({error}). To work offline, get that file elsewhere and "
+            f"save it as {os.path.join(user_folder(), cache_name(url))}, or put it in a folder "
+            "that TOKMILL_VOCAB_DIR names. `tokmill fetch -o FOLDER` makes such a folder."
+        ) from error
+    return data

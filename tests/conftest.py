@@ -1,0 +1,70 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import tokmill
+from hypothesis import HealthCheck, settings
+from tokmill import _native
+from tokmill._vocab import builtin, cache
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def vocabulary_cache(tmp_path_factory):
+    """A private tiktoken cache: the bundled vocabularies, and any that the user's cache has."""
+    folder = tmp_path_factory.mktemp("tiktoken-cache")
+    if given := os.environ.get("TIKTOKEN_CACHE_DIR"):
+        for path in Path(given).glob("?" * 40):
+            shutil.copyfile(path, folder / path.name)
+    for name in builtin.BUNDLED:  # tiktoken checks these against its own hashes
+        (folder / cache.cache_name(builtin.rank_file_url(name))).write_bytes(
+            builtin.read_rank_file(name)
+        )
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("user-cache"))
+    return folder
+
+
+class NetworkGuard:
+    allowed = False
+
+    @classmethod
+    def audit(cls, event, arguments):
+        if event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
+            host = arguments[1][0]
+        elif event == "socket.getaddrinfo":
+            host = arguments[0]
+        else:
+            return
+        assert cls.allowed or host in ("127.0.0.1", "::1", "localhost", None), f"reached {host}"
+
+
+sys.addaudithook(NetworkGuard.audit)
+
+
+@pytest.fixture
+def huggingface_hub_allowed(monkeypatch):
+    monkeypatch.setattr(NetworkGuard, "allowed", True)
+
+
+@pytest.fixture(params=_native.available_kernels())
+def kernel(request):
+    before = _native.kernel()
+    _native.choose_kernel(request.param)
+    yield request.param
+    _native.choose_kernel(before)
+
+
+@pytest.fixture(scope="session")
+def enc():
+    return tokmill.get_encoding("r50k_base")

@@ -1,0 +1,74 @@
+"""The real tiktoken, and plain versions of what the C++ core does quickly."""
+
+import os
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+import tiktoken
+import tokmill
+from tokmill._vocab import builtin, cache
+
+
+def both(name):
+    """Returns our encoding of that name and tiktoken's, or skips if they would need a download."""
+    vocabulary = builtin.BUILTIN_ENCODINGS[name].vocabulary
+    url = builtin.rank_file_url(vocabulary)
+    if not Path(os.environ["TIKTOKEN_CACHE_DIR"], cache.cache_name(url)).exists():
+        pytest.skip(
+            f"{vocabulary} is not in TIKTOKEN_CACHE_DIR, and tests download nothing from OpenAI"
+        )
+    # tiktoken builds gpt2 from two other files, with the same result.
+    return tokmill.get_encoding(name), tiktoken.get_encoding(
+        "r50k_base" if name == "gpt2" else name
+    )
+
+
+def build_both(pattern, ranks, specials=None):
+    arguments = {"pat_str": pattern, "mergeable_ranks": ranks, "special_tokens": specials or {}}
+    return tokmill.Encoding("ours", **arguments), tiktoken.Encoding("theirs", **arguments)
+
+
+BYTES = {bytes([byte]): byte for byte in range(256)}
+
+
+def pieces(encoding, text):
+    return encoding._codec.pattern.pieces(text, encoding._codec.rules().native)
+
+
+def naive_training(counts, merges, tie_break="ids", min_frequency=1, max_token_length=10**9):
+    """Returns the merged tokens in order, recounting every pair at every step."""
+    from tokmill._vocab.alphabet import GPT2_BYTE_ORDER
+
+    order = GPT2_BYTE_ORDER if tie_break == "huggingface" else range(256)
+    ids = {bytes([byte]): index for index, byte in enumerate(order)}
+    words = [([bytes([byte]) for byte in piece], count) for piece, count in counts.items()]
+    for _ in range(merges):
+        pairs = Counter()
+        for word, count in words:
+            for left, right in pairwise(word):
+                if len(left + right) <= max_token_length:
+                    pairs[left, right] += count
+        top = max(pairs.values(), default=0)
+        if top < max(min_frequency, 1):
+            break
+        tied = [pair for pair, count in pairs.items() if count == top]
+        best = (
+            max(tied)
+            if tie_break == "lexicographic"
+            else min(tied, key=lambda p: (ids[p[0]], ids[p[1]]))
+        )
+        ids[b"".join(best)] = len(ids)
+        for word, _ in words:
+            at = 0
+            while at + 1 < len(word):
+                if (word[at], word[at + 1]) == best:
+                    word[at : at + 2] = [b"".join(best)]
+                at += 1
+    return list(ids)[256:]
+
+
+def learned_tokens(encoding):
+    ranks = encoding._mergeable_ranks
+    return sorted(ranks, key=ranks.get)[256:]

@@ -1,0 +1,178 @@
+"""Ids, against the real tiktoken."""
+
+import base64
+import random
+
+import numpy as np
+import pytest
+import tokmill
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import BYTES, both, build_both
+from texts import CHINESE, any_text, documents, every_code_point, jumble, real_text
+from tokmill._vocab import patterns
+
+NAMES = tokmill.list_encoding_names()[:7]
+FAMILIES = ["r50k_base", "cl100k_base", "o200k_base"]
+
+
+@pytest.mark.parametrize("name", ["r50k_base", "gpt2"])
+def test_known_ids(name):
+    enc = tokmill.get_encoding(name)
+    assert enc.encode("Tokenizers turn text into numbers.") == [
+        30642,
+        11341,
+        1210,
+        2420,
+        656,
+        3146,
+        13,
+    ]
+    assert enc.encode("unhappiness") == [403, 71, 42661]
+    assert enc.encode("<|endoftext|>", allowed_special={"<|endoftext|>"}) == [50256]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_definition(name):
+    ours, theirs = both(name)
+    assert ours._mergeable_ranks == theirs._mergeable_ranks
+    assert list(ours._special_tokens.items()) == list(theirs._special_tokens.items())
+    assert (ours._pat_str, ours.n_vocab, ours.eot_token) == (
+        theirs._pat_str,
+        theirs.n_vocab,
+        theirs.eot_token,
+    )
+    text = real_text() + " x".join(ours.special_tokens_set)
+    ids = theirs.encode(text, allowed_special="all")
+    assert ours.encode(text, allowed_special="all") == ids
+    assert ours.decode(ids) == theirs.decode(ids)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_code_point(name):
+    ours, theirs = both(name)
+    expected = theirs.encode_ordinary_batch(every_code_point(), num_threads=2)
+    before = tokmill._native.kernel()
+    for kernel in reversed(tokmill._native.available_kernels()):
+        tokmill._native.choose_kernel(kernel)
+        assert ours.encode_ordinary_batch(every_code_point()) == expected
+    tokmill._native.choose_kernel(before)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=200)
+@given(text=any_text)
+def test_any_text(name, kernel, text):
+    ours, theirs = both(name)
+    assert ours.encode_ordinary(text) == theirs.encode_ordinary(text)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_token_alone_and_in_company(name):
+    """Neighbouring tokens meet at every kind of seam."""
+    ours, theirs = both(name)
+    words = [token.decode("utf-8", "ignore") for token in theirs.token_byte_values()]
+    wide = [word for word in words if any(char >= "\u0800" for char in word)]
+    rng = random.Random(0)
+    for text in [" ".join(words), "".join(rng.choices(wide, k=50_000))]:
+        assert ours.encode_ordinary(text) == theirs.encode_ordinary(text)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_long_pieces(name):
+    ours, theirs = both(name)
+    rng = random.Random(1)
+    for size in [*range(1, 70), 223, 224, 225, 511, 513, 3000, 20_000]:
+        for alphabet in ["a", " ", "=-", "0123456789", "etaoinshr", CHINESE[:12], "абвгде"]:
+            text = "".join(rng.choices(alphabet, k=size))
+            assert ours.encode_ordinary(text) == theirs.encode_ordinary(text)
+    text = base64.b64encode(rng.randbytes(50_000)).decode()
+    assert ours.encode_ordinary(text) == theirs.encode_ordinary(text)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_vocabularies(seed):
+    """Shuffled ranks, gaps, unreachable tokens, and tokens that hold parts of characters."""
+    rng = random.Random(seed)
+    alphabet = ["ab", "abc ", "中文的a", "中丮乭のー "][seed % 4]
+    source = "".join(rng.choices(alphabet, k=400)).encode()
+    starts = [rng.randrange(len(source)) for _ in range(rng.choice([10, 60, 400]))]
+    tokens = list(
+        dict.fromkeys(
+            [*BYTES, *(source[at : at + rng.choice([2, 2, 3, 3, 4, 5, 6, 9])] for at in starts)]
+        )
+    )
+    ids = rng.sample(range(rng.choice([len(tokens), 70_000, 2**32 - 1])), len(tokens))
+    pattern = rng.choice([patterns.R50K, patterns.O200K, r"[\s\S]+"])
+    ours, theirs = build_both(pattern, dict(zip(tokens, ids, strict=True)))
+    for size in [*range(1, 9), 20, 100, 2000] * 10:
+        text = "".join(rng.choices(alphabet, k=size))
+        assert ours.encode_ordinary(text) == theirs.encode_ordinary(text)
+        assert ours.decode(ours.encode_ordinary(text)) == text
+    assert [ours.encode_single_token(token) for token in tokens] == ids
+
+
+def test_a_merge_that_changes_all_before_it():
+    """Each pair outranks the one on its left, so the piece's last byte decides its first token."""
+    walk, seen = [0], set()
+    while nexts := [b for b in range(40) if (walk[-1], b) not in seen]:
+        seen.add((walk[-1], nexts[-1]))
+        walk.append(nexts[-1])
+    data = bytes(byte + 65 for byte in walk)
+    ranks = BYTES | {data[at : at + 2]: 5000 - at for at in range(len(data) - 1)}
+    ours, theirs = build_both(r"[\s\S]+", ranks)
+    for end in (len(data), len(data) - 1, 700):
+        assert ours.encode(data[:end].decode()) == theirs.encode(data[:end].decode())
+
+
+def test_the_cache_survives_growing_and_overflowing(enc):
+    _, theirs = both("r50k_base")
+    rng = np.random.default_rng(0)
+    letters = rng.integers(97, 123, 24_000_000, dtype=np.uint8)
+    letters[rng.integers(0, len(letters), len(letters) // 12)] = 32
+    texts = [row.tobytes().decode() for row in letters.reshape(1000, -1)]
+    ids, offsets = enc.encode_batch_flat(texts + texts[:10], num_threads=1)
+    for index in [*range(0, 1000, 37), 1009]:
+        assert ids[offsets[index] : offsets[index + 1]].tolist() == theirs.encode_ordinary(
+            texts[index % 1000]
+        )
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_threads_change_nothing(name, threads):
+    ours, theirs = both(name)
+    long_text = "<|endoftext|>".join(jumble(seed, 3000) for seed in range(50))
+    texts = ["", long_text, *documents(), "", CHINESE * 9000]
+    expected = theirs.encode_batch(texts, allowed_special="all")
+    assert ours.encode_batch(texts, num_threads=threads, allowed_special="all") == expected
+    assert ours.encode(long_text, allowed_special="all") == expected[1]
+    assert ours.count_batch(texts, num_threads=threads, allowed_special="all") == list(
+        map(len, expected)
+    )
+    ids, offsets = ours.encode_batch_flat(texts, num_threads=threads, allowed_special="all")
+    assert [part.tolist() for part in np.split(ids, offsets[1:-1])] == expected
+
+
+def test_flat_options(enc):
+    ids, offsets = enc.encode_batch_flat(["a b", "", "<|endoftext|>"], eot="after")
+    assert (ids.dtype, offsets.dtype) == (np.uint16, np.int64)
+    assert ids.tolist() == [64, 275, 50256, 50256, 27, 91, 437, 1659, 5239, 91, 29, 50256]
+    assert offsets.tolist() == [0, 3, 4, 12]
+    ids, _ = enc.encode_batch_flat(iter(["a"]), eot="before", dtype=np.int64)
+    assert (ids.tolist(), ids.dtype) == ([50256, 64], np.int64)
+    assert [array.tolist() for array in enc.encode_batch_flat([])] == [[], [0]]
+    for wrong in [{"dtype": np.int16}, {"dtype": float}, {"eot": "both"}, {"num_threads": 0}]:
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            enc.encode_batch_flat(["a"], **wrong)
+    for texts in ["one text", [None]]:
+        with pytest.raises(TypeError):
+            enc.encode_batch_flat(texts)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@given(data=st.binary() | any_text.map(lambda text: text.encode("utf-8", "surrogatepass")[:-1]))
+def test_any_bytes_make_a_round_trip(name, data):
+    ours, theirs = both(name)
+    assert ours.decode_bytes(ours.encode_bytes(data)) == data
+    assert ours._encode_bytes(data) == theirs._encode_bytes(data)
