@@ -1,0 +1,92 @@
+"""What every reader yields: UTF-8 bytes and document offsets."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill import _native
+from tokmill._arguments import refuse_single_text, to_utf8
+
+BATCH_SIZE = 4 << 20  # bytes, about
+MAX_DOCUMENT_SIZE = 256 << 20  # of a JSON record, or of text that has nowhere to be cut
+
+
+@dataclass
+class Batch:
+    data: bytes | memoryview | NDArray[np.uint8]
+    offsets: NDArray[np.int64]
+    place_of: Callable[[int], str]  # where the i-th text came from, for errors
+    # A huge document comes as batches of one text each, cut where that changes no id.
+    starts_document: bool = True
+    ends_document: bool = True
+    # In chat data each text is one turn, and this lists each conversation's roles.
+    conversations: list[list[str]] | None = None
+
+    @classmethod
+    def of(cls, texts: Sequence[bytes], place_of: Callable[[int], str], **details: Any) -> Batch:
+        offsets = np.zeros(len(texts) + 1, dtype=np.int64)
+        np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=offsets[1:])
+        return cls(b"".join(texts), offsets, place_of, **details)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def native(self) -> _native.Texts:
+        return _native.Texts.of_buffer(self.data, self.offsets)
+
+    def texts(self) -> list[bytes]:
+        return [bytes(self.data[start:end]) for start, end in pairwise(self.offsets.tolist())]
+
+
+@dataclass
+class Tally:
+    """What a reader has been through. Progress bars read it from another thread."""
+
+    bytes_read: int = 0
+    skipped: int = 0
+    first_problem: str = ""
+
+    def reject(self, problem: str, skip_bad: bool) -> None:
+        """Raises ValueError for a bad record, unless such records are to be skipped."""
+        if not skip_bad:
+            raise ValueError(f"{problem}; --skip-bad (skip_bad=True) passes over such records")
+        self.skipped += 1
+        self.first_problem = self.first_problem or problem
+
+    def add(self, other: Tally) -> None:
+        self.bytes_read += other.bytes_read
+        self.skipped += other.skipped
+        self.first_problem = self.first_problem or other.first_problem
+
+    def warn_of_skipped(self) -> None:
+        if self.skipped:
+            first = self.first_problem and f", such as {self.first_problem}"
+            warnings.warn(f"skipped {self.skipped} bad record(s){first}", stacklevel=3)
+
+
+def numbered(what: str, first: int) -> Callable[[int], str]:
+    return lambda index: f"{what} {first + index}"
+
+
+def batches_of_texts(texts: Iterable[str | bytes], tally: Tally) -> Iterator[Batch]:
+    refuse_single_text(texts)
+    held: list[bytes] = []
+    size = done = 0
+    for text in texts:
+        if not isinstance(text, (str, bytes)):
+            raise TypeError(f"text {done + len(held)} is a {type(text).__name__}, not str or bytes")
+        held.append(to_utf8(text))
+        tally.bytes_read += len(held[-1])
+        size += len(held[-1]) + 32  # so that empty texts fill a batch too
+        if size >= BATCH_SIZE:
+            yield Batch.of(held, numbered("text", done))
+            held, size, done = [], 0, done + len(held)
+    if held:
+        yield Batch.of(held, numbered("text", done))

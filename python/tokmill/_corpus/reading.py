@@ -1,0 +1,100 @@
+"""Any sources as one stream of batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+from tokmill._corpus.batch import BATCH_SIZE, Batch, Tally
+from tokmill._corpus.json_files import CHAT_FIELD, JsonReader
+from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.sources import Paths, Source, find_sources
+from tokmill._corpus.tables import read_table
+from tokmill._corpus.text_files import FindCut, read_text
+
+
+def detect_chat(sources: list[Source], options: ReadOptions) -> ReadOptions:
+    """Chooses the field `messages` if none was named and the first record has that but no text."""
+    first = sources[0]
+    if options.field is None and first.format in ("json", "jsonl") and first.size is not None:
+        record = JsonReader(first, options, Tally()).first_record()
+        if isinstance(record, dict) and CHAT_FIELD in record and "text" not in record:
+            return replace(options, field=CHAT_FIELD)
+    return options
+
+
+def read_source(
+    source: Source, options: ReadOptions, tally: Tally, find_cut: FindCut
+) -> Iterator[Batch]:
+    if source.format in ("json", "jsonl"):
+        return JsonReader(source, options, tally).batches()
+    if options.field == CHAT_FIELD:
+        raise ValueError(
+            f"{source.name}: chat data must be JSON Lines, and this is {source.format}"
+        )
+    if source.format == "text":
+        return read_text(source, options, tally, find_cut)
+    return read_table(source, options, tally)
+
+
+def _join(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    return Batch.of([batch.texts()[0] for batch in batches], lambda i: batches[i].place_of(0))
+
+
+def _gather_small_files(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """One small file is too little work to share among threads."""
+    held: list[Batch] = []
+    size = 0
+    for batch in filter(len, batches):
+        is_whole = batch.starts_document and batch.ends_document and batch.conversations is None
+        joins = is_whole and len(batch) == 1
+        if joins:
+            held.append(batch)
+            size += len(batch.data) + 256
+        if held and (size >= BATCH_SIZE or not joins):
+            yield _join(held)
+            held, size = [], 0
+        if not joins:
+            yield batch
+    if held:
+        yield _join(held)
+
+
+def read_batches(
+    sources: list[Source], options: ReadOptions, tally: Tally, find_cut: FindCut, ahead: bool = True
+) -> Iterator[Batch]:
+    """Yields the sources' documents in order, reading the next batch while the last is in use."""
+    each = (batch for source in sources for batch in read_source(source, options, tally, find_cut))
+    batches = _gather_small_files(each)
+    if not ahead or any(source.size is None for source in sources):
+        yield from batches  # a thread blocked on a pipe could not be stopped by Ctrl-C
+        return
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
+
+
+def sample_of(
+    files: Paths, read_options: dict[str, Any], size: int, pipes: bool = True
+) -> list[str]:
+    """Returns the first documents, up to `size` bytes of them."""
+    options = ReadOptions(**read_options)
+    sources = [
+        source for source in find_sources(files, options) if pipes or source.size is not None
+    ]
+    options = detect_chat(sources, options) if sources else options
+    sample = []
+    for batch in read_batches(
+        sources, options, Tally(), lambda text: text.rfind(b"\n") + 1, ahead=False
+    ):
+        for text in batch.texts():
+            sample.append(text[:size].decode("utf-8", "ignore"))
+            if (size := size - len(text)) <= 0:
+                return sample
+    return sample

@@ -1,0 +1,162 @@
+import gzip
+import json
+import random
+import warnings
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import rustbpe
+import tokenizers
+import tokmill
+from oracles import learned_tokens, naive_training, pieces
+from texts import documents, real_text
+from tokmill import _training
+from tokmill._vocab import patterns
+from tokmill._vocab.alphabet import from_printable
+
+pytestmark = pytest.mark.filterwarnings("ignore:the corpus ran out")
+
+
+def test_the_textbook_example():
+    seen = []
+    counts = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
+    trained = tokmill.train_from_counts(counts, 261, on_merge=lambda *merge: seen.append(merge))
+    assert learned_tokens(trained) == [b"es", b"est", b"lo", b"low"]
+    assert seen == [(b"e", b"s", 9), (b"es", b"t", 9), (b"l", b"o", 7), (b"lo", b"w", 7)]
+    assert (trained.encode("lowest"), trained.eot_token, trained.n_vocab) == ([259, 257], 260, 261)
+
+
+@pytest.mark.parametrize("tie_break", _training.TIE_BREAKS)
+@pytest.mark.parametrize("seed", range(40))
+def test_equals_the_naive_algorithm(tie_break, seed):
+    rng = random.Random(seed)
+    alphabet = rng.choice([b"a", b"ab", b"abc", b"a \n\xff~\x00"])
+    sizes = [rng.choice([1, 2, 3, 5, 8, 15, 16, 40]) for _ in range(rng.choice([1, 10, 80]))]
+    counts = {
+        bytes(rng.choices(alphabet, k=size)): rng.choice([1, 1, 2, 3, 5000, 2**40])
+        for size in sizes
+    }
+    limits = {"min_frequency": rng.choice([1, 1, 3]), "max_token_length": rng.choice([3, 7, 999])}
+    trained = tokmill.train_from_counts(
+        counts, 256 + 90, special_tokens=(), tie_break=tie_break, **limits
+    )
+    assert learned_tokens(trained) == naive_training(counts, 90, tie_break, **limits)
+
+
+@pytest.mark.parametrize("pattern", ["r50k_base", "o200k_base", r"\w+|\s"])
+def test_text_is_counted_by_its_pattern(pattern):
+    texts = documents()[:4]
+    trained = tokmill.train_from_iterator(texts, 297, pattern=pattern)
+    counts = Counter(piece for text in texts for piece in pieces(trained, text))
+    assert learned_tokens(trained) == naive_training(counts, 40)
+
+
+def test_same_merges_as_rustbpe():
+    theirs = rustbpe.Tokenizer()
+    theirs.train_from_iterator(iter(documents()), 3000)
+    expected = [
+        bytes(token) for token, _ in sorted(theirs.get_mergeable_ranks(), key=lambda t: t[1])
+    ]
+    ours = tokmill.train_from_iterator(
+        documents(), 3000, pattern=theirs.get_pattern(), special_tokens=()
+    )
+    assert learned_tokens(ours) == expected[256:]
+
+
+def test_same_merges_as_tokenizers():
+    theirs = tokenizers.Tokenizer(tokenizers.models.BPE())
+    theirs.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    alphabet = tokenizers.pre_tokenizers.ByteLevel.alphabet()
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=3000, initial_alphabet=alphabet, show_progress=False
+    )
+    theirs.train_from_iterator(documents(), trainer)
+    ours = tokmill.train_from_iterator(
+        documents(), 3000, tie_break="huggingface", special_tokens=()
+    )
+    assert ours._mergeable_ranks == {
+        from_printable(text): i for text, i in theirs.get_vocab().items()
+    }
+
+
+def test_threads_order_batching_and_format_change_nothing(tmp_path, monkeypatch):
+    texts = documents() * 4
+    expected = learned_tokens(tokmill.train_from_iterator(iter(texts), 900, num_threads=1))
+    shuffled = [text.encode() for text in random.Random(0).sample(texts, len(texts))]
+    assert learned_tokens(tokmill.train_from_iterator(shuffled, 900)) == expected
+    lines = [json.dumps({"body": text}) + "\n" for text in texts]
+    (tmp_path / "a.jsonl").write_text("".join(lines[:200]))
+    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress("".join(lines[200:]).encode()))
+    assert learned_tokens(tokmill.train(tmp_path, 900, field="body")) == expected
+    monkeypatch.setattr(_training, "PART_SIZE", 100_000)
+    with ThreadPoolExecutor(3) as executor:
+        assert (
+            learned_tokens(tokmill.train(tmp_path, 900, field="body", executor=executor))
+            == expected
+        )
+
+
+def test_special_tokens_divide_the_text():
+    specials = ["<s>", "<pad>"]
+    from_text = tokmill.train_from_iterator(
+        ["ab<s>ab<pad>ab<s>"], 300, special_tokens=specials, pattern=".+"
+    )
+    from_counts = tokmill.train_from_counts({"ab<s>ab<pad>": 2}, 300, special_tokens=specials)
+    for trained in (from_text, from_counts):
+        assert learned_tokens(trained) == [b"ab"]
+        assert trained._special_tokens == {"<s>": 257, "<pad>": 258}
+
+
+def test_rare_pieces_can_be_left_out():
+    trained = tokmill.train_from_counts({"xy": 3, "abc": 2, "abd": 2}, 300, min_piece_count=3)
+    assert learned_tokens(trained) == [b"xy"]
+
+
+def test_it_warns_only_when_pairs_run_out(capfd):
+    with pytest.warns(UserWarning, match="vocabulary of 259, not 1000"):
+        tokmill.train_from_iterator(["abc"], 1000)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        tokmill.train_from_iterator([real_text()], 300)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_one_huge_piece():
+    piece = "".join(random.Random(0).choices("abcdefgh", k=2_000_000))
+    trained = tokmill.train_from_iterator([piece], 8000)
+    assert trained.n_vocab == 8000
+    assert trained.decode(trained.encode(piece)) == piece
+    assert max(map(len, learned_tokens(tokmill.train_from_iterator(["a" * 2**17], 300)))) == 2**17
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (
+            lambda: tokmill.train_from_iterator(["a"], 255),
+            ValueError,
+            "vocab_size must be from 257",
+        ),
+        (lambda: tokmill.train_from_iterator([], 300), ValueError, "empty"),
+        (lambda: tokmill.train_from_iterator(["", "<|endoftext|>"], 300), ValueError, "empty"),
+        (lambda: tokmill.train_from_iterator("text", 300), TypeError, "in a list"),
+        (lambda: tokmill.train_from_iterator(["a", 5], 300), TypeError, "text 1 is a int"),
+        (lambda: tokmill.train_from_iterator(["a"], 300, tie_break="x"), ValueError, "tie_break"),
+        (
+            lambda: tokmill.train_from_iterator(["a"], 300, pattern="r50k"),
+            ValueError,
+            "Unknown encoding",
+        ),
+        (lambda: tokmill.train_from_counts({"ab": -1}, 300), ValueError, "count of 'ab'"),
+        (lambda: tokmill.train_from_counts({"abcdefg": 2**62}, 300), ValueError, "64 bits"),
+        (lambda: tokmill.train("some text to train on", 300), FileNotFoundError, "_from_iterator"),
+    ],
+)
+def test_bad_input(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_a_pattern_name_needs_no_vocabulary():
+    assert tokmill.train_from_iterator(["ab"], 258, pattern="o200k_base")._pat_str == patterns.O200K
