@@ -1,0 +1,1 @@
+"""Token stores: writing, reading, and other tools' formats. docs/formats.md has the layouts."""

@@ -1,0 +1,86 @@
+"""A batch of documents to the arrays that a shard holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill import _native
+from tokmill._chat import LEARNED_ROLE, MARKERS
+from tokmill._corpus.batch import Batch, Tally
+from tokmill._store.job import Job
+
+
+@dataclass
+class Encoded:
+    ids: NDArray[Any]
+    lengths: NDArray[np.int64]  # of each document
+    loss_mask: NDArray[np.uint8] | None
+    ends_document: bool = True  # False if the only document goes on in the next batch
+
+    def select(self, documents: NDArray[np.bool_]) -> Encoded:
+        if documents.all():
+            return self
+        tokens = np.repeat(documents, self.lengths)
+        mask = None if self.loss_mask is None else self.loss_mask[tokens]
+        return Encoded(self.ids[tokens], self.lengths[documents], mask, self.ends_document)
+
+
+def encode_documents(job: Job, batch: Batch, tally: Tally) -> Encoded:
+    try:
+        return _encode(job, batch)
+    except ValueError:
+        return _encode(job, _without_unencodable(job, batch, tally))
+
+
+def _encode(job: Job, batch: Batch) -> Encoded:
+    codec = job.encoding._codec
+    has_eot = batch.starts_document if job.eot == "before" else batch.ends_document
+    rules, eot = codec.rules(job.allowed_special), job.eot if has_eot else None
+    ids, offsets = codec.encode_flat(batch.native(), rules, eot, num_threads=job.num_threads)
+    if batch.conversations is None:
+        return Encoded(ids, np.diff(offsets), None, batch.ends_document)
+
+    # As encode_chat does, for many conversations at once.
+    markers = {
+        role: np.array(job.encoding.encode_ordinary(text), ids.dtype)
+        for role, text in MARKERS.items()
+    }
+    roles = [role for conversation in batch.conversations for role in conversation]
+    runs = [
+        run
+        for i, role in enumerate(roles)
+        for run in (markers[role], ids[offsets[i] : offsets[i + 1]])
+    ]
+    sizes = np.array([len(run) for run in runs], dtype=np.int64)
+    learned = np.array(
+        [flag for role in roles for flag in (0, role == LEARNED_ROLE)], dtype=np.uint8
+    )
+    edges = np.cumsum([0, *sizes])[2 * np.cumsum([0, *map(len, batch.conversations)])]
+    return Encoded(np.concatenate([ids[:0], *runs]), np.diff(edges), np.repeat(learned, sizes))
+
+
+def _without_unencodable(job: Job, batch: Batch, tally: Tally) -> Batch:
+    """Finds the documents that need a byte which the vocabulary lacks."""
+    engine, rules = job.encoding._engine, job.encoding._codec.rules(job.allowed_special).native
+    texts, kept, conversations, first = batch.texts(), [], [], 0
+    for roles in batch.conversations or [[""]] * len(texts):
+        document = texts[first : first + len(roles)]
+        try:
+            engine.count(_native.Texts.of_objects(document, True), rules, 1)
+        except ValueError as error:
+            if not (batch.starts_document and batch.ends_document):
+                raise ValueError(
+                    f"{batch.place_of(first)}: {error}, in a document too long to take back; "
+                    "divide it with --per-line or --separator, and use --skip-bad"
+                ) from None
+            tally.reject(f"{batch.place_of(first)}: {error}", job.read.skip_bad)
+        else:
+            kept += document
+            conversations.append(roles)
+        first += len(roles)
+    smaller = Batch.of(kept, batch.place_of)
+    return smaller if batch.conversations is None else replace(smaller, conversations=conversations)

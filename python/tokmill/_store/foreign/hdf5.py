@@ -1,0 +1,70 @@
+"""HDF5 with a one-dimensional dataset named `tokens`. h5py finds the bytes, and they are mapped."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokmill import _native
+from tokmill._optional import import_extra
+from tokmill._store.foreign.writing import Destination
+from tokmill._store.layout import Layout
+
+MAGIC = b"\x89HDF\r\n\x1a\n"
+_CHUNK_TOKENS = 1 << 20
+
+
+def _byte_ranges(dataset: Any) -> list[tuple[int, int]]:
+    size, id_size = dataset.size * dataset.dtype.itemsize, dataset.dtype.itemsize
+    if dataset.id.get_create_plist().get_nfilters():
+        raise ValueError(
+            "its tokens are compressed and cannot be mapped; `h5repack -f NONE` undoes that"
+        )
+    chunks: list[Any] = []
+    if dataset.chunks is not None:
+        dataset.id.chunk_iter(chunks.append)
+        found = sorted((c.chunk_offset[0] * id_size, c.byte_offset, c.size) for c in chunks)
+    else:
+        found = [] if (offset := dataset.id.get_offset()) is None else [(0, offset, size)]
+    ranges: list[tuple[int, int]] = []
+    covered = 0
+    for position, offset, length in found:
+        if position != covered:
+            break
+        length = min(length, size - covered)  # the last chunk is padded
+        start = ranges.pop()[0] if ranges and ranges[-1][1] == offset else offset
+        ranges.append((start, offset + length))
+        covered += length
+    if covered != size:
+        raise ValueError("some of its tokens were never written, or are not kept in this file")
+    return ranges
+
+
+def read(path: Path) -> Layout:
+    h5py = import_extra("h5py", "data", "reading HDF5")
+    try:
+        with h5py.File(path, "r") as file:
+            is_here = isinstance(file.get("tokens", getlink=True), h5py.HardLink)
+            dataset = file["tokens"] if is_here else None
+            if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 1:
+                raise ValueError(
+                    f"it has no one-dimensional dataset 'tokens' (there are: {list(file)})"
+                )
+            dtype, ranges = dataset.dtype, _byte_ranges(dataset)
+    except (OSError, RuntimeError) as error:
+        raise ValueError(f"it is truncated, damaged or not HDF5 ({error})") from error
+    data = _native.map_file(path)
+    if any(not 0 <= start <= end <= len(data) for start, end in ranges):
+        raise ValueError("its tokens lie past the end of the file")
+    return Layout("hdf5", dtype, [data[start:end] for start, end in ranges])
+
+
+def write(to: Destination) -> None:
+    h5py = import_extra("h5py", "data", "writing HDF5")
+    size, position = len(to.store), 0
+    with h5py.File(to.file(to.path), "w") as file:
+        chunk = min(max(size, 1024), _CHUNK_TOKENS)
+        dataset = file.create_dataset("tokens", (size,), "<i4", maxshape=(None,), chunks=(chunk,))
+        for block in to.blocks(np.int32):
+            dataset[position : position + len(block)] = block
+            position += len(block)

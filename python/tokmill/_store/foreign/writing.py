@@ -1,0 +1,79 @@
+"""What the export formats share: safe narrowing, and files that appear only once all are whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tokmill._files import replacing
+
+if TYPE_CHECKING:
+    from tokmill._store.reader import TokenStore
+
+SHARD_TOKENS = 10**8
+
+
+class Destination(ExitStack):
+    def __init__(self, store: TokenStore, path: Path, format: str, overwrite: bool) -> None:
+        super().__init__()
+        self.store = store
+        self.path = path
+        self._format = format
+        self._overwrite = overwrite
+
+    def file(self, path: Path) -> Path:
+        """Returns where to write what will become `path`."""
+        self._claim(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return self.enter_context(replacing(path))
+
+    def _claim(self, path: Path) -> None:
+        if path.exists() and not self._overwrite:
+            raise FileExistsError(f"{path} exists; --overwrite (overwrite=True) replaces it")
+
+    def shards(self, suffix: str) -> Iterator[tuple[Path, int, int]]:
+        """Yields each file and its range: one if the path has the suffix, and else a folder."""
+        size = len(self.store)
+        if self.path.suffix.lower() == suffix:
+            yield self.file(self.path), 0, size
+            return
+        # Loaders pick their shards by these words.
+        split = "val" if self.store.path.name == "validation" else "train"
+        left_over = set(self.path.glob(f"{split}_{'[0-9]' * 6}{suffix}"))
+        for number, start in enumerate(range(0, max(size, 1), SHARD_TOKENS)):
+            path = self.path / f"{split}_{number:06}{suffix}"
+            left_over.discard(path)
+            yield self.file(path), start, min(start + SHARD_TOKENS, size)
+        for path in left_over:  # of a longer export, which would be read as more of this one
+            self._claim(path)
+            path.unlink()
+
+    def narrowest(self, wide: DTypeLike) -> np.dtype[Any]:
+        """Returns uint16 if the tokenizer's ids fit it, or failing that knowledge, the store's."""
+        described = self.store._manifest
+        if described is not None:
+            return np.dtype(np.uint16 if described.dtype == "uint16" else wide)
+        return np.dtype(np.uint16 if all(b.max() < 1 << 16 for b in self.store._blocks()) else wide)
+
+    def blocks(
+        self, dtype: DTypeLike, start: int = 0, stop: int | None = None
+    ) -> Iterator[NDArray[Any]]:
+        for block in self.store._blocks(start, stop):
+            converted = block.astype(dtype, copy=False)
+            if converted is not block and (wrong := np.flatnonzero(converted != block)).size:
+                raise ValueError(
+                    f"the id {block[wrong[0]]} at position {start + wrong[0]} does not fit "
+                    f"{converted.dtype}, which {self._format} needs; choose another format"
+                )
+            start += len(block)
+            yield converted
+
+    def write(self, path: Path, header: bytes, blocks: Iterator[NDArray[Any]]) -> None:
+        with path.open("wb") as file:
+            file.write(header)
+            file.writelines(block.data for block in blocks)

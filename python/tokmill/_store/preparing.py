@@ -1,0 +1,174 @@
+"""From a corpus to a token store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Executor, wait
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from tokmill._arguments import at_least
+from tokmill._corpus.batch import Tally, batches_of_texts
+from tokmill._corpus.options import ReadKeywords, ReadOptions
+from tokmill._corpus.reading import detect_chat
+from tokmill._corpus.sources import PART_SIZE, Paths, Source, find_sources, plan_parts, total_size
+from tokmill._files import StrPath
+from tokmill._progress import progress_bar
+from tokmill._store.job import Job
+from tokmill._store.part_writer import read_receipt, write_part, write_sources
+from tokmill._store.reader import TokenStore
+from tokmill._store.workspace import Workspace
+from tokmill._vocab.loading import as_encoding
+from tokmill.core import Encoding
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def prepare(
+    files: Paths,
+    out: StrPath,
+    *,
+    encoding: Encoding | StrPath = "r50k_base",
+    eot: Literal["after", "before"] | None = "after",
+    num_threads: int | None = None,
+    executor: Executor | None = None,
+    allowed_special: Literal["all"] | Collection[str] = (),
+    max_tokens: int | None = None,
+    validation: float = 0.0,
+    seed: int = 0,
+    overwrite: bool = False,
+    part: tuple[int, int] | None = None,
+    part_size: int = PART_SIZE,
+    progress: bool = False,
+    **read_options: Unpack[ReadKeywords],
+) -> TokenStore | None:
+    """Encodes files, folders or globs into a token store in the folder `out`, and opens it.
+
+    If it is stopped, the same call goes on from the finished parts.
+
+    Args:
+        files: Text, JSON Lines, JSON, Parquet or Arrow, perhaps compressed; "-" is standard input.
+        out: A new or empty folder.
+        encoding: An Encoding, or whatever `load_encoding` takes.
+        eot: Whether end-of-text goes "after" each document, "before" it, or nowhere.
+        num_threads: How many cores to encode with, in each process; all by default.
+        executor: Runs the parts in other processes, or on machines that share the file system.
+        allowed_special: The special tokens that get their own ids where the text has them.
+        max_tokens: Stop at exactly this many training tokens.
+        validation: The fraction of documents to hold out, as `store.validation`.
+        seed: Decides which documents those are.
+        overwrite: Replace a store that is there. It stays whole until the new one is.
+        part: (i, n) does only share i of n, from 0. The call that finishes last commits and
+            returns the store, and the others return None.
+        part_size: About how many bytes of input make one part, and so one shard.
+        progress: Show a progress bar.
+        read_options: `format`, `field`, `per_line`, `separator`, `charset`, `errors`,
+            `keep_newlines` and `skip_bad`; see docs/reading.md.
+    """
+    folder, options = Path(out).resolve(), ReadOptions(**read_options)
+    sources = find_sources(files, options, excluded=folder)
+    options, part_size = detect_chat(sources, options), at_least(1, "part_size", part_size)
+    job = Job(
+        as_encoding(encoding),
+        options,
+        eot,
+        allowed_special,
+        max_tokens,
+        validation,
+        seed,
+        num_threads,
+    )
+    index, shares = (0, 1) if part is None else part
+    if not 0 <= index < shares:
+        raise ValueError(f"there is no part {index} of {shares}: parts are numbered from 0")
+    if part is not None and overwrite:
+        raise ValueError("a late part could overwrite the finished store; remove the old one first")
+    if total_size(sources) is None and (part is not None or executor is not None):
+        raise ValueError("a pipe cannot be shared among processes; save it to a file first")
+
+    parts = plan_parts(sources, options, part_size)
+    mine = {number: parts[number] for number in range(index, len(parts), shares)}
+    workspace = Workspace(folder, job, parts, part_size)
+    if not workspace.open(overwrite, shared=part is not None):
+        return TokenStore(folder)
+    return _finish(workspace, lambda: _write_parts(workspace, mine, executor, progress))
+
+
+def prepare_from_iterator(
+    texts: Iterable[str | bytes],
+    out: StrPath,
+    *,
+    encoding: Encoding | StrPath = "r50k_base",
+    eot: Literal["after", "before"] | None = "after",
+    num_threads: int | None = None,
+    allowed_special: Literal["all"] | Collection[str] = (),
+    max_tokens: int | None = None,
+    validation: float = 0.0,
+    seed: int = 0,
+    overwrite: bool = False,
+    skip_bad: bool = False,
+    progress: bool = False,
+) -> TokenStore:
+    """Like `prepare`, on documents that are read once. If it is stopped, it starts again."""
+    options, tally = ReadOptions(skip_bad=skip_bad), Tally()
+    job = Job(
+        as_encoding(encoding),
+        options,
+        eot,
+        allowed_special,
+        max_tokens,
+        validation,
+        seed,
+        num_threads,
+    )
+    workspace = Workspace(Path(out).resolve(), job, [[]], PART_SIZE)
+    workspace.open(overwrite, shared=False)
+
+    def write() -> None:
+        with progress_bar(progress, "encoding", None, lambda: tally.bytes_read):
+            write_part(job, workspace.work, 0, lambda: batches_of_texts(texts, tally), tally)
+
+    store = _finish(workspace, write)
+    assert store is not None
+    return store
+
+
+def _finish(workspace: Workspace, write: Callable[[], None]) -> TokenStore | None:
+    try:
+        write()
+        if (tally := workspace.commit()) is None:
+            return None
+        tally.warn_of_skipped()
+    except FileNotFoundError:
+        # Another run of the same plan may have committed, and cleared the work away.
+        if workspace.work.exists() or not workspace.is_published():
+            raise
+    return TokenStore(workspace.out)
+
+
+def _write_parts(
+    workspace: Workspace, parts: dict[int, list[Source]], executor: Executor | None, progress: bool
+) -> None:
+    job, work = workspace.job, workspace.work
+    size = total_size(source for sources in parts.values() for source in sources)
+    finished, current, tokens = 0, Tally(), 0
+    futures = {}
+    if executor is not None:
+        futures = {
+            n: executor.submit(write_sources, job, work, n, sources) for n, sources in parts.items()
+        }
+    try:
+        with progress_bar(progress, "encoding", size, lambda: finished + current.bytes_read):
+            for number, sources in parts.items():
+                if executor is None:
+                    write_sources(job, work, number, sources, current)
+                else:
+                    futures[number].result()
+                finished, current = finished + (total_size(sources) or current.bytes_read), Tally()
+                if job.max_tokens is not None and (receipt := read_receipt(work, number)):
+                    tokens += receipt.shards["train"].tokens
+                    if tokens >= job.max_tokens:
+                        break
+    finally:
+        wait([future for future in futures.values() if not future.cancel()])

@@ -1,0 +1,268 @@
+"""TokenStore: a memory-mapped stream of token ids."""
+
+from __future__ import annotations
+
+import hashlib
+import operator
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tokmill import _native
+from tokmill._arguments import one_of
+from tokmill._corpus.sources import Paths, names_in
+from tokmill._files import StrPath
+from tokmill._store import foreign, manifest
+from tokmill._store.layout import DocumentEnds, DocumentIndex, Layout
+from tokmill._vocab.loading import as_encoding
+from tokmill._vocab.saving import fingerprint
+from tokmill.core import Encoding
+from tokmill.registry import get_encoding
+
+if TYPE_CHECKING:
+    from tokmill._codec import Eot
+
+_BLOCK_TOKENS = 1 << 22
+
+
+class TokenStore:
+    """Token ids on disk, memory-mapped: `len(store)`, `store[a:b]`, `store.document(i)`.
+
+    Args:
+        path: A folder from `prepare`; or another tool's file, or a folder, glob or list of shards.
+        dtype: The type of the ids in a bare `.bin` file, which does not say.
+        encoding: For another tool's files: the tokenizer that made them, if known.
+        eot: For another tool's files: whether end-of-text comes "after" or "before" each
+            document. With `encoding`, this lets documents be found.
+    """
+
+    def __init__(
+        self,
+        path: Paths,
+        *,
+        dtype: DTypeLike | None = None,
+        encoding: Encoding | StrPath | None = None,
+        eot: Eot = None,
+    ) -> None:
+        one_of(("after", "before", None), "eot", eot)
+        names = names_in(path)
+        self._paths = [Path(name).absolute() for name in names]
+        self._encoding = None if encoding is None else as_encoding(encoding)
+        self._eot = eot
+        self._manifest: manifest.Manifest | None = None
+        if len(names) == 1 and (self.path / manifest.MANIFEST).exists():
+            self._manifest = manifest.read_manifest(self.path / manifest.MANIFEST)
+            layout = _map_shards(self.path, self._manifest)
+        elif len(names) == 1 and (self.path / manifest.UNFINISHED).exists():
+            raise ValueError(
+                f"{self.path} is an unfinished store; run the same prepare again to finish it"
+            )
+        else:
+            layout = foreign.open_files(self._paths, dtype)
+        if dtype is not None and np.dtype(dtype) != layout.dtype:
+            raise ValueError(f"{self.path} holds {layout.dtype}, not {np.dtype(dtype)}")
+        self._layout = layout
+        self._tokens = _native.TokenStream(
+            layout.extents, layout.dtype.itemsize, layout.dtype.kind == "i"
+        )
+        masks = layout.loss_mask
+        self._loss_mask = None if masks is None else _native.TokenStream(masks, 1, False)
+
+    @property
+    def path(self) -> Path:
+        """The folder or file that was opened, or the first of several."""
+        return self._paths[0]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type that ids are stored as."""
+        return self._layout.dtype
+
+    @property
+    def encoding(self) -> Encoding | None:
+        """The tokenizer that made the store, or None if that is not known."""
+        if self._encoding is None and self._manifest is not None:
+            made_by = self._manifest.tokenizer
+            file = self.path / manifest.TOKENIZER
+            found = get_encoding(made_by["name"]) if made_by["builtin"] else as_encoding(file)
+            if fingerprint(found) != made_by["fingerprint"]:
+                raise ValueError(
+                    f"{self.path}: its tokenizer is not the one that the manifest describes"
+                )
+            self._encoding = found
+        return self._encoding
+
+    @property
+    def validation(self) -> TokenStore | None:
+        """The documents that `prepare(..., validation=...)` held out, or None."""
+        held_out = self._manifest is not None and self._manifest.has_validation
+        return TokenStore(self.path / manifest.VALIDATION) if held_out else None
+
+    @property
+    def num_documents(self) -> int:
+        """How many documents there are."""
+        return len(self._documents)
+
+    def __len__(self) -> int:
+        return len(self._tokens)
+
+    def __repr__(self) -> str:
+        return f"<TokenStore {str(self.path)!r}: {len(self):,} {self.dtype} tokens>"
+
+    @overload
+    def __getitem__(self, index: int) -> int: ...
+    @overload
+    def __getitem__(self, index: slice) -> NDArray[Any]: ...
+    def __getitem__(self, index: int | slice) -> int | NDArray[Any]:
+        """Returns one id, or a copy of a range as an array."""
+        if not isinstance(index, slice):
+            position = _position(index, len(self), "token")
+            return int(self[position : position + 1][0])
+        wanted = range(len(self))[index]
+        first, last = sorted((wanted[0], wanted[-1])) if wanted else (0, -1)
+        return self._tokens.copy(first, last + 1 - first).view(self.dtype)[:: wanted.step]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    def document(self, index: int) -> NDArray[Any]:
+        """Returns the ids of one document as they are stored, with its end-of-text."""
+        start, end = self._documents.span(_position(index, self.num_documents, "document"))
+        if not 0 <= start <= end <= len(self):
+            raise ValueError(
+                f"{self.path} is damaged: the offsets of document {index} are impossible"
+            )
+        return self[start:end]
+
+    def loss_mask(self, start: int = 0, stop: int | None = None) -> NDArray[np.uint8] | None:
+        """Returns a chat store's mask for a range of tokens, or None for another kind of store."""
+        wanted = range(len(self))[start:stop]
+        return None if self._loss_mask is None else self._loss_mask.copy(wanted.start, len(wanted))
+
+    def verify(self) -> None:
+        """Reads the whole store, and raises ValueError if a file differs from its checksum."""
+        if self._manifest is None:
+            raise ValueError(f"{self.path} has no checksums to verify: tokmill did not make it")
+        for shard in self._manifest.shards:
+            for extension, expected in shard.sha256.items():
+                path = self.path / f"{shard.name}.{extension}"
+                if sha256_of(path) != expected:
+                    raise ValueError(
+                        f"{path} is damaged: its checksum differs; prepare the store again"
+                    )
+        if not self._manifest.tokenizer["builtin"]:
+            _ = TokenStore(self.path).encoding
+        if (validation := self.validation) is not None:
+            validation.verify()
+
+    def export(self, path: StrPath, format: str, *, overwrite: bool = False) -> None:
+        """Writes the ids for another tool: "nanogpt", "llmc", "npy", "megatron" or "hdf5"."""
+        foreign.export(self, Path(path), format, overwrite)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        given = self._encoding if self._manifest is None else None
+        return partial(TokenStore, dtype=self.dtype.name, encoding=given, eot=self._eot), (
+            list(map(str, self._paths)),
+        )
+
+    def _blocks(self, start: int = 0, stop: int | None = None) -> Iterator[NDArray[Any]]:
+        stop = len(self) if stop is None else min(stop, len(self))
+        for first in range(start, stop, _BLOCK_TOKENS):
+            yield self[first : min(first + _BLOCK_TOKENS, stop)]
+
+    @property
+    def _has_documents(self) -> bool:
+        can_scan = self._eot is not None and self._encoding is not None
+        return can_scan or self._layout.find_documents is not None
+
+    @cached_property
+    def _documents(self) -> DocumentIndex:
+        if not self._has_documents:
+            raise ValueError(
+                f"{self.path} does not record its documents; open it with encoding= and eot= "
+                "so that they can be found"
+            )
+        return DocumentIndex((self._layout.find_documents or self._scan_for_documents)())
+
+    def _scan_for_documents(self) -> DocumentEnds:
+        assert self._encoding is not None
+        eot, ends = self._encoding._codec.require_eot_token(), [np.array([len(self)])]
+        for number, block in enumerate(self._blocks()):
+            ends.append(
+                np.flatnonzero(block == eot) + number * _BLOCK_TOKENS + (self._eot == "after")
+            )
+        distinct = np.unique(np.concatenate(ends))
+        return [(len(self), distinct[distinct > 0])]
+
+    @cached_property
+    def _tokenizer_fingerprint(self) -> str | None:
+        if self._manifest is not None:
+            return str(self._manifest.tokenizer["fingerprint"])
+        return None if self._encoding is None else fingerprint(self._encoding)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        """Tells this store's contents from another's, wherever it lies, without reading it all."""
+        if self._manifest is None:
+            return sampled_fingerprint(self._tokens)
+        checksums = [
+            shard.sha256[kind] for shard in self._manifest.shards for kind in sorted(shard.sha256)
+        ]
+        return hashlib.sha256(" ".join(checksums).encode()).hexdigest()[:16]
+
+
+def sampled_fingerprint(tokens: _native.TokenStream) -> str:
+    size = len(tokens)
+    width = min(max(size - 1, 0), 1024)
+    starts = [(size - 1 - width) * step // 63 for step in range(64)] if size else []
+    inputs, targets = tokens.gather(None, starts, width)
+    return hashlib.sha256(b"%d %s %s" % (size, inputs.tobytes(), targets.tobytes())).hexdigest()[
+        :16
+    ]
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _position(index: int, size: int, what: str) -> int:
+    if not -size <= operator.index(index) < size:
+        raise IndexError(f"there is no {what} {index}: the store has {size}")
+    return operator.index(index) % size
+
+
+def _map_shards(folder: Path, described: manifest.Manifest) -> Layout:
+    def map_checked(name: str, size: int) -> NDArray[np.uint8]:
+        if not (folder / name).is_file():
+            raise ValueError(f"{folder / name} is missing; restore it, or prepare the store again")
+        # Reading past the end of a short file would kill the process.
+        if len(mapped := _native.map_file(folder / name)) != size:
+            raise ValueError(
+                f"{folder / name} has {len(mapped)} bytes and should have {size}; "
+                "restore it, or prepare the store again"
+            )
+        return mapped
+
+    files = {
+        name: map_checked(name, size)
+        for shard in described.shards
+        for name, size in shard.file_sizes(described.id_size).items()
+    }
+
+    def of_kind(extension: str) -> list[NDArray[np.uint8]]:
+        return [files[f"{shard.name}.{extension}"] for shard in described.shards]
+
+    def find_documents() -> DocumentEnds:
+        pairs = zip(described.shards, of_kind("idx"), strict=True)
+        return [(shard.tokens, ends.view(np.int64)) for shard, ends in pairs]
+
+    masks = of_kind("mask") if described.has_loss_mask else None
+    return Layout("tokmill", np.dtype(described.dtype), of_kind("bin"), find_documents, masks)
