@@ -1,0 +1,1 @@
+"""Windows of tokens, as training batches. torch is imported only when a tensor is made."""

@@ -1,0 +1,64 @@
+"""WindowDataset: the sliding window, by index."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tokmill._arguments import at_least
+from tokmill._baselines import CharTokenizer, WordTokenizer
+from tokmill._batches.mixture import Mixture
+from tokmill._batches.windows import Tokens, Windows
+from tokmill._optional import import_extra
+from tokmill.core import Encoding
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class WindowDataset:
+    """A map-style dataset: item i is `(ids[s:s+T], ids[s+1:s+T+1])` for s = i * stride.
+
+    It takes a TokenStore, its path or an array, and copies nothing. `stride` defaults to T.
+    """
+
+    def __init__(
+        self, store_or_ids: Tokens, context_length: int, stride: int | None = None
+    ) -> None:
+        if isinstance(store_or_ids, Mixture):
+            raise TypeError("a Mixture is sampled, not indexed; give it to WindowLoader")
+        length = at_least(1, "context_length", context_length)
+        step = length if stride is None else at_least(1, "stride", stride)
+        self._windows = Windows(store_or_ids, length, step)
+
+    @classmethod
+    def from_text(
+        cls,
+        text: str,
+        enc: Encoding | WordTokenizer | CharTokenizer,
+        context_length: int,
+        stride: int | None = None,
+    ) -> WindowDataset:
+        """Encodes a text, in which `<|endoftext|>` is the token, and slides over it."""
+        if not isinstance(enc, Encoding):
+            return cls(enc.encode(text), context_length, stride)
+        ids, _ = enc.encode_batch_flat([text], allowed_special={"<|endoftext|>"})
+        return cls(ids, context_length, stride)
+
+    def __len__(self) -> int:
+        return self._windows.count
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
+        """DataLoader calls this for a whole batch."""
+        torch = import_extra("torch", "torch", "WindowDataset")
+        windows, starts = self._windows, []
+        for index in map(operator.index, indices):
+            if not -windows.count <= index < windows.count:
+                raise IndexError(f"there is no window {index}: the dataset has {windows.count}")
+            starts.append(windows.start_of(index % windows.count))
+        x, y = windows.tokens.gather(windows.loss_mask, starts, windows.length)
+        return list(zip(torch.from_numpy(x), torch.from_numpy(y), strict=True))

@@ -1,0 +1,34 @@
+"""Where documents begin within a batch, in the forms that attention code wants."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill._store.layout import DocumentIndex
+
+EXTRAS = ("position_ids", "document_ids", "cu_seqlens")
+
+
+def make_extras(
+    names: Sequence[str], rows: list[tuple[DocumentIndex, int]], length: int
+) -> dict[str, NDArray[Any]]:
+    """Takes each row's documents and start. The start of a row counts as that of a document."""
+    begins = np.zeros((len(rows), length), dtype=bool)
+    begins[:, 0] = True
+    for row, (documents, start) in enumerate(rows):
+        begins[row, (documents.ends_between(start, start + length) - start).clip(0, length - 1)] = (
+            True
+        )
+    edges = np.append(np.flatnonzero(begins), begins.size)
+    makers = {
+        "position_ids": lambda: (
+            np.arange(begins.size) - np.repeat(edges[:-1], np.diff(edges))
+        ).reshape(begins.shape),
+        "document_ids": lambda: np.cumsum(begins, axis=1, dtype=np.int64) - 1,
+        "cu_seqlens": lambda: edges.astype(np.int32),
+    }
+    return {name: makers[name]() for name in names}  # type: ignore[no-untyped-call]

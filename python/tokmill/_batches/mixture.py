@@ -1,0 +1,49 @@
+"""Several stores, sampled in fixed proportions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from fractions import Fraction
+
+from tokmill._batches.windows import Tokens, as_store_or_array
+from tokmill._store.reader import TokenStore
+
+
+class Mixture:
+    """Goes where a store goes in `WindowLoader`: `Mixture([web, code], weights=[0.7, 0.3])`.
+
+    Samples are dealt to the stores evenly and in proportion to `weights`, which default to the
+    stores' lengths. Each store then follows the loader's order on its own.
+    """
+
+    def __init__(self, stores: Iterable[Tokens], weights: Iterable[float] | None = None) -> None:
+        self.stores = tuple(map(as_store_or_array, stores))
+        given = [
+            float(weight) for weight in (map(len, self.stores) if weights is None else weights)
+        ]
+        if len(given) != len(self.stores):
+            raise ValueError(f"there are {len(self.stores)} stores but {len(given)} weights")
+        if not all(0 <= weight < math.inf for weight in given) or not any(given):
+            raise ValueError("weights must be finite and not negative, and one must be above 0")
+        self.weights = tuple(weight / math.fsum(given) for weight in given)
+        made_by = {
+            s._tokenizer_fingerprint: s.path for s in self.stores if isinstance(s, TokenStore)
+        }
+        made_by.pop(None, None)
+        if len(made_by) > 1:
+            first, second, *_ = made_by.values()
+            raise ValueError(
+                f"{first} and {second} were made with different tokenizers; "
+                "prepare them with the same encoding"
+            )
+
+
+def shares_of(weights: list[float]) -> list[int]:
+    """Returns, in 2^-64ths, each store's share of the samples that earlier ones leave."""
+    exact = list(map(Fraction, weights))
+    left, shares = sum(exact), []
+    for weight in exact[:-1]:
+        shares.append(min(math.ceil(weight / left * 2**64), 2**64 - 1))
+        left -= weight
+    return shares
