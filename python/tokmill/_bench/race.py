@@ -1,0 +1,163 @@
+"""Runs the contestants in turn, round after round, and keeps each one's best time."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from tokmill import __version__
+from tokmill._bench.contestants import ENCODERS, TRAINERS
+from tokmill._vocab import builtin, cache, patterns
+from tokmill._vocab.saving import is_builtin, save_encoding
+from tokmill.core import Encoding
+
+# A peer this many times slower than the best peer cannot win by luck, so it runs only once.
+_OUT_OF_THE_RUNNING = 2.0
+
+
+@dataclass
+class Result:
+    name: str
+    version: str
+    seconds: float
+    peak_memory: int
+    bytes: int = 0
+    tokens: int = 0
+    calls: int = 0
+    digest: str | None = None
+    same_ids: bool | None = None
+    ratio: float = 1.0  # of its time to tokmill's
+
+
+@dataclass
+class Race:
+    work: str
+    threads: int
+    reference: str | None = None
+    results: list[Result] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+class Track:
+    """One encoding, written to a folder in every form that a contestant might want."""
+
+    def __init__(self, encoding: Encoding, folder: Path, vocab_size: int = 32768) -> None:
+        self.folder = folder
+        self.spec: dict[str, Any] = dict.fromkeys(["builtin", "ranks", "family", "huggingface"])
+        self.spec |= {
+            "pattern": encoding._pat_str,
+            "gpt2_pattern": patterns.GPT2,
+            "vocab_size": vocab_size,
+        }
+        # tiktoken is asked to treat special tokens as text, which not every peer can be told.
+        is_imported = "merges" in encoding._codec.dialect
+        plain = (
+            encoding
+            if is_imported
+            else Encoding._from_tokens("", encoding._pat_str, encoding._engine.tokens(), {}, {})
+        )
+        for key, format in (
+            ("saved", "tokmill"),
+            ("ranks", "tiktoken"),
+            ("huggingface", "huggingface"),
+        ):
+            with (
+                suppress(ValueError),
+                warnings.catch_warnings(),
+            ):  # not every form suits every encoding
+                warnings.simplefilter("ignore")
+                path = folder / f"{format}.{'json' if key == 'huggingface' else format}"
+                save_encoding(plain, path, format)
+                self.spec[key] = str(path)
+        if self.spec["ranks"] and encoding._pat_str in (
+            patterns.R50K,
+            patterns.CL100K,
+            patterns.O200K,
+        ):
+            self.spec["family"] = patterns.GRAMMARS[encoding._pat_str][0]
+        if is_builtin(encoding):
+            vocabulary = self.spec["builtin"] = builtin.BUILTIN_ENCODINGS[encoding.name].vocabulary
+            url = builtin.rank_file_url(vocabulary)
+            (folder / cache.cache_name(url)).write_bytes(builtin.read_rank_file(vocabulary))
+
+    def entrants(self, work: str) -> dict[str, str]:
+        """Returns the version of each installed contestant that can do this work."""
+        names = list(TRAINERS if work == "train" else ENCODERS)
+        able = {
+            "tiktoken": self.spec["ranks"],
+            "toktok-rs": self.spec["builtin"] in ("cl100k_base", "o200k_base")
+            and work != "prepare",
+            "tokenizers": self.spec["huggingface"] and work != "prepare",
+            "fastokens": self.spec["huggingface"] and work != "prepare",
+        }
+        versions = {"tokmill": __version__}
+        for name in names[1:]:
+            with suppress(metadata.PackageNotFoundError):
+                if able.get(name, True):
+                    versions[name] = metadata.version(name)
+        return versions
+
+    def attempt(self, contestant: str, work: str, corpus: Path, threads: int) -> dict[str, Any]:
+        """Raises ChildProcessError if the contestant fails."""
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            task = {
+                "contestant": contestant,
+                "work": work,
+                "corpus": str(corpus),
+                "threads": threads,
+            }
+            spec = self.spec | task | {"out": os.path.join(scratch, "out")}
+            settings = {"TIKTOKEN_CACHE_DIR": str(self.folder), "RAYON_NUM_THREADS": str(threads)}
+            command = [sys.executable, str(Path(__file__).with_name("worker.py")), json.dumps(spec)]
+            done = subprocess.run(
+                command, capture_output=True, text=True, errors="replace", env=os.environ | settings
+            )
+        if done.returncode != 0:
+            raise ChildProcessError(
+                done.stderr.strip().rpartition("\n")[2] or f"exit {done.returncode}"
+            )
+        return dict(json.loads(done.stdout.strip().rpartition("\n")[2]))
+
+
+def race(track: Track, work: str, corpus: Path, threads: int = 1, repeat: int = 3) -> Race:
+    outcome, entrants = Race(work, threads), track.entrants(work)
+    best: dict[str, Result] = {}
+    for _ in range(repeat):
+        fastest_peer = min((r.seconds for r in best.values() if r.name != "tokmill"), default=0.0)
+        for name, version in entrants.items():
+            is_hopeless = (
+                name in best
+                and name != "tokmill"
+                and best[name].seconds > _OUT_OF_THE_RUNNING * fastest_peer
+            )
+            if is_hopeless or name in outcome.failures:
+                continue
+            try:
+                result = Result(name, version, **track.attempt(name, work, corpus, threads))
+            except ChildProcessError as error:
+                if name == "tokmill":
+                    raise
+                outcome.failures[name] = str(error)
+            else:
+                best[name] = min(best.get(name, result), result, key=lambda r: r.seconds)
+
+    judge = "tiktoken" if track.spec["ranks"] else "tokenizers"
+    outcome.reference = next(
+        (name for name in (judge, "tokmill") if name in best and best[name].digest), None
+    )
+    for result in best.values():
+        result.ratio = result.seconds / best["tokmill"].seconds
+        result.same_ids = (
+            None if outcome.reference is None else result.digest == best[outcome.reference].digest
+        )
+    outcome.results = sorted(best.values(), key=lambda r: r.seconds)
+    return outcome

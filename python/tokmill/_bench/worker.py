@@ -1,0 +1,101 @@
+"""One contestant's one attempt. Run as a script, with a JSON spec; it prints a JSON result."""
+
+from __future__ import annotations
+
+import json
+import os
+import runpy
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+DOCUMENT_SIZE = 8192
+MAX_LINES = 200_000
+
+
+def _documents(path: str) -> Iterator[str]:
+    """Cuts the corpus at line ends. The strings are fresh: none has cached its UTF-8 form."""
+    with open(path, "rb") as file:
+        while block := file.read(DOCUMENT_SIZE):
+            yield (block + file.readline()).decode()
+
+
+def _inputs(work: str, path: str) -> list[str]:
+    if work == "string":
+        return ["".join(_documents(path))]
+    if work != "line":
+        return list(_documents(path))
+    with open(path, "rb") as file:
+        lines = [line for line in file if 20 <= len(line.decode()) <= 200 and b"<|" not in line]
+    if not lines:
+        raise ValueError("the text has no line of 20 to 200 characters")
+    return [line.decode() for line in lines[:: -(-len(lines) // MAX_LINES)]]
+
+
+def _flatten(output: Any) -> Any:
+    import numpy as np
+
+    if isinstance(output, bytes):
+        return np.frombuffer(output, np.uint32)
+    if isinstance(output, np.ndarray):
+        return output.astype(np.uint32)
+    return np.concatenate([np.asarray(getattr(row, "ids", row), np.uint32) for row in output])
+
+
+def _peak_memory() -> int:
+    """Returns bytes, or 0 where the system has no figure that leaves out the parent process."""
+    try:
+        with open("/proc/self/status") as status:
+            return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
+    except OSError:
+        return 0
+
+
+def _timed(action: Callable[[], Any]) -> tuple[Any, dict[str, Any]]:
+    started = time.perf_counter()
+    output = action()
+    return output, {"seconds": time.perf_counter() - started, "peak_memory": _peak_memory()}
+
+
+def attempt(spec: dict[str, Any]) -> dict[str, Any]:
+    work, path = spec["work"], spec["corpus"]
+    contestants = runpy.run_path(os.path.join(os.path.dirname(__file__), "contestants.py"))
+    load = contestants["TRAINERS" if work == "train" else "ENCODERS"][spec["contestant"]]
+    if work == "startup":
+        return _timed(lambda: load(spec)["list"]("Tokenizers turn text into numbers."))[1]
+
+    import hashlib
+
+    import numpy  # noqa: F401  (so that nobody imports it on the clock)
+
+    calls = load(spec)
+    if work in ("train", "prepare"):
+        second = _documents(path) if work == "train" else spec["out"]
+        return _timed(lambda: calls[work](path, second))[1] | {"bytes": os.path.getsize(path)}
+
+    texts = _inputs(work, path)
+    if work == "decode":
+        lists = list(map(calls["list"], texts))
+        decoded, result = _timed(lambda: list(map(calls["decode"], lists)))
+        tokens, content = sum(map(len, lists)), "".join(decoded).encode()
+    else:
+        if work == "line":  # as in a service, each result is dropped before the next call
+            _, result = _timed(lambda: any(ids is None for ids in map(calls["line"], texts)))
+            output = list(map(calls["list"], texts))
+        elif work == "lists":
+            output, result = _timed(lambda: list(map(calls["list"], texts)))
+        else:
+            output, result = _timed(lambda: calls["batch"](texts))
+        ids = _flatten(output)
+        tokens, content = len(ids), ids.tobytes()
+    size = sum(len(text.encode()) for text in texts)
+    digest = hashlib.sha256(content).hexdigest()
+    return result | {"bytes": size, "tokens": tokens, "calls": len(texts), "digest": digest}
+
+
+if __name__ == "__main__":
+    given = json.loads(sys.argv[1])
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-given["threads"] :])
+    print("\n" + json.dumps(attempt(given)))

@@ -1,0 +1,97 @@
+"""bench."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tokmill._cli import options
+from tokmill._cli.terminal import inert, print_table
+from tokmill.core import Encoding
+
+_WORK = ("batch", "string", "lists", "line", "decode", "startup", "train")
+
+
+@click.command(epilog="Example: tokmill bench book.txt --work batch --work train")
+@options.files
+@options.encoding()
+@click.option(
+    "--work",
+    "works",
+    multiple=True,
+    type=click.Choice(_WORK),
+    default=["batch"],
+    show_default=True,
+    help="What to race. Repeat for more.",
+)
+@click.option(
+    "--threads",
+    type=click.IntRange(1),
+    default=1,
+    show_default=True,
+    help="Cores for each contestant.",
+)
+@click.option(
+    "--repeat",
+    type=click.IntRange(1),
+    default=3,
+    show_default=True,
+    help="Fresh processes for each; the best counts.",
+)
+@click.option("--vocab-size", type=int, default=32768, show_default=True, help="For --work train.")
+@options.as_json
+@options.reading()
+def bench(
+    files: tuple[str, ...],
+    encoding: Encoding,
+    works: tuple[str, ...],
+    threads: int,
+    repeat: int,
+    vocab_size: int,
+    as_json: bool,
+    read: dict[str, Any],
+) -> None:
+    """Race the tokenizers that are installed on your own text, up to 1 GB of it.
+
+    Each runs cold, in a fresh process, and has its ids checked against tiktoken's.
+    """
+    from tokmill._bench.race import Track, race
+    from tokmill._corpus.reading import sample_of
+
+    races = []
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = Path(folder, "corpus.txt")
+        with corpus.open("w", encoding="utf-8", newline="") as file:
+            for text in sample_of(files, read, 10**9):
+                file.write(text if text.endswith("\n") or not text else text + "\n")
+        if corpus.stat().st_size == 0:
+            raise ValueError("there is no text to race on")
+        track = Track(encoding, Path(folder), vocab_size)
+        races = [race(track, work, corpus, threads, repeat) for work in works]
+    if as_json:
+        print(json.dumps([asdict(one) for one in races]))
+        return
+    for one in races:
+        rows = [
+            [
+                f"{r.name} {r.version}",
+                f"{r.seconds * 1e3:,.1f}",
+                f"{r.bytes / r.seconds / 1e6:,.1f}" if r.bytes else "",
+                f"{r.tokens / r.seconds:,.0f}" if r.tokens else "",
+                f"{r.ratio:.2f}×",
+                f"{r.peak_memory / 1e6:,.0f}" if r.peak_memory else "",
+                {True: "same", False: "DIFFER", None: ""}[r.same_ids],
+            ]
+            for r in one.results
+        ]
+        checked = f"; ids checked against {one.reference}" if one.reference else ""
+        title = f"{one.work}, {encoding.name}, {one.threads} core(s){checked}"
+        title += ". Ratio: time over tokmill's."
+        print_table(["", "ms", "MB/s", "tokens/s", "ratio", "peak MB", "ids"], rows, title)
+        for name, reason in one.failures.items():
+            print(f"{name} failed: {inert(reason)}")

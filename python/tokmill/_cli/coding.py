@@ -1,0 +1,180 @@
+"""encode, decode, count and fetch."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tokmill._cli import options
+from tokmill._cli.terminal import inert
+from tokmill._corpus.options import ReadOptions
+from tokmill.core import Encoding
+
+if TYPE_CHECKING:
+    from tokmill._codec import Specials
+    from tokmill._corpus.batch import Batch
+
+Inputs = list[tuple[bool, str]]
+
+
+def read_inputs(
+    inputs: Inputs, read: dict[str, Any], encoding: Encoding, allowed_special: Specials = ()
+) -> Iterator[tuple[str, Iterator[Batch]]]:
+    """Yields the name and the batches of each text and file."""
+    from tokmill._corpus.batch import Tally, batches_of_texts
+    from tokmill._corpus.reading import detect_chat, read_batches
+    from tokmill._corpus.sources import find_sources
+
+    tally, how = Tally(), ReadOptions(**read)
+    find_cut = encoding._codec.cut_finder(allowed_special)
+    for is_file, value in inputs:
+        if not is_file:
+            yield value, batches_of_texts([value], tally)
+            continue
+        for source in find_sources(value, how):
+            yield source.name, read_batches([source], detect_chat([source], how), tally, find_cut)
+    tally.warn_of_skipped()
+
+
+@click.command(epilog='Example: tokmill encode "Hello world"')
+@options.texts_or_files
+@options.encoding()
+@options.allowed_special
+@options.as_json
+@options.reading()
+def encode(
+    inputs: Inputs,
+    encoding: Encoding,
+    allowed_special: Specials,
+    as_json: bool,
+    read: dict[str, Any],
+) -> None:
+    """Print the ids of texts, files or standard input: a line for each document."""
+    opening, between, closing = ("[", ", ", "]\n") if as_json else ("", " ", "\n")
+    rules, started = encoding._codec.rules(allowed_special), False
+    for _, batches in read_inputs(inputs, read, encoding, allowed_special):
+        for batch in batches:
+            ids, offsets = encoding._codec.encode_flat(batch.native(), rules)
+            for start, end in pairwise(offsets.tolist()):
+                lead = (
+                    opening if batch.starts_document else between if started and end > start else ""
+                )
+                started = end > start or (started and not batch.starts_document)
+                numbers = between.join(map(str, ids[start:end].tolist()))
+                sys.stdout.write(lead + numbers + (closing if batch.ends_document else ""))
+
+
+def _id_lines(inputs: Inputs) -> Iterator[tuple[str, str]]:
+    if not any(is_file for is_file, _ in inputs):
+        yield "the arguments", " ".join(value for _, value in inputs)
+        return
+    for is_file, value in inputs:
+        name = "standard input" if value == "-" else value
+        if is_file:
+            with click.open_file(value, "rb") as file:
+                data = file.read()
+            charset = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            value = data.decode(charset, "replace")
+        # An array is one document, however many lines it is printed on.
+        value = re.sub(r"\[[^][]*\]", lambda array: array[0].replace("\n", " "), value)
+        yield from (
+            (f"{name}, line {number}", line)
+            for number, line in enumerate(value.split("\n"), 1)
+            if line.strip()
+        )
+
+
+@click.command(
+    epilog="Example: tokmill decode 15496 995", context_settings={"ignore_unknown_options": True}
+)
+@click.argument("arguments", nargs=-1, metavar="[ID_OR_FILE]...")
+@options.encoding()
+@click.option("--skip-unknown", is_flag=True, help="Pass over ids that are no token.")
+@options.as_json
+def decode(
+    arguments: tuple[str, ...], encoding: Encoding, skip_unknown: bool, as_json: bool
+) -> None:
+    """Print the text of ids, from arguments, files or standard input: a document on each line."""
+    inputs = [
+        (not re.fullmatch(r"[][\s,]*(-?[0-9]+[][\s,]*)*", value), value) for value in arguments
+    ]
+    in_terminal = sys.stdout.isatty()
+    for number, (place, line) in enumerate(_id_lines(inputs or [(True, "-")])):
+        try:
+            ids = [int(word) for word in re.findall(r"[^][\s,]+", line)]
+            data = encoding.decode_bytes(ids, skip_unknown=skip_unknown)
+        except (ValueError, KeyError, OverflowError) as error:
+            raise ValueError(
+                f"{place}: {error.args[0]}; give ids of {encoding.name}, or --skip-unknown"
+            ) from None
+        if as_json:
+            print(json.dumps(data.decode("utf-8", "replace")))
+        elif in_terminal:
+            print(inert(data.decode("utf-8", "replace"), keep="\n\t"))
+        else:  # exactly the bytes, so that one document makes a round trip
+            sys.stdout.buffer.write(b"\n" + data if number else data)
+
+
+@click.command(epilog="Example: tokmill count README.md docs -e p50k_base")
+@options.texts_or_files
+@options.encoding()
+@options.allowed_special
+@options.as_json
+@options.reading()
+def count(
+    inputs: Inputs,
+    encoding: Encoding,
+    allowed_special: Specials,
+    as_json: bool,
+    read: dict[str, Any],
+) -> None:
+    """Count the tokens of texts, files or standard input."""
+    rules = encoding._codec.rules(allowed_special).native
+    counts = [
+        (name, sum(sum(encoding._engine.count(batch.native(), rules, 0)) for batch in batches))
+        for name, batches in read_inputs(inputs, read, encoding, allowed_special)
+    ]
+    total = sum(tokens for _, tokens in counts)
+    if as_json:
+        print(
+            json.dumps({"tokens": total, "inputs": [{"name": n, "tokens": t} for n, t in counts]})
+        )
+    elif len(counts) == 1:
+        print(total)
+    else:
+        for name, tokens in [*counts, ("total", total)]:
+            print(f"{tokens:>{len(str(total))}}  {inert(name)}")
+
+
+@click.command(epilog="Example: tokmill fetch o200k_base -o vocabularies")
+@click.argument("names", nargs=-1)
+@click.option("-o", "--out", type=click.Path(path_type=Path), help="Also save them in this folder.")
+def fetch(names: tuple[str, ...], out: Path | None) -> None:
+    """Download the vocabularies that are not bundled, for use offline; all of them by default.
+
+    On another machine, point TOKMILL_VOCAB_DIR at a copy of the --out folder.
+    """
+    from tokmill._files import write_atomically
+    from tokmill._vocab import builtin
+
+    for name in names or ("cl100k_base", "o200k_base"):
+        if name not in builtin.BUILTIN_ENCODINGS:
+            raise ValueError(
+                f"Unknown encoding {name}; choose from {', '.join(builtin.BUILTIN_ENCODINGS)}"
+            )
+        vocabulary = builtin.BUILTIN_ENCODINGS[name].vocabulary
+        data, state = builtin.read_rank_file(vocabulary), "ready"
+        if vocabulary in builtin.BUNDLED:
+            state = "bundled"
+        elif out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            write_atomically(out / f"{vocabulary}.tiktoken", data)
+            state = f"saved as {out / vocabulary}.tiktoken"
+        print(f"{name}: {inert(state)}")

@@ -1,0 +1,180 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tokmill._corpus.options import ERROR_HANDLERS, FORMATS, ReadOptions
+from tokmill._optional import import_extra
+
+if TYPE_CHECKING:
+    from tokmill._codec import Specials
+
+Command = Callable[..., Any]
+
+
+def _all_of(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(
+        lambda done, add: add(done), reversed(decorators), command
+    )
+
+
+def unescape(text: str) -> str:
+    r"""Reads \n, \r, \t, \0 and \\, which are hard to type in a shell."""
+    meanings = {"\\n": "\n", "\\r": "\r", "\\t": "\t", "\\0": "\0"}
+    parts = text.split("\\\\")
+    return "\\".join(
+        functools.reduce(lambda s, e: s.replace(*e), meanings.items(), p) for p in parts
+    )
+
+
+def reading(format_flag: str = "--format") -> Callable[[Command], Command]:
+    """Adds the options for reading files, and passes them as one dict, `read`."""
+
+    def gather(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> Any:
+            read = {field.name: given.pop(f"read_{field.name}") for field in fields(ReadOptions)}
+            read["separator"] = read["separator"] and unescape(read["separator"])
+            return command(read=read, **given)
+
+        return run
+
+    def option(flag: str, help: str, **details: Any) -> Callable[[Command], Command]:
+        name = "format" if flag == format_flag else flag[2:].replace("-", "_")
+        return click.option(flag, f"read_{name}", help=help, **details)
+
+    return _all_of(
+        option(
+            format_flag,
+            "The files' format; by default from their names.",
+            type=click.Choice(FORMATS),
+        ),
+        option("--field", "The JSON field or table column.  [default: text]"),
+        option("--per-line", "Each line of a text file is a document.", is_flag=True),
+        option("--separator", r"Text between documents, such as '\n\n'."),
+        option("--charset", "The files' text encoding, if not UTF-8."),
+        option(
+            "--errors",
+            "What to do with undecodable bytes.",
+            type=click.Choice(ERROR_HANDLERS),
+            default="strict",
+        ),
+        option("--keep-newlines", "Do not turn CRLF and CR into LF.", is_flag=True),
+        option("--skip-bad", "Pass over broken records, and count them.", is_flag=True),
+        gather,
+    )
+
+
+def encoding(default: str | None = "r50k_base") -> Callable[[Command], Command]:
+    """Adds the options that name a tokenizer, and passes it loaded, as `encoding`."""
+
+    def load(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(
+            encoding: str | None, pattern: str | None, eot_token: str | None, **given: Any
+        ) -> Any:
+            from tokmill._vocab.loading import load_encoding
+
+            loaded = encoding and load_encoding(encoding, pattern=pattern, eot_token=eot_token)
+            return command(encoding=loaded, **given)
+
+        return run
+
+    help = "A tokenizer: a name, a file, a folder or hf:org/model."
+    return _all_of(
+        click.option("-e", "--encoding", default=default, show_default=True, help=help),
+        click.option("--pattern", help="For a rank file: an encoding's name, or a regex."),
+        click.option("--eot-token", help="The special token that ends a document."),
+        load,
+    )
+
+
+def _all_or_these(_: object, __: object, tokens: tuple[str, ...]) -> Specials:
+    return "all" if "all" in tokens else tokens
+
+
+def _none_or_value(_: object, __: object, value: str) -> str | None:
+    return None if value == "none" else value
+
+
+def eot(default: str, help: str) -> Callable[[Command], Command]:
+    choice = click.Choice(["after", "before", "none"])
+    return click.option(
+        "--eot", type=choice, default=default, show_default=True, callback=_none_or_value, help=help
+    )
+
+
+allowed_special = click.option(
+    "--allow-special",
+    "allowed_special",
+    multiple=True,
+    metavar="TOKEN",
+    callback=_all_or_these,
+    help="Give this special token, or 'all', its own id in the text.",
+)
+files = click.argument("files", nargs=-1, required=True)
+threads = click.option("--threads", type=click.IntRange(1), help="Cores to use.  [default: all]")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+dask = click.option("--dask", metavar="ADDRESS", help="Share the work through a Dask scheduler.")
+progress = click.option(
+    "--progress/--no-progress",
+    default=None,
+    callback=lambda _, __, shown: sys.stderr.isatty() if shown is None else shown,
+    help="Show progress bars.  [default: in a terminal]",
+)
+
+
+@contextmanager
+def executor_at(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    with import_extra("distributed", "dask", "--dask").Client(address) as client:
+        yield client.get_executor(pure=False)
+
+
+def texts_or_files(command: Command) -> Command:
+    """Adds INPUTS, --text and --file, and passes `inputs`: a list of (is a file, value)."""
+
+    @click.argument("arguments", nargs=-1, metavar="[TEXT_OR_FILE]...")
+    @click.option(
+        "-t", "--text", "texts", multiple=True, help="A text, even if a file has that name."
+    )
+    @click.option("-f", "--file", "paths", multiple=True, help="A file, folder or glob.")
+    @functools.wraps(command)
+    def run(
+        arguments: tuple[str, ...], texts: tuple[str, ...], paths: tuple[str, ...], **given: Any
+    ) -> Any:
+        inputs = [(_is_path(argument), argument) for argument in arguments]
+        inputs += [(False, text) for text in texts] + [(True, path) for path in paths]
+        return command(inputs=inputs or [(True, "-")], **given)
+
+    return run
+
+
+def _is_path(argument: str) -> bool:
+    """A mistyped file name is to be an error, not a short text."""
+    suffixes = (
+        ".txt",
+        ".md",
+        ".json",
+        ".jsonl",
+        ".parquet",
+        ".arrow",
+        ".gz",
+        ".zst",
+        ".xz",
+        ".bz2",
+    )
+    looks_like_one = " " not in argument and argument.lower().endswith(suffixes)
+    return argument == "-" or looks_like_one or os.path.exists(argument)

@@ -1,0 +1,194 @@
+"""prepare, inspect, sample and export."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tokmill._cli import options
+from tokmill._cli.terminal import inert
+from tokmill.core import Encoding
+
+if TYPE_CHECKING:
+    from tokmill._store.reader import TokenStore
+
+
+class _Amount(click.ParamType):  # type: ignore[type-arg]
+    name = "N"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        from decimal import Decimal
+
+        match = re.fullmatch(
+            r"(\d+(?:\.\d+)?(?:e\d\d?)?)([kmbgt]?)", str(value).lower().replace("_", "")
+        )
+        if match is None:
+            self.fail(f"{value!r} is not a number such as 5000, 2.5M or 10B")
+        return int(
+            Decimal(match[1]) * 1000 ** {"": 0, "k": 1, "m": 2, "b": 3, "g": 3, "t": 4}[match[2]]
+        )
+
+
+def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    if match := re.fullmatch(r"(\d+)/(\d+)", value):
+        return int(match[1]), int(match[2])
+    raise click.BadParameter("give it as I/N, such as 0/8")
+
+
+@click.command(epilog="Example: tokmill prepare 'data/*.jsonl.zst' -o store --validation 0.01")
+@options.files
+@click.option("-o", "--out", required=True, help="The folder to write.")
+@options.encoding()
+@options.eot("after", "Where end-of-text goes in each document.")
+@options.allowed_special
+@click.option(
+    "--max-tokens", type=_Amount(), help="Stop at this many training tokens, such as 10B."
+)
+@click.option(
+    "--validation", type=float, default=0.0, help="The fraction of documents to hold out."
+)
+@click.option("--seed", type=int, default=0, help="Decides which are held out.")
+@click.option("--overwrite", is_flag=True, help="Replace a store that is there.")
+@click.option(
+    "--part", metavar="I/N", callback=_parse_part, help="Do share I of N, from 0; the last commits."
+)
+@click.option(
+    "--part-size", type=_Amount(), default=256 << 20, help="Bytes of input for each shard."
+)
+@options.threads
+@options.dask
+@options.progress
+@options.reading()
+def prepare(
+    files: tuple[str, ...],
+    threads: int | None,
+    dask: str | None,
+    read: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Encode files into a token store. If it is stopped, the same command goes on."""
+    from tokmill._store import preparing
+
+    started = time.monotonic()
+    with options.executor_at(dask) as executor:
+        store = preparing.prepare(files, num_threads=threads, executor=executor, **settings, **read)
+    if store is None:
+        print("This share is written. The last one to finish commits the store.")
+        return
+    seconds = time.monotonic() - started
+    print(f"Wrote {_summary(store)} to {inert(settings['out'])} in {seconds:.1f} s.")
+    if store.validation is not None:
+        print(f"Held out {_summary(store.validation)} in its validation folder.")
+
+
+def _summary(store: TokenStore) -> str:
+    documents = store.num_documents
+    return f"{len(store):,} tokens in {documents:,} document{'s' * (documents != 1)}"
+
+
+def _opening_store(command: options.Command) -> options.Command:
+    """Adds STORE and the options that describe another tool's files, and passes `store`."""
+
+    @click.argument("path", metavar="STORE")
+    @click.option(
+        "--dtype",
+        type=click.Choice(["uint8", "uint16", "int32", "uint32", "int64"]),
+        help="The type of a bare .bin file's ids.",
+    )
+    @options.encoding(default=None)
+    @options.eot("none", "Where another tool's files have end-of-text.")
+    @functools.wraps(command)
+    def run(path: str, dtype: str | None, encoding: Encoding | None, eot: Any, **given: Any) -> Any:
+        from tokmill._store.reader import TokenStore
+
+        return command(store=TokenStore(path, dtype=dtype, encoding=encoding, eot=eot), **given)
+
+    return run
+
+
+@click.command(epilog="Example: tokmill inspect store --verify")
+@_opening_store
+@click.option("--verify", is_flag=True, help="Read every byte, and check it against the checksums.")
+@options.as_json
+def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
+    """Describe a token store, or another tool's token files."""
+    facts: dict[str, Any] = {
+        "format": store._layout.format,
+        "tokens": len(store),
+        "dtype": store.dtype.name,
+    }
+    if store._has_documents:
+        facts["documents"] = store.num_documents
+    if (manifest := store._manifest) is not None:
+        facts |= {
+            "shards": len(manifest.shards),
+            "tokenizer": manifest.tokenizer["name"],
+            "vocabulary": manifest.tokenizer["n_vocab"],
+            "eot": manifest.eot,
+            "loss_mask": manifest.has_loss_mask,
+            "skipped": manifest.skipped,
+        }
+    if store.validation is not None:
+        facts["validation_tokens"] = len(store.validation)
+    if verify:
+        store.verify()
+        facts["verified"] = True
+    if as_json:
+        print(json.dumps(facts))
+        return
+    for name, value in facts.items():
+        shown = (
+            f"{value:,}"
+            if type(value) is int
+            else {True: "yes", False: "no", None: "none"}.get(value, value)
+        )
+        print(f"{name.replace('_', ' '):<18} {inert(shown)}")
+
+
+@click.command(epilog="Example: tokmill sample store -B 4 -T 16")
+@_opening_store
+@click.option(
+    "-B", "--batch-size", type=click.IntRange(1), default=4, show_default=True, help="Rows."
+)
+@click.option(
+    "-T", "--context-length", type=click.IntRange(1), help="Tokens in a row.  [default: 12]"
+)
+@click.option("--seed", type=int, default=0, help="Decides which windows are drawn.")
+def sample(store: TokenStore, batch_size: int, context_length: int | None, seed: int) -> None:
+    """Show one batch of a store: inputs x and targets y, as ids and as text."""
+    from tokmill._batches.loader import WindowLoader
+
+    usual = 12 if store._loss_mask is None else 64  # a prompt has to fit
+    length = context_length or max(1, min(usual, len(store) - 1))
+    x, y, _ = next(WindowLoader(store, batch_size, length, seed=seed)._arrays())
+    print(f"x and y: {x.dtype}, shape (B, T) = {x.shape}")
+    width = max(len(str(edge)) for edge in (x.max(), y.max(), y.min()))
+    for row in range(batch_size):
+        print()
+        for name, ids in (("x", x[row]), ("y", y[row])):
+            print(f"{name}[{row}]", *(f"{token:>{width}}" for token in ids))
+        if store.encoding is not None:
+            print(f"text {store.encoding.decode(x[row], skip_unknown=True)!r}")
+
+
+@click.command(epilog="Example: tokmill export store -o train.bin --format nanogpt")
+@_opening_store
+@click.option("-o", "--out", required=True, help="The file, prefix or folder to write.")
+@click.option(
+    "--format",
+    required=True,
+    type=click.Choice(["nanogpt", "llmc", "npy", "megatron", "hdf5"]),
+    help="The tool to write for.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace files that are there.")
+def export(store: TokenStore, out: str, format: str, overwrite: bool) -> None:
+    """Write a store's tokens in another tool's format."""
+    store.export(out, format, overwrite=overwrite)
+    print(f"Wrote {len(store):,} tokens to {inert(out)}.")

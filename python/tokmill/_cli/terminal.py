@@ -1,0 +1,52 @@
+"""Showing users' text so that it stays text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control characters, line separators, those that reorder text, and surrogates.
+_ACTIVE = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape(char: str) -> str:
+    return char.encode("unicode_escape").decode()
+
+
+def inert(text: str, keep: str = "") -> str:
+    """Spells out the characters that a terminal would act on, except those in `keep`."""
+    return _ACTIVE.sub(lambda match: match[0] if match[0] in keep else escape(match[0]), text)
+
+
+def quoted(token: bytes) -> str:
+    """Spells a token, with any bytes that are no whole character in hexadecimal."""
+    return "'" + inert(token.replace(b"\\", b"\\\\").decode("utf-8", "backslashreplace")) + "'"
+
+
+def console() -> Console:
+    from rich.console import Console
+
+    class QuietConsole(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError
+
+    return QuietConsole(markup=False, emoji=False, highlight=False)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+    """The first column is aligned left, and the others right."""
+    from rich import box
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(inert, row))
+    if title:
+        console().print(inert(title), style="bold")
+    console().print(table)

@@ -1,0 +1,98 @@
+"""train."""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tokmill._cli import options
+from tokmill._cli.terminal import inert, quoted
+
+
+@click.command(epilog="Example: tokmill train corpus/ --vocab-size 32768 -o tokenizer.tokmill")
+@options.files
+@click.option(
+    "--vocab-size", type=int, required=True, help="Tokens in all, with bytes and specials."
+)
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="The file to write.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["tokmill", "tiktoken", "huggingface"]),
+    help="The format to write.  [default: tokmill, or tiktoken for a .tiktoken file]",
+)
+@click.option(
+    "--pattern", default="r50k_base", show_default=True, help="An encoding's name, or a regex."
+)
+@click.option(
+    "--special",
+    "special_tokens",
+    multiple=True,
+    default=["<|endoftext|>"],
+    show_default=True,
+    help="A special token. Repeat for more, or give '' for none.",
+)
+@click.option(
+    "--tie-break",
+    type=click.Choice(["ids", "huggingface", "lexicographic"]),
+    default="ids",
+    help="Which pair wins among equals.",
+)
+@click.option("--min-frequency", type=int, default=1, help="Stop when no pair is this common.")
+@click.option("--min-piece-count", type=int, default=1, help="Leave out pieces rarer than this.")
+@click.option("--max-token-length", type=int, help="The longest token, in bytes.")
+@click.option("--trace", is_flag=True, help="Print each merge with its count.")
+@options.threads
+@options.dask
+@options.progress
+@options.reading("--input-format")
+def train(
+    files: tuple[str, ...],
+    out: Path,
+    format: str | None,
+    special_tokens: tuple[str, ...],
+    trace: bool,
+    threads: int | None,
+    dask: str | None,
+    read: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Train a byte-level BPE vocabulary."""
+    from tokmill import _training
+    from tokmill._corpus.reading import sample_of
+    from tokmill._vocab.saving import save_encoding
+
+    if not out.absolute().parent.is_dir():  # better now than after hours of counting
+        raise FileNotFoundError(f"cannot write {out}: its folder does not exist")
+    ids = itertools.count(256)
+
+    def print_merge(left: bytes, right: bytes, count: int) -> None:
+        print(
+            f"{next(ids):>6}  {quoted(left)} + {quoted(right)} -> {quoted(left + right)}  {count}"
+        )
+
+    with options.executor_at(dask) as executor:
+        encoding = _training.train(
+            files,
+            special_tokens=[token for token in special_tokens if token],
+            num_threads=threads,
+            executor=executor,
+            on_merge=print_merge if trace else None,
+            **settings,
+            **read,
+        )
+    sample = sample_of(files, read, 1 << 20, pipes=False)
+    save_encoding(encoding, out, format or ("tiktoken" if out.suffix == ".tiktoken" else "tokmill"))
+    summary = f"Saved {encoding.n_vocab:,} tokens to {inert(str(out))}."
+    if tokens := sum(encoding.count_batch(sample)):
+        size = sum(len(text.encode()) for text in sample)
+        summary += f" {size / tokens:.2f} bytes per token on the first {size:,} bytes."
+    print(summary)

@@ -1,0 +1,209 @@
+import gzip
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import tokmill
+from click.testing import CliRunner
+from processes import command, run_python
+from rich.cells import cell_len
+from texts import real_text
+from tokmill._cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text.txt").write_text(real_text(), "utf-8")
+
+    def invoke(*arguments, input=None, fails=False):
+        result = CliRunner().invoke(main, arguments, input, catch_exceptions=False)
+        assert (result.exit_code != 0) == fails, result.output
+        return result.stderr if fails else result.stdout
+
+    return invoke
+
+
+def test_encode_decode_count(run, enc):
+    assert run("encode", "hello world", "a") == "31373 995\n64\n"
+    assert run("encode", "--json", input="hello world") == "[31373, 995]\n"
+    assert run("encode", "--allow-special", "all", "<|endoftext|>") == "50256\n"
+    assert (
+        run("encode", "--format", "jsonl", input=gzip.compress(b'{"text": "a"}\n{"text": "b"}'))
+        == "64\n65\n"
+    )
+    assert run("decode", "31373", "995") == run("decode", "[31373, 995]") == "hello world"
+    assert run("decode", "--skip-unknown", "--json", "-100", "64") == '"a"\n'
+    assert run("decode", input=run("encode", "text.txt")) == real_text()
+    tokens = enc.count(real_text())
+    assert run("count", "text.txt") == f"{tokens}\n"
+    assert run("count", "-t", "text.txt") == "3\n"
+    assert json.loads(run("count", "--json", "text.txt", "a b"))["tokens"] == tokens + 2
+
+
+def test_train_prepare_inspect_sample_export(run, tmp_path):
+    trained = run("train", "text.txt", "--vocab-size", "300", "-o", "mine", "--trace", "--progress")
+    assert re.match(r" +256  ' ' \+ ' ' -> '  '  \d+\n", trained)
+    assert re.search(r"Saved 300 tokens to mine\. \d\.\d\d bytes per token", trained)
+    assert "Held out" in run(
+        "prepare",
+        "text.txt",
+        "-o",
+        "store",
+        "-e",
+        "mine",
+        "--per-line",
+        "--validation",
+        "0.1",
+        "--max-tokens",
+        "2.5k",
+        "--progress",
+    )
+    facts = json.loads(run("inspect", "store", "--verify", "--json"))
+    assert (facts["tokens"], facts["vocabulary"], facts["verified"]) == (2500, 300, True)
+    x, _ = next(iter(tokmill.WindowLoader("store", 2, 5, seed=3)))
+    shown = run("sample", "store", "-B", "2", "-T", "5", "--seed", "3")
+    assert ["x[1]", *map(str, x[1].tolist())] in [line.split() for line in shown.splitlines()]
+    assert repr(tokmill.load_encoding("mine").decode(x[1])) in shown
+    run("export", "store", "-o", "train.bin", "--format", "nanogpt")
+    assert "2,500" in run("inspect", "train.bin", "--dtype", "uint16")
+    run("train", "text.txt", "--vocab-size", "300", "-o", "hf.json", "--format", "huggingface")
+    assert run("count", "text.txt", "-e", "hf.json") == run("count", "text.txt", "-e", "mine")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("prepare missing.txt -o out", "missing.txt: no such file"),
+        ("count missing.txt", "missing.txt: no such file"),
+        ("prepare text.txt -o out --format jsonl", "text.txt, line 1: not valid JSON"),
+        ("prepare text.txt -o out --part 3/3", "numbered from 0"),
+        ("prepare text.txt", "Missing option"),
+        ("encode a -e r51k_base", "Unknown encoding r51k_base"),
+        ("decode 50257", "50257"),
+        ("decode text.txt", "text.txt, line 1"),
+        ("train text.txt --vocab-size 100 -o text.txt", "vocab_size must be from 257"),
+        ("train text.txt --vocab-size 300 -o no/such", "folder does not exist"),
+        ("sample nowhere", "no token store"),
+    ],
+)
+def test_errors_are_one_line(run, tmp_path, arguments, message):
+    (line,) = run(*arguments.split(), fails=True).splitlines()
+    assert message in line
+    assert (tmp_path / "text.txt").read_text("utf-8") == real_text()
+
+
+def test_help_and_version(run):
+    assert f"({tokmill._native.kernel()} kernel)" in run("--version")
+    assert len(main.commands) == 12
+    for name in main.commands:
+        assert f"Example: tokmill {name}" in run(name, "--help")
+
+
+def test_show(run):
+    words, ids, *_ = run("show", "a中文👍 b\tc\n").splitlines()
+    assert words.split() == ["a", "中", "文", "👍", "·b", "→", "c", "↵"]
+    assert ids.split()[3] == "41840+235"
+    columns = [
+        [cell_len(line[: word.start()]) for word in re.finditer(r"\S+", line)]
+        for line in (words, ids)
+    ]
+    assert columns[0] == columns[1]
+
+
+def test_text_stays_inert(run, tmp_path):
+    hostile = "\x1b[31m[bold]red[/bold]\x9b\u202e:smile:"
+    (tmp_path / "a.txt").write_text(hostile * 9, "utf-8")
+    run("prepare", "a.txt", "-o", "store")
+    outputs = [
+        run("show", hostile),
+        run("show", "--merges", hostile),
+        run("count", hostile, "b"),
+        run("sample", "store"),
+        run("train", "a.txt", "--vocab-size", "270", "-o", "out", "--trace"),
+        run("count", "-e", hostile, fails=True),
+    ]
+    assert not any(char in output for output in outputs for char in "\x1b\x9b\u202e")
+    assert "[bold]red" in "".join(outputs[0].splitlines()[0].split())
+
+
+def test_show_merges(run):
+    lines = run("show", "--merges", "unhappiness").strip().splitlines()
+    assert lines[0].split() == ["bytes", *map(repr, "unhappiness")]
+    assert lines[-2].split() == ["42661", "'un'", "'h'", "'appiness'"]
+    assert lines[-1].split() == ["ids", "403", "71", "42661"]
+
+
+def test_compare(run, tmp_path):
+    (tmp_path / "a.txt").write_text("aa bb aa bb aa cc")
+    rows = json.loads(run("compare", "a.txt", "--held-out", "0.35", "--json"))
+    assert [(row["vocabulary"], row["tokens"], row["unknown_rate"]) for row in rows[:2]] == [
+        (5, 6, 2 / 6),
+        (4, 2, 0.5),
+    ]
+    assert "p50k_base" in run("compare", "text.txt", "-e", "gpt2", "-e", "p50k_base")
+
+
+def test_bench(run):
+    batch, training = json.loads(
+        run(
+            "bench",
+            "text.txt",
+            "--repeat",
+            "1",
+            "--json",
+            "--work",
+            "batch",
+            "--work",
+            "train",
+            "--vocab-size",
+            "300",
+        )
+    )
+    assert (batch["reference"], batch["failures"], training["failures"]) == ("tiktoken", {}, {})
+    assert {result["name"] for result in batch["results"] if result["same_ids"]} >= {
+        "tokmill",
+        "tiktoken",
+        "tokenizers",
+    }
+    assert {result["name"] for result in training["results"]} >= {"tokmill", "rustbpe"}
+
+
+def test_bench_flags_other_ids(run, monkeypatch):
+    def attempt(self, contestant, *_):
+        return {"seconds": 1.0, "peak_memory": 1, "digest": str(contestant == "tokenizers")}
+
+    monkeypatch.setattr("tokmill._bench.race.Track.attempt", attempt)
+    assert [
+        line.split()[0] for line in run("bench", "text.txt").splitlines() if "DIFFER" in line
+    ] == ["tokenizers"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
+@pytest.mark.parametrize("name", ["encode", "show"])
+def test_a_closed_pipe_is_quiet(name):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command(name), **pipes) as process:
+        process.stdout.close()
+        process.stdin.write(real_text().encode())
+        process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_no_extra_is_needed_and_a_missing_one_is_named(tmp_path):
+    code = """
+        import sys
+        sys.modules.update(dict.fromkeys(["torch", "zstandard", "pyarrow", "h5py", "distributed"]))
+        from tokmill._cli import main
+        open("a.jsonl", "w").write('{"text": "one two three"}')
+        open("a.zst", "w").write("x")
+        for line in ["train a.jsonl --vocab-size 260 -o mine", "prepare a.jsonl -o store", "sample store"]:
+            main(line.split(), standalone_mode=False)
+        main("count a.zst".split())
+    """
+    with pytest.raises(
+        AssertionError, match=r"^Error: reading \.zst files needs zstandard: pip install"
+    ):
+        run_python(code, cwd=tmp_path)

@@ -1,0 +1,119 @@
+"""Threads, forks, signals and exhaustion."""
+
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+from processes import run_python
+from texts import documents
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
+
+
+def test_many_threads_share_an_encoding(enc):
+    texts = documents()
+    expected = enc.encode_ordinary_batch(texts, num_threads=1)
+
+    def work(index):
+        assert enc.encode_ordinary_batch(texts) == expected
+        assert enc.decode(enc.encode_ordinary(texts[index])) == texts[index]
+        return enc.encode_ordinary(texts[index])
+
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(work, range(len(texts)))) == expected
+
+
+def test_spawn(enc):
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(enc.encode, "hello").result() == [31373]
+
+
+@linux_only
+def test_fork_during_a_batch_and_exit_with_one_running():
+    code = """
+        import os, threading, tokmill
+        enc = tokmill.get_encoding("gpt2")
+        texts = ["some words %d " % n * 500 for n in range(300)]
+        expected = enc.count_batch(texts)
+        def churn():
+            while True:
+                enc.count_batch(texts)
+        threading.Thread(target=churn, daemon=True).start()
+        for _ in range(20):
+            if (child := os.fork()) == 0:
+                os._exit(enc.count_batch(texts) != expected)
+            assert os.waitpid(child, 0)[1] == 0
+        print("done")
+    """
+    assert run_python(code) == "done"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "call",
+    [
+        "enc.count_batch([text] * 100_000)",
+        "enc.count_batch(['x', 'ab' * 50_000_000] * 1000)",
+        "tokmill.train_from_iterator(itertools.repeat(text), 300)",
+    ],
+)
+def test_a_signal_stops_a_call_that_would_run_for_many_minutes(call):
+    code = f"""
+        import itertools, signal, tokmill
+        enc, text = tokmill.get_encoding("gpt2"), "many words " * 500_000
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(enc.encode("hello"))
+    """
+    assert run_python(code) == "[31373]"
+
+
+CAPPED = """
+    import resource, numpy, tokmill
+    enc, prepare = tokmill.get_encoding("gpt2"), tokmill.prepare
+    in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + ({megabytes} << 20), -1))
+    try:
+        {call}
+    except (MemoryError, ValueError) as error:
+        print(type(error).__name__, error)
+    assert enc.encode("hello") == [31373]
+"""
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "call",
+    ["enc.encode('a' * 100_000_000)", "tokmill.train_from_counts({'ab' * 20_000_000: 1}, 300)"],
+)
+def test_running_out_of_memory(call):
+    assert run_python(CAPPED.format(megabytes=300, call=call)).startswith("MemoryError")
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("name", "start", "call", "message"),
+    [
+        (
+            "a.jsonl",
+            b'{"text": "',
+            "prepare('a.jsonl', 'out')",
+            "line 1: the record is over the limit",
+        ),
+        ("a.txt", b"a", "prepare('a.txt', 'out')", "over 256 MiB"),
+        ("a.jsonl", b"[" * 10**6 + b"\n", "prepare('a.jsonl', 'out')", "nested too deeply"),
+        ("a.json", b"[" * 10**6, "prepare('a.json', 'out')", "nested too deeply"),
+        ("a.json", b"{", "tokmill.load_encoding('a.json')", "at most 512 MiB"),
+        ("a.txt", b"a", "tokmill.train('a.txt', 10**9)", "2,000,000"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_input_past_a_limit_is_refused_within_a_memory_cap(tmp_path, name, start, call, message):
+    with open(tmp_path / name, "wb") as file:
+        file.write(start)
+        file.truncate(20 << 30)  # sparse
+    assert message in run_python(CAPPED.format(megabytes=1500, call=call), cwd=tmp_path)
