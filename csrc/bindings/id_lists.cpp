@@ -1,5 +1,6 @@
 #include "bindings/id_lists.h"
 
+#include "base/pages.h"
 #include "bindings/texts.h"
 
 namespace tokmill {
@@ -63,14 +64,22 @@ py::object ListMaker::operator()(std::span<const TokenId> ids) {
     py::object list = owned(PyList_New(std::ssize(ids)));
     PyObject** items = PySequence_Fast_ITEMS(list.ptr());
     const std::span<py::object> ints = ints_;
-    for (const TokenId id : ids) {
-        if (id < ints.size() && ints[id]) [[likely]] {
-            *items++ = ints[id].inc_ref().ptr();
+    // As in the encoder, one loop starts loading the objects and another touches them.
+    for (size_t i = 0; i < ids.size(); ++i) {
+        items[i] = ids[i] < ints.size() ? ints[ids[i]].ptr() : nullptr;
+        prefetch(items[i]);
+    }
+    for (size_t i = 0; i < ids.size(); ++i) {
+        if (items[i] != nullptr) [[likely]] {
+            Py_INCREF(items[i]);
             continue;
         }
-        py::object made = owned(PyLong_FromUnsignedLong(id));
-        if (id < ints.size()) ints[id] = made;
-        *items++ = made.release().ptr();
+        items[i] = PyLong_FromUnsignedLong(ids[i]);
+        if (items[i] == nullptr) {
+            std::fill(items + i, items + ids.size(), nullptr);  // the rest are only borrowed
+            throw py::error_already_set();
+        }
+        if (ids[i] < ints.size()) ints[ids[i]] = py::reinterpret_borrow<py::object>(items[i]);
     }
     return list;
 }

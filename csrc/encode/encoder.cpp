@@ -7,18 +7,22 @@ Encoder::Encoder(const Vocabulary& vocabulary, const Pattern& pattern)
       splitter_(pattern, &vocabulary.seams()),
       merger_(vocabulary.make_merger()) {}
 
-void Encoder::encode(const Text& text, const SpecialRules& specials, Interrupt& interrupt) {
+void Encoder::run(const Text& text, const SpecialRules& specials, Interrupt& interrupt, std::vector<size_t>* starts) {
     interrupt_ = &interrupt;
-    starts_ = nullptr;
+    starts_ = starts;
+    miss_count_ = 0;
     splitter_.split(text, specials, *this, interrupt);
+    if (miss_count_ > 0) merge_misses();
+}
+
+void Encoder::encode(const Text& text, const SpecialRules& specials, Interrupt& interrupt) {
+    run(text, specials, interrupt, nullptr);
 }
 
 void Encoder::encode(const Text& text, const SpecialRules& specials, Interrupt& interrupt,
                      std::vector<size_t>& starts) {
     const size_t first = starts.size();
-    interrupt_ = &interrupt;
-    starts_ = &starts;
-    splitter_.split(text, specials, *this, interrupt);
+    run(text, specials, interrupt, &starts);
 
     size_t position = 0, offset = 0;
     for (size_t& start : std::span(starts).subspan(first)) {
@@ -34,7 +38,7 @@ void Encoder::encode(const Text& text, const SpecialRules& specials, Interrupt& 
 }
 
 void Encoder::encode_piece(Bytes piece, Interrupt& interrupt) {
-    vocabulary_.encode_piece(piece, merger_, ids, interrupt);
+    vocabulary_.append_ids(piece, merger_.merge(piece, interrupt), ids);
 }
 
 void Encoder::reset() {
@@ -61,14 +65,11 @@ void Encoder::add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) 
     TokenId* end = ids.room(count * PieceCache::kInlineIds);
     for (size_t i = 0; i < count; ++i) {
         const PieceKey key = keys[i];
-        const auto mismatch = [&](const PieceCache::Slot& slot) {
-            return (slot.key.low ^ key.low) |
-                   ((slot.key.high ^ key.high) & ~PieceCache::kCountMask);
-        };
-        const PieceCache::Slot& slot = homes[i]->slots[mismatch(homes[i]->slots[0]) != 0 ? 1 : 0];
-        if (mismatch(slot) == 0) [[likely]] {
+        const PieceCache::Slot& slot = homes[i]->slots[0];
+        const uint64_t spare_bits = slot.key.high ^ key.high;
+        if (((slot.key.low ^ key.low) | (spare_bits & ~PieceCache::kCountMask)) == 0) [[likely]] {
             std::memcpy(end, slot.ids, sizeof slot.ids);
-            end += (slot.key.high ^ key.high) >> PieceCache::kCountShift;
+            end += spare_bits >> PieceCache::kCountShift;
         } else {
             ids.set_end(end);
             add_slowly({text + bounds[i], text + bounds[i + 1]});
@@ -78,6 +79,7 @@ void Encoder::add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) 
     ids.set_end(end);
 
     if (starts_ == nullptr) return;
+    merge_misses();
     const uint8_t* at = text + bounds[0];
     for (const TokenId id : ids.view().subspan(first_id)) {
         starts_->push_back(splitter_.source_offset(at));
@@ -94,9 +96,60 @@ void Encoder::add_slowly(Bytes piece) {
     if (piece.size() > PieceCache::kMaxPieceSize) return encode_piece(piece, *interrupt_);
     const PieceKey key = cache_.full_key(piece);
     if (cache_.find(key, piece, ids)) return;
-    const size_t first = ids.size();
-    encode_piece(piece, *interrupt_);
-    cache_.add(key, piece, ids.view().subspan(first));
+    if (piece.size() > ShortMerger::kMaxSize) {
+        const size_t first = ids.size();
+        encode_piece(piece, *interrupt_);
+        return cache_.add(key, piece, ids.view().subspan(first));
+    }
+    Miss& miss = misses_[miss_count_++];
+    miss.key = key;
+    std::memcpy(miss.bytes, piece.data(), sizeof miss.bytes);
+    miss.size = piece.size();
+    miss.position = ids.size();
+    if (miss_count_ == std::size(misses_)) merge_misses();
+}
+
+void Encoder::merge_misses() {
+    const std::span<const Miss> misses(misses_, std::exchange(miss_count_, 0));
+
+    // A new word tends to come again at once, so repeats share a lane.
+    Bytes pieces[ShortMerger::kLanes];
+    const Miss* first_misses[ShortMerger::kLanes];
+    uint8_t lane_of[ShortMerger::kLanes], lane_by_hash[256] = {}, lanes = 0;
+    for (size_t i = 0; i < misses.size(); ++i) {
+        const Miss& miss = misses[i];
+        uint8_t& lane = lane_by_hash[miss.key.hash(kProcessSeed) >> 56];
+        if (lane >= lanes || miss.size > kMaxShortPiece || first_misses[lane]->key != miss.key) {
+            lane = lanes++;
+            first_misses[lane] = &miss;
+            pieces[lane] = {miss.bytes, miss.size};
+        }
+        lane_of[i] = lane;
+    }
+    merger_.short_pieces.merge({pieces, lanes});
+
+    size_t offsets[ShortMerger::kLanes + 1] = {0};
+    const auto ids_of = [&](size_t lane) {
+        return missed_ids_.view().subspan(offsets[lane], offsets[lane + 1] - offsets[lane]);
+    };
+    missed_ids_.clear();
+    for (size_t lane = 0; lane < lanes; ++lane) {
+        vocabulary_.append_ids(pieces[lane], merger_.short_pieces.result(lane), missed_ids_);
+        offsets[lane + 1] = missed_ids_.size();
+        cache_.add(first_misses[lane]->key, pieces[lane], ids_of(lane));
+    }
+
+    // From the last back, each one's ids go into a gap that is opened for them.
+    size_t shift = 0, end = ids.size();
+    for (size_t i = 0; i < misses.size(); ++i) shift += ids_of(lane_of[i]).size();
+    ids.set_end(ids.room(shift) + shift);
+    for (size_t i = misses.size(); i-- > 0;) {
+        const size_t position = misses[i].position;
+        std::copy_backward(ids.data() + position, ids.data() + end, ids.data() + end + shift);
+        shift -= ids_of(lane_of[i]).size();
+        std::ranges::copy(ids_of(lane_of[i]), ids.data() + position + shift);
+        end = position;
+    }
 }
 
 }  // namespace tokmill

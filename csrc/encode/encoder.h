@@ -31,11 +31,24 @@ private:
     void add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) override;
     void add_special(const uint8_t* at, TokenId id) override;
     void add_slowly(Bytes piece);
+    void merge_misses();
+    void run(const Text& text, const SpecialRules& specials, Interrupt& interrupt, std::vector<size_t>* starts);
+
+    // A short piece that the cache lacks. These wait to be merged together.
+    struct Miss {
+        PieceKey key;
+        uint8_t bytes[ShortMerger::kMaxSize];
+        size_t size;
+        size_t position;  // in `ids`, where its own belong
+    };
 
     const Vocabulary& vocabulary_;
     Splitter splitter_;
     PieceCache cache_;
     Merger merger_;
+    Miss misses_[ShortMerger::kLanes];
+    size_t miss_count_ = 0;
+    Buffer<TokenId> missed_ids_;
 
     // For the length of one call.
     Interrupt* interrupt_ = nullptr;

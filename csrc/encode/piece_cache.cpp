@@ -3,20 +3,12 @@
 namespace tokmill {
 namespace {
 
-constexpr size_t kFirstBuckets = size_t{1} << 11, kMaxBuckets = size_t{1} << 19, kGrowth = 4;
+constexpr size_t kFirstBuckets = size_t{1} << 11, kGrowth = 4;
+constexpr size_t kLargeBuckets = size_t{1} << 17, kMaxBuckets = size_t{1} << 19;
 
-using Slot = PieceCache::Slot;
-
-PieceKey key_in(const Slot& slot) {
+PieceKey key_in(const PieceCache::Slot& slot) {
     return {slot.key.low, slot.key.high & ~(PieceCache::kCountMask | PieceCache::kSpilled)};
 }
-
-// A piece's slots in the order that they fill: its home's, then those of the home's twin.
-Slot& nth_slot(const PieceCache::Index& index, const PieceKey& key, size_t n) {
-    return index.buckets[(key.hash(index.seed) & index.mask) ^ (n / 2)].slots[n % 2];
-}
-
-constexpr size_t kWays = 4;
 
 }  // namespace
 
@@ -25,15 +17,15 @@ PieceCache::PieceCache() { allocate(kFirstBuckets); }
 void PieceCache::allocate(size_t buckets) {
     memory_ = Pages(buckets * sizeof(Bucket));
     index_ = {memory_.as<Bucket>(), kProcessSeed, buckets - 1};
-    used_slots_ = 0;
-    grow_above_ = buckets < kMaxBuckets ? buckets : ~size_t{0};
+    additions_ = 0;
+    // The last size outgrows the CPU's caches and is dear to fault in, so only long jobs get it.
+    grow_above_ = buckets < kLargeBuckets ? buckets : buckets < kMaxBuckets ? 8 * buckets : ~size_t{0};
 }
 
 void PieceCache::renew() {
     const size_t buckets = index_.mask + 1;
     if (spill_.size() > kMaxSpill) {
         std::fill_n(index_.buckets, buckets, Bucket{});
-        used_slots_ = 0;
         return spill_.clear();
     }
     Pages old;
@@ -50,24 +42,18 @@ void PieceCache::renew() {
     }
 }
 
+// Most new pieces never come again, so one takes the first slot only if that is free.
 void PieceCache::place(const Slot& slot) {
-    const PieceKey key = key_in(slot);
-    for (size_t n = 0; n < kWays; ++n) {
-        if (Slot& candidate = nth_slot(index_, key, n); candidate.key.high == 0) {
-            candidate = slot;
-            ++used_slots_;
-            return;
-        }
-    }
-    // The first slot keeps the earliest piece, which is likely the commonest.
-    nth_slot(index_, key, 1) = slot;
+    Bucket& bucket = *index_.home(key_in(slot));
+    bucket.slots[bucket.slots[0].key.high == 0 ? 0 : 1] = slot;
+    ++additions_;
 }
 
-bool PieceCache::find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out) const {
-    for (size_t n = 0; n < kWays; ++n) {
-        const Slot& slot = nth_slot(index_, key, n);
-        if (slot.key.high == 0) return false;
-        if (key_in(slot) != key) continue;
+bool PieceCache::find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out) {
+    Slot* slots = index_.home(key)->slots;
+    if (key_in(slots[1]) == key) std::swap(slots[0], slots[1]);
+    const Slot& slot = slots[0];
+    if (key_in(slot) != key) return false;
         if ((slot.key.high & kSpilled) == 0) {
             TokenId* end = out.room(kInlineIds);
             std::memcpy(end, slot.ids, sizeof slot.ids);
@@ -78,12 +64,10 @@ bool PieceCache::find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out) co
         if (piece.size() > kMaxShortPiece &&
             (slot.ids[2] != piece.size() ||
              std::memcmp(ids.data() + ids.size(), piece.data(), piece.size()) != 0)) {
-            continue;
+            return false;
         }
         out.append(ids);
         return true;
-    }
-    return false;
 }
 
 void PieceCache::add(const PieceKey& key, Bytes piece, std::span<const TokenId> ids) {

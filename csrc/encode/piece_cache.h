@@ -1,11 +1,9 @@
 // Remembers the ids of pieces. In English, 97 pieces in 100 have been seen before, and 95 are
 // short and have few ids, so such a piece's key and ids share one cache line with nothing to chase.
 //
-// The cache starts at 128 KB and never passes 56 MB. A piece has four possible slots; when they
-// are all taken, one is replaced. So colliding text can cause misses, but never a long search.
+// The cache starts at 128 KB and never passes 56 MB. A piece has two possible slots; when both
+// are taken, one is replaced. So colliding text can cause misses, but never a long search.
 #pragma once
-
-#include <optional>
 
 #include "base/buffer.h"
 #include "base/pages.h"
@@ -47,7 +45,7 @@ public:
 
     // Grows the cache, or empties it, if it is getting full.
     void make_room() {
-        if (used_slots_ > grow_above_ || spill_.size() > kMaxSpill) renew();
+        if (additions_ > grow_above_ || spill_.size() > kMaxSpill) renew();
     }
 
     // The key for find() and add(): a short piece's own, or a longer one's hash.
@@ -56,8 +54,8 @@ public:
         return {hash_long_piece(piece, index_.seed), 1};
     }
 
-    // Appends the piece's ids, if they are known.
-    bool find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out) const;
+    // Appends the piece's ids, if they are known, and moves it to its bucket's first slot.
+    bool find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out);
     void add(const PieceKey& key, Bytes piece, std::span<const TokenId> ids);
 
 private:
@@ -69,7 +67,7 @@ private:
 
     Pages memory_;
     Index index_{};
-    size_t used_slots_ = 0, grow_above_ = 0;
+    size_t additions_ = 0, grow_above_ = 0;
     Buffer<TokenId> spill_;  // the ids that fit no slot, then the bytes if the piece is long
 };
 

@@ -1,71 +1,23 @@
 #include "vocab/merger.h"
 
-#include <bit>
-
 namespace tokmill {
 namespace {
 
-constexpr unsigned kShortBits = 5;
-constexpr size_t kMaxShort = size_t{1} << kShortBits;
 constexpr size_t kWindow = 224;  // with its overlap, a window usually fits a tree of 256 leaves
 
 }  // namespace
 
 std::span<const Symbol> Merger::merge(Bytes piece, Interrupt& interrupt) {
+    if (piece.size() <= ShortMerger::kMaxSize) {
+        short_pieces.merge({&piece, 1});
+        return short_pieces.result(0);
+    }
     result_.clear();
-    piece.size() <= kMaxShort ? merge_short(piece, result_) : merge_long(piece, interrupt);
+    merge_long(piece, interrupt);
     return result_.view();
 }
 
-// Symbols stay at their first byte, and a mask says which are left. Each has a bid: what it makes
-// with its right neighbour, above its position. The lowest bid is the next merge.
-void Merger::merge_short(Bytes piece, Buffer<Symbol>& out) const {
-    constexpr uint32_t kNoBid = kNoMerge << kShortBits;
-    const auto size = static_cast<uint32_t>(piece.size());
-    // The two extra items are neighbours that never merge, for the first symbol and the last.
-    Symbol padded_symbols[kMaxShort + 2];
-    uint32_t padded_bids[kMaxShort + 1];
-    Symbol* symbols = padded_symbols + 1;
-    uint32_t* bids = padded_bids + 1;
-    symbols[-1] = symbols[size] = kNoMerge;
-    uint32_t best = kNoBid;
-    for (uint32_t at = 0; at < size; ++at) {
-        symbols[at] = piece[at];
-        bids[at] = at + 1 < size ? pairs_.find_bytes(&piece[at]) << kShortBits | at : kNoBid;
-        best = std::min(best, bids[at]);
-    }
-
-    uint64_t alive = (uint64_t{2} << size) - 1;
-    while (best < kNoBid) {
-        const uint32_t at = best % kMaxShort;
-        const Symbol merged = best >> kShortBits;
-        const uint64_t later = alive & (~uint64_t{1} << at);
-        const int gone = std::countr_zero(later), next = std::countr_zero(later & (later - 1));
-        const int previous =
-            static_cast<int>(std::bit_width(alive & ((uint64_t{1} << at) - 1))) - 1;
-        const uint32_t left_bid = pairs_.find(symbols[previous], merged) << kShortBits |
-                                  static_cast<uint32_t>(previous) % kMaxShort;
-        const uint32_t right_bid = pairs_.find(merged, symbols[next]) << kShortBits | at;
-        alive ^= uint64_t{1} << gone;
-        symbols[at] = merged;
-
-        // The scan leaves out the new bids, so that it runs while their lookups are under way.
-        bids[previous] = bids[at] = bids[gone] = kNoBid;
-        best = kNoBid;
-        for (uint32_t i = 0; i < size; ++i) best = std::min(best, bids[i]);
-        bids[previous] = left_bid;
-        bids[at] = right_bid;
-        best = std::min({best, left_bid, right_bid});
-    }
-
-    Symbol* end = out.room(size);
-    for (alive ^= uint64_t{1} << size; alive != 0; alive &= alive - 1) {
-        *end++ = symbols[std::countr_zero(alive)];
-    }
-    out.set_end(end);
-}
-
-// The same bids, as the leaves of a tournament tree: O(log n) for each merge. A symbol is stored
+// Bids as in ShortMerger, but as the leaves of a tournament tree: O(log n) for each merge. A symbol is stored
 // at its first byte and its last, so that its size leads to both neighbours.
 void Merger::merge_window(Bytes window, Buffer<Symbol>& out, Interrupt& interrupt) {
     constexpr uint64_t kNoBid = uint64_t{kNoMerge} << 32;

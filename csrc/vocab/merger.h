@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/interrupt.h"
-#include "vocab/pair_table.h"
+#include "vocab/short_merger.h"
 
 namespace tokmill {
 
@@ -13,7 +13,7 @@ class Merger {
 public:
     // `sizes` gives each symbol's length in bytes.
     Merger(const PairTable& pairs, const std::vector<uint32_t>& sizes)
-        : pairs_(pairs), sizes_(sizes) {}
+        : short_pieces(pairs), pairs_(pairs), sizes_(sizes) {}
 
     // The result lasts until the next call.
     std::span<const Symbol> merge(Bytes piece, Interrupt& interrupt);
@@ -21,8 +21,9 @@ public:
     // Gives back what a huge piece took.
     void trim();
 
+    ShortMerger short_pieces;
+
 private:
-    void merge_short(Bytes piece, Buffer<Symbol>& out) const;
     void merge_window(Bytes window, Buffer<Symbol>& out, Interrupt& interrupt);
     void merge_long(Bytes piece, Interrupt& interrupt);
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
+#include "base/hash.h"
 #include "base/pages.h"
 #include "base/types.h"
 
@@ -15,45 +17,51 @@ using Symbol = uint32_t;
 inline constexpr unsigned kSymbolBits = 21;
 inline constexpr Symbol kNoMerge = (1U << kSymbolBits) - 1;
 
-// About half of all lookups find nothing, so a branch on the result would be mispredicted all the
-// time. This is a cuckoo table: a pair is in one of two places, and a lookup reads both.
+// Merging is bound by the cache misses of these lookups, so a pair's bucket is one cache line. About
+// half of them find nothing, so the line is searched without a branch.
 class PairTable {
 public:
     explicit PairTable(size_t max_pairs);
 
-    // The pair must be new.
-    void add(Symbol left, Symbol right, Symbol merged);
+    // A lookup in two halves, so that other work can go on while its bucket is loaded.
+    struct Query {
+        uint64_t key;
+        size_t bucket;
+    };
 
-    Symbol find(Symbol left, Symbol right) const {
+    Query ask(uint64_t left, uint64_t right) const {
+        const uint64_t pair = left << kSymbolBits | right;
+        const size_t bucket = multiply_wide(fold_multiply(pair ^ seed_, kGoldenRatio), size_).high;
+        prefetch(buckets_.as<Bucket>() + bucket);
+        return {pair << kSymbolBits, bucket};
+    }
+
+    Symbol answer(Query query) const {
         // An entry is the key above the result, so XOR with its own key leaves the result, and
         // XOR with any other key leaves more than kNoMerge.
-        const uint64_t key = key_of(left, right);
-        const auto* entries = entries_.as<const uint64_t>();
-        const uint64_t best = std::min(entries[place(key, 0)] ^ key, entries[place(key, 1)] ^ key);
-        return static_cast<Symbol>(std::min<uint64_t>(best, kNoMerge));
+        for (const Bucket* bucket = buckets_.as<Bucket>() + query.bucket;; ++bucket) {
+            uint64_t best = kNoMerge;
+            for (const uint64_t entry : *bucket) best = std::min(best, entry ^ query.key);
+            if ((bucket->back() == 0) | (best != kNoMerge)) return static_cast<Symbol>(best);
+        }
     }
+
+    Symbol find(Symbol left, Symbol right) const { return answer(ask(left, right)); }
 
     // The same for two adjacent bytes, which is where every merge starts.
     Symbol find_bytes(const uint8_t* two) const { return byte_pairs_[load<uint16_t>(two)]; }
 
+    // The pair must be new.
+    void add(Symbol left, Symbol right, Symbol merged);
+
 private:
-    static constexpr uint64_t kEmpty = ~uint64_t{0};
-
-    static uint64_t key_of(uint64_t left, uint64_t right) {
-        return (left << kSymbolBits | right) << kSymbolBits;
-    }
-    size_t place(uint64_t key, size_t way) const {
-        return (key >> kSymbolBits) * multipliers_[way] >> shift_;
-    }
-
-    void reset();
-    uint64_t try_add(uint64_t entry);
+    // A full bucket overflows into the next. Zero is an empty entry: it would be the pair of two
+    // zero bytes, and pairs of bytes are kept apart.
+    using Bucket = std::array<uint64_t, 8>;
 
     size_t size_;
-    unsigned shift_ = 0;
-    uint64_t attempts_ = 0;
-    uint64_t multipliers_[2] = {};
-    Pages entries_;
+    uint64_t seed_ = kProcessSeed[0];
+    Pages buckets_;
     std::vector<Symbol> byte_pairs_;
 };
 

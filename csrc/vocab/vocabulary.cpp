@@ -1,17 +1,12 @@
 #include "vocab/vocabulary.h"
 
+#include <map>
 #include <numeric>
 
 namespace tokmill {
 namespace {
 
 constexpr Symbol kByteSymbols = 256;
-
-std::vector<uint32_t> indices_below(size_t count) {
-    std::vector<uint32_t> indices(count);
-    std::iota(indices.begin(), indices.end(), 0);
-    return indices;
-}
 
 size_t count_candidates(const TokenList& tokens, const MergeRules& rules) {
     if (!rules.list) return tokens.size();
@@ -49,7 +44,8 @@ std::vector<Vocabulary::Candidate> Vocabulary::number_symbols(const MergeRules& 
         sizes_.push_back(static_cast<uint32_t>(bytes.size()));
     };
 
-    std::vector<uint32_t> by_id = indices_below(tokens_.size());
+    std::vector<uint32_t> by_id(tokens_.size());
+    std::iota(by_id.begin(), by_id.end(), 0);
     const auto id_of = [&](uint32_t index) { return tokens_.id(index); };
     if (!std::ranges::is_sorted(by_id, {}, id_of)) std::ranges::sort(by_id, {}, id_of);
     for (const uint32_t index : by_id) {
@@ -75,18 +71,33 @@ std::vector<Vocabulary::Candidate> Vocabulary::number_symbols(const MergeRules& 
 // would alone. Of all its splits, then, only one is ever used, and the table needs only that one.
 // Only shorter tokens take part in making it, so going by length finds each from those before.
 void Vocabulary::find_merges(const std::vector<Candidate>& candidates) {
-    std::vector<uint32_t> by_size = indices_below(candidates.size());
-    std::ranges::stable_sort(by_size, {}, [&](uint32_t i) { return sizes_[kByteSymbols + i]; });
+    std::map<size_t, std::vector<uint32_t>> by_size;
+    for (uint32_t index = 0; index < candidates.size(); ++index) {
+        by_size[candidates[index].bytes.size()].push_back(index);
+    }
     parts_.assign(ids_.size(), {kNoMerge, kNoMerge});
-    Merger merger = make_merger();
-    Interrupt never;
-    for (const uint32_t index : by_size) {
+    const auto accept = [&](uint32_t index, std::span<const Symbol> parts) {
         const auto [bytes, left_size] = candidates[index];
-        const std::span<const Symbol> parts = merger.merge(bytes, never);
-        if (parts.size() != 2 || (left_size != 0 && left_size != sizes_[parts[0]])) continue;
+        if (parts.size() != 2 || (left_size != 0 && left_size != sizes_[parts[0]])) return;
         pairs_.add(parts[0], parts[1], kByteSymbols + index);
         parts_[kByteSymbols + index] = {parts[0], parts[1]};
         seams_.add_merge(bytes.first(sizes_[parts[0]]), bytes.last(sizes_[parts[1]]));
+    };
+
+    Merger merger = make_merger();
+    Interrupt never;
+    for (const auto& [size, indices] : by_size) {
+        if (size > ShortMerger::kMaxSize) {
+            for (const uint32_t index : indices) accept(index, merger.merge(candidates[index].bytes, never));
+            continue;
+        }
+        for (size_t first = 0; first < indices.size(); first += ShortMerger::kLanes) {
+            Bytes pieces[ShortMerger::kLanes];
+            const size_t count = std::min(ShortMerger::kLanes, indices.size() - first);
+            for (size_t i = 0; i < count; ++i) pieces[i] = candidates[indices[first + i]].bytes;
+            merger.short_pieces.merge({pieces, count});
+            for (size_t i = 0; i < count; ++i) accept(indices[first + i], merger.short_pieces.result(i));
+        }
     }
 }
 
@@ -95,6 +106,8 @@ void Vocabulary::find_unreachable_tokens() {
     for (Symbol symbol = kByteSymbols; symbol < ids_.size(); ++symbol) {
         if (parts_[symbol][0] != kNoMerge) reached.push_back(ids_[symbol]);
     }
+    const auto byte_tokens = kByteSymbols - std::count(ids_.begin(), ids_.begin() + kByteSymbols, kNoToken);
+    if (reached.size() + static_cast<size_t>(byte_tokens) == tokens_.size()) return;
     if (!std::ranges::is_sorted(reached)) std::ranges::sort(reached);
     for (size_t index = 0; index < tokens_.size(); ++index) {
         const Bytes bytes = tokens_.bytes(index);
@@ -104,13 +117,11 @@ void Vocabulary::find_unreachable_tokens() {
     }
 }
 
-void Vocabulary::encode_piece(Bytes piece, Merger& merger, Buffer<TokenId>& out,
-                              Interrupt& interrupt) const {
-    if (whole_pieces_ && !unreachable_.empty()) {
+void Vocabulary::append_ids(Bytes piece, std::span<const Symbol> symbols, Buffer<TokenId>& out) const {
+    if (whole_pieces_ && symbols.size() != 1 && !unreachable_.empty()) {
         const auto found = unreachable_.find(to_chars(piece));
         if (found != unreachable_.end()) return out.push_back(found->second);
     }
-    const std::span<const Symbol> symbols = merger.merge(piece, interrupt);
     TokenId* end = out.room(symbols.size());
     for (const Symbol symbol : symbols) {
         if (ids_[symbol] == kNoToken) throw_missing_byte(symbol);

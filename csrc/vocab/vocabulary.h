@@ -33,9 +33,9 @@ public:
     const SeamFilter& seams() const { return seams_; }
     Merger make_merger() const { return {pairs_, sizes_}; }
 
-    // Appends a piece's ids. Throws InputError if it needs a byte that has no token.
-    void encode_piece(Bytes piece, Merger& merger, Buffer<TokenId>& out,
-                      Interrupt& interrupt) const;
+    // Appends the ids of a piece that merged into `symbols`. Throws InputError if it needs a byte
+    // that has no token.
+    void append_ids(Bytes piece, std::span<const Symbol> symbols, Buffer<TokenId>& out) const;
 
     // The id of the ordinary token with these bytes, or kNoToken.
     TokenId find(Bytes token) const;

@@ -117,6 +117,7 @@ class Track:
             }
             spec = self.spec | task | {"out": os.path.join(scratch, "out")}
             settings = {"TIKTOKEN_CACHE_DIR": str(self.folder), "RAYON_NUM_THREADS": str(threads)}
+            settings["OPENBLAS_NUM_THREADS"] = "1"  # or numpy's idle threads spin on a core
             command = [sys.executable, str(Path(__file__).with_name("worker.py")), json.dumps(spec)]
             done = subprocess.run(
                 command, capture_output=True, text=True, errors="replace", env=os.environ | settings

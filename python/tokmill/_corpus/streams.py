@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -58,34 +59,41 @@ def is_plain_utf8(source: Source, options: ReadOptions) -> bool:
     return not _compression_of(head) and not _charset_of(head, source, options)
 
 
-def _line_start(file: IO[bytes], position: int) -> int:
-    """Returns the first position from `position` on that starts a line."""
-    if position == 0:
-        return 0
-    file.seek(position - 1)
-    while (line := file.readline(BATCH_SIZE)) and not line.endswith(b"\n"):
-        pass
-    return file.tell()
+def _rest_of_line(file: IO[bytes]) -> Iterator[bytes]:
+    """Reads on to the start of a line, unless the file is at one."""
+    file.seek(-1, os.SEEK_CUR)
+    block = file.read(1)
+    while not block.endswith(b"\n") and (block := file.readline(BATCH_SIZE)):
+        yield block
 
 
 def first_byte(source: Source) -> int:
-    """Returns where in its file a source's first line starts."""
+    """Returns where a source's first line starts, or a place past its end if none does."""
     if source.start == 0:
         return 0
     with open(source.path, "rb") as file:
-        return _line_start(file, source.start)
+        file.seek(source.start)
+        for _ in _rest_of_line(file):
+            if file.tell() >= source.start + source.length:
+                break
+        return file.tell()
+
+
+def _blocks_in(file: IO[bytes], source: Source) -> Iterator[bytes]:
+    left = sys.maxsize if source.end is None else source.end - file.seek(first_byte(source))
+    # Asking for far more than a small file holds would cost an allocation of that size.
+    most = min(BATCH_SIZE, source.size + 4096) if source.size else BATCH_SIZE
+    while left > 0 and (block := file.read(min(most, left))):
+        left -= len(block)
+        yield block
+        if left == 0:
+            yield from _rest_of_line(file)
 
 
 def _file_blocks(source: Source, tally: Tally) -> Iterator[bytes]:
     source.check_unchanged()
     with nullcontext(sys.stdin.buffer) if source.path == STDIN else open(source.path, "rb") as file:
-        left = sys.maxsize
-        if source.end is not None:
-            left = _line_start(file, source.end) - file.seek(first_byte(source))
-        # Asking for far more than a small file holds would cost an allocation of that size.
-        most = BATCH_SIZE if not source.size else min(BATCH_SIZE, source.size + 4096)
-        while block := file.read(min(most, left)):
-            left -= len(block)
+        for block in _blocks_in(file, source):
             tally.bytes_read += len(block)
             yield block
     source.check_unchanged()
