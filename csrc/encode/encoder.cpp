@@ -7,7 +7,8 @@ Encoder::Encoder(const Vocabulary& vocabulary, const Pattern& pattern)
       splitter_(pattern, &vocabulary.seams()),
       merger_(vocabulary.make_merger()) {}
 
-void Encoder::run(const Text& text, const SpecialRules& specials, Interrupt& interrupt, std::vector<size_t>* starts) {
+void Encoder::run(const Text& text, const SpecialRules& specials, Interrupt& interrupt,
+                  std::vector<size_t>* starts) {
     interrupt_ = &interrupt;
     starts_ = starts;
     miss_count_ = 0;

@@ -32,7 +32,8 @@ private:
     void add_special(const uint8_t* at, TokenId id) override;
     void add_slowly(Bytes piece);
     void merge_misses();
-    void run(const Text& text, const SpecialRules& specials, Interrupt& interrupt, std::vector<size_t>* starts);
+    void run(const Text& text, const SpecialRules& specials, Interrupt& interrupt,
+             std::vector<size_t>* starts);
 
     // A short piece that the cache lacks. These wait to be merged together.
     struct Miss {

@@ -1,5 +1,7 @@
 #include "encode/piece_cache.h"
 
+#include <bit>
+
 namespace tokmill {
 namespace {
 
@@ -16,14 +18,18 @@ PieceCache::PieceCache() { allocate(kFirstBuckets); }
 
 void PieceCache::allocate(size_t buckets) {
     memory_ = Pages(buckets * sizeof(Bucket));
-    index_ = {memory_.as<Bucket>(), kProcessSeed, buckets - 1};
+    index_ = {memory_.as<Bucket>(),
+              {kProcessSeed[0] | 1, kProcessSeed[1] | 1},
+              64U - static_cast<unsigned>(std::countr_zero(buckets))};
     additions_ = 0;
     // The last size outgrows the CPU's caches and is dear to fault in, so only long jobs get it.
-    grow_above_ = buckets < kLargeBuckets ? buckets : buckets < kMaxBuckets ? 8 * buckets : ~size_t{0};
+    grow_above_ = buckets < kLargeBuckets ? buckets
+                  : buckets < kMaxBuckets ? 8 * buckets
+                                          : ~size_t{0};
 }
 
 void PieceCache::renew() {
-    const size_t buckets = index_.mask + 1;
+    const size_t buckets = size_t{1} << (64 - index_.shift);
     if (spill_.size() > kMaxSpill) {
         std::fill_n(index_.buckets, buckets, Bucket{});
         return spill_.clear();
@@ -54,20 +60,20 @@ bool PieceCache::find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out) {
     if (key_in(slots[1]) == key) std::swap(slots[0], slots[1]);
     const Slot& slot = slots[0];
     if (key_in(slot) != key) return false;
-        if ((slot.key.high & kSpilled) == 0) {
-            TokenId* end = out.room(kInlineIds);
-            std::memcpy(end, slot.ids, sizeof slot.ids);
-            out.set_end(end + ((slot.key.high & kCountMask) >> kCountShift));
-            return true;
-        }
-        const std::span ids(spill_.data() + slot.ids[0], slot.ids[1]);
-        if (piece.size() > kMaxShortPiece &&
-            (slot.ids[2] != piece.size() ||
-             std::memcmp(ids.data() + ids.size(), piece.data(), piece.size()) != 0)) {
-            return false;
-        }
-        out.append(ids);
+    if ((slot.key.high & kSpilled) == 0) {
+        TokenId* end = out.room(kInlineIds);
+        std::memcpy(end, slot.ids, sizeof slot.ids);
+        out.set_end(end + ((slot.key.high & kCountMask) >> kCountShift));
         return true;
+    }
+    const std::span ids(spill_.data() + slot.ids[0], slot.ids[1]);
+    if (piece.size() > kMaxShortPiece &&
+        (slot.ids[2] != piece.size() ||
+         std::memcmp(ids.data() + ids.size(), piece.data(), piece.size()) != 0)) {
+        return false;
+    }
+    out.append(ids);
+    return true;
 }
 
 void PieceCache::add(const PieceKey& key, Bytes piece, std::span<const TokenId> ids) {

@@ -34,9 +34,12 @@ public:
     struct Index {
         Bucket* buckets;
         HashSeed seed;
-        size_t mask;
+        unsigned shift;
 
-        Bucket* home(const PieceKey& key) const { return buckets + (key.hash(seed) & mask); }
+        // Two plain multiplications are enough here, where a collision costs only a miss.
+        Bucket* home(const PieceKey& key) const {
+            return buckets + ((key.low + key.high * seed[0]) * seed[1] >> shift);
+        }
     };
 
     PieceCache();

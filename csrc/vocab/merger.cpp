@@ -17,8 +17,8 @@ std::span<const Symbol> Merger::merge(Bytes piece, Interrupt& interrupt) {
     return result_.view();
 }
 
-// Bids as in ShortMerger, but as the leaves of a tournament tree: O(log n) for each merge. A symbol is stored
-// at its first byte and its last, so that its size leads to both neighbours.
+// Bids as in ShortMerger, but as the leaves of a tournament tree: O(log n) for each merge. A symbol
+// is stored at its first byte and its last, so that its size leads to both neighbours.
 void Merger::merge_window(Bytes window, Buffer<Symbol>& out, Interrupt& interrupt) {
     constexpr uint64_t kNoBid = uint64_t{kNoMerge} << 32;
     constexpr size_t kMergesPerInterruptCheck = 1 << 16;

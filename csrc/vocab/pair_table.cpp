@@ -17,7 +17,8 @@ void PairTable::add(Symbol left, Symbol right, Symbol merged) {
     const Query query = ask(left, right);
     Bucket* bucket = buckets_.as<Bucket>() + query.bucket;
     while (bucket->back() != 0) ++bucket;
-    (*bucket)[bucket->size() - static_cast<size_t>(std::ranges::count(*bucket, 0U))] = query.key | merged;
+    (*bucket)[bucket->size() - static_cast<size_t>(std::ranges::count(*bucket, 0U))] =
+        query.key | merged;
 }
 
 }  // namespace tokmill

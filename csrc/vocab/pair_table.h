@@ -17,8 +17,8 @@ using Symbol = uint32_t;
 inline constexpr unsigned kSymbolBits = 21;
 inline constexpr Symbol kNoMerge = (1U << kSymbolBits) - 1;
 
-// Merging is bound by the cache misses of these lookups, so a pair's bucket is one cache line. About
-// half of them find nothing, so the line is searched without a branch.
+// Merging is bound by the cache misses of these lookups, so a pair's bucket is one cache line.
+// About half of them find nothing, so the line is searched without a branch.
 class PairTable {
 public:
     explicit PairTable(size_t max_pairs);

@@ -45,7 +45,8 @@ inline int32_t ShortMerger::collect_bids(Lane& lane) const {
     int32_t best = lowest_of_16(lane.bids + 1);
     if (lane.size > 17) best = std::min(best, lowest_of_16(lane.bids + 17));
     const int32_t left = lane.bids[lane.left_at] = make_bid(pairs_.answer(lane.left), lane.left_at);
-    const int32_t right = lane.bids[lane.right_at] = make_bid(pairs_.answer(lane.right), lane.right_at);
+    const int32_t right = lane.bids[lane.right_at] =
+        make_bid(pairs_.answer(lane.right), lane.right_at);
     return std::min({best, left, right});
 }
 

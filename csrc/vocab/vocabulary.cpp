@@ -88,7 +88,8 @@ void Vocabulary::find_merges(const std::vector<Candidate>& candidates) {
     Interrupt never;
     for (const auto& [size, indices] : by_size) {
         if (size > ShortMerger::kMaxSize) {
-            for (const uint32_t index : indices) accept(index, merger.merge(candidates[index].bytes, never));
+            for (const uint32_t index : indices)
+                accept(index, merger.merge(candidates[index].bytes, never));
             continue;
         }
         for (size_t first = 0; first < indices.size(); first += ShortMerger::kLanes) {
@@ -96,7 +97,8 @@ void Vocabulary::find_merges(const std::vector<Candidate>& candidates) {
             const size_t count = std::min(ShortMerger::kLanes, indices.size() - first);
             for (size_t i = 0; i < count; ++i) pieces[i] = candidates[indices[first + i]].bytes;
             merger.short_pieces.merge({pieces, count});
-            for (size_t i = 0; i < count; ++i) accept(indices[first + i], merger.short_pieces.result(i));
+            for (size_t i = 0; i < count; ++i)
+                accept(indices[first + i], merger.short_pieces.result(i));
         }
     }
 }
@@ -106,7 +108,8 @@ void Vocabulary::find_unreachable_tokens() {
     for (Symbol symbol = kByteSymbols; symbol < ids_.size(); ++symbol) {
         if (parts_[symbol][0] != kNoMerge) reached.push_back(ids_[symbol]);
     }
-    const auto byte_tokens = kByteSymbols - std::count(ids_.begin(), ids_.begin() + kByteSymbols, kNoToken);
+    const auto byte_tokens =
+        kByteSymbols - std::count(ids_.begin(), ids_.begin() + kByteSymbols, kNoToken);
     if (reached.size() + static_cast<size_t>(byte_tokens) == tokens_.size()) return;
     if (!std::ranges::is_sorted(reached)) std::ranges::sort(reached);
     for (size_t index = 0; index < tokens_.size(); ++index) {
@@ -117,7 +120,8 @@ void Vocabulary::find_unreachable_tokens() {
     }
 }
 
-void Vocabulary::append_ids(Bytes piece, std::span<const Symbol> symbols, Buffer<TokenId>& out) const {
+void Vocabulary::append_ids(Bytes piece, std::span<const Symbol> symbols,
+                            Buffer<TokenId>& out) const {
     if (whole_pieces_ && symbols.size() != 1 && !unreachable_.empty()) {
         const auto found = unreachable_.find(to_chars(piece));
         if (found != unreachable_.end()) return out.push_back(found->second);
