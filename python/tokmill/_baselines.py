@@ -5,7 +5,9 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tokmill._versioned import PickledAsArguments, exported
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -15,7 +17,7 @@ _SPECIAL = r"<\|unk\|>|<\|endoftext\|>"
 _PUNCTUATION = r"""[,.:;?_!"()'，．。：；？＿！＂（）＇]"""
 
 
-class _LookupTokenizer:
+class _LookupTokenizer(PickledAsArguments):
     _unit: ClassVar[str]
 
     def __init__(self, vocab: Mapping[str, int]) -> None:
@@ -23,6 +25,9 @@ class _LookupTokenizer:
         self._tokens = {token_id: token for token, token_id in self.vocab.items()}
         if len(self._tokens) < len(self.vocab):
             raise ValueError("two tokens have the same id; each needs one of its own")
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"vocab": self.vocab}
 
     @staticmethod
     def _split(text: str) -> list[str]:
@@ -56,6 +61,7 @@ class _LookupTokenizer:
             raise KeyError(f"no token has the id {error}") from None
 
 
+@exported
 class WordTokenizer(_LookupTokenizer):
     """A token for each word and each punctuation mark. Takes a mapping from token to id."""
 
@@ -70,6 +76,7 @@ class WordTokenizer(_LookupTokenizer):
         return re.sub(f" ({_PUNCTUATION})", r"\1", " ".join(self._look_up(ids)))
 
 
+@exported
 class CharTokenizer(_LookupTokenizer):
     """A token for each character. Takes a mapping from token to id."""
 

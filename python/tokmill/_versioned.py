@@ -1,4 +1,4 @@
-"""Reading the JSON files and states that users keep, each of which carries a format version."""
+"""The JSON files, states and pickles that users keep, each of which carries a format version."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+_Class = TypeVar("_Class", bound=type)
 
 MAX_JSON_FILE_SIZE = 512 << 20
 
@@ -55,3 +57,31 @@ def blaming(path: object) -> Iterator[None]:
         if str(error).startswith(str(path)):
             raise
         raise ValueError(f"{path}: {error}") from error
+
+
+class PickledAsArguments:
+    """Pickles as the arguments that would build it again, so its attributes stay free to change."""
+
+    _PICKLE_VERSION = 1
+
+    def _arguments(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Public attributes are a subclass's, or the user's.
+        arguments = self._arguments()
+        own = {k: v for k, v in vars(self).items() if not k.startswith("_") and k not in arguments}
+        return {"version": self._PICKLE_VERSION, "arguments": arguments, "attributes": own}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_version(state["version"], self._PICKLE_VERSION, f"the pickled {type(self).__name__}")
+        # A subclass's constructor may take other arguments.
+        own = next(kind for kind in type(self).__mro__ if PickledAsArguments in kind.__bases__)
+        own.__init__(self, **state["arguments"])  # type: ignore[misc]
+        vars(self).update(state["attributes"])
+
+
+def exported(kind: _Class) -> _Class:
+    """Makes pickles name the class as `tokmill.Name`, so that its private module can move."""
+    kind.__module__ = "tokmill"
+    return kind

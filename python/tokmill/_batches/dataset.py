@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tokmill._arguments import at_least
 from tokmill._baselines import CharTokenizer, WordTokenizer
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.windows import Tokens, Windows
 from tokmill._optional import import_extra
+from tokmill._versioned import PickledAsArguments, exported
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class WindowDataset:
+@exported
+class WindowDataset(PickledAsArguments):
     """A map-style dataset: item i is `(ids[s:s+T], ids[s+1:s+T+1])` for s = i * stride.
 
     It takes a TokenStore, its path or an array, and copies nothing. `stride` defaults to T.
@@ -45,6 +47,14 @@ class WindowDataset:
             return cls(enc.encode(text), context_length, stride)
         ids, _ = enc.encode_batch_flat([text], allowed_special={"<|endoftext|>"})
         return cls(ids, context_length, stride)
+
+    def _arguments(self) -> dict[str, Any]:
+        windows = self._windows
+        return {
+            "store_or_ids": windows.source,
+            "context_length": windows.length,
+            "stride": windows.stride,
+        }
 
     def __len__(self) -> int:
         return self._windows.count

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tokmill._optional import import_extra
+from tokmill._versioned import exported
 
 if TYPE_CHECKING:
     import torch
@@ -12,6 +13,7 @@ else:
     torch = import_extra("torch", "torch", "InputEmbedding")
 
 
+@exported
 class InputEmbedding(torch.nn.Module):
     """Turns (B, T) ids into (B, T, dim) vectors: each token's own, plus its position's."""
 

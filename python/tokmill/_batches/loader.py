@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ from tokmill._batches.windows import Tokens, Windows
 from tokmill._optional import import_extra
 from tokmill._store.layout import DocumentIndex
 from tokmill._store.reader import TokenStore
-from tokmill._versioned import check_version
+from tokmill._versioned import PickledAsArguments, check_version, exported
 
 if TYPE_CHECKING:
     import torch
@@ -27,7 +26,8 @@ ORDERS = ("random", "shuffled", "sequential")
 _STATE_VERSION = 1
 
 
-class WindowLoader:
+@exported
+class WindowLoader(PickledAsArguments):
     """Yields `(x, y)`: contiguous int64 tensors of shape (B, T), with y one token on from x.
 
     The loader keeps its place, so a second `iter()` goes on from where the first stopped.
@@ -84,6 +84,10 @@ class WindowLoader:
             one_of(EXTRAS, "each of extras", name)
             for windows in self._windows:
                 _documents_of(windows)
+        sources = tuple((w.tokens, w.loss_mask, w.count, w.stride, w.starts) for w in self._windows)
+        self._sampler = _native.Sampler(
+            sources, shares_of(self._weights), order, self._seed, self._length
+        )
         self._step = 0  # global batches so far
         if order == "sequential" and self._steps_per_pass == 0:
             raise ValueError(
@@ -148,13 +152,6 @@ class WindowLoader:
         starts = [(_documents_of(self._windows[source]), start) for source, start in places]
         return make_extras(self._extras, starts, self._length)
 
-    @cached_property
-    def _sampler(self) -> _native.Sampler:
-        sources = tuple((w.tokens, w.loss_mask, w.count, w.stride, w.starts) for w in self._windows)
-        return _native.Sampler(
-            sources, shares_of(self._weights), self._order, self._seed, self._length
-        )
-
     def _settings(self) -> dict[str, Any]:
         """Returns all that decides which windows make each global batch."""
         return {
@@ -196,13 +193,29 @@ class WindowLoader:
             raise ValueError(f"this state is from another loader: {'; '.join(differences)}")
         self._step = step
 
+    def _arguments(self) -> dict[str, Any]:
+        store = Mixture([windows.source for windows in self._windows], self._weights)
+        names = (
+            "batch_size",
+            "order",
+            "stride",
+            "seed",
+            "drop_last",
+            "extras",
+            "rank",
+            "world_size",
+            "device",
+        )
+        return {"store": store, "context_length": self._length} | {
+            n: getattr(self, f"_{n}") for n in names
+        }
+
     def __getstate__(self) -> dict[str, Any]:
-        kept = {name: value for name, value in vars(self).items() if name != "_sampler"}
-        return {"version": _STATE_VERSION, **kept}
+        return {**super().__getstate__(), "step": self._step}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_version(state.pop("version"), _STATE_VERSION, "the pickled loader")
-        vars(self).update(state)
+        super().__setstate__(state)
+        self._step = state["step"]
 
     @property  # type: ignore[misc]
     def __class__(self) -> type[WindowLoader]:

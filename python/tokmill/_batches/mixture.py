@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from fractions import Fraction
+from typing import Any
 
 from tokmill._batches.windows import Tokens, as_store_or_array
 from tokmill._store.reader import TokenStore
+from tokmill._versioned import PickledAsArguments, exported
 
 
-class Mixture:
+@exported
+class Mixture(PickledAsArguments):
     """Goes where a store goes in `WindowLoader`: `Mixture([web, code], weights=[0.7, 0.3])`.
 
     Samples are dealt to the stores evenly and in proportion to `weights`, which default to the
@@ -26,7 +29,7 @@ class Mixture:
             raise ValueError(f"there are {len(self.stores)} stores but {len(given)} weights")
         if not all(0 <= weight < math.inf for weight in given) or not any(given):
             raise ValueError("weights must be finite and not negative, and one must be above 0")
-        self.weights = tuple(weight / math.fsum(given) for weight in given)
+        self.weights = tuple(given)
         made_by = {
             s._tokenizer_fingerprint: s.path for s in self.stores if isinstance(s, TokenStore)
         }
@@ -37,6 +40,9 @@ class Mixture:
                 f"{first} and {second} were made with different tokenizers; "
                 "prepare them with the same encoding"
             )
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"stores": self.stores, "weights": self.weights}
 
 
 def shares_of(weights: list[float]) -> list[int]:

@@ -71,6 +71,3 @@ class Windows:
         if isinstance(self.source, TokenStore):
             return self.source._fingerprint
         return sampled_fingerprint(self.tokens)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Windows, (self.source, self.length, self.stride)

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -106,8 +106,10 @@ class Track:
                     versions[name] = metadata.version(name)
         return versions
 
-    def attempt(self, contestant: str, work: str, corpus: Path, threads: int) -> dict[str, Any]:
-        """Raises ChildProcessError if the contestant fails."""
+    def attempt(
+        self, contestant: str, work: str, corpus: Path, threads: int, describe: bool
+    ) -> dict[str, Any]:
+        """With `describe`, also counts and hashes the output. Raises ChildProcessError."""
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             task = {
                 "contestant": contestant,
@@ -115,7 +117,7 @@ class Track:
                 "corpus": str(corpus),
                 "threads": threads,
             }
-            spec = self.spec | task | {"out": os.path.join(scratch, "out")}
+            spec = self.spec | task | {"out": os.path.join(scratch, "out"), "describe": describe}
             settings = {"TIKTOKEN_CACHE_DIR": str(self.folder), "RAYON_NUM_THREADS": str(threads)}
             settings["OPENBLAS_NUM_THREADS"] = "1"  # or numpy's idle threads spin on a core
             command = [sys.executable, str(Path(__file__).with_name("worker.py")), json.dumps(spec)]
@@ -143,13 +145,16 @@ def race(track: Track, work: str, corpus: Path, threads: int = 1, repeat: int = 
             if is_hopeless or name in outcome.failures:
                 continue
             try:
-                result = Result(name, version, **track.attempt(name, work, corpus, threads))
+                found = track.attempt(name, work, corpus, threads, describe=name not in best)
             except ChildProcessError as error:
                 if name == "tokmill":
                     raise
                 outcome.failures[name] = str(error)
             else:
-                best[name] = min(best.get(name, result), result, key=lambda r: r.seconds)
+                if name not in best:
+                    best[name] = Result(name, version, **found)
+                elif found["seconds"] < best[name].seconds:
+                    best[name] = replace(best[name], **found)
 
     judge = "tiktoken" if track.spec["ranks"] else "tokenizers"
     outcome.reference = next(

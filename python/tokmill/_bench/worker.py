@@ -14,7 +14,7 @@ DOCUMENT_SIZE = 8192
 MAX_LINES = 200_000
 
 
-def _documents(path: str) -> Iterator[str]:
+def documents(path: str) -> Iterator[str]:
     """Cuts the corpus at line ends. The strings are fresh: none has cached its UTF-8 form."""
     with open(path, "rb") as file:
         while block := file.read(DOCUMENT_SIZE):
@@ -23,9 +23,9 @@ def _documents(path: str) -> Iterator[str]:
 
 def _inputs(work: str, path: str) -> list[str]:
     if work == "string":
-        return ["".join(_documents(path))]
+        return ["".join(documents(path))]
     if work != "line":
-        return list(_documents(path))
+        return list(documents(path))
     with open(path, "rb") as file:
         lines = [line for line in file if 20 <= len(line.decode()) <= 200 and b"<|" not in line]
     if not lines:
@@ -71,23 +71,24 @@ def attempt(spec: dict[str, Any]) -> dict[str, Any]:
 
     calls = load(spec)
     if work in ("train", "prepare"):
-        second = _documents(path) if work == "train" else spec["out"]
+        second = documents(path) if work == "train" else spec["out"]
         return _timed(lambda: calls[work](path, second))[1] | {"bytes": os.path.getsize(path)}
 
     texts = _inputs(work, path)
+    lists = list(map(calls["list"], texts)) if work == "decode" else []
+    actions: dict[str, Callable[[], Any]] = {
+        "decode": lambda: list(map(calls["decode"], lists)),
+        "lists": lambda: list(map(calls["list"], texts)),
+        # As in a service, each result is dropped before the next call.
+        "line": lambda: any(ids is None for ids in map(calls["line"], texts)),
+    }
+    output, result = _timed(actions.get(work, lambda: calls["batch"](texts)))
+    if not spec["describe"]:
+        return result
     if work == "decode":
-        lists = list(map(calls["list"], texts))
-        decoded, result = _timed(lambda: list(map(calls["decode"], lists)))
-        tokens, content = sum(map(len, lists)), "".join(decoded).encode()
+        tokens, content = sum(map(len, lists)), "".join(output).encode()
     else:
-        if work == "line":  # as in a service, each result is dropped before the next call
-            _, result = _timed(lambda: any(ids is None for ids in map(calls["line"], texts)))
-            output = list(map(calls["list"], texts))
-        elif work == "lists":
-            output, result = _timed(lambda: list(map(calls["list"], texts)))
-        else:
-            output, result = _timed(lambda: calls["batch"](texts))
-        ids = _flatten(output)
+        ids = _flatten(map(calls["list"], texts) if work == "line" else output)
         tokens, content = len(ids), ids.tobytes()
     size = sum(len(text.encode()) for text in texts)
     digest = hashlib.sha256(content).hexdigest()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import operator
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -18,6 +18,7 @@ from tokmill._corpus.sources import Paths, names_in
 from tokmill._files import StrPath
 from tokmill._store import foreign, manifest
 from tokmill._store.layout import DocumentEnds, DocumentIndex, Layout
+from tokmill._versioned import PickledAsArguments, exported
 from tokmill._vocab.loading import as_encoding
 from tokmill._vocab.saving import fingerprint
 from tokmill.core import Encoding
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
 _BLOCK_TOKENS = 1 << 22
 
 
-class TokenStore:
+@exported
+class TokenStore(PickledAsArguments):
     """Token ids on disk, memory-mapped: `len(store)`, `store[a:b]`, `store.document(i)`.
 
     Args:
@@ -163,11 +165,10 @@ class TokenStore:
         """Writes the ids for another tool: "nanogpt", "llmc", "npy", "megatron" or "hdf5"."""
         foreign.export(self, Path(path), format, overwrite)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _arguments(self) -> dict[str, Any]:
         given = self._encoding if self._manifest is None else None
-        return partial(TokenStore, dtype=self.dtype.name, encoding=given, eot=self._eot), (
-            list(map(str, self._paths)),
-        )
+        paths = list(map(str, self._paths))
+        return {"path": paths, "dtype": self.dtype.name, "encoding": given, "eot": self._eot}
 
     def _blocks(self, start: int = 0, stop: int | None = None) -> Iterator[NDArray[Any]]:
         stop = len(self) if stop is None else min(stop, len(self))
