@@ -7,12 +7,17 @@ from __future__ import annotations
 
 import gzip
 import html
+import json
 import os
 import re
 import subprocess
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+import zstandard
+from tokmill._bench.worker import documents
 
 FOLDER = Path(os.environ.get("TOKMILL_CORPORA", Path(__file__).parent / ".corpora"))
 
@@ -89,6 +94,19 @@ def corpus(name: str) -> Path:
         partial = path.with_suffix(".partial")
         with partial.open("w", encoding="utf-8", newline="") as file:
             file.writelines(text.replace("\r", "") for text in _SOURCES[name]())
+        partial.rename(path)
+    return path
+
+
+def json_lines(name: str, compressed: bool) -> Path:
+    """Returns the path of a corpus as JSON Lines, in documents of about 8 KB."""
+    path = FOLDER / f"{name}.jsonl{'.zst' * compressed}"
+    if not path.exists():
+        opener: Any = zstandard.open if compressed else open
+        partial = path.with_suffix(".partial")
+        with opener(partial, "wt", encoding="utf-8") as file:
+            for text in documents(str(corpus(name))):
+                file.write(json.dumps({"text": text}, ensure_ascii=False) + "\n")
         partial.rename(path)
     return path
 

@@ -1,0 +1,163 @@
+"""Runs every benchmark, then rewrites the figures in docs/benchmarks.md and the README's chart.
+
+Given the JSON files of earlier `pytest benchmarks --benchmark-json=FILE` runs, it uses those.
+"""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+ROOT = Path(__file__).parent.parent
+MARKER = "<!-- benchmarks/report.py writes everything below. -->"
+ENCODERS = ["tokmill", "tiktoken", "gigatoken", "tokenizers", "fastokens", "toktok-rs"]
+TRAINERS = ["tokmill", "gigabpe", "gigatoken", "rustbpe"]
+WORK = {
+    "batch": "batch, {corpus}, {threads} core(s), MB/s",
+    "string": "one string, {threads} cores, MB/s",
+    "lists": "a list for each document, MB/s",
+    "line": "one line, µs",
+    "decode": "decode from lists, MB/s",
+    "startup": "import, load and first call, ms",
+    "train": "{corpus}, s (peak MB)",
+    "prepare": "{corpus}, s (peak MB)",
+}
+
+Row = dict[str, Any]
+
+
+def table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---"] + ["---:"] * (len(headings) - 1)
+    return f"### {title}\n\n" + "".join(
+        f"| {' | '.join(row)} |\n" for row in [headings, rule, *rows]
+    )
+
+
+def figure(work: str, result: Row) -> str:
+    seconds = result["seconds"]
+    if work in ("train", "prepare"):
+        return f"{seconds:.2f} ({result['peak_memory'] / 1e6:.0f})"
+    if work == "startup":
+        return f"{seconds * 1e3:.0f}"
+    shown = (
+        f"{seconds / result['calls'] * 1e6:.2f}"
+        if work == "line"
+        else f"{result['bytes'] / seconds / 1e6:.0f}"
+    )
+    return shown if result["same_ids"] else f"{shown} (other ids)"
+
+
+def race_table(title: str, races: list[Row], names: list[str]) -> str:
+    entered = {result["name"] for race in races for result in race["results"]}
+    names, rows = [name for name in names if name in entered], []
+    for race in races:
+        figures = {result["name"]: figure(race["work"], result) for result in race["results"]}
+        figures |= dict.fromkeys(race["failures"], "fails")
+        lead = min(result["ratio"] for result in race["results"] if result["name"] != "tokmill")
+        label = WORK[race["work"]].format(**race).replace("1 core(s)", "1 core").replace("(s)", "s")
+        rows.append([label, *(figures.get(name, "") for name in names), f"**{lead:.2f}×**"])
+    return table(title, ["", *names, "lead"], rows)
+
+
+def tables(rows: list[Row]) -> Iterable[str]:
+    def of(kind: str) -> list[Row]:
+        return [row for row in rows if row["table"] == kind]
+
+    encoding = [race for race in of("races") if race["work"] not in ("train", "prepare")]
+    for name in dict.fromkeys(race["encoding"] for race in encoding):
+        yield race_table(name, [race for race in encoding if race["encoding"] == name], ENCODERS)
+    for work, title, names in [
+        ("train", "Training 32,768 tokens", TRAINERS),
+        ("prepare", "Preparing a store", ENCODERS),
+    ]:
+        yield race_table(f"{title}, 2 cores", [r for r in of("races") if r["work"] == work], names)
+
+    loading = {row["cache"]: row["times"] for row in of("loading")}
+    times = (
+        [way, *(f"{t[way] * 1e6:,.0f}" if way in t else "" for t in loading.values())]
+        for way in loading["warm"]
+    )
+    yield table("One batch, B=32, T=1024, µs", ["", *(f"{c} page cache" for c in loading)], times)
+
+    worst = (
+        [
+            f"{row['encoding']}, {row['case']}",
+            f"{row['seconds']:.2f}",
+            f"{row['tiktoken']:.2f}" if row["tiktoken"] else "fails",
+            f"{row['seconds'] / row['small']:.1f}×",
+        ]
+        for row in of("worst")
+    )
+    yield table(
+        "Worst cases: 10 MB, 1 core, s", ["", "tokmill", "tiktoken", "time over 1 MB's"], worst
+    )
+    growth = (
+        [
+            r["work"],
+            f"{r['bytes'] / 1e6:,.0f}",
+            f"{r['seconds']:.2f}",
+            f"{r['peak_memory'] / 1e6:.0f}",
+        ]
+        for r in of("growth")
+    )
+    yield table(
+        "Growth with the input: Linux source, 2 cores", ["", "input MB", "s", "peak MB"], growth
+    )
+    memory = ([row["case"], f"{row['growth'] / 1e6:.1f}"] for row in of("memory"))
+    yield table("Memory", ["", "growth of the process, MB"], memory)
+
+
+def draw_chart(races: list[Row], machine: str) -> None:
+    chart, panels = plt.subplots(1, 3, figsize=(11, 3.2), sharex=True, layout="constrained")
+    shown = [("r50k_base", "english"), ("o200k_base", "code"), ("o200k_base", "chinese")]
+    for panel, (encoding, corpus) in zip(panels, shown, strict=True):
+        wanted = {"encoding": encoding, "corpus": corpus, "work": "batch", "threads": 1}
+        results = next(race for race in races if wanted.items() <= race.items())["results"]
+        names = [result["name"] for result in results]
+        speeds = [result["bytes"] / result["seconds"] / 1e6 for result in results]
+        colours = ["#d9622b" if name == "tokmill" else "#9aa5b1" for name in names]
+        panel.bar_label(panel.barh(names, speeds, color=colours), fmt="%.0f", padding=3)
+        panel.set(title=f"{encoding}, {corpus}", xticks=[], ylim=(len(ENCODERS) - 0.5, -0.5))
+        panel.tick_params(length=0)
+        panel.margins(x=0.12)
+        panel.spines[["top", "right", "bottom"]].set_visible(False)
+    chart.supxlabel(f"MB/s, cold, one core of an {machine}", fontsize=10)
+    chart.savefig(ROOT / "docs" / "images" / "speed.png", dpi=100)
+
+
+def main(paths: list[str]) -> None:
+    runs = [json.loads(Path(path).read_bytes()) for path in paths]
+    latest = {test["fullname"]: test for run in runs for test in run["benchmarks"]}
+    rows = [test["extra_info"] | {"seconds": test["stats"]["min"]} for test in latest.values()]
+    races = [row for row in rows if row["table"] == "races"]
+    versions = sorted({f"{r['name']} {r['version']}" for race in races for r in race["results"]})
+    machine = runs[0]["machine_info"]
+    cpu = machine["cpu"]["brand_raw"]
+    setting = f"{cpu}, {machine['cpu']['count']} cores, {machine['system']}, "
+    setting += f"Python {machine['python_version']}.\n{', '.join(versions)}.\n"
+    page = ROOT / "docs" / "benchmarks.md"
+    method = page.read_text("utf-8").partition(MARKER)[0]
+    page.write_text("\n".join([f"{method}{MARKER}\n", setting, *tables(rows)]), "utf-8")
+    draw_chart(races, cpu)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        results = sys.argv[1:] or [f"{scratch}/results.json"]
+        if not sys.argv[1:]:
+            pytest = [
+                sys.executable,
+                "-m",
+                "pytest",
+                "benchmarks",
+                f"--benchmark-json={results[0]}",
+            ]
+            subprocess.run(pytest, cwd=ROOT, check=True)
+        main(results)
