@@ -172,7 +172,7 @@ def test_bench(run):
 
 
 def test_bench_flags_other_ids(run, monkeypatch):
-    def attempt(self, contestant, *_):
+    def attempt(self, contestant, *_, describe):
         return {"seconds": 1.0, "peak_memory": 1, "digest": str(contestant == "tokenizers")}
 
     monkeypatch.setattr("tokmill._bench.race.Track.attempt", attempt)
@@ -199,7 +199,7 @@ def test_no_extra_is_needed_and_a_missing_one_is_named(tmp_path):
         from tokmill._cli import main
         open("a.jsonl", "w").write('{"text": "one two three"}')
         open("a.zst", "w").write("x")
-        for line in ["train a.jsonl --vocab-size 260 -o mine", "prepare a.jsonl -o store", "sample store"]:
+        for line in ["train a.jsonl --vocab-size 260 -o b", "prepare a.jsonl -o c", "sample c"]:
             main(line.split(), standalone_mode=False)
         main("count a.zst".split())
     """

@@ -22,7 +22,7 @@ def audit(event, arguments):
             print(arguments[1][0], file=log)
         assert arguments[1][0] == "127.0.0.1"
     # The worker that first starts on part 2 dies in the middle of it.
-    if event == "open" and str(arguments[0]).endswith("shard-00002.idx") and "w" in str(arguments[1]):
+    if event == "open" and str(arguments[0]).endswith("00002.idx") and "w" in str(arguments[1]):
         if not os.path.exists("killed"):
             open("killed", "x").close()
             os.kill(os.getpid(), 9)
@@ -41,8 +41,8 @@ RUN = """
     ) as cluster:
         common = [sys.executable, "-m", "tokmill"]
         shared = ["corpus.jsonl", "--dask", cluster.scheduler_address]
-        subprocess.run([*common, "train", *shared, "--vocab-size", "400", "-o", "trained"], check=True)
-        subprocess.run([*common, "prepare", *shared, "-e", "trained", "-o", "out", "--part-size", "30k"], check=True)
+        for line in ["train --vocab-size 400 -o mine", "prepare -e mine -o out --part-size 30k"]:
+            subprocess.run([*common, *line.split(), *shared], check=True)
 """
 
 

@@ -303,7 +303,10 @@ def test_plugins(tmp_path):
         "ENCODING_CONSTRUCTORS = {'mine': lambda: dict(name='mine', pat_str='.', "
         "mergeable_ranks={b'a': 7}, special_tokens={})}"
     )
-    code = "import tokmill; print(tokmill.get_encoding('mine').encode('aa'), tokmill.list_encoding_names()[-1])"
+    code = """
+        import tokmill
+        print(tokmill.get_encoding("mine").encode("aa"), tokmill.list_encoding_names()[-1])
+    """
     assert run_python(code, cwd=tmp_path) == "[7, 7] mine"
 
 
@@ -329,7 +332,8 @@ def test_encoding_imports_nothing_heavy():
     code = """
         import sys, tokmill
         tokmill.get_encoding("gpt2").encode("hi")
-        print(sorted({"numpy", "regex", "click", "rich", "platformdirs", "torch"} & set(sys.modules)))
+        heavy = {"numpy", "regex", "click", "rich", "platformdirs", "torch"}
+        print(sorted(heavy & set(sys.modules)))
     """
     assert run_python(code) == "[]"
 

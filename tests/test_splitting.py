@@ -38,7 +38,7 @@ ALL = NATIVE | FOREIGN
 
 @functools.cache
 def revealing(pattern):
-    """Our encoding and tiktoken's, with every pair of bytes a token, so that ids show the pieces."""
+    """Ours and tiktoken's, with every pair of bytes a token, so that ids show the pieces."""
     pairs = map(bytes, itertools.product(range(256), repeat=2))
     return build_both(pattern, BYTES | {pair: 256 + i for i, pair in enumerate(pairs)})
 

@@ -130,7 +130,8 @@ KILL_AT_EVERY_STEP = """
     import os, pathlib, shutil, signal, sys, tokmill
     options = dict(part_size=100_000, validation=0.2, max_tokens=40_000, overwrite={overwrite})
     def contents(folder):
-        return {{p.relative_to(folder): p.is_file() and p.read_bytes() for p in pathlib.Path(folder).rglob("*")}}
+        paths = pathlib.Path(folder).rglob("*")
+        return {{p.relative_to(folder): p.is_file() and p.read_bytes() for p in paths}}
     whole = tokmill.prepare("corpus.jsonl", "whole", **options)
     for step in range(1000):
         shutil.rmtree("out", ignore_errors=True)
