@@ -46,6 +46,8 @@ class _ShardWriter:
         self._digests = {kind: hashlib.sha256() for kind in kinds}
         self._shard = Shard(stem.name, 0, 0, {})
         self._last_end = 0
+        self._flusher = files.enter_context(ThreadPoolExecutor(1))
+        self._flushing: Future[None] | None = None
 
     def _write(self, kind: str, array: NDArray[Any]) -> None:
         self._files[kind].write(array.data)
@@ -63,10 +65,19 @@ class _ShardWriter:
         if encoded.ends_document:
             self._end_documents(self._shard.tokens + np.cumsum(encoded.lengths))
         self._shard.tokens += len(encoded.ids)
+        # The disk works while we encode, so that little is left for it at the end.
+        if self._flushing is None or self._flushing.done():
+            self._wait_for_disk()
+            self._flushing = self._flusher.submit(os.fsync, self._files["bin"].fileno())
+
+    def _wait_for_disk(self) -> None:
+        if self._flushing is not None:
+            self._flushing.result()
 
     def finish(self) -> Shard:
         if self._last_end < self._shard.tokens:  # max_tokens stopped it within a huge document
             self._end_documents(np.array([self._shard.tokens], dtype=np.int64))
+        self._wait_for_disk()
         for kind, file in self._files.items():
             file.flush()
             os.fsync(file.fileno())
