@@ -291,6 +291,13 @@ def test_hostile_manifests(tmp_path, old, new):
         tokmill.TokenStore(tmp_path / "out")
 
 
+def test_an_edited_manifest_fails_verification(tmp_path):
+    path = tokmill.prepare_from_iterator(["a"], tmp_path / "out").path / "manifest.json"
+    path.write_bytes(path.read_bytes().replace(b'"seed": 0', b'"seed": 1'))
+    with pytest.raises(ValueError, match=r"manifest\.json is damaged or was edited"):
+        tokmill.TokenStore(tmp_path / "out").verify()
+
+
 @posix_only
 def test_thousands_of_shards_need_few_open_files(tmp_path):
     (tmp_path / "lines.txt").write_text("a\n" * 2000)

@@ -13,6 +13,9 @@ inline Text text_of_str(PyObject* object) {
     if (!PyUnicode_Check(object)) {
         throw py::type_error(std::string("text must be a str, not ") + Py_TYPE(object)->tp_name);
     }
+#if PY_VERSION_HEX < 0x030C0000
+    if (PyUnicode_READY(object) != 0) throw py::error_already_set();
+#endif
     const auto kind = PyUnicode_KIND(object);
     const Text::Form form = PyUnicode_IS_ASCII(object)     ? Text::kUtf8
                             : kind == PyUnicode_1BYTE_KIND ? Text::kLatin1

@@ -12,11 +12,12 @@ namespace {
 py::tuple take_counts(PieceCounter& counter) {
     std::string bytes;
     std::vector<int64_t> offsets{0}, counts;
-    counter.take().for_each([&](Bytes piece, uint64_t count) {
+    const auto add = [&](Bytes piece, uint64_t count) {
         bytes.append(to_chars(piece));
         offsets.push_back(std::ssize(bytes));
         counts.push_back(static_cast<int64_t>(count));
-    });
+    };
+    without_gil([&](Interrupt& interrupt) { counter.take(interrupt).for_each(add, interrupt); });
     return py::make_tuple(py::bytes(bytes), copy_to_array(offsets), copy_to_array(counts));
 }
 
@@ -39,11 +40,11 @@ std::unique_ptr<Trainer> make_trainer(PieceCounter& counter,
                                       uint64_t min_piece_count, size_t max_token_size) {
     const TrainOptions options{alphabet, greatest_bytes_win, min_frequency, min_piece_count,
                                std::min(max_token_size, kMaxTokenSize)};
-    return without_gil([&](Interrupt&) {
-        PieceTable pieces = counter.take();
+    return without_gil([&](Interrupt& interrupt) {
+        PieceTable pieces = counter.take(interrupt);
         if (pieces.size() == 0)
             throw InputError("there is no text to train on: the corpus is empty");
-        return std::make_unique<Trainer>(std::move(pieces), options);
+        return std::make_unique<Trainer>(std::move(pieces), options, interrupt);
     });
 }
 

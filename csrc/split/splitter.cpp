@@ -32,6 +32,7 @@ void split_at_specials(Bytes text, const SpecialSet& set, PieceSink& sink, Ordin
 
 void Splitter::split(const Text& text, const SpecialRules& specials, PieceSink& sink,
                      Interrupt& interrupt) {
+    interrupt_ = &interrupt;
     slice_offset_ = 0;
     if (text.length() <= kSliceLength) return split_slice(text, specials, sink);
     const CutFinder cuts(pattern_, specials, interrupt);
@@ -104,6 +105,7 @@ void Splitter::split_by_grammar(Bytes text, PieceSink& sink) {
             kernel().list_bits(some, static_cast<uint32_t>(block * kBlockSize), bounds + 1);
         if (end - bounds > 1) sink.add_pieces(text.data(), {&bounds[0], end});
         bounds[0] = end[-1];
+        if (block * kBlockSize > kSliceLength) interrupt_->check();  // text with no safe cut
     }
 }
 

@@ -55,6 +55,7 @@ private:
     Buffer<BlockMasks> masks_;
     Buffer<uint64_t> starts_;
 
+    Interrupt* interrupt_ = nullptr;  // for the length of one call
     size_t slice_offset_ = 0;
     size_t normalized_offset_ = 0;  // in the slice, of what `normalized_` was made from
     std::vector<Rewrite> rewrites_;

@@ -98,7 +98,8 @@ void PieceTable::add(Bytes piece, uint64_t count) {
     slot.count += count;
 }
 
-void PieceTable::for_each(const std::function<void(Bytes, uint64_t)>& visit) const {
+void PieceTable::for_each(const std::function<void(Bytes, uint64_t)>& visit,
+                          Interrupt& interrupt) const {
     // Going in slot order would fill a smaller table from one end, in one long cluster. An odd
     // stride visits every run of slots once, out of order.
     constexpr size_t kRun = 64;
@@ -106,6 +107,7 @@ void PieceTable::for_each(const std::function<void(Bytes, uint64_t)>& visit) con
         for (const Slot& slot : std::span(slots_ + (run * kGoldenRatio * kRun & mask_), kRun)) {
             if (slot.key.high != 0) visit(piece_in(slot), slot.count);
         }
+        if (run % 1024 == 0) interrupt.check();
     }
 }
 
@@ -125,11 +127,11 @@ void PieceCounter::add_texts(std::span<const Text> texts, Interrupt& interrupt) 
     });
 }
 
-PieceTable PieceCounter::take() {
+PieceTable PieceCounter::take(Interrupt& interrupt) {
     PieceTable total = std::exchange(tables_[0], {});
     for (PieceTable& table : tables_) {
         std::exchange(table, {}).for_each(
-            [&](Bytes piece, uint64_t count) { total.add(piece, count); });
+            [&](Bytes piece, uint64_t count) { total.add(piece, count); }, interrupt);
     }
     return total;
 }

@@ -19,7 +19,8 @@ public:
     void add(Bytes piece, uint64_t count);
 
     size_t size() const { return used_; }
-    void for_each(const std::function<void(Bytes piece, uint64_t count)>& visit) const;
+    void for_each(const std::function<void(Bytes piece, uint64_t count)>& visit,
+                  Interrupt& interrupt) const;
 
 private:
     // A long piece's key is its hash, and then its place in `long_pieces_` plus one.
@@ -54,7 +55,7 @@ public:
     void add_piece(Bytes piece, uint64_t count) { tables_[0].add(piece, count); }
 
     // Sums the threads' tables, and starts again from nothing.
-    PieceTable take();
+    PieceTable take(Interrupt& interrupt);
 
 private:
     Pattern pattern_;

@@ -6,37 +6,43 @@ namespace {
 // Each cell makes at most three places in all, and those are counted in 32 bits.
 constexpr size_t kMaxCells = 1'400'000'000;
 
+constexpr uint32_t kCellsPerInterruptCheck = 1 << 20;
+
 constexpr uint32_t on_left(TokenId neighbour) { return 2 * neighbour; }
 constexpr uint32_t on_right(TokenId neighbour) { return 2 * neighbour + 1; }
 
 }  // namespace
 
-Trainer::Trainer(PieceTable pieces, const TrainOptions& options) : options_(options) {
+Trainer::Trainer(PieceTable pieces, const TrainOptions& options, Interrupt& interrupt)
+    : options_(options) {
     options_.min_frequency = std::max<uint64_t>(options_.min_frequency, 1);
     for (TokenId id = 0; id < 256; ++id) tokens_.add({&options_.alphabet[id], 1}, id);
     sizes_.assign(256, 1);
-    lay_out(pieces);
+    lay_out(pieces, interrupt);
     pieces = {};
     pair_memory_ = Pages((2 * cells_.size() + (1 << 16) + 2) * sizeof(Pair));
     place_memory_ = Pages((3 * cells_.size() + 64) * sizeof(uint32_t));
     pairs_ = pair_memory_.as<Pair>();
     places_ = place_memory_.as<uint32_t>();
-    index_byte_pairs();
+    index_byte_pairs(interrupt);
 }
 
-void Trainer::lay_out(const PieceTable& pieces) {
+void Trainer::lay_out(const PieceTable& pieces, Interrupt& interrupt) {
     const auto is_used = [&](Bytes piece, uint64_t count) {
         return piece.size() > 1 && count >= options_.min_piece_count;
     };
     size_t size = 1;
     uint64_t total = 0;
-    pieces.for_each([&](Bytes piece, uint64_t count) {
-        if (!is_used(piece, count)) return;
-        size += piece.size() + 1;
-        const Product pairs = multiply_wide(count, piece.size() - 1);
-        total += pairs.low;
-        if (pairs.high != 0 || total < pairs.low) throw InputError("the counts do not fit 64 bits");
-    });
+    pieces.for_each(
+        [&](Bytes piece, uint64_t count) {
+            if (!is_used(piece, count)) return;
+            size += piece.size() + 1;
+            const Product pairs = multiply_wide(count, piece.size() - 1);
+            total += pairs.low;
+            if (pairs.high != 0 || total < pairs.low)
+                throw InputError("the counts do not fit 64 bits");
+        },
+        interrupt);
     if (size > kMaxCells) {
         throw InputError("the distinct pieces are over the limit of 1.4 GB; raise min_piece_count");
     }
@@ -50,21 +56,25 @@ void Trainer::lay_out(const PieceTable& pieces) {
     for (TokenId id = 0; id < 256; ++id) id_of[options_.alphabet[id]] = id;
     Cell* cell = cells_.data();
     *cell++ = {kNoToken, kNoPair, 0};
-    pieces.for_each([&](Bytes piece, uint64_t count) {
-        if (!is_used(piece, count)) return;
-        const auto weight = static_cast<uint32_t>(count < kSmallCounts ? count : weights_.size());
-        if (count >= kSmallCounts) weights_.push_back(count);
-        for (const uint8_t byte : piece) *cell++ = {id_of[byte], kNoPair, weight};
-        *cell++ = {kNoToken, kNoPair, 0};
-    });
+    pieces.for_each(
+        [&](Bytes piece, uint64_t count) {
+            if (!is_used(piece, count)) return;
+            const auto weight =
+                static_cast<uint32_t>(count < kSmallCounts ? count : weights_.size());
+            if (count >= kSmallCounts) weights_.push_back(count);
+            for (const uint8_t byte : piece) *cell++ = {id_of[byte], kNoPair, weight};
+            *cell++ = {kNoToken, kNoPair, 0};
+        },
+        interrupt);
 }
 
-void Trainer::index_byte_pairs() {
+void Trainer::index_byte_pairs(Interrupt& interrupt) {
     std::vector<Change> pairs(1 << 16);
     const auto for_each_pair = [&](auto visit) {
         for (uint32_t at = 0; at + 1 < cells_.size(); ++at) {
             const TokenId left = cells_[at].token, right = cells_[at + 1].token;
             if ((left | right) < 256) visit(pairs[left << 8 | right], at);
+            if (at % kCellsPerInterruptCheck == 0) interrupt.check();
         }
     };
     for_each_pair([&](Change& pair, uint32_t at) {

@@ -31,7 +31,7 @@ struct LearnedMerge {
 
 class Trainer {
 public:
-    Trainer(PieceTable pieces, const TrainOptions& options);
+    Trainer(PieceTable pieces, const TrainOptions& options, Interrupt& interrupt);
 
     // Makes the next token, whose id is the number of tokens so far. Returns nothing once no pair
     // is left.
@@ -72,8 +72,8 @@ private:
         uint32_t change;
     };
 
-    void lay_out(const PieceTable& pieces);
-    void index_byte_pairs();
+    void lay_out(const PieceTable& pieces, Interrupt& interrupt);
+    void index_byte_pairs(Interrupt& interrupt);
     PairIndex add_pair(TokenId left, TokenId right, uint64_t count, uint32_t places);
 
     bool loses_to(const Bid& a, const Bid& b) const;

@@ -156,7 +156,7 @@ TokenList train(const Text& text, size_t threads) {
     counter.add_texts({&text, 1}, never);
     TrainOptions options{};
     for (size_t id = 0; id < 256; ++id) options.alphabet[id] = static_cast<uint8_t>(id);
-    Trainer trainer(counter.take(), options);
+    Trainer trainer(counter.take(never), options, never);
     while (trainer.tokens().size() < 3000) CHECK(trainer.merge_next().has_value());
     return trainer.tokens();
 }

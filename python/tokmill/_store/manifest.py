@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from dataclasses import asdict, dataclass
@@ -18,6 +19,7 @@ SHARD_FILE = re.compile(r"shard-\d{5,9}\.(bin|idx|mask)")
 
 _FORMAT = "tokmill-store"
 _VERSION = 1
+_SEAL = b',\n "checksum": '
 
 
 @dataclass
@@ -56,7 +58,18 @@ class Manifest:
 
     def to_json(self) -> bytes:
         content = {"format": _FORMAT, "version": _VERSION, **self.totals(), **asdict(self)}
-        return json.dumps(content, indent=1).encode() + b"\n"
+        return _sealed(json.dumps(content, indent=1).encode().removesuffix(b"\n}"))
+
+
+def _sealed(start: bytes) -> bytes:
+    """Ends the JSON with a checksum of all the bytes before."""
+    return b'%s%s"%s"\n}\n' % (start, _SEAL, hashlib.sha256(start).hexdigest().encode())
+
+
+def verify_manifest(path: Path) -> None:
+    data = path.read_bytes()
+    if _sealed(data.rpartition(_SEAL)[0]) != data:
+        raise ValueError(f"{path} is damaged or was edited: its checksum differs")
 
 
 def is_manifest(path: Path) -> bool:
@@ -73,6 +86,7 @@ def read_manifest(path: Path) -> Manifest:
         if content.pop("format", None) != _FORMAT:
             raise ValueError("this is not the manifest of a token store")
         check_version(content.pop("version"), _VERSION, path)
+        del content["checksum"]
         totals = {"tokens": content.pop("tokens"), "documents": content.pop("documents")}
         shards = [Shard(**shard) for shard in content.pop("shards")]
         manifest = Manifest(**content, shards=shards)

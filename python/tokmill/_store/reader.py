@@ -149,6 +149,7 @@ class TokenStore(PickledAsArguments):
         """Reads the whole store, and raises ValueError if a file differs from its checksum."""
         if self._manifest is None:
             raise ValueError(f"{self.path} has no checksums to verify: tokmill did not make it")
+        manifest.verify_manifest(self.path / manifest.MANIFEST)
         for shard in self._manifest.shards:
             for extension, expected in shard.sha256.items():
                 path = self.path / f"{shard.name}.{extension}"
