@@ -59,10 +59,11 @@ def read(request, tmp_path, monkeypatch):
         ),
         ("a.json", LINES),
         ("a.json", json.dumps([{"text": text} for text in TEXTS], indent=2)),
+        ("a.jsonl", json.dumps([{"text": text} for text in TEXTS], indent=2)),
         ("a.json", json.dumps(TEXTS)),
         ("a.json", "".join(json.dumps({"text": text}, indent=1) for text in TEXTS)),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_json(read, name, content):
     assert read(name, content) == TEXTS

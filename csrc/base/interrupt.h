@@ -3,12 +3,13 @@
 
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <thread>
 
 namespace tokmill {
 
 // Thrown in the other threads of a call that has already failed.
-struct Abandoned {};
+struct Abandoned : std::exception {};
 
 class Interrupt {
 public:

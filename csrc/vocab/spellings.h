@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/buffer.h"
+#include "base/hash.h"
 #include "vocab/token_list.h"
 
 namespace tokmill {
@@ -32,6 +33,10 @@ private:
         uint32_t offset = 0, size = kUnknown;
     };
 
+    struct IdHash {
+        size_t operator()(TokenId id) const { return scramble(id ^ kProcessSeed[0]); }
+    };
+
     Entry entry_of(TokenId id) const {
         if (id < dense_.size()) return dense_[id];
         const auto found = sparse_.find(id);
@@ -42,7 +47,7 @@ private:
 
     std::string bytes_;  // padded, so that kCopySize bytes can be read from any token
     std::vector<Entry> dense_;
-    std::unordered_map<TokenId, Entry> sparse_;  // ids far beyond the number of tokens
+    std::unordered_map<TokenId, Entry, IdHash> sparse_;  // ids far beyond the number of tokens
 };
 
 }  // namespace tokmill

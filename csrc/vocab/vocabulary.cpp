@@ -38,7 +38,11 @@ std::vector<Vocabulary::Candidate> Vocabulary::number_symbols(const MergeRules& 
     candidates.reserve(tokens_.size());
     ids_.assign(kByteSymbols, kNoToken);
     sizes_.assign(kByteSymbols, 1);
+    size_t total_size = 0;
     const auto add = [&](TokenId id, Bytes bytes, size_t left_size) {
+        total_size += bytes.size();
+        if (total_size > kMaxVocabularyBytes)
+            throw InputError("the merges are over the limit of 1 GiB");
         candidates.push_back({bytes, left_size});
         ids_.push_back(id);
         sizes_.push_back(static_cast<uint32_t>(bytes.size()));

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -33,6 +34,8 @@ def progress_bar(
         *amount,
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     ]
-    with PollingProgress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    # What is printed meanwhile goes above the bar, unless it is bound for a file or a pipe.
+    console, in_terminal = Console(stderr=True), sys.stdout.isatty() and sys.stderr.isatty()
+    with PollingProgress(*columns, console=console, redirect_stdout=in_terminal) as bar:
         bar.add_task(label, total=total)
         yield

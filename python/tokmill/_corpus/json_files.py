@@ -59,8 +59,9 @@ class JsonReader:
     def _open(self) -> tuple[Iterator[bytes], bool]:
         """Returns the blocks, and whether they hold a record on each line."""
         head, blocks = peek(utf8_blocks(self._source, self._options, self._tally, check=False))
-        spans_lines = re.match(rb"\s*(\[|\{[ \t]*[\r\n])", head)
-        return blocks, not (spans_lines and self._source.format == "json")
+        is_indented = self._source.end is None and re.match(rb"\s*[\[{][ \t]*[\r\n]", head)
+        is_array = self._source.format == "json" and re.match(rb"\s*\[", head)
+        return blocks, not (is_indented or is_array)
 
     @cached_property
     def _lines_before(self) -> int:
