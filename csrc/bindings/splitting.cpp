@@ -34,8 +34,8 @@ Texts texts_of_buffer(const py::object& data, const Int64Array& offsets) {
 
 // `find_spans` takes a str, in which bytes that are not UTF-8 are lone surrogates, and returns the
 // start and end of each piece in one flat list.
-ForeignSplit split_in_python(const py::function& find_spans) {
-    return [find_spans](Bytes text, std::vector<Range>& pieces) {
+ForeignSplit split_in_python(py::function find_spans) {
+    return [find_spans = std::move(find_spans)](Bytes text, std::vector<Range>& pieces) {
         const auto spans = with_gil([&] {
             const std::string_view chars = to_chars(text);
             const py::object str =
