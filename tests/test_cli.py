@@ -1,6 +1,8 @@
+import functools
 import gzip
 import json
 import re
+import signal
 import subprocess
 import sys
 
@@ -190,6 +192,18 @@ def test_a_closed_pipe_is_quiet(name):
         process.stdin.write(real_text().encode())
         process.stdin.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_stops_training_and_leaves_the_output_intact(tmp_path):
+    (tmp_path / "out").write_text("mine")
+    arguments = command("train", "-", "--vocab-size", 300, "-o", tmp_path / "out")
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a runner may ignore it
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, preexec_fn=heed) as process:
+        process.stdin.write(b"some words " * 10**6)  # more than a pipe holds, so it has begun
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert (process.returncode, (tmp_path / "out").read_text()) == (130, "mine")
 
 
 def test_no_extra_is_needed_and_a_missing_one_is_named(tmp_path):

@@ -116,7 +116,7 @@ void Encoder::merge_misses() {
     // A new word tends to come again at once, so repeats share a lane.
     Bytes pieces[ShortMerger::kLanes];
     const Miss* first_misses[ShortMerger::kLanes];
-    uint8_t lane_of[ShortMerger::kLanes], lane_by_hash[256] = {}, lanes = 0;
+    uint8_t lane_of[ShortMerger::kLanes] = {}, lane_by_hash[256] = {}, lanes = 0;
     for (size_t i = 0; i < misses.size(); ++i) {
         const Miss& miss = misses[i];
         uint8_t& lane = lane_by_hash[miss.key.hash(kProcessSeed) >> 56];

@@ -33,7 +33,7 @@ size_t CutFinder::reach() const {
 bool CutFinder::is_safe(const Text& text, size_t at, char32_t left, char32_t right) const {
     if (!is_safe_cut(left, right)) return false;
     if (pattern_.prefix_space && right != ' ') return false;
-    if (pattern_.nfc && !(is_nfc_boundary(left) && (right == ' ' || right == '\n'))) return false;
+    if (pattern_.nfc && (!is_nfc_boundary(left) || (right != ' ' && right != '\n'))) return false;
 
     const auto straddled_by = [&](const SpecialSet& set, bool nfc) {
         if (set.empty()) return false;
