@@ -64,6 +64,7 @@ inline bool ShortMerger::advance(Lane& lane, int32_t best) const {
     const uint64_t later = lane.alive & (~uint64_t{1} << at);
     const int gone = std::countr_zero(later), next = std::countr_zero(later & (later - 1));
     const int previous = 63 - std::countl_zero(lane.alive & ((uint64_t{1} << at) - 1));
+    // NOLINTBEGIN(clang-analyzer-security.ArrayBound): `alive` always has both its end bits.
     lane.left = pairs_.ask(lane.symbols[previous], merged);
     lane.right = pairs_.ask(merged, lane.symbols[next]);
     lane.left_at = previous;
@@ -71,6 +72,7 @@ inline bool ShortMerger::advance(Lane& lane, int32_t best) const {
     lane.alive ^= uint64_t{1} << gone;
     lane.symbols[at] = merged;
     lane.bids[previous] = lane.bids[at] = lane.bids[gone] = kNoBid;
+    // NOLINTEND(clang-analyzer-security.ArrayBound)
     return true;
 }
 
