@@ -167,7 +167,7 @@ def test_bad_lines(read, tmp_path, line, message, part_size):
         read("a.jsonl", data, part_size=part_size)
     with pytest.raises(ValueError, match="unfinished"):
         tokmill.TokenStore(tmp_path / "out")
-    with pytest.warns(UserWarning, match="skipped 1 bad record.*line 6"):
+    with pytest.warns(UserWarning, match=r"skipped 1 bad record.*line (6:|\d after byte)"):
         assert read("a.jsonl", data, skip_bad=True, part_size=part_size) == TEXTS * 2
 
 

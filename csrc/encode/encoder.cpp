@@ -25,6 +25,7 @@ void Encoder::encode(const Text& text, const SpecialRules& specials, Interrupt& 
     const size_t first = starts.size();
     run(text, specials, interrupt, &starts);
 
+    // From offsets in the UTF-8 form to positions in the text as it was given.
     size_t position = 0, offset = 0;
     for (size_t& start : std::span(starts).subspan(first)) {
         while (position < text.length()) {
@@ -93,6 +94,7 @@ void Encoder::add_special(const uint8_t* at, TokenId id) {
     if (starts_ != nullptr) starts_->push_back(splitter_.source_offset(at));
 }
 
+// For a piece that is long, has many ids, is in its bucket's second slot, or is new.
 void Encoder::add_slowly(Bytes piece) {
     if (piece.size() > PieceCache::kMaxPieceSize) return encode_piece(piece, *interrupt_);
     const PieceKey key = cache_.full_key(piece);

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from tokmill import _native
@@ -73,6 +73,8 @@ class JsonReader:
         return lines
 
     def _place(self, line: int) -> str:
+        if self._options.skip_bad and self._source.start:  # or each part counts from the top
+            return f"{self._source.name}, line {line} after byte {self._source.start}"
         return f"{self._source.name}, line {self._lines_before + line}"
 
     def _add(self, line: int, parse: Callable[[], Any]) -> None:
@@ -155,8 +157,8 @@ class JsonReader:
             raise ValueError(undecodable(self._source, offset, "UTF-8")) from None
 
     def _line_finder(self, lines: bytes | memoryview, first: int) -> Callable[[int], str]:
-        def place_of(index: int) -> str:
-            filled = [n for n, line in enumerate(bytes(lines).split(b"\n")) if line.strip()]
-            return self._place(first + filled[index])
+        @cache
+        def filled() -> list[int]:
+            return [n for n, line in enumerate(bytes(lines).split(b"\n")) if line.strip()]
 
-        return place_of
+        return lambda index: self._place(first + filled()[index])
