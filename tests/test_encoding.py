@@ -154,6 +154,12 @@ def test_threads_change_nothing(name, threads):
     assert [part.tolist() for part in np.split(ids, offsets[1:-1])] == expected
 
 
+@pytest.mark.parametrize("limit", [0x100, 0x10000, 0x10400])
+def test_each_width_of_str_is_read_in_place(enc, limit):
+    text = "".join(chr(code) for code in range(limit) if not 0xD800 <= code < 0xE000)
+    assert enc.decode(enc.encode_ordinary(text)) == text
+
+
 def test_flat_options(enc):
     ids, offsets = enc.encode_batch_flat(["a b", "", "<|endoftext|>"], eot="after")
     assert (ids.dtype, offsets.dtype) == (np.uint16, np.int64)

@@ -54,7 +54,9 @@ void SeamFilter::add_merge(Bytes left, Bytes right) {
             continue;
         }
         for (uint32_t first = ending.code; first < kWideChars; first += left_step) {
-            Bits(pairs_.as<uint64_t>()).set(pair_bit(first, second));
+            uint8_t pair[8] = {};
+            encode_utf8(second, encode_utf8(first, pair));
+            Bits(pairs_.as<uint64_t>()).set(pair_bit(pair));
         }
     }
 }
@@ -77,10 +79,9 @@ void SeamFilter::mark_seams(Bytes text, const BlockMasks* masks, Bits starts) co
         const uint64_t wide = masks[block].wide;
         uint64_t found = starts.word(block);
         for_each_bit(wide & (wide << 3 | carried) & ~found, block, [&](size_t at) {
-            const uint32_t first = wide_char(&text[at - 3]), second = wide_char(&text[at]);
-            const uint32_t bit = pair_bit(first, second);
-            const uint64_t crossed = pairs[bit / 64] >> bit % 64 |
-                                     (tails_before[second] | tails_before_any_) >> first % 64;
+            const uint64_t bit = pair_bit(&text[at - 3]);
+            const uint64_t tails = tails_before[wide_char(&text[at])] | tails_before_any_;
+            const uint64_t crossed = pairs[bit / 64] >> bit % 64 | tails >> text[at - 1] % 64;
             found |= (~crossed & 1) << at % kBlockSize;
         });
         starts.word(block) = found;

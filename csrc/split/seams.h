@@ -6,6 +6,7 @@
 // there is no first crossing. The filter may err only toward "a merge could cross".
 #pragma once
 
+#include "base/hash.h"
 #include "base/pages.h"
 #include "split/bit_stream.h"
 #include "split/char_masks.h"
@@ -29,8 +30,9 @@ public:
 private:
     static constexpr unsigned kPairBits = 20;
 
-    static uint32_t pair_bit(uint32_t left, uint32_t right) {
-        return (left << 16 | right) * 0x9E3779B1U >> (32 - kPairBits);
+    // Hashes two characters' bytes as they lie, and ignores the two bytes after them.
+    static uint64_t pair_bit(const uint8_t* pair) {
+        return load<uint64_t>(pair) * (kGoldenRatio << 16) >> (64 - kPairBits);
     }
 
     // A hashed bitmap of (left character, right character), for merges that show most of both.

@@ -3,20 +3,49 @@
 namespace tokmill {
 namespace {
 
-// Runs of ASCII go a block at a time, in loops that compilers vectorise.
+// GCC unrolls a loop of 16 whole, and then fails to vectorise it.
+constexpr size_t kBlock = 32;
+
+// For characters below U+10000 and no surrogates. Mixed text would mispredict a branch on each
+// one's size, so each becomes two 16-bit halves, and all four bytes are stored.
+template <class Unit>
+uint8_t* transcode_block(const Unit* block, uint8_t* out) {
+    uint16_t halves[kBlock][2], sizes[kBlock];
+    for (size_t i = 0; i < kBlock; ++i) {
+        const auto code = static_cast<uint16_t>(block[i]);
+        const uint16_t is_two = code >= 0x80 ? 0xFFFF : 0, is_three = code >= 0x800 ? 0xFFFF : 0;
+        const auto as_two = static_cast<uint16_t>(0x80C0 | code >> 6 | (code & 0x3F) << 8);
+        const auto as_three = static_cast<uint16_t>(0x80E0 | code >> 12 | (code << 2 & 0x3F00));
+        halves[i][0] = (code & ~is_two) | (as_two & is_two & ~is_three) | (as_three & is_three);
+        halves[i][1] = 0x80 | (code & 0x3F);
+        sizes[i] = static_cast<uint16_t>(1 - is_two - is_three);
+    }
+    for (size_t i = 0; i < kBlock; ++i) {
+        std::memcpy(out, halves[i], sizeof halves[i]);
+        out += sizes[i];
+    }
+    return out;
+}
+
+// Goes a block at a time where it can, in loops that compilers vectorise.
 template <class Unit>
 uint8_t* transcode(const Text& text, const Unit* units, uint8_t* out) {
-    constexpr size_t kBlock = 16;
     const size_t length = text.length();
     for (size_t at = 0; at < length;) {
         if (at + kBlock <= length) {
             Unit block[kBlock];
             std::memcpy(block, units + at, sizeof block);
-            Unit any = 0;
+            Unit any = 0, unusual = 0;
             for (const Unit unit : block) any |= unit;
             if (any < 0x80) {
                 for (size_t i = 0; i < kBlock; ++i) out[i] = static_cast<uint8_t>(block[i]);
                 out += kBlock;
+                at += kBlock;
+                continue;
+            }
+            for (const Unit unit : block) unusual |= static_cast<Unit>(unit >> 11) == 0xD800 >> 11;
+            if (unusual == 0 && char32_t{any} >> 16 == 0) {
+                out = transcode_block(block, out);
                 at += kBlock;
                 continue;
             }
@@ -59,7 +88,7 @@ size_t Text::char_start(size_t at) const {
 }
 
 void Text::append_utf8(Buffer<uint8_t>& out) const {
-    uint8_t* room = out.room(max_utf8_size());
+    uint8_t* room = out.room(max_utf8_size() + 4);
     switch (form_) {
         case kUtf8:
             return out.append({data_, length_});
