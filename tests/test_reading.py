@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from texts import CHINESE, documents, jumble
 from tokmill import _native
-from tokmill._corpus import json_files, reading, streams, tables, text_files
+from tokmill._corpus import archives, json_files, reading, streams, tables, text_files
 
 TEXTS = ["First\r\ndocument.", "", CHINESE + "😀", 'quote " back \\ <|endoftext|>']
 LINES = "".join(json.dumps({"id": [1, {"text": None}], "text": text}) + "\n" for text in TEXTS)
@@ -30,7 +30,7 @@ COMPRESSORS = {
 @pytest.fixture(params=[4 << 20, 23], ids=["whole", "tiny blocks"])
 def read(request, tmp_path, monkeypatch):
     """Prepares one file, and returns the store's documents as text."""
-    for module in (json_files, reading, streams, tables, text_files):
+    for module in (archives, json_files, reading, streams, tables, text_files):
         monkeypatch.setattr(module, "BATCH_SIZE", request.param)
 
     def prepare(name, content, **options):

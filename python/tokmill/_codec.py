@@ -138,11 +138,8 @@ class Codec:
         if dtype is None:
             return np.dtype(np.uint16 if self.max_id < 1 << 16 else np.uint32)
         chosen = np.dtype(dtype)
-        if (
-            chosen.kind not in "iu"
-            or not chosen.isnative
-            or np.iinfo(chosen.name).max < self.max_id
-        ):
+        is_integer = chosen.kind in "iu" and chosen.isnative
+        if not is_integer or np.iinfo(chosen.name).max < self.max_id:
             raise ValueError(
                 f"dtype {chosen} cannot hold ids up to {self.max_id}; use {self.id_dtype()}"
             )

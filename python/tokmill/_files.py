@@ -1,7 +1,8 @@
-"""Writing files so that a crash leaves the old contents or the new, and locking them."""
+"""Keeping files whole: atomic writes, checksums and locks."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import sys
 import uuid
@@ -35,6 +36,14 @@ def replacing(path: StrPath) -> Iterator[Path]:
 def write_atomically(path: StrPath, data: bytes) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(data)
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def sync_folder(folder: Path) -> None:

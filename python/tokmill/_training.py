@@ -54,10 +54,8 @@ class _Settings:
         one_of(TIE_BREAKS, "tie_break", self.tie_break)
         self.min_frequency = at_least(0, "min_frequency", self.min_frequency)
         self.min_piece_count = at_least(0, "min_piece_count", self.min_piece_count)
-        longest = self.max_token_length
-        self.max_token_length = (
-            None if longest is None else at_least(1, "max_token_length", longest)
-        )
+        if self.max_token_length is not None:
+            self.max_token_length = at_least(1, "max_token_length", self.max_token_length)
         fewest = 256 + len(self.special_tokens)
         if not fewest <= self.vocab_size <= MAX_VOCAB_SIZE:
             raise ValueError(
@@ -167,9 +165,8 @@ def train(
         else:
             parts = plan_parts(sources, options, PART_SIZE)
             # No list of the futures is kept, so each part's counts are freed once added.
-            for future in as_completed(
-                [executor.submit(_count_part, settings, p, options) for p in parts]
-            ):
+            submitted = (executor.submit(_count_part, settings, part, options) for part in parts)
+            for future in as_completed(submitted):
                 (pieces, offsets, counts), done = future.result()
                 counter.native.add_counts(_native.Texts.of_buffer(pieces, offsets), counts.tolist())
                 tally.add(done)

@@ -20,15 +20,16 @@ def make_extras(
     begins = np.zeros((len(rows), length), dtype=bool)
     begins[:, 0] = True
     for row, (documents, start) in enumerate(rows):
-        begins[row, (documents.ends_between(start, start + length) - start).clip(0, length - 1)] = (
-            True
-        )
+        inside = documents.ends_between(start, start + length) - start
+        begins[row, inside.clip(0, length - 1)] = True  # a damaged index may be out of order
     edges = np.append(np.flatnonzero(begins), begins.size)
-    makers = {
-        "position_ids": lambda: (
-            np.arange(begins.size) - np.repeat(edges[:-1], np.diff(edges))
-        ).reshape(begins.shape),
-        "document_ids": lambda: np.cumsum(begins, axis=1, dtype=np.int64) - 1,
-        "cu_seqlens": lambda: edges.astype(np.int32),
-    }
-    return {name: makers[name]() for name in names}  # type: ignore[no-untyped-call]
+
+    def make(name: str) -> NDArray[Any]:
+        if name == "cu_seqlens":
+            return edges.astype(np.int32)
+        if name == "document_ids":
+            return np.cumsum(begins, axis=1, dtype=np.int64) - 1
+        positions: NDArray[Any] = np.arange(begins.size) - np.repeat(edges[:-1], np.diff(edges))
+        return positions.reshape(begins.shape)
+
+    return {name: make(name) for name in names}

@@ -72,11 +72,8 @@ class WindowLoader(PickledAsArguments):
         self._rank, self._world_size = _place_in_world(rank, world_size)
         self._global_batch = self._batch_size * self._world_size
 
-        mixed = (
-            zip(store.stores, store.weights, strict=True)
-            if isinstance(store, Mixture)
-            else [(store, 1.0)]
-        )
+        mixture = store if isinstance(store, Mixture) else Mixture([store], [1.0])
+        mixed = zip(mixture.stores, mixture.weights, strict=True)
         used = {Windows(tokens, self._length, self._stride): w for tokens, w in mixed if w > 0}
         self._windows, self._weights = list(used), list(used.values())
         self._extras = [extras] if isinstance(extras, str) else list(extras)
@@ -85,9 +82,8 @@ class WindowLoader(PickledAsArguments):
             for windows in self._windows:
                 _documents_of(windows)
         sources = tuple((w.tokens, w.loss_mask, w.count, w.stride, w.starts) for w in self._windows)
-        self._sampler = _native.Sampler(
-            sources, shares_of(self._weights), order, self._seed, self._length
-        )
+        shares = shares_of(self._weights)
+        self._sampler = _native.Sampler(sources, shares, order, self._seed, self._length)
         self._step = 0  # global batches so far
         if order == "sequential" and self._steps_per_pass == 0:
             raise ValueError(
@@ -178,11 +174,8 @@ class WindowLoader(PickledAsArguments):
         """Goes to a saved place. The world size may differ if the global batch size does not."""
         check_version(state.get("version"), _STATE_VERSION, "the loader state")
         saved, step = state.get("settings"), state.get("step")
-        if (
-            not isinstance(saved, Mapping)
-            or type(step) is not int
-            or not 0 <= step * self._global_batch < 2**62
-        ):
+        has_step = type(step) is int and 0 <= step * self._global_batch < 2**62
+        if not has_step or not isinstance(saved, Mapping):
             raise ValueError("the loader state is damaged: it needs its settings and a step")
         differences = [
             f"{name} was {saved.get(name)!r} and is now {value!r}"
@@ -191,23 +184,21 @@ class WindowLoader(PickledAsArguments):
         ]
         if differences:
             raise ValueError(f"this state is from another loader: {'; '.join(differences)}")
-        self._step = step
+        self._step = state["step"]
 
     def _arguments(self) -> dict[str, Any]:
-        store = Mixture([windows.source for windows in self._windows], self._weights)
-        names = (
-            "batch_size",
-            "order",
-            "stride",
-            "seed",
-            "drop_last",
-            "extras",
-            "rank",
-            "world_size",
-            "device",
-        )
-        return {"store": store, "context_length": self._length} | {
-            n: getattr(self, f"_{n}") for n in names
+        return {
+            "store": Mixture([windows.source for windows in self._windows], self._weights),
+            "batch_size": self._batch_size,
+            "context_length": self._length,
+            "order": self._order,
+            "stride": self._stride,
+            "seed": self._seed,
+            "drop_last": self._drop_last,
+            "extras": self._extras,
+            "rank": self._rank,
+            "world_size": self._world_size,
+            "device": self._device,
         }
 
     def __getstate__(self) -> dict[str, Any]:

@@ -22,27 +22,27 @@ class Mixture(PickledAsArguments):
 
     def __init__(self, stores: Iterable[Tokens], weights: Iterable[float] | None = None) -> None:
         self.stores = tuple(map(as_store_or_array, stores))
-        given = [
-            float(weight) for weight in (map(len, self.stores) if weights is None else weights)
-        ]
+        given = list(map(float, map(len, self.stores) if weights is None else weights))
         if len(given) != len(self.stores):
             raise ValueError(f"there are {len(self.stores)} stores but {len(given)} weights")
         if not all(0 <= weight < math.inf for weight in given) or not any(given):
             raise ValueError("weights must be finite and not negative, and one must be above 0")
         self.weights = tuple(given)
-        made_by = {
-            s._tokenizer_fingerprint: s.path for s in self.stores if isinstance(s, TokenStore)
-        }
-        made_by.pop(None, None)
-        if len(made_by) > 1:
-            first, second, *_ = made_by.values()
-            raise ValueError(
-                f"{first} and {second} were made with different tokenizers; "
-                "prepare them with the same encoding"
-            )
+        _refuse_different_tokenizers([s for s in self.stores if isinstance(s, TokenStore)])
 
     def _arguments(self) -> dict[str, Any]:
         return {"stores": self.stores, "weights": self.weights}
+
+
+def _refuse_different_tokenizers(stores: list[TokenStore]) -> None:
+    made_by = {store._tokenizer_fingerprint: store.path for store in stores}
+    made_by.pop(None, None)
+    if len(made_by) > 1:
+        first, second, *_ = made_by.values()
+        raise ValueError(
+            f"{first} and {second} were made with different tokenizers; "
+            "prepare them with the same encoding"
+        )
 
 
 def shares_of(weights: list[float]) -> list[int]:

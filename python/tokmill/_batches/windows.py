@@ -53,9 +53,8 @@ class Windows:
         self.count = (len(source) - length - 1) // stride + 1
         self.starts = np.empty(0, dtype=np.int64)
         if isinstance(source, TokenStore) and self.loss_mask is not None:
-            starts = np.unique(
-                np.append(source._documents.ends_between(0, len(source) - length), 0)
-            )
+            ends = source._documents.ends_between(0, len(source) - length)
+            starts = np.unique(np.append(ends, 0))
             self.starts = self.loss_mask.starts_with_loss(starts, length)
             self.count = len(self.starts)
             if self.count == 0:

@@ -29,11 +29,10 @@ def _tokmill(spec: Spec) -> Calls:
     allowed: Any = () if spec["ranks"] else "all"  # as tokenizers has it, for its own files
     if spec["work"] == "prepare":
         return {"prepare": partial(tokmill.prepare, encoding=encoding)}
+    with_specials = partial(encoding.encode, allowed_special="all")
     return {
         "batch": lambda texts: encoding.encode_batch_flat(texts, allowed_special=allowed)[0],
-        "list": partial(encoding.encode, allowed_special="all")
-        if allowed
-        else encoding.encode_ordinary,
+        "list": with_specials if allowed else encoding.encode_ordinary,
         "line": encoding.encode,
         "decode": encoding.decode,
     }
@@ -73,12 +72,13 @@ def _tiktoken(spec: Spec) -> Calls:
                 tokens[-len(ids) :] = ids
         _flush(out)
 
-    calls = {
+    return {
+        "batch": batch,
         "list": encoding.encode_ordinary,
         "line": encoding.encode_ordinary,
         "decode": encoding.decode,
+        "prepare": prepare,
     }
-    return {**calls, "batch": batch, "prepare": prepare}  # type: ignore[dict-item]
 
 
 def _gigatoken(spec: Spec) -> Calls:

@@ -22,6 +22,7 @@ from tokmill.core import Encoding
 
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
 _OUT_OF_THE_RUNNING = 2.0
+_FAMILIES = {patterns.R50K: "gpt2", patterns.CL100K: "cl100k", patterns.O200K: "o200k"}
 
 
 @dataclass
@@ -47,43 +48,35 @@ class Race:
     failures: dict[str, str] = field(default_factory=dict)
 
 
+def _save_if_possible(encoding: Encoding, path: Path, format: str) -> str | None:
+    with suppress(ValueError), warnings.catch_warnings():  # not every form suits every encoding
+        warnings.simplefilter("ignore")
+        save_encoding(encoding, path, format)
+        return str(path)
+    return None
+
+
 class Track:
     """One encoding, written to a folder in every form that a contestant might want."""
 
     def __init__(self, encoding: Encoding, folder: Path, vocab_size: int = 32768) -> None:
         self.folder = folder
-        self.spec: dict[str, Any] = dict.fromkeys(["builtin", "ranks", "family", "huggingface"])
-        self.spec |= {
+        self.spec: dict[str, Any] = {
+            "builtin": None,
+            "family": None,
             "pattern": encoding._pat_str,
             "gpt2_pattern": patterns.GPT2,
             "vocab_size": vocab_size,
         }
         # tiktoken is asked to treat special tokens as text, which not every peer can be told.
-        is_imported = "merges" in encoding._codec.dialect
-        plain = (
-            encoding
-            if is_imported
-            else Encoding._from_tokens("", encoding._pat_str, encoding._engine.tokens(), {}, {})
-        )
-        for key, format in (
-            ("saved", "tokmill"),
-            ("ranks", "tiktoken"),
-            ("huggingface", "huggingface"),
-        ):
-            with (
-                suppress(ValueError),
-                warnings.catch_warnings(),
-            ):  # not every form suits every encoding
-                warnings.simplefilter("ignore")
-                path = folder / f"{format}.{'json' if key == 'huggingface' else format}"
-                save_encoding(plain, path, format)
-                self.spec[key] = str(path)
-        if self.spec["ranks"] and encoding._pat_str in (
-            patterns.R50K,
-            patterns.CL100K,
-            patterns.O200K,
-        ):
-            self.spec["family"] = patterns.GRAMMARS[encoding._pat_str][0]
+        plain = encoding
+        if "merges" not in encoding._codec.dialect:
+            plain = Encoding._from_tokens("", encoding._pat_str, encoding._engine.tokens(), {}, {})
+        self.spec["saved"] = _save_if_possible(plain, folder / "saved.tokmill", "tokmill")
+        self.spec["ranks"] = _save_if_possible(plain, folder / "ranks.tiktoken", "tiktoken")
+        self.spec["huggingface"] = _save_if_possible(plain, folder / "hf.json", "huggingface")
+        if self.spec["ranks"]:
+            self.spec["family"] = _FAMILIES.get(encoding._pat_str)
         if is_builtin(encoding):
             vocabulary = self.spec["builtin"] = builtin.BUILTIN_ENCODINGS[encoding.name].vocabulary
             url = builtin.rank_file_url(vocabulary)
@@ -92,13 +85,10 @@ class Track:
     def entrants(self, work: str) -> dict[str, str]:
         """Returns the version of each installed contestant that can do this work."""
         names = list(TRAINERS if work == "train" else ENCODERS)
-        able = {
-            "tiktoken": self.spec["ranks"],
-            "toktok-rs": self.spec["builtin"] in ("cl100k_base", "o200k_base")
-            and work != "prepare",
-            "tokenizers": self.spec["huggingface"] and work != "prepare",
-            "fastokens": self.spec["huggingface"] and work != "prepare",
-        }
+        has_json = self.spec["huggingface"] and work != "prepare"
+        has_toktok = self.spec["builtin"] in ("cl100k_base", "o200k_base") and work != "prepare"
+        able = {"tiktoken": self.spec["ranks"], "toktok-rs": has_toktok}
+        able |= {"tokenizers": has_json, "fastokens": has_json}
         versions = {"tokmill": __version__}
         for name in names[1:]:
             with suppress(metadata.PackageNotFoundError):
@@ -111,13 +101,8 @@ class Track:
     ) -> dict[str, Any]:
         """With `describe`, also counts and hashes the output. Raises ChildProcessError."""
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            task = {
-                "contestant": contestant,
-                "work": work,
-                "corpus": str(corpus),
-                "threads": threads,
-            }
-            spec = self.spec | task | {"out": os.path.join(scratch, "out"), "describe": describe}
+            spec = self.spec | {"contestant": contestant, "work": work, "corpus": str(corpus)}
+            spec |= {"threads": threads, "out": os.path.join(scratch, "out"), "describe": describe}
             settings = {"TIKTOKEN_CACHE_DIR": str(self.folder), "RAYON_NUM_THREADS": str(threads)}
             settings["OPENBLAS_NUM_THREADS"] = "1"  # or numpy's idle threads spin on a core
             command = [sys.executable, str(Path(__file__).with_name("worker.py")), json.dumps(spec)]
@@ -125,10 +110,12 @@ class Track:
                 command, capture_output=True, text=True, errors="replace", env=os.environ | settings
             )
         if done.returncode != 0:
-            raise ChildProcessError(
-                done.stderr.strip().rpartition("\n")[2] or f"exit {done.returncode}"
-            )
-        return dict(json.loads(done.stdout.strip().rpartition("\n")[2]))
+            raise ChildProcessError(_last_line(done.stderr) or f"exit {done.returncode}")
+        return dict(json.loads(_last_line(done.stdout)))
+
+
+def _last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2]
 
 
 def race(track: Track, work: str, corpus: Path, threads: int = 1, repeat: int = 3) -> Race:
@@ -137,12 +124,8 @@ def race(track: Track, work: str, corpus: Path, threads: int = 1, repeat: int = 
     for _ in range(repeat):
         fastest_peer = min((r.seconds for r in best.values() if r.name != "tokmill"), default=0.0)
         for name, version in entrants.items():
-            is_hopeless = (
-                name in best
-                and name != "tokmill"
-                and best[name].seconds > _OUT_OF_THE_RUNNING * fastest_peer
-            )
-            if is_hopeless or name in outcome.failures:
+            is_slow = name in best and best[name].seconds > _OUT_OF_THE_RUNNING * fastest_peer
+            if (is_slow and name != "tokmill") or name in outcome.failures:
                 continue
             try:
                 found = track.attempt(name, work, corpus, threads, describe=name not in best)
@@ -157,13 +140,11 @@ def race(track: Track, work: str, corpus: Path, threads: int = 1, repeat: int = 
                     best[name] = replace(best[name], **found)
 
     judge = "tiktoken" if track.spec["ranks"] else "tokenizers"
-    outcome.reference = next(
-        (name for name in (judge, "tokmill") if name in best and best[name].digest), None
-    )
+    judges = (name for name in (judge, "tokmill") if name in best and best[name].digest)
+    outcome.reference = next(judges, None)
     for result in best.values():
         result.ratio = result.seconds / best["tokmill"].seconds
-        result.same_ids = (
-            None if outcome.reference is None else result.digest == best[outcome.reference].digest
-        )
+        if outcome.reference is not None:
+            result.same_ids = result.digest == best[outcome.reference].digest
     outcome.results = sorted(best.values(), key=lambda r: r.seconds)
     return outcome

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from tokmill import __version__, _native
-from tokmill._cli import bench, coding, compare, show, stores, training
+from tokmill._cli import bench, coding, compare, fetch, show, stores, training
 from tokmill._cli.terminal import inert
 
 
@@ -52,7 +52,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: tokmill prepare corpus/ -o store && tokmill sample store",
     commands=[
-        *(coding.encode, coding.decode, coding.count, coding.fetch),
+        *(coding.encode, coding.decode, coding.count, fetch.fetch),
         *(show.show, compare.compare, training.train, bench.bench),
         *(stores.prepare, stores.inspect, stores.sample, stores.export),
     ],

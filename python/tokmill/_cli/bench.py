@@ -63,7 +63,6 @@ def bench(
     from tokmill._bench.race import Track, race
     from tokmill._corpus.reading import sample_of
 
-    races = []
     with tempfile.TemporaryDirectory() as folder:
         corpus = Path(folder, "corpus.txt")
         with corpus.open("w", encoding="utf-8", newline="") as file:

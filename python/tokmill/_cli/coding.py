@@ -1,4 +1,4 @@
-"""encode, decode, count and fetch."""
+"""encode, decode and count."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,10 +20,12 @@ if TYPE_CHECKING:
     from tokmill._codec import Specials
     from tokmill._corpus.batch import Batch
 
-Inputs = list[tuple[bool, str]]
+Inputs = list[tuple[bool, str]]  # whether each is a file, and its name or text
+
+_IDS = re.compile(r"(?:[][\s,0-9]|-(?=[0-9]))*")
 
 
-def read_inputs(
+def _read_inputs(
     inputs: Inputs, read: dict[str, Any], encoding: Encoding, allowed_special: Specials = ()
 ) -> Iterator[tuple[str, Iterator[Batch]]]:
     """Yields the name and the batches of each text and file."""
@@ -59,16 +60,16 @@ def encode(
     """Print the ids of texts, files or standard input: a line for each document."""
     opening, between, closing = ("[", ", ", "]\n") if as_json else ("", " ", "\n")
     rules, started = encoding._codec.rules(allowed_special), False
-    for _, batches in read_inputs(inputs, read, encoding, allowed_special):
+    for _, batches in _read_inputs(inputs, read, encoding, allowed_special):
         for batch in batches:
             ids, offsets = encoding._codec.encode_flat(batch.native(), rules)
             for start, end in pairwise(offsets.tolist()):
-                lead = (
-                    opening if batch.starts_document else between if started and end > start else ""
-                )
-                started = end > start or (started and not batch.starts_document)
                 numbers = between.join(map(str, ids[start:end].tolist()))
-                sys.stdout.write(lead + numbers + (closing if batch.ends_document else ""))
+                if batch.starts_document:
+                    lead, started = opening, bool(numbers)
+                else:
+                    lead, started = between * (started and bool(numbers)), started or bool(numbers)
+                sys.stdout.write(lead + numbers + closing * batch.ends_document)
 
 
 def _id_lines(inputs: Inputs) -> Iterator[tuple[str, str]]:
@@ -84,11 +85,9 @@ def _id_lines(inputs: Inputs) -> Iterator[tuple[str, str]]:
             value = data.decode(charset, "replace")
         # An array is one document, however many lines it is printed on.
         value = re.sub(r"\[[^][]*\]", lambda array: array[0].replace("\n", " "), value)
-        yield from (
-            (f"{name}, line {number}", line)
-            for number, line in enumerate(value.split("\n"), 1)
-            if line.strip()
-        )
+        for number, line in enumerate(value.split("\n"), 1):
+            if line.strip():
+                yield f"{name}, line {number}", line
 
 
 @click.command(
@@ -102,9 +101,7 @@ def decode(
     arguments: tuple[str, ...], encoding: Encoding, skip_unknown: bool, as_json: bool
 ) -> None:
     """Print the text of ids, from arguments, files or standard input: a document on each line."""
-    inputs = [
-        (not re.fullmatch(r"[][\s,]*(-?[0-9]+[][\s,]*)*", value), value) for value in arguments
-    ]
+    inputs = [(not _IDS.fullmatch(value), value) for value in arguments]
     in_terminal = sys.stdout.isatty()
     for number, (place, line) in enumerate(_id_lines(inputs or [(True, "-")])):
         try:
@@ -139,42 +136,14 @@ def count(
     rules = encoding._codec.rules(allowed_special).native
     counts = [
         (name, sum(sum(encoding._engine.count(batch.native(), rules, 0)) for batch in batches))
-        for name, batches in read_inputs(inputs, read, encoding, allowed_special)
+        for name, batches in _read_inputs(inputs, read, encoding, allowed_special)
     ]
     total = sum(tokens for _, tokens in counts)
     if as_json:
-        print(
-            json.dumps({"tokens": total, "inputs": [{"name": n, "tokens": t} for n, t in counts]})
-        )
+        each = [{"name": name, "tokens": tokens} for name, tokens in counts]
+        print(json.dumps({"tokens": total, "inputs": each}))
     elif len(counts) == 1:
         print(total)
     else:
         for name, tokens in [*counts, ("total", total)]:
             print(f"{tokens:>{len(str(total))}}  {inert(name)}")
-
-
-@click.command(epilog="Example: tokmill fetch o200k_base -o vocabularies")
-@click.argument("names", nargs=-1)
-@click.option("-o", "--out", type=click.Path(path_type=Path), help="Also save them in this folder.")
-def fetch(names: tuple[str, ...], out: Path | None) -> None:
-    """Download the vocabularies that are not bundled, for use offline; all of them by default.
-
-    On another machine, point TOKMILL_VOCAB_DIR at a copy of the --out folder.
-    """
-    from tokmill._files import write_atomically
-    from tokmill._vocab import builtin
-
-    for name in names or ("cl100k_base", "o200k_base"):
-        if name not in builtin.BUILTIN_ENCODINGS:
-            raise ValueError(
-                f"Unknown encoding {name}; choose from {', '.join(builtin.BUILTIN_ENCODINGS)}"
-            )
-        vocabulary = builtin.BUILTIN_ENCODINGS[name].vocabulary
-        data, state = builtin.read_rank_file(vocabulary), "ready"
-        if vocabulary in builtin.BUNDLED:
-            state = "bundled"
-        elif out is not None:
-            out.mkdir(parents=True, exist_ok=True)
-            write_atomically(out / f"{vocabulary}.tiktoken", data)
-            state = f"saved as {out / vocabulary}.tiktoken"
-        print(f"{name}: {inert(state)}")

@@ -68,10 +68,8 @@ def compare(
         return {"tokenizer": name, "vocabulary": vocabulary, "tokens": tokens, **ratios}
 
     rows = []
-    for name, baseline in {
-        "characters": CharTokenizer.from_text(seen),
-        "words": WordTokenizer.from_text(seen),
-    }.items():
+    characters, words = CharTokenizer.from_text(seen), WordTokenizer.from_text(seen)
+    for name, baseline in (("characters", characters), ("words", words)):
         ids = baseline.encode(unseen)
         rows.append(measure(name, baseline.n_vocab, len(ids), ids.count(baseline.vocab["<|unk|>"])))
     for name in names:

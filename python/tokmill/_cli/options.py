@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -20,36 +21,38 @@ if TYPE_CHECKING:
     from tokmill._codec import Specials
 
 Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+_ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\0": "\0", r"\\": "\\"}  # hard to type
+_DATA_FILE = re.compile(r"(?i)[^ ]*\.(txt|md|jsonl?|parquet|arrow|gz|zst|xz|bz2)")
 
 
-def _all_of(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    return lambda command: functools.reduce(
-        lambda done, add: add(done), reversed(decorators), command
-    )
+def _all_of(*decorators: Decorator) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
 
 
-def unescape(text: str) -> str:
-    r"""Reads \n, \r, \t, \0 and \\, which are hard to type in a shell."""
-    meanings = {"\\n": "\n", "\\r": "\r", "\\t": "\t", "\\0": "\0"}
-    parts = text.split("\\\\")
-    return "\\".join(
-        functools.reduce(lambda s, e: s.replace(*e), meanings.items(), p) for p in parts
-    )
+def _unescape(text: str) -> str:
+    return re.sub(r"\\.", lambda escape: _ESCAPES.get(escape[0], escape[0]), text)
 
 
-def reading(format_flag: str = "--format") -> Callable[[Command], Command]:
+def reading(format_flag: str = "--format") -> Decorator:
     """Adds the options for reading files, and passes them as one dict, `read`."""
 
     def gather(command: Command) -> Command:
         @functools.wraps(command)
         def run(**given: Any) -> Any:
             read = {field.name: given.pop(f"read_{field.name}") for field in fields(ReadOptions)}
-            read["separator"] = read["separator"] and unescape(read["separator"])
+            read["separator"] = read["separator"] and _unescape(read["separator"])
             return command(read=read, **given)
 
         return run
 
-    def option(flag: str, help: str, **details: Any) -> Callable[[Command], Command]:
+    def option(flag: str, help: str, **details: Any) -> Decorator:
         name = "format" if flag == format_flag else flag[2:].replace("-", "_")
         return click.option(flag, f"read_{name}", help=help, **details)
 
@@ -75,7 +78,7 @@ def reading(format_flag: str = "--format") -> Callable[[Command], Command]:
     )
 
 
-def encoding(default: str | None = "r50k_base") -> Callable[[Command], Command]:
+def encoding(default: str | None = "r50k_base") -> Decorator:
     """Adds the options that name a tokenizer, and passes it loaded, as `encoding`."""
 
     def load(command: Command) -> Command:
@@ -107,7 +110,7 @@ def _none_or_value(_: object, __: object, value: str) -> str | None:
     return None if value == "none" else value
 
 
-def eot(default: str, help: str) -> Callable[[Command], Command]:
+def eot(default: str, help: str) -> Decorator:
     choice = click.Choice(["after", "before", "none"])
     return click.option(
         "--eot", type=choice, default=default, show_default=True, callback=_none_or_value, help=help
@@ -164,17 +167,4 @@ def texts_or_files(command: Command) -> Command:
 
 def _is_path(argument: str) -> bool:
     """A mistyped file name is to be an error, not a short text."""
-    suffixes = (
-        ".txt",
-        ".md",
-        ".json",
-        ".jsonl",
-        ".parquet",
-        ".arrow",
-        ".gz",
-        ".zst",
-        ".xz",
-        ".bz2",
-    )
-    looks_like_one = " " not in argument and argument.lower().endswith(suffixes)
-    return argument == "-" or looks_like_one or os.path.exists(argument)
+    return argument == "-" or bool(_DATA_FILE.fullmatch(argument)) or os.path.exists(argument)

@@ -117,4 +117,7 @@ def show(words: tuple[str, ...], encoding: Encoding, merges: bool) -> None:
     text = " ".join(words) if words else "".join(sample_of("-", {}, 2**62))
     if merges and len(text) > 1000:
         raise ValueError("--merges is for a word or a sentence, of at most 1000 characters")
-    _print_merges(encoding, text) if merges else print_tokens(console(), encoding, text)
+    if merges:
+        _print_merges(encoding, text)
+    else:
+        print_tokens(console(), encoding, text)

@@ -24,14 +24,12 @@ class _Amount(click.ParamType):  # type: ignore[type-arg]
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         from decimal import Decimal
 
-        match = re.fullmatch(
-            r"(\d+(?:\.\d+)?(?:e\d\d?)?)([kmbgt]?)", str(value).lower().replace("_", "")
-        )
+        text = str(value).lower().replace("_", "")
+        match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d\d?)?)([kmbgt]?)", text)
         if match is None:
             self.fail(f"{value!r} is not a number such as 5000, 2.5M or 10B")
-        return int(
-            Decimal(match[1]) * 1000 ** {"": 0, "k": 1, "m": 2, "b": 3, "g": 3, "t": 4}[match[2]]
-        )
+        thousands = {"": 0, "k": 1, "m": 2, "b": 3, "g": 3, "t": 4}[match[2]]
+        return int(Decimal(match[1]) * 1000**thousands)
 
 
 def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | None:
@@ -143,12 +141,9 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
     if as_json:
         print(json.dumps(facts))
         return
+    words = {True: "yes", False: "no", None: "none"}
     for name, value in facts.items():
-        shown = (
-            f"{value:,}"
-            if type(value) is int
-            else {True: "yes", False: "no", None: "none"}.get(value, value)
-        )
+        shown = f"{value:,}" if type(value) is int else words.get(value, value)
         print(f"{name.replace('_', ' '):<18} {inert(shown)}")
 
 

@@ -75,9 +75,8 @@ def train(
     ids = itertools.count(256)
 
     def print_merge(left: bytes, right: bytes, count: int) -> None:
-        print(
-            f"{next(ids):>6}  {quoted(left)} + {quoted(right)} -> {quoted(left + right)}  {count}"
-        )
+        merge = f"{quoted(left)} + {quoted(right)} -> {quoted(left + right)}"
+        print(f"{next(ids):>6}  {merge}  {count}")
 
     with options.executor_at(dask) as executor:
         encoding = _training.train(

@@ -12,10 +12,11 @@ from tokmill import _native
 from tokmill._arguments import to_utf8
 from tokmill._chat import read_turns
 from tokmill._corpus.batch import BATCH_SIZE, MAX_DOCUMENT_SIZE, Batch, Tally
+from tokmill._corpus.charsets import undecodable, utf8_blocks
 from tokmill._corpus.json_values import DECODER, TOO_DEEP, TOO_LONG, JsonValues
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
-from tokmill._corpus.streams import first_byte, peek, undecodable, utf8_blocks
+from tokmill._corpus.streams import first_byte, peek
 
 CHAT_FIELD = "messages"
 
@@ -49,9 +50,8 @@ class JsonReader:
         try:
             blocks, is_lines = self._open()
             if is_lines:
-                return json.loads(
-                    bytes(next(self._whole_lines(blocks))).lstrip().partition(b"\n")[0]
-                )
+                lines = bytes(next(self._whole_lines(blocks)))
+                return json.loads(lines.lstrip().partition(b"\n")[0])
             return next(JsonValues(blocks, self._source).items())[1]
         except (ValueError, StopIteration, RecursionError):
             return None

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokmill._corpus.batch import MAX_DOCUMENT_SIZE
+from tokmill._corpus.charsets import checked_utf8
 from tokmill._corpus.sources import Source
-from tokmill._corpus.streams import checked_utf8
 
 # Only strings are kept, so numbers need not be exact, however many digits they have.
 DECODER = json.JSONDecoder(parse_int=float)

@@ -80,19 +80,19 @@ def read_batches(
             yield batch
 
 
+def _last_line_start(text: bytes) -> int:
+    return text.rfind(b"\n") + 1
+
+
 def sample_of(
     files: Paths, read_options: dict[str, Any], size: int, pipes: bool = True
 ) -> list[str]:
     """Returns the first documents, up to `size` bytes of them."""
     options = ReadOptions(**read_options)
-    sources = [
-        source for source in find_sources(files, options) if pipes or source.size is not None
-    ]
+    sources = [s for s in find_sources(files, options) if pipes or s.size is not None]
     options = detect_chat(sources, options) if sources else options
     sample = []
-    for batch in read_batches(
-        sources, options, Tally(), lambda text: text.rfind(b"\n") + 1, ahead=False
-    ):
+    for batch in read_batches(sources, options, Tally(), _last_line_start, ahead=False):
         for text in batch.texts():
             sample.append(text[:size].decode("utf-8", "ignore"))
             if (size := size - len(text)) <= 0:

@@ -120,7 +120,7 @@ def total_size(sources: Iterable[Source]) -> int | None:
 
 
 def _can_start_anywhere(source: Source, options: ReadOptions) -> bool:
-    from tokmill._corpus.streams import is_plain_utf8
+    from tokmill._corpus.charsets import is_plain_utf8
 
     if source.compression:
         return False

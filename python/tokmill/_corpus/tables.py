@@ -91,9 +91,8 @@ def read_table(source: Source, options: ReadOptions, tally: Tally) -> Iterator[B
                         "choose another with --field"
                     )
                 column.validate(full=True)
-                yield from _batches_of(
-                    column.cast(arrow.large_string()), source, row, options, tally
-                )
+                texts = column.cast(arrow.large_string())
+                yield from _batches_of(texts, source, row, options, tally)
         except (arrow.ArrowException, OSError) as error:
             raise ValueError(
                 f"{source.name} is truncated, damaged or not {source.format} ({error})"

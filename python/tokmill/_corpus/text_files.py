@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from tokmill._arguments import to_utf8
 from tokmill._corpus.batch import BATCH_SIZE, MAX_DOCUMENT_SIZE, Batch, Tally, numbered
+from tokmill._corpus.charsets import utf8_blocks
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
-from tokmill._corpus.streams import utf8_blocks
 
 # Returns the last place where UTF-8 text can be cut without changing its ids, or 0.
 FindCut = Callable[[bytes], int]
@@ -51,9 +51,7 @@ def read_text(
                 flags = {"starts_document": not continuing, "ends_document": False}
                 yield Batch.of([pending[:cut]], whole_file, **flags)
                 pending, continuing = pending[cut:], True
-            cut_at_size = max(
-                BATCH_SIZE // 2, 2 * len(pending)
-            )  # so that no search is repeated much
+            cut_at_size = max(BATCH_SIZE // 2, 2 * len(pending))  # so that searches stay linear
         if len(pending) > MAX_DOCUMENT_SIZE:
             raise ValueError(
                 f"{source.name} has over 256 MiB of one document with no place where this "

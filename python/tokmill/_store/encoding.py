@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tokmill import _native
 from tokmill._chat import LEARNED_ROLE, MARKERS
 from tokmill._corpus.batch import Batch, Tally
 from tokmill._store.job import Job
+from tokmill.core import Encoding
 
 
 @dataclass
@@ -43,24 +45,23 @@ def _encode(job: Job, batch: Batch) -> Encoded:
     ids, offsets = codec.encode_flat(batch.native(), rules, eot, num_threads=job.num_threads)
     if batch.conversations is None:
         return Encoded(ids, np.diff(offsets), None, batch.ends_document)
+    return _join_turns(job.encoding, batch.conversations, ids, offsets)
 
-    # As encode_chat does, for many conversations at once.
-    markers = {
-        role: np.array(job.encoding.encode_ordinary(text), ids.dtype)
-        for role, text in MARKERS.items()
-    }
-    roles = [role for conversation in batch.conversations for role in conversation]
-    runs = [
-        run
-        for i, role in enumerate(roles)
-        for run in (markers[role], ids[offsets[i] : offsets[i + 1]])
-    ]
+
+def _join_turns(
+    encoding: Encoding, conversations: list[list[str]], ids: NDArray[Any], offsets: NDArray[Any]
+) -> Encoded:
+    """Does as `encode_chat` does, given the ids of every turn's content."""
+    encode = encoding.encode_ordinary
+    markers = {role: np.array(encode(text), ids.dtype) for role, text in MARKERS.items()}
+    runs, learned = [], []
+    for turn, role in enumerate(chain.from_iterable(conversations)):
+        runs += [markers[role], ids[offsets[turn] : offsets[turn + 1]]]
+        learned += [False, role == LEARNED_ROLE]
     sizes = np.array([len(run) for run in runs], dtype=np.int64)
-    learned = np.array(
-        [flag for role in roles for flag in (0, role == LEARNED_ROLE)], dtype=np.uint8
-    )
-    edges = np.cumsum([0, *sizes])[2 * np.cumsum([0, *map(len, batch.conversations)])]
-    return Encoded(np.concatenate([ids[:0], *runs]), np.diff(edges), np.repeat(learned, sizes))
+    edges = np.cumsum([0, *sizes])[2 * np.cumsum([0, *map(len, conversations)])]
+    loss_mask = np.repeat(np.array(learned, dtype=np.uint8), sizes)
+    return Encoded(np.concatenate([ids[:0], *runs]), np.diff(edges), loss_mask)
 
 
 def _without_unencodable(job: Job, batch: Batch, tally: Tally) -> Batch:

@@ -78,11 +78,8 @@ class Job:
         if not self.validation:
             return np.zeros(count, dtype=bool)
         mixed = np.zeros(count, dtype=np.uint64)
-        for value in (
-            np.uint64(self.seed),
-            np.uint64(part),
-            np.arange(first, first + count, dtype=np.uint64),
-        ):
+        numbers = np.arange(first, first + count, dtype=np.uint64)
+        for value in (np.uint64(self.seed), np.uint64(part), numbers):
             mixed = (mixed ^ value) + np.uint64(0x9E3779B97F4A7C15)  # and then SplitMix64
             for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
                 mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)

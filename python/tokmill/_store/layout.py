@@ -43,14 +43,11 @@ class DocumentIndex:
         """Returns the document ends that are above `start` and below `stop`."""
         found = [np.empty(0, dtype=np.int64)]
         first_shard = int(self._first_token.searchsorted(start, "right")) - 1
-        for shard in range(
-            first_shard, min(int(self._first_token.searchsorted(stop)), len(self._ends))
-        ):
+        end_shard = min(int(self._first_token.searchsorted(stop)), len(self._ends))
+        for shard in range(first_shard, end_shard):
             ends, first = self._ends[shard], self._first_token[shard]
-            inside = slice(
-                ends.searchsorted(start - first, "right"), ends.searchsorted(stop - first)
-            )
-            found.append(ends[inside] + first)
+            low, high = ends.searchsorted(start - first, "right"), ends.searchsorted(stop - first)
+            found.append(ends[low:high] + first)
         return np.concatenate(found)
 
     def all_ends(self) -> NDArray[np.int64]:

@@ -97,9 +97,7 @@ def read_manifest(path: Path) -> Manifest:
                 raise ValueError(f"the shard {shard.name!r} names files that no store has")
             if not all(type(count) is int and count > 0 for count in sizes.values()):
                 raise ValueError(f"the shard {shard.name} has impossible counts")
-        if manifest.totals() != totals or len({s.name for s in manifest.shards}) < len(
-            manifest.shards
-        ):
+        if manifest.totals() != totals or len({shard.name for shard in shards}) < len(shards):
             raise ValueError("the shards do not add up to the totals")
         kinds = {"name": str, "fingerprint": str, "n_vocab": int, "builtin": bool}
         if manifest.id_size and not all(type(manifest.tokenizer[k]) is t for k, t in kinds.items()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Executor, wait
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tokmill._arguments import at_least
 from tokmill._corpus.batch import Tally, batches_of_texts
@@ -42,7 +42,7 @@ def prepare(
     part_size: int = PART_SIZE,
     progress: bool = False,
     **read_options: Unpack[ReadKeywords],
-) -> TokenStore | None:
+) -> TokenStore | Any:  # None only with `part`, so type checkers should not demand a test for it
     """Encodes files, folders or globs into a token store in the folder `out`, and opens it.
 
     If it is stopped, the same call goes on from the finished parts.
@@ -69,16 +69,8 @@ def prepare(
     folder, options = Path(out).resolve(), ReadOptions(**read_options)
     sources = find_sources(files, options, excluded=folder)
     options, part_size = detect_chat(sources, options), at_least(1, "part_size", part_size)
-    job = Job(
-        as_encoding(encoding),
-        options,
-        eot,
-        allowed_special,
-        max_tokens,
-        validation,
-        seed,
-        num_threads,
-    )
+    encoding = as_encoding(encoding)
+    job = Job(encoding, options, eot, allowed_special, max_tokens, validation, seed, num_threads)
     index, shares = (0, 1) if part is None else part
     if not 0 <= index < shares:
         raise ValueError(f"there is no part {index} of {shares}: parts are numbered from 0")
@@ -112,16 +104,8 @@ def prepare_from_iterator(
 ) -> TokenStore:
     """Like `prepare`, on documents that are read once. If it is stopped, it starts again."""
     options, tally = ReadOptions(skip_bad=skip_bad), Tally()
-    job = Job(
-        as_encoding(encoding),
-        options,
-        eot,
-        allowed_special,
-        max_tokens,
-        validation,
-        seed,
-        num_threads,
-    )
+    encoding = as_encoding(encoding)
+    job = Job(encoding, options, eot, allowed_special, max_tokens, validation, seed, num_threads)
     workspace = Workspace(Path(out).resolve(), job, [[]], PART_SIZE)
     workspace.open(overwrite, shared=False)
 

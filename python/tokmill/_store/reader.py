@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from tokmill import _native
 from tokmill._arguments import one_of
 from tokmill._corpus.sources import Paths, names_in
-from tokmill._files import StrPath
+from tokmill._files import StrPath, sha256_of
 from tokmill._store import foreign, manifest
 from tokmill._store.layout import DocumentEnds, DocumentIndex, Layout
 from tokmill._versioned import PickledAsArguments, exported
@@ -194,9 +194,8 @@ class TokenStore(PickledAsArguments):
         assert self._encoding is not None
         eot, ends = self._encoding._codec.require_eot_token(), [np.array([len(self)])]
         for number, block in enumerate(self._blocks()):
-            ends.append(
-                np.flatnonzero(block == eot) + number * _BLOCK_TOKENS + (self._eot == "after")
-            )
+            shift = number * _BLOCK_TOKENS + (self._eot == "after")
+            ends.append(np.flatnonzero(block == eot) + shift)
         distinct = np.unique(np.concatenate(ends))
         return [(len(self), distinct[distinct > 0])]
 
@@ -222,17 +221,8 @@ def sampled_fingerprint(tokens: _native.TokenStream) -> str:
     width = min(max(size - 1, 0), 1024)
     starts = [(size - 1 - width) * step // 63 for step in range(64)] if size else []
     inputs, targets = tokens.gather(None, starts, width)
-    return hashlib.sha256(b"%d %s %s" % (size, inputs.tobytes(), targets.tobytes())).hexdigest()[
-        :16
-    ]
-
-
-def sha256_of(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    sample = b"%d %s %s" % (size, inputs.tobytes(), targets.tobytes())
+    return hashlib.sha256(sample).hexdigest()[:16]
 
 
 def _position(index: int, size: int, what: str) -> int:

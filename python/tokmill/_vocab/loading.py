@@ -11,7 +11,7 @@ from pathlib import Path
 from tokmill import _native
 from tokmill._files import StrPath
 from tokmill._versioned import blaming, parse_json_object, read_bounded
-from tokmill._vocab import huggingface_in, saving
+from tokmill._vocab import huggingface_files, saving
 from tokmill._vocab.builtin import BUILTIN_ENCODINGS
 from tokmill.core import Encoding
 from tokmill.registry import get_encoding, list_encoding_names
@@ -35,11 +35,11 @@ def load_encoding(
     """
     name = os.fspath(source)
     if isinstance(source, str) and name.startswith("hf:"):
-        encoding = huggingface_in.from_hub(name[3:])
+        encoding = huggingface_files.from_hub(name[3:])
     elif isinstance(source, str) and name in BUILTIN_ENCODINGS:
         encoding = get_encoding(name)
     elif os.path.isdir(name):
-        encoding = huggingface_in.from_folder(Path(name))
+        encoding = huggingface_files.from_folder(Path(name))
     elif os.path.exists(name):
         encoding, pattern = _from_file(Path(name), pattern)
     elif name in list_encoding_names():
@@ -79,7 +79,7 @@ def _from_file(path: Path, pattern: str | None) -> tuple[Encoding, str | None]:
             content = parse_json_object(data, path)
             if content.get("format") == saving.FORMAT:
                 return saving.from_saved(content, path), pattern
-            return huggingface_in.from_file(content, path), pattern
+            return huggingface_files.from_file(content, path), pattern
         # Through a dict, so that a repeated token keeps its last rank, as in tiktoken.
         tokens = _native.TokenList.of_dict(_native.TokenList.of_rank_file(data).to_dict())
         if pattern is None:

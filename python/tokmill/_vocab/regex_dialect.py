@@ -40,9 +40,8 @@ def lex(pattern: str) -> Iterator[list[str]]:
     """Yields the pattern's elements: one token each, or all the tokens of a bracketed class."""
     position, depth, element = 0, 0, []
     while position < len(pattern):
-        match = (not depth and _GROUP_OR_REPEAT.match(pattern, position)) or _TOKEN.match(
-            pattern, position
-        )
+        match = None if depth else _GROUP_OR_REPEAT.match(pattern, position)
+        match = match or _TOKEN.match(pattern, position)
         assert match is not None
         token = "[" if match[0].startswith("[:") and not depth else match[0]
         position += len(token)

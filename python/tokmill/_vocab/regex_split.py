@@ -22,10 +22,8 @@ def isolating(patterns: list[str]) -> Callable[[str], list[int]]:
     def find(text: str) -> list[int]:
         cuts = [0, len(text)]
         for finder in finders:
-            inner = {
-                start + edge for start, end in pairwise(cuts) for edge in finder(text[start:end])
-            }
-            cuts = sorted(inner.union(cuts))
+            found = (at + edge for at, end in pairwise(cuts) for edge in finder(text[at:end]))
+            cuts = sorted({*cuts, *found})
         return list(chain.from_iterable(pairwise(cuts)))
 
     return find

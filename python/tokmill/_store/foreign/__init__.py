@@ -30,9 +30,8 @@ _SUFFIXES = (".bin", ".npy", ".h5", ".hdf5")
 
 
 def _natural_order(path: Path) -> list[int | str]:
-    return [
-        int(run) if index % 2 else run for index, run in enumerate(re.split("([0-9]+)", str(path)))
-    ]
+    runs = re.split("([0-9]+)", str(path))
+    return [int(run) if index % 2 else run for index, run in enumerate(runs)]
 
 
 def _expand(path: Path) -> list[Path]:
@@ -77,9 +76,8 @@ def open_files(paths: list[Path], dtype: DTypeLike | None) -> Layout:
             raise ValueError(
                 f"{file} holds {layout.dtype}, but {files[0]} holds {layouts[0].dtype}"
             )
-    joined = Layout(
-        layouts[0].format, layouts[0].dtype, [e for one in layouts for e in one.extents]
-    )
+    extents = [extent for layout in layouts for extent in layout.extents]
+    joined = Layout(layouts[0].format, layouts[0].dtype, extents)
     finders = [layout.find_documents for layout in layouts if layout.find_documents]
     if len(finders) == len(layouts):
         joined.find_documents = lambda: [shard for find in finders for shard in find()]

@@ -22,9 +22,7 @@ def read(path: Path) -> Layout:
     if len(data) < _HEADER.size:
         raise ValueError("this llm.c file is cut short in its header")
     magic, version, count = _HEADER.unpack_from(data.data)
-    dtype = next(
-        (np.dtype(name) for name, kind in _KINDS.items() if kind == (magic, version)), None
-    )
+    dtype = {kind: np.dtype(name) for name, kind in _KINDS.items()}.get((magic, version))
     if dtype is None:
         raise ValueError(f"version {version} of llm.c's format is not known")
     if len(data) != _HEADER.size + count * dtype.itemsize:
@@ -41,6 +39,5 @@ def write(to: Destination) -> None:
             raise ValueError(
                 "an llm.c file holds under 2**31 tokens; export to a folder for shards"
             )
-        to.write(
-            path, _HEADER.pack(*_KINDS[dtype.name], stop - start), to.blocks(dtype, start, stop)
-        )
+        header = _HEADER.pack(*_KINDS[dtype.name], stop - start)
+        to.write(path, header, to.blocks(dtype, start, stop))

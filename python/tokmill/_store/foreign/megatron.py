@@ -40,9 +40,8 @@ def read(path: Path) -> Layout:
 
     def find_documents() -> DocumentEnds:
         edges = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-        in_order = (lengths >= 0).all() and (
-            np.diff(firsts, prepend=0, append=sequences) >= 0
-        ).all()
+        document_sizes = np.diff(firsts, prepend=0, append=sequences)
+        in_order = (lengths >= 0).all() and (document_sizes >= 0).all()
         if not in_order or not np.array_equal(edges * dtype.itemsize, np.append(offsets, size)):
             raise ValueError(
                 f"{path.with_suffix('.idx')} is damaged: its sequences do not lie end to end"

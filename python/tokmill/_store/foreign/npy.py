@@ -17,10 +17,8 @@ MAGIC = b"\x93NUMPY"
 def read(path: Path) -> Layout:
     data = _native.map_file(path)
     header = io.BytesIO(data[: 1 << 16].tobytes())
-    is_first_version = npy_format.read_magic(header) == (1, 0)
-    parse = (
-        npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
-    )
+    is_v1 = npy_format.read_magic(header) == (1, 0)
+    parse = npy_format.read_array_header_1_0 if is_v1 else npy_format.read_array_header_2_0
     try:
         shape, _, dtype = parse(header)
     except (SyntaxError, tokenize.TokenError) as error:
