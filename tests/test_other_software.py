@@ -1,4 +1,4 @@
-"""Checks against packages that the test extra leaves out. Run them with `pytest -m heavy`."""
+"""Checks against packages that the test extra leaves out. They run only with `-m heavy`."""
 
 import numpy as np
 import pytest
