@@ -26,7 +26,7 @@ RACES = [
 def test_race(record, track, encoding, work, corpus, threads):
     name, _, suffix = corpus.partition(".")
     path = corpora.json_lines(name, suffix.endswith("zst")) if suffix else corpora.corpus(name)
-    outcome = race(track(encoding), work, path, threads, repeat=2 if work == "train" else 3)
+    outcome = race(track(encoding), work, path, threads, repeat=3 if work == "train" else 5)
     (ours,) = (result for result in outcome.results if result.name == "tokmill")
     record(ours.seconds, table="races", encoding=encoding, corpus=corpus, **asdict(outcome))
     assert work in ("startup", "train", "prepare") or (

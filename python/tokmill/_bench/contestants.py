@@ -160,7 +160,8 @@ def _train_tokmill(spec: Spec) -> Calls:
 def _train_gigabpe(spec: Spec) -> Calls:
     from gigabpe import train_bpe
 
-    return {"train": lambda path, _: train_bpe([path], spec["vocab_size"], threads=spec["threads"])}
+    train = partial(train_bpe, pretokenizer="bytelevel", threads=spec["threads"])
+    return {"train": lambda path, _: train([path], spec["vocab_size"])}
 
 
 def _train_gigatoken(spec: Spec) -> Calls:

@@ -21,7 +21,7 @@ from tokmill._vocab.saving import is_builtin, save_encoding
 from tokmill.core import Encoding
 
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
-_OUT_OF_THE_RUNNING = 2.0
+_OUT_OF_THE_RUNNING = 3.0
 _FAMILIES = {patterns.R50K: "gpt2", patterns.CL100K: "cl100k", patterns.O200K: "o200k"}
 
 

@@ -33,6 +33,12 @@ def _inputs(work: str, path: str) -> list[str]:
     return [line.decode() for line in lines[:: -(-len(lines) // MAX_LINES)]]
 
 
+def _serve(encode: Callable[[str], Any], lines: list[str]) -> None:
+    """As in a service, each result is dropped before the next call."""
+    for line in lines:
+        encode(line)
+
+
 def _flatten(output: Any) -> Any:
     import numpy as np
 
@@ -79,8 +85,7 @@ def attempt(spec: dict[str, Any]) -> dict[str, Any]:
     actions: dict[str, Callable[[], Any]] = {
         "decode": lambda: list(map(calls["decode"], lists)),
         "lists": lambda: list(map(calls["list"], texts)),
-        # As in a service, each result is dropped before the next call.
-        "line": lambda: any(ids is None for ids in map(calls["line"], texts)),
+        "line": lambda: _serve(calls["line"], texts),
     }
     output, result = _timed(actions.get(work, lambda: calls["batch"](texts)))
     if not spec["describe"]:
