@@ -213,6 +213,15 @@ def test_decoding_arrays_and_tensors(enc):
             enc.decode(tokens)
 
 
+@pytest.mark.parametrize("first_id", [256, 10**9])
+def test_decoding_tokens_of_every_length(first_id):
+    tokens = {first_id + size: bytes(range(65, 65 + size)) for size in range(2, 40)}
+    ranks = {bytes([byte]): byte for byte in range(256)} | {b: i for i, b in tokens.items()}
+    ours = tokmill.Encoding("", pat_str=".", mergeable_ranks=ranks, special_tokens={})
+    ids = [*tokens, *reversed(tokens)] * 100
+    assert ours.decode_bytes(ids) == b"".join(map(tokens.get, ids))
+
+
 def test_a_list_that_changes_while_it_is_decoded(enc):
     class Shrinking:
         def __index__(self):

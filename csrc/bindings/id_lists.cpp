@@ -99,6 +99,8 @@ void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out) {
     PyObject** items = PySequence_Fast_ITEMS(sequence.ptr());
     TokenId* end = out.room(static_cast<size_t>(size));
     for (Py_ssize_t i = 0; i < size; ++i) {
+        constexpr Py_ssize_t kAhead = 48;
+        prefetch(items[std::min(i + kAhead, size - 1)]);
         int64_t value = 0;
         if (!read_small_int(items[i], value)) {
             // An item's __index__ can change the list.

@@ -12,36 +12,52 @@ Spellings::Spellings(const TokenList& tokens, const TokenList& specials) {
         }
     }
     for (size_t i = 0; i < specials.size(); ++i) add(specials.bytes(i), specials.id(i));
-    bytes_.append(kCopySize, '\0');
 }
 
 bool Spellings::add(Bytes token, TokenId id) {
     Entry& entry = id < dense_.size() ? dense_[id] : sparse_[id];
     if (entry.size != kUnknown) return false;
-    entry = {static_cast<uint32_t>(bytes_.size()), static_cast<uint32_t>(token.size())};
-    bytes_.append(to_chars(token));
+    if (token.size() <= kMaxShort) {
+        std::ranges::copy(token, entry.bytes);
+        entry.size = static_cast<uint8_t>(token.size());
+        return true;
+    }
+    const Place place{static_cast<uint32_t>(long_tokens_.size()),
+                      static_cast<uint32_t>(token.size())};
+    long_tokens_.append(to_chars(token));
+    std::memcpy(entry.bytes, &place, sizeof place);
+    entry.size = kLong;
     return true;
 }
 
+std::optional<Bytes> Spellings::find(TokenId id) const {
+    if (id >= dense_.size() && !sparse_.contains(id)) return std::nullopt;
+    const Entry& entry = id < dense_.size() ? dense_[id] : sparse_.at(id);
+    if (entry.size == kUnknown) return std::nullopt;
+    if (entry.size != kLong) return Bytes(entry.bytes, entry.size);
+    const auto place = load<Place>(entry.bytes);
+    return to_bytes(long_tokens_).subspan(place.offset, place.size);
+}
+
 size_t Spellings::decode(std::span<const TokenId> ids, Buffer<uint8_t>& out) const {
-    const char* bytes = bytes_.data();
-    uint8_t* end = out.room(ids.size() * kCopySize);
-    size_t done = 0;
-    for (; done < ids.size(); ++done) {
-        const Entry entry = entry_of(ids[done]);
-        if (entry.size <= kCopySize) [[likely]] {
-            std::memcpy(end, bytes + entry.offset, kCopySize);
-        } else if (entry.size == kUnknown) {
-            break;
-        } else {
-            out.set_end(end);
-            end = out.room(entry.size + (ids.size() - done) * kCopySize);
-            std::memcpy(end, bytes + entry.offset, entry.size);
+    const std::span<const Entry> dense = dense_;
+    uint8_t* end = out.room(ids.size() * sizeof(Entry));
+    for (size_t done = 0; done < ids.size(); ++done) {
+        const TokenId id = ids[done];
+        if (id < dense.size() && dense[id].size <= kMaxShort) [[likely]] {
+            const size_t size = dense[id].size;
+            std::memcpy(end, &dense[id], sizeof(Entry));
+            end += size;
+            continue;
         }
-        end += entry.size;
+        out.set_end(end);
+        const std::optional<Bytes> bytes = find(id);
+        if (!bytes) return done;
+        out.append(*bytes);
+        end = out.room((ids.size() - done) * sizeof(Entry));
     }
     out.set_end(end);
-    return done;
+    return ids.size();
 }
 
 }  // namespace tokmill

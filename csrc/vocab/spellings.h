@@ -16,38 +16,33 @@ public:
     // Throws InputError if two ordinary tokens share an id.
     Spellings(const TokenList& tokens, const TokenList& specials);
 
-    std::optional<Bytes> find(TokenId id) const {
-        const Entry entry = entry_of(id);
-        if (entry.size == kUnknown) return std::nullopt;
-        return to_bytes(bytes_).subspan(entry.offset, entry.size);
-    }
+    std::optional<Bytes> find(TokenId id) const;
 
     // Appends the tokens' bytes, and returns how many tokens came before the first unknown one.
     size_t decode(std::span<const TokenId> ids, Buffer<uint8_t>& out) const;
 
 private:
-    static constexpr uint32_t kUnknown = ~0U;
-    static constexpr size_t kCopySize = 16;
+    static constexpr uint8_t kMaxShort = 15, kLong = 16, kUnknown = 17;
 
+    // Decoding is bound by cache misses, so a short token's bytes lie in its entry.
     struct Entry {
-        uint32_t offset = 0, size = kUnknown;
+        uint8_t bytes[kMaxShort] = {};  // if kLong: a Place
+        uint8_t size = kUnknown;
+    };
+
+    struct Place {
+        uint32_t offset, size;  // in `long_tokens_`
     };
 
     struct IdHash {
         size_t operator()(TokenId id) const { return scramble(id ^ kProcessSeed[0]); }
     };
 
-    Entry entry_of(TokenId id) const {
-        if (id < dense_.size()) return dense_[id];
-        const auto found = sparse_.find(id);
-        return found == sparse_.end() ? Entry{} : found->second;
-    }
-
     bool add(Bytes token, TokenId id);
 
-    std::string bytes_;  // padded, so that kCopySize bytes can be read from any token
     std::vector<Entry> dense_;
     std::unordered_map<TokenId, Entry, IdHash> sparse_;  // ids far beyond the number of tokens
+    std::string long_tokens_;
 };
 
 }  // namespace tokmill
