@@ -242,6 +242,20 @@ def test_exporting_builtins(name, tmp_path):
     check_export(both(name)[0], tmp_path / "out.json")
 
 
+@pytest.mark.parametrize(
+    ("token", "is_respelled"), [(b" \n", True), (b"\n ", False), (b"\r\t", False), (b"   ", False)]
+)
+def test_cl100k_takes_the_faster_spelling_only_where_ids_stay(token, is_respelled, tmp_path):
+    ours = tokmill.Encoding(
+        "", pat_str=patterns.CL100K, mergeable_ranks=BYTES | {token: 256}, special_tokens={}
+    )
+    ours.save(tmp_path / "out.json", format="huggingface")
+    assert (json.dumps(patterns.LLAMA3) in (tmp_path / "out.json").read_text()) == is_respelled
+    theirs = tokenizers.Tokenizer.from_file(str(tmp_path / "out.json"))
+    for text in ("a \n ", "a\r\t", "a\n   "):
+        assert theirs.encode(text).ids == ours.encode(text)
+
+
 def test_two_specials_with_one_id(tmp_path):
     specials = {"<|endofprompt|>": 300, "<|reserved_200018|>": 300}
     ours = tokmill.Encoding(

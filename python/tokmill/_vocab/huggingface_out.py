@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 import warnings
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from tokmill._vocab.alphabet import to_printable
 from tokmill._vocab.huggingface_regex import to_huggingface
-from tokmill._vocab.patterns import EACH_DIGIT, GPT2, GRAMMARS
+from tokmill._vocab.patterns import CL100K, EACH_DIGIT, GPT2, GRAMMARS, LLAMA3
 from tokmill.core import Encoding
+
+if TYPE_CHECKING:
+    from tokmill._codec import Dialect
 
 
 def _byte_level(prefix_space: bool, use_regex: bool) -> dict[str, Any]:
@@ -17,9 +21,20 @@ def _byte_level(prefix_space: bool, use_regex: bool) -> dict[str, Any]:
     return {"type": "ByteLevel", **options}
 
 
-def _pre_tokenizer(encoding: Encoding) -> dict[str, Any]:
-    dialect = encoding._codec.dialect
-    splits = [to_huggingface(split) for split in dialect.get("splits", [encoding._pat_str])]
+def _fastest_equivalent(pattern: str, tokens: Iterable[bytes]) -> str:
+    """tokenizers 1.0 is several times faster with Llama 3's pattern than with cl100k's.
+
+    They differ only in whether white space that ends a text is cut after its last line break. No
+    merge crosses that place if every token that holds a line break also ends in one.
+    """
+    if pattern != CL100K:
+        return pattern
+    with_breaks = (token for token in tokens if b"\n" in token or b"\r" in token)
+    return LLAMA3 if all(token.endswith((b"\n", b"\r")) for token in with_breaks) else pattern
+
+
+def _pre_tokenizer(pattern: str, dialect: Dialect) -> dict[str, Any]:
+    splits = [to_huggingface(split) for split in dialect.get("splits", [pattern])]
     use_regex = splits[-1:] == [GPT2]
     steps: list[dict[str, Any]] = []
     for split in splits[:-1] if use_regex else splits:
@@ -64,6 +79,9 @@ def to_tokenizer_json(encoding: Encoding) -> bytes:
     merges = encoding._engine.merges()
     # The shortcut matters only if some token is made by no merge.
     has_unreachable = sum(len(token) > 1 for token in ranks) > len(merges)
+    pattern = encoding._pat_str
+    if not has_unreachable:
+        pattern = _fastest_equivalent(pattern, ranks)
 
     # tokenizers keeps an added token's id only if the vocabulary has it too.
     added, vocab = _added_tokens(encoding), {name: rank for rank, name in names.items()}
@@ -80,7 +98,7 @@ def to_tokenizer_json(encoding: Encoding) -> bytes:
         "padding": None,
         "added_tokens": added,
         "normalizer": {"type": "NFC"} if dialect.get("nfc") else None,
-        "pre_tokenizer": _pre_tokenizer(encoding),
+        "pre_tokenizer": _pre_tokenizer(pattern, dialect),
         "post_processor": None,
         "decoder": _byte_level(prefix_space=False, use_regex=True),
         "model": {
