@@ -56,6 +56,7 @@ def figure(work: str, result: Row) -> str:
 
 def race_table(title: str, races: list[Row], names: list[str]) -> str:
     entered = {result["name"] for race in races for result in race["results"]}
+    entered.update(*(race["failures"] for race in races))
     names, rows = [name for name in names if name in entered], []
     for race in races:
         figures = {result["name"]: figure(race["work"], result) for result in race["results"]}

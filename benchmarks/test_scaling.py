@@ -29,9 +29,10 @@ def test_worst_case(record, track, tmp_path, encoding, case):
 
     for size in (10**6, 10**7):
         (tmp_path / str(size)).write_text(WORST_CASES[case](size), "utf-8")
-    small = min(attempt("tokmill", 10**6)["seconds"] for _ in range(2))
+    # The sizes take turns, so that a slow spell of the machine falls on both.
+    turns = [[attempt("tokmill", size)["seconds"] for size in (10**6, 10**7)] for _ in range(3)]
+    small, large = map(min, zip(*turns, strict=True))
     ours = attempt("tokmill", 10**7, describe=True)
-    large = min(ours["seconds"], attempt("tokmill", 10**7)["seconds"])
     try:
         theirs = attempt("tiktoken", 10**7, describe=True)
     except ChildProcessError:  # its regex engine overflows
