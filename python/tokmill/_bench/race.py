@@ -22,7 +22,7 @@ from tokmill.core import Encoding
 
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
 _OUT_OF_THE_RUNNING = 3.0
-_FAMILIES = {patterns.R50K: "gpt2", patterns.CL100K: "cl100k", patterns.O200K: "o200k"}
+_BUILTIN_PATTERNS = (patterns.R50K, patterns.CL100K, patterns.O200K)
 
 
 @dataclass
@@ -75,8 +75,8 @@ class Track:
         self.spec["saved"] = _save_if_possible(plain, folder / "saved.tokmill", "tokmill")
         self.spec["ranks"] = _save_if_possible(plain, folder / "ranks.tiktoken", "tiktoken")
         self.spec["huggingface"] = _save_if_possible(plain, folder / "hf.json", "huggingface")
-        if self.spec["ranks"]:
-            self.spec["family"] = _FAMILIES.get(encoding._pat_str)
+        if self.spec["ranks"] and encoding._pat_str in _BUILTIN_PATTERNS:
+            self.spec["family"] = patterns.GRAMMARS[encoding._pat_str][0]
         if is_builtin(encoding):
             vocabulary = self.spec["builtin"] = builtin.BUILTIN_ENCODINGS[encoding.name].vocabulary
             url = builtin.rank_file_url(vocabulary)

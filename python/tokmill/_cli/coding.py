@@ -66,9 +66,10 @@ def encode(
             for start, end in pairwise(offsets.tolist()):
                 numbers = between.join(map(str, ids[start:end].tolist()))
                 if batch.starts_document:
-                    lead, started = opening, bool(numbers)
+                    lead, started = opening, False
                 else:
-                    lead, started = between * (started and bool(numbers)), started or bool(numbers)
+                    lead = between if started and numbers else ""
+                started |= bool(numbers)
                 sys.stdout.write(lead + numbers + closing * batch.ends_document)
 
 

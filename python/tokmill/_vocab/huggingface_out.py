@@ -80,7 +80,7 @@ def to_tokenizer_json(encoding: Encoding) -> bytes:
     # The shortcut matters only if some token is made by no merge.
     has_unreachable = sum(len(token) > 1 for token in ranks) > len(merges)
     pattern = encoding._pat_str
-    if not has_unreachable:
+    if not has_unreachable:  # with the shortcut, a cut matters even where no merge crosses it
         pattern = _fastest_equivalent(pattern, ranks)
 
     # tokenizers keeps an added token's id only if the vocabulary has it too.
