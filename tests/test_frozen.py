@@ -1,14 +1,18 @@
 """Files written by the first version of each format. They must open for ever: never remake them."""
 
+import hashlib
 import json
+import os
 import pickle
-from pathlib import Path
+import shutil
 
+import frozen_recipes as recipes
 import pytest
 import tokmill
+from frozen_recipes import FROZEN, INPUTS, TEXT
 
-FROZEN = Path(__file__).parent / "frozen"
 LOWEST = [259, 257]
+each_encoding = pytest.mark.parametrize("make", recipes.ENCODINGS)
 
 
 def test_saved_encoding():
@@ -62,3 +66,80 @@ def test_pickles(monkeypatch):
     assert found["dataset"][1][1].tolist() == [3, 4]
     assert found["mixture"].weights == (0.5, 0.5)
     assert found["words"].encode("b a") == found["characters"].encode("ba") == [1, 0]
+
+
+def frozen(template, make):
+    return FROZEN / template.format(make.__name__.replace("_", "-"))
+
+
+def files_in(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+@each_encoding
+def test_encodings_keep_their_ids_however_they_were_kept(make):
+    expected = json.loads((FROZEN / "encodings-1.json").read_text())[make.__name__]
+    store = tokmill.TokenStore(frozen("store-1-{}", make))
+    store.verify()
+    for encoding in (
+        make(),
+        store.encoding,
+        tokmill.load_encoding(frozen("encoding-1-{}.tokmill", make)),
+        pickle.loads(frozen("encoding-1-{}.pickle", make).read_bytes()),
+    ):
+        assert encoding.encode(TEXT, allowed_special="all") == expected["ids"]
+        assert encoding.encode_ordinary(TEXT) == expected["ordinary"]
+        assert encoding.eot_token == expected["eot"]
+
+
+@each_encoding
+def test_the_same_bytes_are_still_written(make, tmp_path):
+    saved = frozen("encoding-1-{}.tokmill", make)
+    for encoding in (make(), tokmill.load_encoding(saved)):
+        encoding.save(tmp_path / "saved")
+        assert (tmp_path / "saved").read_bytes() == saved.read_bytes()
+    store = recipes.store(make(), tmp_path / "store")
+    assert files_in(store.path) == files_in(frozen("store-1-{}", make))
+
+
+@each_encoding
+def test_an_old_store_mixes_with_a_new_one(make, tmp_path):
+    new = recipes.store(make(), tmp_path / "store")
+    assert len(tokmill.Mixture([frozen("store-1-{}", make), new]).stores) == 2
+
+
+def test_chat_store_with_its_own_tokenizer(tmp_path):
+    store = tokmill.TokenStore(FROZEN / "store-1-huggingface-chat")
+    store.verify()
+    learned = store.encoding.decode(store[:][store.loss_mask() == 1])
+    assert learned == ("The lowest is lower. " * 2 + "<|end|>") * store.num_documents
+    assert files_in(recipes.chat_store(tmp_path / "chat").path) == files_in(store.path)
+
+
+def test_an_unfinished_store_is_finished_without_redoing_its_parts(tmp_path):
+    corpus = shutil.copyfile(INPUTS / "corpus.jsonl", tmp_path / "corpus.jsonl")
+    options = {"encoding": recipes.huggingface(), **recipes.UNFINISHED_OPTIONS}
+    whole = tokmill.prepare(corpus, tmp_path / "whole", **options)
+
+    # The plan names its input, and its folder is named by its hash, so both move with the corpus.
+    out = shutil.copytree(FROZEN / "store-1-unfinished", tmp_path / "out")
+    (plan,) = out.glob("unfinished/*/plan.json")
+    moved = plan.read_text().replace("/data/corpus.jsonl", json.dumps(str(corpus))[1:-1])
+    plan.write_text(moved)
+    plan.parent.rename(plan.parent.with_name(hashlib.sha256(moved.encode()).hexdigest()[:16]))
+
+    # Redoing the first part would now give other tokens.
+    corpus.write_bytes(corpus.read_bytes().replace(b"The", b"One", 1))
+    os.utime(corpus, ns=(10**18, 10**18))
+    assert files_in(tokmill.prepare(corpus, out, **options).path) == files_in(whole.path)
+
+
+@pytest.mark.parametrize("order", recipes.ORDERS)
+@pytest.mark.parametrize("mixed", [False, True])
+def test_loaders_go_on_from_a_state_and_from_a_pickle(order, mixed, monkeypatch):
+    monkeypatch.chdir(FROZEN)
+    saved = pickle.loads((FROZEN / "loaders-1.pickle").read_bytes())[order, mixed]
+    resumed = recipes.loader(FROZEN, order, mixed)
+    resumed.load_state_dict(json.loads(saved["state"]))
+    for loader in (resumed, pickle.loads(saved["loader"])):
+        assert recipes.as_json(next(iter(loader))) == saved["next"]
