@@ -15,6 +15,10 @@ inline constexpr TokenId kNoToken = std::numeric_limits<TokenId>::max();
 
 using Bytes = std::span<const uint8_t>;
 
+struct Range {
+    size_t begin, end;
+};
+
 inline Bytes to_bytes(std::string_view chars) {
     return {reinterpret_cast<const uint8_t*>(chars.data()), chars.size()};
 }

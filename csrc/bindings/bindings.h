@@ -1,4 +1,4 @@
-// The parts of the extension module. python/tokmill/_native.pyi describes what they export.
+// The sections of the extension module. python/tokmill/_native.pyi describes what they export.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -6,11 +6,14 @@
 namespace tokmill {
 
 namespace py = pybind11;
+using namespace py::literals;
 
-void bind_splitting(py::module_& module);
+void bind_texts(py::module_& module);
+void bind_vocabulary(py::module_& module);
+void bind_stages(py::module_& module);
 void bind_engine(py::module_& module);
 void bind_training(py::module_& module);
-void bind_windows(py::module_& module);
+void bind_rows(py::module_& module);
 
 // Sets the Python error for the exception being handled.
 void set_python_error();

@@ -17,14 +17,20 @@ inline thread_local PyThreadState* released_state = nullptr;
 
 inline void release_gil() { released_state = PyEval_SaveThread(); }
 
-inline void retake_gil() noexcept {
-    // At exit, CPython before 3.14 ends a daemon thread here by unwinding it, which would abort the
-    // process. The thread sleeps instead, as later versions have it do.
+// At exit, CPython before 3.14 ends a daemon thread that wants the GIL by unwinding it, which would
+// abort the process. The thread sleeps instead, as later versions have it do. `call` must be plain
+// C, so that nothing else is thrown.
+template <class Call>
+auto sleeping_at_exit(Call call) noexcept {
     try {
-        PyEval_RestoreThread(std::exchange(released_state, nullptr));
+        return call();
     } catch (...) {
         while (true) std::this_thread::sleep_for(std::chrono::hours(1));
     }
+}
+
+inline void retake_gil() noexcept {
+    sleeping_at_exit([] { PyEval_RestoreThread(std::exchange(released_state, nullptr)); });
 }
 
 template <void (*kEnter)(), void (*kLeave)()>

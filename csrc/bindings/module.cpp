@@ -10,17 +10,25 @@
 namespace tokmill {
 namespace {
 
+// Sets the Python error that a class or function of tokmill._base.errors makes from `argument`.
+void set_own_error(const char* maker, const std::string& argument) {
+    try {
+        const py::object error = py::module_::import("tokmill._base.errors").attr(maker)(argument);
+        py::set_error(py::type::of(error), error);
+    } catch (py::error_already_set& raised) {
+        raised.restore();
+    }
+}
+
 void translate(std::exception_ptr exception) {
     try {
         std::rethrow_exception(std::move(exception));
+    } catch (const IdOutOfRange& error) {
+        set_own_error("IdRangeError", error.what());
     } catch (const InputError& error) {
         py::set_error(PyExc_ValueError, error.what());
     } catch (const DisallowedSpecial& error) {
-        try {
-            py::module_::import("tokmill.core").attr("raise_disallowed_special_token")(error.token);
-        } catch (py::error_already_set& raised) {
-            raised.restore();
-        }
+        set_own_error("disallowed_special", error.token);
     } catch (const std::filesystem::filesystem_error& error) {
         const py::object path = py::reinterpret_steal<py::object>(
             PyUnicode_DecodeFSDefault(error.path1().string().c_str()));
@@ -54,14 +62,16 @@ PYBIND11_MODULE(_native, module) {
         choose_kernel(name);
     }
     module.def("kernel", [] { return kernel().name; });
-    module.def("choose_kernel", choose_kernel);
+    module.def("choose_kernel", choose_kernel, "name"_a);
     module.def("available_kernels", [] {
         std::vector<std::string_view> names;
         for (const Kernel* candidate : available_kernels()) names.push_back(candidate->name);
         return names;
     });
-    bind_splitting(module);
+    bind_texts(module);
+    bind_vocabulary(module);
+    bind_stages(module);
     bind_engine(module);
     bind_training(module);
-    bind_windows(module);
+    bind_rows(module);
 }

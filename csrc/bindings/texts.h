@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "bindings/bindings.h"
-#include "unicode/text.h"
+#include "split/work_plan.h"
 
 namespace tokmill {
 
@@ -65,7 +65,10 @@ private:
 
 // Documents, and what keeps them alive while the GIL is released.
 struct Texts {
+    Documents documents() const { return {items, first_follows_cut}; }
+
     std::vector<Text> items;
+    bool first_follows_cut = false;
     py::object objects;
     std::unique_ptr<HeldBuffer> buffer;
 };

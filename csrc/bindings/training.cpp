@@ -8,6 +8,15 @@
 namespace tokmill {
 namespace {
 
+std::unique_ptr<PieceCounter> make_counter(const Pipeline& pipeline, const AddedTokens& added,
+                                           size_t threads) {
+    return std::make_unique<PieceCounter>(pipeline, added, thread_count(threads));
+}
+
+void add_texts(PieceCounter& counter, const Texts& texts) {
+    without_gil([&](Interrupt& interrupt) { counter.add_texts(texts.documents(), interrupt); });
+}
+
 // Empties the counter into (bytes, offsets, counts), which another process can add to its own.
 py::tuple take_counts(PieceCounter& counter) {
     std::string bytes;
@@ -66,19 +75,14 @@ auto learn_merges(Trainer& trainer, size_t count) {
 
 void bind_training(py::module_& module) {
     py::class_<PieceCounter>(module, "PieceCounter")
-        .def(py::init([](const Pattern& pattern, const SpecialRules& specials, size_t threads) {
-            return std::make_unique<PieceCounter>(pattern, specials, thread_count(threads));
-        }))
-        .def("add_texts",
-             [](PieceCounter& counter, const Texts& texts) {
-                 without_gil(
-                     [&](Interrupt& interrupt) { counter.add_texts(texts.items, interrupt); });
-             })
-        .def("add_counts", add_counts)
+        .def(py::init(&make_counter), "pipeline"_a, "added"_a, "threads"_a)
+        .def("add_texts", add_texts, "texts"_a)
+        .def("add_counts", add_counts, "pieces"_a, "counts"_a)
         .def("take_counts", take_counts);
     py::class_<Trainer>(module, "Trainer")
-        .def(py::init(&make_trainer))
-        .def("learn_merges", learn_merges)
+        .def(py::init(&make_trainer), "counter"_a, "alphabet"_a, "greatest_bytes_win"_a,
+             "min_frequency"_a, "min_piece_count"_a, "max_token_size"_a)
+        .def("learn_merges", learn_merges, "count"_a)
         .def("tokens", [](const Trainer& trainer) { return trainer.tokens(); });
 }
 

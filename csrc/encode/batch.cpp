@@ -18,8 +18,8 @@ void store_as(std::span<const TokenId> ids, void* out, size_t offset) {
 // thread that fills a gap copies what was waiting behind it, and no thread ever waits.
 class OrderedOutput {
 public:
-    OrderedOutput(size_t tasks, void* out, size_t id_size)
-        : waiting_(tasks), out_(out), id_size_(id_size) {}
+    OrderedOutput(size_t tasks, void* out, size_t capacity, size_t id_size)
+        : waiting_(tasks), out_(out), capacity_(capacity), id_size_(id_size) {}
 
     // Takes the ids, and leaves an empty buffer.
     void deliver(size_t task, Buffer<TokenId>& ids) {
@@ -28,10 +28,9 @@ public:
         while (next_task_ < waiting_.size() && waiting_[next_task_]) {
             Buffer<TokenId> ready = std::move(waiting_[next_task_++]).value_or(Buffer<TokenId>());
             const size_t offset = std::exchange(size_, size_ + ready.size());
+            if (size_ > capacity_) throw std::logic_error("a stage understated its growth");
             lock.unlock();
-            (id_size_ == 2   ? store_as<uint16_t>
-             : id_size_ == 4 ? store_as<uint32_t>
-                             : store_as<uint64_t>)(ready.view(), out_, offset);
+            store(ready.view(), offset);
             ready.clear();
             lock.lock();
             spare_.push_back(std::move(ready));
@@ -42,78 +41,81 @@ public:
     }
 
 private:
+    void store(std::span<const TokenId> ids, size_t offset) const {
+        if (id_size_ == 2) return store_as<uint16_t>(ids, out_, offset);
+        if (id_size_ == 4) return store_as<uint32_t>(ids, out_, offset);
+        store_as<uint64_t>(ids, out_, offset);
+    }
+
     std::mutex mutex_;
     std::vector<std::optional<Buffer<TokenId>>> waiting_;
     std::vector<Buffer<TokenId>> spare_;
     size_t next_task_ = 0, size_ = 0;
     void* out_;
-    size_t id_size_;
+    size_t capacity_, id_size_;
 };
 
-size_t max_ids(const Pattern& pattern, std::span<const Text> texts) {
-    // A token covers at least a byte. NFC can triple the bytes, and prefix spaces double them.
-    const size_t growth = size_t{pattern.nfc ? 3U : 1U} * (pattern.prefix_space ? 2U : 1U);
+// A token covers at least a byte, and a document may get one more at each end.
+size_t max_ids(const Pipeline& pipeline, const Documents& documents) {
     size_t total = 0;
-    for (const Text& text : texts) total += text.max_utf8_size() * growth + 2;
+    for (const Text& text : documents.texts) total += text.max_utf8_size() * pipeline.growth() + 2;
     return total;
 }
 
 // Encodes each task and hands its ids to `deliver`. Returns how many ids each text has.
 std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
-                                  const SpecialRules& specials, const BatchOptions& options,
+                                  const AddedTokens& added, const BatchOptions& options,
                                   Interrupt& interrupt,
                                   const std::function<void(size_t, Buffer<TokenId>&)>& deliver) {
-    // A foreign pattern runs under the caller's lock, so more threads would only queue for it.
-    const size_t threads =
-        engine.pattern().foreign ? 1 : std::clamp<size_t>(options.threads, 1, plan.tasks() + 1);
+    const size_t wanted = std::clamp<size_t>(options.threads, 1, plan.tasks() + 1);
+    const size_t threads = engine.pipeline().usable_threads(wanted);
     std::vector<std::optional<Engine::Lease>> leases(threads);
-    std::vector<int64_t> part_counts(plan.parts.size());
+    std::vector<int64_t> slice_counts(plan.slices.size());
     run_tasks(plan.tasks(), threads, interrupt, [&](size_t thread, size_t task) {
         std::optional<Engine::Lease>& lease = leases[thread];
         const Engine::Lease& encoder = lease ? *lease : lease.emplace(engine);
         Buffer<TokenId>& ids = encoder->ids;
         size_t index = plan.task_starts[task];
-        for (const WorkPlan::Part& part : plan.parts_of(task)) {
+        for (const Slice& slice : plan.slices_of(task)) {
             const size_t first = ids.size();
-            if (part.starts_document && options.before_each != kNoToken)
+            if (slice.starts_document && options.before_each != kNoToken)
                 ids.push_back(options.before_each);
-            encoder->encode(part.text, specials, interrupt);
-            if (part.ends_document && options.after_each != kNoToken)
+            encoder->encode(slice, added, interrupt);
+            if (slice.ends_document && options.after_each != kNoToken)
                 ids.push_back(options.after_each);
-            part_counts[index++] = static_cast<int64_t>(ids.size() - first);
+            slice_counts[index++] = static_cast<int64_t>(ids.size() - first);
         }
         deliver(task, ids);
     });
 
     std::vector<int64_t> counts;
-    for (size_t index = 0; index < plan.parts.size(); ++index) {
-        if (plan.parts[index].starts_document) counts.push_back(0);
-        counts.back() += part_counts[index];
+    for (size_t index = 0; index < plan.slices.size(); ++index) {
+        if (index == 0 || plan.slices[index].starts_document) counts.push_back(0);
+        counts.back() += slice_counts[index];
     }
     return counts;
 }
 
 }  // namespace
 
-FlatIds encode_batch(const Engine& engine, std::span<const Text> texts,
-                     const SpecialRules& specials, const BatchOptions& options,
-                     Interrupt& interrupt) {
-    const WorkPlan plan(texts, CutFinder(engine.pattern(), specials, interrupt));
-    FlatIds flat{Pages(max_ids(engine.pattern(), texts) * options.id_size), {0}};
-    OrderedOutput output(plan.tasks(), flat.ids.as<void>(), options.id_size);
+FlatIds encode_batch(const Engine& engine, const Documents& documents, const AddedTokens& added,
+                     const BatchOptions& options, Interrupt& interrupt) {
+    const WorkPlan plan(documents, CutFinder(engine.pipeline(), added, interrupt));
+    const size_t capacity = max_ids(engine.pipeline(), documents);
+    FlatIds flat{Pages(capacity * options.id_size), {0}};
+    OrderedOutput output(plan.tasks(), flat.ids.as<void>(), capacity, options.id_size);
     const std::vector<int64_t> counts =
-        encode_tasks(engine, plan, specials, options, interrupt,
+        encode_tasks(engine, plan, added, options, interrupt,
                      [&](size_t task, Buffer<TokenId>& ids) { output.deliver(task, ids); });
     std::partial_sum(counts.begin(), counts.end(), std::back_inserter(flat.offsets));
     flat.ids.shrink(static_cast<size_t>(flat.offsets.back()) * options.id_size);
     return flat;
 }
 
-std::vector<int64_t> count_batch(const Engine& engine, std::span<const Text> texts,
-                                 const SpecialRules& specials, size_t threads,
-                                 Interrupt& interrupt) {
-    const WorkPlan plan(texts, CutFinder(engine.pattern(), specials, interrupt));
-    return encode_tasks(engine, plan, specials, {.threads = threads}, interrupt,
+std::vector<int64_t> count_batch(const Engine& engine, const Documents& documents,
+                                 const AddedTokens& added, size_t threads, Interrupt& interrupt) {
+    const WorkPlan plan(documents, CutFinder(engine.pipeline(), added, interrupt));
+    return encode_tasks(engine, plan, added, {.threads = threads}, interrupt,
                         [](size_t, Buffer<TokenId>& ids) { ids.clear(); });
 }
 

@@ -17,13 +17,11 @@ struct FlatIds {
     std::vector<int64_t> offsets;  // text i has the ids from offsets[i] up to offsets[i + 1]
 };
 
-FlatIds encode_batch(const Engine& engine, std::span<const Text> texts,
-                     const SpecialRules& specials, const BatchOptions& options,
-                     Interrupt& interrupt);
+FlatIds encode_batch(const Engine& engine, const Documents& documents, const AddedTokens& added,
+                     const BatchOptions& options, Interrupt& interrupt);
 
 // How many ids each text has.
-std::vector<int64_t> count_batch(const Engine& engine, std::span<const Text> texts,
-                                 const SpecialRules& specials, size_t threads,
-                                 Interrupt& interrupt);
+std::vector<int64_t> count_batch(const Engine& engine, const Documents& documents,
+                                 const AddedTokens& added, size_t threads, Interrupt& interrupt);
 
 }  // namespace tokmill

@@ -7,9 +7,8 @@ namespace {
 
 class Chunker {
 public:
-    Chunker(const Engine& engine, const SpecialRules& specials, size_t max_tokens,
-            Interrupt& interrupt)
-        : encoder_(engine), specials_(specials), max_tokens_(max_tokens), interrupt_(interrupt) {}
+    Chunker(const Engine& engine, const AddedTokens& added, size_t max_tokens, Interrupt& interrupt)
+        : encoder_(engine), added_(added), max_tokens_(max_tokens), interrupt_(interrupt) {}
 
     // The length of the first chunk of `text`, or 0 if not even one character fits.
     size_t first_chunk(const Text& text) {
@@ -50,7 +49,7 @@ private:
             const Text window = text.slice(0, text.char_start(length));
             starts_.clear();
             encoder_->ids.clear();
-            encoder_->encode(window, specials_, interrupt_, starts_);
+            encoder_->encode(window, added_, interrupt_, starts_);
             if (window.length() == text.length() || starts_.size() >= max_tokens_ + kSpareTokens) {
                 return window;
             }
@@ -59,12 +58,12 @@ private:
 
     bool fits(const Text& text, size_t length) {
         encoder_->ids.clear();
-        encoder_->encode(text.slice(0, length), specials_, interrupt_);
+        encoder_->encode({text.slice(0, length)}, added_, interrupt_);
         return encoder_->ids.size() <= max_tokens_;
     }
 
     Engine::Lease encoder_;
-    const SpecialRules& specials_;
+    const AddedTokens& added_;
     size_t max_tokens_;
     Interrupt& interrupt_;
     std::vector<size_t> starts_;
@@ -72,10 +71,10 @@ private:
 
 }  // namespace
 
-std::vector<Range> chunk_text(const Engine& engine, const Text& text, const SpecialRules& specials,
+std::vector<Range> chunk_text(const Engine& engine, const Text& text, const AddedTokens& added,
                               size_t max_tokens, size_t overlap, size_t max_chunks,
                               Interrupt& interrupt) {
-    Chunker chunker(engine, specials, max_tokens, interrupt);
+    Chunker chunker(engine, added, max_tokens, interrupt);
     std::vector<Range> chunks;
     size_t begin = 0, covered = 0;
     while (covered < text.length() && chunks.size() < max_chunks) {
@@ -88,8 +87,8 @@ std::vector<Range> chunk_text(const Engine& engine, const Text& text, const Spec
         } else if (begin < covered) {
             begin += text.char_at(begin).size;  // the overlap leaves no room for anything new
         } else {
-            throw InputError("max_tokens=" + std::to_string(max_tokens) +
-                             " is too small for the character at index " + std::to_string(begin) +
+            throw InputError("`max_tokens=" + std::to_string(max_tokens) +
+                             "` is too small for the character at index " + std::to_string(begin) +
                              "; raise it");
         }
     }

@@ -2,28 +2,26 @@
 
 namespace tokmill {
 
-Encoder::Encoder(const Vocabulary& vocabulary, const Pattern& pattern)
-    : vocabulary_(vocabulary),
-      splitter_(pattern, &vocabulary.seams()),
-      merger_(vocabulary.make_merger()) {}
+Encoder::Encoder(const BpeModel& model, const Pipeline& pipeline)
+    : model_(model), splitter_(pipeline), merger_(model.make_merger()) {}
 
-void Encoder::run(const Text& text, const SpecialRules& specials, Interrupt& interrupt,
+void Encoder::run(const Slice& slice, const AddedTokens& added, Interrupt& interrupt,
                   std::vector<size_t>* starts) {
     interrupt_ = &interrupt;
     starts_ = starts;
     miss_count_ = 0;
-    splitter_.split(text, specials, *this, interrupt);
+    splitter_.split(slice, added, *this, interrupt);
     if (miss_count_ > 0) merge_misses();
 }
 
-void Encoder::encode(const Text& text, const SpecialRules& specials, Interrupt& interrupt) {
-    run(text, specials, interrupt, nullptr);
+void Encoder::encode(const Slice& slice, const AddedTokens& added, Interrupt& interrupt) {
+    run(slice, added, interrupt, nullptr);
 }
 
-void Encoder::encode(const Text& text, const SpecialRules& specials, Interrupt& interrupt,
+void Encoder::encode(const Text& text, const AddedTokens& added, Interrupt& interrupt,
                      std::vector<size_t>& starts) {
     const size_t first = starts.size();
-    run(text, specials, interrupt, &starts);
+    run({text}, added, interrupt, &starts);
 
     // From offsets in the UTF-8 form to positions in the text as it was given.
     size_t position = 0, offset = 0;
@@ -40,7 +38,7 @@ void Encoder::encode(const Text& text, const SpecialRules& specials, Interrupt& 
 }
 
 void Encoder::encode_piece(Bytes piece, Interrupt& interrupt) {
-    vocabulary_.append_ids(piece, merger_.merge(piece, interrupt), ids);
+    model_.append_ids(piece, merger_.merge(piece, interrupt), ids);
 }
 
 void Encoder::reset() {
@@ -51,15 +49,15 @@ void Encoder::reset() {
 
 // Two loops with hardly a branch between them: the first starts loading every piece's bucket, and
 // by the time that the second looks, they have arrived.
-void Encoder::add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) {
-    const size_t count = bounds.size() - 1, first_id = ids.size();
+void Encoder::add_pieces(PieceList pieces) {
+    const size_t count = pieces.count, first_id = ids.size();
     cache_.make_room();
     const PieceCache::Index index = cache_.index();
 
     PieceKey keys[kMaxPiecesAtOnce];
     const PieceCache::Bucket* homes[kMaxPiecesAtOnce];
     for (size_t i = 0; i < count; ++i) {
-        keys[i] = key_of(text + bounds[i], bounds[i + 1] - bounds[i]);
+        keys[i] = key_of(pieces[i].data(), pieces[i].size());
         homes[i] = index.home(keys[i]);
         prefetch(homes[i]);
     }
@@ -74,24 +72,28 @@ void Encoder::add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) 
             end += spare_bits >> PieceCache::kCountShift;
         } else {
             ids.set_end(end);
-            add_slowly({text + bounds[i], text + bounds[i + 1]});
+            add_slowly(pieces[i]);
             end = ids.room((count - i) * PieceCache::kInlineIds);
         }
     }
     ids.set_end(end);
+    if (starts_ != nullptr) note_starts(pieces, first_id);
+}
 
-    if (starts_ == nullptr) return;
+void Encoder::note_starts(const PieceList& pieces, size_t first_id) {
     merge_misses();
-    const uint8_t* at = text + bounds[0];
-    for (const TokenId id : ids.view().subspan(first_id)) {
-        starts_->push_back(splitter_.source_offset(at));
-        at += vocabulary_.spellings().find(id).value_or(Bytes{}).size();
+    const TokenId* id = ids.data() + first_id;
+    for (size_t i = 0; i < pieces.count; ++i) {
+        for (size_t at = 0; at < pieces[i].size(); ++id) {
+            starts_->push_back(splitter_.original_offset(&pieces[i][at]));
+            at += model_.token_bytes().find(*id).value_or(pieces[i]).size();
+        }
     }
 }
 
-void Encoder::add_special(const uint8_t* at, TokenId id) {
+void Encoder::add_token(const uint8_t* at, TokenId id) {
     ids.push_back(id);
-    if (starts_ != nullptr) starts_->push_back(splitter_.source_offset(at));
+    if (starts_ != nullptr) starts_->push_back(splitter_.original_offset(at));
 }
 
 // For a piece that is long, has many ids, is in its bucket's second slot, or is new.
@@ -137,7 +139,7 @@ void Encoder::merge_misses() {
     };
     missed_ids_.clear();
     for (size_t lane = 0; lane < lanes; ++lane) {
-        vocabulary_.append_ids(pieces[lane], merger_.short_pieces.result(lane), missed_ids_);
+        model_.append_ids(pieces[lane], merger_.short_pieces.result(lane), missed_ids_);
         offsets[lane + 1] = missed_ids_.size();
         cache_.add(first_misses[lane]->key, pieces[lane], ids_of(lane));
     }

@@ -1,22 +1,22 @@
 // One thread's encoder: a splitter, a piece cache and a merger.
 #pragma once
 
+#include "bpe/model.h"
 #include "encode/piece_cache.h"
 #include "split/splitter.h"
-#include "vocab/vocabulary.h"
 
 namespace tokmill {
 
 class Encoder final : PieceSink {
 public:
-    Encoder(const Vocabulary& vocabulary, const Pattern& pattern);
+    Encoder(const BpeModel& model, const Pipeline& pipeline);
 
     // Appends the text's ids to `ids`.
-    void encode(const Text& text, const SpecialRules& specials, Interrupt& interrupt);
+    void encode(const Slice& slice, const AddedTokens& added, Interrupt& interrupt);
 
     // The same, and appends where each token starts: the position of the character that holds its
     // first byte.
-    void encode(const Text& text, const SpecialRules& specials, Interrupt& interrupt,
+    void encode(const Text& text, const AddedTokens& added, Interrupt& interrupt,
                 std::vector<size_t>& starts);
 
     // Appends the ids of one piece.
@@ -28,11 +28,12 @@ public:
     Buffer<TokenId> ids;
 
 private:
-    void add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) override;
-    void add_special(const uint8_t* at, TokenId id) override;
+    void add_pieces(PieceList pieces) override;
+    void add_token(const uint8_t* at, TokenId id) override;
     void add_slowly(Bytes piece);
     void merge_misses();
-    void run(const Text& text, const SpecialRules& specials, Interrupt& interrupt,
+    void note_starts(const PieceList& pieces, size_t first_id);
+    void run(const Slice& slice, const AddedTokens& added, Interrupt& interrupt,
              std::vector<size_t>* starts);
 
     // A short piece that the cache lacks. These wait to be merged together.
@@ -43,7 +44,7 @@ private:
         size_t position;  // in `ids`, where its own belong
     };
 
-    const Vocabulary& vocabulary_;
+    const BpeModel& model_;
     Splitter splitter_;
     PieceCache cache_;
     Merger merger_;

@@ -1,4 +1,4 @@
-// An encoding, ready to use from any number of threads.
+// A tokenizer, ready to use from any number of threads.
 #pragma once
 
 #include "base/pool.h"
@@ -8,18 +8,20 @@ namespace tokmill {
 
 class Engine {
 public:
-    Engine(TokenList tokens, const TokenList& specials, const MergeRules& rules, Pattern pattern)
-        : vocabulary_(std::move(tokens), specials, rules), pattern_(std::move(pattern)) {}
+    Engine(const TokenList& tokens, const TokenList& added, const MergeRules& rules,
+           const Pipeline& pipeline)
+        : model_(tokens, added, rules), pipeline_(pipeline.followed_by(model_.seams())) {}
 
-    const Vocabulary& vocabulary() const { return vocabulary_; }
-    const Pattern& pattern() const { return pattern_; }
+    const BpeModel& model() const { return model_; }
+
+    // It ends by cutting pieces at their seams.
+    const Pipeline& pipeline() const { return pipeline_; }
 
     // The sole use of an encoder, which goes back to the engine afterwards with its cache warm.
     class Lease {
     public:
         explicit Lease(const Engine& engine) : idle_(engine.idle_), encoder_(idle_.take()) {
-            if (!encoder_)
-                encoder_ = std::make_unique<Encoder>(engine.vocabulary_, engine.pattern_);
+            if (!encoder_) encoder_ = std::make_unique<Encoder>(engine.model_, engine.pipeline_);
         }
         Lease(const Lease&) = delete;
         Lease& operator=(const Lease&) = delete;
@@ -36,8 +38,8 @@ public:
     };
 
 private:
-    Vocabulary vocabulary_;
-    Pattern pattern_;
+    BpeModel model_;
+    Pipeline pipeline_;
     mutable Pool<Encoder> idle_;
 };
 

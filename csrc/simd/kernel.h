@@ -13,7 +13,7 @@ namespace tokmill {
 inline constexpr size_t kBlockSize = 64;
 
 // Bit i of each mask describes byte i of a 64-byte block. A kernel fills in what single bytes
-// tell; split/char_masks.h completes it for longer characters.
+// tell; pretokenize/char_masks.h completes it for longer characters.
 struct BlockMasks {
     std::array<uint64_t, kClassCount> of_class;  // of_class[kOther] is scratch space
     uint64_t space;

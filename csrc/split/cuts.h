@@ -2,19 +2,15 @@
 // be shared among threads, processed in cache-sized slices, and streamed from a file.
 #pragma once
 
-#include <vector>
-
-#include "base/interrupt.h"
-#include "split/pattern.h"
-#include "split/specials.h"
-#include "unicode/text.h"
+#include "split/added_tokens.h"
+#include "split/pipeline.h"
 
 namespace tokmill {
 
 class CutFinder {
 public:
-    CutFinder(const Pattern& pattern, const SpecialRules& specials, Interrupt& interrupt)
-        : pattern_(pattern), specials_(specials), interrupt_(interrupt) {}
+    CutFinder(const Pipeline& pipeline, const AddedTokens& added, Interrupt& interrupt)
+        : pipeline_(pipeline), added_(added), interrupt_(interrupt) {}
 
     // The first safe cut at or after `from`, or the text's length.
     size_t next(const Text& text, size_t from) const;
@@ -25,31 +21,13 @@ public:
 private:
     // How much text on each side of a cut decides whether it is safe.
     size_t reach() const;
-    bool is_safe(const Text& text, size_t at, char32_t left, char32_t right) const;
+    bool is_safe(const Text& text, size_t at, Neighbours neighbours,
+                 Neighbours& last_refused) const;
+    bool disturbs(const AddedTokenSet& set, const Text& text, size_t at, bool normalized) const;
 
-    const Pattern& pattern_;
-    const SpecialRules& specials_;
+    const Pipeline& pipeline_;
+    const AddedTokens& added_;
     Interrupt& interrupt_;
-};
-
-// Texts shared out among tasks of about equal size.
-struct WorkPlan {
-    struct Part {
-        Text text;
-        size_t document;
-        bool starts_document, ends_document;
-    };
-
-    WorkPlan(std::span<const Text> texts, const CutFinder& cuts);
-
-    size_t tasks() const { return task_starts.size() - 1; }
-    std::span<const Part> parts_of(size_t task) const {
-        return std::span(parts).subspan(task_starts[task],
-                                        task_starts[task + 1] - task_starts[task]);
-    }
-
-    std::vector<Part> parts;
-    std::vector<size_t> task_starts{0};
 };
 
 }  // namespace tokmill

@@ -7,142 +7,99 @@
 namespace tokmill {
 namespace {
 
-// A slice with its masks fits the L1 and L2 caches.
+// A slice of this length, with its masks, fits the L1 and L2 caches.
 constexpr size_t kSliceLength = size_t{16} << 10;
-constexpr size_t kFrontPadding = 1;
-
-// Pads what follows the front padding, and returns it.
-Bytes pad(Buffer<uint8_t>& text) {
-    std::memset(text.room(kReadPadding), 0, kReadPadding);
-    return text.view().subspan(kFrontPadding);
-}
 
 // Hands each occurrence to the sink, and the stretches around them to `ordinary`.
 template <class Ordinary>
-void split_at_specials(Bytes text, const SpecialSet& set, PieceSink& sink, Ordinary ordinary) {
+void split_at_added_tokens(Bytes text, Follows follows, const AddedTokenSet& set,
+                           TextVersions& versions, PieceSink& sink, Ordinary ordinary) {
+    const size_t version_count = versions.count();
     while (const auto match = set.empty() ? std::nullopt : set.find(text)) {
-        if (match->begin > 0) ordinary(text.first(match->begin));
-        sink.add_special(&text[match->begin], match->id);
+        if (match->begin > 0) ordinary(text.first(match->begin), follows);
+        versions.keep_first(version_count);
+        sink.add_token(&text[match->begin], match->id);
         text = text.subspan(match->end);
+        follows = Follows::kAddedToken;
     }
-    if (!text.empty()) ordinary(text);
+    if (!text.empty()) ordinary(text, follows);
+}
+
+void deliver_undropped(const PieceList& all, Bits dropped, PieceSink& sink) {
+    uint32_t begins[kMaxPiecesAtOnce], ends[kMaxPiecesAtOnce];
+    size_t kept = 0;
+    for (size_t i = 0; i < all.count; ++i) {
+        begins[kept] = all.begins[i];
+        ends[kept] = all.ends[i];
+        kept += dropped.test(all.begins[i]) ? 0 : 1;
+    }
+    if (kept > 0) sink.add_pieces({all.text, begins, ends, kept});
 }
 
 }  // namespace
 
-void Splitter::split(const Text& text, const SpecialRules& specials, PieceSink& sink,
+void Splitter::split(const Slice& slice, const AddedTokens& added, PieceSink& sink,
                      Interrupt& interrupt) {
-    interrupt_ = &interrupt;
+    pieces_.interrupt = &interrupt;
     slice_offset_ = 0;
-    if (text.length() <= kSliceLength) return split_slice(text, specials, sink);
-    const CutFinder cuts(pattern_, specials, interrupt);
-    for (size_t begin = 0; begin < text.length();) {
+    const Text& text = slice.text;
+    Follows follows = slice.starts_document ? Follows::kNothing : Follows::kCut;
+    if (text.length() <= kSliceLength) return split_small(text, follows, added, sink);
+    const CutFinder cuts(pipeline_, added, interrupt);
+    for (size_t begin = 0; begin < text.length(); follows = Follows::kCut) {
         const size_t end = cuts.next(text, begin + kSliceLength);
-        split_slice(text.slice(begin, end), specials, sink);
-        slice_offset_ += slice_.size() - kFrontPadding;
+        split_small(text.slice(begin, end), follows, added, sink);
         begin = end;
         interrupt.check();
     }
 }
 
-void Splitter::split_slice(const Text& slice, const SpecialRules& specials, PieceSink& sink) {
-    slice_.clear();
-    slice_.push_back(0);
-    if (slice.length() <= kMaxUncutSize) slice.append_utf8(slice_);
-    if (std::max(slice.length(), slice_.size() - kFrontPadding) > kMaxUncutSize) {
-        throw InputError(
-            "over 1 GiB of text has no place where it can be cut safely; "
-            "divide it into smaller documents");
+void Splitter::split_small(const Text& text, Follows follows, const AddedTokens& added,
+                           PieceSink& sink) {
+    TextVersions& versions = pieces_.versions;
+    const Bytes bytes = versions.load(text);
+    if (const auto match = added.disallowed.find(bytes)) {
+        throw DisallowedSpecial({&bytes[match->begin], bytes.data() + match->end});
     }
-    const Bytes text = pad(slice_);
-    if (const auto match = specials.disallowed.find(text)) {
-        throw DisallowedSpecial({&text[match->begin], text.data() + match->end});
-    }
-    split_at_specials(text, specials.allowed, sink, [&](Bytes raw) {
-        split_at_specials(pattern_.nfc ? normalize(raw) : raw, specials.allowed_after_normalizing,
-                          sink, [&](Bytes ordinary) { split_ordinary(ordinary, sink); });
-        rewrites_.clear();
-    });
+    const auto pre_tokenize = [&](Bytes stretch, Follows before) {
+        pieces_.reset(stretch);
+        pieces_.follows = before;
+        pipeline_.pre_tokenize(pieces_);
+        deliver_pieces(sink);
+    };
+    const auto normalize = [&](Bytes stretch, Follows before) {
+        split_at_added_tokens(pipeline_.normalize(stretch, before, versions), before,
+                              added.allowed_after_normalizing, versions, sink, pre_tokenize);
+    };
+    split_at_added_tokens(bytes, follows, added.allowed, versions, sink, normalize);
+    slice_offset_ += bytes.size();
 }
 
-Bytes Splitter::normalize(Bytes text) {
-    normalized_.clear();
-    normalized_.push_back(0);
-    normalized_offset_ = static_cast<size_t>(text.data() - slice_.data()) - kFrontPadding;
-    normalize_nfc(text, normalized_, rewrites_);
-    return rewrites_.empty() ? text : pad(normalized_);
-}
+void Splitter::deliver_pieces(PieceSink& sink) {
+    const Bytes text = pieces_.text();
+    const size_t blocks = pieces_.blocks();
 
-void Splitter::split_ordinary(Bytes text, PieceSink& sink) {
-    if (pattern_.prefix_space && text[0] != ' ') {
-        // The byte before is ours: padding, or the end of a special token that is done with.
-        text = {text.data() - 1, text.size() + 1};
-        *const_cast<uint8_t*>(text.data()) = ' ';
-    }
-    pattern_.foreign ? split_by_foreign(text, sink) : split_by_grammar(text, sink);
-}
+    // With these two changes, the bits mark where pieces end.
+    const Bits ends = pieces_.starts();
+    ends.clear(0);
+    ends.set(text.size());
 
-void Splitter::split_by_grammar(Bytes text, PieceSink& sink) {
-    const size_t blocks = block_count(text.size());
-    BlockMasks* masks = masks_.room(blocks + 1);
-    uint64_t* words = starts_.room(blocks + 1);
-    std::fill_n(words, blocks + 1, 0);
-    const Bits starts(words);
-
-    classify_chars(text, masks);
-    mark_piece_starts(pattern_.grammar, text, masks, starts);
-    if (seams_ != nullptr) seams_->mark_seams(text, masks, starts);
-    starts.clear(0);
-    starts.set(text.size());
-
-    // What is listed now is where each piece ends.
     constexpr size_t kBlocksAtOnce = kMaxPiecesAtOnce / kBlockSize;
     uint32_t bounds[1 + kMaxPiecesAtOnce + kBlockSize];
     bounds[0] = 0;
     for (size_t block = 0; block < blocks; block += kBlocksAtOnce) {
-        const std::span some(words + block, std::min(kBlocksAtOnce, blocks - block));
-        const uint32_t* end =
-            kernel().list_bits(some, static_cast<uint32_t>(block * kBlockSize), bounds + 1);
-        if (end - bounds > 1) sink.add_pieces(text.data(), {&bounds[0], end});
-        bounds[0] = end[-1];
-        if (block * kBlockSize > kSliceLength) interrupt_->check();  // text with no safe cut
-    }
-}
-
-void Splitter::split_by_foreign(Bytes text, PieceSink& sink) {
-    std::vector<Range> pieces;
-    pattern_.foreign(text, pieces);
-    std::vector<uint32_t> bounds;
-    for (const Range& piece : pieces) {
-        if (!bounds.empty() && (bounds.back() != piece.begin || bounds.size() > kMaxPiecesAtOnce)) {
-            sink.add_pieces(text.data(), bounds);
-            bounds.clear();
+        const std::span words(&ends.word(block), std::min(kBlocksAtOnce, blocks - block));
+        const auto first_byte = static_cast<uint32_t>(block * kBlockSize);
+        const uint32_t* last = kernel().list_bits(words, first_byte, bounds + 1) - 1;
+        const PieceList list{text.data(), bounds, bounds + 1, static_cast<size_t>(last - bounds)};
+        if (pieces_.has_dropped()) {
+            deliver_undropped(list, pieces_.dropped(), sink);
+        } else if (list.count > 0) {
+            sink.add_pieces(list);
         }
-        if (bounds.empty()) bounds.push_back(static_cast<uint32_t>(piece.begin));
-        bounds.push_back(static_cast<uint32_t>(piece.end));
+        bounds[0] = *last;
+        if (first_byte > kSliceLength) pieces_.interrupt->check();  // text with no safe cut
     }
-    if (!bounds.empty()) sink.add_pieces(text.data(), bounds);
-}
-
-size_t Splitter::source_offset(const uint8_t* at) const {
-    const auto offset_in = [&](const Buffer<uint8_t>& text) {
-        return std::max(static_cast<size_t>(at - text.data()), kFrontPadding);
-    };
-    if (rewrites_.empty()) return slice_offset_ + offset_in(slice_) - kFrontPadding;
-    const size_t offset = offset_in(normalized_), origin = slice_offset_ + normalized_offset_;
-    auto rewrite = std::ranges::upper_bound(rewrites_, offset, {}, &Rewrite::output_begin);
-    if (rewrite == rewrites_.begin()) return origin + offset - kFrontPadding;
-    --rewrite;
-    if (offset < rewrite->output_end) return origin + rewrite->input_begin;
-    return origin + rewrite->input_end + (offset - rewrite->output_end);
-}
-
-void Splitter::trim() {
-    slice_.clear_and_trim();
-    normalized_.clear_and_trim();
-    masks_.clear_and_trim();
-    starts_.clear_and_trim();
-    rewrites_ = std::vector<Rewrite>();
 }
 
 }  // namespace tokmill

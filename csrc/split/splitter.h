@@ -1,24 +1,27 @@
-// Text to pieces and special tokens, for encoding, counting and training alike.
+// Text to pieces and added tokens, for encoding, counting and training alike.
 #pragma once
 
-#include "split/cuts.h"
-#include "split/seams.h"
-#include "unicode/nfc.h"
+#include "split/work_plan.h"
 
 namespace tokmill {
-
-// The most text that may pass without a safe cut. Positions within it fit 32 bits.
-inline constexpr size_t kMaxUncutSize = size_t{1} << 30;
 
 // A sink gets at most this many pieces at once.
 inline constexpr size_t kMaxPiecesAtOnce = 1024;
 
+// Piece i is text[begins[i]] up to text[ends[i]]. kReadPadding bytes after it can be read.
+struct PieceList {
+    const uint8_t* text;
+    const uint32_t* begins;
+    const uint32_t* ends;
+    size_t count;
+
+    Bytes operator[](size_t i) const { return {text + begins[i], ends[i] - begins[i]}; }
+};
+
 class PieceSink {
 public:
-    // Piece i is text[bounds[i]] up to text[bounds[i + 1]]. kReadPadding bytes after it can be
-    // read.
-    virtual void add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) = 0;
-    virtual void add_special(const uint8_t* at, TokenId id) = 0;
+    virtual void add_pieces(PieceList pieces) = 0;
+    virtual void add_token(const uint8_t* at, TokenId id) = 0;
 
 protected:
     ~PieceSink() = default;
@@ -27,38 +30,25 @@ protected:
 // Holds one thread's scratch space.
 class Splitter {
 public:
-    // With `seams`, pieces are cut further, into fragments that encode independently.
-    Splitter(const Pattern& pattern, const SeamFilter* seams) : pattern_(pattern), seams_(seams) {}
+    explicit Splitter(const Pipeline& pipeline) : pipeline_(pipeline) {}
 
-    void split(const Text& text, const SpecialRules& specials, PieceSink& sink,
-               Interrupt& interrupt);
+    void split(const Slice& slice, const AddedTokens& added, PieceSink& sink, Interrupt& interrupt);
 
     // For a sink to call: where `at` was in the UTF-8 form of the text being split.
-    size_t source_offset(const uint8_t* at) const;
+    size_t original_offset(const uint8_t* at) const {
+        return slice_offset_ + pieces_.versions.original_offset(at);
+    }
 
     // Gives back what a huge input took.
-    void trim();
+    void trim() { pieces_.trim(); }
 
 private:
-    void split_slice(const Text& slice, const SpecialRules& specials, PieceSink& sink);
-    Bytes normalize(Bytes text);
-    void split_ordinary(Bytes text, PieceSink& sink);
-    void split_by_grammar(Bytes text, PieceSink& sink);
-    void split_by_foreign(Bytes text, PieceSink& sink);
+    void split_small(const Text& text, Follows follows, const AddedTokens& added, PieceSink& sink);
+    void deliver_pieces(PieceSink& sink);
 
-    const Pattern& pattern_;
-    const SeamFilter* seams_;
-
-    // Text is copied here, between padding: one byte for a prefix space, and kReadPadding after.
-    Buffer<uint8_t> slice_;
-    Buffer<uint8_t> normalized_;
-    Buffer<BlockMasks> masks_;
-    Buffer<uint64_t> starts_;
-
-    Interrupt* interrupt_ = nullptr;  // for the length of one call
+    const Pipeline& pipeline_;
+    Pieces pieces_;
     size_t slice_offset_ = 0;
-    size_t normalized_offset_ = 0;  // in the slice, of what `normalized_` was made from
-    std::vector<Rewrite> rewrites_;
 };
 
 }  // namespace tokmill

@@ -61,8 +61,8 @@ PieceTable::Slot& PieceTable::find_long(Bytes piece) {
 }
 
 // The encoder's two loops: start loading every slot, then visit them.
-void PieceTable::add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) {
-    const size_t count = bounds.size() - 1;
+void PieceTable::add_pieces(PieceList pieces) {
+    const size_t count = pieces.count;
     make_room(count);
     const HashSeed seed = kProcessSeed;
     Slot* const slots = slots_;
@@ -70,7 +70,7 @@ void PieceTable::add_pieces(const uint8_t* text, std::span<const uint32_t> bound
     PieceKey keys[kMaxPiecesAtOnce];
     Slot* homes[kMaxPiecesAtOnce];
     for (size_t i = 0; i < count; ++i) {
-        keys[i] = key_of(text + bounds[i], bounds[i + 1] - bounds[i]);
+        keys[i] = key_of(pieces[i].data(), pieces[i].size());
         homes[i] = slots + (keys[i].hash(seed) & mask);
         prefetch(homes[i]);
         prefetch(&homes[i]->count);
@@ -79,7 +79,7 @@ void PieceTable::add_pieces(const uint8_t* text, std::span<const uint32_t> bound
         if (homes[i]->key == keys[i]) [[likely]] {
             ++homes[i]->count;
         } else if (keys[i] == kLongPieceKey) {
-            ++find_long({text + bounds[i], text + bounds[i + 1]}).count;
+            ++find_long(pieces[i]).count;
         } else {
             ++find_short(keys[i]).count;
         }
@@ -111,18 +111,18 @@ void PieceTable::for_each(const std::function<void(Bytes, uint64_t)>& visit,
     }
 }
 
-PieceCounter::PieceCounter(Pattern pattern, SpecialRules specials, size_t threads)
-    : pattern_(std::move(pattern)),
-      specials_(std::move(specials)),
-      tables_(pattern_.foreign ? 1 : std::max<size_t>(threads, 1)) {}
+PieceCounter::PieceCounter(Pipeline pipeline, AddedTokens added, size_t threads)
+    : pipeline_(std::move(pipeline)),
+      added_(std::move(added)),
+      tables_(pipeline_.usable_threads(std::max<size_t>(threads, 1))) {}
 
-void PieceCounter::add_texts(std::span<const Text> texts, Interrupt& interrupt) {
-    const WorkPlan plan(texts, CutFinder(pattern_, specials_, interrupt));
+void PieceCounter::add_texts(const Documents& documents, Interrupt& interrupt) {
+    const WorkPlan plan(documents, CutFinder(pipeline_, added_, interrupt));
     std::vector<Splitter> splitters;
-    while (splitters.size() < tables_.size()) splitters.emplace_back(pattern_, nullptr);
+    while (splitters.size() < tables_.size()) splitters.emplace_back(pipeline_);
     run_tasks(plan.tasks(), tables_.size(), interrupt, [&](size_t thread, size_t task) {
-        for (const WorkPlan::Part& part : plan.parts_of(task)) {
-            splitters[thread].split(part.text, specials_, tables_[thread], interrupt);
+        for (const Slice& slice : plan.slices_of(task)) {
+            splitters[thread].split(slice, added_, tables_[thread], interrupt);
         }
     });
 }

@@ -14,8 +14,8 @@ class PieceTable final : public PieceSink {
 public:
     PieceTable() { allocate(size_t{1} << 12); }
 
-    void add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) override;
-    void add_special(const uint8_t*, TokenId) override {}
+    void add_pieces(PieceList pieces) override;
+    void add_token(const uint8_t*, TokenId) override {}
     void add(Bytes piece, uint64_t count);
 
     size_t size() const { return used_; }
@@ -45,21 +45,18 @@ private:
 
 class PieceCounter {
 public:
-    // The allowed special tokens divide the text, and are not counted.
-    PieceCounter(Pattern pattern, SpecialRules specials, size_t threads);
+    // The allowed added tokens divide the text, and are not counted.
+    PieceCounter(Pipeline pipeline, AddedTokens added, size_t threads);
 
-    const Pattern& pattern() const { return pattern_; }
-    const SpecialRules& specials() const { return specials_; }
-
-    void add_texts(std::span<const Text> texts, Interrupt& interrupt);
+    void add_texts(const Documents& documents, Interrupt& interrupt);
     void add_piece(Bytes piece, uint64_t count) { tables_[0].add(piece, count); }
 
     // Sums the threads' tables, and starts again from nothing.
     PieceTable take(Interrupt& interrupt);
 
 private:
-    Pattern pattern_;
-    SpecialRules specials_;
+    Pipeline pipeline_;
+    AddedTokens added_;
     std::vector<PieceTable> tables_;
 };
 

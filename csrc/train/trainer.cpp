@@ -105,7 +105,7 @@ Trainer::PairIndex Trainer::add_pair(TokenId left, TokenId right, uint64_t count
     return pair_count_++;
 }
 
-bool Trainer::loses_to(const Bid& a, const Bid& b) const {
+bool Trainer::loses_to(const Candidate& a, const Candidate& b) const {
     if (a.count != b.count) return a.count < b.count;
     const Pair &first = pairs_[a.pair], &second = pairs_[b.pair];
     if (!options_.greatest_bytes_win) {
@@ -119,17 +119,18 @@ bool Trainer::loses_to(const Bid& a, const Bid& b) const {
 void Trainer::enqueue(PairIndex pair) {
     if (pairs_[pair].count < threshold_) return;
     queue_.push_back({pairs_[pair].count, pair});
-    std::ranges::push_heap(queue_, [&](const Bid& a, const Bid& b) { return loses_to(a, b); });
+    std::ranges::push_heap(queue_,
+                           [&](const Candidate& a, const Candidate& b) { return loses_to(a, b); });
 }
 
-// Counts only fall, so a bid that is still true when it reaches the top is the best.
+// Counts only fall, so a candidate that is still true when it reaches the top is the best.
 Trainer::PairIndex Trainer::take_best() {
     constexpr uint64_t kThresholdStep = 8;
     while (true) {
         while (!queue_.empty()) {
-            std::ranges::pop_heap(queue_,
-                                  [&](const Bid& a, const Bid& b) { return loses_to(a, b); });
-            const Bid top = queue_.back();
+            std::ranges::pop_heap(
+                queue_, [&](const Candidate& a, const Candidate& b) { return loses_to(a, b); });
+            const Candidate top = queue_.back();
             queue_.pop_back();
             if (top.count == pairs_[top.pair].count) return top.pair;
             enqueue(top.pair);

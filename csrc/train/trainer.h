@@ -55,7 +55,7 @@ private:
         uint32_t first_place;  // its places run up to the next pair's first
     };
 
-    struct Bid {
+    struct Candidate {
         uint64_t count;  // the pair's count when it was queued, which may since have fallen
         PairIndex pair;
     };
@@ -76,7 +76,7 @@ private:
     void index_byte_pairs(Interrupt& interrupt);
     PairIndex add_pair(TokenId left, TokenId right, uint64_t count, uint32_t places);
 
-    bool loses_to(const Bid& a, const Bid& b) const;
+    bool loses_to(const Candidate& a, const Candidate& b) const;
     void enqueue(PairIndex pair);
     PairIndex take_best();
 
@@ -98,7 +98,7 @@ private:
     PairIndex pair_count_ = 1;
 
     // A heap of the pairs whose count reached the threshold. Most pairs never do.
-    std::vector<Bid> queue_;
+    std::vector<Candidate> queue_;
     uint64_t threshold_ = ~uint64_t{0};
 
     std::vector<Change> changes_;  // two for each token: as a left neighbour, and as a right one

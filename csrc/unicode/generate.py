@@ -61,10 +61,10 @@ if __name__ == "__main__":
     class_runs = (f"{{{code:#x},{kind}}}" for code, kind in runs(char_class))
     (here / "class_table.inc").write_text(HEADER + table("ClassRun kClassRuns", class_runs))
     categories = " ".join(f"{code:x}:{category}" for code, category in runs(ucd.category))
-    (here.parents[1] / "python/tokmill/_vocab/data/categories.txt").write_text(
+    (here.parents[1] / "python/tokmill/_patterns/data/categories.txt").write_text(
         HEADER + textwrap.fill(categories, width=100) + "\n"
     )
-    (here / "nfc_table.inc").write_text(
+    (here.parent / "normalize/nfc_table.inc").write_text(
         HEADER
         + table("CombiningClass kCombiningClasses", combining_classes())
         + table("Decomposition kDecompositions", decompositions())

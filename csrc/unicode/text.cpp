@@ -77,7 +77,10 @@ Char Text::char_at(size_t at) const {
     return {kReplacementChar, 1};
 }
 
-Char Text::char_before(size_t end) const { return char_at(char_start(end - 1)); }
+Char Text::char_before(size_t end) const {
+    if (const char32_t code = unit(end - 1); code < 0x80) return {code, 1};
+    return char_at(char_start(end - 1));
+}
 
 size_t Text::char_start(size_t at) const {
     if (at >= length_) return length_;

@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <numeric>
 
 namespace tokmill {
 namespace {
 
+constexpr std::string_view kDigits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 constexpr uint8_t kNotBase64 = 0xFF;
 constexpr std::array<uint8_t, 256> kBase64Values = [] {
-    constexpr std::string_view kDigits =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     std::array<uint8_t, 256> values{};
     values.fill(kNotBase64);
     for (uint8_t value = 0; value < 64; ++value)
@@ -46,6 +47,16 @@ bool take_base64(std::string_view& text, std::string& out) {
     });
     const size_t padding = take_while(text, [](char c) { return c == '='; }).size();
     return digits.size() % 4 != 1 && padding >= (4 - digits.size() % 4) % 4;
+}
+
+void append_base64(Bytes token, std::string& out) {
+    for (size_t bit = 0; bit < 8 * token.size(); bit += 6) {
+        const unsigned first = token[bit / 8];
+        const unsigned second = bit / 8 + 1 < token.size() ? token[bit / 8 + 1] : 0;
+        out += kDigits[(first << 8 | second) >> (10 - bit % 8) & 63];
+    }
+    // A line cannot start with nothing, so the empty token is written as in Whisper's vocabulary.
+    out.append(token.empty() ? 1 : (3 - token.size() % 3) % 3, '=');
 }
 
 bool take_rank(std::string_view& text, TokenId& rank) {
@@ -85,6 +96,18 @@ TokenList parse_rank_file(Bytes file) {
         rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
     }
     return tokens;
+}
+
+std::string write_rank_file(const TokenList& tokens) {
+    std::vector<size_t> by_rank(tokens.size());
+    std::iota(by_rank.begin(), by_rank.end(), 0);
+    std::ranges::stable_sort(by_rank, {}, [&](size_t index) { return tokens.id(index); });
+    std::string file;
+    for (const size_t index : by_rank) {
+        append_base64(tokens.bytes(index), file);
+        file.append(" ").append(std::to_string(tokens.id(index))).append("\n");
+    }
+    return file;
 }
 
 }  // namespace tokmill

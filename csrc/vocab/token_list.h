@@ -27,7 +27,10 @@ public:
         if (bytes_.size() + token.size() > kMaxVocabularyBytes) {
             throw InputError("the tokens together are over the limit of 1 GiB");
         }
-        if (id == kNoToken) throw InputError("token ids must be below 4294967295");
+        if (id == kNoToken) {
+            throw IdOutOfRange("the token " + quoted(token) +
+                               " has the id 4294967295; ids must be lower");
+        }
         entries_.push_back(
             {static_cast<uint32_t>(bytes_.size()), static_cast<uint32_t>(token.size()), id});
         bytes_.append(to_chars(token));

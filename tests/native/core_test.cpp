@@ -6,8 +6,8 @@
 
 #include "encode/batch.h"
 #include "properties.h"
+#include "rows/sampler.h"
 #include "train/trainer.h"
-#include "windows/sampler.h"
 
 namespace tokmill {
 namespace {
@@ -152,8 +152,8 @@ void test_properties() {
 
 TokenList train(const Text& text, size_t threads) {
     Interrupt never;
-    PieceCounter counter({}, {}, threads);
-    counter.add_texts({&text, 1}, never);
+    PieceCounter counter(pipeline_of({}), {}, threads);
+    counter.add_texts({{&text, 1}}, never);
     TrainOptions options{};
     for (size_t id = 0; id < 256; ++id) options.alphabet[id] = static_cast<uint8_t>(id);
     Trainer trainer(counter.take(never), options, never);
@@ -169,11 +169,10 @@ void test_threads() {
     for (size_t i = 0; i < tokens.size(); ++i)
         CHECK(std::ranges::equal(tokens.bytes(i), shared.bytes(i)));
 
-    const Engine engine(tokens, {}, {}, {});
-    const auto encode = [&](size_t threads, const SpecialRules& specials) {
+    const Engine engine(tokens, {}, {}, pipeline_of({}));
+    const auto encode = [&](size_t threads, const AddedTokens& added) {
         Interrupt never;
-        const FlatIds flat =
-            encode_batch(engine, {&text, 1}, specials, {.threads = threads}, never);
+        const FlatIds flat = encode_batch(engine, {{&text, 1}}, added, {.threads = threads}, never);
         return std::vector(flat.ids.as<TokenId>(), flat.ids.as<TokenId>() + flat.offsets[1]);
     };
     const std::vector<TokenId> expected = encode(1, {});
@@ -182,7 +181,7 @@ void test_threads() {
         callers.emplace_back([&, threads] {
             bool refused = false;
             try {
-                encode(threads, {{}, {}, SpecialSet({{"a b!", 0}})});
+                encode(threads, {{}, {}, AddedTokenSet({{"a b!", 0}})});
             } catch (const DisallowedSpecial&) {
                 refused = true;
             }

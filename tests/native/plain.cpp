@@ -61,7 +61,7 @@ std::vector<Alternative> contractions(bool any_case) {
 std::vector<Alternative> pattern_of(const Grammar& grammar) {
     const Test letter = in({kUpper, kLower, kCaseless}), number = in({kNumber});
     const Test white = in({kWhitespace}), other = in({kOther, kMark}), newline = any_of(U"\r\n");
-    const Test solid = std::not_fn(white), anything = [](char32_t) { return true; };
+    const Test non_space = std::not_fn(white), anything = [](char32_t) { return true; };
     const Repeat space{any_of(U" "), 0, 1}, blanks{white, 1, kMany};
     const Repeat prefix{[=](char32_t c) { return !newline(c) && !letter(c) && !number(c); }, 0, 1};
 
@@ -90,7 +90,7 @@ std::vector<Alternative> pattern_of(const Grammar& grammar) {
         if (grammar.whole_trailing_space) pattern.push_back({blanks, {anything, 0, 0}});
         pattern.push_back({{white, 0, kMany}, {newline}});
     }
-    pattern.push_back({blanks, {solid, 0, 0}});
+    pattern.push_back({blanks, {non_space, 0, 0}});
     pattern.push_back({blanks});
     return pattern;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "split/grammar.h"
+#include "pretokenize/grammar.h"
 
 namespace tokmill::plain {
 

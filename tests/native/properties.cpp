@@ -2,11 +2,14 @@
 
 #include <cstdio>
 #include <random>
+#include <set>
 
 #include "corpus/json_lines.h"
 #include "encode/batch.h"
 #include "encode/chunker.h"
+#include "normalize/nfc.h"
 #include "plain.h"
+#include "pretokenize/prefix_space.h"
 #include "vocab/rank_file.h"
 
 namespace tokmill {
@@ -17,48 +20,42 @@ constexpr Grammar kGrammars[] = {
     {Grammar::kCl100k, 2, false}, {Grammar::kCl100k, 1, false}, {Grammar::kO200k, 3, false},
 };
 
-struct PieceList final : PieceSink {
-    void add_pieces(const uint8_t* text, std::span<const uint32_t> bounds) override {
-        for (size_t i = 1; i < bounds.size(); ++i)
-            pieces.emplace_back(text + bounds[i - 1], text + bounds[i]);
+struct PieceCollector final : PieceSink {
+    void add_pieces(PieceList list) override {
+        for (size_t i = 0; i < list.count; ++i) pieces.emplace_back(to_chars(list[i]));
     }
-    void add_special(const uint8_t*, TokenId id) override {
+    void add_token(const uint8_t*, TokenId id) override {
         pieces.push_back("special " + std::to_string(id));
     }
 
     std::vector<std::string> pieces;
 };
 
-std::vector<std::string> split(const Pattern& pattern, const SpecialRules& specials,
-                               std::initializer_list<Bytes> texts) {
-    PieceList list;
+// Splits the text as two slices, or as one if `cut` is at either end.
+std::vector<std::string> split(const Pipeline& pipeline, const AddedTokens& added, Bytes text,
+                               size_t cut = 0) {
+    PieceCollector collector;
     Interrupt never;
-    for (const Bytes text : texts)
-        Splitter(pattern, nullptr).split(Text(text), specials, list, never);
-    return list.pieces;
+    Splitter splitter(pipeline);
+    splitter.split({Text(text.first(cut))}, added, collector, never);
+    splitter.split({Text(text.subspan(cut)), cut == 0}, added, collector, never);
+    return collector.pieces;
 }
 
-void check_cuts(const Pattern& pattern, const SpecialRules& specials, Bytes text) {
+void check_cuts(const Pipeline& pipeline, const AddedTokens& added, Bytes text) {
     Interrupt never;
-    const CutFinder cuts(pattern, specials, never);
-    const std::vector<std::string> whole = split(pattern, specials, {text});
+    const CutFinder cuts(pipeline, added, never);
+    const std::vector<std::string> whole = split(pipeline, added, text);
     for (const size_t cut : {cuts.next(Text(text), text.size() / 2), cuts.last(Text(text))}) {
-        CHECK(split(pattern, specials, {text.first(cut), text.subspan(cut)}) == whole);
+        CHECK(split(pipeline, added, text, cut) == whole);
     }
-}
-
-std::string to_base64(Bytes bytes) {
-    constexpr std::string_view kDigits =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    std::string digits;
-    for (size_t bit = 0; bit < 8 * bytes.size(); bit += 6) {
-        const unsigned next = bit / 8 + 1 < bytes.size() ? bytes[bit / 8 + 1] : 0;
-        digits += kDigits[(unsigned{bytes[bit / 8]} << 8 | next) >> (10 - bit % 8) & 63];
-    }
-    return digits + "==";
 }
 
 }  // namespace
+
+Pipeline pipeline_of(const Grammar& grammar) {
+    return {{}, {std::make_shared<GrammarSplit>(grammar)}};
+}
 
 void fail(const char* condition, const char* file, int line) {
     std::fprintf(stderr, "%s:%d: failed: %s\n", file, line, condition);
@@ -67,19 +64,22 @@ void fail(const char* condition, const char* file, int line) {
 
 void check_splitting(Bytes text) {
     for (const Grammar& grammar : kGrammars) {
-        const Pattern pattern{.grammar = grammar, .foreign = {}};
+        const Pipeline pipeline = pipeline_of(grammar);
         const std::vector<std::string> expected = plain::split(grammar, text);
         for (const Kernel* candidate : available_kernels()) {
             choose_kernel(candidate->name);
-            CHECK(split(pattern, {}, {text}) == expected);
+            CHECK(split(pipeline, {}, text) == expected);
         }
-        check_cuts(pattern, {}, text);
+        check_cuts(pipeline, {}, text);
     }
-    const SpecialRules specials{SpecialSet({{"a b", 1, true, false}, {"a 1", 2, false, true}}),
-                                SpecialSet({{"  ", 3}, {"\xC3\xA9 ", 4}}),
-                                {}};
-    for (const unsigned options : {0U, 1U, 2U, 3U}) {
-        check_cuts({kGrammars[2], {}, (options & 1) != 0, (options & 2) != 0}, specials, text);
+    const AddedTokens added{AddedTokenSet({{"a b", 1, true, false}, {"a 1", 2, false, true}}),
+                            AddedTokenSet({{"  ", 3}, {"\xC3\xA9 ", 4}}),
+                            {}};
+    const auto grammar = std::make_shared<GrammarSplit>(kGrammars[2]);
+    for (const Pipeline::Normalizers& normalizers :
+         {Pipeline::Normalizers{}, Pipeline::Normalizers{std::make_shared<Nfc>()}}) {
+        check_cuts({normalizers, {grammar}}, added, text);
+        check_cuts({normalizers, {std::make_shared<PrefixSpace>(), grammar}}, added, text);
     }
 }
 
@@ -101,16 +101,16 @@ void check_encoding(Bytes text) {
     for (const std::string& piece : plain::split(grammar, text))
         plain::encode_piece(ranks, piece, expected);
 
-    const Engine engine(tokens, {}, {}, {.grammar = grammar, .foreign = {}});
+    const Engine engine(tokens, {}, {}, pipeline_of(grammar));
     const Text twice[] = {Text(text), Text(text)};  // the second time, from the cache
     Interrupt never;
-    const FlatIds flat = encode_batch(engine, twice, {}, {}, never);
+    const FlatIds flat = encode_batch(engine, {twice}, {}, {}, never);
     const TokenId* ids = flat.ids.as<TokenId>();
     CHECK(std::vector(ids, ids + flat.offsets[1]) == expected);
     CHECK(std::vector(ids + flat.offsets[1], ids + flat.offsets[2]) == expected);
 
     Buffer<uint8_t> decoded;
-    CHECK(engine.vocabulary().spellings().decode(expected, decoded) == expected.size());
+    CHECK(engine.model().token_bytes().decode(expected, decoded) == expected.size());
     CHECK(std::ranges::equal(decoded.view(), text));
 
     size_t covered = 0;
@@ -128,15 +128,13 @@ void check_rank_file(Bytes file) {
     } catch (const InputError&) {
         return;
     }
-    std::string written;
-    for (size_t i = 0; i < tokens.size(); ++i) {
-        written += to_base64(tokens.bytes(i)) + " " + std::to_string(tokens.id(i)) + "\n";
-    }
-    const TokenList again = parse_rank_file(to_bytes(written));
-    CHECK(again.size() == tokens.size());
-    for (size_t i = 0; i < tokens.size(); ++i) {
-        CHECK(again.id(i) == tokens.id(i) && std::ranges::equal(again.bytes(i), tokens.bytes(i)));
-    }
+    const TokenList again = parse_rank_file(to_bytes(write_rank_file(tokens)));
+    const auto entries = [](const TokenList& list) {
+        std::multiset<std::pair<TokenId, std::string_view>> all;
+        for (size_t i = 0; i < list.size(); ++i) all.emplace(list.id(i), to_chars(list.bytes(i)));
+        return all;
+    };
+    CHECK(entries(again) == entries(tokens));
 }
 
 void check_json_lines(Bytes lines) {

@@ -1,13 +1,16 @@
 // What must hold for any bytes. The tests feed these seeded input, and the fuzzers their own.
 #pragma once
 
-#include "base/types.h"
+#include "pretokenize/grammar.h"
+#include "split/pipeline.h"
 
 #define CHECK(condition) ((condition) ? void() : ::tokmill::fail(#condition, __FILE__, __LINE__))
 
 namespace tokmill {
 
 [[noreturn]] void fail(const char* condition, const char* file, int line);
+
+Pipeline pipeline_of(const Grammar& grammar);
 
 // Every kernel gives the plain matcher's pieces, and cutting at a safe cut changes none.
 void check_splitting(Bytes text);

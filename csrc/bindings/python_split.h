@@ -1,0 +1,26 @@
+// A pre-tokenizer that a Python function stands behind. It needs the GIL, so it runs on one thread,
+// and nothing is known of where it can be cut.
+#pragma once
+
+#include "bindings/bindings.h"
+#include "pretokenize/pieces.h"
+
+namespace tokmill {
+
+class PythonSplit final : public PreTokenizer {
+public:
+    // `find_spans` takes a piece as a str, in which bytes that are not UTF-8 are lone surrogates.
+    // It returns the start and end of each new piece in one flat list. The rest is dropped.
+    explicit PythonSplit(py::function find_spans) : find_spans_(std::move(find_spans)) {}
+
+    void split(Pieces& pieces) const override;
+    Cut judge_cut(Neighbours&) const override { return Cut::kUnsafe; }
+    bool runs_on_any_thread() const override { return false; }
+
+private:
+    void split_piece(Pieces& pieces, size_t begin, size_t end) const;
+
+    py::function find_spans_;
+};
+
+}  // namespace tokmill

@@ -1,0 +1,24 @@
+#include "bpe/pair_table.h"
+
+namespace tokmill {
+
+// With 3.5 pairs to a bucket, under 3 buckets in 100 are full. The spare ones at the end could take
+// every pair, so overflow never wraps round, and untouched they cost nothing.
+PairTable::PairTable(size_t max_pairs)
+    : size_(max_pairs * 2 / 7 + 1),
+      buckets_((size_ + max_pairs / 8 + 1) * sizeof(Bucket)),
+      byte_pairs_(1 << 16, kNoMerge) {}
+
+void PairTable::add(Symbol left, Symbol right, Symbol merged) {
+    if (left < 256 && right < 256) {
+        byte_pairs_[left | right << 8] = merged;
+        return;
+    }
+    const Query query = ask(left, right);
+    Bucket* bucket = buckets_.as<Bucket>() + query.bucket;
+    while (bucket->back() != 0) ++bucket;
+    (*bucket)[bucket->size() - static_cast<size_t>(std::ranges::count(*bucket, 0U))] =
+        query.key | merged;
+}
+
+}  // namespace tokmill

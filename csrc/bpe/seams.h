@@ -1,0 +1,47 @@
+// Seams: places inside a piece that no merge can cross, so that the two sides encode apart.
+//
+// Chinese and Japanese pieces are whole clauses, which never repeat; the fragments between their
+// seams do, and so hit the cache. The first merge to cross a place would join a token that ends
+// there to one that starts there. If no merge's two sides fit the characters around the place,
+// there is no first crossing. The filter may err only toward "a merge could cross".
+#pragma once
+
+#include "base/hash.h"
+#include "base/pages.h"
+#include "pretokenize/pieces.h"
+
+namespace tokmill {
+
+class SeamFilter final : public PreTokenizer {
+public:
+    SeamFilter();
+
+    // Notes a merge of `left` and `right`.
+    void add_merge(Bytes left, Bytes right);
+
+    // Notes a token that only a whole piece becomes. Such a piece is never cut, and no fragment
+    // ever equals it, so fragments need no treatment of their own.
+    void add_whole_piece_token(Bytes token);
+
+    // Cuts pieces at the seams between three-byte characters.
+    void split(Pieces& pieces) const override;
+
+    // Its own characters could be judged, but the pattern before it always finds cuts sooner.
+    Cut judge_cut(Neighbours&) const override { return Cut::kUnsafe; }
+
+private:
+    static constexpr unsigned kPairBits = 20;
+
+    // Hashes two characters' bytes as they lie, and ignores the two bytes after them.
+    static uint64_t pair_bit(const uint8_t* pair) {
+        return load<uint64_t>(pair) * (kGoldenRatio << 16) >> (64 - kPairBits);
+    }
+
+    // A hashed bitmap of (left character, right character), for merges that show most of both.
+    Pages pairs_;
+    // For the others: by right character, a mask of the left character's last six bits.
+    Pages tails_before_;
+    uint64_t tails_before_any_ = 0;
+};
+
+}  // namespace tokmill

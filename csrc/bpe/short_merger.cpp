@@ -1,0 +1,93 @@
+#include "bpe/short_merger.h"
+
+#include <bit>
+
+namespace tokmill {
+namespace {
+
+constexpr int kPositionBits = 6;
+
+constexpr int32_t make_candidate(Symbol merged, int32_t at) {
+    return static_cast<int32_t>(merged << kPositionBits) | at;
+}
+
+constexpr int32_t kNoCandidate = make_candidate(kNoMerge, 0);
+
+// A fixed count, so that the loop is vectorised and has no exit to mispredict.
+int32_t lowest_of_16(const int32_t* candidates) {
+    int32_t best = kNoCandidate;
+    for (int i = 0; i < 16; ++i) best = std::min(best, candidates[i]);
+    return best;
+}
+
+}  // namespace
+
+// Returns the lowest candidate.
+inline int32_t ShortMerger::start(Lane& lane, Bytes piece) const {
+    const auto size = static_cast<int32_t>(piece.size());
+    std::ranges::fill(lane.candidates, kNoCandidate);
+    int32_t best = kNoCandidate;
+    for (int32_t at = 1; at < size; ++at) {
+        const uint8_t* two = piece.data() + at - 1;
+        lane.symbols[at] = two[0];
+        lane.candidates[at] = make_candidate(pairs_.find_bytes(two), at);
+        best = std::min(best, lane.candidates[at]);
+    }
+    if (size > 0) lane.symbols[size] = piece.back();
+    lane.symbols[0] = lane.symbols[size + 1] = kNoMerge;
+    lane.alive = (uint64_t{4} << size) - 1;
+    lane.size = static_cast<uint32_t>(size);
+    return best;
+}
+
+// Takes in the answers to the lane's queries, and returns the lowest candidate.
+inline int32_t ShortMerger::collect_candidates(Lane& lane) const {
+    int32_t best = lowest_of_16(lane.candidates + 1);
+    if (lane.size > 17) best = std::min(best, lowest_of_16(lane.candidates + 17));
+    const int32_t left = lane.candidates[lane.left_at] =
+        make_candidate(pairs_.answer(lane.left), lane.left_at);
+    const int32_t right = lane.candidates[lane.right_at] =
+        make_candidate(pairs_.answer(lane.right), lane.right_at);
+    return std::min({best, left, right});
+}
+
+// Makes the best merge. If there is none, packs the symbols and returns false.
+inline bool ShortMerger::advance(Lane& lane, int32_t best) const {
+    if (best >= kNoCandidate) {
+        uint64_t rest = lane.alive & ((uint64_t{2} << lane.size) - 2);
+        for (lane.size = 0; rest != 0; rest &= rest - 1) {
+            lane.symbols[lane.size++] = lane.symbols[std::countr_zero(rest)];
+        }
+        return false;
+    }
+    const int32_t at = best & ((1 << kPositionBits) - 1);
+    const auto merged = static_cast<Symbol>(best >> kPositionBits);
+    const uint64_t later = lane.alive & (~uint64_t{1} << at);
+    const int gone = std::countr_zero(later), next = std::countr_zero(later & (later - 1));
+    const int previous = 63 - std::countl_zero(lane.alive & ((uint64_t{1} << at) - 1));
+    // NOLINTBEGIN(clang-analyzer-security.ArrayBound): `alive` always has both its end bits.
+    lane.left = pairs_.ask(lane.symbols[previous], merged);
+    lane.right = pairs_.ask(merged, lane.symbols[next]);
+    lane.left_at = previous;
+    lane.right_at = at;
+    lane.alive ^= uint64_t{1} << gone;
+    lane.symbols[at] = merged;
+    lane.candidates[previous] = lane.candidates[at] = lane.candidates[gone] = kNoCandidate;
+    // NOLINTEND(clang-analyzer-security.ArrayBound)
+    return true;
+}
+
+void ShortMerger::merge(std::span<const Bytes> pieces) {
+    Lane* active[kLanes];
+    size_t count = 0;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+        if (advance(lanes_[i], start(lanes_[i], pieces[i]))) active[count++] = &lanes_[i];
+    }
+    while (count > 0) {
+        for (Lane* lane : std::span(active, std::exchange(count, 0))) {
+            if (advance(*lane, collect_candidates(*lane))) active[count++] = lane;
+        }
+    }
+}
+
+}  // namespace tokmill

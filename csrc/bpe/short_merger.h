@@ -1,0 +1,46 @@
+// Merging short pieces, many at once.
+//
+// Each merge needs two lookups that usually miss the CPU's caches, and the next merge depends on
+// them. So the pieces take turns, one merge each, and a piece's lookups arrive during the others'.
+#pragma once
+
+#include "bpe/pair_table.h"
+
+namespace tokmill {
+
+class ShortMerger {
+public:
+    static constexpr size_t kMaxSize = 32;
+    static constexpr size_t kLanes = 64;
+
+    explicit ShortMerger(const PairTable& pairs) : pairs_(pairs) {}
+
+    // Takes at most kLanes pieces, of at most kMaxSize bytes.
+    void merge(std::span<const Bytes> pieces);
+
+    std::span<const Symbol> result(size_t piece) const {
+        return {lanes_[piece].symbols, lanes_[piece].size};
+    }
+
+private:
+    // Symbols stay at their first byte, counted from 1, between two that never merge. Each has a
+    // candidate: what it makes with its right neighbour, above its position. The lowest is merged
+    // next.
+    struct Lane {
+        Symbol symbols[kMaxSize + 2];
+        int32_t candidates[kMaxSize + 2];
+        uint64_t alive;  // a bit for each position that still has a symbol
+        uint32_t size;
+        int32_t left_at, right_at;  // whose candidates the two queries will give
+        PairTable::Query left, right;
+    };
+
+    int32_t start(Lane& lane, Bytes piece) const;
+    int32_t collect_candidates(Lane& lane) const;
+    bool advance(Lane& lane, int32_t best) const;
+
+    const PairTable& pairs_;
+    Lane lanes_[kLanes];
+};
+
+}  // namespace tokmill

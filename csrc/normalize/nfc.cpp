@@ -1,0 +1,168 @@
+#include "normalize/nfc.h"
+
+#include <algorithm>
+#include <bitset>
+#include <string>
+
+#include "unicode/utf8.h"
+
+namespace tokmill {
+namespace {
+
+struct CombiningClass {
+    char32_t code;
+    uint8_t order;
+};
+
+struct Decomposition {
+    char32_t code, first, second;  // second is 0 where one character stands for another
+    bool composes;
+};
+
+#include "normalize/nfc_table.inc"
+
+// Hangul syllables are composed by arithmetic: see section 3.12 of the Unicode Standard.
+constexpr char32_t kFirstSyllable = 0xAC00, kFirstLead = 0x1100, kFirstVowel = 0x1161;
+constexpr char32_t kNoTrail = 0x11A7;
+constexpr char32_t kLeads = 19, kVowels = 21, kTrails = 28;
+
+uint64_t pair_of(const Decomposition& entry) { return uint64_t{entry.first} << 32 | entry.second; }
+
+const std::vector<Decomposition> kCompositions = [] {
+    std::vector<Decomposition> pairs;
+    std::ranges::copy_if(kDecompositions, std::back_inserter(pairs), &Decomposition::composes);
+    std::ranges::sort(pairs, {}, pair_of);
+    return pairs;
+}();
+
+constexpr char32_t kLastAffected = 0x2FFFF;
+const std::bitset<kLastAffected + 1> kAffected = [] {
+    std::bitset<kLastAffected + 1> affected;
+    for (const CombiningClass& mark : kCombiningClasses) affected.set(mark.code);
+    for (const Decomposition& entry : kDecompositions) {
+        affected.set(entry.composes ? entry.second : entry.code);
+    }
+    for (char32_t vowel = 0; vowel < kVowels; ++vowel) affected.set(kFirstVowel + vowel);
+    for (char32_t trail = 1; trail < kTrails; ++trail) affected.set(kNoTrail + trail);
+    return affected;
+}();
+
+// Whether NFC keeps this character as it is and never joins it to what comes before.
+bool is_nfc_boundary(char32_t code) { return code > kLastAffected || !kAffected[code]; }
+
+// Whether a mark or a Hangul letter that follows could make it another character.
+bool can_change_with_next(char32_t code) {
+    if (code - kFirstLead < kLeads || code - kFirstSyllable < kLeads * kVowels * kTrails)
+        return true;
+    return std::ranges::binary_search(kCompositions, code, {}, &Decomposition::first) ||
+           std::ranges::binary_search(kDecompositions, code, {}, &Decomposition::code);
+}
+
+uint8_t order_of(char32_t code) {
+    const auto* found =
+        std::ranges::lower_bound(kCombiningClasses, code, {}, &CombiningClass::code);
+    return found != std::end(kCombiningClasses) && found->code == code ? found->order : 0;
+}
+
+void decompose(char32_t code, std::u32string& out) {
+    const auto* found = std::ranges::lower_bound(kDecompositions, code, {}, &Decomposition::code);
+    if (found == std::end(kDecompositions) || found->code != code) return out.push_back(code);
+    decompose(found->first, out);
+    if (found->second != 0) decompose(found->second, out);
+}
+
+// Returns 0 if the two do not compose.
+char32_t compose(char32_t first, char32_t second) {
+    if (first - kFirstLead < kLeads && second - kFirstVowel < kVowels) {
+        return kFirstSyllable + ((first - kFirstLead) * kVowels + second - kFirstVowel) * kTrails;
+    }
+    const char32_t syllable = first - kFirstSyllable;
+    if (syllable < kLeads * kVowels * kTrails && syllable % kTrails == 0 &&
+        second - kNoTrail - 1 < kTrails - 1) {
+        return first + second - kNoTrail;
+    }
+    const uint64_t pair = pair_of({0, first, second, true});
+    const auto found = std::ranges::lower_bound(kCompositions, pair, {}, pair_of);
+    return found != kCompositions.end() && pair_of(*found) == pair ? found->code : 0;
+}
+
+// `cluster` is valid UTF-8 with no boundary inside.
+std::string normalize_cluster(Bytes cluster) {
+    std::u32string codes;
+    for (size_t at = 0; at < cluster.size();) {
+        const Char next = decode_utf8(cluster, at);
+        decompose(next.code, codes);
+        at += next.size;
+    }
+    for (auto marks = codes.begin(); marks != codes.end();) {
+        const auto end = std::ranges::find(marks + 1, codes.end(), 0, order_of);
+        if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, order_of);
+        marks = end;
+    }
+
+    std::u32string composed;
+    size_t starter = std::u32string::npos;
+    for (const char32_t code : codes) {
+        const uint8_t order = order_of(code);
+        if (starter != std::u32string::npos &&
+            (starter + 1 == composed.size() || order_of(composed.back()) < order)) {
+            if (const char32_t joined = compose(composed[starter], code)) {
+                composed[starter] = joined;
+                continue;
+            }
+        }
+        if (order == 0) starter = composed.size();
+        composed.push_back(code);
+    }
+
+    std::string utf8;
+    for (const char32_t code : composed) {
+        uint8_t bytes[4];
+        utf8.append(bytes, encode_utf8(code, bytes));
+    }
+    return utf8;
+}
+
+// The size of the whole characters that the two start with alike.
+size_t common_prefix(Bytes before, Bytes after) {
+    auto size = static_cast<size_t>(std::ranges::mismatch(before, after).in1 - before.begin());
+    while (size < before.size() && is_continuation(before[size])) --size;
+    return size;
+}
+
+}  // namespace
+
+Cut Nfc::judge_cut(Neighbours& neighbours) const {
+    // Later stages judge by the neighbours too, so both must come through unchanged.
+    const bool stay = is_nfc_boundary(neighbours.left) && is_nfc_boundary(neighbours.right) &&
+                      !can_change_with_next(neighbours.right);
+    return stay ? Cut::kHarmless : Cut::kUnsafe;
+}
+
+void Nfc::normalize(Bytes text, Follows, Editor& editor) const {
+    for (size_t at = 0; at < text.size();) {
+        if (at + 8 <= text.size() && (load<uint64_t>(&text[at]) & 0x8080808080808080) == 0) {
+            at += 8;
+            continue;
+        }
+        if (const Char next = decode_utf8(text, at); is_nfc_boundary(next.code)) {
+            at += next.size;
+            continue;
+        }
+        size_t begin = at;
+        if (at > 0) {
+            const Char base = decode_utf8_before(text, at);
+            if (base.code != kInvalidChar) begin -= base.size;
+        }
+        while (at < text.size() && !is_nfc_boundary(decode_utf8(text, at).code)) {
+            at += decode_utf8(text, at).size;
+        }
+        const Bytes cluster = text.subspan(begin, at - begin);
+        const std::string normal = normalize_cluster(cluster);
+        if (normal == to_chars(cluster)) continue;
+        const size_t kept = common_prefix(cluster, to_bytes(normal));
+        editor.replace(begin + kept, at, to_bytes(normal).subspan(kept));
+    }
+}
+
+}  // namespace tokmill

@@ -1,0 +1,30 @@
+#include "pretokenize/pieces.h"
+
+namespace tokmill {
+
+void Pieces::reset(Bytes text) {
+    text_ = text;
+    has_dropped_ = has_masks_ = false;
+    std::fill_n(starts_.room(blocks() + 1), blocks() + 1, 0);
+}
+
+Bits Pieces::dropped() {
+    if (!has_dropped_) std::fill_n(dropped_.room(blocks() + 1), blocks() + 1, 0);
+    has_dropped_ = true;
+    return Bits(dropped_.data());
+}
+
+const BlockMasks* Pieces::masks() {
+    if (!has_masks_) classify_chars(text_, masks_.room(blocks() + 1));
+    has_masks_ = true;
+    return masks_.data();
+}
+
+void Pieces::trim() {
+    versions.trim();
+    starts_.clear_and_trim();
+    dropped_.clear_and_trim();
+    masks_.clear_and_trim();
+}
+
+}  // namespace tokmill

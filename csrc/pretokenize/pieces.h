@@ -1,0 +1,57 @@
+// A stretch of text on its way through the pre-tokenizers, with a bit for each byte that starts a
+// piece. One object serves one thread, stretch after stretch.
+#pragma once
+
+#include "base/interrupt.h"
+#include "pretokenize/bit_stream.h"
+#include "pretokenize/char_masks.h"
+#include "stage/stage.h"
+#include "stage/text_versions.h"
+
+namespace tokmill {
+
+class Pieces {
+public:
+    // Makes all of `text` one piece. It must be a stretch of the newest version.
+    void reset(Bytes text);
+
+    Bytes text() const { return text_; }
+    size_t blocks() const { return block_count(text_.size()); }
+
+    // The bits at 0 and at the text's end mean nothing. A spare word follows the last block's.
+    Bits starts() { return Bits(starts_.data()); }
+
+    // Every byte of each piece that is to be left out.
+    Bits dropped();
+    bool has_dropped() const { return has_dropped_; }
+
+    // Made once for all the stages that ask.
+    const BlockMasks* masks();
+
+    // Gives back what a huge input took.
+    void trim();
+
+    TextVersions versions;
+    Follows follows = Follows::kNothing;
+    Interrupt* interrupt = nullptr;
+
+private:
+    Bytes text_;
+    Buffer<uint64_t> starts_, dropped_;
+    Buffer<BlockMasks> masks_;
+    bool has_dropped_ = false, has_masks_ = false;
+};
+
+// A stage that divides pieces further.
+class PreTokenizer : public Stage {
+public:
+    virtual void split(Pieces& pieces) const = 0;
+
+    // Whether it is right only on a stretch that is still one piece.
+    virtual bool must_come_first() const { return false; }
+
+    // Whether a stretch that was one piece still is afterwards.
+    virtual bool keeps_whole() const { return false; }
+};
+
+}  // namespace tokmill

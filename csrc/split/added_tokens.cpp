@@ -1,0 +1,93 @@
+#include "split/added_tokens.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "simd/kernel.h"
+#include "unicode/utf8.h"
+
+namespace tokmill {
+
+AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
+    for (size_t index = 0; index < tokens_.size(); ++index) {
+        const std::string& text = tokens_[index].text;
+        if (text.empty() || text.size() > kMaxAddedTokenSize) {
+            throw InputError("a special token must be 1 to " + std::to_string(kMaxAddedTokenSize) +
+                             " bytes long, not " + std::to_string(text.size()));
+        }
+        longest_ = std::max(longest_, text.size());
+        any_strips_ |= tokens_[index].lstrip || tokens_[index].rstrip;
+        share_first_two_bytes_ &=
+            text.size() >= 2 && text.compare(0, 2, tokens_[0].text, 0, 2) == 0;
+        uint32_t node = 0;
+        for (const uint8_t byte : to_bytes(text)) {
+            uint32_t next = child_of(node, byte);
+            if (next == 0) {
+                next = static_cast<uint32_t>(nodes_.size());
+                nodes_.push_back({.sibling = nodes_[node].child, .byte = byte});
+                (node == 0 ? roots_[byte] : nodes_[node].child) = next;
+            }
+            node = next;
+        }
+        nodes_[node].token = static_cast<int32_t>(index);
+    }
+}
+
+uint32_t AddedTokenSet::child_of(uint32_t node, uint8_t byte) const {
+    if (node == 0) return roots_[byte];
+    node = nodes_[node].child;
+    while (node != 0 && nodes_[node].byte != byte) node = nodes_[node].sibling;
+    return node;
+}
+
+const AddedToken* AddedTokenSet::longest_at(Bytes text, size_t at) const {
+    int32_t found = -1;
+    for (uint32_t node = 0; at < text.size(); ++at) {
+        node = child_of(node, text[at]);
+        if (node == 0) break;
+        if (nodes_[node].token >= 0) found = nodes_[node].token;
+    }
+    return found < 0 ? nullptr : &tokens_[static_cast<size_t>(found)];
+}
+
+size_t AddedTokenSet::next_candidate(Bytes text, size_t from) const {
+    if (share_first_two_bytes_) {
+        const Bytes prefix = to_bytes(tokens_[0].text);
+        return from +
+               kernel().find_pair(text.data() + from, text.size() - from, prefix[0], prefix[1]);
+    }
+    while (from < text.size() && roots_[text[from]] == 0) ++from;
+    return from;
+}
+
+std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text) const {
+    if (empty()) return std::nullopt;
+    for (size_t at = next_candidate(text, 0); at < text.size(); at = next_candidate(text, at + 1)) {
+        const AddedToken* token = longest_at(text, at);
+        if (token == nullptr) continue;
+        size_t end = at + token->text.size();
+        while (token->lstrip && at > 0) {
+            const Char previous = decode_utf8_before(text, at);
+            if (class_of(previous.code) != kWhitespace) break;
+            at -= previous.size;
+        }
+        while (token->rstrip && end < text.size()) {
+            const Char next = decode_utf8(text, end);
+            if (class_of(next.code) != kWhitespace) break;
+            end += next.size;
+        }
+        return Match{at, end, token->id};
+    }
+    return std::nullopt;
+}
+
+bool AddedTokenSet::is_disturbed_by_cut(Bytes text, size_t at) const {
+    if (any_strips_ && class_of(decode_utf8_before(text, at).code) == kWhitespace) return true;
+    for (size_t begin = at - std::min(at, longest_); begin < at; ++begin) {
+        const AddedToken* token = longest_at(text, begin);
+        if (token != nullptr && begin + token->text.size() >= at) return true;
+    }
+    return false;
+}
+
+}  // namespace tokmill

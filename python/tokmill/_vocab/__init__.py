@@ -1,1 +1,0 @@
-"""Vocabularies: bundled data, split patterns, and the formats that encodings are kept in."""
