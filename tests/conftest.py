@@ -7,7 +7,7 @@ import pytest
 import tokmill
 from hypothesis import HealthCheck, settings
 from tokmill import _native
-from tokmill._vocab import builtin, cache
+from tokmill._formats import builtin, downloads
 
 settings.register_profile(
     "seeded",
@@ -27,7 +27,7 @@ def vocabulary_cache(tmp_path_factory):
         for path in Path(given).glob("?" * 40):
             shutil.copyfile(path, folder / path.name)
     for name in builtin.BUNDLED:  # tiktoken checks these against its own hashes
-        (folder / cache.cache_name(builtin.rank_file_url(name))).write_bytes(
+        (folder / downloads.cache_name(builtin.rank_file_url(name))).write_bytes(
             builtin.read_rank_file(name)
         )
     os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)

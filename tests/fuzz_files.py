@@ -16,10 +16,11 @@ import atheris
 
 with atheris.instrument_imports(include=["tokmill"]):
     import tokmill
+    from tokmill import _loading  # noqa: F401
     from tokmill._corpus.json_values import JsonValues
     from tokmill._corpus.sources import Source
+    from tokmill._patterns import huggingface_regex, known, regex_dialect
     from tokmill._store import reader  # noqa: F401
-    from tokmill._vocab import huggingface_regex, loading, patterns, regex_dialect  # noqa: F401
 
 FROZEN = Path(__file__).parent / "frozen"
 SCRATCH = Path(tempfile.mkdtemp())
@@ -91,7 +92,7 @@ def valid_files():
         store.export(SCRATCH / name, format)
     small = tokmill.Encoding(
         "",
-        pat_str=patterns.LLAMA3,
+        pat_str=known.LLAMA3,
         mergeable_ranks={bytes([b]): b for b in TEXT.encode()} | {b"he": 300},
         special_tokens={"<s>": 301},
     )
@@ -99,7 +100,7 @@ def valid_files():
     tokmill.load_encoding(SCRATCH / "hf").save(SCRATCH / "saved")
     read = lambda *names: [(SCRATCH / name).read_bytes() for name in names]  # noqa: E731
     return {
-        pattern: [patterns.CL100K.encode(), rb"(?i)\b[[:alpha:]&&[^x]]\x{41}(?m:$)(?<n>a)\k<n>"],
+        pattern: [known.CL100K.encode(), rb"(?i)\b[[:alpha:]&&[^x]]\x{41}(?m:$)(?<n>a)\k<n>"],
         json_array: [b'[{"text": "a\\n", "n": [1e5, null]},\n "\\ud83d\\udc4d"]'],
         tokenizer_file: read("hf", "saved"),
         manifest: read("store/manifest.json"),

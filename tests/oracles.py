@@ -8,14 +8,15 @@ from pathlib import Path
 import pytest
 import tiktoken
 import tokmill
-from tokmill._vocab import builtin, cache
+from tokmill._facade import tokenizer_of
+from tokmill._formats import builtin, downloads
 
 
 def both(name):
     """Returns our encoding of that name and tiktoken's, or skips if they would need a download."""
     vocabulary = builtin.BUILTIN_ENCODINGS[name].vocabulary
     url = builtin.rank_file_url(vocabulary)
-    if not Path(os.environ["TIKTOKEN_CACHE_DIR"], cache.cache_name(url)).exists():
+    if not Path(os.environ["TIKTOKEN_CACHE_DIR"], downloads.cache_name(url)).exists():
         pytest.skip(
             f"{vocabulary} is not in TIKTOKEN_CACHE_DIR, and tests download nothing from OpenAI"
         )
@@ -33,13 +34,14 @@ def build_both(pattern, ranks, specials=None):
 BYTES = {bytes([byte]): byte for byte in range(256)}
 
 
-def pieces(encoding, text):
-    return encoding._codec.pattern.pieces(text, encoding._codec.rules().native)
+def pieces(encoding, text, allowed=()):
+    tokenizer = tokenizer_of(encoding)
+    return tokenizer.pieces(text, tokenizer.added(allowed))
 
 
 def naive_training(counts, merges, tie_break="ids", min_frequency=1, max_token_length=10**9):
     """Returns the merged tokens in order, recounting every pair at every step."""
-    from tokmill._vocab.alphabet import GPT2_BYTE_ORDER
+    from tokmill._formats.alphabet import GPT2_BYTE_ORDER
 
     order = GPT2_BYTE_ORDER if tie_break == "huggingface" else range(256)
     ids = {bytes([byte]): index for index, byte in enumerate(order)}

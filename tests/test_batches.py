@@ -89,9 +89,9 @@ def plain_sample(seed, sample, windows, order):
 @pytest.mark.parametrize("windows", [97, 10**12])
 def test_a_sample_is_a_pure_function_even_of_a_trillion_windows(order, windows):
     stream = tokmill._native.TokenStream([], 2, False)
-    sampler = tokmill._native.Sampler(
-        ((stream, None, windows, 1, np.empty(0, int)),), [], order, 5, 1
-    )
+    window_set = tokmill._native.WindowSet(stream, None, windows, stride=1, starts=np.empty(0, int))
+    native_order = getattr(tokmill._native.Order, order.upper())
+    sampler = tokmill._native.Sampler([window_set], [], native_order, seed=5, length=1)
     for sample in [*range(200), 10**12 + 3]:
         assert sampler.locate(sample) == (0, plain_sample(5, sample, windows, order))
 

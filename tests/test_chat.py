@@ -75,7 +75,7 @@ def test_windows_start_at_conversations_that_have_something_to_learn(store, enc,
 
 
 def test_a_context_too_short_for_any_answer(store):
-    with pytest.raises(ValueError, match="raise context_length"):
+    with pytest.raises(ValueError, match="raise `context_length`"):
         tokmill.WindowLoader(store, 1, 8)
 
 

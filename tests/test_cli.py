@@ -45,6 +45,26 @@ def test_encode_decode_count(run, enc):
     assert json.loads(run("count", "--json", "text.txt", "a b"))["tokens"] == tokens + 2
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("count a.jsonl", "choose with --field; --skip-bad passes over"),
+        ("count wide.txt", "give --charset utf-16-le, or --charset utf-8 if"),
+        ("prepare text.txt -o out --max-tokens 0", "--max-tokens must be at least 1"),
+        ("prepare text.txt -o out --eot-token x", "--eot-token x is none of"),
+        (
+            "prepare text.txt -o out -e plain",
+            "--eot-token when you load it, or do without (--eot none)",
+        ),
+    ],
+)
+def test_errors_name_flags(run, tmp_path, line, message):
+    (tmp_path / "a.jsonl").write_text('{"body": "a"}')
+    (tmp_path / "wide.txt").write_text("some words", "utf-16-le")
+    tokmill.train_from_counts({"ab": 1}, 257, special_tokens=()).save("plain")
+    assert message in run(*line.split(), fails=True)
+
+
 def test_train_prepare_inspect_sample_export(run, tmp_path):
     trained = run("train", "text.txt", "--vocab-size", "300", "-o", "mine", "--trace", "--progress")
     assert re.match(r" +256  ' ' \+ ' ' -> '  '  \d+\n", trained)
@@ -86,7 +106,7 @@ def test_train_prepare_inspect_sample_export(run, tmp_path):
         ("encode a -e r51k_base", "Unknown encoding r51k_base"),
         ("decode 50257", "50257"),
         ("decode text.txt", "text.txt, line 1"),
-        ("train text.txt --vocab-size 100 -o text.txt", "vocab_size must be from 257"),
+        ("train text.txt --vocab-size 100 -o text.txt", "--vocab-size must be from 257"),
         ("train text.txt --vocab-size 300 -o no/such", "folder does not exist"),
         ("sample nowhere", "no token store"),
     ],

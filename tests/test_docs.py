@@ -2,7 +2,6 @@
 
 import ast
 import doctest
-import inspect
 import io
 import json
 import os
@@ -76,37 +75,34 @@ def test_links(page):
         )
 
 
-def test_every_public_name_has_a_docstring():
-    modules = [tokmill, tokmill.core, tokmill.load, tokmill.model, tokmill.registry]
-    public = [getattr(m, name) for m in modules for name in m.__all__] + [tokmill.InputEmbedding]
-    for item in filter(callable, public):
-        members = [value for name, value in vars(item).items() if not name.startswith("_")]
-        assert all(inspect.getdoc(thing) for thing in [item, *members]), item
-
-
 def test_the_stub_matches_the_extension():
     def native(owner):
+        if hasattr(owner, "__members__"):
+            return dict.fromkeys(owner.__members__)
         found = {
             name: getattr(owner, name)
             for name in vars(owner)
             if name[0] != "_" or name in ("__init__", "__len__")
         }
         return {
-            name: native(value)
-            if isinstance(value, type)
-            else len(re.findall(r"\barg\d+:", value.__doc__.partition("\n")[0]))
+            name: native(value) if isinstance(value, type) else arguments_in(value.__doc__)
             for name, value in found.items()
             if not isinstance(value, types.WrapperDescriptorType)
         }
 
+    def arguments_in(docstring):
+        return re.findall(r"\b(?!self)(\w+): ", docstring.partition("\n")[0])
+
     def stubbed(body):
-        return {
-            node.name: stubbed(node.body)
-            if isinstance(node, ast.ClassDef)
-            else sum(argument.arg != "self" for argument in node.args.posonlyargs)
-            for node in body
-            if isinstance(node, (ast.ClassDef, ast.FunctionDef))
-        }
+        found = {}
+        for node in body:
+            if isinstance(node, ast.ClassDef):
+                found[node.name] = stubbed(node.body)
+            elif isinstance(node, ast.FunctionDef):
+                found[node.name] = [each.arg for each in node.args.args if each.arg != "self"]
+            elif isinstance(node, ast.AnnAssign) and node.target.id.isupper():
+                found[node.target.id] = None
+        return found
 
     stub = Path(tokmill.__file__).with_name("_native.pyi").read_text()
     assert stubbed(ast.parse(stub).body) == native(tokmill._native)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from oracles import BYTES, both, build_both
 from processes import run_python
 from texts import tricky
-from tokmill._vocab.patterns import R50K
+from tokmill._patterns.known import R50K
 
 EOT = "<|endoftext|>"
 
@@ -341,7 +341,7 @@ def test_encoding_imports_nothing_heavy():
     code = """
         import sys, tokmill
         tokmill.get_encoding("gpt2").encode("hi")
-        heavy = {"numpy", "regex", "click", "rich", "platformdirs", "torch"}
+        heavy = {"numpy", "regex", "click", "rich", "platformdirs", "torch", "dataclasses"}
         print(sorted(heavy & set(sys.modules)))
     """
     assert run_python(code) == "[]"

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import BYTES, both, build_both
 from texts import CHINESE, any_text, documents, every_code_point, jumble, real_text
-from tokmill._vocab import patterns
+from tokmill._patterns import known
 
 NAMES = tokmill.list_encoding_names()[:7]
 FAMILIES = ["r50k_base", "cl100k_base", "o200k_base"]
@@ -103,7 +103,7 @@ def test_random_vocabularies(seed):
         )
     )
     ids = rng.sample(range(rng.choice([len(tokens), 70_000, 2**32 - 1])), len(tokens))
-    pattern = rng.choice([patterns.R50K, patterns.O200K, r"[\s\S]+"])
+    pattern = rng.choice([known.R50K, known.O200K, r"[\s\S]+"])
     ours, theirs = build_both(pattern, dict(zip(tokens, ids, strict=True)))
     for size in [*range(1, 9), 20, 100, 2000] * 10:
         text = "".join(rng.choices(alphabet, k=size))

@@ -14,7 +14,7 @@ from oracles import BYTES, both
 from texts import ATOMS, documents, every_code_point, jumble, real_text
 from tokenizers import AddedToken, Regex, normalizers
 from tokenizers import pre_tokenizers as pre
-from tokmill._vocab import patterns
+from tokmill._patterns import known
 
 MODELS = {
     "openai-community/gpt2": 50256,
@@ -110,8 +110,8 @@ def split_then_bytes(*steps):
 
 
 STYLES = {
-    "llama3": (split_then_bytes(patterns.LLAMA3), None, True),
-    "qwen2": (split_then_bytes(patterns.LLAMA3.replace("{1,3}", "")), normalizers.NFC(), False),
+    "llama3": (split_then_bytes(known.LLAMA3), None, True),
+    "qwen2": (split_then_bytes(known.LLAMA3.replace("{1,3}", "")), normalizers.NFC(), False),
     "prefix space": (pre.ByteLevel(add_prefix_space=True), normalizers.NFC(), False),
     "digit runs": (
         pre.Sequence([pre.Digits(False), pre.ByteLevel(add_prefix_space=False)]),
@@ -247,10 +247,10 @@ def test_exporting_builtins(name, tmp_path):
 )
 def test_cl100k_takes_the_faster_spelling_only_where_ids_stay(token, is_respelled, tmp_path):
     ours = tokmill.Encoding(
-        "", pat_str=patterns.CL100K, mergeable_ranks=BYTES | {token: 256}, special_tokens={}
+        "", pat_str=known.CL100K, mergeable_ranks=BYTES | {token: 256}, special_tokens={}
     )
     ours.save(tmp_path / "out.json", format="huggingface")
-    assert (json.dumps(patterns.LLAMA3) in (tmp_path / "out.json").read_text()) == is_respelled
+    assert (json.dumps(known.LLAMA3) in (tmp_path / "out.json").read_text()) == is_respelled
     theirs = tokenizers.Tokenizer.from_file(str(tmp_path / "out.json"))
     for text in ("a \n ", "a\r\t", "a\n   "):
         assert theirs.encode(text).ids == ours.encode(text)
@@ -259,7 +259,7 @@ def test_cl100k_takes_the_faster_spelling_only_where_ids_stay(token, is_respelle
 def test_two_specials_with_one_id(tmp_path):
     specials = {"<|endofprompt|>": 300, "<|reserved_200018|>": 300}
     ours = tokmill.Encoding(
-        "", pat_str=patterns.O200K, mergeable_ranks=BYTES | {b"the": 256}, special_tokens=specials
+        "", pat_str=known.O200K, mergeable_ranks=BYTES | {b"the": 256}, special_tokens=specials
     )
     with pytest.warns(UserWarning, match="reserved_200018.. is lost"):
         check_export(ours, tmp_path / "out.json")

@@ -9,7 +9,7 @@ import pytest
 import tokmill
 from oracles import BYTES
 from texts import documents
-from tokmill._store.foreign import writing
+from tokmill._store.other_tools import writing
 
 NAMES = {"nanogpt": "a.bin", "llmc": "a.bin", "npy": "a.npy", "megatron": "a", "hdf5": "a.h5"}
 
@@ -39,7 +39,7 @@ def test_round_trip(store, tmp_path, format):
     assert np.array_equal(pickle.loads(pickle.dumps(opened))[:], store[:])
     x, _ = next(iter(tokmill.WindowLoader(opened, 2, 8, order="sequential")))
     assert x.flatten().tolist() == store[:16].tolist()
-    with pytest.raises(FileExistsError, match="--overwrite"):
+    with pytest.raises(FileExistsError, match="`overwrite=True`"):
         store.export(path, format)
     store.export(path, format, overwrite=True)
 

@@ -136,7 +136,8 @@ def test_dividing_text(read):
 def test_other_charsets(read):
     data = ("a" * 30 + CHINESE).encode("gbk")
     with pytest.raises(
-        ValueError, match=r"a\.txt is not valid UTF-8 at byte offset 30.*--charset.*--errors"
+        ValueError,
+        match=r"a\.txt is not valid UTF-8 at byte offset 30.*`charset=`.*`errors='replace'`",
     ):
         read("a.txt", data)
     assert read("a.txt", data, charset="gbk") == ["a" * 30 + CHINESE]
@@ -145,7 +146,7 @@ def test_other_charsets(read):
         read("a.txt", data, charset="ascii")
     with pytest.raises(ValueError, match="byte offset 1"):
         read("a.txt", "a中".encode()[:-1])
-    with pytest.raises(ValueError, match="--charset utf-16-le"):
+    with pytest.raises(ValueError, match="`charset='utf-16-le'`"):
         read("a.txt", "no byte order mark".encode("utf-16-le"))
 
 
@@ -157,7 +158,7 @@ def test_other_charsets(read):
         (b'{"body": "a", "id": 1}', r"no field 'text' \(there are: 'body', 'id'\)"),
         (b'{"text": null}', "the field 'text' is not a string"),
         (b"[1]", "expected an object"),
-        (b'{"text": "\xff"}', f".*offset {len(LINES) + 11}.*--charset"),
+        (b'{"text": "\xff"}', f".*offset {len(LINES) + 11}.*`charset=`"),
     ],
 )
 @pytest.mark.parametrize("part_size", [10**6, 100])

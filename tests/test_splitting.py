@@ -9,20 +9,21 @@ import tokmill
 from hypothesis import given, settings
 from oracles import BYTES, build_both, pieces
 from texts import ATOMS, any_text, every_code_point, jumble, real_text
-from tokmill._vocab import patterns
+from tokmill._facade import tokenizer_of
+from tokmill._patterns import known
 
-QWEN2 = patterns.LLAMA3.replace("{1,3}", "")
+QWEN2 = known.LLAMA3.replace("{1,3}", "")
 MINBPE = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*"
     r"|\s*[\r\n]|\s+(?!\S)|\s+"
 )
 NATIVE = {
-    "r50k": patterns.R50K,
-    "cl100k": patterns.CL100K,
-    "o200k": patterns.O200K,
+    "r50k": known.R50K,
+    "cl100k": known.CL100K,
+    "o200k": known.O200K,
     "gpt2": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
     "gpt2-again": r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
-    "llama3": patterns.LLAMA3,
+    "llama3": known.LLAMA3,
     "qwen2": QWEN2,
     "rustbpe": MINBPE,
     "nanochat": MINBPE.replace("{1,3}", "{1,2}"),
@@ -56,11 +57,11 @@ def regex_pieces(pattern, text):
 
 
 def test_every_listed_spelling_is_native():
-    assert set(NATIVE.values()) <= set(patterns.GRAMMARS)
-    assert not set(FOREIGN.values()) & set(patterns.GRAMMARS)
+    assert set(NATIVE.values()) <= set(known.GRAMMARS)
+    assert not set(FOREIGN.values()) & set(known.GRAMMARS)
 
 
-@pytest.mark.parametrize("pattern", patterns.GRAMMARS, ids=lambda p: str(patterns.GRAMMARS[p]))
+@pytest.mark.parametrize("pattern", known.GRAMMARS, ids=lambda p: str(known.GRAMMARS[p]))
 def test_pieces_equal_the_regex(pattern, kernel):
     ours = tokmill.Encoding("", pat_str=pattern, mergeable_ranks=BYTES, special_tokens={})
     for text in [jumble(0, 20_000), *(jumble(seed, 12) for seed in range(300))]:
@@ -151,12 +152,12 @@ def test_real_text(name):
 def test_every_safe_cut_keeps_the_ids(name):
     pattern = NATIVE[name]
     ours = tokmill.Encoding("", pat_str=pattern, mergeable_ranks=BYTES, special_tokens={"a b": 300})
-    rules, cuts = ours._codec.rules("all").native, 0
+    last_cut, cuts = tokenizer_of(ours).cut_finder("all"), 0
     for seed in range(40):
         data = (jumble(seed, 60) + " a b").encode() * 2
-        whole = ours._codec.pattern.pieces(data, rules)
-        for cut in {ours._codec.cut_finder("all")(data[:end]) for end in range(len(data))}:
-            halves = [ours._codec.pattern.pieces(half, rules) for half in (data[:cut], data[cut:])]
+        whole = pieces(ours, data, "all")
+        for cut in {last_cut(data[:end]) for end in range(len(data))}:
+            halves = [pieces(ours, half, "all") for half in (data[:cut], data[cut:])]
             assert halves[0] + halves[1] == whole
             cuts += 1
     assert cuts > 500

@@ -16,7 +16,7 @@ import tokmill
 from oracles import BYTES
 from processes import command, run_python
 from texts import documents
-from tokmill._store import part_writer
+from tokmill._prepare import part_writer
 
 PARTS = {"part_size": 40_000, "validation": 0.2}
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
@@ -196,10 +196,10 @@ def test_resuming_skips_the_finished_parts(corpus, tmp_path, stopped):
 
 
 def test_changes_are_noticed(corpus, tmp_path, stopped):
-    with pytest.raises(ValueError, match="the option eot has changed"):
+    with pytest.raises(ValueError, match="the option `eot` has changed"):
         tokmill.prepare(corpus, tmp_path / "out", eot=None, **PARTS)
     corpus.write_text('{"text": "a"}\n')
-    with pytest.raises(ValueError, match=r"corpus\.jsonl has changed.*--overwrite"):
+    with pytest.raises(ValueError, match=r"corpus\.jsonl has changed.*`overwrite=True`"):
         tokmill.prepare(corpus, tmp_path / "out", **PARTS)
     assert len(tokmill.prepare(corpus, tmp_path / "out", overwrite=True)) == 2
 
@@ -223,7 +223,7 @@ def test_a_real_write_error(corpus, tmp_path):
 def test_what_is_replaced(corpus, tmp_path):
     old = tokmill.prepare(corpus, tmp_path / "out", **PARTS)
     before = old[:]
-    with pytest.raises(FileExistsError, match="--overwrite"):
+    with pytest.raises(FileExistsError, match="`overwrite=True`"):
         tokmill.prepare(corpus, tmp_path / "out", **PARTS)
     with pytest.raises(TypeError):
         tokmill.prepare_from_iterator([None], tmp_path / "out", overwrite=True)

@@ -11,9 +11,10 @@ import tokenizers
 import tokmill
 from oracles import learned_tokens, naive_training, pieces
 from texts import documents, real_text
-from tokmill import _training
-from tokmill._vocab import patterns
-from tokmill._vocab.alphabet import from_printable
+from tokmill._formats.alphabet import from_printable
+from tokmill._patterns import known
+from tokmill._training import calls
+from tokmill._training import settings as training_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore:the corpus ran out")
 
@@ -27,7 +28,7 @@ def test_the_textbook_example():
     assert (trained.encode("lowest"), trained.eot_token, trained.n_vocab) == ([259, 257], 260, 261)
 
 
-@pytest.mark.parametrize("tie_break", _training.TIE_BREAKS)
+@pytest.mark.parametrize("tie_break", training_settings.TIE_BREAKS)
 @pytest.mark.parametrize("seed", range(40))
 def test_equals_the_naive_algorithm(tie_break, seed):
     rng = random.Random(seed)
@@ -89,7 +90,7 @@ def test_threads_order_batching_and_format_change_nothing(tmp_path, monkeypatch)
     (tmp_path / "a.jsonl").write_text("".join(lines[:200]))
     (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress("".join(lines[200:]).encode()))
     assert learned_tokens(tokmill.train(tmp_path, 900, field="body")) == expected
-    monkeypatch.setattr(_training, "PART_SIZE", 100_000)
+    monkeypatch.setattr(calls, "PART_SIZE", 100_000)
     with ThreadPoolExecutor(3) as executor:
         assert (
             learned_tokens(tokmill.train(tmp_path, 900, field="body", executor=executor))
@@ -159,4 +160,4 @@ def test_bad_input(call, error, message):
 
 
 def test_a_pattern_name_needs_no_vocabulary():
-    assert tokmill.train_from_iterator(["ab"], 258, pattern="o200k_base")._pat_str == patterns.O200K
+    assert tokmill.train_from_iterator(["ab"], 258, pattern="o200k_base")._pat_str == known.O200K

@@ -1,5 +1,6 @@
 """Rank files, saved encodings, caches and downloads."""
 
+import base64
 import functools
 import hashlib
 import http.server
@@ -17,11 +18,18 @@ from click.testing import CliRunner
 from oracles import BYTES
 from texts import real_text
 from tokmill._cli import main
-from tokmill._vocab import builtin, cache
-from tokmill._vocab.alphabet import GPT2_BYTE_ORDER, to_printable
-from tokmill._vocab.saving import fingerprint, rank_file
+from tokmill._facade import definition_of, encoding_of
+from tokmill._formats import builtin, downloads
+from tokmill._formats import fingerprint as fingerprints
+from tokmill._formats.alphabet import GPT2_BYTE_ORDER, to_printable
 
-RANKS = rank_file(BYTES | {b"ab": 256})
+RANKS = b"".join(
+    b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in (BYTES | {b"ab": 256}).items()
+)
+
+
+def fingerprint(encoding):
+    return fingerprints.fingerprint(definition_of(encoding))
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +148,7 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setitem(
             builtin.RANK_FILE_HASHES, "cl100k_base", hashlib.sha256(RANKS).hexdigest()
         )
-        monkeypatch.setattr(cache, "user_folder", lambda: str(tmp_path / "user"))
+        monkeypatch.setattr(downloads, "user_folder", lambda: str(tmp_path / "user"))
         monkeypatch.delenv("TIKTOKEN_CACHE_DIR")
         monkeypatch.setenv("no_proxy", "*")
         yield served / "cl100k_base.tiktoken"
@@ -148,7 +156,7 @@ def server(tmp_path, monkeypatch):
 
 
 def load():
-    return builtin.BUILTIN_ENCODINGS["cl100k_base"].load().encode("ab")
+    return encoding_of(builtin.BUILTIN_ENCODINGS["cl100k_base"].definition()).encode("ab")
 
 
 def test_a_download_is_kept_and_a_damaged_copy_replaced(server, tmp_path):
@@ -176,7 +184,7 @@ def test_the_offline_error_says_what_to_put_where(server, tmp_path):
 
 
 def test_a_silent_server_times_out(monkeypatch):
-    monkeypatch.setattr(cache, "_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", 0.1)
     with (
         socket.create_server(("127.0.0.1", 0)) as silent,
         pytest.raises(OSError, match="timed out"),

@@ -9,16 +9,16 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # importing typing would take a fifth of the start-up time
 if TYPE_CHECKING:
-    from tokmill._baselines import CharTokenizer, WordTokenizer
     from tokmill._batches.dataset import WindowDataset
-    from tokmill._batches.embedding import InputEmbedding as InputEmbedding
     from tokmill._batches.loader import WindowLoader
     from tokmill._batches.mixture import Mixture
-    from tokmill._chat import encode_chat
-    from tokmill._store.preparing import prepare, prepare_from_iterator
+    from tokmill._chat.plain import encode_chat
+    from tokmill._loading import load_encoding
+    from tokmill._prepare.calls import prepare, prepare_from_iterator
     from tokmill._store.reader import TokenStore
-    from tokmill._training import train, train_from_counts, train_from_iterator
-    from tokmill._vocab.loading import load_encoding
+    from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
+    from tokmill._teaching.embedding import InputEmbedding as InputEmbedding
+    from tokmill._training.calls import train, train_from_counts, train_from_iterator
 del TYPE_CHECKING
 
 # InputEmbedding is left out, or `from tokmill import *` would need torch.
@@ -46,20 +46,20 @@ __all__ = [
 
 # These load on first use, so that encoding alone imports neither numpy nor torch.
 _LAZY_MODULES = {
-    "CharTokenizer": "_baselines",
-    "InputEmbedding": "_batches.embedding",
+    "CharTokenizer": "_teaching.baselines",
+    "InputEmbedding": "_teaching.embedding",
     "Mixture": "_batches.mixture",
     "TokenStore": "_store.reader",
     "WindowDataset": "_batches.dataset",
     "WindowLoader": "_batches.loader",
-    "WordTokenizer": "_baselines",
-    "encode_chat": "_chat",
-    "load_encoding": "_vocab.loading",
-    "prepare": "_store.preparing",
-    "prepare_from_iterator": "_store.preparing",
-    "train": "_training",
-    "train_from_counts": "_training",
-    "train_from_iterator": "_training",
+    "WordTokenizer": "_teaching.baselines",
+    "encode_chat": "_chat.plain",
+    "load_encoding": "_loading",
+    "prepare": "_prepare.calls",
+    "prepare_from_iterator": "_prepare.calls",
+    "train": "_training.calls",
+    "train_from_counts": "_training.calls",
+    "train_from_iterator": "_training.calls",
 }
 
 

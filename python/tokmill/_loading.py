@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 import re
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from tokmill import _native
-from tokmill._files import StrPath
-from tokmill._versioned import blaming, parse_json_object, read_bounded
-from tokmill._vocab import huggingface_files, saving
-from tokmill._vocab.builtin import BUILTIN_ENCODINGS
+from tokmill._base.files import StrPath
+from tokmill._base.stored import naming
+from tokmill._facade import definition_of, encoding_of, tokenizer_of
+from tokmill._formats.builtin import BUILTIN_ENCODINGS
+from tokmill._formats.huggingface import folders
+from tokmill._formats.table import format_of
+from tokmill._formats.tokenizer_file import TokenizerFile, files_in, no_files
+from tokmill._tokenizer.definition import Definition
+from tokmill._tokenizer.stages.split import Split
 from tokmill.core import Encoding
-from tokmill.registry import get_encoding, list_encoding_names
+from tokmill.registry import ENCODINGS, get_encoding, list_encoding_names
 
 
 def load_encoding(
@@ -26,22 +30,59 @@ def load_encoding(
 ) -> Encoding:
     """Returns the encoding that `source` names.
 
+    >>> padded = tokmill.load_encoding("gpt2", special_tokens={"<pad>": 50257})
+    >>> padded.encode("Hi<pad>", allowed_special="all")
+    [17250, 50257]
+
     Args:
         source: An encoding's name; a file from `Encoding.save`, a `.tiktoken` rank file or a
             `tokenizer.json`; a Hugging Face model's folder; or "hf:org/model".
         pattern: For a rank file, which does not hold one: an encoding's name or a regex.
-        special_tokens: Special tokens to add, with their ids.
+        special_tokens: Special tokens to add, with ids that no other kind of token has.
         eot_token: The text or id of the special token that ends a document.
     """
+    encoding = _open(source, pattern)
+    if not special_tokens and eot_token is None:
+        return encoding
+    _refuse_taken_ids(encoding, special_tokens or {})
+    definition = definition_of(encoding).with_special_tokens(special_tokens or {})
+    if eot_token is not None:
+        definition = definition.with_eot(_added_token_named(definition, eot_token))
+    return encoding_of(definition)
+
+
+def as_encoding(encoding: Encoding | StrPath) -> Encoding:
+    return encoding if isinstance(encoding, Encoding) else load_encoding(encoding)
+
+
+def is_builtin(encoding: Encoding) -> bool:
+    """Returns whether the encoding's name alone is enough to load it anywhere."""
+    registered = ENCODINGS.get(encoding.name) if encoding.name in BUILTIN_ENCODINGS else None
+    return registered is not None and tokenizer_of(registered) is tokenizer_of(encoding)
+
+
+def resolve_pattern(pattern: str) -> str:
+    """Returns the regex for an encoding's name, and any other regex as it is."""
+    if pattern in BUILTIN_ENCODINGS:
+        return BUILTIN_ENCODINGS[pattern].pattern
+    # As a regex, a mistyped name would match nearly nothing and drop the text.
+    if re.fullmatch(r"[\w-]+", pattern):
+        return definition_of(get_encoding(pattern)).pattern
+    return pattern
+
+
+def _open(source: StrPath, pattern: str | None) -> Encoding:
     name = os.fspath(source)
-    if isinstance(source, str) and name.startswith("hf:"):
-        encoding = huggingface_files.from_hub(name[3:])
-    elif isinstance(source, str) and name in BUILTIN_ENCODINGS:
+    is_on_hub = isinstance(source, str) and name.startswith("hf:")
+    is_built_in = isinstance(source, str) and name in BUILTIN_ENCODINGS
+    if is_on_hub:
+        encoding = _compile(folders.from_hub(name.removeprefix("hf:")), name)
+    elif is_built_in:
         encoding = get_encoding(name)
     elif os.path.isdir(name):
-        encoding = huggingface_files.from_folder(Path(name))
+        encoding = _compile(folders.from_folder(Path(name)), name)
     elif os.path.exists(name):
-        encoding, pattern = _from_file(Path(name), pattern)
+        return _compile(_read_file(Path(name), pattern), name)
     elif name in list_encoding_names():
         encoding = get_encoding(name)
     else:
@@ -50,52 +91,56 @@ def load_encoding(
             f"Unknown encoding {name}: it is no file, no hf:org/model, "
             f"and none of {', '.join(list_encoding_names())}"
         )
+    _refuse_pattern(name, pattern)
+    return encoding
+
+
+def _compile(definition: Definition, name: str) -> Encoding:
+    with naming(name):
+        return encoding_of(definition)
+
+
+def _refuse_pattern(name: object, pattern: str | None) -> None:
     if pattern is not None:
-        raise ValueError(f"{name} has a pattern of its own; pattern= is only for rank files")
-    if not special_tokens and eot_token is None:
-        return encoding
-    return _with_specials(encoding, special_tokens or {}, eot_token)
+        raise ValueError(f"{name} has a pattern of its own; `pattern=` is only for rank files")
 
 
-def as_encoding(encoding: Encoding | StrPath) -> Encoding:
-    return encoding if isinstance(encoding, Encoding) else load_encoding(encoding)
-
-
-def resolve_pattern(pattern: str) -> str:
-    """Returns the regex for an encoding's name, and any other regex as it is."""
-    if pattern in BUILTIN_ENCODINGS:
-        return BUILTIN_ENCODINGS[pattern].pattern
-    # As a regex, a mistyped name would match nearly nothing and drop the text.
-    return get_encoding(pattern)._pat_str if re.fullmatch(r"[\w-]+", pattern) else pattern
-
-
-def _from_file(path: Path, pattern: str | None) -> tuple[Encoding, str | None]:
-    """Returns the encoding, and `pattern` if it was not used."""
-    data = read_bounded(path)
-    with blaming(path):
-        if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            data = data.decode("utf-16").encode()
-        if data.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
-            content = parse_json_object(data, path)
-            if content.get("format") == saving.FORMAT:
-                return saving.from_saved(content, path), pattern
-            return huggingface_files.from_file(content, path), pattern
-        # Through a dict, so that a repeated token keeps its last rank, as in tiktoken.
-        tokens = _native.TokenList.of_dict(_native.TokenList.of_rank_file(data).to_dict())
+def _read_file(path: Path, pattern: str | None) -> Definition:
+    # Only a file of this name belongs with the configuration beside it.
+    find = files_in(path.parent) if path.name == "tokenizer.json" else no_files
+    with naming(path):
+        file = TokenizerFile(path, path.stem, find)
+        format = format_of(file)
+        definition = format.read(file)
+        if format.holds_pattern:
+            _refuse_pattern(path, pattern)
+            return definition
         if pattern is None:
             raise ValueError(
-                "a rank file does not say how to split text; give pattern= (--pattern), "
+                "a rank file does not say how to split text; give `pattern=`, "
                 "such as 'r50k_base' or 'cl100k_base'"
             )
-        return Encoding._from_tokens(path.stem, resolve_pattern(pattern), tokens, {}, {}), None
+        return definition.replace(pre_tokenizers=(Split.keeping(resolve_pattern(pattern)),))
 
 
-def _with_specials(base: Encoding, added: Mapping[str, int], eot: str | int | None) -> Encoding:
-    specials, dialect = {**base._special_tokens, **added}, base._codec.dialect.copy()
-    if eot is not None:
-        ids = {text: token["id"] for text, token in dialect.get("added_tokens", {}).items()}
-        named = [text for text, token in (ids | specials).items() if eot in (text, token)]
-        if not named:
-            raise ValueError(f"eot_token {eot!r} is none of {base.name}'s special tokens")
-        dialect["eot_token"] = named[0]
-    return Encoding._from_tokens(base.name, base._pat_str, base._engine.tokens(), specials, dialect)
+def _refuse_taken_ids(encoding: Encoding, special_tokens: Mapping[str, int]) -> None:
+    """An id may be given a second special name, as in tiktoken, or keep the text that it has."""
+    special_ids = set(tokenizer_of(encoding).special_tokens.values())
+    for text, token_id in special_tokens.items():
+        owner = None
+        with suppress(KeyError, OverflowError):
+            owner = encoding.decode_single_token_bytes(token_id)
+        if owner is not None and token_id not in special_ids and owner != str(text).encode():
+            raise ValueError(
+                f"the special token {text!r} cannot have the id {token_id}, which is the token "
+                f"{owner!r}; the next free id is {encoding.n_vocab}"
+            )
+
+
+def _added_token_named(definition: Definition, text_or_id: str | int) -> str:
+    for token in definition.added_tokens:
+        if text_or_id in (token.text, token.id):
+            return token.text
+    raise ValueError(
+        f"`eot_token={text_or_id!r}` is none of {definition.metadata.name}'s special tokens"
+    )

@@ -5,9 +5,17 @@ from __future__ import annotations
 from functools import cached_property
 
 from tokmill import _native
-from tokmill._arguments import at_least, native_threads, refuse_single_text, to_utf8
-from tokmill._codec import Codec
-from tokmill._decode_stream import DecodeStream
+from tokmill._base.arguments import (
+    at_least,
+    check_threads,
+    native_threads,
+    refuse_single_text,
+    to_utf8,
+)
+from tokmill._base.errors import disallowed_special
+from tokmill._tokenizer.compiled import Tokenizer
+from tokmill._tokenizer.decode_stream import DecodeStream
+from tokmill._tokenizer.definition import Definition
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,18 +27,21 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
     from torch import Tensor
 
-    from tokmill._codec import Dialect, Eot, FlatIds, Specials
-    from tokmill._files import StrPath
+    from tokmill._base.files import StrPath
+    from tokmill._tokenizer.compiled import Eot, FlatIds, Specials
 
     Tokens: TypeAlias = Sequence[int] | NDArray[Any] | Tensor
 
 __all__ = ["Encoding", "raise_disallowed_special_token"]
 
-_PICKLE_VERSION = 1
-
 
 class Encoding:
     """Turns text into token ids and back. One Encoding is safe to use from many threads.
+
+    >>> ranks = {b"a": 0, b"b": 1, b"ab": 2}
+    >>> tiny = Encoding("tiny", pat_str=".+", mergeable_ranks=ranks, special_tokens={})
+    >>> tiny.encode("aab")
+    [0, 2]
 
     Args:
         name: What to call it.
@@ -49,8 +60,8 @@ class Encoding:
         special_tokens: dict[str, int],
         explicit_n_vocab: int | None = None,
     ) -> None:
-        self._set_up(name, pat_str, _native.TokenList.of_dict(mergeable_ranks), special_tokens, {})
-        self._mergeable_ranks = mergeable_ranks
+        tokens = _native.TokenList.of_dict(mergeable_ranks)
+        self._set_up(Definition.of_ranks(name, tokens, pat_str, special_tokens))
         count = len(mergeable_ranks) + len(special_tokens)
         if explicit_n_vocab and not count == self.n_vocab == explicit_n_vocab:
             raise AssertionError(
@@ -58,41 +69,25 @@ class Encoding:
                 f"and the highest id is {self.max_token_value}"
             )
 
-    @classmethod
-    def _from_tokens(
-        cls,
-        name: str,
-        pattern: str,
-        tokens: _native.TokenList,
-        special_tokens: dict[str, int],
-        dialect: Dialect,
-    ) -> Encoding:
-        """Builds one without the dict of ranks, which would take longer than all the rest."""
-        encoding = cls.__new__(cls)
-        encoding._set_up(name, pattern, tokens, special_tokens, dialect)
-        return encoding
+    def _set_up(self, definition: Definition) -> None:
+        self._tokenizer = tokenizer = Tokenizer(definition)
+        self._engine = engine = tokenizer.engine
+        self._encode_ordinary = engine.encode_function(tokenizer.added())
+        self._encode_checked = engine.encode_function(tokenizer.added(disallowed="all"))
+        self.name = definition.metadata.name
+        self.max_token_value = tokenizer.max_id
+        # Copies, under tiktoken's names, for other software to read.
+        self._pat_str = definition.pattern
+        self._special_tokens = definition.special_tokens
+        self._special_token_values = set(self._special_tokens.values())
 
-    def _set_up(
-        self,
-        name: str,
-        pattern: str,
-        tokens: _native.TokenList,
-        special_tokens: dict[str, int],
-        dialect: Dialect,
-    ) -> None:
-        self.name = name
-        self._pat_str = pattern
-        self._special_tokens = special_tokens
-        self._special_token_values = set(special_tokens.values())
-        self._codec = Codec(tokens, pattern, special_tokens, dialect)
-        self._engine = self._codec.engine
-        self._encode_ordinary = self._codec.rules().encode
-        self._encode_checked = self._codec.rules((), "all").encode
-        self.max_token_value = self._codec.max_id
+    @property
+    def _definition(self) -> Definition:
+        return self._tokenizer.definition.named(self.name)
 
     @cached_property
     def _mergeable_ranks(self) -> dict[bytes, int]:
-        return self._engine.tokens().to_dict()
+        return self._definition.tokens.to_dict()
 
     def __repr__(self) -> str:
         return f"<Encoding {self.name!r}>"
@@ -100,7 +95,11 @@ class Encoding:
     # Text to ids.
 
     def encode_ordinary(self, text: str) -> list[int]:
-        """Returns the ids of `text`, in which special tokens are ordinary text."""
+        """Returns the ids of `text`, in which special tokens are ordinary text.
+
+        >>> enc.encode_ordinary("hello world")
+        [31373, 995]
+        """
         return self._encode_ordinary(text)
 
     def encode(
@@ -110,17 +109,26 @@ class Encoding:
         allowed_special: Literal["all"] | AbstractSet[str] = set(),
         disallowed_special: Literal["all"] | Collection[str] = "all",
     ) -> list[int]:
-        """Returns the ids of `text`: `encode("hello world")` is `[31373, 995]` in r50k_base.
+        """Returns the ids of `text`.
 
         The special tokens in `allowed_special` get their own ids. Any string in
         `disallowed_special` raises ValueError; "all" means every special token that is not
         allowed, and `()` lets those pass as ordinary text.
+
+        >>> enc.encode("hello world<|endoftext|>", allowed_special="all")
+        [31373, 995, 50256]
         """
         if not allowed_special and disallowed_special == "all":
             return self._encode_checked(text)
-        rules = self._codec.rules(allowed_special, disallowed_special)
-        rules.check(text)
-        return rules.encode(text)
+        added = self._checked([text], allowed_special, disallowed_special)
+        return self._engine.encode(text, added)
+
+    def _checked(
+        self, texts: Iterable[str], allowed: Specials, disallowed: Specials
+    ) -> _native.AddedTokens:
+        added = self._tokenizer.added(allowed, disallowed)
+        self._tokenizer.refuse_other_strings(texts, disallowed)
+        return added
 
     def encode_to_numpy(
         self,
@@ -129,18 +137,27 @@ class Encoding:
         allowed_special: Literal["all"] | AbstractSet[str] = set(),
         disallowed_special: Literal["all"] | Collection[str] = "all",
     ) -> NDArray[np.uint32]:
-        """Like `encode`, but returns a uint32 array."""
-        rules = self._codec.rules(allowed_special, disallowed_special)
-        rules.check(text)
-        texts = _native.Texts.of_objects([text], False)
-        return self._codec.encode_flat(texts, rules, dtype="uint32")[0]
+        """Like `encode`, but returns a uint32 array.
+
+        >>> enc.encode_to_numpy("hello world")
+        array([31373,   995], dtype=uint32)
+        """
+        added = self._checked([text], allowed_special, disallowed_special)
+        ids, _ = self._tokenizer.encode_flat(
+            _native.Texts.of_objects([text]), added, dtype="uint32"
+        )
+        return ids
 
     def encode_ordinary_batch(self, text: list[str], *, num_threads: int = 8) -> list[list[int]]:
-        """Returns `encode_ordinary` of each text, using up to `num_threads` cores."""
+        """Returns `encode_ordinary` of each text, using up to `num_threads` cores.
+
+        >>> enc.encode_ordinary_batch(["hello world", "Hi"])
+        [[31373, 995], [17250]]
+        """
         if self._overrides("encode_ordinary"):
             return [self.encode_ordinary(item) for item in text]
-        texts, rules = _native.Texts.of_objects(text, False), self._codec.rules()
-        return self._engine.encode_lists(texts, rules.native, native_threads(num_threads))
+        texts, added = _native.Texts.of_objects(text), self._tokenizer.added()
+        return self._engine.encode_lists(texts, added, native_threads(num_threads))
 
     def encode_batch(
         self,
@@ -150,7 +167,11 @@ class Encoding:
         allowed_special: Literal["all"] | AbstractSet[str] = set(),
         disallowed_special: Literal["all"] | Collection[str] = "all",
     ) -> list[list[int]]:
-        """Returns `encode` of each text, using up to `num_threads` cores."""
+        """Returns `encode` of each text, using up to `num_threads` cores.
+
+        >>> enc.encode_batch(["hello world", "Hi"])
+        [[31373, 995], [17250]]
+        """
         if self._overrides("encode"):
             return [
                 self.encode(
@@ -158,11 +179,10 @@ class Encoding:
                 )
                 for item in text
             ]
-        items, rules = tuple(text), self._codec.rules(allowed_special, disallowed_special)
-        texts = _native.Texts.of_objects(items, False)
-        for item in items:
-            rules.check(item)
-        return self._engine.encode_lists(texts, rules.native, native_threads(num_threads))
+        items = tuple(text)
+        texts = _native.Texts.of_objects(items)
+        added = self._checked(items, allowed_special, disallowed_special)
+        return self._engine.encode_lists(texts, added, native_threads(num_threads))
 
     def encode_batch_flat(
         self,
@@ -177,21 +197,34 @@ class Encoding:
 
         This is the fastest way to encode much text. `eot` puts end-of-text "after" or "before"
         each text. `dtype` defaults to uint16 where every id fits, and else uint32.
+
+        >>> enc.encode_batch_flat(["hello world", "Hi"], eot="after")
+        (array([31373,   995, 50256, 17250, 50256], dtype=uint16), array([0, 3, 5]))
         """
         refuse_single_text(texts)
-        native, rules = _native.Texts.of_objects(texts, True), self._codec.rules(allowed_special)
-        return self._codec.encode_flat(native, rules, eot, dtype, num_threads)
+        native = _native.Texts.of_objects(texts, allow_bytes=True)
+        added = self._tokenizer.added(allowed_special)
+        return self._tokenizer.encode_flat(native, added, eot, dtype, num_threads)
 
     def encode_bytes(self, data: bytes, *, allowed_special: Specials = ()) -> list[int]:
-        """Returns the ids of any bytes, valid UTF-8 or not. `decode_bytes` gives them back."""
-        texts = _native.Texts.of_objects([data if type(data) is bytes else b"" + data], True)
-        return self._engine.encode_lists(texts, self._codec.rules(allowed_special).native, 0)[0]
+        """Returns the ids of any bytes, valid UTF-8 or not. `decode_bytes` gives them back.
+
+        >>> enc.encode_bytes(bytes([97, 255, 98]))
+        [64, 187, 65]
+        """
+        as_bytes = data if isinstance(data, bytes) else memoryview(data).tobytes()
+        texts = _native.Texts.of_objects([as_bytes], allow_bytes=True)
+        return self._engine.encode_lists(texts, self._tokenizer.added(allowed_special))[0]
 
     def encode_with_offsets(
         self, text: str, *, allowed_special: Specials = ()
     ) -> tuple[list[int], list[int]]:
-        """Returns the ids, and for each the index in `text` of the character that it starts in."""
-        return self._engine.encode_with_offsets(text, self._codec.rules(allowed_special).native)
+        """Returns the ids, and for each the index in `text` of the character that it starts in.
+
+        >>> enc.encode_with_offsets("hello world")
+        ([31373, 995], [0, 5])
+        """
+        return self._engine.encode_with_offsets(text, self._tokenizer.added(allowed_special))
 
     def encode_with_unstable(
         self,
@@ -200,19 +233,27 @@ class Encoding:
         allowed_special: Literal["all"] | AbstractSet[str] = set(),
         disallowed_special: Literal["all"] | Collection[str] = "all",
     ) -> tuple[list[int], list[list[int]]]:
-        """Returns the ids that more text could not change, and the ways that they might go on."""
-        from tokmill._unstable import encode_with_unstable
+        """Returns the ids that more text could not change, and the ways that they might go on.
 
-        rules = self._codec.rules(allowed_special, disallowed_special)
-        rules.check(text)
-        return encode_with_unstable(self, text, rules)
+        >>> stable, completions = enc.encode_with_unstable("hello fanta")
+        >>> stable, [enc.decode(ids) for ids in completions if len(ids) == 1][:2]
+        ([31373], [' fantasy', ' fantastic'])
+        """
+        from tokmill._tokenizer.unstable import encode_with_unstable
+
+        added = self._checked([text], allowed_special, disallowed_special)
+        return encode_with_unstable(self._tokenizer, text, added)
 
     def encode_single_token(self, text_or_bytes: str | bytes) -> int:
-        """Returns the id of one token, special or not. Raises KeyError if there is none."""
+        """Returns the id of one token, special or not. Raises KeyError if there is none.
+
+        >>> enc.encode_single_token("hello")
+        31373
+        """
         token = to_utf8(text_or_bytes)
         found = self._engine.find_token(token)
         if found is None:
-            found = self._special_tokens.get(token.decode("utf-8", "surrogateescape"))
+            found = self._tokenizer.special_tokens.get(token.decode("utf-8", "surrogateescape"))
         if found is None:
             raise KeyError(token)
         return found
@@ -220,7 +261,11 @@ class Encoding:
     # Measuring and cutting text.
 
     def count(self, text: str, *, allowed_special: Specials = ()) -> int:
-        """Returns how many tokens `text` has, without building their list."""
+        """Returns how many tokens `text` has, without building their list.
+
+        >>> enc.count("hello world")
+        2
+        """
         return self.count_batch((text,), allowed_special=allowed_special)[0]
 
     def count_batch(
@@ -230,16 +275,26 @@ class Encoding:
         num_threads: int | None = None,
         allowed_special: Specials = (),
     ) -> list[int]:
-        """Returns `count` of each text."""
+        """Returns `count` of each text.
+
+        >>> enc.count_batch(["hello world", "Hi"])
+        [2, 1]
+        """
         refuse_single_text(texts)
-        native, rules = _native.Texts.of_objects(texts, True), self._codec.rules(allowed_special)
-        return self._engine.count(native, rules.native, native_threads(num_threads))
+        native = _native.Texts.of_objects(texts, allow_bytes=True)
+        added = self._tokenizer.added(allowed_special)
+        return self._engine.count(native, added, native_threads(num_threads))
 
     def truncate(self, text: str, max_tokens: int, *, allowed_special: Specials = ()) -> str:
-        """Returns as much of the start of `text` as encodes to at most `max_tokens` tokens."""
+        """Returns as much of the start of `text` as encodes to at most `max_tokens` tokens.
+
+        >>> enc.truncate("one two three", 2)
+        'one two'
+        """
         if at_least(0, "max_tokens", max_tokens) == 0:
             return text[:0]
-        return "".join(self._chunks(text, max_tokens, 0, 1, allowed_special))
+        first = self._chunks(text, max_tokens, allowed_special, overlap=0, max_chunks=1)
+        return "".join(first)
 
     def chunk(
         self, text: str, max_tokens: int, overlap: int = 0, *, allowed_special: Specials = ()
@@ -247,17 +302,20 @@ class Encoding:
         """Cuts `text` into substrings that each encode to at most `max_tokens` tokens.
 
         Each repeats the last `overlap` tokens of the one before. With none, they join up to `text`.
+
+        >>> enc.chunk("one two three", 2, overlap=1)
+        ['one two', ' two three']
         """
-        return self._chunks(text, max_tokens, overlap, len(text), allowed_special)
+        return self._chunks(text, max_tokens, allowed_special, overlap, max_chunks=len(text))
 
     def _chunks(
-        self, text: str, max_tokens: int, overlap: int, limit: int, allowed_special: Specials
+        self, text: str, max_tokens: int, allowed_special: Specials, overlap: int, max_chunks: int
     ) -> list[str]:
         max_tokens = at_least(1, "max_tokens", max_tokens)
         if at_least(0, "overlap", overlap) >= max_tokens:
-            raise ValueError(f"overlap ({overlap}) must be less than max_tokens ({max_tokens})")
-        rules = self._codec.rules(allowed_special)
-        return self._engine.chunk(text, rules.native, max_tokens, overlap, limit)
+            raise ValueError(f"`overlap={overlap}` must be less than `max_tokens={max_tokens}`")
+        added = self._tokenizer.added(allowed_special)
+        return self._engine.chunk(text, added, max_tokens, overlap, max_chunks)
 
     # Ids to text.
 
@@ -266,33 +324,52 @@ class Encoding:
 
         `errors` says what becomes of bytes that are not UTF-8, as in `bytes.decode`. An id that is
         no token raises KeyError, unless `skip_unknown` is set.
+
+        >>> enc.decode([31373, 995])
+        'hello world'
         """
-        return self._engine.decode(tokens, "" + errors, skip_unknown)
+        return self._engine.decode_text(tokens, errors, skip_unknown)
 
     def decode_bytes(self, tokens: Tokens, *, skip_unknown: bool = False) -> bytes:
-        """Like `decode`, but returns the bytes."""
-        return self._engine.decode(tokens, None, skip_unknown)
+        """Like `decode`, but returns the bytes.
+
+        >>> enc.decode_bytes([31373, 995])
+        b'hello world'
+        """
+        return self._engine.decode_bytes(tokens, skip_unknown)
 
     def decode_single_token_bytes(self, token: int) -> bytes:
-        """Returns the bytes of one token. Raises KeyError if there is none."""
+        """Returns the bytes of one token. Raises KeyError if there is none.
+
+        >>> enc.decode_single_token_bytes(995)
+        b' world'
+        """
         try:
-            return self._engine.decode([token], None, False)
+            return self._engine.decode_bytes([token])
         except KeyError:
             raise KeyError(str(token)) from None
 
     def decode_tokens_bytes(self, tokens: Tokens) -> list[bytes]:
-        """Returns the bytes of each token."""
+        """Returns the bytes of each token.
+
+        >>> enc.decode_tokens_bytes([31373, 995])
+        [b'hello', b' world']
+        """
         return [self.decode_single_token_bytes(token) for token in tokens]
 
     def decode_with_offsets(self, tokens: Tokens) -> tuple[str, list[int]]:
-        """Returns the text, and for each token the index of the character that it starts in."""
+        """Returns the text, and for each token the index of the character that it starts in.
+
+        >>> enc.decode_with_offsets([31373, 995])
+        ('hello world', [0, 5])
+        """
         continuations = bytes(range(0x80, 0xC0))
-        spellings, offsets, length = self.decode_tokens_bytes(tokens), [], 0
-        for spelling in spellings:
-            starts_inside = spelling != b"" and spelling[0] in continuations
-            offsets.append(max(0, length - starts_inside))
-            length += len(spelling.translate(None, continuations))
-        return b"".join(spellings).decode(), offsets
+        each_token, offsets, length = self.decode_tokens_bytes(tokens), [], 0
+        for token in each_token:
+            starts_inside = token != b"" and token[0] in continuations
+            offsets.append(max(0, length - 1) if starts_inside else length)
+            length += len(token.translate(None, delete=continuations))
+        return b"".join(each_token).decode(), offsets
 
     def decode_batch(
         self,
@@ -302,61 +379,100 @@ class Encoding:
         num_threads: int = 8,
         skip_unknown: bool = False,
     ) -> list[str]:
-        """Returns `decode` of each row. Reading the ids needs the GIL, so it uses one thread."""
-        native_threads(num_threads)
+        """Returns `decode` of each row. Reading the ids needs the GIL, so it uses one thread.
+
+        >>> enc.decode_batch([[31373, 995], [17250]])
+        ['hello world', 'Hi']
+        """
+        check_threads(num_threads)
         options = {"skip_unknown": True} if skip_unknown else {}  # a subclass may not know it
         return [self.decode(row, errors=errors, **options) for row in batch]
 
     def decode_bytes_batch(self, batch: Iterable[Tokens], *, num_threads: int = 8) -> list[bytes]:
-        """Returns `decode_bytes` of each row."""
-        native_threads(num_threads)
+        """Returns `decode_bytes` of each row.
+
+        >>> enc.decode_bytes_batch([[31373, 995], [17250]])
+        [b'hello world', b'Hi']
+        """
+        check_threads(num_threads)
         return [self.decode_bytes(row) for row in batch]
 
     def decode_stream(self, errors: str = "replace", *, skip_unknown: bool = False) -> DecodeStream:
-        """Returns a decoder for ids that arrive one by one, with `push(id)` and `flush()`."""
+        """Returns a decoder for ids that arrive one by one, with `push(id)` and `flush()`.
+
+        >>> stream = enc.decode_stream()
+        >>> [stream.push(token) for token in (31373, 41840, 235)]
+        ['hello', '', '👍']
+        """
         return DecodeStream(self._engine, errors, skip_unknown)
 
     # The vocabulary.
 
     def token_byte_values(self) -> list[bytes]:
-        """Returns the bytes of every ordinary token, sorted."""
-        return list(self._sorted_tokens)
+        """Returns the bytes of every ordinary token, sorted.
 
-    @cached_property
-    def _sorted_tokens(self) -> list[bytes]:
-        return sorted(self._engine.tokens().to_dict())
+        >>> enc.token_byte_values()[35:38]
+        [b' !', b' !!', b' !=']
+        """
+        return list(self._tokenizer.sorted_tokens)
 
     @property
     def eot_token(self) -> int:
-        """The id of end-of-text. Raises KeyError if there is none."""
-        return self._codec.eot_token
+        """The id of end-of-text. Raises KeyError if there is none.
+
+        >>> enc.eot_token
+        50256
+        """
+        return self._tokenizer.eot_token
 
     @cached_property
     def special_tokens_set(self) -> set[str]:
-        """The text of every special token."""
+        """The text of every special token.
+
+        >>> enc.special_tokens_set
+        {'<|endoftext|>'}
+        """
         return set(self._special_tokens)
 
     def is_special_token(self, token: int) -> bool:
-        """Returns whether an id is a special token's."""
+        """Returns whether an id is a special token's.
+
+        >>> enc.is_special_token(50256)
+        True
+        """
         assert isinstance(token, int)
         return token in self._special_token_values
 
     @property
     def n_vocab(self) -> int:
-        """One more than the highest id."""
+        """One more than the highest id.
+
+        >>> enc.n_vocab
+        50257
+        """
         return self.max_token_value + 1
 
     def padded_n_vocab(self, multiple: int = 64) -> int:
-        """Returns `n_vocab` rounded up to a multiple: a faster size for a model's output layer."""
-        return -(-self.n_vocab // at_least(1, "multiple", multiple)) * multiple
+        """Returns `n_vocab` rounded up to a multiple: a faster size for a model's output layer.
+
+        >>> enc.padded_n_vocab()
+        50304
+        """
+        missing = -self.n_vocab % at_least(1, "multiple", multiple)
+        return self.n_vocab + missing
 
     def save(
         self, path: StrPath, format: Literal["tokmill", "tiktoken", "huggingface"] = "tokmill"
     ) -> None:
-        """Writes a file for `load_encoding`: our own format, a rank file or a tokenizer.json."""
-        from tokmill._vocab.saving import save_encoding
+        """Writes a file for `load_encoding`: our own format, a rank file or a tokenizer.json.
 
-        save_encoding(self, path, format)
+        >>> enc.save("mine.tokmill")
+        >>> tokmill.load_encoding("mine.tokmill").encode("hello world")
+        [31373, 995]
+        """
+        from tokmill._formats.table import save
+
+        save(self._definition, path, format)
 
     # What tiktoken keeps private and other software uses anyway, and pickling.
 
@@ -367,47 +483,36 @@ class Encoding:
         return self._encode_ordinary(text)
 
     def _encode_bytes(self, text: bytes) -> list[int]:
-        from tokmill._unstable import encode_cut_bytes
+        from tokmill._tokenizer.unstable import encode_cut_bytes
 
-        return encode_cut_bytes(self, text)
+        return encode_cut_bytes(self._tokenizer, text)
 
     def _overrides(self, method: str) -> bool:
         """In tiktoken a batch goes through the single call, so a subclass's version must count."""
         return method in vars(self) or getattr(type(self), method) is not getattr(Encoding, method)
 
     def __getstate__(self) -> object:
+        from tokmill._formats.pickled import to_state
         from tokmill.registry import ENCODINGS
 
-        if ENCODINGS.get(self.name) is self:
-            return self.name
-        return {
-            "version": _PICKLE_VERSION,
-            "name": self.name,
-            "pat_str": self._pat_str,
-            "mergeable_ranks": self._mergeable_ranks,
-            "special_tokens": self._special_tokens,
-            "dialect": self._codec.dialect,
-        }
+        return self.name if ENCODINGS.get(self.name) is self else to_state(self._definition)
 
     def __setstate__(self, value: Any) -> None:
-        from tokmill._versioned import check_version
         from tokmill.registry import get_encoding
 
         if isinstance(value, str):
             self.__dict__.update(vars(get_encoding(value)))
-            return
-        # tiktoken's own pickles have no version and no dialect.
-        check_version(value.get("version", 1), _PICKLE_VERSION, "the pickled Encoding")
-        tokens = _native.TokenList.of_dict(value["mergeable_ranks"])
-        dialect = value.get("dialect", {})
-        self._set_up(value["name"], value["pat_str"], tokens, value["special_tokens"], dialect)
+        else:
+            from tokmill._formats.pickled import from_state
+
+            self._set_up(from_state(value))
 
 
 def raise_disallowed_special_token(token: str) -> NoReturn:
-    """Raises the ValueError for text that holds a disallowed special token."""
-    # Programs match on the first sentence, so it is tiktoken's.
-    raise ValueError(
-        f"Encountered text corresponding to disallowed special token {token!r}.\n"
-        f"To get the token's own id, pass allowed_special={{{token!r}}}. "
-        "To encode it as ordinary text, pass disallowed_special=() or call encode_ordinary."
-    )
+    """Raises the ValueError for text that holds a disallowed special token.
+
+    >>> raise_disallowed_special_token("<s>")
+    Traceback (most recent call last):
+    ValueError: Encountered text corresponding to disallowed special token '<s>'...
+    """
+    raise disallowed_special(token)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 
 from tokmill import _native
-from tokmill._vocab import cache
+from tokmill._formats import downloads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tokmill._files import StrPath
+    from tokmill._base.files import StrPath
 
 __all__ = [
     "check_hash",
@@ -23,45 +22,44 @@ __all__ = [
 
 
 def read_file(blobpath: StrPath) -> bytes:
-    """Returns the contents of a local file, an http(s) URL, or any path that blobfile reads."""
-    location = os.fspath(blobpath)
-    if location.startswith(("http://", "https://")):
-        return cache.download(location)
-    if "://" in location:
-        import blobfile
+    r"""Returns the contents of a local file, an http(s) URL, or any path that blobfile reads.
 
-        return bytes(blobfile.read_bytes(location))
-    with open(location, "rb") as file:
-        return file.read()
+    >>> dump_tiktoken_bpe({b"a": 0}, "ranks.tiktoken")
+    >>> read_file("ranks.tiktoken")
+    b'YQ== 0\n'
+    """
+    return downloads.read(os.fspath(blobpath))
 
 
 def check_hash(data: bytes, expected_hash: str) -> bool:
-    """Returns whether `expected_hash` is the SHA-256 of `data`, in hexadecimal."""
-    return hashlib.sha256(data).hexdigest() == expected_hash
+    """Returns whether `expected_hash` is the SHA-256 of `data`, in hexadecimal.
+
+    >>> check_hash(b"", "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855")
+    True
+    """
+    return downloads.has_hash(data, expected_hash)
 
 
 def read_file_cached(blobpath: StrPath, expected_hash: str | None = None) -> bytes:
-    """Like `read_file`, but checks the hash if given, and downloads a URL only once."""
-    location = os.fspath(blobpath)
-    is_remote = "://" in location
-    for data in cache.copies_of(location, expected_hash is not None) if is_remote else ():
-        if expected_hash is None or check_hash(data, expected_hash):
-            return data
-    data = read_file(location)
-    if expected_hash and not check_hash(data, expected_hash):
-        raise ValueError(
-            f"Hash mismatch for {location}: its SHA-256 should be {expected_hash}. "
-            "It is damaged or is another file; fetch it again."
-        )
-    if is_remote:
-        cache.keep(location, data)
-    return data
+    """Like `read_file`, but checks the hash if given, and downloads a URL only once.
+
+    >>> dump_tiktoken_bpe({b"a": 0}, "ranks.tiktoken")
+    >>> read_file_cached("ranks.tiktoken", expected_hash="0")
+    Traceback (most recent call last):
+    ValueError: Hash mismatch for ranks.tiktoken: ...
+    """
+    return downloads.read_cached(os.fspath(blobpath), expected_hash)
 
 
 def load_tiktoken_bpe(
     tiktoken_bpe_file: StrPath, expected_hash: str | None = None
 ) -> dict[bytes, int]:
-    """Returns the ranks in a `.tiktoken` file."""
+    """Returns the ranks in a `.tiktoken` file.
+
+    >>> enc.save("r50k.tiktoken", format="tiktoken")
+    >>> load_tiktoken_bpe("r50k.tiktoken")[b"hello"]
+    31373
+    """
     data = read_file_cached(tiktoken_bpe_file, expected_hash)
     try:
         return _native.TokenList.of_rank_file(data).to_dict()
@@ -70,16 +68,21 @@ def load_tiktoken_bpe(
 
 
 def dump_tiktoken_bpe(bpe_ranks: dict[bytes, int], tiktoken_bpe_file: StrPath) -> None:
-    """Writes ranks as a `.tiktoken` file."""
-    from tokmill._files import write_atomically
-    from tokmill._vocab.saving import rank_file
+    """Writes ranks as a `.tiktoken` file.
 
+    >>> dump_tiktoken_bpe({b"a": 0, b"b": 1}, "ranks.tiktoken")
+    >>> load_tiktoken_bpe("ranks.tiktoken")
+    {b'a': 0, b'b': 1}
+    """
+    from tokmill._base.files import write_atomically
+
+    data = _native.TokenList.of_dict(dict(bpe_ranks)).to_rank_file()
     if "://" in os.fspath(tiktoken_bpe_file):
         import blobfile
 
-        blobfile.write_bytes(os.fspath(tiktoken_bpe_file), rank_file(bpe_ranks))
+        blobfile.write_bytes(os.fspath(tiktoken_bpe_file), data)
     else:
-        write_atomically(tiktoken_bpe_file, rank_file(bpe_ranks))
+        write_atomically(tiktoken_bpe_file, data)
 
 
 def data_gym_to_mergeable_bpe_ranks(
@@ -92,10 +95,13 @@ def data_gym_to_mergeable_bpe_ranks(
     """Returns the ranks in GPT-2's pair of files, having checked that the two agree.
 
     With `clobber_one_byte_tokens`, single bytes take their ids from `encoder_json_file`.
+
+    >>> data_gym_to_mergeable_bpe_ranks("gpt2/vocab.bpe", "gpt2/encoder.json")[b"hello"]
+    31373
     """
     import json
 
-    from tokmill._vocab.alphabet import GPT2_BYTE_ORDER, from_printable, parse_merges
+    from tokmill._formats.alphabet import GPT2_BYTE_ORDER, from_printable, parse_merges
 
     merges = parse_merges(read_file_cached(vocab_bpe_file, vocab_bpe_hash), vocab_bpe_file)
     tokens = [bytes([byte]) for byte in GPT2_BYTE_ORDER]

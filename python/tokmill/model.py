@@ -62,7 +62,11 @@ MODEL_TO_ENCODING = _by_model(
 
 
 def encoding_name_for_model(model_name: str) -> str:
-    """Returns the name of a model's encoding. Raises KeyError for an unknown model."""
+    """Returns the name of a model's encoding. Raises KeyError for an unknown model.
+
+    >>> tokmill.encoding_name_for_model("gpt-4o")
+    'o200k_base'
+    """
     by_prefix = (
         name for prefix, name in MODEL_PREFIX_TO_ENCODING.items() if model_name.startswith(prefix)
     )
@@ -73,5 +77,9 @@ def encoding_name_for_model(model_name: str) -> str:
 
 
 def encoding_for_model(model_name: str) -> Encoding:
-    """Returns a model's encoding. Raises KeyError for an unknown model."""
+    """Returns a model's encoding. Raises KeyError for an unknown model.
+
+    >>> tokmill.encoding_for_model("davinci")
+    <Encoding 'r50k_base'>
+    """
     return get_encoding(encoding_name_for_model(model_name))

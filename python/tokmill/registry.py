@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tokmill._vocab.builtin import BUILTIN_ENCODINGS, BuiltinEncoding
+from tokmill._facade import encoding_of
+from tokmill._formats.builtin import BUILTIN_ENCODINGS, BuiltinEncoding
 from tokmill.core import Encoding
 
 TYPE_CHECKING = False
@@ -49,7 +50,11 @@ def _find_constructors() -> dict[str, Callable[[], dict[str, Any]]]:
 
 
 def get_encoding(encoding_name: str) -> Encoding:
-    """Returns the encoding of that name, such as "r50k_base". Each is loaded once."""
+    """Returns the encoding of that name, such as "r50k_base". Each is loaded once.
+
+    >>> tokmill.get_encoding("r50k_base").encode("hello world")
+    [31373, 995]
+    """
     if not isinstance(encoding_name, str):
         raise ValueError(f"an encoding's name must be a str, not {type(encoding_name).__name__}")
     if encoding_name in ENCODINGS:
@@ -60,7 +65,7 @@ def get_encoding(encoding_name: str) -> Encoding:
         known = ", ".join(list_encoding_names())
         raise ValueError(f"Unknown encoding {encoding_name}. The known ones are {known}.")
     if isinstance(constructor, BuiltinEncoding):
-        encoding = constructor.load()
+        encoding = encoding_of(constructor.definition())
     else:
         encoding = Encoding(**constructor())
     # Racing threads all get the first. A lock could be inherited, held, by a forked child.
@@ -68,5 +73,9 @@ def get_encoding(encoding_name: str) -> Encoding:
 
 
 def list_encoding_names() -> list[str]:
-    """Returns the names that `get_encoding` knows."""
+    """Returns the names that `get_encoding` knows.
+
+    >>> tokmill.list_encoding_names()[:3]
+    ['gpt2', 'r50k_base', 'p50k_base']
+    """
     return list(_find_constructors())

@@ -8,9 +8,9 @@ def at_least(minimum: int, name: str, value: int) -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise TypeError(f"{name} must be an int, not {type(value).__name__}") from None
+        raise TypeError(f"`{name}` must be an int, not {type(value).__name__}") from None
     if number < minimum:
-        raise ValueError(f"{name} must be at least {minimum}, not {number}")
+        raise ValueError(f"`{name}` must be at least {minimum}, not {number}")
     return min(number, 2**62)
 
 
@@ -19,15 +19,20 @@ def native_threads(num_threads: int | None) -> int:
     return 0 if num_threads is None else at_least(1, "num_threads", num_threads)
 
 
+def check_threads(num_threads: int | None) -> None:
+    if num_threads is not None:
+        at_least(1, "num_threads", num_threads)
+
+
 def one_of(choices: tuple[str | None, ...], name: str, value: object) -> None:
     if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def refuse_single_text(texts: object) -> None:
     """Iterating over one text would quietly make a document of each character."""
     if isinstance(texts, (str, bytes)):
-        raise TypeError("texts must be a collection of texts; put a single text in a list")
+        raise TypeError("`texts` must be a collection of texts; put a single text in a list")
 
 
 def to_utf8(text: str | bytes) -> bytes:

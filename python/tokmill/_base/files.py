@@ -1,4 +1,4 @@
-"""Keeping files whole: atomic writes, checksums and locks."""
+"""Paths, and keeping files whole: atomic writes, checksums and locks."""
 
 from __future__ import annotations
 
@@ -6,12 +6,19 @@ import hashlib
 import os
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 StrPath: TypeAlias = "str | os.PathLike[str]"
+Paths: TypeAlias = "StrPath | Iterable[StrPath]"
+
+
+def names_in(paths: Paths) -> list[str]:
+    if isinstance(paths, (str, os.PathLike)):
+        return [os.fspath(paths)]
+    return [os.fspath(path) for path in paths]
 
 
 @contextmanager

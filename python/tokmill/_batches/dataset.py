@@ -6,12 +6,12 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tokmill._arguments import at_least
-from tokmill._baselines import CharTokenizer, WordTokenizer
+from tokmill._base.arguments import at_least
+from tokmill._base.optional import import_extra
+from tokmill._base.pickling import PickledAsArguments, exported
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.windows import Tokens, Windows
-from tokmill._optional import import_extra
-from tokmill._versioned import PickledAsArguments, exported
+from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
@@ -23,6 +23,9 @@ class WindowDataset(PickledAsArguments):
     """A map-style dataset: item i is `(ids[s:s+T], ids[s+1:s+T+1])` for s = i * stride.
 
     It takes a TokenStore, its path or an array, and copies nothing. `stride` defaults to T.
+
+    >>> tokmill.WindowDataset([10, 11, 12, 13, 14], context_length=2)[1]
+    (tensor([12, 13]), tensor([13, 14]))
     """
 
     def __init__(
@@ -42,7 +45,11 @@ class WindowDataset(PickledAsArguments):
         context_length: int,
         stride: int | None = None,
     ) -> WindowDataset:
-        """Encodes a text, in which `<|endoftext|>` is the token, and slides over it."""
+        """Encodes a text, in which `<|endoftext|>` is the token, and slides over it.
+
+        >>> tokmill.WindowDataset.from_text("hello world!", enc, context_length=2)[0]
+        (tensor([31373,   995]), tensor([995,   0]))
+        """
         if not isinstance(enc, Encoding):
             return cls(enc.encode(text), context_length, stride)
         ids, _ = enc.encode_batch_flat([text], allowed_special={"<|endoftext|>"})
@@ -51,7 +58,7 @@ class WindowDataset(PickledAsArguments):
     def _arguments(self) -> dict[str, Any]:
         windows = self._windows
         return {
-            "store_or_ids": windows.source,
+            "store_or_ids": windows.data,
             "context_length": windows.length,
             "stride": windows.stride,
         }

@@ -10,19 +10,24 @@ from typing import TYPE_CHECKING, Any, Literal
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._arguments import at_least, one_of
+from tokmill._base.arguments import at_least, one_of
+from tokmill._base.optional import import_extra
+from tokmill._base.pickling import PickledAsArguments, exported
+from tokmill._base.stored import check_version
 from tokmill._batches.extras import EXTRAS, make_extras
 from tokmill._batches.mixture import Mixture, shares_of
 from tokmill._batches.windows import Tokens, Windows
-from tokmill._optional import import_extra
 from tokmill._store.layout import DocumentIndex
 from tokmill._store.reader import TokenStore
-from tokmill._versioned import PickledAsArguments, check_version, exported
 
 if TYPE_CHECKING:
     import torch
 
-ORDERS = ("random", "shuffled", "sequential")
+ORDERS = {
+    "random": _native.Order.RANDOM,
+    "shuffled": _native.Order.SHUFFLED,
+    "sequential": _native.Order.SEQUENTIAL,
+}
 _STATE_VERSION = 1
 
 
@@ -31,6 +36,9 @@ class WindowLoader(PickledAsArguments):
     """Yields `(x, y)`: contiguous int64 tensors of shape (B, T), with y one token on from x.
 
     The loader keeps its place, so a second `iter()` goes on from where the first stopped.
+
+    >>> next(iter(tokmill.WindowLoader([12, 5, 9, 7], batch_size=1, context_length=3)))
+    (tensor([[12,  5,  9]]), tensor([[5, 9, 7]]))
 
     Args:
         store: A TokenStore or its path, a Mixture, or an array of ids.
@@ -62,7 +70,7 @@ class WindowLoader(PickledAsArguments):
         world_size: int | None = None,
         device: torch.device | str | int | None = None,
     ) -> None:
-        one_of(ORDERS, "order", order)
+        one_of(tuple(ORDERS), "order", order)
         self._order, self._drop_last, self._device = order, bool(drop_last), device
         self._batch_size = at_least(1, "batch_size", batch_size)
         self._length = at_least(1, "context_length", context_length)
@@ -78,34 +86,43 @@ class WindowLoader(PickledAsArguments):
         self._windows, self._weights = list(used), list(used.values())
         self._extras = [extras] if isinstance(extras, str) else list(extras)
         for name in self._extras:
-            one_of(EXTRAS, "each of extras", name)
+            one_of(EXTRAS, "extras", name)
             for windows in self._windows:
                 _documents_of(windows)
-        sources = tuple((w.tokens, w.loss_mask, w.count, w.stride, w.starts) for w in self._windows)
-        shares = shares_of(self._weights)
-        self._sampler = _native.Sampler(sources, shares, order, self._seed, self._length)
+        self._sampler = _native.Sampler(
+            sets=[windows.native() for windows in self._windows],
+            shares=shares_of(self._weights),
+            order=ORDERS[order],
+            seed=self._seed,
+            length=self._length,
+        )
         self._step = 0  # global batches so far
         if order == "sequential" and self._steps_per_pass == 0:
             raise ValueError(
                 f"there are only {self.num_windows} windows, too few for one batch of "
-                f"{self._global_batch}; use a smaller batch or drop_last=False"
+                f"{self._global_batch}; use a smaller batch or `drop_last=False`"
             )
 
     @property
     def num_windows(self) -> int:
-        """How many windows there are, and so how many samples make an epoch."""
+        """How many windows there are, and so how many samples make an epoch.
+
+        >>> tokmill.WindowLoader(range(101), 2, 10, order="shuffled").num_windows
+        10
+        """
         return sum(windows.count for windows in self._windows)
 
     @property
     def _steps_per_pass(self) -> int:
         whole, rest = divmod(self.num_windows, self._global_batch)
-        return whole + (rest > 0 and not self._drop_last)
+        return whole + 1 if rest > 0 and not self._drop_last else whole
 
     def __len__(self) -> int:
         """The number of batches that this rank gets in one sequential pass."""
         if self._order != "sequential":
             raise TypeError(f"a loader in {self._order} order is endless, so it has no len()")
-        return self._steps_per_pass - (self._samples_of(self._steps_per_pass - 1)[1] == 0)
+        _, last_rows = self._samples_of(self._steps_per_pass - 1)
+        return self._steps_per_pass if last_rows > 0 else self._steps_per_pass - 1
 
     def __bool__(self) -> bool:
         return True
@@ -145,7 +162,7 @@ class WindowLoader(PickledAsArguments):
 
     def _make_extras(self, first: int, rows: int) -> dict[str, NDArray[Any]]:
         places = map(self._sampler.locate, range(first, first + rows))
-        starts = [(_documents_of(self._windows[source]), start) for source, start in places]
+        starts = [(_documents_of(self._windows[index]), start) for index, start in places]
         return make_extras(self._extras, starts, self._length)
 
     def _settings(self) -> dict[str, Any]:
@@ -166,12 +183,24 @@ class WindowLoader(PickledAsArguments):
 
         DataLoader's workers advance copies of the loader, not the loader itself. Under them, pass
         the number of batches that the training loop has taken.
+
+        >>> loader = tokmill.WindowLoader(range(100), 2, 10)
+        >>> x, y = next(iter(loader))
+        >>> loader.state_dict()["step"]
+        1
         """
         step = self._step + at_least(0, "batches_consumed", batches_consumed)
         return {"version": _STATE_VERSION, "step": step, "settings": self._settings()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Goes to a saved place. The world size may differ if the global batch size does not."""
+        """Goes to a saved place. The world size may differ if the global batch size does not.
+
+        >>> loader = tokmill.WindowLoader(range(100), 2, 10)
+        >>> state, (x, y) = loader.state_dict(), next(iter(loader))
+        >>> loader.load_state_dict(state)
+        >>> next(iter(loader))[0].equal(x)
+        True
+        """
         check_version(state.get("version"), _STATE_VERSION, "the loader state")
         saved, step = state.get("settings"), state.get("step")
         has_step = type(step) is int and 0 <= step * self._global_batch < 2**62
@@ -188,7 +217,7 @@ class WindowLoader(PickledAsArguments):
 
     def _arguments(self) -> dict[str, Any]:
         return {
-            "store": Mixture([windows.source for windows in self._windows], self._weights),
+            "store": Mixture([windows.data for windows in self._windows], self._weights),
             "batch_size": self._batch_size,
             "context_length": self._length,
             "order": self._order,
@@ -218,9 +247,9 @@ class WindowLoader(PickledAsArguments):
 
 
 def _documents_of(windows: Windows) -> DocumentIndex:
-    if not isinstance(windows.source, TokenStore):
+    if not isinstance(windows.data, TokenStore):
         raise ValueError("extras need a TokenStore, since an array does not record its documents")
-    return windows.source._documents
+    return windows.data._documents
 
 
 def _place_in_world(rank: int | None, world_size: int | None) -> tuple[int, int]:

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
+from tokmill._base.pickling import PickledAsArguments, exported
 from tokmill._batches.windows import Tokens, as_store_or_array
 from tokmill._store.reader import TokenStore
-from tokmill._versioned import PickledAsArguments, exported
 
 
 @exported
@@ -18,6 +18,11 @@ class Mixture(PickledAsArguments):
 
     Samples are dealt to the stores evenly and in proportion to `weights`, which default to the
     stores' lengths. Each store then follows the loader's order on its own.
+
+    >>> mixture = tokmill.Mixture([[1] * 9, [2] * 9], weights=[0.75, 0.25])
+    >>> x, y = next(iter(tokmill.WindowLoader(mixture, batch_size=4, context_length=1)))
+    >>> sorted(x.flatten().tolist())
+    [1, 1, 1, 2]
     """
 
     def __init__(self, stores: Iterable[Tokens], weights: Iterable[float] | None = None) -> None:
@@ -35,8 +40,12 @@ class Mixture(PickledAsArguments):
 
 
 def _refuse_different_tokenizers(stores: list[TokenStore]) -> None:
-    made_by = {store._tokenizer_fingerprint: store.path for store in stores}
-    made_by.pop(None, None)
+    by_fingerprint = {store._tokenizer_fingerprint: store for store in stores}
+    by_fingerprint.pop(None, None)
+    if len(by_fingerprint) < 2:
+        return
+    # One tokenizer can have several fingerprints, by how it was described.
+    made_by = {store._tokenizer_identity: store.path for store in by_fingerprint.values()}
     if len(made_by) > 1:
         first, second, *_ = made_by.values()
         raise ValueError(

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._files import StrPath
+from tokmill._base.files import StrPath
+from tokmill._store.layout import token_stream
 from tokmill._store.reader import TokenStore, sampled_fingerprint
 
 if TYPE_CHECKING:
@@ -38,35 +39,40 @@ class Windows:
     """Window i starts at i * stride, or in a chat store at the i-th usable conversation."""
 
     def __init__(self, tokens: Tokens, length: int, stride: int) -> None:
-        self.source = source = as_store_or_array(tokens)
+        self.data = data = as_store_or_array(tokens)
         self.length, self.stride = length, stride
-        if isinstance(source, TokenStore):
-            self.tokens, self.loss_mask = source._tokens, source._loss_mask
+        if isinstance(data, TokenStore):
+            self.tokens, self.loss_mask = data._tokens, data._loss_mask
         else:
-            self.tokens = _native.TokenStream([source], source.itemsize, source.dtype.kind == "i")
+            self.tokens = token_stream([data], data.dtype)
             self.loss_mask = None
-        if len(source) <= length:
+        if len(data) <= length:
             raise ValueError(
-                f"a window with context_length={length} needs {length + 1} tokens, "
-                f"and there are only {len(source)}"
+                f"a window with `context_length={length}` needs {length + 1} tokens, "
+                f"and there are only {len(data)}"
             )
-        self.count = (len(source) - length - 1) // stride + 1
+        self.count = (len(data) - length - 1) // stride + 1
         self.starts = np.empty(0, dtype=np.int64)
-        if isinstance(source, TokenStore) and self.loss_mask is not None:
-            ends = source._documents.ends_between(0, len(source) - length)
+        if isinstance(data, TokenStore) and self.loss_mask is not None:
+            ends = data._documents.ends_between(0, len(data) - length)
             starts = np.unique(np.append(ends, 0))
             self.starts = self.loss_mask.starts_with_loss(starts, length)
             self.count = len(self.starts)
             if self.count == 0:
                 raise ValueError(
                     f"no conversation reaches an assistant's turn within {length} tokens; "
-                    "raise context_length"
+                    "raise `context_length`"
                 )
+
+    def native(self) -> _native.WindowSet:
+        return _native.WindowSet(
+            self.tokens, self.loss_mask, count=self.count, stride=self.stride, starts=self.starts
+        )
 
     def start_of(self, window: int) -> int:
         return int(self.starts[window]) if len(self.starts) else window * self.stride
 
     def fingerprint(self) -> str:
-        if isinstance(self.source, TokenStore):
-            return self.source._fingerprint
+        if isinstance(self.data, TokenStore):
+            return self.data._fingerprint
         return sampled_fingerprint(self.tokens)

@@ -84,9 +84,8 @@ def _tiktoken(spec: Spec) -> Calls:
 def _gigatoken(spec: Spec) -> Calls:
     import gigatoken
 
-    if spec["family"]:
-        name = {"gpt2": "gpt2", "cl100k": "gpt4", "o200k": "o200k"}[spec["family"]]
-        tokenizer = gigatoken.Tokenizer.from_tiktoken(spec["ranks"], name)
+    if spec["gigatoken_pattern"]:
+        tokenizer = gigatoken.Tokenizer.from_tiktoken(spec["ranks"], spec["gigatoken_pattern"])
     else:
         tokenizer = gigatoken.Tokenizer(spec["huggingface"])
 

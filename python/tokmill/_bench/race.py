@@ -16,13 +16,17 @@ from typing import Any
 
 from tokmill import __version__
 from tokmill._bench.contestants import ENCODERS, TRAINERS
-from tokmill._vocab import builtin, cache, patterns
-from tokmill._vocab.saving import is_builtin, save_encoding
+from tokmill._facade import definition_of
+from tokmill._formats import builtin, downloads
+from tokmill._formats.table import save
+from tokmill._loading import is_builtin
+from tokmill._patterns import known
+from tokmill._tokenizer.definition import Definition
 from tokmill.core import Encoding
 
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
 _OUT_OF_THE_RUNNING = 3.0
-_BUILTIN_PATTERNS = (patterns.R50K, patterns.CL100K, patterns.O200K)
+_GIGATOKEN_PATTERNS = {known.R50K: "gpt2", known.CL100K: "gpt4", known.O200K: "o200k"}
 
 
 @dataclass
@@ -48,10 +52,10 @@ class Race:
     failures: dict[str, str] = field(default_factory=dict)
 
 
-def _save_if_possible(encoding: Encoding, path: Path, format: str) -> str | None:
+def _save_if_possible(definition: Definition, path: Path, format: str) -> str | None:
     with suppress(ValueError), warnings.catch_warnings():  # not every form suits every encoding
         warnings.simplefilter("ignore")
-        save_encoding(encoding, path, format)
+        save(definition, path, format)
         return str(path)
     return None
 
@@ -61,26 +65,27 @@ class Track:
 
     def __init__(self, encoding: Encoding, folder: Path, vocab_size: int = 32768) -> None:
         self.folder = folder
+        definition = definition_of(encoding)
         self.spec: dict[str, Any] = {
             "builtin": None,
-            "family": None,
-            "pattern": encoding._pat_str,
-            "gpt2_pattern": patterns.GPT2,
+            "gigatoken_pattern": None,
+            "pattern": definition.pattern,
+            "gpt2_pattern": known.GPT2,
             "vocab_size": vocab_size,
         }
         # tiktoken is asked to treat special tokens as text, which not every peer can be told.
-        plain = encoding
-        if "merges" not in encoding._codec.dialect:
-            plain = Encoding._from_tokens("", encoding._pat_str, encoding._engine.tokens(), {}, {})
+        plain = definition
+        if definition.model.merges is None:
+            plain = Definition(tokens=definition.tokens, pre_tokenizers=definition.pre_tokenizers)
         self.spec["saved"] = _save_if_possible(plain, folder / "saved.tokmill", "tokmill")
         self.spec["ranks"] = _save_if_possible(plain, folder / "ranks.tiktoken", "tiktoken")
         self.spec["huggingface"] = _save_if_possible(plain, folder / "hf.json", "huggingface")
-        if self.spec["ranks"] and encoding._pat_str in _BUILTIN_PATTERNS:
-            self.spec["family"] = patterns.GRAMMARS[encoding._pat_str][0]
+        if self.spec["ranks"]:
+            self.spec["gigatoken_pattern"] = _GIGATOKEN_PATTERNS.get(definition.pattern)
         if is_builtin(encoding):
             vocabulary = self.spec["builtin"] = builtin.BUILTIN_ENCODINGS[encoding.name].vocabulary
             url = builtin.rank_file_url(vocabulary)
-            (folder / cache.cache_name(url)).write_bytes(builtin.read_rank_file(vocabulary))
+            (folder / downloads.cache_name(url)).write_bytes(builtin.read_rank_file(vocabulary))
 
     def entrants(self, work: str) -> dict[str, str]:
         """Returns the version of each installed contestant that can do this work."""

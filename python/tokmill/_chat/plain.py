@@ -1,9 +1,10 @@
-"""Conversations as tokens, with a mask that says which of them a model should learn."""
+"""Our plain chat form: a marker for each role, and end-of-text after each turn."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from tokmill._facade import tokenizer_of
 from tokmill.core import Encoding
 
 MARKERS = {role: f"<|{role}|>\n" for role in ("system", "user", "assistant")}
@@ -36,12 +37,17 @@ def encode_chat(
     Each turn is a marker such as `<|user|>\n`, then the content, then end-of-text. Marker and
     content are encoded separately, as ordinary text. The mask is 1 on what the assistant says and
     on its end-of-text. `add_generation_prompt` ends with the assistant's marker.
+
+    >>> ids, mask = tokmill.encode_chat(enc, [{"role": "assistant", "content": "Hi"}])
+    >>> enc.decode(ids), mask
+    ('<|assistant|>\nHi<|endoftext|>', [0, 0, 0, 0, 0, 0, 0, 1, 1])
     """
-    eot = enc._codec.require_eot_token()
+    eot = tokenizer_of(enc).require_eot_token()
     ids: list[int] = []
     mask: list[int] = []
     for role, content in read_turns(messages):
-        marker, body = enc.encode_ordinary(MARKERS[role]), [*enc.encode_ordinary(content), eot]
+        marker = enc.encode_ordinary(MARKERS[role])
+        body = [*enc.encode_ordinary(content), eot]
         ids += marker + body
         mask += [0] * len(marker) + [int(role == LEARNED_ROLE)] * len(body)
     if add_generation_prompt:

@@ -6,12 +6,14 @@ import io
 import os
 import sys
 import warnings
+from functools import partial
 from typing import Any
 
 import click
 
 from tokmill import __version__, _native
 from tokmill._cli import bench, coding, compare, fetch, show, stores, training
+from tokmill._cli.flags import with_flags
 from tokmill._cli.terminal import inert
 
 
@@ -19,7 +21,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = _show_warning
+                warnings.showwarning = partial(self._show_warning, ctx)
                 result = super().invoke(ctx)
             sys.stdout.flush()
             return result
@@ -32,18 +34,20 @@ class _Commands(click.Group):
             error.ctx = None  # which keeps the message to one line
             raise
         except (ValueError, LookupError, OSError, ImportError, OverflowError, MemoryError) as error:
-            raise click.ClickException(_one_line(error)) from error
+            raise click.ClickException(self._for_user(ctx, _one_line(error))) from error
+
+    def _for_user(self, ctx: click.Context, message: str) -> str:
+        return inert(with_flags(message, self.commands.get(ctx.invoked_subcommand or "")))
+
+    def _show_warning(self, ctx: click.Context, message: Warning | str, *_: object) -> None:
+        click.echo(f"Warning: {self._for_user(ctx, str(message))}", err=True)
 
 
 def _one_line(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return "out of memory"
     message = str(error.args[0] if isinstance(error, KeyError) and error.args else error)
-    return inert(" ".join(message.split("\n")))
-
-
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    click.echo(f"Warning: {inert(str(message))}", err=True)
+    return " ".join(message.split("\n"))
 
 
 @click.group(

@@ -14,11 +14,12 @@ import click
 from tokmill._cli import options
 from tokmill._cli.terminal import inert
 from tokmill._corpus.options import ReadOptions
+from tokmill._facade import tokenizer_of
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
-    from tokmill._codec import Specials
-    from tokmill._corpus.batch import Batch
+    from tokmill._corpus.batch import TextBatch
+    from tokmill._tokenizer.compiled import Specials
 
 Inputs = list[tuple[bool, str]]  # whether each is a file, and its name or text
 
@@ -27,21 +28,21 @@ _IDS = re.compile(r"(?:[][\s,0-9]|-(?=[0-9]))*")
 
 def _read_inputs(
     inputs: Inputs, read: dict[str, Any], encoding: Encoding, allowed_special: Specials = ()
-) -> Iterator[tuple[str, Iterator[Batch]]]:
+) -> Iterator[tuple[str, Iterator[TextBatch]]]:
     """Yields the name and the batches of each text and file."""
-    from tokmill._corpus.batch import Tally, batches_of_texts
+    from tokmill._corpus.batch import ReadStats, batches_of_texts
     from tokmill._corpus.reading import detect_chat, read_batches
     from tokmill._corpus.sources import find_sources
 
-    tally, how = Tally(), ReadOptions(**read)
-    find_cut = encoding._codec.cut_finder(allowed_special)
+    stats, how = ReadStats(), ReadOptions(**read)
+    find_cut = tokenizer_of(encoding).cut_finder(allowed_special)
     for is_file, value in inputs:
         if not is_file:
-            yield value, batches_of_texts([value], tally)
+            yield value, batches_of_texts([value], stats)
             continue
         for source in find_sources(value, how):
-            yield source.name, read_batches([source], detect_chat([source], how), tally, find_cut)
-    tally.warn_of_skipped()
+            yield source.name, read_batches([source], detect_chat([source], how), stats, find_cut)
+    stats.warn_of_skipped()
 
 
 @click.command(epilog='Example: tokmill encode "Hello world"')
@@ -59,10 +60,11 @@ def encode(
 ) -> None:
     """Print the ids of texts, files or standard input: a line for each document."""
     opening, between, closing = ("[", ", ", "]\n") if as_json else ("", " ", "\n")
-    rules, started = encoding._codec.rules(allowed_special), False
+    tokenizer, started = tokenizer_of(encoding), False
+    added = tokenizer.added(allowed_special)
     for _, batches in _read_inputs(inputs, read, encoding, allowed_special):
         for batch in batches:
-            ids, offsets = encoding._codec.encode_flat(batch.native(), rules)
+            ids, offsets = tokenizer.encode_flat(batch.native(), added)
             for start, end in pairwise(offsets.tolist()):
                 numbers = between.join(map(str, ids[start:end].tolist()))
                 if batch.starts_document:
@@ -70,7 +72,9 @@ def encode(
                 else:
                     lead = between if started and numbers else ""
                 started |= bool(numbers)
-                sys.stdout.write(lead + numbers + closing * batch.ends_document)
+                sys.stdout.write(lead + numbers)
+                if batch.ends_document:
+                    sys.stdout.write(closing)
 
 
 def _id_lines(inputs: Inputs) -> Iterator[tuple[str, str]]:
@@ -134,9 +138,10 @@ def count(
     read: dict[str, Any],
 ) -> None:
     """Count the tokens of texts, files or standard input."""
-    rules = encoding._codec.rules(allowed_special).native
+    tokenizer = tokenizer_of(encoding)
+    added = tokenizer.added(allowed_special)
     counts = [
-        (name, sum(sum(encoding._engine.count(batch.native(), rules, 0)) for batch in batches))
+        (name, sum(sum(tokenizer.engine.count(batch.native(), added)) for batch in batches))
         for name, batches in _read_inputs(inputs, read, encoding, allowed_special)
     ]
     total = sum(tokens for _, tokens in counts)

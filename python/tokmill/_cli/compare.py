@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from tokmill._baselines import CharTokenizer, WordTokenizer
 from tokmill._cli import options
 from tokmill._cli.terminal import print_table
+from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
 
 _SAMPLE_SIZE = 20_000_000
 
@@ -55,7 +55,7 @@ def compare(
     Character and word vocabularies come from the text's start, and all are measured on its end.
     """
     from tokmill._corpus.reading import sample_of
-    from tokmill._vocab.loading import load_encoding
+    from tokmill._loading import load_encoding
 
     seen, unseen = _hold_out("\n".join(sample_of(files, read, _SAMPLE_SIZE)), held_out)
     size = len(unseen.encode())

@@ -17,8 +17,8 @@ def fetch(names: tuple[str, ...], out: Path | None) -> None:
 
     On another machine, point TOKMILL_VOCAB_DIR at a copy of the --out folder.
     """
-    from tokmill._files import write_atomically
-    from tokmill._vocab import builtin
+    from tokmill._base.files import write_atomically
+    from tokmill._formats import builtin
 
     for name in names or ("cl100k_base", "o200k_base"):
         if name not in builtin.BUILTIN_ENCODINGS:

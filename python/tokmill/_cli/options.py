@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tokmill._base.optional import import_extra
 from tokmill._corpus.options import ERROR_HANDLERS, FORMATS, ReadOptions
-from tokmill._optional import import_extra
 
 if TYPE_CHECKING:
-    from tokmill._codec import Specials
+    from tokmill._tokenizer.compiled import Specials
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -86,7 +86,7 @@ def encoding(default: str | None = "r50k_base") -> Decorator:
         def run(
             encoding: str | None, pattern: str | None, eot_token: str | None, **given: Any
         ) -> Any:
-            from tokmill._vocab.loading import load_encoding
+            from tokmill._loading import load_encoding
 
             loaded = encoding and load_encoding(encoding, pattern=pattern, eot_token=eot_token)
             return command(encoding=loaded, **given)

@@ -12,6 +12,7 @@ import click
 
 from tokmill._cli import options
 from tokmill._cli.terminal import console, escape, quoted
+from tokmill._facade import tokenizer_of
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
@@ -45,12 +46,12 @@ def _has_a_width(char: str) -> bool:
 
 
 def _cells(encoding: Encoding, ids: list[int]) -> Iterator[_Cell]:
-    spellings = encoding.decode_tokens_bytes(ids)
+    each_token = encoding.decode_tokens_bytes(ids)
     starts = [
-        i for i, token in enumerate(spellings) if i == 0 or not b"\x80" <= token[:1] < b"\xc0"
+        i for i, token in enumerate(each_token) if i == 0 or not b"\x80" <= token[:1] < b"\xc0"
     ]
     for start, end in pairwise([*starts, len(ids)]):
-        yield _Cell(b"".join(spellings[start:end]).decode("utf-8", "replace"), ids[start:end])
+        yield _Cell(b"".join(each_token[start:end]).decode("utf-8", "replace"), ids[start:end])
 
 
 def print_tokens(out: Console, encoding: Encoding, text: str) -> None:
@@ -71,7 +72,7 @@ def print_tokens(out: Console, encoding: Encoding, text: str) -> None:
         width = max(cell_len(shown), len(label))
         if used + 1 + width > out.width:
             end_line()
-        gap = " " * (used > 0)
+        gap = " " if used else ""
         words.append(gap).append(shown + " " * (width - cell_len(shown)), f"black on {colour}")
         numbers.append(gap + label.ljust(width))
         used += len(gap) + width
@@ -83,24 +84,24 @@ def print_tokens(out: Console, encoding: Encoding, text: str) -> None:
 
 def _print_merges(encoding: Encoding, text: str) -> None:
     """Replays merging in plain Python, from the same merges that the engine uses."""
-    spell = encoding.decode_single_token_bytes
+    tokenizer, bytes_of = tokenizer_of(encoding), encoding.decode_single_token_bytes
     merges = {
-        (spell(a), spell(b)): (order, made)
-        for order, (a, b, made) in enumerate(encoding._engine.merges())
+        (bytes_of(left), bytes_of(right)): (order, made)
+        for order, (left, right, made) in enumerate(tokenizer.engine.merges().to_triples())
     }
-    for piece in encoding._codec.pattern.pieces(text, encoding._codec.rules("all").native):
+    for piece in tokenizer.pieces(text, tokenizer.added("all")):
         if isinstance(piece, int):
-            print(f"{'added':>7}  {quoted(spell(piece))}\n{'ids':>7}  {piece}\n")
+            print(f"{'added':>7}  {quoted(bytes_of(piece))}\n{'ids':>7}  {piece}\n")
             continue
-        parts = [bytes([byte]) for byte in piece]
-        print(f"{'bytes':>7} ", *map(quoted, parts))
-        while bids := [
-            (merges[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in merges
+        tokens = [bytes([byte]) for byte in piece]
+        print(f"{'bytes':>7} ", *map(quoted, tokens))
+        while candidates := [
+            (merges[pair], at) for at, pair in enumerate(pairwise(tokens)) if pair in merges
         ]:
-            (_, made), at = min(bids)
-            parts[at : at + 2] = [spell(made)]
-            print(f"{made:>7} ", *map(quoted, parts))
-        print(f"{'ids':>7} ", *encoding._encode_single_piece(piece), end="\n\n")
+            (_, made), at = min(candidates)
+            tokens[at : at + 2] = [bytes_of(made)]
+            print(f"{made:>7} ", *map(quoted, tokens))
+        print(f"{'ids':>7} ", *tokenizer.engine.encode_piece(piece), end="\n\n")
 
 
 @click.command(epilog="Example: tokmill show --merges unhappiness")

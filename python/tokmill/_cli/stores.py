@@ -72,11 +72,11 @@ def prepare(
     **settings: Any,
 ) -> None:
     """Encode files into a token store. If it is stopped, the same command goes on."""
-    from tokmill._store import preparing
+    from tokmill._prepare import calls
 
     started = time.monotonic()
     with options.executor_at(dask) as executor:
-        store = preparing.prepare(files, num_threads=threads, executor=executor, **settings, **read)
+        store = calls.prepare(files, num_threads=threads, executor=executor, **settings, **read)
     if store is None:
         print("This share is written. The last one to finish commits the store.")
         return
@@ -88,7 +88,7 @@ def prepare(
 
 def _summary(store: TokenStore) -> str:
     documents = store.num_documents
-    return f"{len(store):,} tokens in {documents:,} document{'s' * (documents != 1)}"
+    return f"{len(store):,} tokens in {documents:,} {'document' if documents == 1 else 'documents'}"
 
 
 def _opening_store(command: options.Command) -> options.Command:

@@ -66,9 +66,10 @@ def train(
     **settings: Any,
 ) -> None:
     """Train a byte-level BPE vocabulary."""
-    from tokmill import _training
     from tokmill._corpus.reading import sample_of
-    from tokmill._vocab.saving import save_encoding
+    from tokmill._facade import definition_of
+    from tokmill._formats.table import save
+    from tokmill._training import calls
 
     if not out.absolute().parent.is_dir():  # better now than after hours of counting
         raise FileNotFoundError(f"cannot write {out}: its folder does not exist")
@@ -79,7 +80,7 @@ def train(
         print(f"{next(ids):>6}  {merge}  {count}")
 
     with options.executor_at(dask) as executor:
-        encoding = _training.train(
+        encoding = calls.train(
             files,
             special_tokens=[token for token in special_tokens if token],
             num_threads=threads,
@@ -89,7 +90,8 @@ def train(
             **read,
         )
     sample = sample_of(files, read, 1 << 20, pipes=False)
-    save_encoding(encoding, out, format or ("tiktoken" if out.suffix == ".tiktoken" else "tokmill"))
+    by_suffix = "tiktoken" if out.suffix == ".tiktoken" else "tokmill"
+    save(definition_of(encoding), out, format or by_suffix)
     summary = f"Saved {encoding.n_vocab:,} tokens to {inert(str(out))}."
     if tokens := sum(encoding.count_batch(sample)):
         size = sum(len(text.encode()) for text in sample)

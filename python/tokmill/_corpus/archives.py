@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tokmill._base.optional import import_extra
 from tokmill._corpus.batch import BATCH_SIZE
-from tokmill._optional import import_extra
 
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",

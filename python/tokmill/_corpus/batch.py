@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._arguments import refuse_single_text, to_utf8
+from tokmill._base.arguments import refuse_single_text, to_utf8
 
 BATCH_SIZE = 4 << 20  # bytes, about
 MAX_DOCUMENT_SIZE = 256 << 20  # of a JSON record, or of text that has nowhere to be cut
 
 
 @dataclass
-class Batch:
+class TextBatch:
     data: bytes | memoryview | NDArray[np.uint8]
     offsets: NDArray[np.int64]
     place_of: Callable[[int], str]  # where the i-th text came from, for errors
@@ -30,7 +30,9 @@ class Batch:
     conversations: list[list[str]] | None = None
 
     @classmethod
-    def of(cls, texts: Sequence[bytes], place_of: Callable[[int], str], **details: Any) -> Batch:
+    def of(
+        cls, texts: Sequence[bytes], place_of: Callable[[int], str], **details: Any
+    ) -> TextBatch:
         offsets = np.zeros(len(texts) + 1, dtype=np.int64)
         np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=offsets[1:])
         return cls(b"".join(texts), offsets, place_of, **details)
@@ -39,14 +41,14 @@ class Batch:
         return len(self.offsets) - 1
 
     def native(self) -> _native.Texts:
-        return _native.Texts.of_buffer(self.data, self.offsets)
+        return _native.Texts.of_buffer(self.data, self.offsets, self.starts_document)
 
     def texts(self) -> list[bytes]:
         return [bytes(self.data[start:end]) for start, end in pairwise(self.offsets.tolist())]
 
 
 @dataclass
-class Tally:
+class ReadStats:
     """What a reader has been through. Progress bars read it from another thread."""
 
     bytes_read: int = 0
@@ -56,11 +58,11 @@ class Tally:
     def reject(self, problem: str, skip_bad: bool) -> None:
         """Raises ValueError for a bad record, unless such records are to be skipped."""
         if not skip_bad:
-            raise ValueError(f"{problem}; --skip-bad (skip_bad=True) passes over such records")
+            raise ValueError(f"{problem}; `skip_bad=True` passes over such records")
         self.skipped += 1
         self.first_problem = self.first_problem or problem
 
-    def add(self, other: Tally) -> None:
+    def add(self, other: ReadStats) -> None:
         self.bytes_read += other.bytes_read
         self.skipped += other.skipped
         self.first_problem = self.first_problem or other.first_problem
@@ -75,7 +77,7 @@ def numbered(what: str, first: int) -> Callable[[int], str]:
     return lambda index: f"{what} {first + index}"
 
 
-def batches_of_texts(texts: Iterable[str | bytes], tally: Tally) -> Iterator[Batch]:
+def batches_of_texts(texts: Iterable[str | bytes], stats: ReadStats) -> Iterator[TextBatch]:
     refuse_single_text(texts)
     held: list[bytes] = []
     size = done = 0
@@ -83,10 +85,10 @@ def batches_of_texts(texts: Iterable[str | bytes], tally: Tally) -> Iterator[Bat
         if not isinstance(text, (str, bytes)):
             raise TypeError(f"text {done + len(held)} is a {type(text).__name__}, not str or bytes")
         held.append(to_utf8(text))
-        tally.bytes_read += len(held[-1])
+        stats.bytes_read += len(held[-1])
         size += len(held[-1]) + 32  # so that empty texts fill a batch too
         if size >= BATCH_SIZE:
-            yield Batch.of(held, numbered("text", done))
+            yield TextBatch.of(held, numbered("text", done))
             held, size, done = [], 0, done + len(held)
     if held:
-        yield Batch.of(held, numbered("text", done))
+        yield TextBatch.of(held, numbered("text", done))

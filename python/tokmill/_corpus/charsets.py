@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from tokmill import _native
-from tokmill._arguments import to_utf8
+from tokmill._base.arguments import to_utf8
 from tokmill._corpus.archives import compression_of
-from tokmill._corpus.batch import Tally
+from tokmill._corpus.batch import ReadStats
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
 from tokmill._corpus.streams import first_byte, peek, raw_blocks
@@ -34,8 +34,8 @@ def _charset_of(head: bytes, source: Source, options: ReadOptions) -> str | None
     if re.match(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}", head):  # such a file is valid UTF-8 too
         order = "le" if head[0] else "be"
         raise ValueError(
-            f"{source.name} looks like UTF-16 without a BOM; give --charset utf-16-{order}, "
-            "or --charset utf-8 if it really holds NUL characters"
+            f"{source.name} looks like UTF-16 without a BOM; give `charset='utf-16-{order}'`, "
+            "or `charset='utf-8'` if it really holds NUL characters"
         )
     return None
 
@@ -49,7 +49,7 @@ def is_plain_utf8(source: Source, options: ReadOptions) -> bool:
 def undecodable(source: Source, offset: int, charset: str) -> str:
     return (
         f"{source.name} is not valid {charset} at byte offset {offset}. Name its encoding with "
-        "--charset (such as gbk or cp1252), or use --errors replace"
+        "`charset=` (such as gbk or cp1252), or use `errors='replace'`"
     )
 
 
@@ -78,12 +78,14 @@ def _transcoded(
             offset = consumed - len(error.object) + error.start
             raise ValueError(undecodable(source, offset, charset)) from None
         except UnicodeError as error:
-            raise ValueError(f"{source.name}: {error}; check --charset") from None
+            raise ValueError(f"{source.name}: {error}; check `charset=`") from None
 
 
-def utf8_blocks(source: Source, options: ReadOptions, tally: Tally, check: bool) -> Iterator[bytes]:
+def utf8_blocks(
+    source: Source, options: ReadOptions, stats: ReadStats, check: bool
+) -> Iterator[bytes]:
     """Yields UTF-8 with no BOM. Without `check`, finding invalid bytes is left to the caller."""
-    head, blocks = peek(raw_blocks(source, tally))
+    head, blocks = peek(raw_blocks(source, stats))
     charset = None if source.start else _charset_of(head, source, options)
     if charset or options.errors != "strict":
         blocks = _transcoded(filter(None, blocks), source, charset or "utf-8", options.errors)

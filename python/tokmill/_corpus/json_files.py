@@ -9,9 +9,9 @@ from functools import cache, cached_property
 from typing import Any
 
 from tokmill import _native
-from tokmill._arguments import to_utf8
-from tokmill._chat import read_turns
-from tokmill._corpus.batch import BATCH_SIZE, MAX_DOCUMENT_SIZE, Batch, Tally
+from tokmill._base.arguments import to_utf8
+from tokmill._chat.plain import read_turns
+from tokmill._corpus.batch import BATCH_SIZE, MAX_DOCUMENT_SIZE, ReadStats, TextBatch
 from tokmill._corpus.charsets import undecodable, utf8_blocks
 from tokmill._corpus.json_values import DECODER, TOO_DEEP, TOO_LONG, JsonValues
 from tokmill._corpus.options import ReadOptions
@@ -22,17 +22,17 @@ CHAT_FIELD = "messages"
 
 
 class JsonReader:
-    def __init__(self, source: Source, options: ReadOptions, tally: Tally) -> None:
+    def __init__(self, source: Source, options: ReadOptions, stats: ReadStats) -> None:
         self._source = source
         self._options = options
-        self._tally = tally
+        self._stats = stats
         self._field = options.field or "text"
         self._line = 1
         self._texts: list[bytes] = []
         self._lines: list[int] = []  # of each text
         self._conversations: list[list[str]] = []
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[TextBatch]:
         blocks, is_lines = self._open()
         if is_lines:
             yield from self._read_lines(blocks)
@@ -58,7 +58,7 @@ class JsonReader:
 
     def _open(self) -> tuple[Iterator[bytes], bool]:
         """Returns the blocks, and whether they hold a record on each line."""
-        head, blocks = peek(utf8_blocks(self._source, self._options, self._tally, check=False))
+        head, blocks = peek(utf8_blocks(self._source, self._options, self._stats, check=False))
         is_indented = self._source.end is None and re.match(rb"\s*[\[{][ \t]*[\r\n]", head)
         is_array = self._source.format == "json" and re.match(rb"\s*\[", head)
         return blocks, not (is_indented or is_array)
@@ -92,7 +92,7 @@ class JsonReader:
             self._lines += [line] * len(turns)
             self._conversations.append([role for role, _ in turns])
             return
-        self._tally.reject(f"{self._place(line)}: {problem}", self._options.skip_bad)
+        self._stats.reject(f"{self._place(line)}: {problem}", self._options.skip_bad)
 
     def _value_of(self, record: Any) -> Any:
         if isinstance(record, str) and self._options.field is None:
@@ -101,16 +101,18 @@ class JsonReader:
             raise ValueError(f"expected an object with a {self._field!r} field")
         if self._field not in record:
             fields = ", ".join(map(repr, list(record)[:20])) or "none"
-            raise ValueError(f"no field {self._field!r} (there are: {fields}); choose with --field")
+            raise ValueError(
+                f"no field {self._field!r} (there are: {fields}); choose with `field=`"
+            )
         if self._field != CHAT_FIELD and not isinstance(record[self._field], str):
             raise ValueError(f"the field {self._field!r} is not a string")
         return record[self._field]
 
-    def _take(self) -> Batch:
+    def _take(self) -> TextBatch:
         texts, lines, conversations = self._texts, self._lines, self._conversations
         self._texts, self._lines, self._conversations = [], [], []
         is_chat = self._field == CHAT_FIELD
-        return Batch.of(
+        return TextBatch.of(
             texts, lambda i: self._place(lines[i]), conversations=conversations if is_chat else None
         )
 
@@ -130,13 +132,13 @@ class JsonReader:
             pending = [block[end:]] if end < len(block) else []
         yield b"".join(pending)
 
-    def _read_lines(self, blocks: Iterable[bytes]) -> Iterator[Batch]:
+    def _read_lines(self, blocks: Iterable[bytes]) -> Iterator[TextBatch]:
         offset = 0
         for lines in self._whole_lines(blocks):
             consumed = 0
             if self._field != CHAT_FIELD:
                 data, offsets, consumed, count = _native.extract_json_field(lines, self._field)
-                yield Batch(data, offsets, self._line_finder(lines, self._line))
+                yield TextBatch(data, offsets, self._line_finder(lines, self._line))
                 self._line += count
             # From the first line that the fast path would not vouch for, json reads the block.
             offset += consumed

@@ -16,7 +16,7 @@ DECODER = json.JSONDecoder(parse_int=float)
 TOO_DEEP = "the JSON is nested too deeply"
 TOO_LONG = "the record is over the limit of 256 MiB"
 
-_SOLID = re.compile(r"[^ \t\r\n]")
+_NON_SPACE = re.compile(r"[^ \t\r\n]")
 
 
 class JsonValues:
@@ -56,9 +56,9 @@ class JsonValues:
 
     def _next_char(self) -> str:
         while True:
-            solid = _SOLID.search(self._text, self._at)
-            self._advance(solid.start() if solid else len(self._text))
-            if solid or not self._read_more():
+            non_space = _NON_SPACE.search(self._text, self._at)
+            self._advance(non_space.start() if non_space else len(self._text))
+            if non_space or not self._read_more():
                 return self._text[self._at : self._at + 1]
 
     def _take(self, char: str) -> bool:

@@ -6,7 +6,7 @@ import codecs
 from dataclasses import dataclass
 from typing import TypedDict
 
-from tokmill._arguments import one_of
+from tokmill._base.arguments import one_of
 
 FORMATS = ("text", "jsonl", "json", "parquet", "arrow")
 ERROR_HANDLERS = ("strict", "replace", "ignore")
@@ -40,7 +40,7 @@ class ReadOptions:
         one_of((*FORMATS, None), "format", self.format)
         one_of(ERROR_HANDLERS, "errors", self.errors)
         if self.separator == "" or (self.separator and self.per_line):
-            raise ValueError("give either per_line (--per-line) or a separator that is not empty")
+            raise ValueError("give either `per_line=True` or a `separator=` that is not empty")
         if self.charset is not None:
             try:
                 "a".encode(self.charset)

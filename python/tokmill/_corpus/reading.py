@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from tokmill._corpus.batch import BATCH_SIZE, Batch, Tally
+from tokmill._base.files import Paths
+from tokmill._corpus.batch import BATCH_SIZE, ReadStats, TextBatch
 from tokmill._corpus.json_files import CHAT_FIELD, JsonReader
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.sources import Paths, Source, find_sources
+from tokmill._corpus.sources import Source, find_sources
 from tokmill._corpus.tables import read_table
 from tokmill._corpus.text_files import FindCut, read_text
 
@@ -19,35 +20,35 @@ def detect_chat(sources: list[Source], options: ReadOptions) -> ReadOptions:
     """Chooses the field `messages` if none was named and the first record has that but no text."""
     first = sources[0]
     if options.field is None and first.format in ("json", "jsonl") and first.size is not None:
-        record = JsonReader(first, options, Tally()).first_record()
+        record = JsonReader(first, options, ReadStats()).first_record()
         if isinstance(record, dict) and CHAT_FIELD in record and "text" not in record:
             return replace(options, field=CHAT_FIELD)
     return options
 
 
 def read_source(
-    source: Source, options: ReadOptions, tally: Tally, find_cut: FindCut
-) -> Iterator[Batch]:
+    source: Source, options: ReadOptions, stats: ReadStats, find_cut: FindCut
+) -> Iterator[TextBatch]:
     if source.format in ("json", "jsonl"):
-        return JsonReader(source, options, tally).batches()
+        return JsonReader(source, options, stats).batches()
     if options.field == CHAT_FIELD:
         raise ValueError(
             f"{source.name}: chat data must be JSON Lines, and this is {source.format}"
         )
     if source.format == "text":
-        return read_text(source, options, tally, find_cut)
-    return read_table(source, options, tally)
+        return read_text(source, options, stats, find_cut)
+    return read_table(source, options, stats)
 
 
-def _join(batches: list[Batch]) -> Batch:
+def _join(batches: list[TextBatch]) -> TextBatch:
     if len(batches) == 1:
         return batches[0]
-    return Batch.of([batch.texts()[0] for batch in batches], lambda i: batches[i].place_of(0))
+    return TextBatch.of([batch.texts()[0] for batch in batches], lambda i: batches[i].place_of(0))
 
 
-def _gather_small_files(batches: Iterable[Batch]) -> Iterator[Batch]:
+def _gather_small_files(batches: Iterable[TextBatch]) -> Iterator[TextBatch]:
     """One small file is too little work to share among threads."""
-    held: list[Batch] = []
+    held: list[TextBatch] = []
     size = 0
     for batch in filter(len, batches):
         is_whole = batch.starts_document and batch.ends_document and batch.conversations is None
@@ -65,10 +66,14 @@ def _gather_small_files(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def read_batches(
-    sources: list[Source], options: ReadOptions, tally: Tally, find_cut: FindCut, ahead: bool = True
-) -> Iterator[Batch]:
+    sources: list[Source],
+    options: ReadOptions,
+    stats: ReadStats,
+    find_cut: FindCut,
+    ahead: bool = True,
+) -> Iterator[TextBatch]:
     """Yields the sources' documents in order, reading the next batch while the last is in use."""
-    each = (batch for source in sources for batch in read_source(source, options, tally, find_cut))
+    each = (batch for source in sources for batch in read_source(source, options, stats, find_cut))
     batches = _gather_small_files(each)
     if not ahead or any(source.size is None for source in sources):
         yield from batches  # a thread blocked on a pipe could not be stopped by Ctrl-C
@@ -92,7 +97,7 @@ def sample_of(
     sources = [s for s in find_sources(files, options) if pipes or s.size is not None]
     options = detect_chat(sources, options) if sources else options
     sample = []
-    for batch in read_batches(sources, options, Tally(), _last_line_start, ahead=False):
+    for batch in read_batches(sources, options, ReadStats(), _last_line_start, ahead=False):
         for text in batch.texts():
             sample.append(text[:size].decode("utf-8", "ignore"))
             if (size := size - len(text)) <= 0:

@@ -1,4 +1,4 @@
-"""From what the user names to a fixed list of sources, and from that to independent parts."""
+"""From what the user names to a fixed list of sources."""
 
 from __future__ import annotations
 
@@ -6,17 +6,13 @@ import glob
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
+from tokmill._base.files import Paths, names_in
 from tokmill._corpus.options import ReadOptions
-from tokmill._files import StrPath
-
-Paths: TypeAlias = "StrPath | Iterable[StrPath]"
 
 STDIN = "-"
-PART_SIZE = 256 << 20
 
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz", ".bz2": "bzip2"}
 _FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".parquet": "parquet"}
@@ -51,12 +47,6 @@ class Source:
             status = os.stat(self.path)
             if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
                 raise ValueError(f"{self.name} changed while it was in use; run the command again")
-
-
-def names_in(paths: Paths) -> list[str]:
-    if isinstance(paths, (str, os.PathLike)):
-        return [os.fspath(paths)]
-    return [os.fspath(path) for path in paths]
 
 
 def _walk(folder: Path, excluded: Path | None, ancestors: frozenset[Path]) -> Iterator[Path]:
@@ -117,31 +107,3 @@ def find_sources(files: Paths, options: ReadOptions, excluded: Path | None = Non
 def total_size(sources: Iterable[Source]) -> int | None:
     sizes = [None if source.size is None else source.length for source in sources]
     return None if None in sizes else sum(filter(None, sizes))
-
-
-def _can_start_anywhere(source: Source, options: ReadOptions) -> bool:
-    from tokmill._corpus.charsets import is_plain_utf8
-
-    if source.compression:
-        return False
-    by_line = source.format == "jsonl" or (source.format == "text" and options.per_line)
-    return source.format == "parquet" or (by_line and is_plain_utf8(source, options))
-
-
-def plan_parts(sources: list[Source], options: ReadOptions, part_size: int) -> list[list[Source]]:
-    """Groups small files and divides large ones. The plan depends on nothing but its arguments."""
-    parts: list[list[Source]] = [[]]
-    filled = 0
-    for source in sources:
-        size, ranges = source.size or 0, [source]
-        if size > part_size and _can_start_anywhere(source, options):
-            starts = range(0, size, part_size)
-            ranges = [replace(source, start=at, end=min(at + part_size, size)) for at in starts]
-        for piece in ranges:
-            cost = piece.length * (4 if source.compression else 1)  # a usual ratio
-            if parts[-1] and filled + cost > part_size:
-                parts.append([])
-                filled = 0
-            parts[-1].append(piece)
-            filled += cost
-    return parts

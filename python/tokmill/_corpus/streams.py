@@ -10,7 +10,7 @@ from itertools import chain
 from typing import IO
 
 from tokmill._corpus.archives import compression_of, decompressed
-from tokmill._corpus.batch import BATCH_SIZE, Tally
+from tokmill._corpus.batch import BATCH_SIZE, ReadStats
 from tokmill._corpus.sources import STDIN, Source
 
 
@@ -45,11 +45,11 @@ def _blocks_in(file: IO[bytes], source: Source) -> Iterator[bytes]:
             yield from _rest_of_line(file)
 
 
-def _file_blocks(source: Source, tally: Tally) -> Iterator[bytes]:
+def _file_blocks(source: Source, stats: ReadStats) -> Iterator[bytes]:
     source.check_unchanged()
     with nullcontext(sys.stdin.buffer) if source.path == STDIN else open(source.path, "rb") as file:
         for block in _blocks_in(file, source):
-            tally.bytes_read += len(block)
+            stats.bytes_read += len(block)
             yield block
     source.check_unchanged()
 
@@ -60,9 +60,9 @@ def peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, chain(iter([head] if head else []), blocks)
 
 
-def raw_blocks(source: Source, tally: Tally) -> Iterator[bytes]:
+def raw_blocks(source: Source, stats: ReadStats) -> Iterator[bytes]:
     """Yields the source's bytes, decompressed if its name or its first bytes call for that."""
-    head, blocks = peek(_file_blocks(source, tally))
+    head, blocks = peek(_file_blocks(source, stats))
     compression = (None if source.start else compression_of(head)) or source.compression
     del head
     yield from blocks if compression is None else decompressed(blocks, compression, source.name)

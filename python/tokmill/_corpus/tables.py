@@ -9,15 +9,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from tokmill._corpus.batch import BATCH_SIZE, Batch, Tally
+from tokmill._base.optional import import_extra
+from tokmill._corpus.batch import BATCH_SIZE, ReadStats, TextBatch
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
 from tokmill._corpus.streams import raw_blocks
-from tokmill._optional import import_extra
 
 
 @contextmanager
-def _seekable(source: Source, tally: Tally) -> Iterator[IO[bytes]]:
+def _seekable(source: Source, stats: ReadStats) -> Iterator[IO[bytes]]:
     """These formats are read from the end, so a pipe or an archive goes to a temporary file."""
     if source.size is not None and source.compression is None:
         source.check_unchanged()
@@ -25,7 +25,7 @@ def _seekable(source: Source, tally: Tally) -> Iterator[IO[bytes]]:
             yield file
         return
     with tempfile.TemporaryFile() as file:
-        file.writelines(raw_blocks(source, tally))
+        file.writelines(raw_blocks(source, stats))
         file.seek(0)
         yield file
 
@@ -34,12 +34,12 @@ def _check_column(source: Source, field: str, names: list[str]) -> None:
     if field not in names:
         raise ValueError(
             f"{source.name} has no column {field!r} (there are: {', '.join(map(repr, names))}); "
-            "choose with --field"
+            "choose with `field=`"
         )
 
 
 def _parquet_columns(
-    file: IO[bytes], source: Source, field: str, tally: Tally
+    file: IO[bytes], source: Source, field: str, stats: ReadStats
 ) -> Iterator[tuple[int, Any]]:
     """Yields pieces of the column, each with the number of rows before it."""
     parquet = import_extra("pyarrow.parquet", "data", "reading Parquet")
@@ -57,11 +57,11 @@ def _parquet_columns(
         for batch in table.iter_batches(rows, [group], [field], use_threads=False):
             yield row, batch.column(0)
             row += batch.num_rows
-        tally.bytes_read += size // groups
+        stats.bytes_read += size // groups
 
 
 def _arrow_columns(
-    file: IO[bytes], source: Source, field: str, tally: Tally
+    file: IO[bytes], source: Source, field: str, stats: ReadStats
 ) -> Iterator[tuple[int, Any]]:
     ipc = import_extra("pyarrow.ipc", "data", "reading Arrow")
     has_footer = file.read(6) == b"ARROW1"
@@ -73,26 +73,26 @@ def _arrow_columns(
         yield row, batch.column(field)
         row += batch.num_rows
         if source.compression is None:
-            tally.bytes_read, position = tally.bytes_read + file.tell() - position, file.tell()
+            stats.bytes_read, position = stats.bytes_read + file.tell() - position, file.tell()
 
 
-def read_table(source: Source, options: ReadOptions, tally: Tally) -> Iterator[Batch]:
+def read_table(source: Source, options: ReadOptions, stats: ReadStats) -> Iterator[TextBatch]:
     arrow = import_extra("pyarrow", "data", f"reading {source.format} files")
     field = options.field or "text"
     columns = _parquet_columns if source.format == "parquet" else _arrow_columns
-    with _seekable(source, tally) as file:
+    with _seekable(source, stats) as file:
         try:
-            for row, column in columns(file, source, field, tally):
+            for row, column in columns(file, source, field, stats):
                 kind = getattr(column.type, "value_type", column.type)  # a dictionary's values
                 is_text = "string" in str(kind) or "binary" in str(kind)
                 if not is_text or arrow.types.is_nested(column.type):
                     raise ValueError(
                         f"{source.name}: the column {field!r} holds {column.type}, not text; "
-                        "choose another with --field"
+                        "choose another with `field=`"
                     )
                 column.validate(full=True)
                 texts = column.cast(arrow.large_string())
-                yield from _batches_of(texts, source, row, options, tally)
+                yield from _batches_of(texts, source, row, options, stats)
         except (arrow.ArrowException, OSError) as error:
             raise ValueError(
                 f"{source.name} is truncated, damaged or not {source.format} ({error})"
@@ -100,13 +100,13 @@ def read_table(source: Source, options: ReadOptions, tally: Tally) -> Iterator[B
 
 
 def _batches_of(
-    column: Any, source: Source, row: int, options: ReadOptions, tally: Tally
-) -> Iterator[Batch]:
+    column: Any, source: Source, row: int, options: ReadOptions, stats: ReadStats
+) -> Iterator[TextBatch]:
     rows = np.arange(len(column)) + row + 1
     if column.null_count:
         is_null = column.is_null().to_numpy(zero_copy_only=False)
         for number in rows[is_null]:
-            tally.reject(f"{source.name}, row {number}: the text is null", options.skip_bad)
+            stats.reject(f"{source.name}, row {number}: the text is null", options.skip_bad)
         column, rows = column.drop_null(), rows[~is_null]
     if len(column) == 0:
         return
@@ -116,7 +116,7 @@ def _batches_of(
     while first < len(column):
         last = min(int(offsets.searchsorted(offsets[first] + BATCH_SIZE)), len(column))
         numbers = rows[first:last]
-        yield Batch(
+        yield TextBatch(
             memoryview(data or b""),
             offsets[first : last + 1],
             lambda i, numbers=numbers: f"{source.name}, row {numbers[i]}",  # type: ignore[misc]

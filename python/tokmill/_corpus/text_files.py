@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from tokmill._arguments import to_utf8
-from tokmill._corpus.batch import BATCH_SIZE, MAX_DOCUMENT_SIZE, Batch, Tally, numbered
+from tokmill._base.arguments import to_utf8
+from tokmill._corpus.batch import BATCH_SIZE, MAX_DOCUMENT_SIZE, ReadStats, TextBatch, numbered
 from tokmill._corpus.charsets import utf8_blocks
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
@@ -23,9 +23,9 @@ def _unix_newlines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def read_text(
-    source: Source, options: ReadOptions, tally: Tally, find_cut: FindCut
-) -> Iterator[Batch]:
-    blocks = utf8_blocks(source, options, tally, check=True)
+    source: Source, options: ReadOptions, stats: ReadStats, find_cut: FindCut
+) -> Iterator[TextBatch]:
+    blocks = utf8_blocks(source, options, stats, check=True)
     separator = b"\n" if options.per_line else to_utf8(options.separator or "")
     if not options.keep_newlines:
         blocks, separator = _unix_newlines(blocks), b"".join(_unix_newlines([separator]))
@@ -42,20 +42,20 @@ def read_text(
         if separator and separator in pending[-len(block) - len(separator) :]:
             *finished, pending = pending.split(separator)
             if continuing:
-                yield Batch.of([finished.pop(0) + line_end], whole_file, starts_document=False)
+                yield TextBatch.of([finished.pop(0) + line_end], whole_file, starts_document=False)
             texts = [text + line_end for text in finished if text.strip()]
-            yield Batch.of(texts, numbered(f"{source.name}, document", documents + 1))
+            yield TextBatch.of(texts, numbered(f"{source.name}, document", documents + 1))
             continuing, cut_at_size, documents = False, BATCH_SIZE, documents + len(texts)
         if len(pending) >= cut_at_size:
             if cut := find_cut(pending[: len(pending) - len(separator)]):
                 flags = {"starts_document": not continuing, "ends_document": False}
-                yield Batch.of([pending[:cut]], whole_file, **flags)
+                yield TextBatch.of([pending[:cut]], whole_file, **flags)
                 pending, continuing = pending[cut:], True
             cut_at_size = max(BATCH_SIZE // 2, 2 * len(pending))  # so that searches stay linear
         if len(pending) > MAX_DOCUMENT_SIZE:
             raise ValueError(
                 f"{source.name} has over 256 MiB of one document with no place where this "
-                "encoding can cut it; divide it with --per-line or --separator"
+                "encoding can cut it; divide it with `per_line=True` or `separator=`"
             )
     if continuing or not separator or pending.strip():
-        yield Batch.of([pending], whole_file, starts_document=not continuing)
+        yield TextBatch.of([pending], whole_file, starts_document=not continuing)

@@ -26,7 +26,7 @@ def parse_merges(data: bytes, path: object) -> list[tuple[str, str]]:
     for number, line in enumerate(data.decode("utf-8-sig").splitlines(), 1):
         if not line.strip() or (not merges and line.startswith("#version")):
             continue
-        if len(parts := line.split()) != 2:
+        if len(pair := line.split()) != 2:
             raise ValueError(f"{path}, line {number}: expected two tokens with a space between")
-        merges.append((parts[0], parts[1]))
+        merges.append((pair[0], pair[1]))
     return merges

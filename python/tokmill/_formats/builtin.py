@@ -6,8 +6,8 @@ import os
 from binascii import b2a_base64
 
 from tokmill import _native
-from tokmill._vocab import patterns
-from tokmill.core import Encoding
+from tokmill._patterns import known
+from tokmill._tokenizer.definition import Definition
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,9 +30,9 @@ def rank_file_url(vocabulary: str) -> str:
 
 def read_rank_file(vocabulary: str) -> bytes:
     if vocabulary not in BUNDLED:
-        from tokmill.load import read_file_cached
+        from tokmill._formats.downloads import read_cached
 
-        return read_file_cached(rank_file_url(vocabulary), RANK_FILE_HASHES[vocabulary])
+        return read_cached(rank_file_url(vocabulary), RANK_FILE_HASHES[vocabulary])
     with open(os.path.join(os.path.dirname(__file__), "data", "r50k_base.tiktoken"), "rb") as file:
         data = file.read()
     if vocabulary == "p50k_base":  # which adds runs of 2 to 25 spaces
@@ -59,15 +59,15 @@ class BuiltinEncoding:
     def special_tokens(self) -> dict[str, int]:
         return {f"<|{name}|>": token for name, token in self._special_names().items()}
 
-    def load(self) -> Encoding:
+    def definition(self) -> Definition:
         tokens = _native.TokenList.of_rank_file(read_rank_file(self.vocabulary))
-        return Encoding._from_tokens(self.name, self.pattern, tokens, self.special_tokens(), {})
+        return Definition.of_ranks(self.name, tokens, self.pattern, self.special_tokens())
 
     def __call__(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "pat_str": self.pattern,
-            "mergeable_ranks": self.load()._mergeable_ranks,
+            "mergeable_ranks": self.definition().tokens.to_dict(),
             "special_tokens": self.special_tokens(),
         }
 
@@ -102,12 +102,12 @@ def _harmony_specials() -> dict[str, int]:
 BUILTIN_ENCODINGS = {
     encoding.name: encoding
     for encoding in [
-        BuiltinEncoding("gpt2", "r50k_base", patterns.R50K, _gpt2_specials),
-        BuiltinEncoding("r50k_base", "r50k_base", patterns.R50K, _gpt2_specials),
-        BuiltinEncoding("p50k_base", "p50k_base", patterns.R50K, _gpt2_specials),
-        BuiltinEncoding("p50k_edit", "p50k_base", patterns.R50K, _edit_specials),
-        BuiltinEncoding("cl100k_base", "cl100k_base", patterns.CL100K, _cl100k_specials),
-        BuiltinEncoding("o200k_base", "o200k_base", patterns.O200K, _o200k_specials),
-        BuiltinEncoding("o200k_harmony", "o200k_base", patterns.O200K, _harmony_specials),
+        BuiltinEncoding("gpt2", "r50k_base", known.R50K, _gpt2_specials),
+        BuiltinEncoding("r50k_base", "r50k_base", known.R50K, _gpt2_specials),
+        BuiltinEncoding("p50k_base", "p50k_base", known.R50K, _gpt2_specials),
+        BuiltinEncoding("p50k_edit", "p50k_base", known.R50K, _edit_specials),
+        BuiltinEncoding("cl100k_base", "cl100k_base", known.CL100K, _cl100k_specials),
+        BuiltinEncoding("o200k_base", "o200k_base", known.O200K, _o200k_specials),
+        BuiltinEncoding("o200k_harmony", "o200k_base", known.O200K, _harmony_specials),
     ]
 }

@@ -54,7 +54,7 @@ def copies_of(url: str, hash_is_known: bool) -> Iterator[bytes]:
 
 def keep(url: str, data: bytes) -> None:
     """Stores a download in the first cache that can be written, if any can."""
-    from tokmill._files import write_atomically
+    from tokmill._base.files import write_atomically
 
     if _tiktoken_folder() == "":
         return
@@ -81,4 +81,37 @@ def download(url: str) -> bytes:
             f"save it as {os.path.join(user_folder(), cache_name(url))}, or put it in a folder "
             "that TOKMILL_VOCAB_DIR names. `tokmill fetch -o FOLDER` makes such a folder."
         ) from error
+    return data
+
+
+def read(location: str) -> bytes:
+    """Returns the contents of a local file, an http(s) URL, or any path that blobfile reads."""
+    if location.startswith(("http://", "https://")):
+        return download(location)
+    if "://" in location:
+        import blobfile
+
+        return bytes(blobfile.read_bytes(location))
+    with open(location, "rb") as file:
+        return file.read()
+
+
+def has_hash(data: bytes, expected_hash: str) -> bool:
+    return hashlib.sha256(data).hexdigest() == expected_hash
+
+
+def read_cached(location: str, expected_hash: str | None) -> bytes:
+    is_remote = "://" in location
+    copies = copies_of(location, hash_is_known=expected_hash is not None) if is_remote else ()
+    for data in copies:
+        if expected_hash is None or has_hash(data, expected_hash):
+            return data
+    data = read(location)
+    if expected_hash and not has_hash(data, expected_hash):
+        raise ValueError(
+            f"Hash mismatch for {location}: its SHA-256 should be {expected_hash}. "
+            "It is damaged or is another file; fetch it again."
+        )
+    if is_remote:
+        keep(location, data)
     return data

@@ -2,7 +2,7 @@
 
 import re
 
-from tokmill._vocab.patterns import GRAMMARS
+from tokmill._patterns.known import GRAMMARS
 
 # Elements that the two read differently, and that have no plain spelling common to both.
 _NO_COMMON_MEANING = re.compile(r"\\[wWbBZ<>]|\[:.*|\(\?P.*|\(\?[a-zA-Z-]*[msxU].*|\(\?[i-]*\)")
@@ -10,7 +10,7 @@ _POSSESSIVE_COUNT = re.compile(r"\{[\d,]+\}\+")
 
 
 def _elements(pattern: str) -> list[str]:
-    from tokmill._vocab.regex_dialect import lex
+    from tokmill._patterns.regex_dialect import lex
 
     elements = list(lex(pattern))
     for token in (token for element in elements for token in element):

@@ -8,9 +8,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypeAlias
 
-    from tokmill._codec import Dialect
-
-    Grammar: TypeAlias = tuple[str, int, bool]  # family, most digits, whole trailing space
+    Grammar: TypeAlias = tuple[
+        _native.Family, int, bool
+    ]  # family, most digits, whole trailing space
 
 R50K = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"
 CL100K = (
@@ -42,7 +42,7 @@ _MINBPE = (
 EACH_DIGIT = r"\p{N}"
 
 
-def _with_digit_groups(pattern: str, family: str, whole: bool) -> dict[str, Grammar]:
+def _with_digit_groups(pattern: str, family: _native.Family, whole: bool) -> dict[str, Grammar]:
     groups = {"{1,3}": 3, "{1,2}": 2, "{1}": 1, "": 1}
     return {
         pattern.replace("{1,3}", spelling): (family, digits, whole)
@@ -53,29 +53,22 @@ def _with_digit_groups(pattern: str, family: str, whole: bool) -> dict[str, Gram
 
 # The first spelling of each grammar means the same to every regex engine.
 GRAMMARS: dict[str, Grammar] = {
-    **dict.fromkeys([GPT2, R50K, r"'(?:[sdmt]|ll|ve|re)" + _GPT2_RUNS], ("gpt2", 0, False)),
-    **_with_digit_groups(LLAMA3, "cl100k", False),
-    **_with_digit_groups(_MINBPE, "cl100k", False),
-    **_with_digit_groups(LLAMA3.replace(r"|\s*[", r"|\s+(?![\s\S])|\s*["), "cl100k", True),
-    **_with_digit_groups(CL100K, "cl100k", True),
-    **_with_digit_groups(O200K, "o200k", False),
+    **dict.fromkeys(
+        [GPT2, R50K, r"'(?:[sdmt]|ll|ve|re)" + _GPT2_RUNS], (_native.Family.GPT2, 0, False)
+    ),
+    **_with_digit_groups(LLAMA3, _native.Family.CL100K, False),
+    **_with_digit_groups(_MINBPE, _native.Family.CL100K, False),
+    **_with_digit_groups(
+        LLAMA3.replace(r"|\s*[", r"|\s+(?![\s\S])|\s*["), _native.Family.CL100K, True
+    ),
+    **_with_digit_groups(CL100K, _native.Family.CL100K, True),
+    **_with_digit_groups(O200K, _native.Family.O200K, False),
 }
 
 
-def _grammar_of(splits: list[str]) -> Grammar | None:
+def grammar_of(splits: list[str]) -> _native.GrammarSplit | None:
     if splits == [EACH_DIGIT, GPT2]:
-        return ("gpt2", 1, False)
-    return GRAMMARS.get(splits[0]) if len(splits) == 1 else None
-
-
-def compile_pattern(pattern: str, dialect: Dialect) -> _native.Pattern:
-    if not isinstance(pattern, str):
-        raise TypeError(f"a split pattern must be a str, not {type(pattern).__name__}")
-    options = (dialect.get("nfc", False), dialect.get("prefix_space", False))
-    if grammar := _grammar_of(dialect.get("splits", [pattern])):
-        return _native.Pattern(*grammar, None, *options)
-    from tokmill._vocab import regex_split
-
-    splits = dialect.get("splits")
-    finder = regex_split.matches(pattern) if splits is None else regex_split.isolating(splits)
-    return _native.Pattern("gpt2", 0, False, finder, *options)
+        return _native.GrammarSplit(_native.Family.GPT2, max_digits=1, whole_trailing_space=False)
+    if len(splits) == 1 and splits[0] in GRAMMARS:
+        return _native.GrammarSplit(*GRAMMARS[splits[0]])
+    return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import regex
 
-from tokmill._vocab.unicode16 import false_case_partners, property_set
+from tokmill._patterns.unicode16 import false_case_partners, property_set
 
 MAX_PATTERN_LENGTH = 100_000
 

@@ -6,7 +6,7 @@ Each function here returns a finder, which takes a text and lists the start and 
 from collections.abc import Callable
 from itertools import chain, pairwise
 
-from tokmill._vocab.regex_dialect import compile_regex
+from tokmill._patterns.regex_dialect import compile_regex
 
 
 def matches(pattern: str) -> Callable[[str], list[int]]:
@@ -15,15 +15,7 @@ def matches(pattern: str) -> Callable[[str], list[int]]:
     return lambda text: [edge for match in compiled.finditer(text) for edge in match.span()]
 
 
-def isolating(patterns: list[str]) -> Callable[[str], list[int]]:
-    """Each pattern in turn cuts every piece around its matches, as in Hugging Face tokenizers."""
-    finders = [matches(pattern) for pattern in patterns]
-
-    def find(text: str) -> list[int]:
-        cuts = [0, len(text)]
-        for finder in finders:
-            found = (at + edge for at, end in pairwise(cuts) for edge in finder(text[at:end]))
-            cuts = sorted({*cuts, *found})
-        return list(chain.from_iterable(pairwise(cuts)))
-
-    return find
+def isolating(pattern: str) -> Callable[[str], list[int]]:
+    """The text is cut around the matches, and all is kept, as in Hugging Face tokenizers."""
+    find_matches = matches(pattern)
+    return lambda text: list(chain.from_iterable(pairwise([0, *find_matches(text), len(text)])))

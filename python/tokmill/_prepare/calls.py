@@ -7,18 +7,19 @@ from concurrent.futures import Executor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from tokmill._arguments import at_least
-from tokmill._corpus.batch import Tally, batches_of_texts
+from tokmill._base.arguments import at_least
+from tokmill._base.files import Paths, StrPath
+from tokmill._base.progress import progress_bar
+from tokmill._corpus.batch import ReadStats, batches_of_texts
 from tokmill._corpus.options import ReadKeywords, ReadOptions
+from tokmill._corpus.planning import PART_SIZE, plan_parts
 from tokmill._corpus.reading import detect_chat
-from tokmill._corpus.sources import PART_SIZE, Paths, Source, find_sources, plan_parts, total_size
-from tokmill._files import StrPath
-from tokmill._progress import progress_bar
-from tokmill._store.job import Job
-from tokmill._store.part_writer import read_receipt, write_part, write_sources
+from tokmill._corpus.sources import Source, find_sources, total_size
+from tokmill._loading import as_encoding
+from tokmill._prepare.job import Job
+from tokmill._prepare.part_writer import read_receipt, write_part, write_sources
+from tokmill._prepare.workspace import Workspace
 from tokmill._store.reader import TokenStore
-from tokmill._store.workspace import Workspace
-from tokmill._vocab.loading import as_encoding
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
@@ -46,6 +47,11 @@ def prepare(
     """Encodes files, folders or globs into a token store in the folder `out`, and opens it.
 
     If it is stopped, the same call goes on from the finished parts.
+
+    >>> pathlib.Path("corpus.txt").write_text("hello world")
+    11
+    >>> tokmill.prepare("corpus.txt", "out")[:].tolist()
+    [31373, 995, 50256]
 
     Args:
         files: Text, JSON Lines, JSON, Parquet or Arrow, perhaps compressed; "-" is standard input.
@@ -102,16 +108,20 @@ def prepare_from_iterator(
     skip_bad: bool = False,
     progress: bool = False,
 ) -> TokenStore:
-    """Like `prepare`, on documents that are read once. If it is stopped, it starts again."""
-    options, tally = ReadOptions(skip_bad=skip_bad), Tally()
+    """Like `prepare`, on documents that are read once. If it is stopped, it starts again.
+
+    >>> tokmill.prepare_from_iterator(["hello world", "Hi"], "out")[:].tolist()
+    [31373, 995, 50256, 17250, 50256]
+    """
+    options, stats = ReadOptions(skip_bad=skip_bad), ReadStats()
     encoding = as_encoding(encoding)
     job = Job(encoding, options, eot, allowed_special, max_tokens, validation, seed, num_threads)
     workspace = Workspace(Path(out).resolve(), job, [[]], PART_SIZE)
     workspace.open(overwrite, shared=False)
 
     def write() -> None:
-        with progress_bar(progress, "encoding", None, lambda: tally.bytes_read):
-            write_part(job, workspace.work, 0, lambda: batches_of_texts(texts, tally), tally)
+        with progress_bar(progress, "encoding", None, lambda: stats.bytes_read):
+            write_part(job, workspace.work, 0, lambda: batches_of_texts(texts, stats), stats)
 
     store = _finish(workspace, write)
     assert store is not None
@@ -121,9 +131,9 @@ def prepare_from_iterator(
 def _finish(workspace: Workspace, write: Callable[[], None]) -> TokenStore | None:
     try:
         write()
-        if (tally := workspace.commit()) is None:
+        if (stats := workspace.commit()) is None:
             return None
-        tally.warn_of_skipped()
+        stats.warn_of_skipped()
     except FileNotFoundError:
         # Another run of the same plan may have committed, and cleared the work away.
         if workspace.work.exists() or not workspace.is_published():
@@ -136,7 +146,7 @@ def _write_parts(
 ) -> None:
     job, work = workspace.job, workspace.work
     size = total_size(source for sources in parts.values() for source in sources)
-    finished, current, tokens = 0, Tally(), 0
+    finished, current, tokens = 0, ReadStats(), 0
     futures = {}
     if executor is not None:
         futures = {
@@ -149,7 +159,10 @@ def _write_parts(
                     write_sources(job, work, number, sources, current)
                 else:
                     futures[number].result()
-                finished, current = finished + (total_size(sources) or current.bytes_read), Tally()
+                finished, current = (
+                    finished + (total_size(sources) or current.bytes_read),
+                    ReadStats(),
+                )
                 if job.max_tokens is not None and (receipt := read_receipt(work, number)):
                     tokens += receipt.shards["train"].tokens
                     if tokens >= job.max_tokens:

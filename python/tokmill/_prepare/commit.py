@@ -13,8 +13,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._files import sha256_of, sync_folder, write_atomically
-from tokmill._store.job import Job
+from tokmill._base.files import sha256_of, sync_folder, write_atomically
+from tokmill._facade import definition_of
+from tokmill._formats import saved
+from tokmill._prepare.job import Job
+from tokmill._prepare.part_writer import Receipt
 from tokmill._store.manifest import (
     MANIFEST,
     SHARD_FILE,
@@ -24,8 +27,6 @@ from tokmill._store.manifest import (
     Shard,
     read_manifest,
 )
-from tokmill._store.part_writer import Receipt
-from tokmill._vocab.saving import to_saved_file
 
 
 def stage(job: Job, work: Path, template: Manifest, receipts: list[Receipt]) -> None:
@@ -35,7 +36,7 @@ def stage(job: Job, work: Path, template: Manifest, receipts: list[Receipt]) -> 
         has_validation = split == "train" and "validation" in job.splits
         manifest = replace(template, has_validation=has_validation, shards=shards)
         if not manifest.tokenizer["builtin"]:
-            write_atomically(work / split / TOKENIZER, to_saved_file(job.encoding))
+            write_atomically(work / split / TOKENIZER, saved.write(definition_of(job.encoding)))
         write_atomically(work / split / MANIFEST, manifest.to_json())
 
 

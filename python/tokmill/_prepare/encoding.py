@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._chat import LEARNED_ROLE, MARKERS
-from tokmill._corpus.batch import Batch, Tally
-from tokmill._store.job import Job
+from tokmill._chat.plain import LEARNED_ROLE, MARKERS
+from tokmill._corpus.batch import ReadStats, TextBatch
+from tokmill._prepare.job import Job
 from tokmill.core import Encoding
 
 
@@ -31,18 +31,19 @@ class Encoded:
         return Encoded(self.ids[tokens], self.lengths[documents], mask, self.ends_document)
 
 
-def encode_documents(job: Job, batch: Batch, tally: Tally) -> Encoded:
+def encode_documents(job: Job, batch: TextBatch, stats: ReadStats) -> Encoded:
     try:
         return _encode(job, batch)
     except ValueError:
-        return _encode(job, _without_unencodable(job, batch, tally))
+        return _encode(job, _without_unencodable(job, batch, stats))
 
 
-def _encode(job: Job, batch: Batch) -> Encoded:
-    codec = job.encoding._codec
+def _encode(job: Job, batch: TextBatch) -> Encoded:
     has_eot = batch.starts_document if job.eot == "before" else batch.ends_document
-    rules, eot = codec.rules(job.allowed_special), job.eot if has_eot else None
-    ids, offsets = codec.encode_flat(batch.native(), rules, eot, num_threads=job.num_threads)
+    added, eot = job.tokenizer.added(job.allowed_special), job.eot if has_eot else None
+    ids, offsets = job.tokenizer.encode_flat(
+        batch.native(), added, eot, num_threads=job.num_threads
+    )
     if batch.conversations is None:
         return Encoded(ids, np.diff(offsets), None, batch.ends_document)
     return _join_turns(job.encoding, batch.conversations, ids, offsets)
@@ -64,24 +65,24 @@ def _join_turns(
     return Encoded(np.concatenate([ids[:0], *runs]), np.diff(edges), loss_mask)
 
 
-def _without_unencodable(job: Job, batch: Batch, tally: Tally) -> Batch:
+def _without_unencodable(job: Job, batch: TextBatch, stats: ReadStats) -> TextBatch:
     """Finds the documents that need a byte which the vocabulary lacks."""
-    engine, rules = job.encoding._engine, job.encoding._codec.rules(job.allowed_special).native
+    engine, added = job.tokenizer.engine, job.tokenizer.added(job.allowed_special)
     texts, kept, conversations, first = batch.texts(), [], [], 0
     for roles in batch.conversations or [[""]] * len(texts):
         document = texts[first : first + len(roles)]
         try:
-            engine.count(_native.Texts.of_objects(document, True), rules, 1)
+            engine.count(_native.Texts.of_objects(document, allow_bytes=True), added, threads=1)
         except ValueError as error:
             if not (batch.starts_document and batch.ends_document):
                 raise ValueError(
                     f"{batch.place_of(first)}: {error}, in a document too long to take back; "
-                    "divide it with --per-line or --separator, and use --skip-bad"
+                    "divide it with `per_line=True` or `separator=`, and use `skip_bad=True`"
                 ) from None
-            tally.reject(f"{batch.place_of(first)}: {error}", job.read.skip_bad)
+            stats.reject(f"{batch.place_of(first)}: {error}", job.read.skip_bad)
         else:
             kept += document
             conversations.append(roles)
         first += len(roles)
-    smaller = Batch.of(kept, batch.place_of)
+    smaller = TextBatch.of(kept, batch.place_of)
     return smaller if batch.conversations is None else replace(smaller, conversations=conversations)

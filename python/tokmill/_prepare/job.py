@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._arguments import at_least, native_threads, one_of
+from tokmill._base.arguments import at_least, check_threads, one_of
 from tokmill._corpus.json_files import CHAT_FIELD
 from tokmill._corpus.options import ReadOptions
+from tokmill._facade import tokenizer_of
+from tokmill._tokenizer.compiled import Tokenizer
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
-    from tokmill._codec import Eot, Specials
+    from tokmill._tokenizer.compiled import Eot, Specials
 
 SPLITS = ("train", "validation")
 
@@ -32,17 +34,17 @@ class Job:
 
     def __post_init__(self) -> None:
         one_of(("after", "before", None), "eot", self.eot)
-        native_threads(self.num_threads)
+        check_threads(self.num_threads)
         self.seed = at_least(0, "seed", self.seed)
         if self.max_tokens is not None:
             self.max_tokens = at_least(1, "max_tokens", self.max_tokens)
         if not 0 <= self.validation < 1:
             raise ValueError(
-                f"validation must be a fraction from 0 to below 1, not {self.validation}"
+                f"`validation` must be a fraction from 0 to below 1, not {self.validation}"
             )
         if self.eot is not None:
-            self.encoding._codec.require_eot_token()
-        self.encoding._codec.rules(self.allowed_special)
+            self.tokenizer.require_eot_token()
+        self.tokenizer.added(self.allowed_special)  # which refuses one token outside a list
         if self.allowed_special != "all":
             self.allowed_special = sorted(self.allowed_special)
             if unknown := set(self.allowed_special) - self.encoding.special_tokens_set:
@@ -51,8 +53,12 @@ class Job:
                 )
         if self.is_chat and (self.eot != "after" or self.allowed_special):
             raise ValueError(
-                "chat data has a fixed form: eot and allowed_special cannot be changed"
+                "chat data has a fixed form: `eot` and `allowed_special` cannot be changed"
             )
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return tokenizer_of(self.encoding)
 
     @property
     def is_chat(self) -> bool:

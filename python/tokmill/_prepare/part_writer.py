@@ -15,19 +15,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._corpus.batch import Batch, Tally
+from tokmill._base.files import locked, write_atomically
+from tokmill._corpus.batch import ReadStats, TextBatch
 from tokmill._corpus.reading import read_batches
 from tokmill._corpus.sources import Source
-from tokmill._files import locked, write_atomically
-from tokmill._store.encoding import Encoded, encode_documents
-from tokmill._store.job import Job
+from tokmill._prepare.encoding import Encoded, encode_documents
+from tokmill._prepare.job import Job
 from tokmill._store.manifest import Shard
 
 
 @dataclass
 class Receipt:
     shards: dict[str, Shard]  # by split
-    tally: Tally
+    stats: ReadStats
+
+    def to_json(self) -> bytes:
+        shards = {split: asdict(shard) for split, shard in self.shards.items()}
+        return json.dumps({"shards": shards, "tally": asdict(self.stats)}).encode()
 
 
 def read_receipt(work: Path, part: int) -> Receipt | None:
@@ -36,7 +40,7 @@ def read_receipt(work: Path, part: int) -> Receipt | None:
     except FileNotFoundError:
         return None
     shards = {split: Shard(**shard) for split, shard in content["shards"].items()}
-    return Receipt(shards, Tally(**content["tally"]))
+    return Receipt(shards, ReadStats(**content["tally"]))
 
 
 class _ShardWriter:
@@ -86,7 +90,7 @@ class _ShardWriter:
 
 
 def _write_shards(
-    job: Job, work: Path, part: int, batches: Iterable[Batch], tally: Tally
+    job: Job, work: Path, part: int, batches: Iterable[TextBatch], stats: ReadStats
 ) -> dict[str, Shard]:
     with ExitStack() as files, ThreadPoolExecutor(1) as disk:
         writers = {
@@ -101,7 +105,7 @@ def _write_shards(
         writing: Future[None] | None = None
         documents = tokens = 0
         for batch in batches:
-            encoded = encode_documents(job, batch, tally)
+            encoded = encode_documents(job, batch, stats)
             held_out = job.held_out(part, documents, len(encoded.lengths))
             documents += len(encoded.lengths) if encoded.ends_document else 0
             tokens += int(encoded.lengths[~held_out].sum())
@@ -116,7 +120,7 @@ def _write_shards(
 
 
 def _is_intact(job: Job, work: Path, receipt: Receipt) -> bool:
-    id_size = job.encoding._codec.id_dtype().itemsize
+    id_size = job.tokenizer.id_dtype().itemsize
     return all(
         (work / split / name).is_file() and (work / split / name).stat().st_size == size
         for split, shard in receipt.shards.items()
@@ -125,7 +129,7 @@ def _is_intact(job: Job, work: Path, receipt: Receipt) -> bool:
 
 
 def write_part(
-    job: Job, work: Path, part: int, read: Callable[[], Iterable[Batch]], tally: Tally
+    job: Job, work: Path, part: int, read: Callable[[], Iterable[TextBatch]], stats: ReadStats
 ) -> None:
     """Does nothing if the part is finished, and waits if another process is at it."""
     with locked(work / f"{part}.lock"):
@@ -133,16 +137,16 @@ def write_part(
         if receipt is not None and (is_staged(work) or _is_intact(job, work, receipt)):
             return
         (work / f"{part}.json").unlink(missing_ok=True)
-        shards = _write_shards(job, work, part, read(), tally)
-        write_atomically(work / f"{part}.json", json.dumps(asdict(Receipt(shards, tally))).encode())
+        shards = _write_shards(job, work, part, read(), stats)
+        write_atomically(work / f"{part}.json", Receipt(shards, stats).to_json())
 
 
 def write_sources(
-    job: Job, work: Path, part: int, sources: list[Source], tally: Tally | None = None
+    job: Job, work: Path, part: int, sources: list[Source], stats: ReadStats | None = None
 ) -> None:
-    counted, find_cut = tally or Tally(), job.encoding._codec.cut_finder(job.allowed_special)
+    counted, find_cut = stats or ReadStats(), job.tokenizer.cut_finder(job.allowed_special)
 
-    def read() -> Iterable[Batch]:
+    def read() -> Iterable[TextBatch]:
         # Reading ahead of a stop would make the count of skipped records depend on timing.
         ahead = job.max_tokens is None or not job.read.skip_bad
         return read_batches(sources, job.read, counted, find_cut, ahead)

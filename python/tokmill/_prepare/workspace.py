@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from contextlib import suppress
@@ -16,11 +17,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tokmill._corpus.batch import Tally
+from tokmill._base.files import locked, write_atomically
+from tokmill._corpus.batch import ReadStats
 from tokmill._corpus.sources import Source, total_size
-from tokmill._files import locked, write_atomically
-from tokmill._store.commit import publish, stage
-from tokmill._store.job import Job
+from tokmill._facade import definition_of
+from tokmill._formats.fingerprint import fingerprint
+from tokmill._loading import is_builtin
+from tokmill._prepare.commit import publish, stage
+from tokmill._prepare.job import Job
+from tokmill._prepare.part_writer import Receipt, is_staged, read_receipt
 from tokmill._store.manifest import (
     MANIFEST,
     UNFINISHED,
@@ -28,8 +33,6 @@ from tokmill._store.manifest import (
     is_manifest,
     read_manifest,
 )
-from tokmill._store.part_writer import Receipt, is_staged, read_receipt
-from tokmill._vocab.saving import fingerprint, is_builtin
 
 _LOCK = "tokmill.lock"
 _PLAN = "plan.json"
@@ -42,14 +45,14 @@ class Workspace:
         sources = [source for part in parts for source in part]
         encoding = job.encoding
         self._template = Manifest(
-            dtype=encoding._codec.id_dtype().name,
+            dtype=job.tokenizer.id_dtype().name,
             eot=job.eot,
             has_loss_mask=job.is_chat,
             has_validation=False,
             tokenizer={
                 "name": encoding.name,
                 "builtin": is_builtin(encoding),
-                "fingerprint": fingerprint(encoding),
+                "fingerprint": fingerprint(definition_of(encoding)),
                 "n_vocab": encoding.n_vocab,
                 "eot_token": encoding.eot_token if job.eot else None,
             },
@@ -111,9 +114,7 @@ class Workspace:
         return (self.out / MANIFEST).exists() and not self._overwrite and not is_staged(self.work)
 
     def _exists_error(self) -> FileExistsError:
-        return FileExistsError(
-            f"{self.out} already holds a store; --overwrite (overwrite=True) replaces it"
-        )
+        return FileExistsError(f"{self.out} already holds a store; `overwrite=True` replaces it")
 
     def _is_empty_or_ours(self) -> bool:
         if not self.out.is_dir():
@@ -136,9 +137,10 @@ class Workspace:
         if "the stream" in plan:  # which could never be resumed
             return
         changes = (key for key in self._plan | plan if plan.get(key) != self._plan.get(key))
+        changed = re.sub(r"^the option (\w+)$", r"the option `\1`", next(changes, "the plan"))
         raise ValueError(
-            f"{self.out} holds an unfinished store, and {next(changes, 'the plan')} has changed "
-            "since; --overwrite (overwrite=True) starts again"
+            f"{self.out} holds an unfinished store, and {changed} has changed "
+            "since; `overwrite=True` starts again"
         )
 
     def _sweep(self) -> None:
@@ -161,16 +163,16 @@ class Workspace:
                 break
         return receipts
 
-    def commit(self) -> Tally | None:
+    def commit(self) -> ReadStats | None:
         """Publishes the store if every part is finished, and returns what its readers met."""
         with locked(self._unfinished / _LOCK):
             if not self.work.exists():
                 raise FileNotFoundError(f"{self.work} was removed by another run")
             if (receipts := self._needed_receipts()) is None:
                 return None
-            tally = Tally()
+            stats = ReadStats()
             for receipt in receipts:
-                tally.add(receipt.tally)
+                stats.add(receipt.stats)
             if self._is_blocked():
                 raise self._exists_error()
             if not any(receipt.shards["train"].tokens for receipt in receipts):
@@ -178,8 +180,8 @@ class Workspace:
                 self._sweep()
                 raise ValueError("there is nothing to store: no document, or all were held out")
             if not is_staged(self.work):
-                stage(self.job, self.work, replace(self._template, skipped=tally.skipped), receipts)
+                stage(self.job, self.work, replace(self._template, skipped=stats.skipped), receipts)
             publish(self.job, self.work, self.out)
             self.work.rename(self._unfinished / "committed")
         self._sweep()
-        return tally
+        return stats

@@ -1,1 +1,1 @@
-"""Token stores: writing, reading, and other tools' formats. docs/formats.md has the layouts."""
+"""Reading token stores, and other tools' token files. docs/formats.md has the layouts."""

@@ -9,7 +9,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tokmill._versioned import blaming, check_version, read_json_object
+from tokmill._base.stored import (
+    Json,
+    check_each,
+    check_version,
+    damaged,
+    naming,
+    objects_in,
+    optional,
+    read_json_object,
+    refuse_unknown,
+    required,
+)
 
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.tokmill"
@@ -19,6 +30,7 @@ SHARD_FILE = re.compile(r"shard-\d{5,9}\.(bin|idx|mask)")
 
 _FORMAT = "tokmill-store"
 _VERSION = 1
+_ID_SIZES = {"uint16": 2, "uint32": 4}
 _SEAL = b',\n "checksum": '
 
 
@@ -48,7 +60,7 @@ class Manifest:
 
     @property
     def id_size(self) -> int:
-        return {"uint16": 2, "uint32": 4}[self.dtype]
+        return _ID_SIZES[self.dtype]
 
     def totals(self) -> dict[str, int]:
         return {
@@ -82,24 +94,49 @@ def is_manifest(path: Path) -> bool:
 
 def read_manifest(path: Path) -> Manifest:
     content = read_json_object(path)
-    with blaming(path):
-        if content.pop("format", None) != _FORMAT:
+    with naming(path):
+        if content.get("format") != _FORMAT:
             raise ValueError("this is not the manifest of a token store")
-        check_version(content.pop("version"), _VERSION, path)
-        del content["checksum"]
-        totals = {"tokens": content.pop("tokens"), "documents": content.pop("documents")}
-        shards = [Shard(**shard) for shard in content.pop("shards")]
-        manifest = Manifest(**content, shards=shards)
-        extensions = {"bin", "idx", "mask"} if manifest.has_loss_mask else {"bin", "idx"}
-        for shard in manifest.shards:
-            sizes = shard.file_sizes(manifest.id_size)
-            if set(shard.sha256) != extensions or not all(map(SHARD_FILE.fullmatch, sizes)):
-                raise ValueError(f"the shard {shard.name!r} names files that no store has")
-            if not all(type(count) is int and count > 0 for count in sizes.values()):
-                raise ValueError(f"the shard {shard.name} has impossible counts")
-        if manifest.totals() != totals or len({shard.name for shard in shards}) < len(shards):
-            raise ValueError("the shards do not add up to the totals")
-        kinds = {"name": str, "fingerprint": str, "n_vocab": int, "builtin": bool}
-        if manifest.id_size and not all(type(manifest.tokenizer[k]) is t for k, t in kinds.items()):
-            raise ValueError("the tokenizer's description is damaged")
+        check_version(content.get("version"), _VERSION, path)
+        manifest = Manifest(
+            dtype=required(content, "dtype", str),
+            eot=optional(content, "eot", str, None),
+            has_loss_mask=required(content, "has_loss_mask", bool),
+            has_validation=required(content, "has_validation", bool),
+            tokenizer=required(content, "tokenizer", dict),
+            options=required(content, "options", dict),
+            input_bytes=optional(content, "input_bytes", int, None),
+            skipped=required(content, "skipped", int),
+            shards=[_read_shard(shard) for shard in objects_in(content, "shards")],
+        )
+        totals = {key: required(content, key, int) for key in ("tokens", "documents")}
+        required(content, "checksum", str)
+        refuse_unknown(content, ["format", "version", "checksum", *totals, *vars(manifest)], "it")
+        _check(manifest, totals)
     return manifest
+
+
+def _read_shard(entry: Json) -> Shard:
+    check_each(required(entry, "sha256", dict).values(), str, "the checksums")
+    return Shard(
+        name=required(entry, "name", str),
+        tokens=required(entry, "tokens", int),
+        documents=required(entry, "documents", int),
+        sha256=entry["sha256"],
+    )
+
+
+def _check(manifest: Manifest, totals: dict[str, int]) -> None:
+    if manifest.dtype not in _ID_SIZES:
+        raise damaged(f"no store has the dtype {manifest.dtype!r}")
+    extensions = {"bin", "idx", "mask"} if manifest.has_loss_mask else {"bin", "idx"}
+    for shard in manifest.shards:
+        if set(shard.sha256) != extensions or not SHARD_FILE.fullmatch(f"{shard.name}.bin"):
+            raise ValueError(f"the shard {shard.name!r} names files that no store has")
+        if min(shard.tokens, shard.documents) < 1:
+            raise ValueError(f"the shard {shard.name} has impossible counts")
+    names = {shard.name for shard in manifest.shards}
+    if manifest.totals() != totals or len(names) < len(manifest.shards):
+        raise ValueError("the shards do not add up to the totals")
+    for key, kind in {"name": str, "fingerprint": str, "n_vocab": int, "builtin": bool}.items():
+        required(manifest.tokenizer, key, kind)

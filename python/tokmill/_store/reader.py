@@ -13,19 +13,22 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tokmill import _native
-from tokmill._arguments import one_of
-from tokmill._corpus.sources import Paths, names_in
-from tokmill._files import StrPath, sha256_of
-from tokmill._store import foreign, manifest
-from tokmill._store.layout import DocumentEnds, DocumentIndex, Layout
-from tokmill._versioned import PickledAsArguments, exported
-from tokmill._vocab.loading import as_encoding
-from tokmill._vocab.saving import fingerprint
+from tokmill._base.arguments import one_of
+from tokmill._base.files import Paths, StrPath, names_in, sha256_of
+from tokmill._base.pickling import PickledAsArguments, exported
+from tokmill._base.stored import naming
+from tokmill._facade import definition_of, encoding_of, tokenizer_of
+from tokmill._formats.fingerprint import fingerprint, identity, read_with_fingerprint
+from tokmill._formats.tokenizer_file import TokenizerFile
+from tokmill._loading import as_encoding
+from tokmill._store import manifest, other_tools
+from tokmill._store.layout import DocumentEnds, DocumentIndex, Layout, token_stream
+from tokmill._store.other_tools.writing import Exported
 from tokmill.core import Encoding
 from tokmill.registry import get_encoding
 
 if TYPE_CHECKING:
-    from tokmill._codec import Eot
+    from tokmill._tokenizer.compiled import Eot
 
 _BLOCK_TOKENS = 1 << 22
 
@@ -33,6 +36,11 @@ _BLOCK_TOKENS = 1 << 22
 @exported
 class TokenStore(PickledAsArguments):
     """Token ids on disk, memory-mapped: `len(store)`, `store[a:b]`, `store.document(i)`.
+
+    >>> tokmill.prepare_from_iterator(["hello world", "Hi"], "greetings")
+    <TokenStore '...greetings': 5 uint16 tokens>
+    >>> tokmill.TokenStore("greetings")[:3].tolist()
+    [31373, 995, 50256]
 
     Args:
         path: A folder from `prepare`; or another tool's file, or a folder, glob or list of shards.
@@ -64,49 +72,60 @@ class TokenStore(PickledAsArguments):
                 f"{self.path} is an unfinished store; run the same prepare again to finish it"
             )
         else:
-            layout = foreign.open_files(self._paths, dtype)
+            layout = other_tools.open_files(self._paths, dtype)
         if dtype is not None and np.dtype(dtype) != layout.dtype:
             raise ValueError(f"{self.path} holds {layout.dtype}, not {np.dtype(dtype)}")
         self._layout = layout
-        self._tokens = _native.TokenStream(
-            layout.extents, layout.dtype.itemsize, layout.dtype.kind == "i"
-        )
+        self._tokens = token_stream(layout.extents, layout.dtype)
         masks = layout.loss_mask
-        self._loss_mask = None if masks is None else _native.TokenStream(masks, 1, False)
+        self._loss_mask = None if masks is None else token_stream(masks, np.dtype(np.uint8))
 
     @property
     def path(self) -> Path:
-        """The folder or file that was opened, or the first of several."""
+        """The folder or file that was opened, or the first of several.
+
+        >>> store.path.name
+        'store'
+        """
         return self._paths[0]
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The type that ids are stored as."""
+        """The type that ids are stored as.
+
+        >>> store.dtype
+        dtype('uint16')
+        """
         return self._layout.dtype
 
     @property
     def encoding(self) -> Encoding | None:
-        """The tokenizer that made the store, or None if that is not known."""
+        """The tokenizer that made the store, or None if that is not known.
+
+        >>> store.encoding
+        <Encoding 'r50k_base'>
+        """
         if self._encoding is None and self._manifest is not None:
-            made_by = self._manifest.tokenizer
-            file = self.path / manifest.TOKENIZER
-            found = get_encoding(made_by["name"]) if made_by["builtin"] else as_encoding(file)
-            if fingerprint(found) != made_by["fingerprint"]:
-                raise ValueError(
-                    f"{self.path}: its tokenizer is not the one that the manifest describes"
-                )
-            self._encoding = found
+            self._encoding = _load_tokenizer(self.path, self._manifest)
         return self._encoding
 
     @property
     def validation(self) -> TokenStore | None:
-        """The documents that `prepare(..., validation=...)` held out, or None."""
+        """The documents that `prepare(..., validation=...)` held out, or None.
+
+        >>> tokmill.prepare_from_iterator(["Hi"] * 99, "out", validation=0.1).validation
+        <TokenStore '...validation': ... uint16 tokens>
+        """
         held_out = self._manifest is not None and self._manifest.has_validation
         return TokenStore(self.path / manifest.VALIDATION) if held_out else None
 
     @property
     def num_documents(self) -> int:
-        """How many documents there are."""
+        """How many documents there are.
+
+        >>> store.num_documents
+        2
+        """
         return len(self._documents)
 
     def __len__(self) -> int:
@@ -132,7 +151,11 @@ class TokenStore(PickledAsArguments):
         return np.asarray(self[:], dtype)
 
     def document(self, index: int) -> NDArray[Any]:
-        """Returns the ids of one document as they are stored, with its end-of-text."""
+        """Returns the ids of one document as they are stored, with its end-of-text.
+
+        >>> store.document(1).tolist()
+        [17250, 50256]
+        """
         start, end = self._documents.span(_position(index, self.num_documents, "document"))
         if not 0 <= start <= end <= len(self):
             raise ValueError(
@@ -141,12 +164,20 @@ class TokenStore(PickledAsArguments):
         return self[start:end]
 
     def loss_mask(self, start: int = 0, stop: int | None = None) -> NDArray[np.uint8] | None:
-        """Returns a chat store's mask for a range of tokens, or None for another kind of store."""
+        """Returns a chat store's mask for a range of tokens, or None for another kind of store.
+
+        >>> store.loss_mask() is None
+        True
+        """
         wanted = range(len(self))[start:stop]
         return None if self._loss_mask is None else self._loss_mask.copy(wanted.start, len(wanted))
 
     def verify(self) -> None:
-        """Reads the whole store, and raises ValueError if a file differs from its checksum."""
+        """Reads the whole store, and raises ValueError if a file differs from its checksum.
+
+        >>> store.verify() is None
+        True
+        """
         if self._manifest is None:
             raise ValueError(f"{self.path} has no checksums to verify: tokmill did not make it")
         manifest.verify_manifest(self.path / manifest.MANIFEST)
@@ -158,13 +189,29 @@ class TokenStore(PickledAsArguments):
                         f"{path} is damaged: its checksum differs; prepare the store again"
                     )
         if not self._manifest.tokenizer["builtin"]:
-            _ = TokenStore(self.path).encoding
+            _load_tokenizer(self.path, self._manifest)
         if (validation := self.validation) is not None:
             validation.verify()
 
     def export(self, path: StrPath, format: str, *, overwrite: bool = False) -> None:
-        """Writes the ids for another tool: "nanogpt", "llmc", "npy", "megatron" or "hdf5"."""
-        foreign.export(self, Path(path), format, overwrite)
+        """Writes the ids for another tool: "nanogpt", "llmc", "npy", "megatron" or "hdf5".
+
+        >>> store.export("tokens.npy", "npy")
+        >>> np.load("tokens.npy").tolist()
+        [31373, 995, 50256, 17250, 50256]
+        """
+        tokens = Exported(
+            size=len(self),
+            is_validation=self.path.name == manifest.VALIDATION,
+            has_loss_mask=self._loss_mask is not None,
+            tokenizer_dtype=None if self._manifest is None else self._manifest.dtype,
+            blocks=self._blocks,
+            document_ends=self._document_ends,
+        )
+        other_tools.export(tokens, Path(path), format, overwrite)
+
+    def _document_ends(self) -> NDArray[np.int64]:
+        return self._documents.all_ends() if self._has_documents else np.array([len(self)])
 
     def _arguments(self) -> dict[str, Any]:
         given = self._encoding if self._manifest is None else None
@@ -185,16 +232,16 @@ class TokenStore(PickledAsArguments):
     def _documents(self) -> DocumentIndex:
         if not self._has_documents:
             raise ValueError(
-                f"{self.path} does not record its documents; open it with encoding= and eot= "
+                f"{self.path} does not record its documents; open it with `encoding=` and `eot=` "
                 "so that they can be found"
             )
         return DocumentIndex((self._layout.find_documents or self._scan_for_documents)())
 
     def _scan_for_documents(self) -> DocumentEnds:
         assert self._encoding is not None
-        eot, ends = self._encoding._codec.require_eot_token(), [np.array([len(self)])]
+        eot, ends = tokenizer_of(self._encoding).require_eot_token(), [np.array([len(self)])]
         for number, block in enumerate(self._blocks()):
-            shift = number * _BLOCK_TOKENS + (self._eot == "after")
+            shift = number * _BLOCK_TOKENS + (1 if self._eot == "after" else 0)
             ends.append(np.flatnonzero(block == eot) + shift)
         distinct = np.unique(np.concatenate(ends))
         return [(len(self), distinct[distinct > 0])]
@@ -203,7 +250,15 @@ class TokenStore(PickledAsArguments):
     def _tokenizer_fingerprint(self) -> str | None:
         if self._manifest is not None:
             return str(self._manifest.tokenizer["fingerprint"])
-        return None if self._encoding is None else fingerprint(self._encoding)
+        return None if self._encoding is None else fingerprint(definition_of(self._encoding))
+
+    @property
+    def _tokenizer_identity(self) -> str | None:
+        """Unlike the fingerprint, this loads the tokenizer."""
+        made_by = self._encoding
+        if self._manifest is not None:
+            made_by = _load_tokenizer(self.path, self._manifest)
+        return None if made_by is None else identity(definition_of(made_by))
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -214,6 +269,20 @@ class TokenStore(PickledAsArguments):
             shard.sha256[kind] for shard in self._manifest.shards for kind in sorted(shard.sha256)
         ]
         return hashlib.sha256(" ".join(checksums).encode()).hexdigest()[:16]
+
+
+def _load_tokenizer(folder: Path, described: manifest.Manifest) -> Encoding:
+    if described.tokenizer["builtin"]:
+        encoding = get_encoding(described.tokenizer["name"])
+        found = fingerprint(definition_of(encoding))
+    else:
+        path = folder / manifest.TOKENIZER
+        with naming(path):
+            definition, found = read_with_fingerprint(TokenizerFile(path, path.stem))
+            encoding = encoding_of(definition)
+    if found != described.tokenizer["fingerprint"]:
+        raise ValueError(f"{folder}: its tokenizer is not the one that the manifest describes")
+    return encoding
 
 
 def sampled_fingerprint(tokens: _native.TokenStream) -> str:

@@ -1,15 +1,19 @@
-"""The layer between an Encoding and the extension: the engine, and rules for special tokens."""
+"""A definition, compiled: the native engine, and what each call does about added tokens."""
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from tokmill import _native
-from tokmill._arguments import native_threads, one_of
-from tokmill._vocab.patterns import compile_pattern
+from tokmill._base.arguments import native_threads, one_of
+from tokmill._base.errors import disallowed_special
+from tokmill._tokenizer.definition import END_OF_TEXT, Definition, Matching
+from tokmill._tokenizer.pipeline import compile_pipeline
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Mapping
-    from typing import Any, Literal, TypeAlias, TypedDict
+    from collections.abc import Callable, Collection, Iterable
+    from typing import Any, Literal, TypeAlias
 
     import numpy as np
     from numpy.typing import DTypeLike, NDArray
@@ -18,118 +22,93 @@ if TYPE_CHECKING:
     Eot: TypeAlias = Literal["after", "before"] | None
     FlatIds: TypeAlias = tuple[NDArray[Any], NDArray[np.int64]]
 
-    class AddedToken(TypedDict):
-        id: int
-        lstrip: bool
-        rstrip: bool
-        normalized: bool
-
-    class Dialect(TypedDict, total=False):
-        """How an encoding departs from tiktoken's scheme. Saved files hold it as it is."""
-
-        eot_token: str | None  # the end-of-text token, if it is not <|endoftext|>
-        merges: list[list[int]]  # (left, right, merged) ids by priority; else ranks decide
-        whole_pieces: bool  # False if a piece that is a token must still be reached by merging
-        splits: list[str]  # patterns applied in turn, each keeping what it does not match
-        nfc: bool
-        prefix_space: bool
-        added_tokens: dict[str, AddedToken]  # those that are not special are always matched
+_MAX_CACHED_CHOICES = 64
+_PLAIN_MATCHING = Matching()
 
 
-_MAX_CACHED_RULES = 64
-
-
-class Rules:
-    """One choice of allowed and disallowed special tokens."""
-
-    def __init__(
-        self, engine: _native.Engine, native: _native.SpecialRules, other_strings: list[str]
-    ) -> None:
-        self.native = native
-        self.encode: Callable[[str], list[int]] = engine.encode_function(native)
-        self._other_strings = other_strings
-
-    def check(self, text: str) -> None:
-        """Looks for the disallowed strings that are no special token. The engine does the rest."""
-        for string in self._other_strings:
-            if string in text:
-                from tokmill.core import raise_disallowed_special_token
-
-                raise_disallowed_special_token(string)
-
-
-class Codec:
-    def __init__(
-        self,
-        tokens: _native.TokenList,
-        pattern: str,
-        special_tokens: Mapping[str, int],
-        dialect: Dialect,
-    ) -> None:
-        if len(tokens) == 0:
-            raise ValueError("mergeable_ranks is empty; an encoding needs at least one token")
-        self.dialect = dialect
-        self._special_tokens = dict(special_tokens)
-        self._added = dialect.get("added_tokens", {})
-        self._ids = {text: added["id"] for text, added in self._added.items()} | {**special_tokens}
-        if not all(isinstance(text, str) for text in self._ids):
-            raise TypeError("the keys of special_tokens must be str")
-        spellings = _native.TokenList.of_dict({text.encode(): i for text, i in self._ids.items()})
-        self.max_id = max(tokens.max_id(), spellings.max_id())
-        self.pattern = compile_pattern(pattern, dialect)
+class Tokenizer:
+    def __init__(self, definition: Definition) -> None:
+        if len(definition.tokens) == 0:
+            raise ValueError("`mergeable_ranks` is empty; an encoding needs at least one token")
+        self.definition = definition
+        self.special_tokens = definition.special_tokens
+        self._added_ids = {token.text: token.id for token in definition.added_tokens}
+        added = _native.TokenList.of_dict({text.encode(): i for text, i in self._added_ids.items()})
+        self.max_id = max(definition.tokens.max_id(), added.max_id())
+        self._pipeline = compile_pipeline(definition.normalizers, definition.pre_tokenizers)
         self.engine = _native.Engine(
-            tokens,
-            spellings,
-            dialect.get("merges"),
-            dialect.get("whole_pieces", True),
-            self.pattern,
+            tokens=definition.tokens,
+            added=added,
+            merges=definition.model.merges,
+            whole_pieces=definition.model.whole_pieces,
+            pipeline=self._pipeline,
         )
-        self._rules: dict[tuple[object, object], Rules] = {}
+        self._choices: dict[tuple[Specials, Specials], _native.AddedTokens] = {}
 
-    def rules(self, allowed: Specials = (), disallowed: Specials = ()) -> Rules:
-        key = (_frozen("allowed_special", allowed), _frozen("disallowed_special", disallowed))
-        rules = self._rules.get(key)
-        if rules is None:
-            if len(self._rules) >= _MAX_CACHED_RULES:
-                self._rules.clear()
-            rules = self._rules[key] = self._make_rules(*key)
-        return rules
+    def added(self, allowed: Specials = (), disallowed: Specials = ()) -> _native.AddedTokens:
+        """Returns the added tokens that a call looks for, and the special ones that it refuses."""
+        choice = (_frozen("allowed_special", allowed), _frozen("disallowed_special", disallowed))
+        found = self._choices.get(choice)
+        if found is None:
+            if len(self._choices) >= _MAX_CACHED_CHOICES:
+                self._choices.clear()
+            found = self._choices[choice] = self._choose(*choice)
+        return found
 
-    def _make_rules(self, allowed: Specials, disallowed: Specials) -> Rules:
-        special = self._special_tokens.keys()
-        matched = set(special) if allowed == "all" else special & set(allowed)
-        forbidden = special - matched if disallowed == "all" else set(disallowed)
-        stages: tuple[list[tuple[str, int, bool, bool]], ...] = ([], [])
-        for text in matched | (self._added.keys() - special):
-            if (added := self._added.get(text)) is None:
-                stages[0].append((text, self._ids[text], False, False))
+    def _choose(self, allowed: Specials, disallowed: Specials) -> _native.AddedTokens:
+        in_raw_text, in_normalized_text, refused = [], [], []
+        for token in self.definition.added_tokens:
+            is_allowed = not token.special or allowed == "all" or token.text in allowed
+            is_refused = not is_allowed if disallowed == "all" else token.text in disallowed
+            if is_refused and token.special:
+                refused.append(_native.AddedToken(token.text, token.id))
+            if not is_allowed:
+                continue
+            matching = token.matching or _PLAIN_MATCHING
+            native = _native.AddedToken(token.text, token.id, matching.lstrip, matching.rstrip)
+            if matching.normalized:
+                in_normalized_text.append(native)
             else:
-                entry = (text, self._ids[text], added["lstrip"], added["rstrip"])
-                stages[added["normalized"]].append(entry)
-        checked = [(text, 0, False, False) for text in forbidden & special]
-        native = _native.SpecialRules(stages[0], stages[1], checked)
-        return Rules(self.engine, native, sorted(forbidden - special))
+                in_raw_text.append(native)
+        return _native.AddedTokens(
+            allowed=in_raw_text, allowed_after_normalizing=in_normalized_text, disallowed=refused
+        )
+
+    def refuse_other_strings(self, texts: Iterable[str], disallowed: Specials) -> None:
+        """`disallowed_special` may name any string, and the engine knows only special tokens."""
+        if disallowed and disallowed != "all":
+            strings = sorted(set(disallowed) - self.special_tokens.keys())
+            for text in texts:
+                for string in strings:
+                    if string in text:
+                        raise disallowed_special(string)
+
+    def pieces(self, text: str | bytes, added: _native.AddedTokens) -> list[bytes | int]:
+        """Returns each piece's bytes, and each added token's id."""
+        return self._pipeline.pieces(text, added)
 
     def cut_finder(self, allowed: Specials) -> Callable[[bytes], int]:
         """Returns a function that finds the last place where UTF-8 text can be cut safely."""
-        rules = self.rules(allowed).native
-        return lambda text: self.pattern.last_cut(text, rules)
+        pipeline, added = self.engine.pipeline(), self.added(allowed)
+        return lambda text: pipeline.last_cut(text, added)
+
+    @cached_property
+    def sorted_tokens(self) -> list[bytes]:
+        return sorted(self.definition.tokens.to_dict())
 
     @property
     def eot_token(self) -> int:
-        text = self.dialect.get("eot_token", "<|endoftext|>")
-        if text is None:
-            raise KeyError("<|endoftext|>")
-        return self._ids[text]
+        if self.definition.eot is None:
+            raise KeyError(END_OF_TEXT)
+        return self._added_ids[self.definition.eot]
 
     def require_eot_token(self) -> int:
-        try:
-            return self.eot_token
-        except KeyError:
+        if self.definition.eot is None:
             raise ValueError(
-                "this encoding has no end-of-text token; name one with load_encoding(..., "
-                "eot_token=) or --eot-token, or do without (eot=None, --eot none)"
-            ) from None
+                "this encoding has no end-of-text token; name one with `eot_token=` when you load "
+                "it, or do without (`eot=None`)"
+            )
+        return self.eot_token
 
     def id_dtype(self, dtype: DTypeLike | None = None) -> np.dtype[Any]:
         """Returns `dtype` once checked, or else the smallest that holds every id."""
@@ -141,14 +120,14 @@ class Codec:
         is_integer = chosen.kind in "iu" and chosen.isnative
         if not is_integer or np.iinfo(chosen.name).max < self.max_id:
             raise ValueError(
-                f"dtype {chosen} cannot hold ids up to {self.max_id}; use {self.id_dtype()}"
+                f"`dtype={chosen}` cannot hold ids up to {self.max_id}; use {self.id_dtype()}"
             )
         return chosen
 
     def encode_flat(
         self,
         texts: _native.Texts,
-        rules: Rules,
+        added: _native.AddedTokens,
         eot: Eot = None,
         dtype: DTypeLike | None = None,
         num_threads: int | None = None,
@@ -156,11 +135,11 @@ class Codec:
         one_of(("after", "before", None), "eot", eot)
         return self.engine.encode_flat(
             texts,
-            rules.native,
-            native_threads(num_threads),
-            self.id_dtype(dtype),
-            self.require_eot_token() if eot == "before" else None,
-            self.require_eot_token() if eot == "after" else None,
+            added,
+            threads=native_threads(num_threads),
+            dtype=self.id_dtype(dtype),
+            before_each=self.require_eot_token() if eot == "before" else None,
+            after_each=self.require_eot_token() if eot == "after" else None,
         )
 
 
@@ -168,5 +147,5 @@ def _frozen(name: str, specials: Specials | None) -> Specials:
     if not isinstance(specials, str):
         return frozenset(() if specials is None else specials)
     if specials != "all":
-        raise TypeError(f"{name} must be 'all' or a set of strings, such as {{{specials!r}}}")
+        raise TypeError(f"`{name}` must be 'all' or a set of strings, such as {{{specials!r}}}")
     return "all"

@@ -6,7 +6,12 @@ from tokmill import _native
 
 
 class DecodeStream:
-    """Joined up, what `push` and `flush` return equals `decode` of all the ids."""
+    """Joined up, what `push` and `flush` return equals `decode` of all the ids.
+
+    >>> stream = enc.decode_stream()
+    >>> stream.push(31373) + stream.push(995) + stream.flush()
+    'hello world'
+    """
 
     def __init__(self, engine: _native.Engine, errors: str, skip_unknown: bool) -> None:
         self._engine = engine
@@ -14,9 +19,19 @@ class DecodeStream:
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors)
 
     def push(self, token: int) -> str:
-        """Returns the text that this id completes. An unfinished character is held back."""
-        return self._utf8.decode(self._engine.decode([token], None, self._skip_unknown))
+        """Returns the text that this id completes. An unfinished character is held back.
+
+        >>> stream = enc.decode_stream()
+        >>> stream.push(41840), stream.push(235)
+        ('', '👍')
+        """
+        return self._utf8.decode(self._engine.decode_bytes([token], self._skip_unknown))
 
     def flush(self) -> str:
-        """Returns whatever is held back, and starts afresh."""
+        """Returns whatever is held back, and starts afresh.
+
+        >>> stream = enc.decode_stream("backslashreplace")
+        >>> stream.push(172), len(stream.flush())
+        ('', 4)
+        """
         return self._utf8.decode(b"", final=True)

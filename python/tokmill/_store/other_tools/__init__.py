@@ -6,18 +6,14 @@ import glob
 import re
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from numpy.typing import DTypeLike
 
-from tokmill._arguments import one_of
-from tokmill._store.foreign import bare, hdf5, llmc, megatron, npy
-from tokmill._store.foreign.writing import Destination
+from tokmill._base.arguments import one_of
+from tokmill._base.stored import naming
 from tokmill._store.layout import Layout
-from tokmill._versioned import blaming
-
-if TYPE_CHECKING:
-    from tokmill._store.reader import TokenStore
+from tokmill._store.other_tools import bare, hdf5, llmc, megatron, npy
+from tokmill._store.other_tools.writing import Destination, Exported
 
 WRITERS = {
     "nanogpt": bare.write,
@@ -54,7 +50,7 @@ def _expand(path: Path) -> list[Path]:
 def _open_file(path: Path, dtype: DTypeLike | None) -> Layout:
     with path.open("rb") as file:
         head = file.read(8)
-    with blaming(path):
+    with naming(path):
         if head.startswith(npy.MAGIC) or path.suffix.lower() == ".npy":
             return npy.read(path)
         if head == hdf5.MAGIC or path.suffix.lower() in (".h5", ".hdf5"):
@@ -84,9 +80,9 @@ def open_files(paths: list[Path], dtype: DTypeLike | None) -> Layout:
     return joined
 
 
-def export(store: TokenStore, path: Path, format: str, overwrite: bool) -> None:
+def export(store: Exported, path: Path, format: str, overwrite: bool) -> None:
     one_of(tuple(WRITERS), "format", format)
-    if store._loss_mask is not None:
+    if store.has_loss_mask:
         warnings.warn(f"the {format} format has no loss mask, so that is left out", stacklevel=3)
     with Destination(store, path, format, overwrite) as destination:
         WRITERS[format](destination)

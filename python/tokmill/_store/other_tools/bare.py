@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tokmill import _native
-from tokmill._store.foreign.writing import Destination
 from tokmill._store.layout import Layout
+from tokmill._store.other_tools.writing import Destination
 
 
 def read(path: Path, dtype: DTypeLike | None) -> Layout:
     if dtype is None:
         raise ValueError(
-            "a bare token file does not say its type; give dtype= (--dtype): nanoGPT's is uint16"
+            "a bare token file does not say its type; give `dtype=`: nanoGPT's is uint16"
         )
     data, kind = _native.map_file(path), np.dtype(dtype)
     if len(data) % max(kind.itemsize, 1):

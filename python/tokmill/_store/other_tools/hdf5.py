@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tokmill import _native
-from tokmill._optional import import_extra
-from tokmill._store.foreign.writing import Destination
+from tokmill._base.optional import import_extra
 from tokmill._store.layout import Layout
+from tokmill._store.other_tools.writing import Destination
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 _CHUNK_TOKENS = 1 << 20
@@ -51,7 +51,7 @@ def read(path: Path) -> Layout:
                     f"it has no one-dimensional dataset 'tokens' (there are: {list(file)})"
                 )
             dtype, ranges = dataset.dtype, _byte_ranges(dataset)
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, KeyError, TypeError) as error:  # h5py raises all four
         raise ValueError(f"it is truncated, damaged or not HDF5 ({error})") from error
     data = _native.map_file(path)
     if any(not 0 <= start <= end <= len(data) for start, end in ranges):
@@ -61,7 +61,7 @@ def read(path: Path) -> Layout:
 
 def write(to: Destination) -> None:
     h5py = import_extra("h5py", "data", "writing HDF5")
-    size, position = len(to.store), 0
+    size, position = to.store.size, 0
     with h5py.File(to.file(to.path), "w") as file:
         chunk = min(max(size, 1024), _CHUNK_TOKENS)
         dataset = file.create_dataset("tokens", (size,), "<i4", maxshape=(None,), chunks=(chunk,))

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tokmill import _native
-from tokmill._store.foreign.writing import Destination
 from tokmill._store.layout import Layout
+from tokmill._store.other_tools.writing import Destination
 
 _HEADER = struct.Struct("<3i1012x")
 _KINDS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}

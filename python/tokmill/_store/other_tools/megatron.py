@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tokmill import _native
-from tokmill._store.foreign.writing import Destination
 from tokmill._store.layout import DocumentEnds, Layout
+from tokmill._store.other_tools.writing import Destination
 
 _MAGIC = b"MMIDIDX\0\0"
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype, sequences, documents plus one
@@ -52,8 +52,7 @@ def read(path: Path) -> Layout:
 
 
 def write(to: Destination) -> None:
-    store, dtype = to.store, to.narrowest(np.int32)
-    ends = store._documents.all_ends() if store._has_documents else np.array([len(store)])
+    ends, dtype = to.store.document_ends(), to.narrowest(np.int32)
     lengths = np.diff(ends, prepend=0)
     if lengths.max(initial=0) >= 2**31:
         raise ValueError("a document has 2**31 tokens or more, which Megatron's index cannot hold")

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from tokmill import _native
-from tokmill._store.foreign.writing import Destination
 from tokmill._store.layout import Layout
+from tokmill._store.other_tools.writing import Destination
 
 MAGIC = b"\x93NUMPY"
 
@@ -21,7 +21,7 @@ def read(path: Path) -> Layout:
     parse = npy_format.read_array_header_1_0 if is_v1 else npy_format.read_array_header_2_0
     try:
         shape, _, dtype = parse(header)
-    except (SyntaxError, tokenize.TokenError) as error:
+    except (SyntaxError, TypeError, IndexError, RecursionError, tokenize.TokenError) as error:
         raise ValueError("the .npy header is damaged") from error
     if len(shape) != 1:
         raise ValueError(f"it has the shape {shape}, and a token file has one dimension")

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tokmill._files import replacing
-
-if TYPE_CHECKING:
-    from tokmill._store.reader import TokenStore
+from tokmill._base.files import replacing
 
 SHARD_TOKENS = 10**8
 
 
+@dataclass
+class Exported:
+    """What the writers need of a store."""
+
+    size: int
+    is_validation: bool
+    has_loss_mask: bool
+    tokenizer_dtype: str | None  # the narrowest for its tokenizer's ids, if that is known
+    blocks: Callable[[int, int | None], Iterator[NDArray[Any]]]  # from a start to a stop
+    document_ends: Callable[[], NDArray[np.int64]]
+
+
 class Destination(ExitStack):
-    def __init__(self, store: TokenStore, path: Path, format: str, overwrite: bool) -> None:
+    def __init__(self, store: Exported, path: Path, format: str, overwrite: bool) -> None:
         super().__init__()
         self.store = store
         self.path = path
@@ -34,16 +44,16 @@ class Destination(ExitStack):
 
     def _claim(self, path: Path) -> None:
         if path.exists() and not self._overwrite:
-            raise FileExistsError(f"{path} exists; --overwrite (overwrite=True) replaces it")
+            raise FileExistsError(f"{path} exists; `overwrite=True` replaces it")
 
     def shards(self, suffix: str) -> Iterator[tuple[Path, int, int]]:
         """Yields each file and its range: one if the path has the suffix, and else a folder."""
-        size = len(self.store)
+        size = self.store.size
         if self.path.suffix.lower() == suffix:
             yield self.file(self.path), 0, size
             return
         # Loaders pick their shards by these words.
-        split = "val" if self.store.path.name == "validation" else "train"
+        split = "val" if self.store.is_validation else "train"
         left_over = set(self.path.glob(f"{split}_{'[0-9]' * 6}{suffix}"))
         for number, start in enumerate(range(0, max(size, 1), SHARD_TOKENS)):
             path = self.path / f"{split}_{number:06}{suffix}"
@@ -55,15 +65,16 @@ class Destination(ExitStack):
 
     def narrowest(self, wide: DTypeLike) -> np.dtype[Any]:
         """Returns uint16 if the tokenizer's ids fit it, or failing that knowledge, the store's."""
-        described = self.store._manifest
-        if described is not None:
-            return np.dtype(np.uint16 if described.dtype == "uint16" else wide)
-        return np.dtype(np.uint16 if all(b.max() < 1 << 16 for b in self.store._blocks()) else wide)
+        if self.store.tokenizer_dtype is None:
+            fits = all(block.max() < 1 << 16 for block in self.store.blocks(0, None))
+        else:
+            fits = self.store.tokenizer_dtype == "uint16"
+        return np.dtype(np.uint16 if fits else wide)
 
     def blocks(
         self, dtype: DTypeLike, start: int = 0, stop: int | None = None
     ) -> Iterator[NDArray[Any]]:
-        for block in self.store._blocks(start, stop):
+        for block in self.store.blocks(start, stop):
             converted = block.astype(dtype, copy=False)
             if converted is not block and (wrong := np.flatnonzero(converted != block)).size:
                 raise ValueError(

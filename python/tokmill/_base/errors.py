@@ -1,0 +1,19 @@
+"""Errors that several layers raise.
+
+A message names an argument in backticks, as in `skip_bad=True`. The command shows its flag.
+"""
+
+from __future__ import annotations
+
+
+class IdRangeError(ValueError, OverflowError):
+    """A token's id does not fit 32 bits. tiktoken raises OverflowError for that, so it is one."""
+
+
+def disallowed_special(token: str) -> ValueError:
+    # Programs match on the first sentence, so it is tiktoken's.
+    return ValueError(
+        f"Encountered text corresponding to disallowed special token {token!r}.\n"
+        f"To get the token's own id, pass allowed_special={{{token!r}}}. "
+        "To encode it as ordinary text, pass disallowed_special=() or call encode_ordinary."
+    )

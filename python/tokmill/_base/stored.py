@@ -1,0 +1,104 @@
+"""Reading users' files. Every value is checked, so a file is blamed only for its own faults."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+Json = dict[str, Any]
+
+MAX_FILE_SIZE = 512 << 20
+
+_Value = TypeVar("_Value")
+_Default = TypeVar("_Default")
+_JSON_KINDS = {
+    dict: "an object",
+    list: "a list",
+    str: "a string",
+    int: "a whole number",
+    bool: "true or false",
+}
+
+
+def read_bounded(path: Path) -> bytes:
+    if path.exists() and (not path.is_file() or path.stat().st_size > MAX_FILE_SIZE):
+        raise ValueError(f"{path}: expected a regular file of at most 512 MiB")
+    return path.read_bytes()
+
+
+def parse_json_object(data: bytes, path: Path) -> Json:
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged: it is not valid JSON ({error})") from None
+    if not isinstance(value, dict):
+        raise ValueError(f"{path} is damaged: it should hold a JSON object")
+    return value
+
+
+def read_json_object(path: Path) -> Json:
+    return parse_json_object(read_bounded(path), path)
+
+
+def check_version(found: object, newest: int, what: object) -> None:
+    if type(found) is not int or found < 1:
+        raise ValueError(f"{what} is damaged: it has no format version")
+    if found > newest:
+        raise ValueError(
+            f"{what} has format version {found}, and this tokmill reads up to {newest}; "
+            "upgrade tokmill"
+        )
+
+
+def damaged(problem: str) -> ValueError:
+    return ValueError(f"{problem}; the file is damaged, so fetch or make it again")
+
+
+def checked(value: object, kind: type[_Value], what: str) -> _Value:
+    if type(value) is not kind:
+        raise damaged(f"{what} should be {_JSON_KINDS[kind]}")
+    return value
+
+
+def check_each(values: Iterable[object], kind: type, what: str) -> None:
+    if not set(map(type, values)) <= {kind}:
+        raise damaged(f"each of {what} should be {_JSON_KINDS[kind]}")
+
+
+def required(parent: Json, key: str, kind: type[_Value]) -> _Value:
+    if key not in parent:
+        raise damaged(f"{key!r} is missing")
+    return checked(parent[key], kind, repr(key))
+
+
+def optional(parent: Json, key: str, kind: type[_Value], default: _Default) -> _Value | _Default:
+    """A null counts as absent."""
+    return default if parent.get(key) is None else required(parent, key, kind)
+
+
+def objects_in(parent: Json, key: str) -> list[Json]:
+    objects: list[Json] = optional(parent, key, list, [])
+    check_each(objects, dict, repr(key))
+    return objects
+
+
+def refuse_unknown(parent: Json, known: Iterable[str], what: str) -> None:
+    """To pass over a setting that we do not know could give other ids than its writer got."""
+    if unknown := parent.keys() - known:
+        raise ValueError(
+            f"{what} has the key {min(unknown)!r}, which this tokmill does not know; upgrade it"
+        )
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Puts the file's name before the ValueErrors of a block that reads it."""
+    try:
+        yield
+    except ValueError as error:
+        if str(error).startswith(str(path)):
+            raise
+        raise ValueError(f"{path}: {error}") from error

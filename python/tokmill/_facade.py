@@ -1,0 +1,21 @@
+"""Between an Encoding and what it stands for. Other modules come here for that, and not to it."""
+
+from __future__ import annotations
+
+from tokmill._tokenizer.compiled import Tokenizer
+from tokmill._tokenizer.definition import Definition
+from tokmill.core import Encoding
+
+
+def encoding_of(definition: Definition) -> Encoding:
+    encoding = Encoding.__new__(Encoding)
+    encoding._set_up(definition)
+    return encoding
+
+
+def definition_of(encoding: Encoding) -> Definition:
+    return encoding._definition
+
+
+def tokenizer_of(encoding: Encoding) -> Tokenizer:
+    return encoding._tokenizer

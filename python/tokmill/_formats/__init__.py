@@ -1,0 +1,1 @@
+"""Files to definitions and back. Nothing here knows of Encoding."""

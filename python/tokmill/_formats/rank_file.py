@@ -1,0 +1,27 @@
+"""tiktoken's format: a line for each token, with its bytes in base64 and its rank."""
+
+from __future__ import annotations
+
+from tokmill import _native
+from tokmill._formats.tokenizer_file import TokenizerFile
+from tokmill._tokenizer.definition import Definition, Metadata
+
+
+def recognises(file: TokenizerFile) -> bool:
+    return not file.is_json
+
+
+def read(file: TokenizerFile) -> Definition:
+    """The file does not say how to split text, so the definition has no pre-tokenizer yet."""
+    # Through a dict, so that a repeated token keeps its last rank, as in tiktoken.
+    ranks = _native.TokenList.of_rank_file(file.data).to_dict()
+    return Definition(tokens=_native.TokenList.of_dict(ranks), metadata=Metadata(name=file.name))
+
+
+def write(definition: Definition) -> bytes:
+    if definition.model.merges is not None:
+        raise ValueError(
+            "a rank file cannot hold a Hugging Face tokenizer's merge list and options; "
+            "save it with `format='tokmill'` or `format='huggingface'`"
+        )
+    return definition.tokens.to_rank_file()

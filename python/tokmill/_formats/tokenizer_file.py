@@ -1,0 +1,38 @@
+"""A file that may hold a tokenizer, as each format is shown it."""
+
+from __future__ import annotations
+
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from tokmill._base.stored import Json, parse_json_object, read_bounded
+
+# Returns the file of that name in a model's folder or on the hub, or None if it has none.
+FindFile = Callable[[str], Path | None]
+
+
+def files_in(folder: Path) -> FindFile:
+    return lambda name: folder / name if (folder / name).is_file() else None
+
+
+def no_files(name: str) -> None:
+    return None
+
+
+class TokenizerFile:
+    def __init__(self, path: Path, name: str, find: FindFile = no_files) -> None:
+        """`name` is for the tokenizer, and `find` finds the files that belong with this one."""
+        self.path, self.name, self.find = path, name, find
+        self.data = read_bounded(path)
+        if self.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            self.data = self.data.decode("utf-16").encode()
+
+    @property
+    def is_json(self) -> bool:
+        return self.data[:4096].removeprefix(BOM_UTF8).lstrip().startswith(b"{")
+
+    @cached_property
+    def json(self) -> Json:
+        return parse_json_object(self.data, self.path)

@@ -1,0 +1,1 @@
+"""Split patterns: the known ones, and what any other means."""

@@ -1,0 +1,1 @@
+"""Writing token stores: the job, its parts, and the commit."""

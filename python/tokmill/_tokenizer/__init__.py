@@ -1,0 +1,1 @@
+"""A tokenizer's definition, and its compiled form."""

@@ -1,0 +1,95 @@
+"""The one value that is a whole tokenizer. Files are read into it and written from it."""
+
+from __future__ import annotations
+
+from tokmill import _native
+from tokmill._base.record import Record
+from tokmill._tokenizer.stages.split import Split
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
+
+END_OF_TEXT = "<|endoftext|>"
+
+
+class Bpe(Record):
+    # Without a list, any two neighbours that make a token merge, lowest id first.
+    merges: _native.MergeList | None = None
+    # Whether a piece that is a token becomes that token even if merging cannot reach it.
+    whole_pieces: bool = True
+
+
+class Matching(Record):
+    """How an added token is found in text."""
+
+    lstrip: bool = False  # it takes the white space before it
+    rstrip: bool = False  # and after it
+    normalized: bool = False  # it is looked for after the normalizers have run
+
+
+class AddedToken(Record):
+    """A token that is found by its text, before any splitting."""
+
+    text: str
+    id: int
+    special: bool = True  # found only where the caller allows it
+    matching: Matching | None = None  # None where the tokenizer's source has no such options
+
+
+class Metadata(Record):
+    """What changes no id."""
+
+    name: str = ""
+    names_eot: bool = False  # end-of-text was chosen, and is not just known by its usual text
+
+
+class Definition(Record):
+    tokens: _native.TokenList  # the ordinary ones: each id's bytes
+    model: Bpe = Bpe()
+    normalizers: tuple[Normalizer, ...] = ()
+    pre_tokenizers: tuple[PreTokenizer, ...] = ()
+    added_tokens: tuple[AddedToken, ...] = ()
+    eot: str | None = None  # the text of the added token that ends a document
+    metadata: Metadata = Metadata()
+
+    @classmethod
+    def of_ranks(
+        cls, name: str, tokens: _native.TokenList, pattern: str, special_tokens: Mapping[str, int]
+    ) -> Definition:
+        """Returns a tokenizer of tiktoken's kind."""
+        if not isinstance(pattern, str):
+            raise TypeError(f"a split pattern must be a str, not {type(pattern).__name__}")
+        plain = cls(
+            tokens=tokens, pre_tokenizers=(Split.keeping(pattern),), metadata=Metadata(name=name)
+        )
+        return plain.with_special_tokens(special_tokens)
+
+    @property
+    def pattern(self) -> str:
+        """The last split pattern, which for tiktoken's kind is the only one."""
+        patterns = [step.pattern for step in self.pre_tokenizers if isinstance(step, Split)]
+        return patterns[-1] if patterns else r"[\s\S]+"
+
+    @property
+    def special_tokens(self) -> dict[str, int]:
+        return {token.text: token.id for token in self.added_tokens if token.special}
+
+    def named(self, name: str) -> Definition:
+        return self.replace(metadata=self.metadata.replace(name=name))
+
+    def with_special_tokens(self, special_tokens: Mapping[str, int]) -> Definition:
+        added = {token.text: token for token in self.added_tokens}
+        for text, token_id in special_tokens.items():
+            if not isinstance(text, str):
+                raise TypeError("the keys of `special_tokens` must be str")
+            matching = added[text].matching if text in added else None
+            added[text] = AddedToken(text=text, id=token_id, matching=matching)
+        is_implied = END_OF_TEXT in added and not self.metadata.names_eot
+        eot = END_OF_TEXT if is_implied else self.eot
+        return self.replace(added_tokens=tuple(added.values()), eot=eot)
+
+    def with_eot(self, text: str | None) -> Definition:
+        return self.replace(eot=text, metadata=self.metadata.replace(names_eot=True))

@@ -1,0 +1,1 @@
+"""The normalizers and pre-tokenizers that a definition can hold, one to a file."""

@@ -1,0 +1,1 @@
+"""Training a vocabulary: count the pieces, then learn merges from the counts."""
