@@ -137,7 +137,7 @@ def test_one_huge_piece():
         (
             lambda: tokmill.train_from_iterator(["a"], 255),
             ValueError,
-            "vocab_size must be from 257",
+            "`vocab_size` must be from 257",
         ),
         (lambda: tokmill.train_from_iterator([], 300), ValueError, "empty"),
         (lambda: tokmill.train_from_iterator(["", "<|endoftext|>"], 300), ValueError, "empty"),
@@ -149,7 +149,7 @@ def test_one_huge_piece():
             ValueError,
             "Unknown encoding",
         ),
-        (lambda: tokmill.train_from_counts({"ab": -1}, 300), ValueError, "count of 'ab'"),
+        (lambda: tokmill.train_from_counts({"ab": -1}, 300), ValueError, r"counts\[.ab.\]"),
         (lambda: tokmill.train_from_counts({"abcdefg": 2**62}, 300), ValueError, "64 bits"),
         (lambda: tokmill.train("some text to train on", 300), FileNotFoundError, "_from_iterator"),
     ],
