@@ -9,7 +9,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Threads REQUIRED)
 
 # The core knows nothing of Python, so sanitizers, fuzzers and cross builds do without it.
-file(GLOB core_sources CONFIGURE_DEPENDS csrc/*/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS csrc/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "csrc/bindings/")
 add_library(tokmill_core STATIC ${core_sources})
 target_include_directories(tokmill_core PUBLIC csrc)

@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["tokmill"]):
     from tokmill import _loading  # noqa: F401
     from tokmill._corpus.json_values import JsonValues
     from tokmill._corpus.sources import Source
-    from tokmill._patterns import huggingface_regex, known, regex_dialect
+    from tokmill._patterns import engine, known, respelling
     from tokmill._store import reader  # noqa: F401
 
 FROZEN = Path(__file__).parent / "frozen"
@@ -30,12 +30,10 @@ TEXT = "It's the 12 lowest\n\n中文 "
 
 def pattern(data):
     text = data.decode("utf-8", "replace")
-    # `regex` unrolls counts, and a pattern is code that the user chose to run.
-    if not any(len(word) > 2 for word in "".join(c if c.isdigit() else " " for c in text).split()):
-        with suppress(ValueError):
-            regex_dialect.compile_regex(text)
-        with suppress(ValueError):
-            huggingface_regex.from_huggingface(huggingface_regex.to_huggingface(text))
+    with suppress(ValueError):
+        engine.compile_split(text)
+    with suppress(ValueError):
+        respelling.from_oniguruma(respelling.to_oniguruma(text, False), False)
 
 
 def json_array(data):

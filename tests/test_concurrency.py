@@ -49,6 +49,26 @@ def test_fork_during_a_batch_and_exit_with_one_running():
     assert run_python(code) == "done"
 
 
+@pytest.mark.parametrize("pattern", [r"\S+|\s+", r"(\S)\1*|\s+"], ids=["native", "slow path"])
+def test_exit_while_daemon_threads_split_by_a_pattern(pattern):
+    code = f"""
+        import threading, tokmill
+        ranks = {{bytes([byte]): byte for byte in range(256)}}
+        enc = tokmill.Encoding("", pat_str={pattern!r}, mergeable_ranks=ranks, special_tokens={{}})
+        running = threading.Semaphore(0)
+        def churn():
+            while True:
+                enc.encode("some words " * 5000)
+                running.release()
+        for _ in range(3):
+            threading.Thread(target=churn, daemon=True).start()
+        for _ in range(9):
+            running.acquire()
+        print("done")
+    """
+    assert [run_python(code) for _ in range(3)] == ["done"] * 3
+
+
 @linux_only
 @pytest.mark.parametrize(
     "call",
@@ -92,6 +112,16 @@ CAPPED = """
 )
 def test_running_out_of_memory(call):
     assert run_python(CAPPED.format(megabytes=300, call=call)).startswith("MemoryError")
+
+
+@linux_only
+@pytest.mark.parametrize("pattern", [r"\S+|\s+", r"\b\w+|\d{1,3}(?=(?:\d{3})*\b)"])
+def test_a_long_document_takes_no_memory_of_its_size_under_any_pattern(pattern):
+    call = (
+        f"print(tokmill.train_from_counts({{'so': 1}}, 258, pattern={pattern!r})"
+        ".count_batch(['some words ' * 4_000_000], num_threads=1)[0] > 0)"
+    )
+    assert run_python(CAPPED.format(megabytes=70, call=call)) == "True"
 
 
 @linux_only

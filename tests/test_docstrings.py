@@ -11,7 +11,7 @@ import tokmill
 import tokmill.load
 import torch
 from processes import run_python
-from tokmill._formats.alphabet import to_printable
+from tokmill._tokenizer.alphabet import to_printable
 
 MODULES = [tokmill, tokmill.core, tokmill.load, tokmill.model, tokmill.registry]
 

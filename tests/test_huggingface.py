@@ -10,8 +10,8 @@ import tokenizers
 import tokmill
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import BYTES, both
-from texts import ATOMS, documents, every_code_point, jumble, real_text
+from oracles import BYTES, both, model_folder
+from texts import ATOMS, SAMPLES, documents, every_code_point, jumble, real_text
 from tokenizers import AddedToken, Regex, normalizers
 from tokenizers import pre_tokenizers as pre
 from tokmill._patterns import known
@@ -84,6 +84,18 @@ def test_real_models(model, huggingface_hub_allowed, tmp_path):
         tokenizers.Tokenizer.from_file(str(tmp_path / "ours.json")),
     )
     assert assert_same_ids(*again, real_text() + "  <mask>   <|im_end|>")
+
+
+@pytest.mark.parametrize(
+    "name", ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2", "llama3", "qwen2"]
+)
+def test_open_models(name):
+    theirs = tokenizers.Tokenizer.from_file(str(model_folder(name) / "tokenizer.json"))
+    ours = tokmill.load_encoding(model_folder(name))
+    check_thoroughly(ours, theirs)
+    texts = [*every_code_point()[:16], "".join(SAMPLES) * 2000]
+    expected = theirs.encode_batch_fast(texts, add_special_tokens=False)
+    assert ours.encode_batch(texts) == [encoded.ids for encoded in expected]
 
 
 @pytest.mark.parametrize("model", list(MODELS)[:2])

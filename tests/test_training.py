@@ -11,8 +11,8 @@ import tokenizers
 import tokmill
 from oracles import learned_tokens, naive_training, pieces
 from texts import documents, real_text
-from tokmill._formats.alphabet import from_printable
 from tokmill._patterns import known
+from tokmill._tokenizer.alphabet import from_printable
 from tokmill._training import calls
 from tokmill._training import settings as training_settings
 

@@ -21,7 +21,7 @@ from tokmill._cli import main
 from tokmill._facade import definition_of, encoding_of
 from tokmill._formats import builtin, downloads
 from tokmill._formats import fingerprint as fingerprints
-from tokmill._formats.alphabet import GPT2_BYTE_ORDER, to_printable
+from tokmill._tokenizer.alphabet import GPT2_BYTE_ORDER, to_printable
 
 RANKS = b"".join(
     b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in (BYTES | {b"ab": 256}).items()
@@ -115,6 +115,7 @@ def test_gpt2_file_pair(tmp_path):
     "change",
     [
         {"version": 2},
+        {"version": 3},
         {"version": None},
         {"ranks": {"!": 1}},
         {"ranks": {"YQ==": -1}},

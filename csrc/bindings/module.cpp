@@ -71,6 +71,7 @@ PYBIND11_MODULE(_native, module) {
     bind_texts(module);
     bind_vocabulary(module);
     bind_stages(module);
+    bind_patterns(module);
     bind_engine(module);
     bind_training(module);
     bind_rows(module);

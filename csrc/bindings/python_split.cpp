@@ -22,15 +22,17 @@ void PythonSplit::split(Pieces& pieces) const {
 void PythonSplit::split_piece(Pieces& pieces, size_t begin, size_t end) const {
     const Bytes text = pieces.text().first(end);
     const std::string_view chars = to_chars(text.subspan(begin));
-    const py::object str =
-        owned(PyUnicode_DecodeUTF8(chars.data(), std::ssize(chars), "surrogateescape"));
+    const py::object str = owned(PyUnicode_Decode(
+        chars.data(), std::ssize(chars), over_bytes_ ? "latin-1" : "utf-8", "surrogateescape"));
     const py::object found =
         owned(sleeping_at_exit([&] { return PyObject_CallOneArg(find_spans_.ptr(), str.ptr()); }));
 
     size_t position = 0, at = begin;
     const auto advance_to = [&](size_t wanted, bool drop) {
         const size_t from = at;
-        for (; position < wanted && at < end; ++position) at += decode_utf8(text, at).size;
+        for (; position < wanted && at < end; ++position) {
+            at += over_bytes_ ? 1 : decode_utf8(text, at).size;
+        }
         for (size_t byte = from; drop && byte < at; ++byte) pieces.dropped().set(byte);
         pieces.starts().set(at);
     };

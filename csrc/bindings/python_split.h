@@ -11,16 +11,20 @@ class PythonSplit final : public PreTokenizer {
 public:
     // `find_spans` takes a piece as a str, in which bytes that are not UTF-8 are lone surrogates.
     // It returns the start and end of each new piece in one flat list. The rest is dropped.
-    explicit PythonSplit(py::function find_spans) : find_spans_(std::move(find_spans)) {}
+    // With `over_bytes`, the str is the piece as Latin-1.
+    PythonSplit(py::function find_spans, bool over_bytes)
+        : find_spans_(std::move(find_spans)), over_bytes_(over_bytes) {}
 
     void split(Pieces& pieces) const override;
     Cut judge_cut(Neighbours&) const override { return Cut::kUnsafe; }
     bool runs_on_any_thread() const override { return false; }
+    bool can_split_chars() const override { return over_bytes_; }
 
 private:
     void split_piece(Pieces& pieces, size_t begin, size_t end) const;
 
     py::function find_spans_;
+    bool over_bytes_;
 };
 
 }  // namespace tokmill

@@ -2,10 +2,8 @@
 #include <pybind11/stl.h>
 
 #include "bindings/gil.h"
-#include "bindings/python_split.h"
 #include "bindings/texts.h"
 #include "normalize/nfc.h"
-#include "pretokenize/grammar.h"
 #include "pretokenize/prefix_space.h"
 #include "split/splitter.h"
 
@@ -24,10 +22,11 @@ struct PieceLister final : PieceSink {
     py::list pieces;
 };
 
-py::list list_pieces(const Pipeline& pipeline, const py::object& text, const AddedTokens& added) {
+py::list list_pieces(const Pipeline& pipeline, const py::object& text, const AddedTokens& added,
+                     bool starts_document) {
     PieceLister lister;
     Interrupt interrupt(raise_pending_signal);
-    Splitter(pipeline).split({text_of(text)}, added, lister, interrupt);
+    Splitter(pipeline).split({text_of(text), starts_document}, added, lister, interrupt);
     return lister.pieces;
 }
 
@@ -52,18 +51,6 @@ void bind_added_tokens(py::module_& module) {
              "allowed"_a, "allowed_after_normalizing"_a = List(), "disallowed"_a = List());
 }
 
-void bind_grammars(py::module_& module) {
-    py::enum_<Grammar::Family>(module, "Family")
-        .value("GPT2", Grammar::kGpt2)
-        .value("CL100K", Grammar::kCl100k)
-        .value("O200K", Grammar::kO200k);
-    StageClass<GrammarSplit, PreTokenizer>(module, "GrammarSplit")
-        .def(py::init([](Grammar::Family family, uint8_t max_digits, bool whole_trailing_space) {
-                 return GrammarSplit({family, max_digits, whole_trailing_space});
-             }),
-             "family"_a, "max_digits"_a, "whole_trailing_space"_a);
-}
-
 }  // namespace
 
 void bind_stages(py::module_& module) {
@@ -71,16 +58,14 @@ void bind_stages(py::module_& module) {
     StageClass<Nfc, Normalizer>(module, "Nfc").def(py::init<>());
 
     const StageClass<PreTokenizer> pre_tokenizer(module, "PreTokenizer");
-    StageClass<PrefixSpace, PreTokenizer>(module, "PrefixSpace").def(py::init<>());
-    StageClass<PythonSplit, PreTokenizer>(module, "PythonSplit")
-        .def(py::init<py::function>(), "find_spans"_a);
-    bind_grammars(module);
+    StageClass<PrefixSpace, PreTokenizer>(module, "PrefixSpace")
+        .def(py::init<bool>(), "is_first"_a);
 
     bind_added_tokens(module);
     py::class_<Pipeline>(module, "Pipeline")
         .def(py::init<Pipeline::Normalizers, Pipeline::PreTokenizers>(), "normalizers"_a,
              "pre_tokenizers"_a)
-        .def("pieces", list_pieces, "text"_a, "added"_a)
+        .def("pieces", list_pieces, "text"_a, "added"_a, "starts_document"_a = true)
         .def("last_cut", find_last_cut, "data"_a, "added"_a);
 }
 

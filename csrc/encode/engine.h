@@ -10,7 +10,10 @@ class Engine {
 public:
     Engine(const TokenList& tokens, const TokenList& added, const MergeRules& rules,
            const Pipeline& pipeline)
-        : model_(tokens, added, rules), pipeline_(pipeline.followed_by(model_.seams())) {}
+        : model_(tokens, added, rules), pipeline_(pipeline) {
+        // The seam filter reasons about pieces that are made of whole characters.
+        if (!pipeline.can_split_chars()) pipeline_ = pipeline.followed_by(model_.seams());
+    }
 
     const BpeModel& model() const { return model_; }
 

@@ -5,7 +5,7 @@
 
 namespace tokmill {
 
-void classify_chars(Bytes text, BlockMasks* masks) {
+void classify_chars(Bytes text, Script script, BlockMasks* masks) {
     const size_t blocks = block_count(text.size());
     kernel().classify(text.data(), text.size(), masks);
     masks[blocks] = {};
@@ -14,24 +14,30 @@ void classify_chars(Bytes text, BlockMasks* masks) {
         BlockMasks& here = masks[block];
         if (here.lead == 0) continue;
 
-        // Most Han needs no decoding: all of U+5000 to U+9FFF are caseless letters.
+        // Most Han needs no decoding, and is caseless and of both scripts.
         const uint64_t han = here.han_lead & here.continuation >> 1 & here.continuation >> 2;
         uint64_t inside = han << 1 | han << 2, wide = han;
         here.of_class[kCaseless] |= han | inside;
+        uint64_t of_script = script == kNoScript ? 0 : han | inside;
 
         for_each_bit(here.lead & ~han, block, [&](size_t at) {
             const Char found = decode_utf8(text, at);
-            const CharClass kind = class_of(found.code);
+            const CharTraits traits = traits_of(found.code);
+            const size_t kind = traits & kClassBits;
             const uint64_t span = (uint64_t{1} << found.size) - 1;
+            const uint64_t script_span = (traits & script) != 0 ? span : 0;
             const size_t bit = at % kBlockSize;
             here.of_class[kind] |= span << bit;
+            of_script |= script_span << bit;
             inside |= (span - 1) << bit;
             wide |= static_cast<uint64_t>(found.size == 3) << bit;
             if (bit + found.size > kBlockSize) {
                 masks[block + 1].of_class[kind] |= span >> (kBlockSize - bit);
+                masks[block + 1].script |= script_span >> (kBlockSize - bit);
                 masks[block + 1].inside |= span >> (kBlockSize - bit);
             }
         });
+        here.script |= of_script;
         here.inside |= inside;
         here.wide = wide;
     }

@@ -9,6 +9,6 @@ namespace tokmill {
 constexpr size_t block_count(size_t size) { return size / kBlockSize + 1; }
 
 // Fills block_count(size) masks, and an empty one after them for rules that look ahead.
-void classify_chars(Bytes text, BlockMasks* masks);
+void classify_chars(Bytes text, Script script, BlockMasks* masks);
 
 }  // namespace tokmill

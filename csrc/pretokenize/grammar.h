@@ -1,4 +1,5 @@
-// The split patterns that run without a regex engine.
+// The big families of split patterns, which run on bit masks, 64 bytes at a time.
+// python/tokmill/_patterns/grammars.py writes out the pattern that each choice stands for.
 #pragma once
 
 #include "pretokenize/pieces.h"
@@ -6,14 +7,19 @@
 namespace tokmill {
 
 struct Grammar {
-    enum Family : uint8_t { kGpt2, kCl100k, kO200k };
+    enum Family : uint8_t { kGpt2, kCl100k, kO200k, kDeepSeek };
 
     Family family = kGpt2;
-    // The most digits in a piece, from 1 to 3. For GPT-2, 0 is the usual pattern and 1 isolates
-    // each digit before the pattern runs.
+    // The most digits in a piece, or 0 for any number. In GPT-2's family it can only be 0, or 1,
+    // which isolates each digit before the pattern runs.
     uint8_t max_digits = 0;
-    // The alternative \s++$: white space that ends the text is one piece, line breaks and all.
-    bool whole_trailing_space = false;
+
+    // The rest are for the families of cl100k and o200k.
+    bool contractions = true;
+    bool marks_in_words = false;  // cl100k's only: o200k's words always hold marks
+    bool slash_in_tail = false;   // slashes go with the line breaks that follow punctuation
+    bool han_apart = false;       // o200k's only: a run of Han is a piece, and no part of a word
+    bool whole_trailing_space = false;  // cl100k's only: \s++$, line breaks and all
 };
 
 class GrammarSplit final : public PreTokenizer {
@@ -28,15 +34,5 @@ public:
 private:
     Grammar grammar_;
 };
-
-// Whether a text can be cut between two characters and split as two texts, with the same pieces
-// under every grammar. docs/how-it-works.md has the argument.
-bool is_safe_cut(char32_t left, char32_t right);
-
-// The size of the contraction ('s, 'll, ...) at `at`, or 0.
-size_t contraction_size(Bytes text, size_t at, bool any_case);
-
-// Where the o200k piece that starts at `at` ends, found one character at a time.
-size_t o200k_piece_end(const Grammar& grammar, Bytes text, size_t at);
 
 }  // namespace tokmill

@@ -14,8 +14,8 @@ Bits Pieces::dropped() {
     return Bits(dropped_.data());
 }
 
-const BlockMasks* Pieces::masks() {
-    if (!has_masks_) classify_chars(text_, masks_.room(blocks() + 1));
+const BlockMasks* Pieces::masks(Script script) {
+    if (!has_masks_) classify_chars(text_, script, masks_.room(blocks() + 1));
     has_masks_ = true;
     return masks_.data();
 }
@@ -25,6 +25,8 @@ void Pieces::trim() {
     starts_.clear_and_trim();
     dropped_.clear_and_trim();
     masks_.clear_and_trim();
+    spare_bits.clear_and_trim();
+    for (Buffer<uint16_t>& codes : spare_codes) codes.clear_and_trim();
 }
 
 }  // namespace tokmill

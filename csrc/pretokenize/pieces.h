@@ -25,8 +25,8 @@ public:
     Bits dropped();
     bool has_dropped() const { return has_dropped_; }
 
-    // Made once for all the stages that ask.
-    const BlockMasks* masks();
+    // Made once, for the first stage that asks, and with that stage's script.
+    const BlockMasks* masks(Script script = kNoScript);
 
     // Gives back what a huge input took.
     void trim();
@@ -34,6 +34,10 @@ public:
     TextVersions versions;
     Follows follows = Follows::kNothing;
     Interrupt* interrupt = nullptr;
+
+    // For a stage to use as it likes while it runs.
+    Buffer<uint64_t> spare_bits;
+    Buffer<uint16_t> spare_codes[2];
 
 private:
     Bytes text_;
@@ -52,6 +56,9 @@ public:
 
     // Whether a stretch that was one piece still is afterwards.
     virtual bool keeps_whole() const { return false; }
+
+    // Whether a piece may end inside a character.
+    virtual bool can_split_chars() const { return false; }
 };
 
 }  // namespace tokmill

@@ -1,4 +1,4 @@
-// Puts a space before each stretch of ordinary text that does not start with one.
+// Puts a space before each piece that does not start with one.
 #pragma once
 
 #include "pretokenize/pieces.h"
@@ -7,17 +7,17 @@ namespace tokmill {
 
 class PrefixSpace final : public PreTokenizer {
 public:
-    void split(Pieces& pieces) const override {
-        if (pieces.follows == Follows::kCut || pieces.text()[0] == ' ') return;
-        Editor editor(pieces.versions, pieces.text());
-        editor.replace(0, 0, to_bytes(" "));
-        pieces.reset(editor.finish());
-    }
+    // As the first step it has one piece to see to, and knows whether a cut made that one.
+    explicit PrefixSpace(bool is_first) : is_first_(is_first) {}
 
-    Cut judge_cut(Neighbours&) const override { return Cut::kHarmless; }
+    void split(Pieces& pieces) const override;
+    Cut judge_cut(Neighbours& neighbours) const override;
     size_t growth() const override { return 2; }
-    bool must_come_first() const override { return true; }
+    bool must_come_first() const override { return is_first_; }
     bool keeps_whole() const override { return true; }
+
+private:
+    bool is_first_;
 };
 
 }  // namespace tokmill

@@ -2,17 +2,26 @@
 // of its own, after defining TOKMILL_TARGET and a class Block: 64 bytes, with equal() and
 // between(). The separate namespaces keep the linker from giving an old CPU a newer one's code.
 
+// U+4E00 is E4 B8 80, and U+9F7F is E9 BD BF.
+TOKMILL_TARGET inline uint64_t han_leads(const Block& block) {
+    return (block.equal(0xE4) & block.between(0xB8, 0xBF) >> 1) | block.between(0xE5, 0xE8) |
+           (block.equal(0xE9) & block.between(0x80, 0xBD) >> 1);
+}
+
 TOKMILL_TARGET void classify(const uint8_t* text, size_t size, BlockMasks* out) {
     for (size_t at = 0; at <= size; at += kBlockSize, ++out) {
         const Block block(text + at);
         const size_t left = size - at;
         const uint64_t present = left < kBlockSize ? (uint64_t{1} << left) - 1 : ~uint64_t{0};
         const uint64_t space = block.equal(' ') & present;
-        out->of_class[kUpper] = block.between('A', 'Z') & present;
-        out->of_class[kLower] = block.between('a', 'z') & present;
+        const uint64_t upper = block.between('A', 'Z'), lower = block.between('a', 'z');
+        const uint64_t digit = block.between('0', '9');
+        out->of_class[kUpper] = upper & present;
+        out->of_class[kLower] = lower & present;
         out->of_class[kCaseless] = 0;
         out->of_class[kMark] = 0;
-        out->of_class[kNumber] = block.between('0', '9') & present;
+        out->of_class[kNumber] = digit & present;
+        out->of_class[kSymbol] = block.between('!', '~') & ~(upper | lower | digit) & present;
         out->of_class[kWhitespace] = (block.between('\t', '\r') & present) | space;
         out->space = space;
         out->newline = (block.equal('\n') | block.equal('\r')) & present;
@@ -21,8 +30,8 @@ TOKMILL_TARGET void classify(const uint8_t* text, size_t size, BlockMasks* out) 
         out->present = present;
         out->lead = block.between(0xC0, 0xFF) & present;
         out->continuation = out->lead == 0 ? 0 : block.between(0x80, 0xBF) & present;
-        out->han_lead = out->lead == 0 ? 0 : block.between(0xE5, 0xE9) & present;
-        out->of_class[kOther] = out->inside = out->wide = 0;
+        out->han_lead = out->lead == 0 ? 0 : han_leads(block) & present;
+        out->of_class[kOther] = out->script = out->inside = out->wide = 0;
     }
 }
 

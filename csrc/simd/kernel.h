@@ -23,7 +23,8 @@ struct BlockMasks {
     uint64_t present;       // the byte is part of the text
     uint64_t lead;          // C0 to FF
     uint64_t continuation;  // 80 to BF
-    uint64_t han_lead;      // E5 to E9, which begin only Han letters
+    uint64_t han_lead;      // would begin a character from U+4E00 to U+9F7F, all Han letters
+    uint64_t script;        // of the script that was asked for
     uint64_t inside;        // in a valid character, but not its first byte
     uint64_t wide;          // the first byte of a valid three-byte character
 

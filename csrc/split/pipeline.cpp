@@ -40,6 +40,10 @@ Pipeline Pipeline::followed_by(std::shared_ptr<const PreTokenizer> last) const {
     return {normalizers_, std::move(longer)};
 }
 
+bool Pipeline::can_split_chars() const {
+    return std::ranges::any_of(pre_tokenizers_, &PreTokenizer::can_split_chars);
+}
+
 bool Pipeline::is_safe_cut(Neighbours neighbours) const {
     if (neighbours.left == kInvalidChar || neighbours.right == kInvalidChar) return false;
     for (const Stage* stage : stages_) {

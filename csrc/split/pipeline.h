@@ -37,6 +37,7 @@ public:
     // Whether some stage always ends a piece here, and the cut disturbs none before that one.
     bool is_safe_cut(Neighbours neighbours) const;
 
+    bool can_split_chars() const;
     size_t growth() const { return growth_; }
     size_t shrinkage() const { return shrinkage_; }
     size_t usable_threads(size_t wanted) const { return runs_on_any_thread_ ? wanted : 1; }

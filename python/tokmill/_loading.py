@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,8 +14,8 @@ from tokmill._formats.builtin import BUILTIN_ENCODINGS
 from tokmill._formats.huggingface import folders
 from tokmill._formats.table import format_of
 from tokmill._formats.tokenizer_file import TokenizerFile, files_in, no_files
+from tokmill._pattern_argument import PATTERN_NAMES, splits_for
 from tokmill._tokenizer.definition import Definition
-from tokmill._tokenizer.stages.split import Split
 from tokmill.core import Encoding
 from tokmill.registry import ENCODINGS, get_encoding, list_encoding_names
 
@@ -37,7 +36,8 @@ def load_encoding(
     Args:
         source: An encoding's name; a file from `Encoding.save`, a `.tiktoken` rank file or a
             `tokenizer.json`; a Hugging Face model's folder; or "hf:org/model".
-        pattern: For a rank file, which does not hold one: an encoding's name or a regex.
+        pattern: For a rank file, which does not hold one: a regex, or the name of a model
+            or an encoding, such as "llama3".
         special_tokens: Special tokens to add, with ids that no other kind of token has.
         eot_token: The text or id of the special token that ends a document.
     """
@@ -59,16 +59,6 @@ def is_builtin(encoding: Encoding) -> bool:
     """Returns whether the encoding's name alone is enough to load it anywhere."""
     registered = ENCODINGS.get(encoding.name) if encoding.name in BUILTIN_ENCODINGS else None
     return registered is not None and tokenizer_of(registered) is tokenizer_of(encoding)
-
-
-def resolve_pattern(pattern: str) -> str:
-    """Returns the regex for an encoding's name, and any other regex as it is."""
-    if pattern in BUILTIN_ENCODINGS:
-        return BUILTIN_ENCODINGS[pattern].pattern
-    # As a regex, a mistyped name would match nearly nothing and drop the text.
-    if re.fullmatch(r"[\w-]+", pattern):
-        return definition_of(get_encoding(pattern)).pattern
-    return pattern
 
 
 def _open(source: StrPath, pattern: str | None) -> Encoding:
@@ -117,10 +107,10 @@ def _read_file(path: Path, pattern: str | None) -> Definition:
             return definition
         if pattern is None:
             raise ValueError(
-                "a rank file does not say how to split text; give `pattern=`, "
-                "such as 'r50k_base' or 'cl100k_base'"
+                "a rank file does not say how to split text; give `pattern=` as a regex, "
+                f"or as the name that goes with its model: {PATTERN_NAMES}"
             )
-        return definition.replace(pre_tokenizers=(Split.keeping(resolve_pattern(pattern)),))
+        return definition.replace(pre_tokenizers=splits_for(pattern))
 
 
 def _refuse_taken_ids(encoding: Encoding, special_tokens: Mapping[str, int]) -> None:

@@ -101,7 +101,7 @@ def data_gym_to_mergeable_bpe_ranks(
     """
     import json
 
-    from tokmill._formats.alphabet import GPT2_BYTE_ORDER, from_printable, parse_merges
+    from tokmill._tokenizer.alphabet import GPT2_BYTE_ORDER, from_printable, parse_merges
 
     merges = parse_merges(read_file_cached(vocab_bpe_file, vocab_bpe_hash), vocab_bpe_file)
     tokens = [bytes([byte]) for byte in GPT2_BYTE_ORDER]

@@ -17,13 +17,16 @@ else:
 class Record:
     """A subclass's annotations are its fields, given by keyword. Nothing changes afterwards."""
 
-    _fields: ClassVar[tuple[str, ...]] = ()
+    fields: ClassVar[dict[str, str]] = {}  # each with its annotation
 
     def __init_subclass__(cls) -> None:
-        cls._fields = tuple(cls.__annotations__)
+        own = {
+            name: str(getattr(kind, "__name__", kind)) for name, kind in cls.__annotations__.items()
+        }
+        cls.fields = cls.fields | own
 
     def __init__(self, **values: Any) -> None:
-        for name in self._fields:
+        for name in self.fields:
             vars(self)[name] = values.pop(name) if name in values else getattr(type(self), name)
         if values:
             raise TypeError(f"{type(self).__name__} has no field {min(values)}")

@@ -137,6 +137,34 @@ def _fastokens(spec: Spec) -> Calls:
     }
 
 
+def _snaptokens(spec: Spec) -> Calls:
+    import snaptokens
+
+    tokenizer = snaptokens.Tokenizer.from_file(spec["huggingface"])
+    return {
+        "batch": lambda texts: tokenizer.encode_batch_flat(texts)[0],
+        "list": lambda text: tokenizer.encode(text).ids,
+        "line": tokenizer.encode,
+        "decode": tokenizer.decode,
+    }
+
+
+def _splintr(spec: Spec) -> Calls:
+    import splintr
+
+    if spec["builtin"] in ("cl100k_base", "o200k_base"):
+        tokenizer = splintr.Tokenizer.from_pretrained(spec["builtin"])
+    else:
+        tokenizer = splintr.from_json(spec["huggingface"])
+    encode = tokenizer.encode_ordinary if spec["ranks"] else tokenizer.encode_raw
+    return {
+        "batch": lambda texts: tokenizer.encode_batch_flat(texts)[0],
+        "list": encode,
+        "line": encode,
+        "decode": tokenizer.decode_lossy,
+    }
+
+
 def _toktok(spec: Spec) -> Calls:
     import toktok
 
@@ -183,6 +211,8 @@ ENCODERS = {
     "gigatoken": _gigatoken,
     "tokenizers": _tokenizers,
     "fastokens": _fastokens,
+    "snaptokens": _snaptokens,
+    "splintr-rs": _splintr,
     "toktok-rs": _toktok,
 }
 TRAINERS = {

@@ -22,6 +22,8 @@ from tokmill._formats.table import save
 from tokmill._loading import is_builtin
 from tokmill._patterns import known
 from tokmill._tokenizer.definition import Definition
+from tokmill._base.stored import read_json_object
+from tokmill._tokenizer.stages.split import Split
 from tokmill.core import Encoding
 
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
@@ -60,10 +62,21 @@ def _save_if_possible(definition: Definition, path: Path, format: str) -> str | 
     return None
 
 
+def _copy_models_own_file(source: Path, path: Path) -> str | None:
+    """Peers may be tuned for a model's own file, so they get that, with no tokens added."""
+    original = source / "tokenizer.json" if source.is_dir() else source
+    if not source.name or original.name != "tokenizer.json" or not original.is_file():
+        return None
+    unprocessed = dict.fromkeys(["post_processor", "truncation", "padding"])
+    path.write_text(json.dumps(read_json_object(original) | unprocessed))
+    return str(path)
+
+
 class Track:
     """One encoding, written to a folder in every form that a contestant might want."""
 
-    def __init__(self, encoding: Encoding, folder: Path, vocab_size: int = 32768) -> None:
+    def __init__(self, encoding: Encoding, folder: Path, vocab_size: int = 32768, source: str = "") -> None:
+        """`source` is where the encoding was loaded from."""
         self.folder = folder
         definition = definition_of(encoding)
         self.spec: dict[str, Any] = {
@@ -78,8 +91,11 @@ class Track:
         if definition.model.merges is None:
             plain = Definition(tokens=definition.tokens, pre_tokenizers=definition.pre_tokenizers)
         self.spec["saved"] = _save_if_possible(plain, folder / "saved.tokmill", "tokmill")
-        self.spec["ranks"] = _save_if_possible(plain, folder / "ranks.tiktoken", "tiktoken")
-        self.spec["huggingface"] = _save_if_possible(plain, folder / "hf.json", "huggingface")
+        self.spec["ranks"] = None
+        if plain.pre_tokenizers == (Split.keeping(plain.pattern),):  # all that tiktoken can be told
+            self.spec["ranks"] = _save_if_possible(plain, folder / "ranks.tiktoken", "tiktoken")
+        own_file = _copy_models_own_file(Path(source), folder / "hf.json")
+        self.spec["huggingface"] = own_file or _save_if_possible(plain, folder / "hf.json", "huggingface")
         if self.spec["ranks"]:
             self.spec["gigatoken_pattern"] = _GIGATOKEN_PATTERNS.get(definition.pattern)
         if is_builtin(encoding):
@@ -93,7 +109,7 @@ class Track:
         has_json = self.spec["huggingface"] and work != "prepare"
         has_toktok = self.spec["builtin"] in ("cl100k_base", "o200k_base") and work != "prepare"
         able = {"tiktoken": self.spec["ranks"], "toktok-rs": has_toktok}
-        able |= {"tokenizers": has_json, "fastokens": has_json}
+        able |= dict.fromkeys(["tokenizers", "fastokens", "snaptokens", "splintr-rs"], has_json)
         versions = {"tokmill": __version__}
         for name in names[1:]:
             with suppress(metadata.PackageNotFoundError):

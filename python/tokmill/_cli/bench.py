@@ -58,7 +58,8 @@ def bench(
 ) -> None:
     """Race the tokenizers that are installed on your own text, up to 1 GB of it.
 
-    Each runs cold, in a fresh process, and has its ids checked against tiktoken's.
+    Each runs cold, in a fresh process, and has its ids checked against those of tiktoken, or
+    for a Hugging Face model those of tokenizers.
     """
     from tokmill._bench.race import Track, race
     from tokmill._corpus.reading import sample_of
@@ -70,7 +71,8 @@ def bench(
                 file.write(text if text.endswith("\n") or not text else text + "\n")
         if corpus.stat().st_size == 0:
             raise ValueError("there is no text to race on")
-        track = Track(encoding, Path(folder), vocab_size)
+        source = click.get_current_context().params["encoding"]
+        track = Track(encoding, Path(folder), vocab_size, source)
         races = [race(track, work, corpus, threads, repeat) for work in works]
     if as_json:
         print(json.dumps([asdict(one) for one in races]))

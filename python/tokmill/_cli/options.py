@@ -96,7 +96,7 @@ def encoding(default: str | None = "r50k_base") -> Decorator:
     help = "A tokenizer: a name, a file, a folder or hf:org/model."
     return _all_of(
         click.option("-e", "--encoding", default=default, show_default=True, help=help),
-        click.option("--pattern", help="For a rank file: an encoding's name, or a regex."),
+        click.option("--pattern", help="For a rank file: a regex, or a name such as llama3."),
         click.option("--eot-token", help="The special token that ends a document."),
         load,
     )

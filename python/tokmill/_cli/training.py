@@ -30,7 +30,7 @@ from tokmill._cli.terminal import inert, quoted
     help="The format to write.  [default: tokmill, or tiktoken for a .tiktoken file]",
 )
 @click.option(
-    "--pattern", default="r50k_base", show_default=True, help="An encoding's name, or a regex."
+    "--pattern", default="r50k_base", show_default=True, help="A regex, or a name such as llama3."
 )
 @click.option(
     "--special",

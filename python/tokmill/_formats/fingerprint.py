@@ -7,26 +7,27 @@ import json
 
 from tokmill import _native
 from tokmill._base.stored import Json
-from tokmill._formats import saved, version1
+from tokmill._formats import saved, versions
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._tokenizer.definition import Definition, Matching
 
 
-def _hash(tokens: _native.TokenList, description: Json) -> str:
+def _hash(tokens: _native.TokenList, version: int, description: Json) -> str:
     ranks = hashlib.sha256(tokens.to_rank_file()).hexdigest()
-    hashed = [ranks, *(description[key] for key in ("pattern", "special_tokens", "dialect"))]
+    keys = ["pattern", "special_tokens", "dialect"] if version == 1 else ["definition"]
+    hashed = [ranks, *(description[key] for key in keys)]
     return hashlib.sha256(json.dumps(hashed, sort_keys=True, default=int).encode()).hexdigest()
 
 
 def fingerprint(definition: Definition) -> str:
     """Returns the hash that a store records. It is of the definition as it would be saved."""
-    return _hash(definition.tokens, version1.describe(definition))
+    return _hash(definition.tokens, *versions.describe(definition))
 
 
 def read_with_fingerprint(file: TokenizerFile) -> tuple[Definition, str]:
     """Hashes a saved file as it stands, which need not be as we would write it today."""
     definition = saved.read(file)
-    return definition, _hash(definition.tokens, file.json)
+    return definition, _hash(definition.tokens, file.json["version"], file.json)
 
 
 def identity(definition: Definition) -> str:

@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._base.stored import Json, check_version
-from tokmill._formats import version1
+from tokmill._formats import versions
 from tokmill._tokenizer.definition import Definition
 
-_VERSION = 1
+
+def _renamed(values: Json, old: str, new: str) -> Json:
+    return {new if key == old else key: value for key, value in values.items()}
 
 
 def to_state(definition: Definition) -> Json:
-    description = version1.describe(definition)
+    version, description = versions.describe(definition)
     return {
-        "version": _VERSION,
+        "version": version,
         "name": definition.metadata.name,
-        "pat_str": description["pattern"],
         "mergeable_ranks": definition.tokens.to_dict(),
-        "special_tokens": description["special_tokens"],
-        "dialect": description["dialect"],
+        **_renamed(description, "pattern", "pat_str"),
     }
 
 
 def from_state(state: Json) -> Definition:
     # tiktoken's own pickles have no version and no dialect.
-    check_version(state.get("version", 1), _VERSION, "the pickled Encoding")
+    content: Json = {"version": 1, "dialect": {}} | _renamed(state, "pat_str", "pattern")
+    check_version(content["version"], versions.NEWEST, "the pickled Encoding")
     tokens = _native.TokenList.of_dict(state["mergeable_ranks"])
-    description = {"dialect": {}, **state, "pattern": state["pat_str"]}
-    return version1.read(state["name"], tokens, description)
+    return versions.read(content["version"], state["name"], tokens, content)

@@ -26,6 +26,15 @@ _DIALECT_KEYS = "nfc whole_pieces prefix_space splits added_tokens eot_token mer
 _MATCHING_KEYS = ("lstrip", "rstrip", "normalized")
 
 
+def can_describe(definition: Definition) -> bool:
+    steps = list(definition.pre_tokenizers)
+    if steps[:1] == [PrefixSpace()]:
+        del steps[0]
+    isolating = [Split(pattern=step.pattern) for step in steps if isinstance(step, Split)]
+    has_plain_splits = steps in (isolating, [Split.keeping(definition.pattern)])
+    return has_plain_splits and definition.normalizers in ((), (Nfc(),))
+
+
 def describe(definition: Definition) -> Json:
     model, steps = definition.model, definition.pre_tokenizers
     added = {

@@ -1,74 +1,42 @@
-"""Split patterns, and which of them the native grammars implement."""
+"""The split patterns of well-known models. They are known by their spelling, with no parsing."""
 
 from __future__ import annotations
 
-from tokmill import _native
+from tokmill._native import Family
+from tokmill._patterns.grammars import Grammar
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import TypeAlias
+_CL100K = Grammar(family=Family.CL100K)
+_O200K = Grammar(family=Family.O200K, slash_in_tail=True)
 
-    Grammar: TypeAlias = tuple[
-        _native.Family, int, bool
-    ]  # family, most digits, whole trailing space
+# What `pattern=` takes, besides the names of encodings.
+NAMED = {
+    "gpt2": Grammar(family=Family.GPT2, max_digits=0),
+    "llama3": _CL100K,
+    "llama4": _O200K,
+    "qwen2": _CL100K.replace(max_digits=1),
+    "qwen3.5": _CL100K.replace(max_digits=1, marks_in_words=True),
+    "deepseek": Grammar(family=Family.DEEPSEEK),
+    "tekken": _O200K.replace(max_digits=1, contractions=False),
+    "kimi": _O200K.replace(slash_in_tail=False, han_apart=True),
+    "nanochat": _CL100K.replace(max_digits=2),
+}
 
+(GPT2,) = NAMED["gpt2"].patterns()
+(LLAMA3,) = _CL100K.patterns()
+(O200K,) = _O200K.patterns()
 R50K = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"
 CL100K = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+"
     r"| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
 )
-
-_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-_PREFIX = r"[^\r\n\p{L}\p{N}]?"
-_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_BLANKS = r"\s+(?!\S)|\s+"
-O200K = (
-    f"{_PREFIX}{_UPPER}*{_LOWER}+{_CONTRACTION}?|{_PREFIX}{_UPPER}+{_LOWER}*{_CONTRACTION}?"
-    + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|"
-    + _BLANKS
-)
-
-_GPT2_RUNS = r"| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|" + _BLANKS
-GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d" + _GPT2_RUNS
-LLAMA3 = (
-    f"{_CONTRACTION}|{_PREFIX}"
-    + r"\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|"
-    + _BLANKS
-)
-_MINBPE = (
-    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|" + _BLANKS
-)
 EACH_DIGIT = r"\p{N}"
 
-
-def _with_digit_groups(pattern: str, family: _native.Family, whole: bool) -> dict[str, Grammar]:
-    groups = {"{1,3}": 3, "{1,2}": 2, "{1}": 1, "": 1}
-    return {
-        pattern.replace("{1,3}", spelling): (family, digits, whole)
-        for spelling, digits in groups.items()
-        if spelling or "{1,3}+" not in pattern
-    }
-
-
-# The first spelling of each grammar means the same to every regex engine.
-GRAMMARS: dict[str, Grammar] = {
-    **dict.fromkeys(
-        [GPT2, R50K, r"'(?:[sdmt]|ll|ve|re)" + _GPT2_RUNS], (_native.Family.GPT2, 0, False)
-    ),
-    **_with_digit_groups(LLAMA3, _native.Family.CL100K, False),
-    **_with_digit_groups(_MINBPE, _native.Family.CL100K, False),
-    **_with_digit_groups(
-        LLAMA3.replace(r"|\s*[", r"|\s+(?![\s\S])|\s*["), _native.Family.CL100K, True
-    ),
-    **_with_digit_groups(CL100K, _native.Family.CL100K, True),
-    **_with_digit_groups(O200K, _native.Family.O200K, False),
+GRAMMARS: dict[tuple[str, ...], Grammar] = {
+    **{grammar.patterns(): grammar for grammar in NAMED.values()},
+    (R50K,): NAMED["gpt2"],
+    (CL100K,): _CL100K.replace(whole_trailing_space=True),
+    (EACH_DIGIT, GPT2): NAMED["gpt2"].replace(max_digits=1),
 }
 
-
-def grammar_of(splits: list[str]) -> _native.GrammarSplit | None:
-    if splits == [EACH_DIGIT, GPT2]:
-        return _native.GrammarSplit(_native.Family.GPT2, max_digits=1, whole_trailing_space=False)
-    if len(splits) == 1 and splits[0] in GRAMMARS:
-        return _native.GrammarSplit(*GRAMMARS[splits[0]])
-    return None
+# Those that mean the same to tiktoken and to tokenizers.
+PORTABLE = {pattern for chain in GRAMMARS for pattern in chain} - {R50K, CL100K}

@@ -70,8 +70,8 @@ class Definition(Record):
     @property
     def pattern(self) -> str:
         """The last split pattern, which for tiktoken's kind is the only one."""
-        patterns = [step.pattern for step in self.pre_tokenizers if isinstance(step, Split)]
-        return patterns[-1] if patterns else r"[\s\S]+"
+        splits = [step for step in self.pre_tokenizers if isinstance(step, Split)]
+        return splits[-1].pattern if splits else r"[\s\S]+"
 
     @property
     def special_tokens(self) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tokmill import _native
-from tokmill._patterns.known import grammar_of
+from tokmill._patterns.known import GRAMMARS
 from tokmill._tokenizer.stages.split import Split
 
 TYPE_CHECKING = False
@@ -12,18 +12,42 @@ if TYPE_CHECKING:
 
     from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
 
+MAX_STAGES = 64
+_LONGEST_GRAMMAR = 3  # splits
+
 
 def compile_pipeline(
     normalizers: Sequence[Normalizer], pre_tokenizers: Sequence[PreTokenizer]
 ) -> _native.Pipeline:
-    splits = [step for step in pre_tokenizers if isinstance(step, Split)]
-    grammar = grammar_of([split.pattern for split in splits])
-    steps = [
-        step.compile(is_first=index == 0)
-        for index, step in enumerate(pre_tokenizers)
-        if grammar is None or step not in splits
-    ]
+    if len(normalizers) + len(pre_tokenizers) > MAX_STAGES:
+        raise ValueError(f"the tokenizer is over the limit of {MAX_STAGES} stages")
+    # A grammar needs text that is still whole, so it can only stand for the first splits.
+    whole = 1 if pre_tokenizers and pre_tokenizers[0].keeps_whole else 0
+    steps = [step.compile(is_first=True) for step in pre_tokenizers[:whole]]
     return _native.Pipeline(
         normalizers=[normalizer.compile() for normalizer in normalizers],
-        pre_tokenizers=steps if grammar is None else [*steps, grammar],
+        pre_tokenizers=steps + _compile_splits(pre_tokenizers[whole:]),
     )
+
+
+def _compile_splits(steps: Sequence[PreTokenizer]) -> list[_native.PreTokenizer]:
+    for count in range(min(len(steps), _LONGEST_GRAMMAR), 0, -1):
+        if grammar := GRAMMARS.get(_plain_patterns(steps[:count])):
+            return [grammar.compile(), *(step.compile(is_first=False) for step in steps[count:])]
+
+    from tokmill._patterns.recognition import recognise
+
+    compiled = [step.compile(is_first=False) for step in steps]
+    for count in range(min(len(steps), _LONGEST_GRAMMAR), 0, -1):
+        splits = [step for step in compiled[:count] if isinstance(step, _native.RegexSplit)]
+        if len(splits) == count and (grammar := recognise(splits)):
+            return [grammar.compile(), *compiled[count:]]
+    return compiled
+
+
+def _plain_patterns(steps: Sequence[PreTokenizer]) -> tuple[str, ...]:
+    """A grammar's only pattern matches all text, so to keep its matches is to isolate them."""
+    patterns = tuple(step.pattern for step in steps if isinstance(step, Split))
+    isolate = list(steps) == [Split(pattern=pattern) for pattern in patterns]
+    keeps = len(patterns) == 1 and list(steps) == [Split.keeping(patterns[0])]
+    return patterns if isolate or keeps else ()

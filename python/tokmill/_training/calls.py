@@ -51,7 +51,7 @@ def train(
     Args:
         files: Paths, of any kind that `prepare` reads.
         vocab_size: How many tokens, counting the 256 bytes and the special tokens.
-        pattern: An encoding's name, or a regex, that splits text into pieces.
+        pattern: What splits text into pieces: a regex, or the name of a model or an encoding.
         special_tokens: These divide the text, enter no merge, and take the last ids.
         tie_break: Among equal counts: "ids" as rustbpe, "huggingface", or "lexicographic".
         min_frequency: Stop when no pair occurs this often.

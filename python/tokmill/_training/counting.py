@@ -12,7 +12,6 @@ from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.reading import read_batches
 from tokmill._corpus.sources import Source
 from tokmill._tokenizer.pipeline import compile_pipeline
-from tokmill._tokenizer.stages.split import Split
 from tokmill._training.settings import Settings
 
 
@@ -20,7 +19,7 @@ class Counter:
     def __init__(self, settings: Settings) -> None:
         specials = [_native.AddedToken(text, id=0) for text in settings.special_tokens]
         self._added = _native.AddedTokens(allowed=specials)
-        self._pipeline = compile_pipeline([], [Split.keeping(settings.pattern)])
+        self._pipeline = compile_pipeline([], settings.splits)
         threads = native_threads(settings.num_threads)
         self.native = _native.PieceCounter(self._pipeline, self._added, threads)
 

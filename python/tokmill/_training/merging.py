@@ -9,7 +9,7 @@ from typing import TypeAlias
 from tokmill import _native
 from tokmill._base.progress import progress_bar
 from tokmill._facade import encoding_of
-from tokmill._formats.alphabet import GPT2_BYTE_ORDER
+from tokmill._tokenizer.alphabet import GPT2_BYTE_ORDER
 from tokmill._tokenizer.definition import Definition
 from tokmill._training.counting import Counter
 from tokmill._training.settings import Settings
@@ -50,4 +50,5 @@ def learn(
             f"the corpus ran out of pairs at a vocabulary of {size}, not {settings.vocab_size}",
             stacklevel=3,
         )
-    return encoding_of(Definition.of_ranks(f"bpe_{size}", tokens, settings.pattern, specials))
+    definition = Definition(tokens=tokens, pre_tokenizers=settings.splits)
+    return encoding_of(definition.with_special_tokens(specials).named(f"bpe_{size}"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from tokmill._base.arguments import at_least, one_of
-from tokmill._loading import resolve_pattern
+from tokmill._pattern_argument import splits_for
 
 TIE_BREAKS = ("ids", "huggingface", "lexicographic")
 MAX_VOCAB_SIZE = 2_000_000
@@ -32,7 +32,7 @@ class Settings:
         if isinstance(self.special_tokens, str):
             raise TypeError("`special_tokens` must be a sequence of strings; put one in a list")
         self.special_tokens = list(dict.fromkeys(self.special_tokens))
-        self.pattern = resolve_pattern(self.pattern)
+        self.splits = splits_for(self.pattern)
         one_of(TIE_BREAKS, "tie_break", self.tie_break)
         self.min_frequency = at_least(0, "min_frequency", self.min_frequency)
         self.min_piece_count = at_least(0, "min_piece_count", self.min_piece_count)

@@ -14,11 +14,11 @@ from tokmill._base.stored import (
     read_bounded,
     read_json_object,
 )
-from tokmill._formats.alphabet import parse_merges
 from tokmill._formats.huggingface.reading import read_content
 from tokmill._formats.huggingface.refusal import refuse
 from tokmill._formats.huggingface.settings import settings_in, text_of
 from tokmill._formats.tokenizer_file import FindFile, files_in
+from tokmill._tokenizer.alphabet import parse_merges
 from tokmill._tokenizer.definition import Definition
 
 _ROBERTA_SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]

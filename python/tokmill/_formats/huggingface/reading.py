@@ -6,11 +6,11 @@ import unicodedata
 
 from tokmill import _native
 from tokmill._base.stored import Json, check_each, damaged, objects_in, optional, required
-from tokmill._formats.alphabet import from_printable
 from tokmill._formats.huggingface.refusal import refuse
 from tokmill._formats.huggingface.settings import find_eot
 from tokmill._formats.huggingface.stages import check_decoder, read_normalizers, read_pre_tokenizers
 from tokmill._formats.tokenizer_file import FindFile, TokenizerFile
+from tokmill._tokenizer.alphabet import from_printable
 from tokmill._tokenizer.definition import AddedToken, Bpe, Definition, Matching, Metadata
 
 

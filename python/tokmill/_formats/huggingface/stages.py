@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tokmill._base.stored import Json, objects_in, optional, required
 from tokmill._formats.huggingface.refusal import refuse
-from tokmill._patterns.known import EACH_DIGIT, GPT2, GRAMMARS
+from tokmill._patterns.known import EACH_DIGIT, GPT2, GRAMMARS, PORTABLE
 from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.prefix_space import PrefixSpace
+from tokmill._tokenizer.stages.punctuation import Punctuation
 from tokmill._tokenizer.stages.split import Split
 from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
 
@@ -52,47 +53,53 @@ def _as_one(steps: list[Json], list_key: str) -> Json:
     return steps[0] if len(steps) == 1 else {"type": "Sequence", list_key: steps}
 
 
-def _read_split(step: Json) -> list[PreTokenizer]:
-    from tokmill._patterns.huggingface_regex import from_huggingface
-
-    given = required(step, "pattern", dict)
+def _read_split(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    given, behavior = required(step, "pattern", dict), required(step, "behavior", str)
+    invert = bool(step.get("invert")) and behavior != "Isolated"  # to which it makes no difference
     if "String" in given:
         pattern = "".join(f"\\x{{{ord(char):x}}}" for char in required(given, "String", str))
-    else:
-        pattern = from_huggingface(required(given, "Regex", str))
-    behavior = required(step, "behavior", str)
-    if behavior == "Removed" and step.get("invert"):
-        return [Split.keeping(pattern)]
-    if behavior != "Isolated":
-        refuse(f"a Split with the behavior {behavior}")
-    return [Split(pattern=pattern)]
+    elif (pattern := required(given, "Regex", str)) not in PORTABLE:
+        from tokmill._patterns.respelling import from_oniguruma
+
+        pattern = from_oniguruma(pattern, keeps_only_matches=invert and behavior == "Removed")
+    return [Split(pattern=pattern, behavior=behavior, invert=invert, over_bytes=over_bytes)]
 
 
-def _read_digits(step: Json) -> list[PreTokenizer]:
-    return [Split(pattern=EACH_DIGIT if step.get("individual_digits") else EACH_DIGIT + "+")]
+def _read_digits(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    pattern = EACH_DIGIT if step.get("individual_digits") else EACH_DIGIT + "+"
+    return [Split(pattern=pattern, over_bytes=over_bytes)]
 
 
-def _read_byte_level(step: Json) -> list[PreTokenizer]:
+def _read_punctuation(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    behavior = optional(step, "behavior", str, "Isolated")
+    return [Punctuation(behavior=behavior, over_bytes=over_bytes)]
+
+
+def _read_byte_level(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    if over_bytes:
+        refuse("a second ByteLevel pre-tokenizer")
     prefix = [PrefixSpace()] if step.get("add_prefix_space") else []
     return [*prefix, Split(pattern=GPT2)] if step.get("use_regex", True) else [*prefix]
 
 
-_PRE_TOKENIZERS = {"Split": _read_split, "Digits": _read_digits, "ByteLevel": _read_byte_level}
+_READERS: dict[str, Callable[[Json, bool], list[PreTokenizer]]] = {
+    "Split": _read_split,
+    "Digits": _read_digits,
+    "Punctuation": _read_punctuation,
+    "ByteLevel": _read_byte_level,
+}
 
 
 def read_pre_tokenizers(content: Json) -> tuple[PreTokenizer, ...]:
-    listed = _steps_of(content, "pre_tokenizer", "pretokenizers")
-    kinds = [step["type"] for step in listed]
-    for kind in kinds:
-        if kind not in _PRE_TOKENIZERS:
-            refuse(f"the {kind} pre-tokenizer")
-    if kinds[-1:] != ["ByteLevel"] or kinds.count("ByteLevel") > 1:
-        refuse("a pre-tokenizer that does not end with its only ByteLevel step")
-    steps = [ours for step in listed for ours in _PRE_TOKENIZERS[step["type"]](step)]
-    if PrefixSpace() in steps[1:]:
-        refuse("add_prefix_space after another pre-tokenizer")
-    if len(steps) > 1 and any(isinstance(step, Split) and step.invert for step in steps):
-        refuse("a Split with the behavior Removed among others")
+    steps: list[PreTokenizer] = []
+    over_bytes = False
+    for step in _steps_of(content, "pre_tokenizer", "pretokenizers"):
+        if step["type"] not in _READERS:
+            refuse(f"the {step['type']} pre-tokenizer")
+        steps += _READERS[step["type"]](step, over_bytes)
+        over_bytes |= step["type"] == "ByteLevel"
+    if not over_bytes:
+        refuse("a pre-tokenizer with no ByteLevel step")
     return tuple(steps)
 
 
@@ -101,21 +108,41 @@ def byte_level(prefix_space: bool, use_regex: bool) -> Json:
     return {"type": "ByteLevel", **options}
 
 
-def write_pre_tokenizers(pre_tokenizers: Sequence[PreTokenizer]) -> Json:
-    from tokmill._patterns.huggingface_regex import to_huggingface
+def _plainest(step: PreTokenizer) -> PreTokenizer:
+    """Other tokenizers run a well-known pattern faster in its usual form."""
+    if isinstance(step, Split) and step == Split.keeping(step.pattern):
+        grammar = GRAMMARS.get((step.pattern,))
+        return step if grammar is None else Split(pattern=grammar.patterns()[0])
+    return step
 
-    splits = [step for step in pre_tokenizers if isinstance(step, Split)]
-    steps: list[Json] = []
-    for split in splits:
-        pattern = to_huggingface(split.pattern)
-        drops = split.invert and pattern not in GRAMMARS
-        if pattern == EACH_DIGIT and not drops:
-            steps.append({"type": "Digits", "individual_digits": True})
-        else:
-            options = {"behavior": "Removed" if drops else "Isolated", "invert": drops}
-            steps.append({"type": "Split", "pattern": {"Regex": pattern}, **options})
-    use_regex = bool(steps) and steps[-1].get("pattern") == {"Regex": GPT2}
+
+def _write_step(step: PreTokenizer) -> Json:
+    if isinstance(step, Punctuation):
+        return {"type": "Punctuation", "behavior": step.behavior}
+    assert isinstance(step, Split)
+    if (step.pattern, step.behavior) == (EACH_DIGIT, "Isolated"):
+        return {"type": "Digits", "individual_digits": True}
+    pattern = step.pattern
+    if pattern not in PORTABLE:
+        from tokmill._patterns.respelling import to_oniguruma
+
+        pattern = to_oniguruma(pattern, step.invert and step.behavior == "Removed")
+    options = {"behavior": step.behavior, "invert": step.invert}
+    return {"type": "Split", "pattern": {"Regex": pattern}, **options}
+
+
+def write_pre_tokenizers(pre_tokenizers: Sequence[PreTokenizer]) -> Json:
+    after = [step for step in pre_tokenizers if getattr(step, "over_bytes", False)]
+    before = list(map(_plainest, pre_tokenizers[: len(pre_tokenizers) - len(after)]))
+
+    # ByteLevel itself can stand for the last two.
+    use_regex = before[-1:] == [Split(pattern=GPT2)]
     if use_regex:
-        steps.pop()
-    steps.append(byte_level(PrefixSpace() in pre_tokenizers, use_regex))
-    return _as_one(steps, "pretokenizers")
+        before.pop()
+    prefix_space = before[-1:] == [PrefixSpace()]
+    if prefix_space:
+        before.pop()
+    if PrefixSpace() in before:
+        raise ValueError("a tokenizer.json cannot add a prefix space before this split")
+    steps = [*map(_write_step, before), byte_level(prefix_space, use_regex)]
+    return _as_one([*steps, *map(_write_step, after)], "pretokenizers")

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Iterable
 
 from tokmill._base.stored import Json
-from tokmill._formats.alphabet import to_printable
 from tokmill._formats.huggingface.stages import byte_level, write_normalizers, write_pre_tokenizers
 from tokmill._patterns.known import CL100K, LLAMA3
+from tokmill._tokenizer.alphabet import to_printable
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.definition import Definition, Matching
 from tokmill._tokenizer.stages.split import Split

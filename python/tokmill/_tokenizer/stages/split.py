@@ -3,7 +3,16 @@
 from __future__ import annotations
 
 from tokmill import _native
+from tokmill._native import Behavior
 from tokmill._tokenizer.stages.stage import PreTokenizer
+
+BEHAVIORS = {
+    "Isolated": Behavior.ISOLATED,
+    "Removed": Behavior.REMOVED,
+    "Contiguous": Behavior.CONTIGUOUS,
+    "MergedWithPrevious": Behavior.MERGED_WITH_PREVIOUS,
+    "MergedWithNext": Behavior.MERGED_WITH_NEXT,
+}
 
 
 class Split(PreTokenizer):
@@ -12,6 +21,7 @@ class Split(PreTokenizer):
     pattern: str  # in tiktoken's syntax, wherever it came from
     behavior: str = "Isolated"
     invert: bool = False
+    over_bytes: bool = False  # it follows ByteLevel, and so sees each byte as a character
 
     @classmethod
     def keeping(cls, pattern: str) -> Split:
@@ -19,7 +29,10 @@ class Split(PreTokenizer):
         return cls(pattern=pattern, behavior="Removed", invert=True)
 
     def compile(self, is_first: bool) -> _native.PreTokenizer:
-        from tokmill._patterns import regex_split
+        from tokmill._patterns.engine import compile_split
+        from tokmill._tokenizer.alphabet import to_printable
 
-        finder = regex_split.isolating if self.behavior == "Isolated" else regex_split.matches
-        return _native.PythonSplit(find_spans=finder(self.pattern))
+        if self.behavior not in BEHAVIORS:
+            raise ValueError(f"a split has no behavior {self.behavior!r}")
+        byte_chars = list(map(ord, to_printable(bytes(range(256))))) if self.over_bytes else None
+        return compile_split(self.pattern, BEHAVIORS[self.behavior], self.invert, byte_chars)

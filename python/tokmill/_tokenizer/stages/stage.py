@@ -12,6 +12,8 @@ class Normalizer(Record):
 
 
 class PreTokenizer(Record):
+    keeps_whole = False  # true of a step that divides nothing
+
     def compile(self, is_first: bool) -> _native.PreTokenizer:
         """`is_first` says that no earlier step has divided the text."""
         raise NotImplementedError

@@ -1,0 +1,21 @@
+// Each family sets the bit of every byte that starts a piece. `starts` is zero to begin with.
+#pragma once
+
+#include "pretokenize/grammar.h"
+
+namespace tokmill {
+
+void mark_gpt2(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
+void mark_cl100k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
+void mark_o200k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
+void mark_deepseek(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
+
+// Whether a piece always ends between two characters, and neither side's pieces depend on the
+// other. docs/how-it-works.md has the argument.
+bool is_boundary(const Grammar& grammar, Neighbours neighbours);
+bool is_deepseek_boundary(Neighbours neighbours);
+
+// Where the o200k piece that starts at `at` ends, found one character at a time.
+size_t o200k_piece_end(const Grammar& grammar, Bytes text, size_t at);
+
+}  // namespace tokmill

@@ -1,0 +1,79 @@
+"""From a pattern to the general engine's native splitter, or else to the slow path."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+from tokmill import _native
+from tokmill._native import Behavior, Regex
+from tokmill._patterns import tree
+from tokmill._patterns.parser import parse
+from tokmill._patterns.tree import Node
+
+
+class _NotNative(Exception):
+    pass
+
+
+def compile_split(
+    pattern: str,
+    behavior: Behavior = Behavior.ISOLATED,
+    invert: bool = False,
+    byte_chars: Sequence[int] | None = None,
+) -> _native.PreTokenizer:
+    """`byte_chars` has the pattern see each byte as one of these 256 characters."""
+    root = parse(pattern)
+    if behavior == Behavior.REMOVED and invert:
+        _warn_of_empty_rounds(root)
+    try:
+        return _native.RegexSplit(to_native(root), behavior, invert, byte_chars)
+    except (_NotNative, _native.PatternTooLarge):
+        from tokmill._patterns.slow_path import slow_split
+
+        return slow_split(root, behavior, invert, byte_chars)
+
+
+def _warn_of_empty_rounds(root: Node) -> None:
+    repeats = (node for node in tree.walk(root) if isinstance(node, tree.Repeat))
+    if any(repeat.most is None and tree.prefers_empty(repeat.item) for repeat in repeats):
+        warnings.warn(
+            "the split pattern repeats a group that can match nothing. tokmill ends the repeat "
+            "there, as Perl does, and tiktoken may not; make the group take a character",
+            stacklevel=2,
+        )
+
+
+def to_native(node: Node) -> Regex:
+    match node:
+        case tree.Chars():
+            return Regex.one_of(node.members)
+        case tree.Sequence():
+            return Regex.sequence(list(map(to_native, node.items)))
+        case tree.Choice():
+            return Regex.choice(list(map(to_native, node.options)))
+        case tree.Repeat():
+            return Regex.repeat(to_native(node.item), node.least, node.most, node.greedy)
+        case tree.Atomic():
+            return Regex.atomic(to_native(node.item))
+        case tree.Capture():
+            return to_native(node.item)
+        case tree.LookAround(behind=False):
+            return Regex.look_ahead(to_native(node.item), node.negated)
+        case tree.LookAround():
+            return Regex.look_ahead(_just_before(node.item), node.negated)
+    raise _NotNative
+
+
+def _just_before(node: Node) -> Regex:
+    """Returns the test that `node` ends here, if it takes at most one character."""
+    match node:
+        case tree.Chars():
+            return Regex.look_behind(node.members, negated=False)
+        case tree.Choice():
+            return Regex.choice(list(map(_just_before, node.options)))
+        case tree.Capture():
+            return _just_before(node.item)
+        case tree.LookAround():
+            return to_native(node)
+    raise _NotNative
