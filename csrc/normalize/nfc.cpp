@@ -1,6 +1,7 @@
 #include "normalize/nfc.h"
 
 #include <algorithm>
+#include <bit>
 #include <bitset>
 #include <string>
 
@@ -123,6 +124,26 @@ std::string normalize_cluster(Bytes cluster) {
     return utf8;
 }
 
+// The top bit of each of eight bytes that starts a character which NFC might affect. None of ASCII
+// is, nor any from U+4000 to U+9FFF, which start with E4 to E9.
+uint64_t doubtful_leads(uint64_t bytes) {
+    constexpr uint64_t kOnes = 0x0101010101010101, kTops = kOnes * 0x80;
+    const uint64_t sevens = bytes & ~kTops;
+    const uint64_t from_e4 = sevens + kOnes * (0x100 - 0xE4), past_e9 = sevens + kOnes * (0xFF - 0xE9);
+    return bytes & bytes << 1 & ~(from_e4 & ~past_e9) & kTops;
+}
+
+// The first character from `at` on that is no boundary, or the text's end. The text is padded.
+size_t find_affected(Bytes text, size_t at) {
+    for (; at < text.size(); at += 8) {
+        for (uint64_t leads = doubtful_leads(load<uint64_t>(&text[at])); leads != 0; leads &= leads - 1) {
+            const size_t lead = at + static_cast<size_t>(std::countr_zero(leads)) / 8;
+            if (lead < text.size() && !is_nfc_boundary(decode_utf8(text, lead).code)) return lead;
+        }
+    }
+    return text.size();
+}
+
 // The size of the whole characters that the two start with alike.
 size_t common_prefix(Bytes before, Bytes after) {
     auto size = static_cast<size_t>(std::ranges::mismatch(before, after).in1 - before.begin());
@@ -140,15 +161,7 @@ Cut Nfc::judge_cut(Neighbours& neighbours) const {
 }
 
 void Nfc::normalize(Bytes text, Follows, Editor& editor) const {
-    for (size_t at = 0; at < text.size();) {
-        if (at + 8 <= text.size() && (load<uint64_t>(&text[at]) & 0x8080808080808080) == 0) {
-            at += 8;
-            continue;
-        }
-        if (const Char next = decode_utf8(text, at); is_nfc_boundary(next.code)) {
-            at += next.size;
-            continue;
-        }
+    for (size_t at = find_affected(text, 0); at < text.size(); at = find_affected(text, at)) {
         size_t begin = at;
         if (at > 0) {
             const Char base = decode_utf8_before(text, at);

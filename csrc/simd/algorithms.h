@@ -55,12 +55,17 @@ TOKMILL_TARGET uint32_t* list_bits(std::span<const uint64_t> words, uint32_t fir
     return out;
 }
 
-TOKMILL_TARGET size_t find_pair(const uint8_t* text, size_t size, uint8_t a, uint8_t b) {
+TOKMILL_TARGET inline uint64_t any_of(const Block& block, Bytes wanted) {
+    uint64_t found = 0;
+    for (const uint8_t byte : wanted) found |= block.equal(byte);
+    return found;
+}
+
+TOKMILL_TARGET size_t find_pair(const uint8_t* text, size_t size, Bytes firsts, Bytes seconds) {
     for (size_t at = 0; at < size; at += kBlockSize) {
-        if (const uint64_t found = Block(text + at).equal(a) & Block(text + at + 1).equal(b)) {
-            at += static_cast<size_t>(std::countr_zero(found));
-            return at + 1 < size ? at : size;
-        }
+        uint64_t found = any_of(Block(text + at), firsts);
+        if (found != 0 && !seconds.empty()) found &= any_of(Block(text + at + 1), seconds);
+        if (found != 0) return at + static_cast<size_t>(std::countr_zero(found));
     }
     return size;
 }

@@ -41,8 +41,9 @@ struct Kernel {
     // 64 more items.
     uint32_t* (*list_bits)(std::span<const uint64_t> words, uint32_t first, uint32_t* out);
 
-    // The first place where `a` is followed by `b`, or `size`. Reads up to 64 bytes past the end.
-    size_t (*find_pair)(const uint8_t* text, size_t size, uint8_t a, uint8_t b);
+    // The first place where one of `firsts` is followed by one of `seconds`, or by anything if there
+    // are none. Returns `size` or more if there is no such place, and reads up to 64 bytes past it.
+    size_t (*find_pair)(const uint8_t* text, size_t size, Bytes firsts, Bytes seconds);
 
     // Copy little-endian ids, at any alignment, to int64.
     void (*widen_uint16)(const uint8_t* ids, size_t count, int64_t* out);

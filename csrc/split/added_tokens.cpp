@@ -1,12 +1,19 @@
 #include "split/added_tokens.h"
 
 #include <algorithm>
+#include <bitset>
 
 #include "base/errors.h"
 #include "simd/kernel.h"
 #include "unicode/utf8.h"
 
 namespace tokmill {
+namespace {
+
+// Past this, a table lookup for each byte is as quick as a vector comparison for each value.
+constexpr size_t kMaxBytesToCompare = 32;
+
+}  // namespace
 
 AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
     for (size_t index = 0; index < tokens_.size(); ++index) {
@@ -17,8 +24,6 @@ AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : tokens_(std::move
         }
         longest_ = std::max(longest_, text.size());
         any_strips_ |= tokens_[index].lstrip || tokens_[index].rstrip;
-        share_first_two_bytes_ &=
-            text.size() >= 2 && text.compare(0, 2, tokens_[0].text, 0, 2) == 0;
         uint32_t node = 0;
         for (const uint8_t byte : to_bytes(text)) {
             uint32_t next = child_of(node, byte);
@@ -30,6 +35,23 @@ AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : tokens_(std::move
             node = next;
         }
         nodes_[node].token = static_cast<int32_t>(index);
+    }
+    list_leading_bytes();
+}
+
+void AddedTokenSet::list_leading_bytes() {
+    std::bitset<256> firsts, seconds;
+    bool any_single_byte = false;
+    for (const AddedToken& token : tokens_) {
+        const Bytes text = to_bytes(token.text);
+        firsts.set(text[0]);
+        any_single_byte |= text.size() == 1;
+        if (text.size() > 1) seconds.set(text[1]);
+    }
+    if (any_single_byte || seconds.count() > kMaxBytesToCompare) seconds.reset();
+    for (size_t byte = 0; byte < 256; ++byte) {
+        if (firsts[byte]) first_bytes_.push_back(static_cast<uint8_t>(byte));
+        if (seconds[byte]) second_bytes_.push_back(static_cast<uint8_t>(byte));
     }
 }
 
@@ -51,10 +73,8 @@ const AddedToken* AddedTokenSet::longest_at(Bytes text, size_t at) const {
 }
 
 size_t AddedTokenSet::next_candidate(Bytes text, size_t from) const {
-    if (share_first_two_bytes_) {
-        const Bytes prefix = to_bytes(tokens_[0].text);
-        return from +
-               kernel().find_pair(text.data() + from, text.size() - from, prefix[0], prefix[1]);
+    if (first_bytes_.size() <= kMaxBytesToCompare) {
+        return from + kernel().find_pair(text.data() + from, text.size() - from, first_bytes_, second_bytes_);
     }
     while (from < text.size() && roots_[text[from]] == 0) ++from;
     return from;

@@ -47,6 +47,7 @@ private:
         uint8_t byte = 0;
     };
 
+    void list_leading_bytes();
     uint32_t child_of(uint32_t node, uint8_t byte) const;
     const AddedToken* longest_at(Bytes text, size_t at) const;
     size_t next_candidate(Bytes text, size_t from) const;
@@ -56,7 +57,9 @@ private:
     std::array<uint32_t, 256> roots_{};
     size_t longest_ = 0;
     bool any_strips_ = false;
-    bool share_first_two_bytes_ = true;
+
+    // The bytes that tokens start with, and those that come next unless there are too many to help.
+    std::vector<uint8_t> first_bytes_, second_bytes_;
 };
 
 // What one call does about added tokens.

@@ -98,7 +98,7 @@ void at_page_end(std::string_view text, Use use) {
 
 void test_kernels_agree(Bytes text) {
     std::vector<uint8_t> padded(text.begin(), text.end());
-    padded.resize(text.size() + kReadPadding, 'a');
+    padded.resize(text.size() + kReadPadding, 'b');
     std::vector<BlockMasks> expected(block_count(text.size())), found = expected;
     const Kernel& portable = *portable_kernel();
     portable.classify(padded.data(), text.size(), expected.data());
@@ -106,7 +106,7 @@ void test_kernels_agree(Bytes text) {
     for (const Kernel* other : available_kernels()) {
         other->classify(padded.data(), text.size(), found.data());
         CHECK(std::memcmp(found.data(), expected.data(), found.size() * sizeof(BlockMasks)) == 0);
-        CHECK(other->find_pair(padded.data(), text.size(), ' ', 'a') == pair);
+        CHECK(other->find_pair(padded.data(), text.size(), to_bytes(" "), to_bytes("a")) == pair);
     }
 }
 
