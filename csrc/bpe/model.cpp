@@ -26,7 +26,8 @@ size_t count_pending(const TokenList& tokens, const MergeRules& rules) {
 BpeModel::BpeModel(const TokenList& tokens, const TokenList& added, const MergeRules& rules)
     : token_bytes_(tokens, added),
       whole_pieces_(rules.whole_pieces),
-      pairs_(count_pending(tokens, rules)) {
+      // A list may hold several merges for a token, but only one is ever used.
+      pairs_(tokens.size() + added.size(), count_pending(tokens, rules)) {
     find_merges(number_symbols(tokens, rules));
     find_unreachable_tokens(tokens);
 }

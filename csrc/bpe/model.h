@@ -33,6 +33,9 @@ public:
     // that has no token.
     void append_ids(Bytes piece, std::span<const Symbol> symbols, Buffer<TokenId>& out) const;
 
+    // Starts loading what append_ids() will need for this symbol.
+    void prefetch_id(Symbol symbol) const { prefetch(ids_.data() + std::min<size_t>(symbol, ids_.size())); }
+
     // The id of the ordinary token with these bytes, or kNoToken.
     TokenId find(Bytes token) const;
 

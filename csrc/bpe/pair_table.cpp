@@ -4,8 +4,8 @@ namespace tokmill {
 
 // With 3.5 pairs to a bucket, under 3 buckets in 100 are full. The spare ones at the end could take
 // every pair, so overflow never wraps round, and untouched they cost nothing.
-PairTable::PairTable(size_t max_pairs)
-    : size_(max_pairs * 2 / 7 + 1),
+PairTable::PairTable(size_t likely_pairs, size_t max_pairs)
+    : size_(likely_pairs * 2 / 7 + 1),
       buckets_((size_ + max_pairs / 8 + 1) * sizeof(Bucket)),
       byte_pairs_(1 << 16, kNoMerge) {}
 

@@ -21,7 +21,7 @@ inline constexpr Symbol kNoMerge = (1U << kSymbolBits) - 1;
 // About half of them find nothing, so the line is searched without a branch.
 class PairTable {
 public:
-    explicit PairTable(size_t max_pairs);
+    PairTable(size_t likely_pairs, size_t max_pairs);
 
     // A lookup in two halves, so that other work can go on while its bucket is loaded.
     struct Query {

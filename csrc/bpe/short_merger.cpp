@@ -51,15 +51,16 @@ inline int32_t ShortMerger::collect_candidates(Lane& lane) const {
     return std::min({best, left, right});
 }
 
-// Makes the best merge. If there is none, packs the symbols and returns false.
-inline bool ShortMerger::advance(Lane& lane, int32_t best) const {
-    if (best >= kNoCandidate) {
-        uint64_t rest = lane.alive & ((uint64_t{2} << lane.size) - 2);
-        for (lane.size = 0; rest != 0; rest &= rest - 1) {
-            lane.symbols[lane.size++] = lane.symbols[std::countr_zero(rest)];
-        }
-        return false;
+inline void ShortMerger::pack(Lane& lane) {
+    uint64_t rest = lane.alive & ((uint64_t{2} << lane.size) - 2);
+    for (lane.size = 0; rest != 0; rest &= rest - 1) {
+        lane.symbols[lane.size++] = lane.symbols[std::countr_zero(rest)];
     }
+}
+
+// Makes the best merge, and asks what its result makes with each neighbour.
+inline void ShortMerger::advance(Lane& lane) const {
+    const int32_t best = lane.best;
     const int32_t at = best & ((1 << kPositionBits) - 1);
     const auto merged = static_cast<Symbol>(best >> kPositionBits);
     const uint64_t later = lane.alive & (~uint64_t{1} << at);
@@ -74,20 +75,24 @@ inline bool ShortMerger::advance(Lane& lane, int32_t best) const {
     lane.symbols[at] = merged;
     lane.candidates[previous] = lane.candidates[at] = lane.candidates[gone] = kNoCandidate;
     // NOLINTEND(clang-analyzer-security.ArrayBound)
-    return true;
 }
 
+// No loop over the lanes branches on what a lane finds, so the processor overlaps their work.
 void ShortMerger::merge(std::span<const Bytes> pieces) {
     Lane* active[kLanes];
     size_t count = 0;
-    for (size_t i = 0; i < pieces.size(); ++i) {
-        if (advance(lanes_[i], start(lanes_[i], pieces[i]))) active[count++] = &lanes_[i];
-    }
+    const auto keep_if_mergeable = [&](Lane& lane, int32_t best) {
+        lane.best = best;
+        active[count] = &lane;
+        count += best < kNoCandidate ? 1 : 0;
+    };
+    for (size_t i = 0; i < pieces.size(); ++i) keep_if_mergeable(lanes_[i], start(lanes_[i], pieces[i]));
     while (count > 0) {
-        for (Lane* lane : std::span(active, std::exchange(count, 0))) {
-            if (advance(*lane, collect_candidates(*lane))) active[count++] = lane;
-        }
+        const std::span round(active, std::exchange(count, 0));
+        for (Lane* lane : round) advance(*lane);
+        for (Lane* lane : round) keep_if_mergeable(*lane, collect_candidates(*lane));
     }
+    for (Lane& lane : std::span(lanes_, pieces.size())) pack(lane);
 }
 
 }  // namespace tokmill

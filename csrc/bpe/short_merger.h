@@ -31,16 +31,18 @@ private:
         int32_t candidates[kMaxSize + 2];
         uint64_t alive;  // a bit for each position that still has a symbol
         uint32_t size;
+        int32_t best;
         int32_t left_at, right_at;  // whose candidates the two queries will give
         PairTable::Query left, right;
     };
 
     int32_t start(Lane& lane, Bytes piece) const;
     int32_t collect_candidates(Lane& lane) const;
-    bool advance(Lane& lane, int32_t best) const;
+    void advance(Lane& lane) const;
+    static void pack(Lane& lane);
 
     const PairTable& pairs_;
-    Lane lanes_[kLanes];
+    Lane lanes_[kLanes] = {};
 };
 
 }  // namespace tokmill

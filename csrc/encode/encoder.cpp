@@ -132,6 +132,11 @@ void Encoder::merge_misses() {
         lane_of[i] = lane;
     }
     merger_.short_pieces.merge({pieces, lanes});
+    for (size_t lane = 0; lane < lanes; ++lane) {
+        // A fixed number, wanted or not, so that there is no loop to mispredict.
+        const Symbol* symbols = merger_.short_pieces.result(lane).data();
+        for (size_t i = 0; i < PieceCache::kInlineIds; ++i) model_.prefetch_id(symbols[i]);
+    }
 
     size_t offsets[ShortMerger::kLanes + 1] = {0};
     const auto ids_of = [&](size_t lane) {
