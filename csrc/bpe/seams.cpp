@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "simd/best_instructions.h"
 #include "unicode/utf8.h"
 
 namespace tokmill {
@@ -71,10 +72,7 @@ void SeamFilter::add_whole_piece_token(Bytes token) {
     }
 }
 
-void SeamFilter::split(Pieces& pieces) const {
-    const Bytes text = pieces.text();
-    const BlockMasks* masks = pieces.masks();
-    const Bits starts = pieces.starts();
+inline void SeamFilter::mark_seams(Bytes text, const BlockMasks* masks, Bits starts) const {
     const auto* pairs = pairs_.as<const uint64_t>();
     const auto* tails_before = tails_before_.as<const uint64_t>();
     uint64_t carried = 0;
@@ -90,6 +88,11 @@ void SeamFilter::split(Pieces& pieces) const {
         starts.word(block) = found;
         carried = wide >> (kBlockSize - 3);
     }
+}
+
+void SeamFilter::split(Pieces& pieces) const {
+    const BlockMasks* masks = pieces.masks();
+    with_best_instructions([&] { mark_seams(pieces.text(), masks, pieces.starts()); });
 }
 
 }  // namespace tokmill

@@ -32,6 +32,8 @@ public:
 private:
     static constexpr unsigned kPairBits = 20;
 
+    void mark_seams(Bytes text, const BlockMasks* masks, Bits starts) const;
+
     // Hashes two characters' bytes as they lie, and ignores the two bytes after them.
     static uint64_t pair_bit(const uint8_t* pair) {
         return load<uint64_t>(pair) * (kGoldenRatio << 16) >> (64 - kPairBits);

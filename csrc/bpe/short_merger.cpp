@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "simd/best_instructions.h"
+
 namespace tokmill {
 namespace {
 
@@ -78,7 +80,7 @@ inline void ShortMerger::advance(Lane& lane) const {
 }
 
 // No loop over the lanes branches on what a lane finds, so the processor overlaps their work.
-void ShortMerger::merge(std::span<const Bytes> pieces) {
+inline void ShortMerger::merge_in_rounds(std::span<const Bytes> pieces) {
     Lane* active[kLanes];
     size_t count = 0;
     const auto keep_if_mergeable = [&](Lane& lane, int32_t best) {
@@ -93,6 +95,10 @@ void ShortMerger::merge(std::span<const Bytes> pieces) {
         for (Lane* lane : round) keep_if_mergeable(*lane, collect_candidates(*lane));
     }
     for (Lane& lane : std::span(lanes_, pieces.size())) pack(lane);
+}
+
+void ShortMerger::merge(std::span<const Bytes> pieces) {
+    with_best_instructions([&] { merge_in_rounds(pieces); });
 }
 
 }  // namespace tokmill

@@ -36,6 +36,7 @@ private:
         PairTable::Query left, right;
     };
 
+    void merge_in_rounds(std::span<const Bytes> pieces);
     int32_t start(Lane& lane, Bytes piece) const;
     int32_t collect_candidates(Lane& lane) const;
     void advance(Lane& lane) const;

@@ -1,6 +1,7 @@
 #include "pretokenize/regex_split.h"
 
 #include "regex/equivalence.h"
+#include "simd/best_instructions.h"
 
 namespace tokmill {
 namespace {
@@ -130,7 +131,7 @@ void RegexSplit::split(Pieces& pieces) const {
     } else {
         matcher_.label_plainly(chars, *pieces.interrupt);
     }
-    apply_labels(codes, char_starts, pieces);
+    with_best_instructions([&] { apply_labels(codes, char_starts, pieces); });
 }
 
 Cut RegexSplit::judge_cut(Neighbours& neighbours) const {

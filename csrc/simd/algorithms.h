@@ -76,5 +76,5 @@ TOKMILL_TARGET void widen(const uint8_t* __restrict ids, size_t count, int64_t* 
 }
 
 constexpr Kernel make_kernel(std::string_view name) {
-    return {name, classify, list_bits, find_pair, widen<uint16_t>, widen<uint32_t>};
+    return {name, name == "avx2", classify, list_bits, find_pair, widen<uint16_t>, widen<uint32_t>};
 }

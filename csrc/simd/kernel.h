@@ -33,6 +33,7 @@ struct BlockMasks {
 
 struct Kernel {
     std::string_view name;
+    bool has_avx2;  // and BMI1 and BMI2
 
     // Describes size / 64 + 1 blocks, and reads them whole. Bytes past `size` are in no mask.
     void (*classify)(const uint8_t* text, size_t size, BlockMasks* out);

@@ -13,6 +13,7 @@
 //     after ASCII words    ...1..........
 #include "pretokenize/grammars/families.h"
 #include "pretokenize/grammars/rules.h"
+#include "simd/best_instructions.h"
 
 namespace tokmill {
 namespace {
@@ -24,9 +25,7 @@ uint64_t joins_white_space(const BlockMasks& block) {
     return block.present & ~(block.of_class[kWhitespace] | block.of_class[kNumber] | block.script);
 }
 
-}  // namespace
-
-void mark_deepseek(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
+void mark_chain(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
     DigitRule find_digits(grammar.max_digits, masks, starts);
     WhiteSpaceRule find_white_space;
     After after_script, after_punctuation, after_space, after_ascii_start;
@@ -65,6 +64,12 @@ void mark_deepseek(const Grammar& grammar, Bytes text, const BlockMasks* masks, 
         move_to_char_starts(here, block, text, starts);
         take_back_starts(white_space.indent_ends & here.newline, block, starts);
     }
+}
+
+}  // namespace
+
+void mark_deepseek(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
+    with_best_instructions([&] { mark_chain(grammar, text, masks, starts); });
 }
 
 bool is_deepseek_boundary(Neighbours neighbours) {

@@ -5,6 +5,7 @@
 // that contractions end words. In the examples, · is a space and ¶ a line break.
 #include "pretokenize/grammars/families.h"
 #include "pretokenize/grammars/rules.h"
+#include "simd/best_instructions.h"
 
 namespace tokmill {
 namespace {
@@ -165,12 +166,14 @@ void redo_o200k_exceptions(const Grammar& grammar, Bytes text, const BlockMasks*
 }  // namespace
 
 void mark_cl100k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
-    mark_prefixed_words<false>(grammar, text, masks, starts);
+    with_best_instructions([&] { mark_prefixed_words<false>(grammar, text, masks, starts); });
 }
 
 void mark_o200k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
+    with_best_instructions([&] {
     mark_prefixed_words<true>(grammar, text, masks, starts);
     redo_o200k_exceptions(grammar, text, masks, starts);
+    });
 }
 
 bool is_boundary(const Grammar& grammar, Neighbours neighbours) {
