@@ -112,6 +112,25 @@ def test_random_vocabularies(seed):
     assert [ours.encode_single_token(token) for token in tokens] == ids
 
 
+@pytest.mark.parametrize("seed", range(150))
+def test_merges_that_take_part_of_a_character(seed):
+    """Starting from whole characters must not show, whichever of their bytes a neighbour wants."""
+    rng = random.Random(seed)
+    alphabet = rng.choice(["中丮文 ", "яюж a", "中яé😀"])
+    tokens = list(BYTES)
+    parts = [bytes([byte]) for byte in "".join(rng.choices(alphabet, k=200)).encode()]
+    for _ in range(rng.choice([8, 20, 60])):  # joins neighbours, as training does
+        at = rng.randrange(len(parts) - 1)
+        parts[at : at + 2] = [parts[at] + parts[at + 1]]
+        tokens.append(parts[at])
+    tokens += [char.encode()[:size] for char in alphabet for size in (2, 3)]
+    tokens = list(dict.fromkeys(tokens))
+    tokens[256:] = rng.sample(tokens[256:], len(tokens) - 256)
+    ours, theirs = build_both(r"[\s\S]+", {token: rank for rank, token in enumerate(tokens)})
+    texts = ["".join(rng.choices(alphabet, k=rng.randint(1, 7))) for _ in range(200)]
+    assert ours.encode_ordinary_batch(texts) == list(map(theirs.encode_ordinary, texts))
+
+
 def test_a_merge_that_changes_all_before_it():
     """Each pair outranks the one on its left, so the piece's last byte decides its first token."""
     walk, seen = [0], set()

@@ -12,8 +12,9 @@ namespace tokmill {
 class Merger {
 public:
     // `sizes` gives each symbol's length in bytes.
-    Merger(const PairTable& pairs, const std::vector<uint32_t>& sizes)
-        : short_pieces(pairs), pairs_(pairs), sizes_(sizes) {}
+    Merger(const PairTable& pairs, const std::vector<uint32_t>& sizes,
+           const WholeChars* whole_chars)
+        : short_pieces(pairs, whole_chars), pairs_(pairs), sizes_(sizes) {}
 
     // The result lasts until the next call.
     std::span<const Symbol> merge(Bytes piece, Interrupt& interrupt);

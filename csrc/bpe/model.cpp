@@ -84,12 +84,16 @@ void BpeModel::find_merges(const std::vector<PendingToken>& pending) {
     const auto accept = [&](uint32_t index, std::span<const Symbol> parts) {
         const auto [bytes, left_size] = pending[index];
         if (parts.size() != 2 || (left_size != 0 && left_size != sizes_[parts[0]])) return;
+        if (left_size != 0 && pairs_.find_any(parts[0], parts[1]) != kNoMerge)
+            return;  // listed twice
         pairs_.add(parts[0], parts[1], kByteSymbols + index);
         parts_[kByteSymbols + index] = {parts[0], parts[1]};
-        seams_->add_merge(bytes.first(sizes_[parts[0]]), bytes.last(sizes_[parts[1]]));
+        const Bytes left = bytes.first(sizes_[parts[0]]), right = bytes.last(sizes_[parts[1]]);
+        seams_->add_merge(left, right);
+        whole_chars_.add_merge({left, parts[0]}, {right, parts[1]}, kByteSymbols + index);
     };
 
-    Merger merger = make_merger();
+    Merger merger(pairs_, sizes_, /*whole_chars=*/nullptr);
     Interrupt never;
     for (const auto& [size, indices] : by_size) {
         if (size > ShortMerger::kMaxSize) {

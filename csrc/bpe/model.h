@@ -27,14 +27,16 @@ public:
 
     const TokenBytes& token_bytes() const { return token_bytes_; }
     std::shared_ptr<const SeamFilter> seams() const { return seams_; }
-    Merger make_merger() const { return {pairs_, sizes_}; }
+    Merger make_merger() const { return {pairs_, sizes_, &whole_chars_}; }
 
     // Appends the ids of a piece that merged into `symbols`. Throws InputError if it needs a byte
     // that has no token.
     void append_ids(Bytes piece, std::span<const Symbol> symbols, Buffer<TokenId>& out) const;
 
     // Starts loading what append_ids() will need for this symbol.
-    void prefetch_id(Symbol symbol) const { prefetch(ids_.data() + std::min<size_t>(symbol, ids_.size())); }
+    void prefetch_id(Symbol symbol) const {
+        prefetch(ids_.data() + std::min<size_t>(symbol, ids_.size()));
+    }
 
     // The id of the ordinary token with these bytes, or kNoToken.
     TokenId find(Bytes token) const;
@@ -55,6 +57,7 @@ private:
     TokenBytes token_bytes_;
     bool whole_pieces_;
     PairTable pairs_;
+    WholeChars whole_chars_;
     std::shared_ptr<SeamFilter> seams_ = std::make_shared<SeamFilter>();
 
     // By symbol.

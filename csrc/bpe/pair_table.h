@@ -46,10 +46,15 @@ public:
         }
     }
 
+    // For a pair that is not two bytes.
     Symbol find(Symbol left, Symbol right) const { return answer(ask(left, right)); }
 
     // The same for two adjacent bytes, which is where every merge starts.
     Symbol find_bytes(const uint8_t* two) const { return byte_pairs_[load<uint16_t>(two)]; }
+
+    Symbol find_any(Symbol left, Symbol right) const {
+        return (left | right) < 256 ? byte_pairs_[left | right << 8] : find(left, right);
+    }
 
     // The pair must be new.
     void add(Symbol left, Symbol right, Symbol merged);

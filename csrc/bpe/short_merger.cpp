@@ -24,8 +24,14 @@ int32_t lowest_of_16(const int32_t* candidates) {
 
 }  // namespace
 
+inline void ShortMerger::enclose(Lane& lane, size_t size) {
+    lane.symbols[0] = lane.symbols[size + 1] = kNoMerge;
+    lane.alive = (uint64_t{4} << size) - 1;
+    lane.size = static_cast<uint32_t>(size);
+}
+
 // Returns the lowest candidate.
-inline int32_t ShortMerger::start(Lane& lane, Bytes piece) const {
+inline int32_t ShortMerger::start_from_bytes(Lane& lane, Bytes piece) const {
     const auto size = static_cast<int32_t>(piece.size());
     std::ranges::fill(lane.candidates, kNoCandidate);
     int32_t best = kNoCandidate;
@@ -36,9 +42,32 @@ inline int32_t ShortMerger::start(Lane& lane, Bytes piece) const {
         best = std::min(best, lane.candidates[at]);
     }
     if (size > 0) lane.symbols[size] = piece.back();
-    lane.symbols[0] = lane.symbols[size + 1] = kNoMerge;
-    lane.alive = (uint64_t{4} << size) - 1;
-    lane.size = static_cast<uint32_t>(size);
+    enclose(lane, piece.size());
+    return best;
+}
+
+// Also starts loading what start_from_chars() will look up.
+inline void ShortMerger::lay_out_chars(Lane& lane, Bytes piece) const {
+    size_t size = 0;
+    for (size_t at = 0; at < piece.size();) {
+        const Char next = decode_utf8(piece, at);
+        const Symbol whole = next.size > 1 ? whole_chars_->find(piece, at, next) : 0;
+        lane.symbols[++size] = whole != 0 ? whole : piece[at];
+        at += whole != 0 ? next.size : 1;
+        if (size > 1) pairs_.ask(lane.symbols[size - 1], lane.symbols[size]);
+    }
+    enclose(lane, size);
+}
+
+// Returns the lowest candidate.
+inline int32_t ShortMerger::start_from_chars(Lane& lane) const {
+    std::ranges::fill(lane.candidates, kNoCandidate);
+    int32_t best = kNoCandidate;
+    for (int32_t at = 1; at < static_cast<int32_t>(lane.size); ++at) {
+        lane.candidates[at] =
+            make_candidate(pairs_.find_any(lane.symbols[at], lane.symbols[at + 1]), at);
+        best = std::min(best, lane.candidates[at]);
+    }
     return best;
 }
 
@@ -88,7 +117,19 @@ inline void ShortMerger::merge_in_rounds(std::span<const Bytes> pieces) {
         active[count] = &lane;
         count += best < kNoCandidate ? 1 : 0;
     };
-    for (size_t i = 0; i < pieces.size(); ++i) keep_if_mergeable(lanes_[i], start(lanes_[i], pieces[i]));
+    Lane* of_chars[kLanes];
+    size_t char_lanes = 0;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+        const bool ends_in_ascii = pieces[i].empty() || pieces[i].back() < 0x80;
+        if (ends_in_ascii || whole_chars_ == nullptr) {
+            keep_if_mergeable(lanes_[i], start_from_bytes(lanes_[i], pieces[i]));
+        } else {
+            lay_out_chars(lanes_[i], pieces[i]);
+            of_chars[char_lanes++] = &lanes_[i];
+        }
+    }
+    for (Lane* lane : std::span(of_chars, char_lanes))
+        keep_if_mergeable(*lane, start_from_chars(*lane));
     while (count > 0) {
         const std::span round(active, std::exchange(count, 0));
         for (Lane* lane : round) advance(*lane);

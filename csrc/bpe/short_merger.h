@@ -4,7 +4,7 @@
 // them. So the pieces take turns, one merge each, and a piece's lookups arrive during the others'.
 #pragma once
 
-#include "bpe/pair_table.h"
+#include "bpe/whole_chars.h"
 
 namespace tokmill {
 
@@ -13,7 +13,9 @@ public:
     static constexpr size_t kMaxSize = 32;
     static constexpr size_t kLanes = 64;
 
-    explicit ShortMerger(const PairTable& pairs) : pairs_(pairs) {}
+    // `whole_chars` is null until it has seen every merge.
+    ShortMerger(const PairTable& pairs, const WholeChars* whole_chars)
+        : pairs_(pairs), whole_chars_(whole_chars) {}
 
     // Takes at most kLanes pieces, of at most kMaxSize bytes.
     void merge(std::span<const Bytes> pieces);
@@ -23,7 +25,7 @@ public:
     }
 
 private:
-    // Symbols stay at their first byte, counted from 1, between two that never merge. Each has a
+    // Symbols stay where they started, counted from 1, between two that never merge. Each has a
     // candidate: what it makes with its right neighbour, above its position. The lowest is merged
     // next.
     struct Lane {
@@ -37,12 +39,16 @@ private:
     };
 
     void merge_in_rounds(std::span<const Bytes> pieces);
-    int32_t start(Lane& lane, Bytes piece) const;
+    static void enclose(Lane& lane, size_t size);
+    int32_t start_from_bytes(Lane& lane, Bytes piece) const;
+    void lay_out_chars(Lane& lane, Bytes piece) const;
+    int32_t start_from_chars(Lane& lane) const;
     int32_t collect_candidates(Lane& lane) const;
     void advance(Lane& lane) const;
     static void pack(Lane& lane);
 
     const PairTable& pairs_;
+    const WholeChars* whole_chars_;
     Lane lanes_[kLanes] = {};
 };
 

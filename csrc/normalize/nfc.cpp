@@ -129,14 +129,16 @@ std::string normalize_cluster(Bytes cluster) {
 uint64_t doubtful_leads(uint64_t bytes) {
     constexpr uint64_t kOnes = 0x0101010101010101, kTops = kOnes * 0x80;
     const uint64_t sevens = bytes & ~kTops;
-    const uint64_t from_e4 = sevens + kOnes * (0x100 - 0xE4), past_e9 = sevens + kOnes * (0xFF - 0xE9);
+    const uint64_t from_e4 = sevens + kOnes * (0x100 - 0xE4),
+                   past_e9 = sevens + kOnes * (0xFF - 0xE9);
     return bytes & bytes << 1 & ~(from_e4 & ~past_e9) & kTops;
 }
 
 // The first character from `at` on that is no boundary, or the text's end. The text is padded.
 size_t find_affected(Bytes text, size_t at) {
     for (; at < text.size(); at += 8) {
-        for (uint64_t leads = doubtful_leads(load<uint64_t>(&text[at])); leads != 0; leads &= leads - 1) {
+        for (uint64_t leads = doubtful_leads(load<uint64_t>(&text[at])); leads != 0;
+             leads &= leads - 1) {
             const size_t lead = at + static_cast<size_t>(std::countr_zero(leads)) / 8;
             if (lead < text.size() && !is_nfc_boundary(decode_utf8(text, lead).code)) return lead;
         }

@@ -42,8 +42,9 @@ struct Kernel {
     // 64 more items.
     uint32_t* (*list_bits)(std::span<const uint64_t> words, uint32_t first, uint32_t* out);
 
-    // The first place where one of `firsts` is followed by one of `seconds`, or by anything if there
-    // are none. Returns `size` or more if there is no such place, and reads up to 64 bytes past it.
+    // The first place where one of `firsts` is followed by one of `seconds`, or by anything if
+    // there are none. Returns `size` or more if there is no such place, and reads up to 64 bytes
+    // past it.
     size_t (*find_pair)(const uint8_t* text, size_t size, Bytes firsts, Bytes seconds);
 
     // Copy little-endian ids, at any alignment, to int64.

@@ -74,7 +74,8 @@ const AddedToken* AddedTokenSet::longest_at(Bytes text, size_t at) const {
 
 size_t AddedTokenSet::next_candidate(Bytes text, size_t from) const {
     if (first_bytes_.size() <= kMaxBytesToCompare) {
-        return from + kernel().find_pair(text.data() + from, text.size() - from, first_bytes_, second_bytes_);
+        return from + kernel().find_pair(text.data() + from, text.size() - from, first_bytes_,
+                                         second_bytes_);
     }
     while (from < text.size() && roots_[text[from]] == 0) ++from;
     return from;

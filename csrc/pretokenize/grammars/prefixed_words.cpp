@@ -171,8 +171,8 @@ void mark_cl100k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bi
 
 void mark_o200k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
     with_best_instructions([&] {
-    mark_prefixed_words<true>(grammar, text, masks, starts);
-    redo_o200k_exceptions(grammar, text, masks, starts);
+        mark_prefixed_words<true>(grammar, text, masks, starts);
+        redo_o200k_exceptions(grammar, text, masks, starts);
     });
 }
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tokmill import __version__
+from tokmill._base.stored import read_json_object
 from tokmill._bench.contestants import ENCODERS, TRAINERS
 from tokmill._facade import definition_of
 from tokmill._formats import builtin, downloads
@@ -22,7 +23,6 @@ from tokmill._formats.table import save
 from tokmill._loading import is_builtin
 from tokmill._patterns import known
 from tokmill._tokenizer.definition import Definition
-from tokmill._base.stored import read_json_object
 from tokmill._tokenizer.stages.split import Split
 from tokmill.core import Encoding
 
@@ -75,7 +75,9 @@ def _copy_models_own_file(source: Path, path: Path) -> str | None:
 class Track:
     """One encoding, written to a folder in every form that a contestant might want."""
 
-    def __init__(self, encoding: Encoding, folder: Path, vocab_size: int = 32768, source: str = "") -> None:
+    def __init__(
+        self, encoding: Encoding, folder: Path, vocab_size: int = 32768, source: str = ""
+    ) -> None:
         """`source` is where the encoding was loaded from."""
         self.folder = folder
         definition = definition_of(encoding)
@@ -95,7 +97,9 @@ class Track:
         if plain.pre_tokenizers == (Split.keeping(plain.pattern),):  # all that tiktoken can be told
             self.spec["ranks"] = _save_if_possible(plain, folder / "ranks.tiktoken", "tiktoken")
         own_file = _copy_models_own_file(Path(source), folder / "hf.json")
-        self.spec["huggingface"] = own_file or _save_if_possible(plain, folder / "hf.json", "huggingface")
+        self.spec["huggingface"] = own_file or _save_if_possible(
+            plain, folder / "hf.json", "huggingface"
+        )
         if self.spec["ranks"]:
             self.spec["gigatoken_pattern"] = _GIGATOKEN_PATTERNS.get(definition.pattern)
         if is_builtin(encoding):
