@@ -17,13 +17,15 @@ void bind_trees(py::module_& module) {
         .def(py::init<std::vector<uint32_t>>(), "flips"_a)
         .def("flips", &CharSet::flips)
         .def("__len__", [](const CharSet& set) { return set.flips().size() / 2; })
-        .def("__contains__", [](const CharSet& set, uint32_t code) { return set.contains(code); })
+        .def(
+            "__contains__", [](const CharSet& set, uint32_t code) { return set.contains(code); },
+            "code"_a)
         .def(
             "__eq__", [](const CharSet& set, const CharSet& other) { return set == other; },
             py::is_operator())
-        .def("__or__", &CharSet::operator|)
-        .def("__and__", &CharSet::operator&)
-        .def("__xor__", &CharSet::operator^)
+        .def("__or__", &CharSet::operator|, "other"_a)
+        .def("__and__", &CharSet::operator&, "other"_a)
+        .def("__xor__", &CharSet::operator^, "other"_a)
         .def("__invert__", &CharSet::operator~);
     py::class_<Regex, Regex::Ptr>(module, "Regex")
         .def_static("one_of", Regex::one_of, "chars"_a)

@@ -14,7 +14,7 @@ template <class Kind, class... Base>
 using StageClass = py::class_<Kind, Base..., std::shared_ptr<Kind>>;
 
 struct PieceLister final : PieceSink {
-    void add_pieces(PieceList list) override {
+    void add_pieces(const PieceList& list) override {
         for (size_t i = 0; i < list.count; ++i) pieces.append(to_python(list[i]));
     }
     void add_token(const uint8_t*, TokenId id) override { pieces.append(id); }

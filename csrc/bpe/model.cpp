@@ -89,6 +89,7 @@ void BpeModel::find_merges(const std::vector<PendingToken>& pending) {
         pairs_.add(parts[0], parts[1], kByteSymbols + index);
         parts_[kByteSymbols + index] = {parts[0], parts[1]};
         const Bytes left = bytes.first(sizes_[parts[0]]), right = bytes.last(sizes_[parts[1]]);
+        if (left.back() < 0x80 && right.front() < 0x80) return;  // it touches no longer character
         seams_->add_merge(left, right);
         whole_chars_.add_merge({left, parts[0]}, {right, parts[1]}, kByteSymbols + index);
     };
@@ -101,8 +102,8 @@ void BpeModel::find_merges(const std::vector<PendingToken>& pending) {
                 accept(index, merger.merge(pending[index].bytes, never));
             continue;
         }
+        Bytes pieces[ShortMerger::kLanes];
         for (size_t first = 0; first < indices.size(); first += ShortMerger::kLanes) {
-            Bytes pieces[ShortMerger::kLanes];
             const size_t count = std::min(ShortMerger::kLanes, indices.size() - first);
             for (size_t i = 0; i < count; ++i) pieces[i] = pending[indices[first + i]].bytes;
             merger.short_pieces.merge({pieces, count});

@@ -1,6 +1,12 @@
 #include "encode/encoder.h"
 
 namespace tokmill {
+namespace {
+
+// Anything shorter leaves no scratch space that is worth giving back.
+constexpr size_t kLongText = 4096;
+
+}  // namespace
 
 Encoder::Encoder(const BpeModel& model, const Pipeline& pipeline)
     : model_(model), splitter_(pipeline), merger_(model.make_merger()) {}
@@ -10,6 +16,7 @@ void Encoder::run(const Slice& slice, const AddedTokens& added, Interrupt& inter
     interrupt_ = &interrupt;
     starts_ = starts;
     miss_count_ = 0;
+    has_seen_long_text_ |= slice.text.length() >= kLongText;
     splitter_.split(slice, added, *this, interrupt);
     if (miss_count_ > 0) merge_misses();
 }
@@ -38,18 +45,21 @@ void Encoder::encode(const Text& text, const AddedTokens& added, Interrupt& inte
 }
 
 void Encoder::encode_piece(Bytes piece, Interrupt& interrupt) {
+    has_seen_long_text_ |= piece.size() >= kLongText;
     model_.append_ids(piece, merger_.merge(piece, interrupt), ids);
 }
 
 void Encoder::reset() {
     ids.clear_and_trim();
+    if (!std::exchange(has_seen_long_text_, false)) return;
     splitter_.trim();
     merger_.trim();
 }
 
 // Two loops with hardly a branch between them: the first starts loading every piece's bucket, and
 // by the time that the second looks, they have arrived.
-void Encoder::add_pieces(PieceList pieces) {
+void Encoder::add_pieces(const PieceList& list) {
+    const PieceList pieces = list;  // so that it stays in registers
     const size_t count = pieces.count, first_id = ids.size();
     cache_.make_room();
     const PieceCache::Index index = cache_.index();
@@ -77,7 +87,7 @@ void Encoder::add_pieces(PieceList pieces) {
         }
     }
     ids.set_end(end);
-    if (starts_ != nullptr) note_starts(pieces, first_id);
+    if (starts_ != nullptr) note_starts(list, first_id);
 }
 
 void Encoder::note_starts(const PieceList& pieces, size_t first_id) {
@@ -118,12 +128,12 @@ void Encoder::merge_misses() {
     const std::span<const Miss> misses(misses_, std::exchange(miss_count_, 0));
 
     // A new word tends to come again at once, so repeats share a lane.
-    Bytes pieces[ShortMerger::kLanes];
+    Bytes* const pieces = lane_pieces_;
     const Miss* first_misses[ShortMerger::kLanes];
-    uint8_t lane_of[ShortMerger::kLanes] = {}, lane_by_hash[256] = {}, lanes = 0;
+    uint8_t lane_of[ShortMerger::kLanes] = {}, lanes = 0;
     for (size_t i = 0; i < misses.size(); ++i) {
         const Miss& miss = misses[i];
-        uint8_t& lane = lane_by_hash[miss.key.hash(kProcessSeed) >> 56];
+        uint8_t& lane = lane_by_hash_[miss.key.hash(kProcessSeed) >> 56];
         if (lane >= lanes || miss.size > kMaxShortPiece || first_misses[lane]->key != miss.key) {
             lane = lanes++;
             first_misses[lane] = &miss;
@@ -138,7 +148,8 @@ void Encoder::merge_misses() {
         for (size_t i = 0; i < PieceCache::kInlineIds; ++i) model_.prefetch_id(symbols[i]);
     }
 
-    size_t offsets[ShortMerger::kLanes + 1] = {0};
+    size_t offsets[ShortMerger::kLanes + 1];
+    offsets[0] = 0;
     const auto ids_of = [&](size_t lane) {
         return missed_ids_.view().subspan(offsets[lane], offsets[lane + 1] - offsets[lane]);
     };

@@ -28,7 +28,7 @@ public:
     Buffer<TokenId> ids;
 
 private:
-    void add_pieces(PieceList pieces) override;
+    void add_pieces(const PieceList& list) override;
     void add_token(const uint8_t* at, TokenId id) override;
     void add_slowly(Bytes piece);
     void merge_misses();
@@ -50,7 +50,13 @@ private:
     Merger merger_;
     Miss misses_[ShortMerger::kLanes];
     size_t miss_count_ = 0;
+
+    // For merge_misses(). As its locals, they would be cleared for each line of text.
+    Bytes lane_pieces_[ShortMerger::kLanes];
+    uint8_t lane_by_hash_[256] = {};  // what is left from earlier calls is found out by checking
     Buffer<TokenId> missed_ids_;
+
+    bool has_seen_long_text_ = false;  // since reset()
 
     // For the length of one call.
     Interrupt* interrupt_ = nullptr;

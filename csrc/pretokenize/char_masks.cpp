@@ -5,11 +5,14 @@
 
 namespace tokmill {
 
-void classify_chars(Bytes text, Script script, BlockMasks* masks) {
+bool classify_chars(Bytes text, Script script, BlockMasks* masks) {
     const size_t blocks = block_count(text.size());
     kernel().classify(text.data(), text.size(), masks);
-    masks[blocks] = {};
+    BlockMasks& past_end = masks[blocks];
+    past_end.of_class = {};
+    past_end.present = past_end.script = past_end.inside = 0;
 
+    uint64_t any_wide = 0;
     for (size_t block = 0; block < blocks; ++block) {
         BlockMasks& here = masks[block];
         if (here.lead == 0) continue;
@@ -40,7 +43,9 @@ void classify_chars(Bytes text, Script script, BlockMasks* masks) {
         here.script |= of_script;
         here.inside |= inside;
         here.wide = wide;
+        any_wide |= wide;
     }
+    return any_wide != 0;
 }
 
 }  // namespace tokmill

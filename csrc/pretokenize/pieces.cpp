@@ -14,12 +14,6 @@ Bits Pieces::dropped() {
     return Bits(dropped_.data());
 }
 
-const BlockMasks* Pieces::masks(Script script) {
-    if (!has_masks_) classify_chars(text_, script, masks_.room(blocks() + 1));
-    has_masks_ = true;
-    return masks_.data();
-}
-
 void Pieces::trim() {
     versions.trim();
     starts_.clear_and_trim();

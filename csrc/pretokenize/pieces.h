@@ -26,7 +26,14 @@ public:
     bool has_dropped() const { return has_dropped_; }
 
     // Made once, for the first stage that asks, and with that stage's script.
-    const BlockMasks* masks(Script script = kNoScript);
+    const BlockMasks* masks(Script script = kNoScript) {
+        if (!has_masks_) has_wide_chars_ = classify_chars(text_, script, masks_.room(blocks() + 1));
+        has_masks_ = true;
+        return masks_.data();
+    }
+
+    // Whether the masks show any character of three bytes.
+    bool has_wide_chars() const { return has_wide_chars_; }
 
     // Gives back what a huge input took.
     void trim();
@@ -43,7 +50,7 @@ private:
     Bytes text_;
     Buffer<uint64_t> starts_, dropped_;
     Buffer<BlockMasks> masks_;
-    bool has_dropped_ = false, has_masks_ = false;
+    bool has_dropped_ = false, has_masks_ = false, has_wide_chars_ = false;
 };
 
 // A stage that divides pieces further.

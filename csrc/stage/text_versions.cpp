@@ -14,7 +14,10 @@ void check_size(size_t size) {
 
 Bytes padded(Buffer<uint8_t>& text) {
     check_size(text.size());
-    std::memset(text.room(kReadPadding), 0, kReadPadding);
+    // A block at a time: for more, compilers use an instruction that is slow to start.
+    uint8_t* padding = text.room(kReadPadding);
+    std::memset(padding, 0, kBlockSize);
+    std::memset(padding + kBlockSize, 0, kReadPadding - kBlockSize);
     return text.view();
 }
 

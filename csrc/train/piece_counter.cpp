@@ -61,7 +61,7 @@ PieceTable::Slot& PieceTable::find_long(Bytes piece) {
 }
 
 // The encoder's two loops: start loading every slot, then visit them.
-void PieceTable::add_pieces(PieceList pieces) {
+void PieceTable::add_pieces(const PieceList& pieces) {
     const size_t count = pieces.count;
     make_room(count);
     const HashSeed seed = kProcessSeed;

@@ -14,7 +14,7 @@ class PieceTable final : public PieceSink {
 public:
     PieceTable() { allocate(size_t{1} << 12); }
 
-    void add_pieces(PieceList pieces) override;
+    void add_pieces(const PieceList& pieces) override;
     void add_token(const uint8_t*, TokenId) override {}
     void add(Bytes piece, uint64_t count);
 

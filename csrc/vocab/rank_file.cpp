@@ -5,6 +5,8 @@
 #include <charconv>
 #include <numeric>
 
+#include "base/buffer.h"
+
 namespace tokmill {
 namespace {
 
@@ -31,20 +33,22 @@ std::string_view take_while(std::string_view& text, Test test) {
 }
 
 // Whisper's vocabulary writes its empty token as a lone "=", so extra padding is accepted.
-bool take_base64(std::string_view& text, std::string& out) {
+bool take_base64(std::string_view& text, Buffer<uint8_t>& out) {
+    const auto value_of = [](char c) { return kBase64Values[static_cast<uint8_t>(c)]; };
+    const std::string_view digits =
+        take_while(text, [&](char c) { return value_of(c) != kNotBase64; });
     out.clear();
-    uint32_t pending = 0, pending_bits = 0;
-    const std::string_view digits = take_while(text, [&](char c) {
-        const uint8_t value = kBase64Values[static_cast<uint8_t>(c)];
-        if (value == kNotBase64) return false;
-        pending = pending << 6 | value;
-        pending_bits += 6;
-        if (pending_bits >= 8) {
-            pending_bits -= 8;
-            out.push_back(static_cast<char>(pending >> pending_bits));
+    uint8_t* bytes = out.room(digits.size() + 3);
+    // Four digits make three bytes. A short last group is filled out with copies of its last digit.
+    for (size_t at = 0; at < digits.size(); at += 4) {
+        uint32_t group = 0;
+        for (size_t i = at; i < at + 4; ++i) {
+            group = group << 6 | value_of(digits[std::min(i, digits.size() - 1)]);
         }
-        return true;
-    });
+        for (size_t i = 0; i < 3; ++i)
+            bytes[at / 4 * 3 + i] = static_cast<uint8_t>(group >> (16 - 8 * i));
+    }
+    out.set_end(bytes + digits.size() * 6 / 8);
     const size_t padding = take_while(text, [](char c) { return c == '='; }).size();
     return digits.size() % 4 != 1 && padding >= (4 - digits.size() % 4) % 4;
 }
@@ -71,7 +75,10 @@ TokenList parse_rank_file(Bytes file) {
     std::string_view rest = to_chars(file);
     if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
     TokenList tokens;
-    std::string token;
+    // Real files have about 17 bytes to a line, for a token of 7. Room that is not used costs
+    // nothing.
+    tokens.reserve(std::min(file.size() / 12, kMaxTokens), file.size() / 2);
+    Buffer<uint8_t> token;
     for (size_t line = 1; !rest.empty(); ++line) {
         const auto error = [&](const char* problem) {
             return InputError("line " + std::to_string(line) + ": " + problem);
@@ -91,7 +98,7 @@ TokenList parse_rank_file(Bytes file) {
             for (size_t index = 0; rest.empty() && index < tokens.size(); ++index) {
                 if (tokens.id(index) == rank) throw error("the file is cut short in this rank");
             }
-            tokens.add(to_bytes(token), rank);
+            tokens.add(token.view(), rank);
         }
         rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
     }

@@ -21,6 +21,11 @@ public:
         return to_bytes(bytes_).subspan(entries_[index].offset, entries_[index].size);
     }
 
+    void reserve(size_t tokens, size_t bytes) {
+        entries_.reserve(tokens);
+        bytes_.reserve(bytes);
+    }
+
     void add(Bytes token, TokenId id) {
         if (entries_.size() == kMaxTokens) throw InputError("over the limit of 2,000,000 tokens");
         if (token.size() > kMaxTokenSize) throw InputError("a token is over the limit of 16 MiB");

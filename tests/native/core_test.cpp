@@ -43,6 +43,9 @@ const Atoms kTextAtoms = {
     "\xE3\x80\x82",
     "\xF0\x9F\x98\x80",
     "\xF0\x9D\x90\x80",
+    "\xE3\x80\x87",
+    "\xE3\x83\xBB",
+    "\x01",
     "\xE4\xB8",
     "\xE6",
     "\xF0\x9F\x98",
@@ -145,6 +148,7 @@ void test_properties() {
              {check_splitting, check_encoding, test_kernels_agree, test_windows, test_wide_text}) {
             at_page_end(text, check);
         }
+        if (noise.size() >= 24) at_page_end(noise.substr(0, 24) + text, check_patterns);
         at_page_end(jumble(random, kRankAtoms, round % 6), check_rank_file);
         at_page_end(jumble(random, kJsonAtoms, round % 7), check_json_lines);
     }

@@ -60,7 +60,8 @@ std::vector<Alternative> contractions(bool any_case) {
 
 std::vector<Alternative> pattern_of(const Grammar& grammar) {
     const Test letter = in({kUpper, kLower, kCaseless}), number = in({kNumber});
-    const Test white = in({kWhitespace}), other = in({kOther, kMark}), newline = any_of(U"\r\n");
+    const Test white = in({kWhitespace}), other = in({kOther, kSymbol, kMark}),
+               newline = any_of(U"\r\n");
     const Test non_space = std::not_fn(white), anything = [](char32_t) { return true; };
     const Repeat space{any_of(U" "), 0, 1}, blanks{white, 1, kMany};
     const Repeat prefix{[=](char32_t c) { return !newline(c) && !letter(c) && !number(c); }, 0, 1};
@@ -84,7 +85,7 @@ std::vector<Alternative> pattern_of(const Grammar& grammar) {
         pattern.push_back({space, {number, 1, kMany}});
         pattern.push_back({space, {other, 1, kMany}});
     } else {
-        const Test after = any_of(grammar.family == Grammar::kO200k ? U"\r\n/" : U"\r\n");
+        const Test after = any_of(grammar.slash_in_tail ? U"\r\n/" : U"\r\n");
         pattern.push_back({{number, 1, grammar.max_digits}});
         pattern.push_back({space, {other, 1, kMany}, {after, 0, kMany}});
         if (grammar.whole_trailing_space) pattern.push_back({blanks, {anything, 0, 0}});

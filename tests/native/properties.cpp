@@ -1,6 +1,7 @@
 #include "properties.h"
 
 #include <cstdio>
+#include <numeric>
 #include <random>
 #include <set>
 
@@ -10,18 +11,33 @@
 #include "normalize/nfc.h"
 #include "plain.h"
 #include "pretokenize/prefix_space.h"
+#include "pretokenize/regex_split.h"
+#include "regex_maker.h"
 #include "vocab/rank_file.h"
 
 namespace tokmill {
 namespace {
 
+// Those that plain::split knows.
 constexpr Grammar kGrammars[] = {
-    {Grammar::kGpt2, 0, false},   {Grammar::kGpt2, 1, false},   {Grammar::kCl100k, 3, true},
-    {Grammar::kCl100k, 2, false}, {Grammar::kCl100k, 1, false}, {Grammar::kO200k, 3, false},
+    {.family = Grammar::kGpt2, .max_digits = 0},
+    {.family = Grammar::kGpt2, .max_digits = 1},
+    {.family = Grammar::kCl100k, .max_digits = 3, .whole_trailing_space = true},
+    {.family = Grammar::kCl100k, .max_digits = 2},
+    {.family = Grammar::kCl100k, .max_digits = 1},
+    {.family = Grammar::kO200k, .max_digits = 3, .slash_in_tail = true},
+};
+
+// tests/test_splitting.py compares these with their patterns.
+constexpr Grammar kOtherGrammars[] = {
+    {.family = Grammar::kCl100k, .max_digits = 1, .marks_in_words = true},
+    {.family = Grammar::kO200k, .max_digits = 0, .contractions = false},
+    {.family = Grammar::kO200k, .max_digits = 3, .han_apart = true},
+    {.family = Grammar::kDeepSeek, .max_digits = 3},
 };
 
 struct PieceCollector final : PieceSink {
-    void add_pieces(PieceList list) override {
+    void add_pieces(const PieceList& list) override {
         for (size_t i = 0; i < list.count; ++i) pieces.emplace_back(to_chars(list[i]));
     }
     void add_token(const uint8_t*, TokenId id) override {
@@ -72,6 +88,15 @@ void check_splitting(Bytes text) {
         }
         check_cuts(pipeline, {}, text);
     }
+    for (const Grammar& grammar : kOtherGrammars) {
+        const Pipeline pipeline = pipeline_of(grammar);
+        const std::vector<std::string> expected = split(pipeline, {}, text);
+        for (const Kernel* candidate : available_kernels()) {
+            choose_kernel(candidate->name);
+            CHECK(split(pipeline, {}, text) == expected);
+        }
+        check_cuts(pipeline, {}, text);
+    }
     const AddedTokens added{AddedTokenSet({{"a b", 1, true, false}, {"a 1", 2, false, true}}),
                             AddedTokenSet({{"  ", 3}, {"\xC3\xA9 ", 4}}),
                             {}};
@@ -79,8 +104,34 @@ void check_splitting(Bytes text) {
     for (const Pipeline::Normalizers& normalizers :
          {Pipeline::Normalizers{}, Pipeline::Normalizers{std::make_shared<Nfc>()}}) {
         check_cuts({normalizers, {grammar}}, added, text);
-        check_cuts({normalizers, {std::make_shared<PrefixSpace>(), grammar}}, added, text);
+        check_cuts({normalizers, {std::make_shared<PrefixSpace>(true), grammar}}, added, text);
     }
+}
+
+void check_patterns(Bytes input) {
+    constexpr size_t kPatternBytes = 24;
+    const Bytes text = input.subspan(std::min(input.size(), kPatternBytes));
+    RegexMaker maker(input.first(input.size() - text.size()));
+    const Regex::Ptr regex = maker.make(3);
+    RegexSplit::Options options{.behavior = static_cast<Behavior>(maker.pick(5)),
+                                .invert = maker.pick(2) == 1};
+    const auto fast = std::make_shared<RegexSplit>(*regex, options);
+    options.use_tables = false;
+    const auto stepwise = std::make_shared<RegexSplit>(*regex, options);
+    CHECK(split({{}, {fast}}, {}, text) == split({{}, {stepwise}}, {}, text));
+    check_cuts({{}, {fast}}, {}, text);
+
+    const auto matches =
+        std::make_shared<RegexSplit>(*regex, RegexSplit::Options{Behavior::kRemoved, true});
+    if (const auto expected = plain::find_matches(*regex, text)) {
+        CHECK(split({{}, {matches}}, {}, text) == *expected);
+    }
+
+    options.use_tables = true;
+    RegexSplit::ByteChars& latin1 = options.byte_chars.emplace();
+    std::iota(latin1.begin(), latin1.end(), 0);
+    const auto over_bytes = std::make_shared<RegexSplit>(*maker.make(1), options);
+    check_cuts({{}, {fast, std::make_shared<PrefixSpace>(false), matches, over_bytes}}, {}, text);
 }
 
 void check_encoding(Bytes text) {

@@ -15,6 +15,10 @@ Pipeline pipeline_of(const Grammar& grammar);
 // Every kernel gives the plain matcher's pieces, and cutting at a safe cut changes none.
 void check_splitting(Bytes text);
 
+// The first bytes choose a pattern. On the rest, its tables, its plain steps and a backtracking
+// matcher agree, and its safe cuts change nothing, alone or in a chain.
+void check_patterns(Bytes input);
+
 // With a vocabulary made from the text, ids equal the plain encoder's and decode back.
 void check_encoding(Bytes text);
 

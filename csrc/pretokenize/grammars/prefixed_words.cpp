@@ -151,13 +151,20 @@ void redo_o200k_exceptions(const Grammar& grammar, Bytes text, const BlockMasks*
     };
 
     const uint64_t quotes_count = all_if(grammar.contractions);
-    After after_word, after_other;
+    const auto words_of = [](const BlockMasks& in) { return in.letter() | in.of_class[kMark]; };
+    const auto others_of = [&](const BlockMasks& in) {
+        return non_space(in) & ~(words_of(in) | in.of_class[kNumber]);
+    };
     for (size_t block = 0; block < block_count(text.size()); ++block) {
         const BlockMasks& here = masks[block];
-        const uint64_t word = here.letter() | here.of_class[kMark];
-        const uint64_t other = non_space(here) & ~(word | here.of_class[kNumber]);
-        const uint64_t exceptions = (here.apostrophe & after_word(word) & quotes_count) |
-                                    (here.of_class[kMark] & after_other(other)) |
+        const uint64_t quotes = here.apostrophe & quotes_count;
+        if ((quotes | here.of_class[kMark] | here.script) == 0) continue;
+        const BlockMasks* previous = block > 0 ? &here - 1 : nullptr;
+        const auto after = [&](const auto& mask_of) {
+            return mask_of(here) << 1 | (previous == nullptr ? 0 : mask_of(*previous) >> 63);
+        };
+        const uint64_t exceptions = (quotes & after(words_of)) |
+                                    (here.of_class[kMark] & after(others_of)) |
                                     (here.script & ~here.letter() & ~here.inside);
         for_each_bit(exceptions, block, redo_from_before);
     }
