@@ -1,6 +1,8 @@
 """Connects the harness of `tokmill bench` to pytest-benchmark."""
 
 import functools
+import os
+from pathlib import Path
 
 import pytest
 import tokmill
@@ -17,6 +19,7 @@ class ReportedClock:
         return self.now
 
 
+OPEN_MODELS = ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2", "llama3"]
 CLOCK = ReportedClock()
 
 
@@ -44,6 +47,12 @@ def record(benchmark):
 def track(tmp_path_factory):
     @functools.cache
     def make(name, vocab_size=32768):
-        return Track(tokmill.load_encoding(name), tmp_path_factory.mktemp("track"), vocab_size)
+        source = name
+        if name in OPEN_MODELS:
+            source = str(Path(os.environ.get("TOKMILL_TEST_TOKENIZERS", ""), name))
+            if not os.path.isdir(source):
+                pytest.skip(f"the folder that TOKMILL_TEST_TOKENIZERS names has no {name}")
+        folder = tmp_path_factory.mktemp("track")
+        return Track(tokmill.load_encoding(source), folder, vocab_size, source)
 
     return make

@@ -17,7 +17,16 @@ import matplotlib.pyplot as plt
 
 ROOT = Path(__file__).parent.parent
 MARKER = "<!-- benchmarks/report.py writes everything below. -->"
-ENCODERS = ["tokmill", "tiktoken", "gigatoken", "tokenizers", "fastokens", "toktok-rs"]
+ENCODERS = [
+    "tokmill",
+    "tiktoken",
+    "gigatoken",
+    "tokenizers",
+    "fastokens",
+    "snaptokens",
+    "splintr-rs",
+    "toktok-rs",
+]
 TRAINERS = ["tokmill", "gigabpe", "gigatoken", "rustbpe"]
 WORK = {
     "batch": "batch, {corpus}, {threads} core(s), MB/s",
@@ -61,7 +70,10 @@ def race_table(title: str, races: list[Row], names: list[str]) -> str:
     for race in races:
         figures = {result["name"]: figure(race["work"], result) for result in race["results"]}
         figures |= dict.fromkeys(race["failures"], "fails")
-        lead = min(result["ratio"] for result in race["results"] if result["name"] != "tokmill")
+        rivals = [
+            r for r in race["results"] if r["name"] != "tokmill" and r["same_ids"] is not False
+        ]
+        lead = min(result["ratio"] for result in rivals)
         label = WORK[race["work"]].format(**race).replace("1 core(s)", "1 core").replace("(s)", "s")
         rows.append([label, *(figures.get(name, "") for name in names), f"**{lead:.2f}×**"])
     return table(title, ["", *names, "lead"], rows)
@@ -79,6 +91,8 @@ def tables(rows: list[Row]) -> Iterable[str]:
         ("prepare", "Preparing a store", ENCODERS),
     ]:
         yield race_table(f"{title}, 2 cores", [r for r in of("races") if r["work"] == work], names)
+
+    yield from pattern_tables(rows)
 
     loading = {row["cache"]: row["times"] for row in of("loading")}
     times = (
@@ -115,9 +129,46 @@ def tables(rows: list[Row]) -> Iterable[str]:
     yield table("Memory", ["", "growth of the process, MB"], memory)
 
 
+def pattern_tables(rows: list[Row]) -> Iterable[str]:
+    def speed(row: Row, key: str) -> str:
+        return f"{row['bytes'] / row[key] / 1e6:.0f}"
+
+    general, cores, runs, compiling = [], [], [], []
+    for row in rows:
+        seconds = row["seconds"]
+        if row["table"] == "general":
+            speeds = [speed(row, "seconds"), speed(row, "kernel"), f"{row['kernel'] / seconds:.2f}"]
+            general.append([f"{row['pattern']}, {row['corpus']}", *speeds])
+        elif row["table"] == "cores":
+            speeds = [speed(row, "one"), speed(row, "seconds"), f"{row['one'] / seconds:.2f}×"]
+            work = "documents" if row["work"] == "batch" else "one string"
+            cores.append([f"{row['encoding']}, {work}", *speeds])
+        elif row["table"] == "runs":
+            runs.append([repr(row["char"]), f"{seconds:.2f}", f"{seconds / row['small']:.1f}×"])
+        elif row["table"] == "compiling":
+            times = (row[key] for key in ("seconds", "respelled", "changed"))
+            compiling.append([row["name"], *(f"{time * 1e3:.1f}" for time in times)])
+    yield table(
+        "Patterns with no kernel: 1 core, MB/s",
+        ["", "general engine", "cl100k_base", "share"],
+        general,
+    )
+    yield table("A second core: english, MB/s", ["", "1 core", "2 cores", "gain"], cores)
+    yield table(
+        "10 MB of one character, with digits in thousands, s",
+        ["", "tokmill", "time over 1 MB's"],
+        runs,
+    )
+    yield table(
+        "Compiling a pattern in a fresh process, ms",
+        ["", "as spelled", "respelled", "changed"],
+        compiling,
+    )
+
+
 def draw_chart(races: list[Row], machine: str) -> None:
-    chart, panels = plt.subplots(1, 3, figsize=(11, 3.2), sharex=True, layout="constrained")
-    shown = [("r50k_base", "english"), ("o200k_base", "code"), ("o200k_base", "chinese")]
+    chart, panels = plt.subplots(1, 3, figsize=(11, 3.6), sharex=True, layout="constrained")
+    shown = [("r50k_base", "english"), ("o200k_base", "code"), ("deepseek-v4", "chinese")]
     for panel, (encoding, corpus) in zip(panels, shown, strict=True):
         wanted = {"encoding": encoding, "corpus": corpus, "work": "batch", "threads": 1}
         results = next(race for race in races if wanted.items() <= race.items())["results"]

@@ -13,8 +13,11 @@ ENCODING_WORK = [
     ("string", "english", 2),
     *((work, "english", 1) for work in ("lists", "line", "decode", "startup")),
 ]
+OPEN_MODELS = ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2"]
 RACES = [
+    *((model, "batch", name, 1) for model in OPEN_MODELS for name in corpora.NAMES[:3]),
     *((encoding, *work) for encoding in ENCODINGS for work in ENCODING_WORK),
+    ("llama3", "batch", "english", 1),
     ("hf:EleutherAI/pythia-70m", "batch", "english", 1),
     ("hf:HuggingFaceTB/SmolLM2-135M-Instruct", "batch", "english", 1),
     *(("r50k_base", "train", name, 2) for name in ("english", "code", "chinese")),
@@ -26,7 +29,7 @@ RACES = [
 def test_race(record, track, encoding, work, corpus, threads):
     name, _, suffix = corpus.partition(".")
     path = corpora.json_lines(name, suffix.endswith("zst")) if suffix else corpora.corpus(name)
-    outcome = race(track(encoding), work, path, threads, repeat=3 if work == "train" else 5)
+    outcome = race(track(encoding), work, path, threads, repeat=3)
     (ours,) = (result for result in outcome.results if result.name == "tokmill")
     record(ours.seconds, table="races", encoding=encoding, corpus=corpus, **asdict(outcome))
     assert work in ("startup", "train", "prepare") or (

@@ -27,7 +27,7 @@ from tokmill._tokenizer.stages.split import Split
 from tokmill.core import Encoding
 
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
-_OUT_OF_THE_RUNNING = 3.0
+_OUT_OF_THE_RUNNING = 2.0
 _GIGATOKEN_PATTERNS = {known.R50K: "gpt2", known.CL100K: "gpt4", known.O200K: "o200k"}
 
 

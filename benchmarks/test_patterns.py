@@ -1,0 +1,96 @@
+"""The general engine beside our own kernels, the gain from a second core, and compiling."""
+
+import subprocess
+import sys
+
+import corpora
+import pytest
+import tokmill
+from tokmill._bench.race import Track
+from tokmill._patterns.known import NAMED
+
+TURNS = 5
+
+# No kernel knows these. Both run on cl100k_base's ranks.
+UNKNOWN_PATTERNS = {
+    "words with apostrophes": (
+        r"[^\r\n\p{L}\p{N}]?\p{L}+(?:['’](?=\p{L}{2})\p{L}+)?|\p{N}{1,4}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    ),
+    "digits in thousands": (r" ?\p{L}+\b|\d{1,3}(?=(?:\d{3})*\b)| ?[^\s\p{L}\d]+|\s+(?!\S)|\s+|\w"),
+}
+
+
+@pytest.fixture(scope="module")
+def unknown(tmp_path_factory):
+    ranks = tokmill.get_encoding("cl100k_base")._mergeable_ranks
+    return {
+        name: Track(
+            tokmill.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={}),
+            tmp_path_factory.mktemp("track"),
+        )
+        for name, pattern in UNKNOWN_PATTERNS.items()
+    }
+
+
+def best_times(*runs):
+    """Each run is (track, work, path, threads). They take turns."""
+    turns = [
+        [track.attempt("tokmill", *rest, describe=False)["seconds"] for track, *rest in runs]
+        for _ in range(TURNS)
+    ]
+    return list(map(min, zip(*turns, strict=True)))
+
+
+@pytest.mark.parametrize("corpus", ["english", "code", "chinese"])
+@pytest.mark.parametrize("name", UNKNOWN_PATTERNS)
+def test_general_engine(record, track, unknown, name, corpus):
+    work = ("batch", corpora.corpus(corpus), 1)
+    general, kernel = best_times((unknown[name], *work), (track("cl100k_base"), *work))
+    size = work[1].stat().st_size
+    record(general, table="general", pattern=name, corpus=corpus, kernel=kernel, bytes=size)
+    ours, theirs = (unknown[name].attempt(who, *work, True) for who in ("tokmill", "tiktoken"))
+    assert ours["digest"] == theirs["digest"]
+
+
+@pytest.mark.parametrize("work", ["batch", "string"])
+@pytest.mark.parametrize(
+    "name", ["deepseek-v4", "qwen35-split", "kimi-k2", "words with apostrophes"]
+)
+def test_second_core(record, track, unknown, name, work):
+    chosen, path = unknown.get(name) or track(name), corpora.corpus("english")
+    one, two = best_times((chosen, work, path, 1), (chosen, work, path, 2))
+    record(two, table="cores", encoding=name, work=work, one=one, bytes=path.stat().st_size)
+
+
+@pytest.mark.parametrize("char", ["a", " ", "7"])
+def test_long_run(record, unknown, tmp_path, char):
+    paths = [tmp_path / "small", tmp_path / "large"]
+    for path, size in zip(paths, (10**6, 10**7), strict=True):
+        path.write_text(char * size)
+    small, large = best_times(*((unknown["digits in thousands"], "string", p, 1) for p in paths))
+    record(large, table="runs", char=char, small=small)
+
+
+COMPILE = """
+import json, sys, time, tokmill
+from tokmill._tokenizer.pipeline import compile_pipeline
+from tokmill._tokenizer.stages.split import Split
+splits = [Split(pattern=pattern) for pattern in sys.argv[1:]]
+started = time.perf_counter()
+compile_pipeline([], splits)
+print(time.perf_counter() - started)
+"""
+
+
+@pytest.mark.parametrize("name", ["llama3", "qwen3.5", "deepseek", "tekken", "kimi"])
+def test_compiling(record, name):
+    def seconds(template):
+        patterns = [template % pattern for pattern in NAMED[name].patterns()]
+        command = [sys.executable, "-c", COMPILE, *patterns]
+        return min(float(subprocess.check_output(command)) for _ in range(TURNS))
+
+    changed = seconds("@@|%s")
+    record(
+        seconds("%s"), table="compiling", name=name, respelled=seconds("(?:%s)"), changed=changed
+    )
