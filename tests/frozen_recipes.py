@@ -35,6 +35,11 @@ def named_end_of_text():
 ENCODINGS = [huggingface, huggingface_with_more_specials, regex, named_end_of_text]
 
 
+def chain():
+    """Splits that only version 2 can hold."""
+    return tokmill.load_encoding(INPUTS / "chain.json", eot_token="<|end|>")
+
+
 def store(encoding, out):
     return tokmill.prepare(INPUTS / "corpus.jsonl", out, encoding=encoding, allowed_special="all")
 

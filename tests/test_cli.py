@@ -65,6 +65,12 @@ def test_errors_name_flags(run, tmp_path, line, message):
     assert message in run(*line.split(), fails=True)
 
 
+def test_text_arguments_in_an_ascii_locale(run):
+    escaped = "café".encode().decode("ascii", "surrogateescape")
+    assert run("encode", escaped) == run("encode", "café")
+    assert run("show", escaped) == run("show", "café")
+
+
 def test_train_prepare_inspect_sample_export(run, tmp_path):
     trained = run("train", "text.txt", "--vocab-size", "300", "-o", "mine", "--trace", "--progress")
     assert re.match(r" +256  ' ' \+ ' ' -> '  '  \d+\n", trained)

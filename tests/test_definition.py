@@ -130,7 +130,12 @@ def each_wrong_value(value):
 
 @pytest.mark.parametrize(
     "path",
-    [INPUTS / "tokenizer.json", FROZEN / "encoding-1-huggingface.tokmill"],
+    [
+        INPUTS / "tokenizer.json",
+        FROZEN / "encoding-1-huggingface.tokmill",
+        INPUTS / "chain.json",
+        FROZEN / "store-1-encoding-2/tokenizer.tokmill",
+    ],
     ids=lambda path: path.name,
 )
 def test_any_wrong_value_in_a_file_is_a_value_error_that_names_it(path, tmp_path):

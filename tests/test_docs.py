@@ -21,6 +21,7 @@ import torch
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPERATORS = [f"__{name}__" for name in ("init", "len", "contains", "or", "and", "xor", "invert")]
 posix_only = pytest.mark.skipif(
     sys.platform == "win32", reason="needs a POSIX shell and loopback device"
 )
@@ -62,7 +63,7 @@ def test_shell_examples(page, clone):
 def test_the_readmes_first_command(clone):
     first, second = blocks(ROOT / "README.md", "sh").splitlines()
     assert "shape (B, T) = (4, 12)" in shell(first.removeprefix("pip install . && "))
-    assert second == 'pip install ".[test]" && pytest'
+    assert second == 'pip install ".[test]" && pytest -n auto'
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
@@ -82,7 +83,7 @@ def test_the_stub_matches_the_extension():
         found = {
             name: getattr(owner, name)
             for name in vars(owner)
-            if name[0] != "_" or name in ("__init__", "__len__")
+            if name[0] != "_" or name in OPERATORS
         }
         return {
             name: native(value) if isinstance(value, type) else arguments_in(value.__doc__)

@@ -8,9 +8,11 @@ import shutil
 
 import frozen_recipes as recipes
 import pytest
+import tokenizers
 import tokmill
 from frozen_recipes import FROZEN, INPUTS, TEXT
 
+pytestmark = pytest.mark.filterwarnings("ignore:`pattern` does not match")
 LOWEST = [259, 257]
 each_encoding = pytest.mark.parametrize("make", recipes.ENCODINGS)
 
@@ -106,6 +108,18 @@ def test_the_same_bytes_are_still_written(make, tmp_path):
 def test_an_old_store_mixes_with_a_new_one(make, tmp_path):
     new = recipes.store(make(), tmp_path / "store")
     assert len(tokmill.Mixture([frozen("store-1-{}", make), new]).stores) == 2
+
+
+def test_version_2(tmp_path):
+    store = tokmill.TokenStore(FROZEN / "store-1-encoding-2")
+    store.verify()
+    theirs = tokenizers.Tokenizer.from_file(str(INPUTS / "chain.json"))
+    for encoding in (store.encoding, pickle.loads((FROZEN / "encoding-2.pickle").read_bytes())):
+        ids = encoding.encode(TEXT, allowed_special="all")
+        assert ids == theirs.encode(TEXT, add_special_tokens=False).ids
+    assert json.loads((store.path / "tokenizer.tokmill").read_bytes())["version"] == 2
+    new = recipes.store(recipes.chain(), tmp_path / "store")
+    assert len(tokmill.Mixture([store, new]).stores) == 2
 
 
 def test_chat_store_with_its_own_tokenizer(tmp_path):

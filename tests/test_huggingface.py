@@ -186,6 +186,35 @@ def test_nfc_and_classes_on_every_code_point(tmp_path):
     assert ours.encode_with_offsets("e\u0301 a")[1][-1] == 2
 
 
+def test_offsets_pass_over_what_the_stages_change(enc, tmp_path):
+    enc.save(tmp_path / "gpt2.json", "huggingface")
+    theirs = tokenizers.Tokenizer.from_file(str(tmp_path / "gpt2.json"))
+    theirs.normalizer, theirs.pre_tokenizer = (
+        normalizers.NFC(),
+        pre.ByteLevel(add_prefix_space=True),
+    )
+    theirs.add_tokens(["[x]"])
+    theirs.save(str(tmp_path / "changed.json"))
+    ours = tokmill.load_encoding(tmp_path / "changed.json")
+    for text in ["10 k\u2126 load", "a[x]b", "[x][x] e\u0301[x]e\u0301"]:
+        expected = theirs.encode(text)
+        starts = [start for start, _ in expected.offsets]
+        assert ours.encode_with_offsets(text) == (expected.ids, starts)
+    assert ours.chunk("a[x]b", 2) == ["a[x]", "b"]
+
+
+def test_a_prefix_space_is_not_added_where_a_long_file_is_cut(tmp_path):
+    theirs = build("prefix space", tmp_path / "made.json")
+    text = "中文，a1<tool>b。" * 300_000
+    (tmp_path / "long.txt").write_text(text, "utf-8")
+    store = tokmill.prepare(
+        tmp_path / "long.txt", tmp_path / "out", encoding=tmp_path / "made.json", eot=None
+    )
+    unit = theirs.encode("b。中文，a1<tool>").ids
+    first, last = theirs.encode("中文，a1<tool>").ids, theirs.encode("b。").ids
+    assert store[:].tolist() == first + unit * 299_999 + last
+
+
 def test_end_of_text_is_never_guessed(tmp_path):
     theirs = build("llama3", tmp_path / "tokenizer.json")
     with pytest.raises(ValueError, match="eot_token="):
@@ -280,6 +309,7 @@ def test_two_specials_with_one_id(tmp_path):
 @pytest.mark.parametrize(
     "pattern", ["r50k_base", "cl100k_base", r"(?:\p{N}){1,2}+|\pL+$|^\s|[a-z]+"]
 )
+@pytest.mark.filterwarnings("ignore:`pattern` does not match")
 def test_exporting_trained_encodings(pattern, tmp_path):
     trained = tokmill.train_from_iterator(documents(), 700, pattern=pattern)
     check_export(trained, tmp_path / "out.json", lossless="base" in pattern)

@@ -37,6 +37,7 @@ IN_BOTH = [
     *["[:alpha:]+", r"(?<=^|\s)\S", r"(?<![a-z])\w", "(?>a|aa)b", "(?i:a)(?-i:b)", r"a(?=a*b\b)"],
 ]
 IN_TIKTOKEN = [
+    *[r"(?:^|\s)?a", "{2}|a"],
     *["(?s).+", "(?U)a+", "(?U)a+?", r"\xe9", r"\u{e9}", r"\U000000e9", r"\p{IsLatin}+", r"b\>"],
     *[
         r"\p{sc=Han}",
@@ -56,6 +57,7 @@ def keeping(pattern):
     return pre.Sequence([split, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
 
 
+@pytest.mark.filterwarnings("ignore:the split pattern ignores case")
 @pytest.mark.parametrize("pattern", IN_BOTH + IN_TIKTOKEN + SLOW)
 def test_as_tiktoken_reads_it(pattern, tmp_path):
     ours, expected = byte_encoding(pattern), tiktoken_pieces(pattern, TEXT)
@@ -64,6 +66,7 @@ def test_as_tiktoken_reads_it(pattern, tmp_path):
     assert isinstance(compile_split(pattern), _native.PythonSplit) == (pattern in SLOW)
 
 
+@pytest.mark.filterwarnings("ignore:the split pattern ignores case")
 @pytest.mark.parametrize("pattern", IN_BOTH + IN_ONIGURUMA + SLOW)
 def test_as_tokenizers_reads_it(pattern, tmp_path):
     ours = load_pre_tokenizer(keeping(pattern), tmp_path / "in.json")
@@ -169,6 +172,8 @@ def test_where_the_other_engine_may_differ_we_say_so(tmp_path):
         assert pieces(byte_encoding("x(?:a*|b)*"), "xab") == [b"xa"]
     with pytest.warns(UserWarning, match="position 5, where tokenizers lets one character"):
         load_pre_tokenizer(keeping("(?i:ass)"), tmp_path / "in.json")
+    with pytest.raises(ValueError, match="looks ahead within a look-behind"):
+        byte_encoding(r"(?<=a\b).").save(tmp_path / "out.json", "huggingface")
     with pytest.raises(ValueError, match="tokenizers would then drop"):
         byte_encoding(r"a*|\d").save(tmp_path / "out.json", "huggingface")
 
@@ -221,5 +226,6 @@ def test_a_mistyped_name_does_not_pass_silently():
     with pytest.raises(ValueError, match=r"llama9; `pattern=` takes a regex, or gpt2, llama3"):
         tokmill.train_from_counts({"ab": 1}, 258, pattern="llama9")
     for pattern in ["Llama 9", r"[a-zA-Z]+|\P{L}"]:
-        with pytest.warns(UserWarning, match="does not match the letter .* is dropped"):
+        with pytest.warns(UserWarning, match="does not match the letter .* is dropped") as warned:
             tokmill.train_from_counts({"ab": 1}, 258, pattern=pattern)
+        assert warned[0].filename == __file__

@@ -4,6 +4,7 @@ import functools
 import itertools
 
 import pytest
+import tokmill
 from hypothesis import given, settings
 from oracles import BYTES, build_both, byte_encoding, load_pre_tokenizer, pieces, their_pieces
 from texts import ATOMS, any_text, every_code_point, jumble, real_text
@@ -128,31 +129,26 @@ def test_every_grammar_and_every_listed_spelling_is_proved_to_be_itself():
     assert {chain: recognised(*chain) for chain in known.GRAMMARS} == known.GRAMMARS
 
 
-MINBPE = (
-    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*"
-    r"|\s*[\r\n]|\s+(?!\S)|\s+"
-)
-
-
 @pytest.mark.parametrize(
     ("name", "pattern"),
     [
-        ("llama3", MINBPE),
-        ("nanochat", MINBPE.replace("{1,3}", "{1,2}")),
-        ("llama3", "(?x)" + MINBPE.replace(" ", r"\ ").replace("|", " | ") + " # a comment"),
+        ("qwen2", known.MINBPE.replace("{1,3}", "{1}")),
+        ("llama3", "(?x)" + known.MINBPE.replace(" ", r"\ ").replace("|", " | ") + " # a comment"),
         ("qwen2", known.LLAMA3.replace(r"\p{N}{1,3}", r"[\p{Nd}\p{Nl}\p{Other_Number}]")),
         ("gpt2", r"'(?:[sdmt]|ll|ve|re)| ?(?:\pN+|\pL+|[^\s\pL\pN]+)|\s+(?=\s|$)|\s"),
         ("llama4", known.O200K.replace(r"\p{Lu}\p{Lt}\p{Lm}\p{Lo}", r"[\p{L}--\p{Ll}]")),
     ],
 )
-def test_a_pattern_is_known_by_its_meaning(name, pattern, monkeypatch):
+def test_a_pattern_is_known_by_its_meaning(name, pattern, monkeypatch, tmp_path):
     assert recognised(pattern) == known.NAMED[name]
     chosen, compile_grammar = [], type(known.NAMED[name]).compile
     monkeypatch.setattr(
         type(known.NAMED[name]), "compile", lambda it: chosen.append(it) or compile_grammar(it)
     )
-    byte_encoding(pattern)
+    ours = byte_encoding(pattern)
     assert chosen == [known.NAMED[name]]
+    ours.save(tmp_path / "out.json", "huggingface")
+    assert tokmill.load_encoding(tmp_path / "out.json")._pat_str == known.NAMED[name].patterns()[0]
 
 
 @pytest.mark.parametrize(

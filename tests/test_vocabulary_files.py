@@ -93,6 +93,12 @@ def test_a_rank_file_cut_mid_line(tmp_path, missing):
         tokmill.load.load_tiktoken_bpe(str(tmp_path / "cut"))
 
 
+def test_an_empty_file_is_called_that(tmp_path):
+    (tmp_path / "tokenizer.json").touch()
+    with pytest.raises(ValueError, match=r"tokenizer\.json is empty"):
+        tokmill.load_encoding(tmp_path / "tokenizer.json")
+
+
 def test_a_changed_local_file_is_read_again(tmp_path):
     for ranks in (BYTES, {b"": 0, b"x": 1}):
         tokmill.load.dump_tiktoken_bpe(ranks, str(tmp_path / "ranks"))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-import warnings
 
 from tokmill import _native
+from tokmill._base.errors import warn
 from tokmill._facade import definition_of
 from tokmill._formats.builtin import BUILTIN_ENCODINGS
 from tokmill._patterns.known import NAMED
@@ -50,8 +50,7 @@ def _warn_if_letters_are_dropped(splits: tuple[Split, ...]) -> None:
     kept = b"".join(piece for piece in pieces if isinstance(piece, bytes)).decode()
     dropped = [c for c in _LETTERS if c.isalpha() and kept.count(c) < _LETTERS.count(c)]
     if dropped:
-        warnings.warn(
+        warn(
             f"`pattern` does not match the letter {dropped[0]!r}, and text that it does not match "
-            f"is dropped. If it was meant as a name, those are {PATTERN_NAMES}",
-            stacklevel=5,
+            f"is dropped. If it was meant as a name, those are {PATTERN_NAMES}"
         )

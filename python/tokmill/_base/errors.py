@@ -1,4 +1,4 @@
-"""Errors that several layers raise.
+"""Errors and warnings that several layers raise.
 
 A message names an argument in backticks, as in `skip_bad=True`. The command shows its flag.
 """
@@ -17,3 +17,14 @@ def disallowed_special(token: str) -> ValueError:
         f"To get the token's own id, pass allowed_special={{{token!r}}}. "
         "To encode it as ordinary text, pass disallowed_special=() or call encode_ordinary."
     )
+
+
+def warn(message: str) -> None:
+    """Warns from the caller's own line, however deep in tokmill this is."""
+    import sys
+    import warnings
+
+    frame, level = sys._getframe(1), 2
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tokmill"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

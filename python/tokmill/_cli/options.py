@@ -160,9 +160,15 @@ def texts_or_files(command: Command) -> Command:
     ) -> Any:
         inputs = [(_is_path(argument), argument) for argument in arguments]
         inputs += [(False, text) for text in texts] + [(True, path) for path in paths]
+        inputs = [(is_file, value if is_file else as_typed(value)) for is_file, value in inputs]
         return command(inputs=inputs or [(True, "-")], **given)
 
     return run
+
+
+def as_typed(argument: str) -> str:
+    """In an ASCII locale, Python hands over an argument's UTF-8 bytes as surrogates."""
+    return argument.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
 
 
 def _is_path(argument: str) -> bool:

@@ -115,7 +115,7 @@ def show(words: tuple[str, ...], encoding: Encoding, merges: bool) -> None:
     """
     from tokmill._corpus.reading import sample_of
 
-    text = " ".join(words) if words else "".join(sample_of("-", {}, 2**62))
+    text = options.as_typed(" ".join(words)) if words else "".join(sample_of("-", {}, 2**62))
     if merges and len(text) > 1000:
         raise ValueError("--merges is for a word or a sentence, of at most 1000 characters")
     if merges:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import refuse_single_text, to_utf8
+from tokmill._base.errors import warn
 
 BATCH_SIZE = 4 << 20  # bytes, about
 MAX_DOCUMENT_SIZE = 256 << 20  # of a JSON record, or of text that has nowhere to be cut
@@ -70,7 +70,7 @@ class ReadStats:
     def warn_of_skipped(self) -> None:
         if self.skipped:
             first = self.first_problem and f", such as {self.first_problem}"
-            warnings.warn(f"skipped {self.skipped} bad record(s){first}", stacklevel=3)
+            warn(f"skipped {self.skipped} bad record(s){first}")
 
 
 def numbered(what: str, first: int) -> Callable[[int], str]:

@@ -26,6 +26,8 @@ class TokenizerFile:
         """`name` is for the tokenizer, and `find` finds the files that belong with this one."""
         self.path, self.name, self.find = path, name, find
         self.data = read_bounded(path)
+        if not self.data:
+            raise ValueError(f"{path} is empty; fetch or make it again")
         if self.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
             self.data = self.data.decode("utf-16").encode()
 

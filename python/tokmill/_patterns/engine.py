@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
 from tokmill import _native
+from tokmill._base.errors import warn
 from tokmill._native import Behavior, Regex
 from tokmill._patterns import tree
 from tokmill._patterns.parser import parse
@@ -37,10 +37,9 @@ def compile_split(
 def _warn_of_empty_rounds(root: Node) -> None:
     repeats = (node for node in tree.walk(root) if isinstance(node, tree.Repeat))
     if any(repeat.most is None and tree.prefers_empty(repeat.item) for repeat in repeats):
-        warnings.warn(
+        warn(
             "the split pattern repeats a group that can match nothing. tokmill ends the repeat "
-            "there, as Perl does, and tiktoken may not; make the group take a character",
-            stacklevel=2,
+            "there, as Perl does, and tiktoken may not; make the group take a character"
         )
 
 

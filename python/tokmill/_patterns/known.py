@@ -29,12 +29,18 @@ CL100K = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+"
     r"| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
 )
+MINBPE = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
+)
 EACH_DIGIT = r"\p{N}"
 
 GRAMMARS: dict[tuple[str, ...], Grammar] = {
     **{grammar.patterns(): grammar for grammar in NAMED.values()},
     (R50K,): NAMED["gpt2"],
     (CL100K,): _CL100K.replace(whole_trailing_space=True),
+    (MINBPE,): NAMED["llama3"],
+    (MINBPE.replace("{1,3}", "{1,2}"),): NAMED["nanochat"],
     (EACH_DIGIT, GPT2): NAMED["gpt2"].replace(max_digits=1),
 }
 

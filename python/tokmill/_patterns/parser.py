@@ -78,6 +78,8 @@ class _Parser:
                     items.append(tree.Verbatim(text=f"(?{passed_on})"))
                 if scanner.is_oniguruma:  # where the rest, alternatives and all, is one group
                     items.append(self.alternatives(flags, depth + 1))
+                elif items:  # a repeat after a flag goes with what came before the flag
+                    items[-1] = self._repeats(items[-1], start, flags, depth)
             else:
                 items.append(self._repeats(self._atom(flags, depth), start, flags, depth))
         return items[0] if len(items) == 1 else tree.Sequence(items=tuple(items)), flags
@@ -106,7 +108,7 @@ class _Parser:
     def _atom(self, flags: Flags, depth: int) -> Node:
         scanner = self._scanner
         first = scanner.peek()
-        if first in _REPEATS:
+        if first in _REPEATS or (first == "{" and scanner.is_oniguruma and self._count()):
             raise scanner.error(f"there is nothing for this {first} to repeat")
         if first == "(":
             return self._group(flags, depth + 1)
@@ -188,6 +190,8 @@ class _Parser:
                 break
             if repeats > 0 and not scanner.is_oniguruma:
                 raise scanner.error("a repeat cannot follow another; put the first in (?:)", start)
+            if scanner.is_oniguruma and tree.may_be_only_a_test(item):
+                raise scanner.error("an anchor or a look-around cannot be repeated", start)
             if repeats > 0:
                 scanner.respellings += [(item_start, item_start, "(?:"), (start, start, ")")]
             repeats += 1

@@ -65,7 +65,10 @@ def _print(node: Node, print_class: Callable[[CharSet], str]) -> str:
             return "|".join(map(bare, node.options))
         case tree.Repeat():
             most = "" if node.most is None else node.most
-            return f"{grouped(node.item)}{{{node.least},{most}}}" + ("" if node.greedy else "?")
+            item = grouped(node.item)
+            if tree.may_be_only_a_test(node.item):
+                item = f"(?:{item}a{{0}})"
+            return f"{item}{{{node.least},{most}}}" + ("" if node.greedy else "?")
         case tree.Atomic():
             return f"(?>{bare(node.item)})"
         case tree.LookAround():

@@ -26,11 +26,14 @@ def _by_pieces() -> dict[tuple[bytes | int, ...], Grammar]:
     return {_pieces([grammar.compile()]): grammar for grammar in every_grammar()}
 
 
-def recognise(steps: Sequence[_native.RegexSplit]) -> Grammar | None:
+def recognise(steps: Sequence[_native.PreTokenizer]) -> Grammar | None:
+    splits = [step for step in steps if isinstance(step, _native.RegexSplit)]
+    if len(splits) < len(steps):
+        return None
     grammar = _by_pieces().get(_pieces(steps))
     if grammar is None or len(grammar.patterns()) != len(steps):
         return None
-    for step, pattern in zip(steps, grammar.patterns(), strict=True):
+    for step, pattern in zip(splits, grammar.patterns(), strict=True):
         expected = compile_split(pattern)
         if not (isinstance(expected, _native.RegexSplit) and step.splits_like(expected)):
             return None

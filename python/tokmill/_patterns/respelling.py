@@ -5,13 +5,13 @@ Other tokenizers know patterns by their spelling, so it matters that the usual o
 
 from __future__ import annotations
 
-import warnings
 from contextlib import suppress
 
+from tokmill._base.errors import warn
 from tokmill._patterns.parser import parse, parse_with_notes
 from tokmill._patterns.printing import to_portable
 from tokmill._patterns.scanner import Scanner, Syntax
-from tokmill._patterns.tree import can_be_empty, prefers_empty
+from tokmill._patterns.tree import LookAround, Node, can_be_empty, prefers_empty, walk
 
 # With case ignored, Oniguruma lets these match ß or a ligature.
 _LIGATURES = ("ss", "st", "ff", "fi", "fl")
@@ -29,7 +29,17 @@ def to_oniguruma(pattern: str, keeps_only_matches: bool) -> str:
             "the split pattern can match nothing where it could also match text, and tokenizers "
             "would then drop that text; make each alternative take a character"
         )
+    behind = [look for look in _look_arounds(parse(pattern)) if look.behind]
+    if any(not inner.behind for look in behind for inner in _look_arounds(look)):
+        raise ValueError(
+            "the split pattern looks ahead within a look-behind, which tokenizers refuses; "
+            "move that part out"
+        )
     return _respell(pattern, Syntax.TIKTOKEN, Syntax.ONIGURUMA)
+
+
+def _look_arounds(root: Node) -> list[LookAround]:
+    return [node for node in walk(root) if isinstance(node, LookAround)]
 
 
 def _has_choice_after_empty(pattern: str) -> bool:
@@ -55,10 +65,9 @@ def _warn_of_ligatures(notes: Scanner) -> None:
     for at, holds_sharp_s in notes.case_blind:
         upcoming = notes.pattern[at : at + 2]
         if holds_sharp_s or upcoming.lower() in _LIGATURES or len(upcoming[0].casefold()) > 1:
-            warnings.warn(
+            warn(
                 f"the split pattern ignores case at position {at}, where tokenizers lets one "
                 "character match several, as ß does ss, and tokmill does not; text with such "
-                "characters may get other ids",
-                stacklevel=2,
+                "characters may get other ids"
             )
             return

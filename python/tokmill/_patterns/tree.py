@@ -91,6 +91,13 @@ def can_be_empty(node: Node) -> bool:
     return all(map(can_be_empty, node.children))
 
 
+def may_be_only_a_test(node: Node) -> bool:
+    """Oniguruma refuses to repeat such a node."""
+    if isinstance(node, Choice):
+        return any(map(may_be_only_a_test, node.options))
+    return isinstance(node, LookAround)
+
+
 def prefers_empty(node: Node) -> bool:
     """Returns whether it might match nothing where a worse choice would have matched something."""
     match node:

@@ -39,8 +39,7 @@ def _compile_splits(steps: Sequence[PreTokenizer]) -> list[_native.PreTokenizer]
 
     compiled = [step.compile(is_first=False) for step in steps]
     for count in range(min(len(steps), _LONGEST_GRAMMAR), 0, -1):
-        splits = [step for step in compiled[:count] if isinstance(step, _native.RegexSplit)]
-        if len(splits) == count and (grammar := recognise(splits)):
+        if grammar := recognise(compiled[:count]):
             return [grammar.compile(), *compiled[count:]]
     return compiled
 

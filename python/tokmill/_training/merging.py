@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import TypeAlias
 
 from tokmill import _native
+from tokmill._base.errors import warn
 from tokmill._base.progress import progress_bar
 from tokmill._facade import encoding_of
 from tokmill._tokenizer.alphabet import GPT2_BYTE_ORDER
@@ -46,9 +46,6 @@ def learn(
     specials = {text: len(tokens) + index for index, text in enumerate(settings.special_tokens)}
     size = len(tokens) + len(specials)
     if learned < wanted:
-        warnings.warn(
-            f"the corpus ran out of pairs at a vocabulary of {size}, not {settings.vocab_size}",
-            stacklevel=3,
-        )
+        warn(f"the corpus ran out of pairs at a vocabulary of {size}, not {settings.vocab_size}")
     definition = Definition(tokens=tokens, pre_tokenizers=settings.splits)
     return encoding_of(definition.with_special_tokens(specials).named(f"bpe_{size}"))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tokmill._base.stored import Json, objects_in, optional, required
 from tokmill._formats.huggingface.refusal import refuse
-from tokmill._patterns.known import EACH_DIGIT, GPT2, GRAMMARS, PORTABLE
+from tokmill._patterns.known import EACH_DIGIT, GPT2, PORTABLE
 from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.prefix_space import PrefixSpace
 from tokmill._tokenizer.stages.punctuation import Punctuation
@@ -110,8 +110,10 @@ def byte_level(prefix_space: bool, use_regex: bool) -> Json:
 
 def _plainest(step: PreTokenizer) -> PreTokenizer:
     """Other tokenizers run a well-known pattern faster in its usual form."""
+    from tokmill._patterns.recognition import recognise
+
     if isinstance(step, Split) and step == Split.keeping(step.pattern):
-        grammar = GRAMMARS.get((step.pattern,))
+        grammar = recognise([step.compile(is_first=False)])
         return step if grammar is None else Split(pattern=grammar.patterns()[0])
     return step
 

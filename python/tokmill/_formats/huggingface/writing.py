@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Iterable
 
+from tokmill._base.errors import warn
 from tokmill._base.stored import Json
 from tokmill._formats.huggingface.stages import byte_level, write_normalizers, write_pre_tokenizers
 from tokmill._patterns.known import CL100K, LLAMA3
@@ -29,10 +29,9 @@ def _added_tokens(definition: Definition) -> list[Json]:
     by_id: dict[int, Json] = {}
     for token in definition.added_tokens:
         if token.id in by_id:
-            warnings.warn(
+            warn(
                 f"{token.text} is lost: it shares id {token.id} with {by_id[token.id]['content']}, "
-                "and a tokenizer.json holds one name for each id",
-                stacklevel=5,
+                "and a tokenizer.json holds one name for each id"
             )
             continue
         by_id[token.id] = {

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import glob
 import re
-import warnings
 from pathlib import Path
 
 from numpy.typing import DTypeLike
 
 from tokmill._base.arguments import one_of
+from tokmill._base.errors import warn
 from tokmill._base.stored import naming
 from tokmill._store.layout import Layout
 from tokmill._store.other_tools import bare, hdf5, llmc, megatron, npy
@@ -83,6 +83,6 @@ def open_files(paths: list[Path], dtype: DTypeLike | None) -> Layout:
 def export(store: Exported, path: Path, format: str, overwrite: bool) -> None:
     one_of(tuple(WRITERS), "format", format)
     if store.has_loss_mask:
-        warnings.warn(f"the {format} format has no loss mask, so that is left out", stacklevel=3)
+        warn(f"the {format} format has no loss mask, so that is left out")
     with Destination(store, path, format, overwrite) as destination:
         WRITERS[format](destination)
