@@ -9,7 +9,7 @@ import tokmill
 from tokmill._bench.race import Track
 from tokmill._patterns.known import NAMED
 
-TURNS = 5
+TURNS = 9
 
 # No kernel knows these. Both run on cl100k_base's ranks.
 UNKNOWN_PATTERNS = {

@@ -91,8 +91,8 @@ inline void SeamFilter::mark_seams(Bytes text, const BlockMasks* masks, Bits sta
 }
 
 void SeamFilter::split(Pieces& pieces) const {
-    const BlockMasks* masks = pieces.masks();
     if (!pieces.has_wide_chars()) return;
+    const BlockMasks* masks = pieces.masks();
     with_best_instructions([&] { mark_seams(pieces.text(), masks, pieces.starts()); });
 }
 

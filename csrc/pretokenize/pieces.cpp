@@ -4,7 +4,7 @@ namespace tokmill {
 
 void Pieces::reset(Bytes text) {
     text_ = text;
-    has_dropped_ = has_masks_ = false;
+    has_dropped_ = has_masks_ = has_only_single_bytes_ = false;
     std::fill_n(starts_.room(blocks() + 1), blocks() + 1, 0);
 }
 

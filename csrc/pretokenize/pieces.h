@@ -32,8 +32,15 @@ public:
         return masks_.data();
     }
 
-    // Whether the masks show any character of three bytes.
-    bool has_wide_chars() const { return has_wide_chars_; }
+    // For a stage that has found every character to be one byte. It may spare making the masks.
+    void note_single_bytes() { has_only_single_bytes_ = true; }
+
+    // Whether there is any character of three bytes.
+    bool has_wide_chars() {
+        if (has_only_single_bytes_) return false;
+        masks();
+        return has_wide_chars_;
+    }
 
     // Gives back what a huge input took.
     void trim();
@@ -50,7 +57,8 @@ private:
     Bytes text_;
     Buffer<uint64_t> starts_, dropped_;
     Buffer<BlockMasks> masks_;
-    bool has_dropped_ = false, has_masks_ = false, has_wide_chars_ = false;
+    bool has_dropped_ = false, has_masks_ = false, has_wide_chars_ = false,
+         has_only_single_bytes_ = false;
 };
 
 // A stage that divides pieces further.

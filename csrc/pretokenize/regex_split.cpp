@@ -20,6 +20,15 @@ bool is_ascii_block(const uint8_t* block) {
     return (any & 0x8080808080808080) == 0;
 }
 
+// Four at a time in one register. Left to itself, a compiler vectorises this into something slower.
+void look_up_block(const uint8_t* bytes, const CharCode* table, CharCode* out) {
+    for (size_t at = 0; at < kBlockSize; at += 4) {
+        const auto code = [&](size_t i) { return uint64_t{table[bytes[at + i]]} << 16 * i; };
+        const uint64_t four = code(0) | code(1) | code(2) | code(3);
+        std::memcpy(out + at, &four, sizeof four);
+    }
+}
+
 size_t count_bits(uint64_t mask) {
     return mask == kAllBits ? kBlockSize : static_cast<size_t>(std::popcount(mask));
 }
@@ -40,11 +49,16 @@ void mark_piece_ends(Bits starts, std::span<const uint64_t> char_starts,
 // One bit of each of 64 labels.
 template <Label kBit>
 uint64_t gather(const Label* labels) {
-    constexpr uint64_t kLowBits = 0x0001000100010001, kToTopNibble = 0x1000200040008000;
+    constexpr uint64_t kLowBits = 0x0001000100010001;
     uint64_t mask = 0;
-    for (size_t at = 0; at < kBlockSize; at += 4) {
-        const uint64_t four = load<uint64_t>(labels + at) >> std::countr_zero(kBit) & kLowBits;
-        mask |= (four * kToTopNibble >> 60) << at;
+    for (size_t at = 0; at < kBlockSize; at += 16) {
+        // Quarter q gets the bits of labels q, q + 4, q + 8 and q + 12, and is then moved q places
+        // on.
+        uint64_t quarters = 0;
+        for (size_t i = 0; i < 16; i += 4) {
+            quarters |= (load<uint64_t>(labels + at + i) >> std::countr_zero(kBit) & kLowBits) << i;
+        }
+        mask |= ((quarters | quarters >> 15 | quarters >> 30 | quarters >> 45) & 0xFFFF) << at;
     }
     return mask;
 }
@@ -80,7 +94,7 @@ size_t RegexSplit::read_codes(Bytes text, CharCode* codes, uint64_t* char_starts
     for (size_t block = 0, at = 0; block < block_count(text.size()); ++block) {
         const size_t end = std::min((block + 1) * kBlockSize, text.size());
         if (at + kBlockSize == end && (over_bytes_ || is_ascii_block(&text[at]))) {
-            for (size_t i = 0; i < kBlockSize; ++i) out[i] = byte_codes_[text[at + i]];
+            look_up_block(&text[at], byte_codes_.data(), out);
             char_starts[block] = kAllBits;
             out += kBlockSize;
             at = end;
@@ -88,9 +102,13 @@ size_t RegexSplit::read_codes(Bytes text, CharCode* codes, uint64_t* char_starts
         }
         uint64_t starts = 0;
         while (at < end) {
-            const Char next = over_bytes_ ? Char{0, 1} : decode_utf8(text, at);
-            *out++ = next.size == 1 ? byte_codes_[text[at]]
-                                    : static_cast<CharCode>(2 * alphabet.class_of(next.code));
+            Char next{0, 1};
+            *out = byte_codes_[text[at]];
+            if (text[at] >= 0x80 && !over_bytes_) {
+                next = decode_utf8(text, at);
+                if (next.size > 1) *out = static_cast<CharCode>(2 * alphabet.class_of(next.code));
+            }
+            ++out;
             starts |= uint64_t{1} << at % kBlockSize;
             at += next.size;
         }
@@ -120,6 +138,7 @@ void RegexSplit::split(Pieces& pieces) const {
     uint64_t* char_starts = pieces.spare_bits.room(pieces.blocks());
     CharCode* codes = pieces.spare_codes[0].room(text.size() + kBlockSize);
     const std::span chars(codes, read_codes(text, codes, char_starts));
+    if (!over_bytes_ && chars.size() == text.size()) pieces.note_single_bytes();
     std::fill_n(codes + chars.size(), kBlockSize, 0);
     mark_piece_ends(pieces.starts(), {char_starts, pieces.blocks()}, chars);
 
