@@ -45,7 +45,7 @@ class Encoding:
 
     Args:
         name: What to call it.
-        pat_str: The regex, in tiktoken's dialect, that splits text into pieces.
+        pat_str: The regex, in tiktoken's syntax, that splits text into pieces.
         mergeable_ranks: Each token's bytes and id. Lower ids merge first.
         special_tokens: Each special token's text and id.
         explicit_n_vocab: If given, the ids must be exactly 0 to this number less one.
