@@ -91,7 +91,7 @@ def corpus(name: str) -> Path:
     path = FOLDER / f"{name}.txt"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
+        partial = Path(f"{path}.partial")
         with partial.open("w", encoding="utf-8", newline="") as file:
             file.writelines(text.replace("\r", "") for text in _SOURCES[name]())
         partial.rename(path)
@@ -102,10 +102,11 @@ def json_lines(name: str, compressed: bool) -> Path:
     """Returns the path of a corpus as JSON Lines, in documents of about 8 KB."""
     path = FOLDER / f"{name}.jsonl{'.zst' * compressed}"
     if not path.exists():
+        source = corpus(name)
         opener: Any = zstandard.open if compressed else open
-        partial = path.with_suffix(".partial")
+        partial = Path(f"{path}.partial")
         with opener(partial, "wt", encoding="utf-8") as file:
-            for text in documents(str(corpus(name))):
+            for text in documents(str(source)):
                 file.write(json.dumps({"text": text}, ensure_ascii=False) + "\n")
         partial.rename(path)
     return path
