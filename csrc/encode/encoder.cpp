@@ -148,8 +148,7 @@ void Encoder::merge_misses() {
         for (size_t i = 0; i < PieceCache::kInlineIds; ++i) model_.prefetch_id(symbols[i]);
     }
 
-    size_t offsets[ShortMerger::kLanes + 1];
-    offsets[0] = 0;
+    size_t offsets[ShortMerger::kLanes + 1] = {};
     const auto ids_of = [&](size_t lane) {
         return missed_ids_.view().subspan(offsets[lane], offsets[lane + 1] - offsets[lane]);
     };
