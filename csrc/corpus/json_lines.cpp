@@ -1,183 +1,26 @@
 #include "corpus/json_lines.h"
 
-#include <bit>
-#include <charconv>
-
-#include "unicode/utf8.h"
+#include "json/reader.h"
 
 namespace tokmill {
 namespace {
 
-constexpr int kMaxDepth = 64;
-
-// Marks the bytes of a word that a string cannot simply copy. Only the lowest mark is exact.
-uint64_t mark_special_bytes(uint64_t word) {
-    constexpr uint64_t kOnes = 0x0101010101010101;
-    const uint64_t quotes = word ^ kOnes * '"', backslashes = word ^ kOnes * '\\';
-    return (word | (word - kOnes * ' ') | (quotes - kOnes) | (backslashes - kOnes)) & kOnes * 0x80;
-}
-
-// Each method reads one element, and returns whether it was valid.
-class LineParser {
+class LineParser : public JsonReader {
 public:
-    // `out` has room for as many bytes as `input`, and eight more: unescaping never adds any.
-    LineParser(Bytes input, uint8_t* out) : input_(input), out_(out) {}
-
-    size_t position() const { return at_; }
-    uint8_t* written() const { return out_; }
+    LineParser(Bytes input, uint8_t* out) : JsonReader(input, out, kOneLine) {}
 
     bool line_end() {
         skip_blanks();
-        return at_ == input_.size() || take('\n');
+        return peek() < 0 || take('\n');
     }
 
     bool record(std::string_view field) {
         bool found = false;
-        const auto member = [&] {
-            uint8_t* const key = out_;
-            if (!string() || !take_token(':')) return false;
-            const bool wanted = to_chars({key, out_}) == field;
-            out_ = key;
-            if (!wanted) return skip_value(1);
-            return !std::exchange(found, true) && string();
+        const auto value = [&](std::string_view key) {
+            return key == field ? !std::exchange(found, true) && string() : skip_value();
         };
-        return take_token('{') && items('}', member) && found && line_end();
+        return object(value) && found && line_end();
     }
-
-private:
-    int peek() const { return at_ < input_.size() ? input_[at_] : -1; }
-
-    bool take(int byte) {
-        if (peek() != byte) return false;
-        ++at_;
-        return true;
-    }
-
-    void skip_blanks() {
-        while (peek() == ' ' || peek() == '\t' || peek() == '\r') ++at_;
-    }
-
-    bool take_token(int byte) {
-        skip_blanks();
-        return take(byte);
-    }
-
-    bool take_word(std::string_view word) {
-        if (!to_chars(input_.subspan(at_)).starts_with(word)) return false;
-        at_ += word.size();
-        return true;
-    }
-
-    template <class Item>
-    bool items(int close, Item item) {
-        if (take_token(close)) return true;
-        do {
-            if (!item()) return false;
-        } while (take_token(','));
-        return take_token(close);
-    }
-
-    bool skip_value(int depth) {
-        if (depth > kMaxDepth) return false;
-        if (take_token('[')) return items(']', [&] { return skip_value(depth + 1); });
-        if (take('{')) {
-            return items('}',
-                         [&] { return skip_string() && take_token(':') && skip_value(depth + 1); });
-        }
-        if (peek() == '"') return skip_string();
-        return take_word("true") || take_word("false") || take_word("null") || number();
-    }
-
-    bool skip_string() {
-        uint8_t* const kept = out_;
-        const bool valid = string();
-        out_ = kept;
-        return valid;
-    }
-
-    bool digits() {
-        const size_t begin = at_;
-        while (peek() >= '0' && peek() <= '9') ++at_;
-        return at_ > begin;
-    }
-
-    bool number() {
-        take('-');
-        if (!take('0') && !digits()) return false;
-        if (take('.') && !digits()) return false;
-        if (!take('e') && !take('E')) return true;
-        if (!take('+')) take('-');
-        return digits();
-    }
-
-    bool string() {
-        if (!take_token('"')) return false;
-        while (true) {
-            copy_plain_bytes();
-            if (take('"')) return true;
-            if (take('\\')) {
-                if (!escape()) return false;
-                continue;
-            }
-            do {
-                if (peek() < ' ') return false;
-                const Char next = decode_utf8(input_, at_);
-                if (next.code == kInvalidChar) return false;
-                out_ = encode_utf8(next.code, out_);
-                at_ += next.size;
-            } while (peek() >= 0x80);
-        }
-    }
-
-    void copy_plain_bytes() {
-        const uint8_t* in = input_.data() + at_;
-        const uint8_t* const end = input_.data() + input_.size();
-        uint8_t* out = out_;
-        while (end - in >= 8) {
-            const auto word = load<uint64_t>(in);
-            std::memcpy(out, &word, sizeof word);
-            if (const uint64_t marks = mark_special_bytes(word)) {
-                in += std::countr_zero(marks) / 8;
-                out += std::countr_zero(marks) / 8;
-                break;
-            }
-            in += 8;
-            out += 8;
-        }
-        at_ = static_cast<size_t>(in - input_.data());
-        out_ = out;
-    }
-
-    bool escape() {
-        constexpr std::string_view kNames = "nt\"\\/rbf", kMeanings = "\n\t\"\\/\r\b\f";
-        for (size_t i = 0; i < kNames.size(); ++i) {
-            if (!take(kNames[i])) continue;
-            *out_++ = static_cast<uint8_t>(kMeanings[i]);
-            return true;
-        }
-        uint32_t code = 0, low = 0;
-        if (!take('u') || !hex_unit(code)) return false;
-        if (is_surrogate(code)) {
-            if (!is_high_surrogate(code) || !take_word("\\u") || !hex_unit(low) ||
-                !is_low_surrogate(low)) {
-                return false;
-            }
-            code = join_surrogates(code, low);
-        }
-        out_ = encode_utf8(code, out_);
-        return true;
-    }
-
-    bool hex_unit(uint32_t& unit) {
-        if (input_.size() - at_ < 4) return false;
-        const char* begin = to_chars(input_).data() + at_;
-        at_ += 4;
-        return std::from_chars(begin, begin + 4, unit, 16).ptr == begin + 4;
-    }
-
-    Bytes input_;
-    size_t at_ = 0;
-    uint8_t* out_;
 };
 
 }  // namespace
