@@ -104,7 +104,7 @@ def test_impossible_ids_are_named(arguments, message):
     ("function", "read"),
     [
         ("_formats.version1.Matching", lambda: FROZEN / "encoding-1-dialect.tokmill"),
-        ("_formats.huggingface.reading.Matching", lambda: INPUTS),
+        ("_formats.huggingface.added_tokens.Matching", lambda: INPUTS),
         ("_store.manifest.Shard", lambda: tokmill.TokenStore(FROZEN / "store-1")),
     ],
 )

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import pickle
+import re
 import shutil
 
 import frozen_recipes as recipes
@@ -74,6 +75,11 @@ def frozen(template, make):
     return FROZEN / template.format(make.__name__.replace("_", "-"))
 
 
+def without_extras(data):
+    """A post-processor is now kept, under a key that version 1's first readers pass over."""
+    return re.sub(rb'^(\{"format": "tokmill-encoding".*)"extras": .*, ("ranks": )', rb"\1\2", data)
+
+
 def files_in(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
@@ -99,7 +105,7 @@ def test_the_same_bytes_are_still_written(make, tmp_path):
     saved = frozen("encoding-1-{}.tokmill", make)
     for encoding in (make(), tokmill.load_encoding(saved)):
         encoding.save(tmp_path / "saved")
-        assert (tmp_path / "saved").read_bytes() == saved.read_bytes()
+        assert without_extras((tmp_path / "saved").read_bytes()) == saved.read_bytes()
     store = recipes.store(make(), tmp_path / "store")
     assert files_in(store.path) == files_in(frozen("store-1-{}", make))
 

@@ -247,12 +247,12 @@ def test_a_document_with_a_missing_byte(tmp_path):
     [
         ("model", {"type": "Unigram"}, "Unigram"),
         ("model", {"dropout": 0.1}, "dropout"),
-        ("model", {"byte_fallback": True}, "byte_fallback"),
         ("model", {"merges": ["a nothing"]}, "'nothing' is missing"),
         ("normalizer", {"type": "NFKC"}, "NFKC"),
-        ("pre_tokenizer", {"type": "Metaspace"}, "Metaspace"),
+        ("pre_tokenizer", {"type": "Whitespace"}, "Whitespace"),
         ("decoder", {"type": "WordPiece"}, "WordPiece decoder"),
-        ("truncation", {"max_length": 5}, "truncation"),
+        ("normalizer", {"type": "Replace", "pattern": {"Regex": " +"}}, "Replace normalizer"),
+        ("normalizer", {"type": "Precompiled"}, "Precompiled"),
     ],
 )
 def test_refusals(tmp_path, section, change, named):

@@ -1,9 +1,10 @@
-// Encoding and decoding.
+// Encoding.
+#include "bindings/engine.h"
+
 #include <pybind11/stl.h>
 
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
-#include "bindings/id_lists.h"
 #include "bindings/texts.h"
 #include "encode/batch.h"
 #include "encode/chunker.h"
@@ -11,20 +12,7 @@
 namespace tokmill {
 namespace {
 
-constexpr size_t kKeepGilBelow = 2048;         // characters, or tokens
 constexpr size_t kOneThreadBelow = 256 << 10;  // characters
-
-struct PyEngine : Engine {
-    PyEngine(const TokenList& tokens, const TokenList& added, const MergeList* merges,
-             bool whole_pieces, const Pipeline& pipeline)
-        : Engine(
-              tokens, added,
-              {.list = merges == nullptr ? nullptr : &merges->merges, .whole_pieces = whole_pieces},
-              pipeline),
-          to_list(tokens.size() + added.size() + 256) {}
-
-    ListMaker to_list;
-};
 
 py::object encode_to_list(PyEngine& engine, const Text& text, const AddedTokens& added) {
     if (text.length() >= kOneThreadBelow) {
@@ -66,10 +54,11 @@ py::object make_encode_function(const py::object& engine, const py::object& adde
 }
 
 py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens& added,
-                         size_t threads) {
+                         size_t threads, const std::vector<TokenId>& before,
+                         const std::vector<TokenId>& after) {
+    const BatchOptions options{thread_count(threads), sizeof(TokenId), before, after};
     const FlatIds flat = without_gil([&](Interrupt& interrupt) {
-        return encode_batch(engine, texts.documents(), added, {.threads = thread_count(threads)},
-                            interrupt);
+        return encode_batch(engine, texts.documents(), added, options, interrupt);
     });
     const TokenId* ids = flat.ids.as<TokenId>();
     py::list lists;
@@ -81,10 +70,10 @@ py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens
 }
 
 py::tuple encode_flat(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
-                      size_t threads, const py::dtype& dtype, std::optional<TokenId> before,
-                      std::optional<TokenId> after) {
-    const BatchOptions options{thread_count(threads), static_cast<size_t>(dtype.itemsize()),
-                               before.value_or(kNoToken), after.value_or(kNoToken)};
+                      size_t threads, const py::dtype& dtype, const std::vector<TokenId>& before,
+                      const std::vector<TokenId>& after) {
+    const BatchOptions options{thread_count(threads), static_cast<size_t>(dtype.itemsize()), before,
+                               after};
     if (options.id_size != 2 && options.id_size != 4 && options.id_size != 8) {
         throw InputError("`dtype` must be an integer type of 2, 4 or 8 bytes");
     }
@@ -145,42 +134,6 @@ py::list chunk(const PyEngine& engine, const py::object& str, const AddedTokens&
     return chunks;
 }
 
-Buffer<uint8_t> decode(const PyEngine& engine, py::handle tokens, bool skip_unknown) {
-    Buffer<TokenId> ids;
-    read_ids(tokens, skip_unknown, ids);
-    Buffer<uint8_t> bytes;
-    without_gil(
-        [&](Interrupt& interrupt) {
-            constexpr size_t kIdsAtOnce = 4096;
-            for (std::span<const TokenId> rest = ids.view(); !rest.empty(); interrupt.check()) {
-                const size_t wanted = std::min(rest.size(), kIdsAtOnce);
-                const size_t done = engine.model().token_bytes().decode(rest.first(wanted), bytes);
-                if (done < wanted && !skip_unknown) {
-                    throw py::key_error("Invalid token for decoding: " +
-                                        std::to_string(rest[done]));
-                }
-                rest = rest.subspan(std::min(done + 1, wanted));
-            }
-        },
-        ids.size() >= 8 * kKeepGilBelow);
-    std::ignore = bytes.room(1);  // so that even no bytes have an address
-    return bytes;
-}
-
-py::bytes decode_bytes(const PyEngine& engine, py::handle tokens, bool skip_unknown) {
-    return to_python(decode(engine, tokens, skip_unknown).view());
-}
-
-py::object decode_text(const PyEngine& engine, py::handle tokens, py::handle errors,
-                       bool skip_unknown) {
-    if (!PyUnicode_Check(errors.ptr())) throw py::type_error("`errors` must be a str");
-    const char* handler = PyUnicode_AsUTF8(errors.ptr());
-    if (handler == nullptr) throw py::error_already_set();
-    const Buffer<uint8_t> bytes = decode(engine, tokens, skip_unknown);
-    const std::string_view chars = to_chars(bytes.view());
-    return owned(PyUnicode_DecodeUTF8(chars.data(), std::ssize(chars), handler));
-}
-
 py::object encode(PyEngine& engine, py::handle text, const AddedTokens& added) {
     return encode_to_list(engine, text_of_str(text.ptr()), added);
 }
@@ -193,22 +146,27 @@ std::optional<TokenId> find_token(const PyEngine& engine, const py::bytes& token
 }  // namespace
 
 void bind_engine(py::module_& module) {
-    py::class_<PyEngine>(module, "Engine")
+    py::class_<PyEngine> engine_class(module, "Engine");
+    bind_decoding(engine_class);
+    engine_class
+        .def(py::init<const TokenList&, const TokenList&, const MergeRules&, const Pipeline&,
+                      const DecodeRules&>(),
+             "tokens"_a, "others"_a, "rules"_a, "pipeline"_a, "decode_rules"_a)
         .def(
-            py::init<const TokenList&, const TokenList&, const MergeList*, bool, const Pipeline&>(),
-            "tokens"_a, "added"_a, "merges"_a, "whole_pieces"_a, "pipeline"_a)
+            "isolates",
+            [](const PyEngine& engine, uint8_t byte) { return engine.model().isolates(byte); },
+            "byte"_a)
         .def("pipeline", [](const PyEngine& engine) { return engine.pipeline(); })
         .def("encode", encode, "text"_a, "added"_a)
         .def("encode_function", make_encode_function, "added"_a)
-        .def("encode_lists", encode_to_lists, "texts"_a, "added"_a, "threads"_a = 0)
+        .def("encode_lists", encode_to_lists, "texts"_a, "added"_a, "threads"_a = 0,
+             "before_each"_a = py::tuple(), "after_each"_a = py::tuple())
         .def("encode_flat", encode_flat, "texts"_a, "added"_a, "threads"_a, "dtype"_a,
              "before_each"_a, "after_each"_a)
         .def("encode_with_offsets", encode_with_offsets, "text"_a, "added"_a)
         .def("encode_piece", encode_piece, "piece"_a)
         .def("count", count, "texts"_a, "added"_a, "threads"_a = 0)
         .def("chunk", chunk, "text"_a, "added"_a, "max_tokens"_a, "overlap"_a, "max_chunks"_a)
-        .def("decode_bytes", decode_bytes, "tokens"_a, "skip_unknown"_a = false)
-        .def("decode_text", decode_text, "tokens"_a, "errors"_a, "skip_unknown"_a)
         .def("find_token", find_token, "token"_a)
         .def("merges", [](const PyEngine& engine) { return MergeList{engine.model().merges()}; });
 }

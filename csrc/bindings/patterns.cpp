@@ -39,8 +39,8 @@ void bind_trees(py::module_& module) {
 
 std::shared_ptr<RegexSplit> make_regex_split(const Regex& regex, Behavior behavior, bool invert,
                                              const std::optional<RegexSplit::ByteChars>& byte_chars,
-                                             bool use_tables) {
-    const RegexSplit::Options options{behavior, invert, byte_chars, use_tables};
+                                             bool use_tables, char32_t space_as) {
+    const RegexSplit::Options options{behavior, invert, byte_chars, use_tables, space_as};
     return without_gil([&](Interrupt&) { return std::make_shared<RegexSplit>(regex, options); });
 }
 
@@ -65,7 +65,7 @@ void bind_patterns(py::module_& module) {
         .value("MERGED_WITH_NEXT", Behavior::kMergedWithNext);
     SplitClass<RegexSplit>(module, "RegexSplit")
         .def(py::init(&make_regex_split), "regex"_a, "behavior"_a, "invert"_a, "byte_chars"_a,
-             "use_tables"_a = true)
+             "use_tables"_a = true, "space_as"_a = U' ')
         .def("has_tables", &RegexSplit::has_tables)
         .def("splits_like", &RegexSplit::splits_like, "other"_a);
 

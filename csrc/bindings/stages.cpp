@@ -4,7 +4,10 @@
 #include "bindings/gil.h"
 #include "bindings/texts.h"
 #include "normalize/nfc.h"
-#include "pretokenize/prefix_space.h"
+#include "normalize/prepend.h"
+#include "normalize/replace.h"
+#include "normalize/sentencepiece.h"
+#include "pretokenize/metaspace.h"
 #include "split/splitter.h"
 
 namespace tokmill {
@@ -30,6 +33,12 @@ py::list list_pieces(const Pipeline& pipeline, const py::object& text, const Add
     return lister.pieces;
 }
 
+py::bytes normalize(const Pipeline& pipeline, const py::object& text, bool starts_stretch) {
+    TextVersions versions;
+    const Follows follows = starts_stretch ? Follows::kNothing : Follows::kCut;
+    return to_python(pipeline.normalize(versions.load(text_of(text)), follows, versions));
+}
+
 size_t find_last_cut(const Pipeline& pipeline, const py::object& data, const AddedTokens& added) {
     const HeldBuffer buffer(data);
     return without_gil([&](Interrupt& interrupt) {
@@ -43,28 +52,54 @@ void bind_added_tokens(py::module_& module) {
         .def(py::init<std::string, TokenId, bool, bool>(), "text"_a, "id"_a, "lstrip"_a = false,
              "rstrip"_a = false);
     py::class_<AddedTokens>(module, "AddedTokens")
-        .def(py::init([](List allowed, List after_normalizing, List disallowed) {
-                 return AddedTokens{AddedTokenSet(std::move(allowed)),
-                                    AddedTokenSet(std::move(after_normalizing)),
-                                    AddedTokenSet(std::move(disallowed))};
+        .def(py::init([](List allowed, List after_normalizing, List disallowed, List unprefixed) {
+                 return AddedTokens{
+                     AddedTokenSet(std::move(allowed)), AddedTokenSet(std::move(after_normalizing)),
+                     AddedTokenSet(std::move(disallowed)), AddedTokenSet(std::move(unprefixed))};
              }),
-             "allowed"_a, "allowed_after_normalizing"_a = List(), "disallowed"_a = List());
+             "allowed"_a, "allowed_after_normalizing"_a = List(), "disallowed"_a = List(),
+             "unprefixed"_a = List());
+}
+
+void bind_normalizers(py::module_& module) {
+    const StageClass<Normalizer> normalizer(module, "Normalizer");
+    StageClass<Nfc, Normalizer>(module, "Nfc").def(py::init<>());
+    StageClass<Prepend, Normalizer>(module, "Prepend").def(py::init<std::string>(), "prefix"_a);
+    StageClass<Replace, Normalizer>(module, "Replace")
+        .def(py::init<std::string, std::string>(), "old"_a, "new"_a);
+    StageClass<SentencePieceRules, Normalizer>(module, "SentencePieceRules")
+        .def(py::init([](const py::bytes& char_map, std::vector<std::string> kept,
+                         bool dummy_prefix, bool squeezes_spaces) {
+                 return SentencePieceRules(bytes_of(char_map),
+                                           {std::move(kept), dummy_prefix, squeezes_spaces});
+             }),
+             "char_map"_a, "kept"_a, "dummy_prefix"_a, "squeezes_spaces"_a);
+    StageClass<TrimEnd, Normalizer>(module, "TrimEnd").def(py::init<>());
+}
+
+void bind_metaspace(py::module_& module) {
+    py::enum_<Metaspace::Prefix>(module, "Prefix")
+        .value("EACH_PIECE", Metaspace::kEachPiece)
+        .value("FIRST_OF_DOCUMENT", Metaspace::kFirstOfDocument)
+        .value("NO_PIECE", Metaspace::kNoPiece);
+    StageClass<Metaspace, PreTokenizer>(module, "Metaspace")
+        .def(py::init([](char32_t mark, Metaspace::Prefix prefix, bool splits, bool is_first) {
+                 return Metaspace({mark, prefix, splits, is_first});
+             }),
+             "mark"_a, "prefix"_a, "splits"_a, "is_first"_a);
 }
 
 }  // namespace
 
 void bind_stages(py::module_& module) {
-    const StageClass<Normalizer> normalizer(module, "Normalizer");
-    StageClass<Nfc, Normalizer>(module, "Nfc").def(py::init<>());
-
+    bind_normalizers(module);
     const StageClass<PreTokenizer> pre_tokenizer(module, "PreTokenizer");
-    StageClass<PrefixSpace, PreTokenizer>(module, "PrefixSpace")
-        .def(py::init<bool>(), "is_first"_a);
-
+    bind_metaspace(module);
     bind_added_tokens(module);
     py::class_<Pipeline>(module, "Pipeline")
         .def(py::init<Pipeline::Normalizers, Pipeline::PreTokenizers>(), "normalizers"_a,
              "pre_tokenizers"_a)
+        .def("normalize", normalize, "text"_a, "starts_stretch"_a)
         .def("pieces", list_pieces, "text"_a, "added"_a, "starts_document"_a = true)
         .def("last_cut", find_last_cut, "data"_a, "added"_a);
 }

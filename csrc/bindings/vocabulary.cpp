@@ -1,9 +1,12 @@
-// Lists of tokens and of merges. Python cannot change either.
+// Lists of tokens and of merges, which Python cannot change, and the rules that go with them.
 #include <pybind11/stl.h>
 
+#include "bindings/gil.h"
 #include "bindings/texts.h"
-#include "vocab/merge_list.h"
+#include "bpe/rules.h"
+#include "vocab/decoder.h"
 #include "vocab/rank_file.h"
+#include "vocab/tokenizer_json.h"
 
 namespace tokmill {
 namespace {
@@ -18,14 +21,21 @@ TokenId read_id(Bytes token, py::handle number) {
                        "; ids must be from 0 to 4294967294");
 }
 
-TokenList tokens_of_dict(const py::dict& ranks) {
+TokenList tokens_of_pairs(const py::iterable& pairs) {
     TokenList tokens;
-    // A snapshot, since a rank's __index__ could change the dict.
-    for (const py::handle item : owned(PyDict_Items(ranks.ptr()))) {
+    // A snapshot, since a rank's __index__ could change what they come from.
+    for (const py::handle item : owned(PySequence_Tuple(pairs.ptr()))) {
+        if (!PyTuple_Check(item.ptr()) || PyTuple_GET_SIZE(item.ptr()) != 2) {
+            throw py::type_error("expected a token's bytes and its id");
+        }
         const Bytes token = bytes_of(PyTuple_GET_ITEM(item.ptr(), 0));
         tokens.add(token, read_id(token, PyTuple_GET_ITEM(item.ptr(), 1)));
     }
     return tokens;
+}
+
+TokenList tokens_of_dict(const py::dict& ranks) {
+    return tokens_of_pairs(owned(PyDict_Items(ranks.ptr())));
 }
 
 py::dict tokens_to_dict(const TokenList& tokens) {
@@ -56,10 +66,70 @@ Triples merges_to_triples(const MergeList& list) {
     return triples;
 }
 
+py::object read_json(const py::bytes& file) {
+    const Bytes bytes = bytes_of(file);
+    auto found = without_gil([&](Interrupt&) { return read_tokenizer_json(bytes); });
+    if (!found) return py::none();
+    return py::make_tuple(std::move(found->bpe), py::bytes(found->rest));
+}
+
+void bind_named_bpe(py::module_& module) {
+    py::class_<NamedBpe>(module, "NamedBpe")
+        .def(py::init<TokenList, const TokenList&>(), "names"_a, "merges"_a)
+        .def_static("of_tokenizer_json", read_json, "file"_a)
+        .def(
+            "id_of",
+            [](const NamedBpe& bpe, const py::bytes& name) { return bpe.id_of(bytes_of(name)); },
+            "name"_a)
+        .def(
+            "is_in_a_merge",
+            [](const NamedBpe& bpe, const py::bytes& name) {
+                return bpe.is_in_a_merge(bytes_of(name));
+            },
+            "name"_a)
+        .def(
+            "spell",
+            [](const NamedBpe& bpe, bool is_byte_level, char32_t space_mark,
+               const std::vector<std::string>& left_out) {
+                NamedBpe::Spelled spelled = bpe.spell({is_byte_level, space_mark}, left_out);
+                return py::make_tuple(std::move(spelled.tokens), std::move(spelled.merges),
+                                      std::move(spelled.inert));
+            },
+            "is_byte_level"_a, "space_mark"_a, "left_out"_a)
+        .def("__len__", &NamedBpe::size);
+}
+
+using Ids = std::vector<TokenId>;
+
+MergeRules make_merge_rules(std::shared_ptr<const MergeList> list, Ids priorities,
+                            bool whole_pieces, bool over_chars,
+                            const std::vector<std::optional<TokenId>>& byte_ids,
+                            std::optional<TokenId> unknown, bool fuses_unknown) {
+    Fallback fallback{{}, unknown.value_or(kNoToken), fuses_unknown};
+    for (const std::optional<TokenId> id : byte_ids)
+        fallback.byte_ids.push_back(id.value_or(kNoToken));
+    return {std::move(list), std::move(priorities), whole_pieces, over_chars, std::move(fallback)};
+}
+
+void bind_rules(py::module_& module) {
+    py::class_<MergeRules>(module, "MergeRules")
+        .def(py::init(&make_merge_rules), "merges"_a, "priorities"_a, "whole_pieces"_a,
+             "over_chars"_a, "byte_ids"_a, "unknown"_a, "fuses_unknown"_a);
+    py::enum_<DecodeRules::Strip>(module, "Strip")
+        .value("NOTHING", DecodeRules::kNothing)
+        .value("ONE_SPACE", DecodeRules::kOneSpace)
+        .value("SPACES_OF_FIRST_TOKEN", DecodeRules::kSpacesOfFirstToken);
+    py::class_<DecodeRules>(module, "DecodeRules")
+        .def(
+            py::init<DecodeRules::Strip, Ids, Ids, Ids, std::unordered_map<TokenId, std::string>>(),
+            "strip"_a, "special_ids"_a, "byte_ids"_a, "literal_space_ids"_a, "respelled"_a);
+}
+
 }  // namespace
 
 void bind_vocabulary(py::module_& module) {
     py::class_<TokenList>(module, "TokenList")
+        .def_static("of_pairs", tokens_of_pairs, "pairs"_a)
         .def_static("of_dict", tokens_of_dict, "ranks"_a)
         .def_static(
             "of_rank_file", [](const py::bytes& file) { return parse_rank_file(bytes_of(file)); },
@@ -69,10 +139,12 @@ void bind_vocabulary(py::module_& module) {
              [](const TokenList& tokens) { return py::bytes(write_rank_file(tokens)); })
         .def("max_id", max_id)
         .def("__len__", &TokenList::size);
-    py::class_<MergeList>(module, "MergeList")
+    py::class_<MergeList, std::shared_ptr<MergeList>>(module, "MergeList")
         .def(py::init(&merges_of_triples), "triples"_a)
         .def("to_triples", merges_to_triples)
         .def("__len__", [](const MergeList& list) { return list.merges.size(); });
+    bind_named_bpe(module);
+    bind_rules(module);
 }
 
 }  // namespace tokmill

@@ -43,8 +43,10 @@ void Merger::merge_window(Bytes window, Buffer<Symbol>& out, Interrupt& interrup
 
     for (size_t merges = 1; tree[1] < kNoCandidate; ++merges) {
         const size_t at = static_cast<uint32_t>(tree[1]);
-        const auto merged = static_cast<Symbol>(tree[1] >> 32);
-        const size_t gone = at + sizes_[symbols[at]], next = at + sizes_[merged];
+        const size_t gone = at + sizes_[symbols[at]];
+        const Symbol merged =
+            pairs_.untie(static_cast<Symbol>(tree[1] >> 32), symbols[at], symbols[gone]);
+        const size_t next = at + sizes_[merged];
         const Symbol left = at > 0 ? pairs_.find(symbols[at - 1], merged) : kNoMerge;
         const Symbol right = next < size ? pairs_.find(merged, symbols[next]) : kNoMerge;
         symbols[at] = symbols[next - 1] = merged;

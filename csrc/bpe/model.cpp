@@ -1,154 +1,161 @@
 #include "bpe/model.h"
 
 #include <map>
-#include <numeric>
 
 namespace tokmill {
 namespace {
 
-constexpr Symbol kByteSymbols = 256;
-
-size_t count_pending(const TokenList& tokens, const MergeRules& rules) {
-    if (rules.list == nullptr) return tokens.size();
-    if (rules.list->size() > kMaxTokens) throw InputError("over the limit of 2,000,000 merges");
-    return rules.list->size();
-}
-
-[[noreturn]] void throw_missing_byte(Symbol byte) {
-    constexpr std::string_view kHex = "0123456789abcdef";
-    std::string name = {'0', 'x', kHex[byte / 16], kHex[byte % 16]};
-    if (byte > ' ' && byte <= '~') name += {' ', '(', '\'', static_cast<char>(byte), '\'', ')'};
-    throw InputError("the vocabulary has no token for the byte " + name);
+size_t most_merges(const TokenList& tokens, const MergeRules& rules) {
+    const size_t for_chars = rules.over_chars ? tokens.total_size() : 0;
+    const size_t listed = rules.list ? rules.list->merges.size() : tokens.size();
+    return std::min(for_chars + listed, kMaxTokens);
 }
 
 }  // namespace
 
-BpeModel::BpeModel(const TokenList& tokens, const TokenList& added, const MergeRules& rules)
-    : token_bytes_(tokens, added),
+BpeModel::BpeModel(const TokenList& tokens, const TokenList& others, const MergeRules& rules)
+    : token_bytes_(tokens, others),
       whole_pieces_(rules.whole_pieces),
+      over_chars_(rules.over_chars),
+      fallback_(rules.fallback),
       // A list may hold several merges for a token, but only one is ever used.
-      pairs_(tokens.size() + added.size(), count_pending(tokens, rules)) {
-    find_merges(number_symbols(tokens, rules));
+      pairs_(tokens.size() + others.size(), most_merges(tokens, rules)) {
+    if (!fallback_.byte_ids.empty() && fallback_.byte_ids.size() != 256) {
+        throw InputError("byte fallback needs a place for each of the 256 bytes");
+    }
+    if (over_chars_) byte_seams_ = std::make_shared<ByteSeams>();
+    Symbols symbols(tokens, token_bytes_, rules);
+    ids_ = std::move(symbols.ids);
+    sizes_ = std::move(symbols.sizes);
+    first_merge_ = symbols.first_merge;
+    find_merges(symbols);
     find_unreachable_tokens(tokens);
+    keep_unknown_runs_whole();
+    if (over_chars_ && whole_pieces_) {
+        // With no pattern before them, fragments could be any token.
+        wide_seams_ = nullptr;
+        byte_seams_ = nullptr;
+    }
 }
 
-// Returns what each symbol above the bytes would be.
-std::vector<BpeModel::PendingToken> BpeModel::number_symbols(const TokenList& tokens,
-                                                             const MergeRules& rules) {
-    std::vector<PendingToken> pending;
-    pending.reserve(tokens.size());
-    ids_.assign(kByteSymbols, kNoToken);
-    sizes_.assign(kByteSymbols, 1);
-    size_t total_size = 0;
-    const auto add = [&](TokenId id, Bytes bytes, size_t left_size) {
-        total_size += bytes.size();
-        if (total_size > kMaxVocabularyBytes)
-            throw InputError("the merges are over the limit of 1 GiB");
-        pending.push_back({bytes, left_size});
-        ids_.push_back(id);
-        sizes_.push_back(static_cast<uint32_t>(bytes.size()));
-    };
-
-    std::vector<uint32_t> by_id(tokens.size());
-    std::iota(by_id.begin(), by_id.end(), 0);
-    const auto id_of = [&](uint32_t index) { return tokens.id(index); };
-    if (!std::ranges::is_sorted(by_id, {}, id_of)) std::ranges::sort(by_id, {}, id_of);
-    for (const uint32_t index : by_id) {
-        const Bytes bytes = tokens.bytes(index);
-        if (bytes.size() == 1) ids_[bytes[0]] = id_of(index);
-        if (bytes.size() > 1 && rules.list == nullptr) add(id_of(index), bytes, 0);
-    }
-    if (rules.list == nullptr) return pending;
-    for (const Merge& merge : *rules.list) {
-        const auto left = token_bytes_.find(merge.left), right = token_bytes_.find(merge.right);
-        const auto merged = token_bytes_.find(merge.merged);
-        if (!left || !right || !merged || left->empty() || right->empty() ||
-            std::string(to_chars(*left)).append(to_chars(*right)) != to_chars(*merged)) {
-            throw InputError("merge " + std::to_string(pending.size() + 1) +
-                             " does not join two tokens into a third");
-        }
-        add(merge.merged, *merged, left->size());
-    }
-    return pending;
+std::vector<std::shared_ptr<const PreTokenizer>> BpeModel::seams() const {
+    std::vector<std::shared_ptr<const PreTokenizer>> stages;
+    if (byte_seams_) stages.push_back(byte_seams_);
+    if (wide_seams_) stages.push_back(wide_seams_);
+    return stages;
 }
 
 // Wherever a token is made, no merge has crossed its ends, so its bytes have merged just as they
 // would alone. Of all its splits, then, only one is ever used, and the table needs only that one.
 // Only shorter tokens take part in making it, so going by length finds each from those before.
-void BpeModel::find_merges(const std::vector<PendingToken>& pending) {
-    std::map<size_t, std::vector<uint32_t>> by_size;
-    for (uint32_t index = 0; index < pending.size(); ++index) {
-        by_size[pending[index].bytes.size()].push_back(index);
+void BpeModel::find_merges(const Symbols& symbols) {
+    const auto count = static_cast<Symbol>(ids_.size());
+    // A list gives a token's merges one after another, and they need only be tried together.
+    const auto continues = [&](Symbol symbol) {
+        return symbol > first_merge_ && symbol < count && ids_[symbol] == ids_[symbol - 1];
+    };
+    std::map<size_t, std::vector<Symbol>> by_size;
+    for (Symbol symbol = kByteSymbols; symbol < count; ++symbol) {
+        if (!continues(symbol)) by_size[sizes_[symbol]].push_back(symbol);
     }
-    parts_.assign(ids_.size(), {kNoMerge, kNoMerge});
-    const auto accept = [&](uint32_t index, std::span<const Symbol> parts) {
-        const auto [bytes, left_size] = pending[index];
-        if (parts.size() != 2 || (left_size != 0 && left_size != sizes_[parts[0]])) return;
-        if (left_size != 0 && pairs_.find_any(parts[0], parts[1]) != kNoMerge)
-            return;  // listed twice
-        pairs_.add(parts[0], parts[1], kByteSymbols + index);
-        parts_[kByteSymbols + index] = {parts[0], parts[1]};
-        const Bytes left = bytes.first(sizes_[parts[0]]), right = bytes.last(sizes_[parts[1]]);
-        if (left.back() < 0x80 && right.front() < 0x80) return;  // it touches no longer character
-        seams_->add_merge(left, right);
-        whole_chars_.add_merge({left, parts[0]}, {right, parts[1]}, kByteSymbols + index);
+    parts_.assign(count, {kNoMerge, kNoMerge});
+    const auto accept = [&](Symbol symbol, std::span<const Symbol> parts) {
+        if (parts.size() != 2) return;
+        if (symbols.recipes[symbol].left_size != 0) {
+            while (symbols.recipes[symbol].left_size != sizes_[parts[0]]) {
+                if (!continues(++symbol)) return;
+            }
+            if (pairs_.find_any(parts[0], parts[1]) != kNoMerge) return;  // listed twice
+        }
+        add_merge(symbols, symbol, parts[0], parts[1]);
     };
 
     Merger merger(pairs_, sizes_, /*whole_chars=*/nullptr);
     Interrupt never;
-    for (const auto& [size, indices] : by_size) {
+    for (const auto& [size, group] : by_size) {
+        const auto bytes_of = [&](Symbol symbol) {
+            return Bytes(symbols.recipes[symbol].bytes, sizes_[symbol]);
+        };
         if (size > ShortMerger::kMaxSize) {
-            for (const uint32_t index : indices)
-                accept(index, merger.merge(pending[index].bytes, never));
+            for (const Symbol symbol : group) accept(symbol, merger.merge(bytes_of(symbol), never));
             continue;
         }
         Bytes pieces[ShortMerger::kLanes];
-        for (size_t first = 0; first < indices.size(); first += ShortMerger::kLanes) {
-            const size_t count = std::min(ShortMerger::kLanes, indices.size() - first);
-            for (size_t i = 0; i < count; ++i) pieces[i] = pending[indices[first + i]].bytes;
-            merger.short_pieces.merge({pieces, count});
-            for (size_t i = 0; i < count; ++i)
-                accept(indices[first + i], merger.short_pieces.result(i));
+        for (size_t first = 0; first < group.size(); first += ShortMerger::kLanes) {
+            const size_t lanes = std::min(ShortMerger::kLanes, group.size() - first);
+            for (size_t i = 0; i < lanes; ++i) pieces[i] = bytes_of(group[first + i]);
+            merger.short_pieces.merge({pieces, lanes});
+            for (size_t i = 0; i < lanes; ++i)
+                accept(group[first + i], merger.short_pieces.result(i));
         }
     }
+}
+
+void BpeModel::add_merge(const Symbols& symbols, Symbol merged, Symbol left, Symbol right) {
+    const Symbols::Recipe& recipe = symbols.recipes[merged];
+    pairs_.add(left, right, recipe.priority);
+    if (recipe.priority != merged) pairs_.add_tie(left, right, merged);
+    parts_[merged] = {left, right};
+
+    const Bytes left_bytes(recipe.bytes, sizes_[left]);
+    const Bytes right_bytes(recipe.bytes + sizes_[left], sizes_[right]);
+    if (byte_seams_) byte_seams_->add_merge(left_bytes, right_bytes);
+    const bool touches_longer_char = left_bytes.back() >= 0x80 || right_bytes.front() >= 0x80;
+    if (!touches_longer_char) return;
+    wide_seams_->add_merge(left_bytes, right_bytes);
+    whole_chars_.add_merge({left_bytes, left}, {right_bytes, right}, recipe.priority);
 }
 
 void BpeModel::find_unreachable_tokens(const TokenList& tokens) {
     std::vector<TokenId> reached;
-    for (Symbol symbol = kByteSymbols; symbol < ids_.size(); ++symbol) {
-        if (parts_[symbol][0] != kNoMerge) reached.push_back(ids_[symbol]);
+    for (Symbol symbol = 0; symbol < ids_.size(); ++symbol) {
+        const bool is_made = symbol < kByteSymbols || parts_[symbol][0] != kNoMerge;
+        if (is_made && ids_[symbol] != kNoToken) reached.push_back(ids_[symbol]);
     }
-    const auto byte_tokens =
-        kByteSymbols - std::count(ids_.begin(), ids_.begin() + kByteSymbols, kNoToken);
-    if (reached.size() + static_cast<size_t>(byte_tokens) == tokens.size()) return;
-    if (!std::ranges::is_sorted(reached)) std::ranges::sort(reached);
+    if (reached.size() == tokens.size()) return;
+    std::vector<bool> is_reached(2 * tokens.size());  // ids beyond these are searched for
+    std::erase_if(reached, [&](TokenId id) {
+        if (id < is_reached.size()) is_reached[id] = true;
+        return id < is_reached.size();
+    });
+    std::ranges::sort(reached);
     for (size_t index = 0; index < tokens.size(); ++index) {
-        const Bytes bytes = token_bytes_.find(tokens.id(index)).value_or(Bytes());
-        if (bytes.size() == 1 || std::ranges::binary_search(reached, tokens.id(index))) continue;
-        unreachable_[to_chars(bytes)] = tokens.id(index);
-        if (whole_pieces_) seams_->add_whole_piece_token(bytes);
+        const TokenId id = tokens.id(index);
+        if (id < is_reached.size() ? is_reached[id] : std::ranges::binary_search(reached, id)) {
+            continue;
+        }
+        unreachable_[std::string(to_chars(tokens.bytes(index)))] = id;
+        if (whole_pieces_) wide_seams_->add_whole_piece_token(tokens.bytes(index));
     }
 }
 
-void BpeModel::append_ids(Bytes piece, std::span<const Symbol> symbols,
-                          Buffer<TokenId>& out) const {
-    if (whole_pieces_ && symbols.size() != 1 && !unreachable_.empty()) {
-        const auto found = unreachable_.find(to_chars(piece));
-        if (found != unreachable_.end()) return out.push_back(found->second);
+// What has no token bears on its neighbours: a run of it may be one id. So a seam must be beside
+// something that has a token.
+void BpeModel::keep_unknown_runs_whole() {
+    if (fallback_.unknown == kNoToken) return;
+    std::bitset<256> known;
+    for (Symbol byte = 0; byte < kByteSymbols; ++byte) {
+        known[byte] = ids_[byte] != kNoToken;
+        can_be_unknown_ |= !known[byte] && byte_id(static_cast<uint8_t>(byte)) == kNoToken;
     }
-    TokenId* end = out.room(symbols.size());
-    for (const Symbol symbol : symbols) {
-        if (ids_[symbol] == kNoToken) throw_missing_byte(symbol);
-        *end++ = ids_[symbol];
+    if (!can_be_unknown_) return;
+    if (!over_chars_) {
+        wide_seams_ = nullptr;
+        return;
     }
-    out.set_end(end);
+    byte_seams_->keep_only_beside(known);
+    for (char32_t code = 0x800; code < 0x10000; ++code) {
+        if (whole_chars_.symbol_of(code) == 0 || ids_[whole_chars_.symbol_of(code)] == kNoToken) {
+            wide_seams_->forbid_before(code);
+        }
+    }
 }
 
 TokenId BpeModel::find(Bytes token) const {
-    if (const auto found = unreachable_.find(to_chars(token)); found != unreachable_.end()) {
-        return found->second;
-    }
     if (token.size() > kMaxTokenSize) return kNoToken;
+    const auto found = unreachable_.find(std::string(to_chars(token)));
+    if (found != unreachable_.end()) return found->second;
+    if (token.size() == 1 && ids_[token[0]] == kNoToken) return byte_id(token[0]);
     Merger merger = make_merger();
     Interrupt never;
     const std::span<const Symbol> symbols = merger.merge(token, never);
@@ -157,11 +164,13 @@ TokenId BpeModel::find(Bytes token) const {
 
 std::vector<Merge> BpeModel::merges() const {
     std::vector<Merge> merges;
-    for (Symbol symbol = kByteSymbols; symbol < ids_.size(); ++symbol) {
+    for (Symbol symbol = first_merge_; symbol < ids_.size(); ++symbol) {
         const auto [left, right] = parts_[symbol];
         if (left == kNoMerge) continue;
-        for (const Symbol part : parts_[symbol]) {
-            if (ids_[part] == kNoToken) throw_missing_byte(part);
+        if (ids_[left] == kNoToken || ids_[right] == kNoToken) {
+            const Bytes token = token_bytes_.find(ids_[symbol]).value_or(Bytes());
+            throw_missing(ids_[left] == kNoToken ? token.first(sizes_[left])
+                                                 : token.last(sizes_[right]));
         }
         merges.push_back({ids_[left], ids_[right], ids_[symbol]});
     }

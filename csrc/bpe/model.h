@@ -5,33 +5,40 @@
 #include <memory>
 #include <unordered_map>
 
+#include "bpe/byte_seams.h"
 #include "bpe/merger.h"
 #include "bpe/seams.h"
-#include "vocab/merge_list.h"
-#include "vocab/token_bytes.h"
+#include "bpe/symbols.h"
 
 namespace tokmill {
 
-struct MergeRules {
-    // In order of priority. Without a list, any two neighbours that make a token merge, by its id.
-    const std::vector<Merge>* list = nullptr;
-    // Whether a piece that is a token becomes that token even if merging cannot reach it.
-    bool whole_pieces = true;
-};
-
 class BpeModel {
 public:
-    BpeModel(const TokenList& tokens, const TokenList& added, const MergeRules& rules);
+    // `others` are the tokens that merging never makes: added ones, and those of the fallback.
+    BpeModel(const TokenList& tokens, const TokenList& others, const MergeRules& rules);
     BpeModel(const BpeModel&) = delete;
     BpeModel& operator=(const BpeModel&) = delete;
 
     const TokenBytes& token_bytes() const { return token_bytes_; }
-    std::shared_ptr<const SeamFilter> seams() const { return seams_; }
     Merger make_merger() const { return {pairs_, sizes_, &whole_chars_}; }
 
-    // Appends the ids of a piece that merged into `symbols`. Throws InputError if it needs a byte
-    // that has no token.
+    // The stages that cut pieces at their seams.
+    std::vector<std::shared_ptr<const PreTokenizer>> seams() const;
+
+    // Whether runs of this byte always encode apart from what is around them.
+    bool isolates(uint8_t byte) const { return byte_seams_ && byte_seams_->isolates(byte); }
+
+    // Appends the ids of a piece that merged into `symbols`. Throws InputError if it needs a
+    // token that the vocabulary lacks.
     void append_ids(Bytes piece, std::span<const Symbol> symbols, Buffer<TokenId>& out) const;
+
+    // Whether each token covers just its own bytes, as the unknown one does not.
+    bool sizes_follow_from_ids() const {
+        return !can_be_unknown_ && !(over_chars_ && whole_pieces_);
+    }
+
+    // How many bytes of the piece each of those ids covers.
+    std::vector<size_t> token_sizes(Bytes piece, std::span<const Symbol> symbols) const;
 
     // Starts loading what append_ids() will need for this symbol.
     void prefetch_id(Symbol symbol) const {
@@ -45,27 +52,37 @@ public:
     std::vector<Merge> merges() const;
 
 private:
-    struct PendingToken {
-        Bytes bytes;
-        size_t left_size;  // where it must be split, or 0 for anywhere
-    };
-
-    std::vector<PendingToken> number_symbols(const TokenList& tokens, const MergeRules& rules);
-    void find_merges(const std::vector<PendingToken>& pending);
+    void find_merges(const Symbols& symbols);
+    void add_merge(const Symbols& symbols, Symbol merged, Symbol left, Symbol right);
     void find_unreachable_tokens(const TokenList& tokens);
+    void keep_unknown_runs_whole();
+
+    [[noreturn]] static void throw_missing(Bytes unit);
+    TokenId byte_id(uint8_t byte) const {
+        return fallback_.byte_ids.empty() ? kNoToken : fallback_.byte_ids[byte];
+    }
+    TokenId whole_piece_id(Bytes piece, std::span<const Symbol> symbols) const;
+    template <class Emit>
+    void fall_back(Bytes piece, std::span<const Symbol> symbols, Emit emit) const;
 
     TokenBytes token_bytes_;
-    bool whole_pieces_;
+    bool whole_pieces_, over_chars_;
+    Fallback fallback_;
+    bool can_be_unknown_ = false;
     PairTable pairs_;
     WholeChars whole_chars_;
-    std::shared_ptr<SeamFilter> seams_ = std::make_shared<SeamFilter>();
+
+    // Either is null where it would be wrong, or of no use.
+    std::shared_ptr<SeamFilter> wide_seams_ = std::make_shared<SeamFilter>();
+    std::shared_ptr<ByteSeams> byte_seams_;
 
     // By symbol.
     std::vector<TokenId> ids_;
     std::vector<uint32_t> sizes_;
     std::vector<std::array<Symbol, 2>> parts_;  // kNoMerge for bytes, and for what is never made
+    Symbol first_merge_ = kByteSymbols;
 
-    std::unordered_map<std::string_view, TokenId> unreachable_;  // its keys lie in `token_bytes_`
+    std::unordered_map<std::string, TokenId> unreachable_;
 };
 
 }  // namespace tokmill

@@ -6,6 +6,7 @@ namespace tokmill {
 // every pair, so overflow never wraps round, and untouched they cost nothing.
 PairTable::PairTable(size_t likely_pairs, size_t max_pairs)
     : size_(likely_pairs * 2 / 7 + 1),
+      max_pairs_(max_pairs),
       buckets_((size_ + max_pairs / 8 + 1) * sizeof(Bucket)),
       byte_pairs_(1 << 16, kNoMerge) {}
 
@@ -19,6 +20,11 @@ void PairTable::add(Symbol left, Symbol right, Symbol merged) {
     while (bucket->back() != 0) ++bucket;
     (*bucket)[bucket->size() - static_cast<size_t>(std::ranges::count(*bucket, 0U))] =
         query.key | merged;
+}
+
+void PairTable::add_tie(Symbol left, Symbol right, Symbol merged) {
+    if (ties_ == nullptr) ties_ = std::make_unique<PairTable>(size_ * 7 / 2, max_pairs_);
+    ties_->add(left, right, merged);
 }
 
 }  // namespace tokmill

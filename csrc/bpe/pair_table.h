@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <vector>
 
 #include "base/hash.h"
@@ -59,15 +60,26 @@ public:
     // The pair must be new.
     void add(Symbol left, Symbol right, Symbol merged);
 
+    // Symbols of equal priority must merge leftmost first, so all their pairs give the first of
+    // them. These two keep and find what such a pair really makes.
+    void add_tie(Symbol left, Symbol right, Symbol merged);
+    Symbol untie(Symbol found, Symbol left, Symbol right) const {
+        if (ties_ == nullptr) [[likely]]
+            return found;
+        const Symbol merged = ties_->find_any(left, right);
+        return merged == kNoMerge ? found : merged;
+    }
+
 private:
     // A full bucket overflows into the next. Zero is an empty entry: it would be the pair of two
     // zero bytes, and pairs of bytes are kept apart.
     using Bucket = std::array<uint64_t, 8>;
 
-    size_t size_;
+    size_t size_, max_pairs_;
     uint64_t seed_ = kProcessSeed[0];
     Pages buckets_;
     std::vector<Symbol> byte_pairs_;
+    std::unique_ptr<PairTable> ties_;
 };
 
 }  // namespace tokmill

@@ -65,7 +65,7 @@ void SeamFilter::add_merge(Bytes left, Bytes right) {
 void SeamFilter::add_whole_piece_token(Bytes token) {
     for (size_t at = 1; at < token.size(); ++at) add_merge(token.first(at), token.subspan(at));
     if (const Edge first = leading_edge(token); first.known_bytes == 3) {
-        tails_before_.as<uint64_t>()[first.code] = ~uint64_t{0};
+        forbid_before(first.code);
     }
     if (const Edge last = trailing_edge(token); last.known_bytes == 3) {
         tails_before_any_ |= uint64_t{1} << last.code % 64;

@@ -23,10 +23,13 @@ public:
     // ever equals it, so fragments need no treatment of their own.
     void add_whole_piece_token(Bytes token);
 
+    // Leaves no seam before this character, which has three bytes.
+    void forbid_before(char32_t code) { tails_before_.as<uint64_t>()[code] = ~uint64_t{0}; }
+
     // Cuts pieces at the seams between three-byte characters.
     void split(Pieces& pieces) const override;
 
-    // Its own characters could be judged, but the pattern before it always finds cuts sooner.
+    // Its own characters could be judged, but the stage before it always finds cuts sooner.
     Cut judge_cut(Neighbours&) const override { return Cut::kUnsafe; }
 
 private:

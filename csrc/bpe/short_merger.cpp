@@ -93,11 +93,12 @@ inline void ShortMerger::pack(Lane& lane) {
 inline void ShortMerger::advance(Lane& lane) const {
     const int32_t best = lane.best;
     const int32_t at = best & ((1 << kPositionBits) - 1);
-    const auto merged = static_cast<Symbol>(best >> kPositionBits);
     const uint64_t later = lane.alive & (~uint64_t{1} << at);
     const int gone = std::countr_zero(later), next = std::countr_zero(later & (later - 1));
     const int previous = 63 - std::countl_zero(lane.alive & ((uint64_t{1} << at) - 1));
     // NOLINTBEGIN(clang-analyzer-security.ArrayBound): `alive` always has both its end bits.
+    const Symbol merged = pairs_.untie(static_cast<Symbol>(best >> kPositionBits), lane.symbols[at],
+                                       lane.symbols[gone]);
     lane.left = pairs_.ask(lane.symbols[previous], merged);
     lane.right = pairs_.ask(merged, lane.symbols[next]);
     lane.left_at = previous;

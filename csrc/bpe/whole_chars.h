@@ -27,12 +27,15 @@ public:
     // The symbol of the character at `at`, which is not ASCII, or 0 if its bytes must be merged.
     Symbol find(Bytes piece, size_t at, Char found) const {
         if (found.code >= kChars) return 0;
-        const Symbol symbol = symbols_.as<Symbol>()[found.code];
+        const Symbol symbol = symbol_of(found.code);
         const size_t end = at + found.size;
         const Symbol first_before = at > 0 ? first_theft(&piece[at - 1]) : kNoMerge;
         const Symbol first_after = end < piece.size() ? first_theft(&piece[end - 1]) : kNoMerge;
         return symbol < std::min(first_before, first_after) ? symbol : 0;
     }
+
+    // The symbol that the character's bytes make when alone, or 0. It must be below U+10000.
+    Symbol symbol_of(char32_t code) const { return symbols_.as<Symbol>()[code]; }
 
 private:
     static constexpr char32_t kChars = 0x10000;

@@ -55,10 +55,11 @@ private:
     size_t capacity_, id_size_;
 };
 
-// A token covers at least a byte, and a document may get one more at each end.
-size_t max_ids(const Pipeline& pipeline, const Documents& documents) {
-    size_t total = 0;
-    for (const Text& text : documents.texts) total += text.max_utf8_size() * pipeline.growth() + 2;
+// A token covers at least a byte.
+size_t max_ids(const Pipeline& pipeline, const Documents& documents, const BatchOptions& options) {
+    size_t total =
+        documents.texts.size() * (options.before_each.size() + options.after_each.size());
+    for (const Text& text : documents.texts) total += text.max_utf8_size() * pipeline.growth();
     return total;
 }
 
@@ -78,11 +79,9 @@ std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
         size_t index = plan.task_starts[task];
         for (const Slice& slice : plan.slices_of(task)) {
             const size_t first = ids.size();
-            if (slice.starts_document && options.before_each != kNoToken)
-                ids.push_back(options.before_each);
+            if (slice.starts_document) ids.append(options.before_each);
             encoder->encode(slice, added, interrupt);
-            if (slice.ends_document && options.after_each != kNoToken)
-                ids.push_back(options.after_each);
+            if (slice.ends_document) ids.append(options.after_each);
             slice_counts[index++] = static_cast<int64_t>(ids.size() - first);
         }
         deliver(task, ids);
@@ -101,7 +100,7 @@ std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
 FlatIds encode_batch(const Engine& engine, const Documents& documents, const AddedTokens& added,
                      const BatchOptions& options, Interrupt& interrupt) {
     const WorkPlan plan(documents, CutFinder(engine.pipeline(), added, interrupt));
-    const size_t capacity = max_ids(engine.pipeline(), documents);
+    const size_t capacity = max_ids(engine.pipeline(), documents, options);
     FlatIds flat{Pages(capacity * options.id_size), {0}};
     OrderedOutput output(plan.tasks(), flat.ids.as<void>(), capacity, options.id_size);
     const std::vector<int64_t> counts =

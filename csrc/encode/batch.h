@@ -8,8 +8,7 @@ namespace tokmill {
 struct BatchOptions {
     size_t threads = 1;
     size_t id_size = sizeof(TokenId);  // 2, 4 or 8 bytes; the caller makes sure that the ids fit
-    TokenId before_each = kNoToken;
-    TokenId after_each = kNoToken;
+    std::vector<TokenId> before_each = {}, after_each = {};
 };
 
 struct FlatIds {

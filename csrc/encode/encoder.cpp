@@ -94,9 +94,14 @@ void Encoder::note_starts(const PieceList& pieces, size_t first_id) {
     merge_misses();
     const TokenId* id = ids.data() + first_id;
     for (size_t i = 0; i < pieces.count; ++i) {
-        for (size_t at = 0; at < pieces[i].size(); ++id) {
-            starts_->push_back(splitter_.original_offset(&pieces[i][at]));
-            at += model_.token_bytes().find(*id).value_or(pieces[i]).size();
+        const Bytes piece = pieces[i];
+        std::vector<size_t> sizes;
+        if (!model_.sizes_follow_from_ids())
+            sizes = model_.token_sizes(piece, merger_.merge(piece, *interrupt_));
+        for (size_t at = 0, token = 0; at < piece.size(); ++id, ++token) {
+            starts_->push_back(splitter_.original_offset(&piece[at]));
+            at += sizes.empty() ? model_.token_bytes().find(*id).value_or(piece).size()
+                                : sizes[token];
         }
     }
 }

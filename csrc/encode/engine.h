@@ -3,18 +3,23 @@
 
 #include "base/pool.h"
 #include "encode/encoder.h"
+#include "vocab/decoder.h"
 
 namespace tokmill {
 
 class Engine {
 public:
-    Engine(const TokenList& tokens, const TokenList& added, const MergeRules& rules,
-           const Pipeline& pipeline)
-        : model_(tokens, added, rules), pipeline_(pipeline) {
-        // The seam filter reasons about pieces that are made of whole characters.
-        if (!pipeline.can_split_chars()) pipeline_ = pipeline.followed_by(model_.seams());
+    Engine(const TokenList& tokens, const TokenList& others, const MergeRules& rules,
+           const Pipeline& pipeline, DecodeRules decode_rules = {})
+        : model_(tokens, others, rules),
+          pipeline_(pipeline),
+          decoder_(model_.token_bytes(), std::move(decode_rules)) {
+        // Seams reason about pieces that are made of whole characters.
+        if (pipeline.can_split_chars()) return;
+        for (const auto& stage : model_.seams()) pipeline_ = pipeline_.followed_by(stage);
     }
 
+    const Decoder& decoder() const { return decoder_; }
     const BpeModel& model() const { return model_; }
 
     // It ends by cutting pieces at their seams.
@@ -43,6 +48,7 @@ public:
 private:
     BpeModel model_;
     Pipeline pipeline_;
+    Decoder decoder_;
     mutable Pool<Encoder> idle_;
 };
 

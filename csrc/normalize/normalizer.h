@@ -11,7 +11,7 @@ public:
     // `editor` was made for `text`, which is not empty.
     virtual void normalize(Bytes text, Follows follows, Editor& editor) const = 0;
 
-    // The most characters that can become one.
+    // How many characters can become one, leaving aside any that are dropped.
     virtual size_t shrinkage() const = 0;
 };
 

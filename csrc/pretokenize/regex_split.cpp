@@ -77,11 +77,14 @@ uint64_t spread(uint64_t bits, uint64_t places) {
 }  // namespace
 
 RegexSplit::RegexSplit(const Regex& regex, const Options& options)
-    : matcher_(regex, options.behavior, options.invert), over_bytes_(options.byte_chars) {
+    : matcher_(regex, options.behavior, options.invert),
+      over_bytes_(options.byte_chars),
+      space_as_(options.space_as) {
     if (options.use_tables) tables_ = Tables::build(matcher_);
     if (!tables_ && matcher_.size() > kMaxNodesWithoutTables) throw PatternTooLarge();
     for (char32_t byte = 0; byte < 256; ++byte) {
         char32_t seen_as = byte < 0x80 ? byte : kEscapedBytes + byte;
+        if (byte == ' ') seen_as = space_as_;
         if (options.byte_chars) seen_as = (*options.byte_chars)[byte];
         byte_codes_[byte] = static_cast<CharCode>(2 * matcher_.alphabet().class_of(seen_as));
     }
@@ -156,9 +159,10 @@ void RegexSplit::split(Pieces& pieces) const {
 Cut RegexSplit::judge_cut(Neighbours& neighbours) const {
     if (!tables_) return Cut::kUnsafe;
     if (!over_bytes_) {
-        const Alphabet& alphabet = matcher_.alphabet();
-        return tables_->judge_cut(alphabet.class_of(neighbours.left),
-                                  alphabet.class_of(neighbours.right));
+        const auto class_of = [&](char32_t code) {
+            return matcher_.alphabet().class_of(code == ' ' ? space_as_ : code);
+        };
+        return tables_->judge_cut(class_of(neighbours.left), class_of(neighbours.right));
     }
     uint8_t both[8];
     uint8_t* right = encode_utf8(neighbours.left, both);

@@ -16,6 +16,7 @@ public:
         // If given, the pattern sees each byte as this character, as it does after ByteLevel.
         std::optional<ByteChars> byte_chars = {};
         bool use_tables = true;
+        char32_t space_as = ' ';  // the character that the pattern sees for each space
     };
 
     // Throws PatternTooLarge.
@@ -37,6 +38,7 @@ private:
     Matcher matcher_;
     std::optional<Tables> tables_;
     bool over_bytes_;
+    char32_t space_as_;
     std::array<CharCode, 256> byte_codes_{};  // of a byte that is a character by itself
 };
 

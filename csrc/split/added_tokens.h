@@ -67,6 +67,9 @@ struct AddedTokens {
     AddedTokenSet allowed;
     AddedTokenSet allowed_after_normalizing;  // looked for between the first kind
     AddedTokenSet disallowed;
+    // The second kind, less any prefix that a normalizer gave them. No cut may disturb these
+    // either.
+    AddedTokenSet unprefixed;
 };
 
 }  // namespace tokmill

@@ -6,12 +6,13 @@ namespace tokmill {
 namespace {
 
 constexpr size_t kCharsPerInterruptCheck = 1 << 16;
+constexpr size_t kLongestChar = 4;
 
 }  // namespace
 
 size_t CutFinder::reach() const {
-    constexpr size_t kLongestChar = 4;
-    const size_t once_normalized = added_.allowed_after_normalizing.longest();
+    const size_t once_normalized =
+        std::max(added_.allowed_after_normalizing.longest(), added_.unprefixed.longest());
     return kLongestChar + std::max({added_.allowed.longest(), added_.disallowed.longest(),
                                     once_normalized * pipeline_.shrinkage()});
 }
@@ -21,14 +22,18 @@ bool CutFinder::disturbs(const AddedTokenSet& set, const Text& text, size_t at,
     if (set.empty()) return false;
     TextVersions versions;
     Buffer<uint8_t> nearby;
+    bool sees_enough = true;
     const auto append = [&](size_t begin, size_t end) {
-        const Bytes side = versions.load(text.slice(begin, end));
-        nearby.append(normalized ? pipeline_.normalize(side, Follows::kCut, versions) : side);
+        Bytes side = versions.load(text.slice(begin, end));
+        if (normalized) side = pipeline_.normalize(side, Follows::kCut, versions);
+        // A normalizer that drops text can leave too little to judge by.
+        sees_enough &= end - begin < reach() || side.size() >= set.longest() + kLongestChar;
+        nearby.append(side);
     };
     append(at - std::min(at, reach()), at);
     const size_t middle = nearby.size();
     append(at, std::min(text.length(), at + reach()));
-    return set.is_disturbed_by_cut(nearby.view(), middle);
+    return !sees_enough || middle == 0 || set.is_disturbed_by_cut(nearby.view(), middle);
 }
 
 bool CutFinder::is_safe(const Text& text, size_t at, Neighbours neighbours,
@@ -41,7 +46,8 @@ bool CutFinder::is_safe(const Text& text, size_t at, Neighbours neighbours,
     }
     return !disturbs(added_.allowed, text, at, /*normalized=*/false) &&
            !disturbs(added_.disallowed, text, at, /*normalized=*/false) &&
-           !disturbs(added_.allowed_after_normalizing, text, at, /*normalized=*/true);
+           !disturbs(added_.allowed_after_normalizing, text, at, /*normalized=*/true) &&
+           !disturbs(added_.unprefixed, text, at, /*normalized=*/true);
 }
 
 size_t CutFinder::next(const Text& text, size_t from) const {

@@ -23,7 +23,8 @@ Pipeline::Pipeline(Normalizers normalizers, PreTokenizers pre_tokenizers)
                 "the tokenizer's stages could grow a text over the limit of 256 times");
         }
     }
-    for (const auto& normalizer : normalizers_) shrinkage_ *= normalizer->shrinkage();
+    for (const auto& normalizer : normalizers_)
+        shrinkage_ = std::min(shrinkage_ * normalizer->shrinkage(), kMaxGrowth);
 
     bool is_whole = true;
     for (const auto& pre_tokenizer : pre_tokenizers_) {

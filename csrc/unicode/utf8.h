@@ -1,6 +1,8 @@
 // UTF-8 that never reads past the end it is given.
 #pragma once
 
+#include <string>
+
 #include "base/types.h"
 
 namespace tokmill {
@@ -75,6 +77,11 @@ inline uint8_t* encode_utf8(char32_t code, uint8_t* out) {
     }
     put(0x80 | (code & 0x3F));
     return out;
+}
+
+inline std::string to_utf8(char32_t code) {
+    uint8_t bytes[4];
+    return {bytes, encode_utf8(code, bytes)};
 }
 
 // The length of the longest prefix that is valid UTF-8.

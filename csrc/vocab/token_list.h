@@ -16,6 +16,7 @@ inline constexpr size_t kMaxVocabularyBytes = size_t{1} << 30;
 class TokenList {
 public:
     size_t size() const { return entries_.size(); }
+    size_t total_size() const { return bytes_.size(); }
     TokenId id(size_t index) const { return entries_[index].id; }
     Bytes bytes(size_t index) const {
         return to_bytes(bytes_).subspan(entries_[index].offset, entries_[index].size);

@@ -1,4 +1,4 @@
-"""From text to training batches: exact, fast byte-level BPE, token stores and loaders."""
+"""From text to training batches: exact, fast BPE, token stores and loaders."""
 
 from tokmill._patch import patch_tiktoken
 from tokmill.core import Encoding

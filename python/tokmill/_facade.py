@@ -8,9 +8,7 @@ from tokmill.core import Encoding
 
 
 def encoding_of(definition: Definition) -> Encoding:
-    encoding = Encoding.__new__(Encoding)
-    encoding._set_up(definition)
-    return encoding
+    return Encoding._of(definition)
 
 
 def definition_of(encoding: Encoding) -> Definition:

@@ -10,9 +10,10 @@ from pathlib import Path
 from tokmill._base.files import StrPath
 from tokmill._base.stored import naming
 from tokmill._facade import definition_of, encoding_of, tokenizer_of
+from tokmill._formats import folders
 from tokmill._formats.builtin import BUILTIN_ENCODINGS
-from tokmill._formats.huggingface import folders
-from tokmill._formats.table import format_of
+from tokmill._formats.hub import files_on_hub
+from tokmill._formats.table import Format, format_of
 from tokmill._formats.tokenizer_file import TokenizerFile, files_in, no_files
 from tokmill._pattern_argument import PATTERN_NAMES, splits_for
 from tokmill._tokenizer.definition import Definition
@@ -26,6 +27,8 @@ def load_encoding(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
     eot_token: str | int | None = None,
+    revision: str | None = None,
+    subfolder: str | None = None,
 ) -> Encoding:
     """Returns the encoding that `source` names.
 
@@ -34,14 +37,17 @@ def load_encoding(
     [17250, 50257]
 
     Args:
-        source: An encoding's name; a file from `Encoding.save`, a `.tiktoken` rank file or a
-            `tokenizer.json`; a Hugging Face model's folder; or "hf:org/model".
+        source: An encoding's name, a file, a model's folder, or "hf:org/model". A file may be
+            one from `Encoding.save`, a `tokenizer.json`, a SentencePiece BPE model, a
+            `tekken.json` or a rank file.
         pattern: For a rank file, which does not hold one: a regex, or the name of a model
             or an encoding, such as "llama3".
         special_tokens: Special tokens to add, with ids that no other kind of token has.
         eot_token: The text or id of the special token that ends a document.
+        revision: For a model on the hub: a branch, a tag or a commit.
+        subfolder: Where the files are, within a model's folder or on the hub.
     """
-    encoding = _open(source, pattern)
+    encoding = _open(source, pattern, revision, subfolder)
     if not special_tokens and eot_token is None:
         return encoding
     _refuse_taken_ids(encoding, special_tokens or {})
@@ -61,18 +67,28 @@ def is_builtin(encoding: Encoding) -> bool:
     return registered is not None and tokenizer_of(registered) is tokenizer_of(encoding)
 
 
-def _open(source: StrPath, pattern: str | None) -> Encoding:
+def _open(
+    source: StrPath, pattern: str | None, revision: str | None, subfolder: str | None
+) -> Encoding:
     name = os.fspath(source)
-    is_on_hub = isinstance(source, str) and name.startswith("hf:")
     is_built_in = isinstance(source, str) and name in BUILTIN_ENCODINGS
-    if is_on_hub:
-        encoding = _compile(folders.from_hub(name.removeprefix("hf:")), name)
-    elif is_built_in:
+    if isinstance(source, str) and name.startswith("hf:"):
+        model = name.removeprefix("hf:")
+        return _compile(
+            *folders.from_files(model, files_on_hub(model, revision, subfolder)), name, pattern
+        )
+    if revision is not None:
+        raise ValueError(f"`revision` is for a model on the hub, such as hf:{name}")
+    if os.path.isdir(name) and not is_built_in:
+        return _compile(*folders.from_folder(Path(name, subfolder or "")), name, pattern)
+    if subfolder:
+        raise ValueError(
+            f"`subfolder` is for a folder or a model on the hub, and {name} is neither"
+        )
+    if is_built_in:
         encoding = get_encoding(name)
-    elif os.path.isdir(name):
-        encoding = _compile(folders.from_folder(Path(name)), name)
     elif os.path.exists(name):
-        return _compile(_read_file(Path(name), pattern), name)
+        return _compile(*_read_file(Path(name)), name, pattern)
     elif name in list_encoding_names():
         encoding = get_encoding(name)
     else:
@@ -85,9 +101,17 @@ def _open(source: StrPath, pattern: str | None) -> Encoding:
     return encoding
 
 
-def _compile(definition: Definition, name: str) -> Encoding:
+def _compile(definition: Definition, format: Format, name: str, pattern: str | None) -> Encoding:
     with naming(name):
-        return encoding_of(definition)
+        if format.holds_pattern:
+            _refuse_pattern(name, pattern)
+            return encoding_of(definition)
+        if pattern is None:
+            raise ValueError(
+                "a rank file does not say how to split text; give `pattern=` as a regex, "
+                f"or as the name that goes with its model: {PATTERN_NAMES}"
+            )
+        return encoding_of(definition.replace(pre_tokenizers=splits_for(pattern)))
 
 
 def _refuse_pattern(name: object, pattern: str | None) -> None:
@@ -95,22 +119,13 @@ def _refuse_pattern(name: object, pattern: str | None) -> None:
         raise ValueError(f"{name} has a pattern of its own; `pattern=` is only for rank files")
 
 
-def _read_file(path: Path, pattern: str | None) -> Definition:
+def _read_file(path: Path) -> tuple[Definition, Format]:
     # Only a file of this name belongs with the configuration beside it.
     find = files_in(path.parent) if path.name == "tokenizer.json" else no_files
     with naming(path):
         file = TokenizerFile(path, path.stem, find)
         format = format_of(file)
-        definition = format.read(file)
-        if format.holds_pattern:
-            _refuse_pattern(path, pattern)
-            return definition
-        if pattern is None:
-            raise ValueError(
-                "a rank file does not say how to split text; give `pattern=` as a regex, "
-                f"or as the name that goes with its model: {PATTERN_NAMES}"
-            )
-        return definition.replace(pre_tokenizers=splits_for(pattern))
+        return format.read(file), format
 
 
 def _refuse_taken_ids(encoding: Encoding, special_tokens: Mapping[str, int]) -> None:

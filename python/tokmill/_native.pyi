@@ -28,6 +28,8 @@ class Texts:
 
 class TokenList:
     @staticmethod
+    def of_pairs(pairs: Iterable[tuple[bytes, int]]) -> TokenList: ...
+    @staticmethod
     def of_dict(ranks: dict[bytes, int]) -> TokenList: ...
     @staticmethod
     def of_rank_file(file: bytes) -> TokenList: ...
@@ -42,15 +44,73 @@ class MergeList:
     def to_triples(self) -> list[list[int]]: ...
     def __len__(self) -> int: ...
 
+# Each of `merges` is two names joined, with the size of the first in place of an id.
+class NamedBpe:
+    def __init__(self, names: TokenList, merges: TokenList) -> None: ...
+    @staticmethod
+    def of_tokenizer_json(file: bytes) -> tuple[NamedBpe, bytes] | None: ...  # and the rest of it
+    def id_of(self, name: bytes) -> int | None: ...
+    def is_in_a_merge(self, name: bytes) -> bool: ...
+    def spell(
+        self, is_byte_level: bool, space_mark: str, left_out: Sequence[bytes]
+    ) -> tuple[TokenList, MergeList, TokenList]: ...  # last, the names that stand for no bytes
+    def __len__(self) -> int: ...
+
+class MergeRules:
+    def __init__(
+        self,
+        merges: MergeList | None,
+        priorities: Sequence[int],
+        whole_pieces: bool,
+        over_chars: bool,
+        byte_ids: Sequence[int | None],
+        unknown: int | None,
+        fuses_unknown: bool,
+    ) -> None: ...
+
+class Strip:
+    NOTHING: ClassVar[Strip]
+    ONE_SPACE: ClassVar[Strip]
+    SPACES_OF_FIRST_TOKEN: ClassVar[Strip]
+
+class DecodeRules:
+    def __init__(
+        self,
+        strip: Strip,
+        special_ids: Sequence[int],
+        byte_ids: Sequence[int],
+        literal_space_ids: Sequence[int],
+        respelled: dict[int, bytes],
+    ) -> None: ...
+
 class Normalizer: ...
+
+class Prepend(Normalizer):
+    def __init__(self, prefix: bytes) -> None: ...
+
+class Replace(Normalizer):
+    def __init__(self, old: bytes, new: bytes) -> None: ...
+
+class SentencePieceRules(Normalizer):
+    def __init__(
+        self, char_map: bytes, kept: Sequence[bytes], dummy_prefix: bool, squeezes_spaces: bool
+    ) -> None: ...
+
+class TrimEnd(Normalizer):
+    def __init__(self) -> None: ...
 
 class Nfc(Normalizer):
     def __init__(self) -> None: ...
 
 class PreTokenizer: ...
 
-class PrefixSpace(PreTokenizer):
-    def __init__(self, is_first: bool) -> None: ...
+class Prefix:
+    EACH_PIECE: ClassVar[Prefix]
+    FIRST_OF_DOCUMENT: ClassVar[Prefix]
+    NO_PIECE: ClassVar[Prefix]
+
+class Metaspace(PreTokenizer):
+    def __init__(self, mark: str, prefix: Prefix, splits: bool, is_first: bool) -> None: ...
 
 # `flips` are the code points at which membership changes. The length is the number of ranges.
 class CharSet:
@@ -96,6 +156,7 @@ class RegexSplit(PreTokenizer):
         invert: bool,
         byte_chars: Sequence[int] | None,
         use_tables: bool = True,
+        space_as: str = " ",
     ) -> None: ...
     def has_tables(self) -> bool: ...
     def splits_like(self, other: RegexSplit) -> bool: ...
@@ -122,7 +183,9 @@ class PythonSplit(PreTokenizer):
     def __init__(self, find_spans: Callable[[str], list[int]], over_bytes: bool) -> None: ...
 
 class AddedToken:
-    def __init__(self, text: str, id: int, lstrip: bool = False, rstrip: bool = False) -> None: ...
+    def __init__(
+        self, text: str | bytes, id: int, lstrip: bool = False, rstrip: bool = False
+    ) -> None: ...
 
 class AddedTokens:
     def __init__(
@@ -130,12 +193,14 @@ class AddedTokens:
         allowed: Sequence[AddedToken],
         allowed_after_normalizing: Sequence[AddedToken] = ...,
         disallowed: Sequence[AddedToken] = ...,
+        unprefixed: Sequence[AddedToken] = ...,
     ) -> None: ...
 
 class Pipeline:
     def __init__(
         self, normalizers: Sequence[Normalizer], pre_tokenizers: Sequence[PreTokenizer]
     ) -> None: ...
+    def normalize(self, text: str, starts_stretch: bool) -> bytes: ...
     def pieces(
         self, text: str | bytes, added: AddedTokens, starts_document: bool = True
     ) -> list[bytes | int]: ...
@@ -146,16 +211,22 @@ class Engine:
     def __init__(
         self,
         tokens: TokenList,
-        added: TokenList,
-        merges: MergeList | None,
-        whole_pieces: bool,
+        others: TokenList,
+        rules: MergeRules,
         pipeline: Pipeline,
+        decode_rules: DecodeRules,
     ) -> None: ...
+    def isolates(self, byte: int) -> bool: ...
     def pipeline(self) -> Pipeline: ...
     def encode(self, text: str, added: AddedTokens) -> list[int]: ...
     def encode_function(self, added: AddedTokens) -> Callable[[str], list[int]]: ...
     def encode_lists(
-        self, texts: Texts, added: AddedTokens, threads: int = 0
+        self,
+        texts: Texts,
+        added: AddedTokens,
+        threads: int = 0,
+        before_each: Sequence[int] = (),
+        after_each: Sequence[int] = (),
     ) -> list[list[int]]: ...
     def encode_flat(
         self,
@@ -163,8 +234,8 @@ class Engine:
         added: AddedTokens,
         threads: int,
         dtype: np.dtype[Any],
-        before_each: int | None,
-        after_each: int | None,
+        before_each: Sequence[int],
+        after_each: Sequence[int],
     ) -> tuple[NDArray[Any], _Int64s]: ...
     def encode_with_offsets(self, text: str, added: AddedTokens) -> tuple[list[int], list[int]]: ...
     def encode_piece(self, piece: bytes) -> list[int]: ...
@@ -172,8 +243,16 @@ class Engine:
     def chunk(
         self, text: str, added: AddedTokens, max_tokens: int, overlap: int, max_chunks: int
     ) -> list[str]: ...
-    def decode_bytes(self, tokens: object, skip_unknown: bool = False) -> bytes: ...
-    def decode_text(self, tokens: object, errors: str, skip_unknown: bool) -> str: ...
+    def decode_bytes(
+        self,
+        tokens: object,
+        skip_unknown: bool = False,
+        skip_special: bool = False,
+        starts_text: bool = False,
+    ) -> bytes: ...
+    def decode_text(
+        self, tokens: object, errors: str, skip_unknown: bool, skip_special: bool
+    ) -> str: ...
     def find_token(self, token: bytes) -> int | None: ...
     def merges(self) -> MergeList: ...
 

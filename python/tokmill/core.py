@@ -69,6 +69,12 @@ class Encoding:
                 f"and the highest id is {self.max_token_value}"
             )
 
+    @classmethod
+    def _of(cls, definition: Definition) -> Encoding:
+        encoding = cls.__new__(cls)
+        encoding._set_up(definition)
+        return encoding
+
     def _set_up(self, definition: Definition) -> None:
         self._tokenizer = tokenizer = Tokenizer(definition)
         self._engine = engine = tokenizer.engine
@@ -108,20 +114,26 @@ class Encoding:
         *,
         allowed_special: Literal["all"] | AbstractSet[str] = set(),
         disallowed_special: Literal["all"] | Collection[str] = "all",
+        add_special_tokens: bool = False,
     ) -> list[int]:
         """Returns the ids of `text`.
 
         The special tokens in `allowed_special` get their own ids. Any string in
         `disallowed_special` raises ValueError; "all" means every special token that is not
-        allowed, and `()` lets those pass as ordinary text.
+        allowed, and `()` lets those pass as ordinary text. `add_special_tokens` adds those that
+        the model puts around a text, such as its begin token.
 
         >>> enc.encode("hello world<|endoftext|>", allowed_special="all")
         [31373, 995, 50256]
         """
-        if not allowed_special and disallowed_special == "all":
+        if not (allowed_special or add_special_tokens) and disallowed_special == "all":
             return self._encode_checked(text)
-        added = self._checked([text], allowed_special, disallowed_special)
-        return self._engine.encode(text, added)
+        ids = self._engine.encode(text, self._checked([text], allowed_special, disallowed_special))
+        if add_special_tokens:
+            before, after = self._tokenizer.around
+            ids[:0] = before
+            ids += after
+        return ids
 
     def _checked(
         self, texts: Iterable[str], allowed: Specials, disallowed: Specials
@@ -136,6 +148,7 @@ class Encoding:
         *,
         allowed_special: Literal["all"] | AbstractSet[str] = set(),
         disallowed_special: Literal["all"] | Collection[str] = "all",
+        add_special_tokens: bool = False,
     ) -> NDArray[np.uint32]:
         """Like `encode`, but returns a uint32 array.
 
@@ -143,10 +156,11 @@ class Encoding:
         array([31373,   995], dtype=uint32)
         """
         added = self._checked([text], allowed_special, disallowed_special)
-        ids, _ = self._tokenizer.encode_flat(
-            _native.Texts.of_objects([text]), added, dtype="uint32"
+        texts, ends = (
+            _native.Texts.of_objects([text]),
+            self._tokenizer.ends(None, add_special_tokens),
         )
-        return ids
+        return self._tokenizer.encode_flat(texts, added, ends, dtype="uint32")[0]
 
     def encode_ordinary_batch(self, text: list[str], *, num_threads: int = 8) -> list[list[int]]:
         """Returns `encode_ordinary` of each text, using up to `num_threads` cores.
@@ -166,23 +180,25 @@ class Encoding:
         num_threads: int = 8,
         allowed_special: Literal["all"] | AbstractSet[str] = set(),
         disallowed_special: Literal["all"] | Collection[str] = "all",
+        add_special_tokens: bool = False,
     ) -> list[list[int]]:
         """Returns `encode` of each text, using up to `num_threads` cores.
 
         >>> enc.encode_batch(["hello world", "Hi"])
         [[31373, 995], [17250]]
         """
+        before, after = self._tokenizer.ends(None, add_special_tokens)
         if self._overrides("encode"):
-            return [
-                self.encode(
-                    item, allowed_special=allowed_special, disallowed_special=disallowed_special
-                )
-                for item in text
-            ]
+            options: Any = {
+                "allowed_special": allowed_special,
+                "disallowed_special": disallowed_special,
+            }
+            rows = [self.encode(item, **options) for item in text]
+            return [[*before, *row, *after] for row in rows] if add_special_tokens else rows
         items = tuple(text)
         texts = _native.Texts.of_objects(items)
         added = self._checked(items, allowed_special, disallowed_special)
-        return self._engine.encode_lists(texts, added, native_threads(num_threads))
+        return self._engine.encode_lists(texts, added, native_threads(num_threads), before, after)
 
     def encode_batch_flat(
         self,
@@ -192,6 +208,7 @@ class Encoding:
         dtype: DTypeLike | None = None,
         num_threads: int | None = None,
         allowed_special: Specials = (),
+        add_special_tokens: bool = False,
     ) -> FlatIds:
         """Returns arrays `(ids, offsets)`; text i is `ids[offsets[i]:offsets[i + 1]]`.
 
@@ -204,7 +221,8 @@ class Encoding:
         refuse_single_text(texts)
         native = _native.Texts.of_objects(texts, allow_bytes=True)
         added = self._tokenizer.added(allowed_special)
-        return self._tokenizer.encode_flat(native, added, eot, dtype, num_threads)
+        ends = self._tokenizer.ends(eot, add_special_tokens)
+        return self._tokenizer.encode_flat(native, added, ends, dtype, num_threads)
 
     def encode_bytes(self, data: bytes, *, allowed_special: Specials = ()) -> list[int]:
         """Returns the ids of any bytes, valid UTF-8 or not. `decode_bytes` gives them back.
@@ -260,13 +278,17 @@ class Encoding:
 
     # Measuring and cutting text.
 
-    def count(self, text: str, *, allowed_special: Specials = ()) -> int:
+    def count(
+        self, text: str, *, allowed_special: Specials = (), add_special_tokens: bool = False
+    ) -> int:
         """Returns how many tokens `text` has, without building their list.
 
         >>> enc.count("hello world")
         2
         """
-        return self.count_batch((text,), allowed_special=allowed_special)[0]
+        return self.count_batch(
+            (text,), allowed_special=allowed_special, add_special_tokens=add_special_tokens
+        )[0]
 
     def count_batch(
         self,
@@ -274,6 +296,7 @@ class Encoding:
         *,
         num_threads: int | None = None,
         allowed_special: Specials = (),
+        add_special_tokens: bool = False,
     ) -> list[int]:
         """Returns `count` of each text.
 
@@ -283,7 +306,9 @@ class Encoding:
         refuse_single_text(texts)
         native = _native.Texts.of_objects(texts, allow_bytes=True)
         added = self._tokenizer.added(allowed_special)
-        return self._engine.count(native, added, native_threads(num_threads))
+        counts = self._engine.count(native, added, native_threads(num_threads))
+        around = sum(map(len, self._tokenizer.ends(None, add_special_tokens)))
+        return [count + around for count in counts] if around else counts
 
     def truncate(self, text: str, max_tokens: int, *, allowed_special: Specials = ()) -> str:
         """Returns as much of the start of `text` as encodes to at most `max_tokens` tokens.
@@ -319,24 +344,36 @@ class Encoding:
 
     # Ids to text.
 
-    def decode(self, tokens: Tokens, errors: str = "replace", *, skip_unknown: bool = False) -> str:
+    def decode(
+        self,
+        tokens: Tokens,
+        errors: str = "replace",
+        *,
+        skip_unknown: bool = False,
+        skip_special_tokens: bool = False,
+    ) -> str:
         """Returns the text of a list, array or tensor of ids.
 
         `errors` says what becomes of bytes that are not UTF-8, as in `bytes.decode`. An id that is
-        no token raises KeyError, unless `skip_unknown` is set.
+        no token raises KeyError, unless `skip_unknown` is set. A model that puts a space before
+        a text takes it off again.
 
         >>> enc.decode([31373, 995])
         'hello world'
         """
-        return self._engine.decode_text(tokens, errors, skip_unknown)
+        return self._engine.decode_text(tokens, errors, skip_unknown, skip_special_tokens)
 
-    def decode_bytes(self, tokens: Tokens, *, skip_unknown: bool = False) -> bytes:
+    def decode_bytes(
+        self, tokens: Tokens, *, skip_unknown: bool = False, skip_special_tokens: bool = False
+    ) -> bytes:
         """Like `decode`, but returns the bytes.
 
         >>> enc.decode_bytes([31373, 995])
         b'hello world'
         """
-        return self._engine.decode_bytes(tokens, skip_unknown)
+        return self._engine.decode_bytes(
+            tokens, skip_unknown, skip_special_tokens, starts_text=True
+        )
 
     def decode_single_token_bytes(self, token: int) -> bytes:
         """Returns the bytes of one token. Raises KeyError if there is none.
@@ -365,6 +402,8 @@ class Encoding:
         """
         continuations = bytes(range(0x80, 0xC0))
         each_token, offsets, length = self.decode_tokens_bytes(tokens), [], 0
+        if each_token:
+            each_token[0] = self._engine.decode_bytes([tokens[0]], starts_text=True)
         for token in each_token:
             starts_inside = token != b"" and token[0] in continuations
             offsets.append(max(0, length - 1) if starts_inside else length)
@@ -378,6 +417,7 @@ class Encoding:
         errors: str = "replace",
         num_threads: int = 8,
         skip_unknown: bool = False,
+        skip_special_tokens: bool = False,
     ) -> list[str]:
         """Returns `decode` of each row. Reading the ids needs the GIL, so it uses one thread.
 
@@ -385,7 +425,8 @@ class Encoding:
         ['hello world', 'Hi']
         """
         check_threads(num_threads)
-        options = {"skip_unknown": True} if skip_unknown else {}  # a subclass may not know it
+        skips = {"skip_unknown": skip_unknown, "skip_special_tokens": skip_special_tokens}
+        options = {name: True for name in skips if skips[name]}  # a subclass may not know them
         return [self.decode(row, errors=errors, **options) for row in batch]
 
     def decode_bytes_batch(self, batch: Iterable[Tokens], *, num_threads: int = 8) -> list[bytes]:
@@ -397,14 +438,20 @@ class Encoding:
         check_threads(num_threads)
         return [self.decode_bytes(row) for row in batch]
 
-    def decode_stream(self, errors: str = "replace", *, skip_unknown: bool = False) -> DecodeStream:
+    def decode_stream(
+        self,
+        errors: str = "replace",
+        *,
+        skip_unknown: bool = False,
+        skip_special_tokens: bool = False,
+    ) -> DecodeStream:
         """Returns a decoder for ids that arrive one by one, with `push(id)` and `flush()`.
 
         >>> stream = enc.decode_stream()
         >>> [stream.push(token) for token in (31373, 41840, 235)]
         ['hello', '', '👍']
         """
-        return DecodeStream(self._engine, errors, skip_unknown)
+        return DecodeStream(self._engine, errors, skip_unknown, skip_special_tokens)
 
     # The vocabulary.
 
@@ -424,6 +471,32 @@ class Encoding:
         50256
         """
         return self._tokenizer.eot_token
+
+    @property
+    def bos_token(self) -> int | None:
+        """The id of the token that begins a text, if the model names one.
+
+        >>> enc.bos_token is None
+        True
+        """
+        return self._tokenizer.id_with_role("bos_token")
+
+    @property
+    def pad_token(self) -> int | None:
+        """The id that pads a batch, if the model names one.
+
+        >>> enc.pad_token is None
+        True
+        """
+        return self._tokenizer.id_with_role("pad_token")
+
+    def with_special_tokens(self, tokens: Iterable[str]) -> Encoding:
+        """Returns a new Encoding with these special tokens too. New ones take the next free ids.
+
+        >>> enc.with_special_tokens(["<|tool|>"]).encode("<|tool|>", allowed_special="all")
+        [50257]
+        """
+        return Encoding._of(self._definition.with_special_tokens(self._tokenizer.number(tokens)))
 
     @cached_property
     def special_tokens_set(self) -> set[str]:
@@ -473,6 +546,17 @@ class Encoding:
         from tokmill._formats.table import save
 
         save(self._definition, path, format)
+
+    def save_pretrained(self, folder: StrPath) -> None:
+        """Writes all that transformers' AutoTokenizer needs to give the same ids.
+
+        >>> enc.save_pretrained("my-model")
+        >>> tokmill.load_encoding("my-model").eot_token
+        50256
+        """
+        from tokmill._formats.huggingface.pretrained import save_pretrained
+
+        save_pretrained(self._definition, folder)
 
     # What tiktoken keeps private and other software uses anyway, and pickling.
 

@@ -10,7 +10,7 @@
 #include "encode/chunker.h"
 #include "normalize/nfc.h"
 #include "plain.h"
-#include "pretokenize/prefix_space.h"
+#include "pretokenize/metaspace.h"
 #include "pretokenize/regex_split.h"
 #include "regex_maker.h"
 #include "vocab/rank_file.h"
@@ -104,7 +104,9 @@ void check_splitting(Bytes text) {
     for (const Pipeline::Normalizers& normalizers :
          {Pipeline::Normalizers{}, Pipeline::Normalizers{std::make_shared<Nfc>()}}) {
         check_cuts({normalizers, {grammar}}, added, text);
-        check_cuts({normalizers, {std::make_shared<PrefixSpace>(true), grammar}}, added, text);
+        check_cuts({normalizers,
+                    {std::make_shared<Metaspace>(Metaspace::Options{.is_first = true}), grammar}},
+                   added, text);
     }
 }
 
@@ -131,7 +133,8 @@ void check_patterns(Bytes input) {
     RegexSplit::ByteChars& latin1 = options.byte_chars.emplace();
     std::iota(latin1.begin(), latin1.end(), 0);
     const auto over_bytes = std::make_shared<RegexSplit>(*maker.make(1), options);
-    check_cuts({{}, {fast, std::make_shared<PrefixSpace>(false), matches, over_bytes}}, {}, text);
+    check_cuts({{}, {fast, std::make_shared<Metaspace>(Metaspace::Options{}), matches, over_bytes}},
+               {}, text);
 }
 
 void check_encoding(Bytes text) {

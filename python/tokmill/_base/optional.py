@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import Any
 
 
-def import_extra(module: str, extra: str, purpose: str) -> Any:
+def import_extra(module: str, extra: str, purpose: str, package: str = "") -> Any:
+    """`package` is the name to install, if the module does not start with it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        package = module.partition(".")[0]
+        package = package or module.partition(".")[0]
         raise ModuleNotFoundError(
             f"{purpose} needs {package}: pip install {package}, or tokmill's '{extra}' extra",
             name=package,

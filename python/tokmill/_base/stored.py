@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ MAX_FILE_SIZE = 512 << 20
 
 _Value = TypeVar("_Value")
 _Default = TypeVar("_Default")
+_LFS_POINTER = rb"version https://git-lfs\S+\s+oid sha256:[0-9a-f]+\s+size \d+\s*"
 _JSON_KINDS = {
     dict: "an object",
     list: "a list",
@@ -26,7 +28,18 @@ _JSON_KINDS = {
 def read_bounded(path: Path) -> bytes:
     if path.exists() and (not path.is_file() or path.stat().st_size > MAX_FILE_SIZE):
         raise ValueError(f"{path}: expected a regular file of at most 512 MiB")
-    return path.read_bytes()
+    data = path.read_bytes()
+    refuse_lfs_pointer(data, path)
+    return data
+
+
+def refuse_lfs_pointer(head: bytes, path: object) -> None:
+    """`head` is the start of a file, or all of it."""
+    if head.startswith(b"version ") and re.fullmatch(_LFS_POINTER, head):
+        raise ValueError(
+            f"{path} is a Git LFS pointer, and not the file itself; "
+            "install Git LFS and run 'git lfs pull', or download the file"
+        )
 
 
 def parse_json_object(data: bytes, path: Path) -> Json:

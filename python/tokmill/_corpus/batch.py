@@ -40,6 +40,11 @@ class TextBatch:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def ends_within(self, ends: tuple[list[int], list[int]]) -> tuple[list[int], list[int]]:
+        """Of the ids that go before a document and after it, returns those within this batch."""
+        before, after = ends
+        return before if self.starts_document else [], after if self.ends_document else []
+
     def native(self) -> _native.Texts:
         return _native.Texts.of_buffer(self.data, self.offsets, self.starts_document)
 

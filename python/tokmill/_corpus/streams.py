@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from itertools import chain
 from typing import IO
 
+from tokmill._base.stored import refuse_lfs_pointer
 from tokmill._corpus.archives import compression_of, decompressed
 from tokmill._corpus.batch import BATCH_SIZE, ReadStats
 from tokmill._corpus.sources import STDIN, Source
@@ -63,6 +64,7 @@ def peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 def raw_blocks(source: Source, stats: ReadStats) -> Iterator[bytes]:
     """Yields the source's bytes, decompressed if its name or its first bytes call for that."""
     head, blocks = peek(_file_blocks(source, stats))
+    refuse_lfs_pointer(head, source.name)
     compression = (None if source.start else compression_of(head)) or source.compression
     del head
     yield from blocks if compression is None else decompressed(blocks, compression, source.name)

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from tokmill._base.optional import import_extra
+from tokmill._base.stored import refuse_lfs_pointer
 from tokmill._corpus.batch import BATCH_SIZE, ReadStats, TextBatch
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
@@ -22,6 +23,7 @@ def _seekable(source: Source, stats: ReadStats) -> Iterator[IO[bytes]]:
     if source.size is not None and source.compression is None:
         source.check_unchanged()
         with open(source.path, "rb") as file:
+            refuse_lfs_pointer(file.peek(1024), source.name)
             yield file
         return
     with tempfile.TemporaryFile() as file:

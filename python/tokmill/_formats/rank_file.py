@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._formats.tokenizer_file import TokenizerFile
-from tokmill._tokenizer.definition import Definition, Metadata
+from tokmill._tokenizer.definition import Bpe, Definition, Metadata
 
 
 def recognises(file: TokenizerFile) -> bool:
@@ -19,9 +19,9 @@ def read(file: TokenizerFile) -> Definition:
 
 
 def write(definition: Definition) -> bytes:
-    if definition.model.merges is not None:
+    if definition.model != Bpe():
         raise ValueError(
-            "a rank file cannot hold a Hugging Face tokenizer's merge list and options; "
+            "a rank file cannot hold this model's merge list or options; "
             "save it with `format='tokmill'` or `format='huggingface'`"
         )
     return definition.tokens.to_rank_file()

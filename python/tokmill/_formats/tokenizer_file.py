@@ -7,7 +7,9 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from tokmill import _native
 from tokmill._base.stored import Json, parse_json_object, read_bounded
+from tokmill._formats.refusal import refuse_other_kinds
 
 # Returns the file of that name in a model's folder or on the hub, or None if it has none.
 FindFile = Callable[[str], Path | None]
@@ -25,6 +27,7 @@ class TokenizerFile:
     def __init__(self, path: Path, name: str, find: FindFile = no_files) -> None:
         """`name` is for the tokenizer, and `find` finds the files that belong with this one."""
         self.path, self.name, self.find = path, name, find
+        refuse_other_kinds(path)
         self.data = read_bounded(path)
         if not self.data:
             raise ValueError(f"{path} is empty; fetch or make it again")
@@ -36,5 +39,15 @@ class TokenizerFile:
         return self.data[:4096].removeprefix(BOM_UTF8).lstrip().startswith(b"{")
 
     @cached_property
+    def _parsed(self) -> tuple[_native.NamedBpe | None, Json]:
+        named_bpe, rest = _native.NamedBpe.of_tokenizer_json(self.data) or (None, self.data)
+        return named_bpe, parse_json_object(rest, self.path)
+
+    @property
     def json(self) -> Json:
-        return parse_json_object(self.data, self.path)
+        """If there is a `named_bpe`, the model's vocabulary and merges are null here."""
+        return self._parsed[1]
+
+    @property
+    def named_bpe(self) -> _native.NamedBpe | None:
+        return self._parsed[0]

@@ -16,7 +16,7 @@ from tokmill._base.stored import (
     refuse_unknown,
     required,
 )
-from tokmill._tokenizer.definition import AddedToken, Bpe, Definition, Matching, Metadata
+from tokmill._tokenizer.definition import AddedToken, Bpe, Decoder, Definition, Matching, Metadata
 from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.prefix_space import PrefixSpace
 from tokmill._tokenizer.stages.split import Split
@@ -32,7 +32,14 @@ def can_describe(definition: Definition) -> bool:
         del steps[0]
     isolating = [Split(pattern=step.pattern) for step in steps if isinstance(step, Split)]
     has_plain_splits = steps in (isolating, [Split.keeping(definition.pattern)])
-    return has_plain_splits and definition.normalizers in ((), (Nfc(),))
+    model = definition.model
+    return (
+        has_plain_splits
+        and definition.normalizers in ((), (Nfc(),))
+        and model == Bpe(merges=model.merges, whole_pieces=model.whole_pieces)
+        and definition.decoder == Decoder()
+        and not definition.inert_tokens
+    )
 
 
 def describe(definition: Definition) -> Json:

@@ -12,73 +12,86 @@ from tokmill import _native
 from tokmill._base.record import Record
 from tokmill._base.stored import Json, damaged, objects_in, optional, refuse_unknown, required
 from tokmill._formats import version1
-from tokmill._tokenizer.definition import AddedToken, Definition, Matching, Metadata
+from tokmill._formats.records import describe_record, read_record
+from tokmill._tokenizer.definition import (
+    AddedToken,
+    Bpe,
+    Decoder,
+    Definition,
+    InertToken,
+    Matching,
+    Metadata,
+)
+from tokmill._tokenizer.stages.metaspace import Metaspace
 from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.prefix_space import PrefixSpace
+from tokmill._tokenizer.stages.prepend import Prepend
 from tokmill._tokenizer.stages.punctuation import Punctuation
+from tokmill._tokenizer.stages.replace import Replace, SpaceMark
+from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 from tokmill._tokenizer.stages.split import Split
 from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
 
-NORMALIZERS: dict[str, type[Normalizer]] = {"nfc": Nfc}
+NORMALIZERS: dict[str, type[Normalizer]] = {
+    "nfc": Nfc,
+    "prepend": Prepend,
+    "replace": Replace,
+    "sentencepiece": SentencePieceRules,
+    "space_mark": SpaceMark,
+}
 PRE_TOKENIZERS: dict[str, type[PreTokenizer]] = {
+    "metaspace": Metaspace,
     "prefix_space": PrefixSpace,
     "punctuation": Punctuation,
     "split": Split,
 }
 
 _Record = TypeVar("_Record", bound=Record)
-_SETTING_KINDS = {"str": str, "int": int, "bool": bool}
-_KEYS = ("model", "normalizers", "pre_tokenizers", "added_tokens", "eot")
+_KEYS = ("model", "normalizers", "pre_tokenizers", "added_tokens", "inert_tokens", "decoder", "eot")
 
 
 def describe(definition: Definition) -> Json:
     merges = definition.model.merges
     return {
-        "model": {
-            "merges": None if merges is None else merges.to_triples(),
-            "whole_pieces": definition.model.whole_pieces,
-        },
+        "model": describe_record(definition.model.replace(merges=None))
+        | {"merges": None if merges is None else merges.to_triples()},
         "normalizers": _describe_stages(definition.normalizers, NORMALIZERS),
         "pre_tokenizers": _describe_stages(definition.pre_tokenizers, PRE_TOKENIZERS),
         "added_tokens": [
             token.as_dict() | {"matching": (token.matching or Matching()).as_dict()}
             for token in definition.added_tokens
         ],
+        "inert_tokens": list(map(describe_record, definition.inert_tokens)),
+        "decoder": describe_record(definition.decoder),
         "eot": definition.eot,
     }
 
 
 def _describe_stages(stages: Iterable[Record], kinds: Mapping[str, type[Record]]) -> list[Json]:
     names = {kind: name for name, kind in kinds.items()}
-    return [{"type": names[type(stage)], **stage.as_dict()} for stage in stages]
+    return [{"type": names[type(stage)], **describe_record(stage)} for stage in stages]
 
 
 def read(name: str, tokens: _native.TokenList, description: Json) -> Definition:
     refuse_unknown(description, _KEYS, "the definition")
     model = required(description, "model", dict)
-    refuse_unknown(model, ["merges", "whole_pieces"], "the model")
-    added = tuple(map(_read_added_token, objects_in(description, "added_tokens")))
+    settings = read_record({key: model[key] for key in model if key != "merges"}, Bpe)
+    added = tuple(read_record(e, AddedToken) for e in objects_in(description, "added_tokens"))
     eot = optional(description, "eot", str, None)
     if eot is not None and all(token.text != eot for token in added):
         raise damaged(f"the end-of-text token {eot!r} is no added token")
     return Definition(
         tokens=tokens,
-        model=version1.read_model(model),
+        model=settings.replace(merges=version1.read_model(model).merges),
         normalizers=_read_stages(description, "normalizers", NORMALIZERS),
         pre_tokenizers=_read_stages(description, "pre_tokenizers", PRE_TOKENIZERS),
         added_tokens=added,
+        inert_tokens=tuple(
+            read_record(e, InertToken) for e in objects_in(description, "inert_tokens")
+        ),
+        decoder=read_record(optional(description, "decoder", dict, {}), Decoder),
         metadata=Metadata(name=name),
     ).with_eot(eot)
-
-
-def _read_added_token(entry: Json) -> AddedToken:
-    refuse_unknown(entry, AddedToken.fields, "an added token")
-    return AddedToken(
-        text=required(entry, "text", str),
-        id=required(entry, "id", int),
-        special=required(entry, "special", bool),
-        matching=_read_settings(required(entry, "matching", dict), Matching),
-    )
 
 
 def _read_stages(
@@ -91,14 +104,5 @@ def _read_stages(
         if name not in kinds:
             raise ValueError(f"it has the stage {name!r}, which this tokmill lacks; upgrade it")
         settings = {setting: entry[setting] for setting in entry if setting != "type"}
-        stages.append(_read_settings(settings, kinds[name]))
+        stages.append(read_record(settings, kinds[name]))
     return tuple(stages)
-
-
-def _read_settings(settings: Json, kind: type[_Record]) -> _Record:
-    """A setting that has a default may be absent, as in files from before it was added."""
-    refuse_unknown(settings, kind.fields, kind.__name__)
-    given = [name for name in kind.fields if name in settings or not hasattr(kind, name)]
-    return kind(
-        **{name: required(settings, name, _SETTING_KINDS[kind.fields[name]]) for name in given}
-    )

@@ -21,17 +21,21 @@ def compile_split(
     behavior: Behavior = Behavior.ISOLATED,
     invert: bool = False,
     byte_chars: Sequence[int] | None = None,
+    space_as: str = " ",
 ) -> _native.PreTokenizer:
-    """`byte_chars` has the pattern see each byte as one of these 256 characters."""
+    """`byte_chars` has the pattern see each byte as one of these 256 characters.
+
+    `space_as` is the character that it sees for each space.
+    """
     root = parse(pattern)
     if behavior == Behavior.REMOVED and invert:
         _warn_of_empty_rounds(root)
     try:
-        return _native.RegexSplit(to_native(root), behavior, invert, byte_chars)
+        return _native.RegexSplit(to_native(root), behavior, invert, byte_chars, space_as=space_as)
     except (_NotNative, _native.PatternTooLarge):
         from tokmill._patterns.slow_path import slow_split
 
-        return slow_split(root, behavior, invert, byte_chars)
+        return slow_split(root, behavior, invert, byte_chars, space_as)
 
 
 def _warn_of_empty_rounds(root: Node) -> None:

@@ -27,7 +27,11 @@ def _unrolled_ranges(node: Node) -> int:
 
 
 def slow_split(
-    root: Node, behavior: Behavior, invert: bool, byte_chars: Sequence[int] | None
+    root: Node,
+    behavior: Behavior,
+    invert: bool,
+    byte_chars: Sequence[int] | None,
+    space_as: str = " ",
 ) -> _native.PythonSplit:
     if _unrolled_ranges(root) > _MAX_UNROLLED_RANGES:
         raise ValueError(
@@ -43,7 +47,7 @@ def slow_split(
     keeps_only_matches = behavior == Behavior.REMOVED and invert
 
     def find_spans(piece: str) -> list[int]:
-        text = piece if byte_chars is None else piece.translate(byte_chars)
+        text = piece.replace(" ", space_as) if byte_chars is None else piece.translate(byte_chars)
         if keeps_only_matches:
             return [edge for match in compiled.finditer(text) for edge in match.span()]
         return _join(_stretches(compiled, text), behavior, invert)

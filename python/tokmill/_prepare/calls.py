@@ -35,6 +35,7 @@ def prepare(
     num_threads: int | None = None,
     executor: Executor | None = None,
     allowed_special: Literal["all"] | Collection[str] = (),
+    add_special_tokens: bool = False,
     max_tokens: int | None = None,
     validation: float = 0.0,
     seed: int = 0,
@@ -61,6 +62,7 @@ def prepare(
         num_threads: How many cores to encode with, in each process; all by default.
         executor: Runs the parts in other processes, or on machines that share the file system.
         allowed_special: The special tokens that get their own ids where the text has them.
+        add_special_tokens: Put around each document what the model does, such as its begin token.
         max_tokens: Stop at exactly this many training tokens.
         validation: The fraction of documents to hold out, as `store.validation`.
         seed: Decides which documents those are.
@@ -76,7 +78,17 @@ def prepare(
     sources = find_sources(files, options, excluded=folder)
     options, part_size = detect_chat(sources, options), at_least(1, "part_size", part_size)
     encoding = as_encoding(encoding)
-    job = Job(encoding, options, eot, allowed_special, max_tokens, validation, seed, num_threads)
+    job = Job(
+        encoding,
+        options,
+        eot,
+        allowed_special,
+        max_tokens,
+        validation,
+        seed,
+        num_threads,
+        add_special_tokens,
+    )
     index, shares = (0, 1) if part is None else part
     if not 0 <= index < shares:
         raise ValueError(f"there is no part {index} of {shares}: parts are numbered from 0")
@@ -101,6 +113,7 @@ def prepare_from_iterator(
     eot: Literal["after", "before"] | None = "after",
     num_threads: int | None = None,
     allowed_special: Literal["all"] | Collection[str] = (),
+    add_special_tokens: bool = False,
     max_tokens: int | None = None,
     validation: float = 0.0,
     seed: int = 0,
@@ -115,7 +128,17 @@ def prepare_from_iterator(
     """
     options, stats = ReadOptions(skip_bad=skip_bad), ReadStats()
     encoding = as_encoding(encoding)
-    job = Job(encoding, options, eot, allowed_special, max_tokens, validation, seed, num_threads)
+    job = Job(
+        encoding,
+        options,
+        eot,
+        allowed_special,
+        max_tokens,
+        validation,
+        seed,
+        num_threads,
+        add_special_tokens,
+    )
     workspace = Workspace(Path(out).resolve(), job, [[]], PART_SIZE)
     workspace.open(overwrite, shared=False)
 

@@ -39,10 +39,10 @@ def encode_documents(job: Job, batch: TextBatch, stats: ReadStats) -> Encoded:
 
 
 def _encode(job: Job, batch: TextBatch) -> Encoded:
-    has_eot = batch.starts_document if job.eot == "before" else batch.ends_document
-    added, eot = job.tokenizer.added(job.allowed_special), job.eot if has_eot else None
+    ends = batch.ends_within(job.tokenizer.ends(job.eot, job.add_special_tokens))
+    added = job.tokenizer.added(job.allowed_special)
     ids, offsets = job.tokenizer.encode_flat(
-        batch.native(), added, eot, num_threads=job.num_threads
+        batch.native(), added, ends, num_threads=job.num_threads
     )
     if batch.conversations is None:
         return Encoded(ids, np.diff(offsets), None, batch.ends_document)

@@ -31,6 +31,7 @@ class Job:
     validation: float
     seed: int
     num_threads: int | None
+    add_special_tokens: bool = False
 
     def __post_init__(self) -> None:
         one_of(("after", "before", None), "eot", self.eot)
@@ -42,8 +43,7 @@ class Job:
             raise ValueError(
                 f"`validation` must be a fraction from 0 to below 1, not {self.validation}"
             )
-        if self.eot is not None:
-            self.tokenizer.require_eot_token()
+        self.tokenizer.ends(self.eot, self.add_special_tokens)  # which may need end-of-text
         self.tokenizer.added(self.allowed_special)  # which refuses one token outside a list
         if self.allowed_special != "all":
             self.allowed_special = sorted(self.allowed_special)
@@ -51,9 +51,12 @@ class Job:
                 raise ValueError(
                     f"{min(unknown)!r} is none of {self.encoding.name}'s special tokens"
                 )
-        if self.is_chat and (self.eot != "after" or self.allowed_special):
+        if self.is_chat and (
+            self.eot != "after" or self.allowed_special or self.add_special_tokens
+        ):
             raise ValueError(
-                "chat data has a fixed form: `eot` and `allowed_special` cannot be changed"
+                "chat data has a fixed form: `eot` and `allowed_special` cannot be changed, "
+                "nor `add_special_tokens`"
             )
 
     @property
@@ -70,6 +73,10 @@ class Job:
 
     def options(self) -> dict[str, Any]:
         """Returns all that shapes the store, besides the inputs and the tokenizer."""
+        # It is listed only if set, or it would strand unfinished stores from before it.
+        around = (
+            {"add_special_tokens": list(self.tokenizer.around)} if self.add_special_tokens else {}
+        )
         return {
             **asdict(self.read),
             "eot": self.eot,
@@ -77,6 +84,7 @@ class Job:
             "max_tokens": self.max_tokens,
             "validation": float(self.validation),
             "seed": self.seed,
+            **around,
         }
 
     def held_out(self, part: int, first: int, count: int) -> NDArray[np.bool_]:

@@ -22,6 +22,7 @@ from tokmill._corpus.batch import ReadStats
 from tokmill._corpus.sources import Source, total_size
 from tokmill._facade import definition_of
 from tokmill._formats.fingerprint import fingerprint
+from tokmill._formats.versions import version_of
 from tokmill._loading import is_builtin
 from tokmill._prepare.commit import publish, stage
 from tokmill._prepare.job import Job
@@ -60,6 +61,7 @@ class Workspace:
             input_bytes=total_size(sources) if sources else None,
             skipped=0,
             shards=[],
+            version=version_of(definition_of(encoding)),
         )
         self._plan: dict[str, Any] = {
             **{f"the option {name}": value for name, value in self._template.options.items()},

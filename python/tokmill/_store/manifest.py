@@ -29,7 +29,7 @@ UNFINISHED = "unfinished"
 SHARD_FILE = re.compile(r"shard-\d{5,9}\.(bin|idx|mask)")
 
 _FORMAT = "tokmill-store"
-_VERSION = 1
+_NEWEST = 2
 _ID_SIZES = {"uint16": 2, "uint32": 4}
 _SEAL = b',\n "checksum": '
 
@@ -57,6 +57,7 @@ class Manifest:
     input_bytes: int | None
     skipped: int
     shards: list[Shard]
+    version: int = 1  # 2 if its tokenizer needs that version of a saved encoding
 
     @property
     def id_size(self) -> int:
@@ -69,7 +70,7 @@ class Manifest:
         }
 
     def to_json(self) -> bytes:
-        content = {"format": _FORMAT, "version": _VERSION, **self.totals(), **asdict(self)}
+        content = {"format": _FORMAT, "version": self.version, **self.totals(), **asdict(self)}
         return _sealed(json.dumps(content, indent=1).encode().removesuffix(b"\n}"))
 
 
@@ -97,7 +98,7 @@ def read_manifest(path: Path) -> Manifest:
     with naming(path):
         if content.get("format") != _FORMAT:
             raise ValueError("this is not the manifest of a token store")
-        check_version(content.get("version"), _VERSION, path)
+        check_version(content.get("version"), _NEWEST, path)
         manifest = Manifest(
             dtype=required(content, "dtype", str),
             eot=optional(content, "eot", str, None),
@@ -108,10 +109,11 @@ def read_manifest(path: Path) -> Manifest:
             input_bytes=optional(content, "input_bytes", int, None),
             skipped=required(content, "skipped", int),
             shards=[_read_shard(shard) for shard in objects_in(content, "shards")],
+            version=content["version"],
         )
         totals = {key: required(content, key, int) for key in ("tokens", "documents")}
         required(content, "checksum", str)
-        refuse_unknown(content, ["format", "version", "checksum", *totals, *vars(manifest)], "it")
+        refuse_unknown(content, ["format", "checksum", *totals, *vars(manifest)], "it")
         _check(manifest, totals)
     return manifest
 

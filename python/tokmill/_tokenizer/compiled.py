@@ -1,29 +1,30 @@
-"""A definition, compiled: the native engine, and what each call does about added tokens."""
+"""A definition, compiled: the native engine, and what calls need beside it."""
 
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import count
 
 from tokmill import _native
 from tokmill._base.arguments import native_threads, one_of
 from tokmill._base.errors import disallowed_special
-from tokmill._tokenizer.definition import END_OF_TEXT, Definition, Matching
+from tokmill._tokenizer.added import AddedTokenChoices, normalized_forms
+from tokmill._tokenizer.decoding import compile_decoding
+from tokmill._tokenizer.definition import END_OF_TEXT, Definition
 from tokmill._tokenizer.pipeline import compile_pipeline
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any, Literal, TypeAlias
 
     import numpy as np
     from numpy.typing import DTypeLike, NDArray
 
-    Specials: TypeAlias = Literal["all"] | Collection[str]
+    from tokmill._tokenizer.added import Specials as Specials
+
     Eot: TypeAlias = Literal["after", "before"] | None
     FlatIds: TypeAlias = tuple[NDArray[Any], NDArray[np.int64]]
-
-_MAX_CACHED_CHOICES = 64
-_PLAIN_MATCHING = Matching()
 
 
 class Tokenizer:
@@ -33,46 +34,29 @@ class Tokenizer:
         self.definition = definition
         self.special_tokens = definition.special_tokens
         self._added_ids = {token.text: token.id for token in definition.added_tokens}
-        added = _native.TokenList.of_dict({text.encode(): i for text, i in self._added_ids.items()})
-        self.max_id = max(definition.tokens.max_id(), added.max_id())
         self._pipeline = compile_pipeline(definition.normalizers, definition.pre_tokenizers)
-        self.engine = _native.Engine(
-            tokens=definition.tokens,
-            added=added,
-            merges=definition.model.merges,
-            whole_pieces=definition.model.whole_pieces,
-            pipeline=self._pipeline,
+        forms = normalized_forms(definition)
+        others, decode_rules = compile_decoding(
+            definition, {t: form for t, (form, _) in forms.items()}
         )
-        self._choices: dict[tuple[Specials, Specials], _native.AddedTokens] = {}
-
-    def added(self, allowed: Specials = (), disallowed: Specials = ()) -> _native.AddedTokens:
-        """Returns the added tokens that a call looks for, and the special ones that it refuses."""
-        choice = (_frozen("allowed_special", allowed), _frozen("disallowed_special", disallowed))
-        found = self._choices.get(choice)
-        if found is None:
-            if len(self._choices) >= _MAX_CACHED_CHOICES:
-                self._choices.clear()
-            found = self._choices[choice] = self._choose(*choice)
-        return found
-
-    def _choose(self, allowed: Specials, disallowed: Specials) -> _native.AddedTokens:
-        in_raw_text, in_normalized_text, refused = [], [], []
-        for token in self.definition.added_tokens:
-            is_allowed = not token.special or allowed == "all" or token.text in allowed
-            is_refused = not is_allowed if disallowed == "all" else token.text in disallowed
-            if is_refused and token.special:
-                refused.append(_native.AddedToken(token.text, token.id))
-            if not is_allowed:
-                continue
-            matching = token.matching or _PLAIN_MATCHING
-            native = _native.AddedToken(token.text, token.id, matching.lstrip, matching.rstrip)
-            if matching.normalized:
-                in_normalized_text.append(native)
-            else:
-                in_raw_text.append(native)
-        return _native.AddedTokens(
-            allowed=in_raw_text, allowed_after_normalizing=in_normalized_text, disallowed=refused
+        self.max_id = max(definition.tokens.max_id(), others.max_id())
+        model = definition.model
+        self._check_id("the unknown token has", model.fallback.unknown or 0)
+        rules = _native.MergeRules(
+            model.merges,
+            model.priorities,
+            model.whole_pieces,
+            model.over_chars,
+            **model.fallback.as_dict(),
         )
+        self.engine = _native.Engine(definition.tokens, others, rules, self._pipeline, decode_rules)
+        # Returns the added tokens that a call looks for, and the special ones that it refuses.
+        self.added = AddedTokenChoices(definition, forms, self.engine).get
+
+    def _check_id(self, what: str, token_id: int) -> None:
+        """Arrays are sized by the highest id, so nothing may give a higher."""
+        if token_id > self.max_id:
+            raise ValueError(f"{what} the id {token_id}, which is no token")
 
     def refuse_other_strings(self, texts: Iterable[str], disallowed: Specials) -> None:
         """`disallowed_special` may name any string, and the engine knows only special tokens."""
@@ -102,6 +86,37 @@ class Tokenizer:
             raise KeyError(END_OF_TEXT)
         return self._added_ids[self.definition.eot]
 
+    def number(self, texts: Iterable[str]) -> dict[str, int]:
+        """Returns an id for each added token: the one that it has, or else the next free one."""
+        if isinstance(texts, (str, dict, set, frozenset)):
+            raise TypeError("`tokens` must be a list of strings, in the order of their new ids")
+        free_ids = count(self.max_id + 1)
+        known = self._added_ids
+        return {
+            text: known[text] if text in known else next(free_ids) for text in dict.fromkeys(texts)
+        }
+
+    def id_with_role(self, role: str) -> int | None:
+        text = dict(self.definition.metadata.roles).get(role)
+        return None if text is None else self._added_ids[text]
+
+    @cached_property
+    def around(self) -> tuple[list[int], list[int]]:
+        """The ids that the post-processor puts before a text, and after it."""
+        before, after = self.definition.post_processor.around()
+        self._check_id("the post-processor adds", max(before + after, default=0))
+        return before, after
+
+    def ends(self, eot: Eot, add_special_tokens: bool) -> tuple[list[int], list[int]]:
+        """Returns the ids before a document and after it. End-of-text is never doubled."""
+        one_of(("after", "before", None), "eot", eot)
+        before, after = self.around if add_special_tokens else ([], [])
+        if eot == "before" and before[:1] != [self.require_eot_token()]:
+            before = [self.eot_token, *before]
+        if eot == "after" and after[-1:] != [self.require_eot_token()]:
+            after = [*after, self.eot_token]
+        return before, after
+
     def require_eot_token(self) -> int:
         if self.definition.eot is None:
             raise ValueError(
@@ -128,24 +143,10 @@ class Tokenizer:
         self,
         texts: _native.Texts,
         added: _native.AddedTokens,
-        eot: Eot = None,
+        ends: tuple[Sequence[int], Sequence[int]] = ((), ()),
         dtype: DTypeLike | None = None,
         num_threads: int | None = None,
     ) -> FlatIds:
-        one_of(("after", "before", None), "eot", eot)
-        return self.engine.encode_flat(
-            texts,
-            added,
-            threads=native_threads(num_threads),
-            dtype=self.id_dtype(dtype),
-            before_each=self.require_eot_token() if eot == "before" else None,
-            after_each=self.require_eot_token() if eot == "after" else None,
-        )
-
-
-def _frozen(name: str, specials: Specials | None) -> Specials:
-    if not isinstance(specials, str):
-        return frozenset(() if specials is None else specials)
-    if specials != "all":
-        raise TypeError(f"`{name}` must be 'all' or a set of strings, such as {{{specials!r}}}")
-    return "all"
+        """`ends` are the ids to put before each text and after it."""
+        threads = native_threads(num_threads)
+        return self.engine.encode_flat(texts, added, threads, self.id_dtype(dtype), *ends)

@@ -13,9 +13,12 @@ class DecodeStream:
     'hello world'
     """
 
-    def __init__(self, engine: _native.Engine, errors: str, skip_unknown: bool) -> None:
+    def __init__(
+        self, engine: _native.Engine, errors: str, skip_unknown: bool, skip_special: bool
+    ) -> None:
         self._engine = engine
-        self._skip_unknown = skip_unknown
+        self._skips = (skip_unknown, skip_special)
+        self._has_begun = False
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors)
 
     def push(self, token: int) -> str:
@@ -25,7 +28,11 @@ class DecodeStream:
         >>> stream.push(41840), stream.push(235)
         ('', '👍')
         """
-        return self._utf8.decode(self._engine.decode_bytes([token], self._skip_unknown))
+        data = self._engine.decode_bytes([token], *self._skips)
+        if data and not self._has_begun:
+            self._has_begun = True
+            data = self._engine.decode_bytes([token], *self._skips, starts_text=True)
+        return self._utf8.decode(data)
 
     def flush(self) -> str:
         """Returns whatever is held back, and starts afresh.
@@ -34,4 +41,5 @@ class DecodeStream:
         >>> stream.push(172), len(stream.flush())
         ('', 4)
         """
+        self._has_begun = False
         return self._utf8.decode(b"", final=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._base.record import Record
+from tokmill._tokenizer.pipeline import mark_after
+from tokmill._tokenizer.post_processor import PostProcessor
 from tokmill._tokenizer.stages.split import Split
 
 TYPE_CHECKING = False
@@ -15,11 +17,29 @@ if TYPE_CHECKING:
 END_OF_TEXT = "<|endoftext|>"
 
 
+class Fallback(Record):
+    """What becomes of a character, or a byte, that has no token."""
+
+    byte_ids: tuple[int | None, ...] = ()  # of each of the 256 bytes, with byte fallback
+    unknown: int | None = None  # the id for what those cannot spell
+    fuses_unknown: bool = False  # one such id stands for a whole run
+
+
 class Bpe(Record):
     # Without a list, any two neighbours that make a token merge, lowest id first.
     merges: _native.MergeList | None = None
+    # Or else the lowest of these, which go by id, and the leftmost among equals.
+    priorities: tuple[int, ...] = ()
     # Whether a piece that is a token becomes that token even if merging cannot reach it.
     whole_pieces: bool = True
+    over_chars: bool = False  # merging starts from characters, and not from bytes
+    fallback: Fallback = Fallback()
+
+
+class Decoder(Record):
+    # What goes from a text's start: "nothing", "one_space", or the spaces of the "first_token".
+    strips: str = "nothing"
+    reads_bytes: bool = True  # else a byte's token shows as its name, such as <0x0A>
 
 
 class Matching(Record):
@@ -39,19 +59,31 @@ class AddedToken(Record):
     matching: Matching | None = None  # None where the tokenizer's source has no such options
 
 
+class InertToken(Record):
+    """A token that decodes, but that no text encodes to."""
+
+    text: str
+    id: int
+
+
 class Metadata(Record):
     """What changes no id."""
 
     name: str = ""
     names_eot: bool = False  # end-of-text was chosen, and is not just known by its usual text
+    roles: tuple[tuple[str, str], ...] = ()  # such as "bos_token", with an added token's text
+    chat_templates: tuple[tuple[str, str], ...] = ()  # a name, such as "default", and Jinja text
 
 
 class Definition(Record):
-    tokens: _native.TokenList  # the ordinary ones: each id's bytes
+    tokens: _native.TokenList  # the ordinary ones: each id's bytes, with spaces for marks
     model: Bpe = Bpe()
     normalizers: tuple[Normalizer, ...] = ()
     pre_tokenizers: tuple[PreTokenizer, ...] = ()
     added_tokens: tuple[AddedToken, ...] = ()
+    inert_tokens: tuple[InertToken, ...] = ()
+    post_processor: PostProcessor = PostProcessor()
+    decoder: Decoder = Decoder()
     eot: str | None = None  # the text of the added token that ends a document
     metadata: Metadata = Metadata()
 
@@ -72,6 +104,16 @@ class Definition(Record):
         """The last split pattern, which for tiktoken's kind is the only one."""
         splits = [step for step in self.pre_tokenizers if isinstance(step, Split)]
         return splits[-1].pattern if splits else r"[\s\S]+"
+
+    @property
+    def space_mark(self) -> str:
+        """What the model's own files write for a space."""
+        return mark_after([*self.normalizers, *self.pre_tokenizers])
+
+    @property
+    def named_tokens(self) -> tuple[AddedToken | InertToken, ...]:
+        """Those that go by their text, and not by their bytes."""
+        return (*self.added_tokens, *self.inert_tokens)
 
     @property
     def special_tokens(self) -> dict[str, int]:

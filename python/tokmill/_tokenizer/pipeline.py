@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
+    from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer, Stage
 
 MAX_STAGES = 64
 _LONGEST_GRAMMAR = 3  # splits
@@ -21,13 +21,30 @@ def compile_pipeline(
 ) -> _native.Pipeline:
     if len(normalizers) + len(pre_tokenizers) > MAX_STAGES:
         raise ValueError(f"the tokenizer is over the limit of {MAX_STAGES} stages")
+    native_normalizers = [
+        native
+        for place, normalizer in enumerate(normalizers)
+        for native in normalizer.compile(mark_after(normalizers[:place]))
+    ]
+    stages = [*normalizers, *pre_tokenizers]
+    if mark_after(stages) != " ":
+        steps = [
+            step.compile(place == 0, mark_after(stages[: len(normalizers) + place]))
+            for place, step in enumerate(pre_tokenizers)
+        ]
+        return _native.Pipeline(native_normalizers, steps)
     # A grammar needs text that is still whole, so it can only stand for the first splits.
     whole = 1 if pre_tokenizers and pre_tokenizers[0].keeps_whole else 0
     steps = [step.compile(is_first=True) for step in pre_tokenizers[:whole]]
-    return _native.Pipeline(
-        normalizers=[normalizer.compile() for normalizer in normalizers],
-        pre_tokenizers=steps + _compile_splits(pre_tokenizers[whole:]),
-    )
+    return _native.Pipeline(native_normalizers, steps + _compile_splits(pre_tokenizers[whole:]))
+
+
+def mark_after(stages: Sequence[Stage]) -> str:
+    """Returns what stands for a space once these stages have run."""
+    marks = {stage.new_mark for stage in stages if stage.new_mark}
+    if len(marks) > 1:
+        raise ValueError("tokmill does not reproduce a tokenizer with two marks for a space")
+    return marks.pop() if marks else " "
 
 
 def _compile_splits(steps: Sequence[PreTokenizer]) -> list[_native.PreTokenizer]:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-import unicodedata
-
 from tokmill import _native
 from tokmill._base.stored import Json, check_each, damaged, objects_in, optional, required
-from tokmill._formats.huggingface.refusal import refuse
-from tokmill._formats.huggingface.settings import find_eot
-from tokmill._formats.huggingface.stages import check_decoder, read_normalizers, read_pre_tokenizers
-from tokmill._formats.tokenizer_file import FindFile, TokenizerFile
-from tokmill._tokenizer.alphabet import from_printable
-from tokmill._tokenizer.definition import AddedToken, Bpe, Definition, Matching, Metadata
+from tokmill._formats.huggingface import layout2
+from tokmill._formats.huggingface.added_tokens import AddedTokenList
+from tokmill._formats.huggingface.config import Config
+from tokmill._formats.huggingface.decoder import read_decoder
+from tokmill._formats.huggingface.normalizers import read_normalizers
+from tokmill._formats.huggingface.post_processor import read_post_processor
+from tokmill._formats.huggingface.pre_tokenizers import is_byte_level, read_pre_tokenizers
+from tokmill._formats.huggingface.prefix_space import with_prefix_space
+from tokmill._formats.refusal import refuse
+from tokmill._formats.tokenizer_file import TokenizerFile
+from tokmill._tokenizer.decoding import byte_name
+from tokmill._tokenizer.definition import Bpe, Definition, Fallback, InertToken, Metadata
+from tokmill._tokenizer.pipeline import mark_after
 
 
 def recognises(file: TokenizerFile) -> bool:
@@ -19,26 +24,60 @@ def recognises(file: TokenizerFile) -> bool:
 
 
 def read(file: TokenizerFile) -> Definition:
-    return read_content(file.name, file.json, file.find)
+    config = Config(file.find, repeats_added_tokens=True)
+    return read_content(file.name, file.json, config, file.named_bpe)
 
 
-def read_content(name: str, content: Json, find: FindFile) -> Definition:
-    model = required(content, "model", dict)
-    _check_options(content, model)
-    normalizers, pre_tokenizers = read_normalizers(content), read_pre_tokenizers(content)
-    vocab = required(model, "vocab", dict)
-    check_each(vocab.values(), int, "the ids in 'vocab'")
-    added = _read_added_tokens(content, vocab, normalizes=bool(normalizers))
-    merges = _read_merges(required(model, "merges", list), vocab)
+def read_content(
+    name: str, content: Json, config: Config, bpe: _native.NamedBpe | None = None
+) -> Definition:
+    """`bpe` is the model's vocabulary and merges, if they have been read already."""
+    _check_options(required(content, "model", dict))
+    roles: Json = optional(content, "role_to_token", dict, {})
+    content = with_prefix_space(layout2.as_layout1(content), config)
+    model, over_chars = content["model"], not is_byte_level(content)
+    normalizers = read_normalizers(content, over_chars)
+    pre_tokenizers = read_pre_tokenizers(content, mark_after(normalizers))
+    mark = mark_after([*normalizers, *pre_tokenizers])
+    names = _read_names(model) if bpe is None else bpe
+
+    listed = AddedTokenList(lambda text: names.id_of(text.encode()), first_free_id=len(names))
+    for entry in objects_in(content, "added_tokens"):
+        listed.add(entry)
+    listed.add_configured(config)
+    added = listed.finish()
+
+    fallback = _read_fallback(model, names, over_chars, mark)
+    # The vocabulary may list added tokens too. They are ordinary only if merging meets them.
+    left_out = [text.encode() for text in listed.by_text if len(text) > 1]
+    left_out = [text for text in left_out if not names.is_in_a_merge(text)]
+    left_out += [byte_name(byte).encode() for byte in range(len(fallback.byte_ids))]
+    tokens, merges, inert = names.spell(not over_chars, mark, left_out)
+    inert_ids = {text.decode(): token_id for text, token_id in inert.to_dict().items()}
+    check_each(roles.values(), str, "'role_to_token'")
+    roles = {role: text for role, text in roles.items() if text in listed.by_text}
     definition = Definition(
-        tokens=_read_tokens(vocab, merges, {token.text for token in added}),
-        model=Bpe(merges=_native.MergeList(merges), whole_pieces=bool(model.get("ignore_merges"))),
+        tokens=tokens,
+        model=Bpe(
+            merges=merges,
+            whole_pieces=bool(model.get("ignore_merges")),
+            over_chars=over_chars,
+            fallback=fallback,
+        ),
         normalizers=normalizers,
         pre_tokenizers=pre_tokenizers,
         added_tokens=added,
-        metadata=Metadata(name=name),
+        inert_tokens=tuple(
+            InertToken(text=text, id=token_id)
+            for text, token_id in inert_ids.items()
+            if text not in listed.by_text
+        ),
+        post_processor=read_post_processor(content),
+        decoder=read_decoder(content, over_chars, mark, names),
+        eot=roles.pop("eos_token", None),
+        metadata=Metadata(name=name, roles=tuple(roles.items())),
     )
-    return definition.with_eot(find_eot(find, added))
+    return config.with_roles(definition)
 
 
 def _kind_of(model: Json) -> str:
@@ -50,74 +89,48 @@ def _kind_of(model: Json) -> str:
     return "Unigram" if "unk_id" in model else "WordPiece"
 
 
-def _check_options(content: Json, model: Json) -> None:
+def _check_options(model: Json) -> None:
     if (kind := _kind_of(model)) != "BPE":
         refuse(f"the {kind} model")
-    for option in ("dropout", "byte_fallback", "continuing_subword_prefix", "end_of_word_suffix"):
+    for option in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
         if model.get(option):
             refuse(f"the BPE option {option}")
-    for option in ("truncation", "padding"):
-        if content.get(option):
-            refuse(f"the setting {option}, which must be null")
-    check_decoder(content)
 
 
-def _read_added_tokens(content: Json, vocab: Json, normalizes: bool) -> tuple[AddedToken, ...]:
-    added: dict[str, AddedToken] = {}
-    next_id = len(vocab)
-    for entry in objects_in(content, "added_tokens"):
-        text, special = required(entry, "content", str), required(entry, "special", bool)
-        matching = Matching(
-            lstrip=bool(entry.get("lstrip")),
-            rstrip=bool(entry.get("rstrip")),
-            normalized=optional(entry, "normalized", bool, not special),
-        )
-        if entry.get("single_word"):
-            refuse(f"single_word, on the added token {text!r}")
-        if normalizes and matching.normalized and not unicodedata.is_normalized("NFC", text):
-            refuse(f"the added token {text!r}, which normalizing changes")
-        # tokenizers numbers added tokens itself, whatever ids the file gives them.
-        if text in added:
-            token_id, special = added[text].id, special or added[text].special
-        elif text in vocab:
-            token_id = vocab[text]
-        else:
-            token_id, next_id = next_id, next_id + 1
-        added[text] = AddedToken(text=text, id=token_id, special=special, matching=matching)
-    strips_right = any(token.matching and token.matching.rstrip for token in added.values())
-    if strips_right and any(text[:1].isspace() for text in added):
-        refuse("rstrip together with added tokens that start with white space")
-    return tuple(added.values())
-
-
-def _read_merges(listed: list[object], vocab: Json) -> list[tuple[int, int, int]]:
-    merges: dict[tuple[int, int, int], None] = {}
-    for number, merge in enumerate(listed, 1):
+def _read_names(model: Json) -> _native.NamedBpe:
+    """The plain way, for a file that the fast path leaves."""
+    vocab = required(model, "vocab", dict)
+    check_each(vocab.values(), int, "the ids in 'vocab'")
+    merges = []
+    for number, merge in enumerate(required(model, "merges", list), 1):
         match merge.split(" ") if isinstance(merge, str) else merge:
             case [str(left), str(right)]:
-                try:
-                    ids = (vocab[left], vocab[right], vocab[left + right])
-                except KeyError as error:
-                    raise damaged(f"in merge {number}, the token {error} is missing") from None
+                merges.append(((left + right).encode(), len(left.encode())))
             case _:
                 raise damaged(f"merge {number} should be two tokens")
-        merges.pop(ids, None)  # where a pair is listed twice, its last place counts
-        merges[ids] = None
-    return list(merges)
+    names = _native.TokenList.of_pairs((name.encode(), token) for name, token in vocab.items())
+    return _native.NamedBpe(names, _native.TokenList.of_pairs(merges))
 
 
-def _read_tokens(
-    vocab: Json, merges: list[tuple[int, int, int]], added: set[str]
-) -> _native.TokenList:
-    """The vocabulary may list added tokens too. They are ordinary only if merging meets them."""
-    merged = {token for merge in merges for token in merge}
-    ranks = {}
-    for text, token in vocab.items():
-        if text in added and len(text) > 1 and token not in merged:
-            continue
-        try:
-            ranks[from_printable(text)] = token
-        except UnicodeEncodeError:  # no bytes are written so, and tokenizers decodes it as it is
-            if text not in added:
-                refuse(f"the token {text!r}, which is not in the byte-level alphabet")
-    return _native.TokenList.of_dict(ranks)
+def _read_fallback(model: Json, names: _native.NamedBpe, over_chars: bool, mark: str) -> Fallback:
+    if not over_chars:
+        from tokmill._tokenizer.alphabet import to_printable
+
+        if all(names.id_of(char.encode()) is not None for char in to_printable(bytes(range(256)))):
+            return Fallback()
+    byte_ids: tuple[int | None, ...] = ()
+    if model.get("byte_fallback"):
+        if not over_chars:
+            refuse("byte_fallback in a byte-level model that lacks a byte")
+        if mark != " " and names.id_of(mark.encode()) is None:
+            refuse(f"byte_fallback in a model with no token for its own {mark!r}")
+        byte_ids = tuple(names.id_of(byte_name(byte).encode()) for byte in range(256))
+
+    unknown = optional(model, "unk_token", str, None)
+    for name in [*map(byte_name, range(len(byte_ids))), *filter(None, [unknown])]:
+        can_come = name != unknown or not byte_ids or None in byte_ids
+        if can_come and names.is_in_a_merge(name.encode()):
+            refuse(f"merges that use {name!r}")
+    unknown_id = None if unknown is None else names.id_of(unknown.encode())
+    fuses = unknown_id is not None and bool(model.get("fuse_unk"))
+    return Fallback(byte_ids=byte_ids, unknown=unknown_id, fuses_unknown=fuses)

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 
 from tokmill._base.errors import warn
 from tokmill._base.stored import Json
-from tokmill._formats.huggingface.stages import byte_level, write_normalizers, write_pre_tokenizers
+from tokmill._formats.huggingface.decoder import write_decoder
+from tokmill._formats.huggingface.normalizers import write_normalizers
+from tokmill._formats.huggingface.post_processor import write_post_processor
+from tokmill._formats.huggingface.pre_tokenizers import write_pre_tokenizers
 from tokmill._patterns.known import CL100K, LLAMA3
 from tokmill._tokenizer.alphabet import to_printable
 from tokmill._tokenizer.compiled import Tokenizer
-from tokmill._tokenizer.definition import Definition, Matching
+from tokmill._tokenizer.decoding import byte_name
+from tokmill._tokenizer.definition import Definition, Fallback, Matching
+from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 from tokmill._tokenizer.stages.split import Split
 
 
@@ -45,11 +51,11 @@ def _added_tokens(definition: Definition) -> list[Json]:
 
 
 def _vocab_with(added: list[Json], names: dict[int, str]) -> dict[str, int]:
-    """tokenizers keeps an added token's id only if the vocabulary has it too."""
+    """tokenizers keeps an added token's id only if the vocabulary has it. `names` gains it too."""
     vocab = {name: rank for rank, name in names.items()}
     for token in added:
         text, token_id = token["content"], token["id"]
-        if vocab.setdefault(text, token_id) != token_id or names.get(token_id, text) != text:
+        if vocab.setdefault(text, token_id) != token_id or names.setdefault(token_id, text) != text:
             raise ValueError(
                 f"the special token {text!r} shares its text or its id with an ordinary token, "
                 "which a tokenizer.json cannot express"
@@ -57,11 +63,57 @@ def _vocab_with(added: list[Json], names: dict[int, str]) -> dict[str, int]:
     return dict(sorted(vocab.items(), key=lambda item: item[1]))
 
 
+def _names(definition: Definition, ranks: dict[bytes, int]) -> dict[int, str]:
+    """Returns the name of every token that is not only an added one."""
+    if definition.model.over_chars:
+        mark = definition.space_mark
+        names = {rank: token.decode().replace(" ", mark) for token, rank in ranks.items()}
+    else:
+        names = {rank: to_printable(token) for token, rank in ranks.items()}
+    byte_ids = enumerate(definition.model.fallback.byte_ids)
+    names |= {token_id: byte_name(byte) for byte, token_id in byte_ids if token_id is not None}
+    return names | {token.id: token.text for token in definition.inert_tokens}
+
+
+def _check_ties(priorities: tuple[int, ...], made: dict[int, str]) -> None:
+    """A list has no ties. With the longer first, it gives the same for runs of one character."""
+    groups = defaultdict(set)
+    for token_id, name in made.items():
+        groups[priorities[token_id]].add(name)
+    for group in groups.values():
+        runs = {min(group)[0] * length for length in range(2, len(group) + 2)}
+        if len(group) > 1 and group != runs:
+            raise ValueError(
+                f"the tokens {min(group)!r} and {max(group)!r} have the same score, which a "
+                "tokenizer.json cannot express; save with `format='tokmill'`"
+            )
+
+
+def _warn_of_prefixed_symbols(definition: Definition) -> None:
+    rules = [step for step in definition.normalizers if isinstance(step, SentencePieceRules)]
+    symbols = [t.text for t in definition.added_tokens if t.matching and t.matching.normalized]
+    if symbols and any(step.dummy_prefix for step in rules):
+        warn(
+            f"a text that holds a user-defined symbol, such as {symbols[0]!r}, will get other ids: "
+            "a tokenizer.json cannot have both those and a dummy prefix as SentencePiece does"
+        )
+
+
 def write(definition: Definition) -> bytes:
-    ranks = definition.tokens.to_dict()
-    names = {rank: to_printable(token) for token, rank in ranks.items()}
+    return to_json(describe(definition))
+
+
+def to_json(content: Json) -> bytes:
+    return json.dumps(content, ensure_ascii=False, default=int).encode() + b"\n"
+
+
+def describe(definition: Definition) -> Json:
+    ranks, model = definition.tokens.to_dict(), definition.model
+    names = _names(definition, ranks)
     merges = Tokenizer(definition).engine.merges().to_triples()
-    has_unreachable = sum(len(token) > 1 for token in ranks) > len(merges)
+    has_unreachable = model.over_chars or sum(len(token) > 1 for token in ranks) > len(merges)
+    if model.priorities:
+        _check_ties(model.priorities, {made: names[made] for _, _, made in merges})
 
     # Where only a whole piece becomes some token, a cut matters even if no merge crosses it.
     pre_tokenizers = definition.pre_tokenizers
@@ -70,20 +122,32 @@ def write(definition: Definition) -> bytes:
         pre_tokenizers = (Split.keeping(LLAMA3),)
 
     added = _added_tokens(definition)
+    vocab = _vocab_with(added, names)
+    fallback: Json = {}
+    if model.fallback != Fallback():
+        fallback = {
+            "unk_token": None
+            if model.fallback.unknown is None
+            else names.get(model.fallback.unknown),
+            "fuse_unk": model.fallback.fuses_unknown,
+            "byte_fallback": bool(model.fallback.byte_ids),
+        }
     content = {
         "version": "1.0",
         "truncation": None,
         "padding": None,
         "added_tokens": added,
         "normalizer": write_normalizers(definition.normalizers),
-        "pre_tokenizer": write_pre_tokenizers(pre_tokenizers),
-        "post_processor": None,
-        "decoder": byte_level(prefix_space=False, use_regex=True),
+        "pre_tokenizer": write_pre_tokenizers(pre_tokenizers, model.over_chars),
+        "post_processor": write_post_processor(definition.post_processor, names),
+        "decoder": write_decoder(definition),
         "model": {
             "type": "BPE",
-            "ignore_merges": definition.model.whole_pieces and has_unreachable,
-            "vocab": _vocab_with(added, names),
+            **fallback,
+            "ignore_merges": model.whole_pieces and has_unreachable,
+            "vocab": vocab,
             "merges": [[names[left], names[right]] for left, right, _ in merges],
         },
     }
-    return json.dumps(content, ensure_ascii=False, default=int).encode() + b"\n"
+    _warn_of_prefixed_symbols(definition)
+    return content

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from tokmill._base.arguments import one_of
 from tokmill._base.errors import warn
-from tokmill._base.stored import naming
+from tokmill._base.stored import naming, refuse_lfs_pointer
 from tokmill._store.layout import Layout
 from tokmill._store.other_tools import bare, hdf5, llmc, megatron, npy
 from tokmill._store.other_tools.writing import Destination, Exported
@@ -49,7 +49,9 @@ def _expand(path: Path) -> list[Path]:
 
 def _open_file(path: Path, dtype: DTypeLike | None) -> Layout:
     with path.open("rb") as file:
-        head = file.read(8)
+        head = file.read(1024)
+    refuse_lfs_pointer(head, path)
+    head = head[:8]
     with naming(path):
         if head.startswith(npy.MAGIC) or path.suffix.lower() == ".npy":
             return npy.read(path)

@@ -5,7 +5,9 @@ from tokmill._tokenizer.stages.stage import PreTokenizer
 
 
 class PrefixSpace(PreTokenizer):
-    keeps_whole = True
+    @property
+    def keeps_whole(self) -> bool:
+        return True
 
-    def compile(self, is_first: bool) -> _native.PreTokenizer:
-        return _native.PrefixSpace(is_first)
+    def compile(self, is_first: bool, mark: str = " ") -> _native.PreTokenizer:
+        return _native.Metaspace(" ", _native.Prefix.EACH_PIECE, splits=False, is_first=is_first)

@@ -9,5 +9,7 @@ class Punctuation(PreTokenizer):
     behavior: str = "Isolated"
     over_bytes: bool = False
 
-    def compile(self, is_first: bool) -> _native.PreTokenizer:
-        return Split(pattern=r"\p{tokenizers=punctuation}", **self.as_dict()).compile(is_first)
+    def compile(self, is_first: bool, mark: str = " ") -> _native.PreTokenizer:
+        return Split(pattern=r"\p{tokenizers=punctuation}", **self.as_dict()).compile(
+            is_first, mark
+        )

@@ -28,11 +28,11 @@ class Split(PreTokenizer):
         """Returns tiktoken's way: the matches are the pieces, and other text is dropped."""
         return cls(pattern=pattern, behavior="Removed", invert=True)
 
-    def compile(self, is_first: bool) -> _native.PreTokenizer:
+    def compile(self, is_first: bool, mark: str = " ") -> _native.PreTokenizer:
         from tokmill._patterns.engine import compile_split
         from tokmill._tokenizer.alphabet import to_printable
 
         if self.behavior not in BEHAVIORS:
             raise ValueError(f"a split has no behavior {self.behavior!r}")
         byte_chars = list(map(ord, to_printable(bytes(range(256))))) if self.over_bytes else None
-        return compile_split(self.pattern, BEHAVIORS[self.behavior], self.invert, byte_chars)
+        return compile_split(self.pattern, BEHAVIORS[self.behavior], self.invert, byte_chars, mark)

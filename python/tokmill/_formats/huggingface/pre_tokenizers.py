@@ -1,56 +1,23 @@
-"""A tokenizer.json's normalizers, pre-tokenizers and decoder, to our stages and back."""
+"""A tokenizer.json's pre-tokenizers, to our stages and back."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tokmill._base.stored import Json, objects_in, optional, required
-from tokmill._formats.huggingface.refusal import refuse
+from tokmill._base.stored import Json, optional, required
+from tokmill._formats.huggingface.steps import as_section, byte_level, prepend_scheme_of, steps_of
+from tokmill._formats.refusal import refuse
 from tokmill._patterns.known import EACH_DIGIT, GPT2, PORTABLE
-from tokmill._tokenizer.stages.nfc import Nfc
+from tokmill._tokenizer.pipeline import mark_after
+from tokmill._tokenizer.stages.metaspace import Metaspace
 from tokmill._tokenizer.stages.prefix_space import PrefixSpace
 from tokmill._tokenizer.stages.punctuation import Punctuation
 from tokmill._tokenizer.stages.split import Split
-from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
-
-NORMALIZERS: dict[str, type[Normalizer]] = {"NFC": Nfc}
+from tokmill._tokenizer.stages.stage import PreTokenizer
 
 
-def _steps_of(content: Json, key: str, list_key: str) -> list[Json]:
-    """Returns one section's steps, with any Sequences flattened."""
-    steps = []
-    waiting = [step for step in [optional(content, key, dict, None)] if step is not None]
-    while waiting:
-        step = waiting.pop()
-        if required(step, "type", str) == "Sequence":
-            waiting += reversed(objects_in(step, list_key))
-        else:
-            steps.append(step)
-    return steps
-
-
-def check_decoder(content: Json) -> None:
-    for step in _steps_of(content, "decoder", "decoders"):
-        if step["type"] != "ByteLevel":
-            refuse(f"the {step['type']} decoder")
-
-
-def read_normalizers(content: Json) -> tuple[Normalizer, ...]:
-    kinds = [step["type"] for step in _steps_of(content, "normalizer", "normalizers")]
-    for kind in kinds:
-        if kind not in NORMALIZERS:
-            refuse(f"the {kind} normalizer")
-    return tuple(NORMALIZERS[kind]() for kind in dict.fromkeys(kinds))
-
-
-def write_normalizers(normalizers: Sequence[Normalizer]) -> Json | None:
-    names = {kind: name for name, kind in NORMALIZERS.items()}
-    steps = [{"type": names[type(normalizer)]} for normalizer in normalizers]
-    return _as_one(steps, "normalizers") if steps else None
-
-
-def _as_one(steps: list[Json], list_key: str) -> Json:
-    return steps[0] if len(steps) == 1 else {"type": "Sequence", list_key: steps}
+def is_byte_level(content: Json) -> bool:
+    return any(step["type"] == "ByteLevel" for step in steps_of(content, "pre_tokenizer"))
 
 
 def _read_split(step: Json, over_bytes: bool) -> list[PreTokenizer]:
@@ -58,11 +25,25 @@ def _read_split(step: Json, over_bytes: bool) -> list[PreTokenizer]:
     invert = bool(step.get("invert")) and behavior != "Isolated"  # to which it makes no difference
     if "String" in given:
         pattern = "".join(f"\\x{{{ord(char):x}}}" for char in required(given, "String", str))
-    elif (pattern := required(given, "Regex", str)) not in PORTABLE:
-        from tokmill._patterns.respelling import from_oniguruma
-
-        pattern = from_oniguruma(pattern, keeps_only_matches=invert and behavior == "Removed")
+    else:
+        pattern = _read_regex(given, keeps_only_matches=invert and behavior == "Removed")
     return [Split(pattern=pattern, behavior=behavior, invert=invert, over_bytes=over_bytes)]
+
+
+def _read_regex(given: Json, keeps_only_matches: bool) -> str:
+    # tokenizers 1.0 says which syntax it is. fancy-regex's is tiktoken's.
+    regex = given["Regex"] if isinstance(given.get("Regex"), dict) else None
+    pattern = required(regex, "pattern", str) if regex else required(given, "Regex", str)
+    if pattern in PORTABLE or (regex and required(regex, "syntax", str) == "fancy_regex"):
+        return pattern
+    from tokmill._patterns.respelling import from_oniguruma
+
+    return from_oniguruma(pattern, keeps_only_matches=keeps_only_matches)
+
+
+def _read_metaspace(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    mark, split = required(step, "replacement", str), optional(step, "split", bool, True)
+    return [Metaspace(mark=mark, prepend_scheme=prepend_scheme_of(step), split=split)]
 
 
 def _read_digits(step: Json, over_bytes: bool) -> list[PreTokenizer]:
@@ -87,25 +68,26 @@ _READERS: dict[str, Callable[[Json, bool], list[PreTokenizer]]] = {
     "Digits": _read_digits,
     "Punctuation": _read_punctuation,
     "ByteLevel": _read_byte_level,
+    "Metaspace": _read_metaspace,
+    "PrefixSpace": lambda step, over_bytes: [PrefixSpace()],
 }
 
 
-def read_pre_tokenizers(content: Json) -> tuple[PreTokenizer, ...]:
+def read_pre_tokenizers(content: Json, mark: str) -> tuple[PreTokenizer, ...]:
+    """`mark` is what the normalizers leave for a space."""
     steps: list[PreTokenizer] = []
     over_bytes = False
-    for step in _steps_of(content, "pre_tokenizer", "pretokenizers"):
-        if step["type"] not in _READERS:
-            refuse(f"the {step['type']} pre-tokenizer")
+    other_kinds_step = "Metaspace" if is_byte_level(content) else "PrefixSpace"
+    for step in steps_of(content, "pre_tokenizer"):
+        if step["type"] not in _READERS or step["type"] == other_kinds_step:
+            refuse(f"the {step['type']} pre-tokenizer in this model")
+        # Gemma splits at spaces when there are none left.
+        splits_at_spaces = step.get("pattern") == {"String": " "} and not step.get("invert")
+        if splits_at_spaces and (mark != " " or mark_after(steps) != " "):
+            continue
         steps += _READERS[step["type"]](step, over_bytes)
         over_bytes |= step["type"] == "ByteLevel"
-    if not over_bytes:
-        refuse("a pre-tokenizer with no ByteLevel step")
     return tuple(steps)
-
-
-def byte_level(prefix_space: bool, use_regex: bool) -> Json:
-    options = {"add_prefix_space": prefix_space, "trim_offsets": True, "use_regex": use_regex}
-    return {"type": "ByteLevel", **options}
 
 
 def _plainest(step: PreTokenizer) -> PreTokenizer:
@@ -121,6 +103,9 @@ def _plainest(step: PreTokenizer) -> PreTokenizer:
 def _write_step(step: PreTokenizer) -> Json:
     if isinstance(step, Punctuation):
         return {"type": "Punctuation", "behavior": step.behavior}
+    if isinstance(step, Metaspace):
+        settings = {"prepend_scheme": step.prepend_scheme, "split": step.split}
+        return {"type": "Metaspace", "replacement": step.mark, **settings}
     assert isinstance(step, Split)
     if (step.pattern, step.behavior) == (EACH_DIGIT, "Isolated"):
         return {"type": "Digits", "individual_digits": True}
@@ -133,7 +118,9 @@ def _write_step(step: PreTokenizer) -> Json:
     return {"type": "Split", "pattern": {"Regex": pattern}, **options}
 
 
-def write_pre_tokenizers(pre_tokenizers: Sequence[PreTokenizer]) -> Json:
+def write_pre_tokenizers(pre_tokenizers: Sequence[PreTokenizer], over_chars: bool) -> Json | None:
+    if over_chars:
+        return as_section(list(map(_write_step, pre_tokenizers)), "pre_tokenizer")
     after = [step for step in pre_tokenizers if getattr(step, "over_bytes", False)]
     before = list(map(_plainest, pre_tokenizers[: len(pre_tokenizers) - len(after)]))
 
@@ -147,4 +134,4 @@ def write_pre_tokenizers(pre_tokenizers: Sequence[PreTokenizer]) -> Json:
     if PrefixSpace() in before:
         raise ValueError("a tokenizer.json cannot add a prefix space before this split")
     steps = [*map(_write_step, before), byte_level(prefix_space, use_regex)]
-    return _as_one([*steps, *map(_write_step, after)], "pretokenizers")
+    return as_section([*steps, *map(_write_step, after)], "pre_tokenizer")

@@ -1,0 +1,62 @@
+// Decoding.
+#include "bindings/engine.h"
+#include "bindings/gil.h"
+#include "bindings/texts.h"
+
+namespace tokmill {
+namespace {
+
+std::string_view decode(const PyEngine& engine, Buffer<TokenId>& ids,
+                        const Decoder::Options& options, Buffer<uint8_t>& out) {
+    try {
+        return to_chars(without_gil(
+            [&](Interrupt& interrupt) {
+                return engine.decoder().decode(ids, options, out, interrupt);
+            },
+            ids.size() >= 8 * kKeepGilBelow));
+    } catch (const UnknownId& unknown) {
+        throw py::key_error("Invalid token for decoding: " + std::to_string(unknown.id));
+    }
+}
+
+py::bytes decode_bytes(const PyEngine& engine, py::handle tokens, bool skip_unknown,
+                       bool skip_special, bool starts_text) {
+    Buffer<TokenId> ids;
+    read_ids(tokens, skip_unknown, ids);
+    Buffer<uint8_t> out;
+    return {decode(engine, ids, {skip_unknown, skip_special, starts_text}, out)};
+}
+
+py::object decode_text(const PyEngine& engine, py::handle tokens, py::handle errors,
+                       bool skip_unknown, bool skip_special) {
+    if (!PyUnicode_Check(errors.ptr())) throw py::type_error("`errors` must be a str");
+    const char* handler = PyUnicode_AsUTF8(errors.ptr());
+    if (handler == nullptr) throw py::error_already_set();
+    Buffer<TokenId> ids;
+    read_ids(tokens, skip_unknown, ids);
+    Buffer<uint8_t> out;
+    Decoder::Options options{skip_unknown, skip_special};
+    std::string_view text = decode(engine, ids, options, out);
+
+    // Other tokens are whole characters, so if the text is UTF-8, no run of byte tokens is broken.
+    if (engine.decoder().has_byte_tokens() && std::string_view(handler) == "replace") {
+        if (PyObject* valid = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "strict"))
+            return owned(valid);
+        PyErr_Clear();
+        options.replaces_broken_runs = true;
+        text = decode(engine, ids, options, out);
+    }
+    return owned(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), handler));
+}
+
+}  // namespace
+
+void bind_decoding(py::class_<PyEngine>& engine_class) {
+    engine_class
+        .def("decode_bytes", decode_bytes, "tokens"_a, "skip_unknown"_a = false,
+             "skip_special"_a = false, "starts_text"_a = false)
+        .def("decode_text", decode_text, "tokens"_a, "errors"_a, "skip_unknown"_a,
+             "skip_special"_a);
+}
+
+}  // namespace tokmill

@@ -1,0 +1,22 @@
+// The engine, with what only Python needs of it.
+#pragma once
+
+#include "bindings/id_lists.h"
+#include "encode/engine.h"
+
+namespace tokmill {
+
+inline constexpr size_t kKeepGilBelow = 2048;  // characters, or tokens
+
+struct PyEngine : Engine {
+    PyEngine(const TokenList& tokens, const TokenList& others, const MergeRules& rules,
+             const Pipeline& pipeline, const DecodeRules& decode_rules)
+        : Engine(tokens, others, rules, pipeline, decode_rules),
+          to_list(tokens.size() + others.size() + 256) {}
+
+    ListMaker to_list;
+};
+
+void bind_decoding(py::class_<PyEngine>& engine_class);
+
+}  // namespace tokmill

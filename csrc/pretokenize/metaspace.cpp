@@ -1,0 +1,71 @@
+#include "pretokenize/metaspace.h"
+
+#include "normalize/replace.h"
+
+namespace tokmill {
+
+size_t Metaspace::next_mark(Bytes text, size_t from) const {
+    return options_.mark == ' ' ? text.size() : find_string(text, from, to_bytes(mark_));
+}
+
+bool Metaspace::takes_prefix(const Pieces& pieces, size_t begin) const {
+    const std::string_view rest = to_chars(pieces.text().subspan(begin));
+    if (options_.prefix == kNoPiece || rest.starts_with(' ') || rest.starts_with(mark_)) {
+        return false;
+    }
+    if (options_.prefix == kEachPiece) return !options_.is_first || pieces.follows != Follows::kCut;
+    return begin == 0 && pieces.follows == Follows::kNothing &&
+           pieces.versions.original_offset(pieces.text().data()) == 0;
+}
+
+void Metaspace::rewrite(Pieces& pieces) const {
+    const Bytes text = pieces.text(), space = to_bytes(" ");
+    Editor editor(pieces.versions, text);
+
+    // Where each piece starts, and what is dropped, in the new text.
+    std::vector<size_t> starts;
+    std::vector<Range> dropped;
+    size_t written = 0, mark = next_mark(text, 0);
+    pieces.starts().set(text.size());
+    for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
+        end = pieces.starts().next(begin);
+        const size_t start = std::exchange(written, written + end - begin);
+        const bool is_dropped = pieces.has_dropped() && pieces.dropped().test(begin);
+        if (!is_dropped && takes_prefix(pieces, begin)) {
+            editor.replace(begin, begin, space);
+            ++written;
+        }
+        for (; mark + mark_.size() <= end; mark = next_mark(text, mark + mark_.size())) {
+            editor.replace(mark, mark + mark_.size(), space);
+            written -= mark_.size() - 1;
+        }
+        if (mark < end) mark = next_mark(text, end);  // an earlier step cut it in two
+        if (begin > 0) starts.push_back(start);
+        if (is_dropped) dropped.push_back({start, written});
+    }
+
+    pieces.reset(editor.finish());
+    for (const size_t start : starts) pieces.starts().set(start);
+    for (const Range& range : dropped) {
+        for (size_t at = range.begin; at < range.end; ++at) pieces.dropped().set(at);
+    }
+}
+
+void Metaspace::split(Pieces& pieces) const {
+    rewrite(pieces);
+    if (!options_.splits) return;
+    const BlockMasks* masks = pieces.masks();
+    for (size_t block = 0; block < pieces.blocks(); ++block) {
+        pieces.starts().word(block) |= masks[block].space;
+    }
+}
+
+Cut Metaspace::judge_cut(Neighbours& neighbours) const {
+    if (neighbours.left == options_.mark) neighbours.left = ' ';
+    if (neighbours.right == options_.mark) neighbours.right = ' ';
+    if (neighbours.right == ' ') return options_.splits ? Cut::kBoundary : Cut::kHarmless;
+    // A later step cannot tell a piece that a cut began from one that an earlier step did.
+    return options_.is_first || options_.prefix != kEachPiece ? Cut::kHarmless : Cut::kUnsafe;
+}
+
+}  // namespace tokmill

@@ -1,0 +1,54 @@
+// From ids to the bytes of a text, by the rules that a model has beyond each token's own bytes.
+#pragma once
+
+#include "base/interrupt.h"
+#include "vocab/token_bytes.h"
+
+namespace tokmill {
+
+struct DecodeRules {
+    // What is taken from the start of a text, to undo the space that encoding put there.
+    enum Strip : uint8_t { kNothing, kOneSpace, kSpacesOfFirstToken };
+
+    Strip strip = kNothing;
+    std::vector<TokenId> special_ids;
+    std::vector<TokenId> byte_ids;           // those of byte fallback
+    std::vector<TokenId> literal_space_ids;  // their spaces stand for no mark, and are not taken
+    std::unordered_map<TokenId, std::string> respelled;  // what these show, in place of their bytes
+};
+
+struct UnknownId : std::exception {
+    explicit UnknownId(TokenId unknown) : id(unknown) {}
+    TokenId id;
+};
+
+class Decoder {
+public:
+    struct Options {
+        bool skip_unknown = false;
+        bool skip_special = false;
+        bool starts_text = true;
+        // A run of byte tokens that is not UTF-8 becomes a U+FFFD for each, as in tokenizers.
+        bool replaces_broken_runs = false;
+    };
+
+    Decoder(const TokenBytes& token_bytes, DecodeRules rules);
+
+    bool has_byte_tokens() const { return !rules_.byte_ids.empty(); }
+
+    // Returns the text, which lies in `out`. `ids` loses those that are skipped. Throws UnknownId.
+    Bytes decode(Buffer<TokenId>& ids, const Options& options, Buffer<uint8_t>& out,
+                 Interrupt& interrupt) const;
+
+private:
+    void append(std::span<const TokenId> ids, bool skip_unknown, Buffer<uint8_t>& out,
+                Interrupt& interrupt) const;
+    void append_one_by_one(std::span<const TokenId> ids, const Options& options,
+                           Buffer<uint8_t>& out) const;
+    Bytes bytes_of(TokenId id) const;
+
+    const TokenBytes& token_bytes_;
+    DecodeRules rules_;  // with its lists sorted
+};
+
+}  // namespace tokmill

@@ -1,0 +1,42 @@
+"""The older pair of files, vocab.json and merges.txt."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from tokmill._base.stored import Json, check_each, optional, read_bounded, read_json_object
+from tokmill._formats.huggingface.config import Config
+from tokmill._formats.refusal import refuse
+from tokmill._tokenizer.alphabet import parse_merges
+
+_ROBERTA_SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+
+
+def describe_file_pair(vocab_path: Path, merges_path: Path, config: Config) -> Json:
+    """Returns the tokenizer.json that they stand for."""
+    vocab = read_json_object(vocab_path)
+    check_each(vocab.values(), int, "the ids in vocab.json")
+    merges = parse_merges(read_bounded(merges_path), merges_path)
+    kind = optional(config.settings, "tokenizer_class", str, "")
+    kind = kind or optional(config.of_model, "model_type", str, "gpt2")
+    if not re.match(r"gpt2|gpt_?neo|gptj|roberta|bart", kind, re.IGNORECASE):
+        refuse(f"{kind} without a tokenizer.json, since nothing says how it splits text")
+
+    # The pair lists no special tokens. They are the class's own, and those that the config names.
+    is_roberta = not kind.lower().startswith("gpt")
+    usual = _ROBERTA_SPECIALS if is_roberta else ["<|endoftext|>"]
+    added = [
+        {"content": text, "special": True, "lstrip": text == "<mask>"}
+        for text in sorted(vocab.keys() & usual, key=vocab.__getitem__)
+    ]
+    content: Json = {
+        "model": {"vocab": vocab, "merges": merges},
+        "added_tokens": added,
+        "pre_tokenizer": {"type": "ByteLevel"},
+    }
+    if is_roberta and {"<s>", "</s>"} <= vocab.keys():
+        ends = {"cls": ["<s>", vocab["<s>"]], "sep": ["</s>", vocab["</s>"]]}
+        prefix = {"add_prefix_space": config.adds_prefix_space is True}
+        content["post_processor"] = {"type": "RobertaProcessing", **ends, **prefix}
+    return content

@@ -1,0 +1,73 @@
+"""A folder with all that transformers' AutoTokenizer needs."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from tokmill._base.files import StrPath, write_atomically
+from tokmill._base.stored import Json
+from tokmill._formats.huggingface import writing
+from tokmill._formats.huggingface.config import USUAL_ROLES
+from tokmill._tokenizer.definition import Definition
+
+# Beside some models' config.json, such as Qwen 2's, transformers 5 passes over tokenizer_class for
+# a class that brings its own split. It does not if there is an auto_map. The class that this names
+# is loaded only with trust_remote_code=True, and changes nothing.
+_MODULE = "tokenization_as_saved"
+_CLASS_SOURCE = '''"""Has transformers take tokenizer.json as it is, whatever the model's type."""
+
+from transformers import PreTrainedTokenizerFast
+
+
+class TokenizerAsSaved(PreTrainedTokenizerFast):
+    pass
+'''
+
+
+def save_pretrained(definition: Definition, folder: StrPath) -> None:
+    content = writing.describe(definition)
+    templates = dict(definition.metadata.chat_templates)
+    files = {
+        "tokenizer.json": writing.to_json(content),
+        f"{_MODULE}.py": _CLASS_SOURCE.encode(),
+        "tokenizer_config.json": json.dumps(_config(definition, content), indent=2).encode()
+        + b"\n",
+    }
+    # This file would hide every template of the config, so it is written only for a sole one.
+    if list(templates) == ["default"]:
+        files["chat_template.jinja"] = templates["default"].encode()
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name, data in files.items():
+        write_atomically(Path(folder, name), data)
+    if templates and "chat_template.jinja" not in files:
+        Path(folder, "chat_template.jinja").unlink(missing_ok=True)
+
+
+def _config(definition: Definition, content: Json) -> Json:
+    roles = dict(definition.metadata.roles)
+    usual = {role: roles.pop(role, None) for role in USUAL_ROLES} | {"eos_token": definition.eot}
+    config: Json = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "auto_map": {"AutoTokenizer": [None, f"{_MODULE}.TokenizerAsSaved"]},
+        **{
+            role: text for role, text in usual.items() if text or role in ("bos_token", "pad_token")
+        },
+        "clean_up_tokenization_spaces": False,
+        "model_input_names": ["input_ids", "attention_mask"],
+        # transformers 4 overwrites the pre-tokenizer's own setting with this one.
+        "add_prefix_space": (content["pre_tokenizer"] or {}).get("add_prefix_space", False),
+        # With this, no older special_tokens_map.json or added_tokens.json is read.
+        "added_tokens_decoder": {
+            str(entry["id"]): {key: entry[key] for key in entry if key != "id"}
+            for entry in content["added_tokens"]
+        },
+    }
+    if roles:
+        config["extra_special_tokens"] = roles
+    templates = dict(definition.metadata.chat_templates)
+    if list(templates) == ["default"]:
+        config["chat_template"] = templates["default"]
+    elif templates:
+        config["chat_template"] = [{"name": n, "template": t} for n, t in templates.items()]
+    return config

@@ -1,0 +1,160 @@
+"""A SentencePiece BPE model, read with sentencepiece's own protobuf classes."""
+
+from __future__ import annotations
+
+import math
+from base64 import b64encode
+from collections.abc import Sequence
+from typing import Any
+
+from tokmill import _native
+from tokmill._base.optional import import_extra
+from tokmill._base.stored import damaged
+from tokmill._formats.refusal import refuse
+from tokmill._formats.tokenizer_file import TokenizerFile
+from tokmill._tokenizer.decoding import byte_name
+from tokmill._tokenizer.definition import (
+    AddedToken,
+    Bpe,
+    Decoder,
+    Definition,
+    Fallback,
+    InertToken,
+    Matching,
+    Metadata,
+)
+from tokmill._tokenizer.post_processor import PostProcessor
+from tokmill._tokenizer.stages.replace import SpaceMark
+from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
+
+_MARK = "\u2581"
+_NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED, _BYTE = range(1, 7)
+_MODEL_NAMES = {1: "Unigram", 3: "word", 4: "character"}
+
+
+def recognises(file: TokenizerFile) -> bool:
+    """First comes a piece: field 1, which holds field 1, the text, then a score or a type."""
+    data = file.data
+    return (
+        len(data) > 4
+        and data[0] == data[2] == 0x0A
+        and data[4 + data[3] :][:1] in (b"\x15", b"\x18")
+    )
+
+
+def read(file: TokenizerFile) -> Definition:
+    proto = _parse(file.data)
+    _check_options(proto)
+    pieces = [(piece.piece, piece.type) for piece in proto.pieces]
+    ids = {text: token_id for token_id, (text, _) in enumerate(pieces)}
+    if len(ids) < len(pieces) or not all(isinstance(text, str) and text for text in ids):
+        raise damaged("a piece is empty, is not UTF-8, or comes twice")
+    normal = {text: ids[text] for text, kind in pieces if kind == _NORMAL and " " not in text}
+    added = _added_tokens(pieces)
+    inert = _inert_tokens(pieces, {*normal, *(token.text for token in added)})
+    unknown = next((ids[text] for text, kind in pieces if kind == _UNKNOWN), None)
+    rules = _rules(proto, tuple(text for text, kind in pieces if kind == _USER_DEFINED))
+    controls = {text for text, kind in pieces if kind in (_CONTROL, _UNKNOWN)}
+    named = {
+        role: getattr(proto.trainer_spec, f"{role}_piece") for role in ("bos", "eos", "unk", "pad")
+    }
+    roles = {f"{role}_token": text for role, text in named.items() if text in controls}
+    eot = roles.pop("eos_token", None)
+    return Definition(
+        tokens=_native.TokenList.of_pairs(
+            (text.replace(_MARK, " ").encode(), token_id) for text, token_id in normal.items()
+        ),
+        model=Bpe(
+            whole_pieces=False,
+            over_chars=True,
+            priorities=_priorities([piece.score for piece in proto.pieces]),
+            fallback=Fallback(byte_ids=_byte_ids(proto, ids), unknown=unknown, fuses_unknown=True),
+        ),
+        normalizers=(rules, SpaceMark(mark=_MARK)),
+        added_tokens=added,
+        inert_tokens=inert,
+        post_processor=PostProcessor.wrapping(
+            [ids[named["bos"]]] if "bos_token" in roles else [], []
+        ),
+        decoder=Decoder(strips="one_space" if rules.dummy_prefix else "nothing"),
+        metadata=Metadata(name=file.name, roles=tuple(roles.items())),
+    ).with_eot(eot)
+
+
+def _parse(data: bytes) -> Any:
+    purpose = "reading a SentencePiece model"
+    errors = import_extra("google.protobuf.message", "sentencepiece", purpose, package="protobuf")
+    classes = import_extra("sentencepiece.sentencepiece_model_pb2", "sentencepiece", purpose)
+    try:
+        proto = classes.ModelProto.FromString(data)
+    except errors.DecodeError:
+        raise damaged("this SentencePiece model is cut short") from None
+    # These come last, and a file that ends between two pieces still parses.
+    if not (proto.HasField("trainer_spec") and proto.HasField("normalizer_spec")):
+        raise damaged("this SentencePiece model is cut short")
+    return proto
+
+
+def _check_options(proto: Any) -> None:
+    trainer, normalizer = proto.trainer_spec, proto.normalizer_spec
+    if trainer.model_type in _MODEL_NAMES:
+        refuse(f"SentencePiece's {_MODEL_NAMES[trainer.model_type]} model", "sentencepiece")
+    if trainer.treat_whitespace_as_suffix and normalizer.add_dummy_prefix:
+        refuse("treat_whitespace_as_suffix with add_dummy_prefix", "sentencepiece")
+    if not normalizer.escape_whitespaces:
+        refuse("a model without escape_whitespaces", "sentencepiece")
+    if proto.denormalizer_spec.precompiled_charsmap:
+        refuse("denormalization rules", "sentencepiece")
+
+
+def _rules(proto: Any, user_defined: tuple[str, ...]) -> SentencePieceRules:
+    spec = proto.normalizer_spec
+    rules = SentencePieceRules(
+        dummy_prefix=spec.add_dummy_prefix,
+        squeezes_spaces=spec.remove_extra_whitespaces,
+        char_map=b64encode(spec.precompiled_charsmap).decode(),
+    )
+    return rules if rules.only_prepends else rules.replace(kept=user_defined)
+
+
+def _added_tokens(pieces: Sequence[tuple[str, int]]) -> tuple[AddedToken, ...]:
+    """A symbol with a space in it is never found, since by then spaces are marks."""
+    added = []
+    for token_id, (text, kind) in enumerate(pieces):
+        if kind in (_CONTROL, _UNKNOWN):
+            added.append(AddedToken(text=text, id=token_id, matching=Matching()))
+        elif kind == _USER_DEFINED and " " not in text:
+            matching = Matching(normalized=True)
+            added.append(AddedToken(text=text, id=token_id, special=False, matching=matching))
+    return tuple(added)
+
+
+def _inert_tokens(pieces: Sequence[tuple[str, int]], used: set[str]) -> tuple[InertToken, ...]:
+    """sentencepiece merges into an unused piece and later takes it apart, which we cannot."""
+    mergeable = {text for text, kind in pieces if kind in (_NORMAL, _UNUSED)}
+    for text in (text for text, kind in pieces if kind == _UNUSED):
+        for cut in range(1, len(text)):
+            if all(len(side) == 1 or side in mergeable for side in (text[:cut], text[cut:])):
+                refuse(f"the unused piece {text!r}, which merging passes through", "sentencepiece")
+    return tuple(
+        InertToken(text=text, id=token_id)
+        for token_id, (text, kind) in enumerate(pieces)
+        if kind != _BYTE and text not in used
+    )
+
+
+def _byte_ids(proto: Any, ids: dict[str, int]) -> tuple[int, ...]:
+    if not proto.trainer_spec.byte_fallback:
+        return ()
+    if missing := [name for name in map(byte_name, range(256)) if name not in ids]:
+        raise damaged(f"the piece {missing[0]} is missing")
+    return tuple(ids[byte_name(byte)] for byte in range(256))
+
+
+def _priorities(scores: list[float]) -> tuple[int, ...]:
+    """Higher scores go first. sentencepiece compares their bits, so 0.0 is above -0.0."""
+    if any(map(math.isnan, scores)):
+        raise damaged("a piece's score is not a number")
+    keys = [(score, math.copysign(1, score)) for score in scores]
+    priority = {key: place for place, key in enumerate(sorted(set(keys), reverse=True))}
+    return tuple(priority[key] for key in keys)
