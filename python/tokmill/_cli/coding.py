@@ -49,12 +49,14 @@ def _read_inputs(
 @options.texts_or_files
 @options.encoding()
 @options.allowed_special
+@options.add_special_tokens
 @options.as_json
 @options.reading()
 def encode(
     inputs: Inputs,
     encoding: Encoding,
     allowed_special: Specials,
+    add_special_tokens: bool,
     as_json: bool,
     read: dict[str, Any],
 ) -> None:
@@ -64,7 +66,8 @@ def encode(
     added = tokenizer.added(allowed_special)
     for _, batches in _read_inputs(inputs, read, encoding, allowed_special):
         for batch in batches:
-            ids, offsets = tokenizer.encode_flat(batch.native(), added)
+            ends = batch.ends_within(tokenizer.ends(None, add_special_tokens))
+            ids, offsets = tokenizer.encode_flat(batch.native(), added, ends)
             for start, end in pairwise(offsets.tolist()):
                 numbers = between.join(map(str, ids[start:end].tolist()))
                 if batch.starts_document:
@@ -101,9 +104,14 @@ def _id_lines(inputs: Inputs) -> Iterator[tuple[str, str]]:
 @click.argument("arguments", nargs=-1, metavar="[ID_OR_FILE]...")
 @options.encoding()
 @click.option("--skip-unknown", is_flag=True, help="Pass over ids that are no token.")
+@click.option("--skip-special-tokens", is_flag=True, help="Leave special tokens out.")
 @options.as_json
 def decode(
-    arguments: tuple[str, ...], encoding: Encoding, skip_unknown: bool, as_json: bool
+    arguments: tuple[str, ...],
+    encoding: Encoding,
+    skip_unknown: bool,
+    skip_special_tokens: bool,
+    as_json: bool,
 ) -> None:
     """Print the text of ids, from arguments, files or standard input: a document on each line."""
     inputs = [(not _IDS.fullmatch(value), value) for value in arguments]
@@ -111,7 +119,9 @@ def decode(
     for number, (place, line) in enumerate(_id_lines(inputs or [(True, "-")])):
         try:
             ids = [int(word) for word in re.findall(r"[^][\s,]+", line)]
-            data = encoding.decode_bytes(ids, skip_unknown=skip_unknown)
+            data = encoding.decode_bytes(
+                ids, skip_unknown=skip_unknown, skip_special_tokens=skip_special_tokens
+            )
         except (ValueError, KeyError, OverflowError) as error:
             raise ValueError(
                 f"{place}: {error.args[0]}; give ids of {encoding.name}, or --skip-unknown"
@@ -128,20 +138,28 @@ def decode(
 @options.texts_or_files
 @options.encoding()
 @options.allowed_special
+@options.add_special_tokens
 @options.as_json
 @options.reading()
 def count(
     inputs: Inputs,
     encoding: Encoding,
     allowed_special: Specials,
+    add_special_tokens: bool,
     as_json: bool,
     read: dict[str, Any],
 ) -> None:
     """Count the tokens of texts, files or standard input."""
     tokenizer = tokenizer_of(encoding)
     added = tokenizer.added(allowed_special)
+
+    def count_in(batch: TextBatch) -> int:
+        before, after = batch.ends_within(tokenizer.ends(None, add_special_tokens))
+        each = tokenizer.engine.count(batch.native(), added)
+        return sum(each) + len(each) * (len(before) + len(after))
+
     counts = [
-        (name, sum(sum(tokenizer.engine.count(batch.native(), added)) for batch in batches))
+        (name, sum(map(count_in, batches)))
         for name, batches in _read_inputs(inputs, read, encoding, allowed_special)
     ]
     total = sum(tokens for _, tokens in counts)

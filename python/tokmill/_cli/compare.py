@@ -9,6 +9,7 @@ import click
 
 from tokmill._cli import options
 from tokmill._cli.terminal import print_table
+from tokmill._facade import definition_of
 from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
 
 _SAMPLE_SIZE = 20_000_000
@@ -74,7 +75,9 @@ def compare(
         rows.append(measure(name, baseline.n_vocab, len(ids), ids.count(baseline.vocab["<|unk|>"])))
     for name in names:
         encoding = load_encoding(name)
-        rows.append(measure(name, encoding.n_vocab, encoding.count(unseen), 0))
+        tokens = encoding.encode_to_numpy(unseen, disallowed_special=())
+        unknown = int((tokens == definition_of(encoding).model.fallback.unknown).sum())
+        rows.append(measure(name, encoding.n_vocab, len(tokens), unknown))
     if as_json:
         print(json.dumps(rows))
         return

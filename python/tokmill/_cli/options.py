@@ -84,11 +84,22 @@ def encoding(default: str | None = "r50k_base") -> Decorator:
     def load(command: Command) -> Command:
         @functools.wraps(command)
         def run(
-            encoding: str | None, pattern: str | None, eot_token: str | None, **given: Any
+            encoding: str | None,
+            pattern: str | None,
+            eot_token: str | None,
+            revision: str | None,
+            subfolder: str | None,
+            **given: Any,
         ) -> Any:
             from tokmill._loading import load_encoding
 
-            loaded = encoding and load_encoding(encoding, pattern=pattern, eot_token=eot_token)
+            loaded = encoding and load_encoding(
+                encoding,
+                pattern=pattern,
+                eot_token=eot_token,
+                revision=revision,
+                subfolder=subfolder,
+            )
             return command(encoding=loaded, **given)
 
         return run
@@ -98,6 +109,8 @@ def encoding(default: str | None = "r50k_base") -> Decorator:
         click.option("-e", "--encoding", default=default, show_default=True, help=help),
         click.option("--pattern", help="For a rank file: a regex, or a name such as llama3."),
         click.option("--eot-token", help="The special token that ends a document."),
+        click.option("--revision", help="For a model on the hub: a branch, a tag or a commit."),
+        click.option("--subfolder", help="Where the tokenizer is, within a model's files."),
         load,
     )
 
@@ -124,6 +137,11 @@ allowed_special = click.option(
     metavar="TOKEN",
     callback=_all_or_these,
     help="Give this special token, or 'all', its own id in the text.",
+)
+add_special_tokens = click.option(
+    "--add-special-tokens",
+    is_flag=True,
+    help="Add what the model puts around a text, such as its begin token.",
 )
 files = click.argument("files", nargs=-1, required=True)
 threads = click.option("--threads", type=click.IntRange(1), help="Cores to use.  [default: all]")

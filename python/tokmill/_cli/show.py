@@ -93,8 +93,11 @@ def _print_merges(encoding: Encoding, text: str) -> None:
         if isinstance(piece, int):
             print(f"{'added':>7}  {quoted(bytes_of(piece))}\n{'ids':>7}  {piece}\n")
             continue
-        tokens = [bytes([byte]) for byte in piece]
-        print(f"{'bytes':>7} ", *map(quoted, tokens))
+        if tokenizer.definition.model.over_chars:
+            start, tokens = "chars", [char.encode() for char in piece.decode()]
+        else:
+            start, tokens = "bytes", [bytes([byte]) for byte in piece]
+        print(f"{start:>7} ", *map(quoted, tokens))
         while candidates := [
             (merges[pair], at) for at, pair in enumerate(pairwise(tokens)) if pair in merges
         ]:

@@ -46,6 +46,7 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
 @options.encoding()
 @options.eot("after", "Where end-of-text goes in each document.")
 @options.allowed_special
+@options.add_special_tokens
 @click.option(
     "--max-tokens", type=_Amount(), help="Stop at this many training tokens, such as 10B."
 )

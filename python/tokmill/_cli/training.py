@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from tokmill._base.errors import warn
 from tokmill._cli import options
 from tokmill._cli.terminal import inert, quoted
 
@@ -20,13 +21,13 @@ from tokmill._cli.terminal import inert, quoted
 @click.option(
     "-o",
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=click.Path(path_type=Path),
     required=True,
-    help="The file to write.",
+    help="The file to write, or for transformers the folder.",
 )
 @click.option(
     "--format",
-    type=click.Choice(["tokmill", "tiktoken", "huggingface"]),
+    type=click.Choice(["tokmill", "tiktoken", "huggingface", "transformers"]),
     help="The format to write.  [default: tokmill, or tiktoken for a .tiktoken file]",
 )
 @click.option(
@@ -73,6 +74,15 @@ def train(
 
     if not out.absolute().parent.is_dir():  # better now than after hours of counting
         raise FileNotFoundError(f"cannot write {out}: its folder does not exist")
+    if out.is_dir() and format != "transformers":
+        raise click.BadParameter(
+            f"{out} is a folder; name a file, or use --format transformers", param_hint="--out"
+        )
+    if format is None and out.name.lower() == "tokenizer.json":
+        warn(
+            f"{out} will be in tokmill's own format, which tokenizers cannot read; "
+            "use --format huggingface for that, or --format transformers with a folder"
+        )
     ids = itertools.count(256)
 
     def print_merge(left: bytes, right: bytes, count: int) -> None:
@@ -91,7 +101,10 @@ def train(
         )
     sample = sample_of(files, read, 1 << 20, pipes=False)
     by_suffix = "tiktoken" if out.suffix == ".tiktoken" else "tokmill"
-    save(definition_of(encoding), out, format or by_suffix)
+    if format == "transformers":
+        encoding.save_pretrained(out)
+    else:
+        save(definition_of(encoding), out, format or by_suffix)
     summary = f"Saved {encoding.n_vocab:,} tokens to {inert(str(out))}."
     if tokens := sum(encoding.count_batch(sample)):
         size = sum(len(text.encode()) for text in sample)
