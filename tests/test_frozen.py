@@ -81,7 +81,8 @@ def without_extras(data):
 
 
 def files_in(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder): without_extras(path.read_bytes()) for path in files}
 
 
 @each_encoding
