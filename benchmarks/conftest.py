@@ -20,6 +20,7 @@ class ReportedClock:
 
 
 OPEN_MODELS = ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2", "llama3"]
+OPEN_MODELS += ["gemma4", "llama2", "mistral-v03"]
 CLOCK = ReportedClock()
 
 

@@ -13,10 +13,11 @@ ENCODING_WORK = [
     ("string", "english", 2),
     *((work, "english", 1) for work in ("lists", "line", "decode", "startup")),
 ]
-OPEN_MODELS = ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2"]
+OPEN_MODELS = ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2", "gemma4", "llama2", "mistral-v03"]
 RACES = [
     *((model, "batch", name, 1) for model in OPEN_MODELS for name in corpora.NAMES[:3]),
     *((encoding, *work) for encoding in ENCODINGS for work in ENCODING_WORK),
+    *((model, "startup", "english", 1) for model in ("llama3", "deepseek-v4", "gemma4")),
     ("llama3", "batch", "english", 1),
     ("hf:EleutherAI/pythia-70m", "batch", "english", 1),
     ("hf:HuggingFaceTB/SmolLM2-135M-Instruct", "batch", "english", 1),

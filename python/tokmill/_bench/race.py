@@ -22,7 +22,7 @@ from tokmill._formats import builtin, downloads
 from tokmill._formats.table import save
 from tokmill._loading import is_builtin
 from tokmill._patterns import known
-from tokmill._tokenizer.definition import Definition
+from tokmill._tokenizer.definition import Bpe, Definition
 from tokmill._tokenizer.stages.split import Split
 from tokmill.core import Encoding
 
@@ -62,11 +62,14 @@ def _save_if_possible(definition: Definition, path: Path, format: str) -> str | 
     return None
 
 
-def _copy_models_own_file(source: Path, path: Path) -> str | None:
-    """Peers may be tuned for a model's own file, so they get that, with no tokens added."""
+def _models_own_file(source: Path) -> Path | None:
     original = source / "tokenizer.json" if source.is_dir() else source
-    if not source.name or original.name != "tokenizer.json" or not original.is_file():
-        return None
+    is_one = source.name and original.name == "tokenizer.json" and original.is_file()
+    return original if is_one else None
+
+
+def _copy_without_processing(original: Path, path: Path) -> str:
+    """Peers may be tuned for a model's own file, so they get that, with no tokens added."""
     unprocessed = dict.fromkeys(["post_processor", "truncation", "padding"])
     path.write_text(json.dumps(read_json_object(original) | unprocessed))
     return str(path)
@@ -90,16 +93,18 @@ class Track:
         }
         # tiktoken is asked to treat special tokens as text, which not every peer can be told.
         plain = definition
-        if definition.model.merges is None:
+        if definition.model == Bpe():
             plain = Definition(tokens=definition.tokens, pre_tokenizers=definition.pre_tokenizers)
         self.spec["saved"] = _save_if_possible(plain, folder / "saved.tokmill", "tokmill")
         self.spec["ranks"] = None
         if plain.pre_tokenizers == (Split.keeping(plain.pattern),):  # all that tiktoken can be told
             self.spec["ranks"] = _save_if_possible(plain, folder / "ranks.tiktoken", "tiktoken")
-        own_file = _copy_models_own_file(Path(source), folder / "hf.json")
-        self.spec["huggingface"] = own_file or _save_if_possible(
-            plain, folder / "hf.json", "huggingface"
-        )
+        own_file = _models_own_file(Path(source))
+        self.spec["own_file"] = own_file and str(own_file.absolute())
+        if own_file:
+            self.spec["huggingface"] = _copy_without_processing(own_file, folder / "hf.json")
+        else:
+            self.spec["huggingface"] = _save_if_possible(plain, folder / "hf.json", "huggingface")
         if self.spec["ranks"]:
             self.spec["gigatoken_pattern"] = _GIGATOKEN_PATTERNS.get(definition.pattern)
         if is_builtin(encoding):
@@ -128,6 +133,8 @@ class Track:
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             spec = self.spec | {"contestant": contestant, "work": work, "corpus": str(corpus)}
             spec |= {"threads": threads, "out": os.path.join(scratch, "out"), "describe": describe}
+            if work == "startup" and spec["own_file"]:  # everyone starts from the file as it comes
+                spec |= dict.fromkeys(["saved", "huggingface"], spec["own_file"])
             settings = {"TIKTOKEN_CACHE_DIR": str(self.folder), "RAYON_NUM_THREADS": str(threads)}
             settings["OPENBLAS_NUM_THREADS"] = "1"  # or numpy's idle threads spin on a core
             command = [sys.executable, str(Path(__file__).with_name("worker.py")), json.dumps(spec)]
