@@ -101,6 +101,16 @@ def test_a_stream_joins_up_to_the_whole(style, skip, tmp_path):
         assert pushed == ours.decode(ids, skip_special_tokens=skip)
 
 
+def test_a_stream_after_a_prompt_and_with_broken_bytes(tmp_path):
+    ours = load(small_models.from_tokenizers("llama"), tmp_path)
+    word = ours.encode("the")
+    assert ours.decode_stream(context=word).push(word) == " the"
+    lead, tail, plain = (ours.n_vocab - 259 + byte for byte in (0xE4, 0xB8, 0x41))
+    for ids in ([*word, lead, tail], [lead, tail, *word], [tail, plain, *word, lead, tail, tail]):
+        stream = ours.decode_stream()
+        assert stream.push(ids) + stream.flush() == ours.decode(ids)
+
+
 @pytest.mark.parametrize("style", small_models.TRAINER_OPTIONS)
 def test_styles_of_sentencepiece(style, tmp_path):
     ours, theirs = load_model(small_models.from_sentencepiece(style), tmp_path)
@@ -168,6 +178,7 @@ def test_unused_pieces(tmp_path):
         load_model(rescored(lambda pieces: pieces.add(piece="qz", type=5)), tmp_path)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", REAL)
 def test_real_models(name):
     theirs = tokenizers.Tokenizer.from_file(str(model_folder(name) / "tokenizer.json"))
@@ -190,6 +201,7 @@ def test_real_sentencepiece_models(name, tmp_path):
         assert ids_of(exported, [*runs, real_text()]) == theirs.encode([*runs, real_text()])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("longest", [31, 5])
 def test_added_runs_of_line_breaks(longest, tmp_path):
     """Gemma 3 has them. They are left to merging only where that gives the same."""
@@ -211,6 +223,9 @@ def test_text_tools(tmp_path):
     assert max(ours.count_batch(chunks)) == 20
     assert ours.truncate(text, 20) == chunks[0]
     assert ours.count(text, add_special_tokens=True) == len(ours.encode(text)) + 1
+    assert ours.count(ours.truncate(text, 20, keep="end")) in range(17, 21)
+    ids, _ = ours.encode_padded([text], pad_id=0, max_length=300, add_special_tokens=True)
+    assert ids[0].tolist() == ours.encode(text, add_special_tokens=True)[:300]
     data = bytes(random.Random(0).choices(range(256), k=9000))
     assert ours.decode_bytes(ours.encode_bytes(data)) == data
     ids, starts = ours.encode_with_offsets("the 😀 x")

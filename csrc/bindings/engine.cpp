@@ -7,7 +7,6 @@
 #include "bindings/gil.h"
 #include "bindings/texts.h"
 #include "encode/batch.h"
-#include "encode/chunker.h"
 
 namespace tokmill {
 namespace {
@@ -28,8 +27,21 @@ py::object encode_to_list(PyEngine& engine, const Text& text, const AddedTokens&
     return engine.to_list(encoder->ids.view());
 }
 
+py::object count_one(PyEngine& engine, const Text& text, const AddedTokens& added) {
+    if (text.length() >= kOneThreadBelow) {
+        return py::int_(without_gil([&](Interrupt& interrupt) {
+            return count_batch(engine, {{&text, 1}}, added, thread_count(0), interrupt)[0];
+        }));
+    }
+    const Engine::Lease encoder(engine);
+    without_gil([&](Interrupt& interrupt) { encoder->encode({text}, added, interrupt); },
+                text.length() >= kKeepGilBelow);
+    return py::int_(encoder->ids.size());
+}
+
 // A plain C function of one str, since pybind11's dispatch would be a fifth of a short line's cost.
-py::object make_encode_function(const py::object& engine, const py::object& added) {
+template <py::object (*kCall)(PyEngine&, const Text&, const AddedTokens&)>
+py::object make_function(const py::object& engine, const py::object& added) {
     struct Bound {
         py::tuple keep_alive;
         PyEngine& engine;
@@ -40,7 +52,7 @@ py::object make_encode_function(const py::object& engine, const py::object& adde
         [](PyObject* self, PyObject* text) -> PyObject* {
             try {
                 const auto& bound = *static_cast<Bound*>(PyCapsule_GetPointer(self, nullptr));
-                return encode_to_list(bound.engine, text_of_str(text), bound.added).release().ptr();
+                return kCall(bound.engine, text_of_str(text), bound.added).release().ptr();
             } catch (const std::exception&) {
                 set_python_error();
                 return nullptr;
@@ -55,8 +67,8 @@ py::object make_encode_function(const py::object& engine, const py::object& adde
 
 py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens& added,
                          size_t threads, const std::vector<TokenId>& before,
-                         const std::vector<TokenId>& after) {
-    const BatchOptions options{thread_count(threads), sizeof(TokenId), before, after};
+                         const std::vector<TokenId>& after, std::optional<uint32_t> max_ids) {
+    const BatchOptions options{thread_count(threads), sizeof(TokenId), before, after, max_ids};
     const FlatIds flat = without_gil([&](Interrupt& interrupt) {
         return encode_batch(engine, texts.documents(), added, options, interrupt);
     });
@@ -71,9 +83,9 @@ py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens
 
 py::tuple encode_flat(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
                       size_t threads, const py::dtype& dtype, const std::vector<TokenId>& before,
-                      const std::vector<TokenId>& after) {
+                      const std::vector<TokenId>& after, std::optional<uint32_t> max_ids) {
     const BatchOptions options{thread_count(threads), static_cast<size_t>(dtype.itemsize()), before,
-                               after};
+                               after, max_ids};
     if (options.id_size != 2 && options.id_size != 4 && options.id_size != 8) {
         throw InputError("`dtype` must be an integer type of 2, 4 or 8 bytes");
     }
@@ -88,15 +100,6 @@ py::tuple encode_flat(const PyEngine& engine, const Texts& texts, const AddedTok
                               ? py::array(dtype, {static_cast<py::ssize_t>(count)}, data)
                               : array_owning(std::move(flat.ids), data, count, dtype);
     return py::make_tuple(ids, copy_to_array(flat.offsets));
-}
-
-py::tuple encode_with_offsets(PyEngine& engine, const py::object& str, const AddedTokens& added) {
-    const Text text = text_of_str(str.ptr());
-    const Engine::Lease encoder(engine);
-    std::vector<size_t> starts;
-    without_gil([&](Interrupt& interrupt) { encoder->encode(text, added, interrupt, starts); },
-                text.length() >= kKeepGilBelow);
-    return py::make_tuple(engine.to_list(encoder->ids.view()), starts);
 }
 
 py::object encode_piece(PyEngine& engine, const py::bytes& piece) {
@@ -118,20 +121,17 @@ std::vector<int64_t> count(const PyEngine& engine, const Texts& texts, const Add
         !tiny);
 }
 
-py::list chunk(const PyEngine& engine, const py::object& str, const AddedTokens& added,
-               size_t max_tokens, size_t overlap, size_t max_chunks) {
-    const Text text = text_of_str(str.ptr());
-    const std::vector<Range> ranges = without_gil(
-        [&](Interrupt& interrupt) {
-            return chunk_text(engine, text, added, max_tokens, overlap, max_chunks, interrupt);
-        },
-        text.length() >= kKeepGilBelow);
-    py::list chunks;
-    for (const auto [begin, end] : ranges) {
-        chunks.append(owned(PyUnicode_Substring(str.ptr(), static_cast<Py_ssize_t>(begin),
-                                                static_cast<Py_ssize_t>(end))));
+Int64Array stack_rows(const py::list& rows, size_t width) {
+    const py::tuple held = rows;
+    Int64Array array({held.size(), width});
+    Buffer<TokenId> ids;
+    for (size_t row = 0; row < held.size(); ++row) {
+        ids.clear();
+        read_ids(held[row], /*skip_invalid=*/false, ids);
+        if (ids.size() != width) throw InputError("the rows differ in length");
+        std::ranges::copy(ids.view(), array.mutable_data() + row * width);
     }
-    return chunks;
+    return array;
 }
 
 py::object encode(PyEngine& engine, py::handle text, const AddedTokens& added) {
@@ -146,8 +146,10 @@ std::optional<TokenId> find_token(const PyEngine& engine, const py::bytes& token
 }  // namespace
 
 void bind_engine(py::module_& module) {
+    module.def("stack_rows", stack_rows, "rows"_a, "width"_a);
     py::class_<PyEngine> engine_class(module, "Engine");
     bind_decoding(engine_class);
+    bind_spans(module, engine_class);
     engine_class
         .def(py::init<const TokenList&, const TokenList&, const MergeRules&, const Pipeline&,
                       const DecodeRules&>(),
@@ -158,15 +160,14 @@ void bind_engine(py::module_& module) {
             "byte"_a)
         .def("pipeline", [](const PyEngine& engine) { return engine.pipeline(); })
         .def("encode", encode, "text"_a, "added"_a)
-        .def("encode_function", make_encode_function, "added"_a)
+        .def("encode_function", make_function<encode_to_list>, "added"_a)
+        .def("count_function", make_function<count_one>, "added"_a)
         .def("encode_lists", encode_to_lists, "texts"_a, "added"_a, "threads"_a = 0,
-             "before_each"_a = py::tuple(), "after_each"_a = py::tuple())
+             "before_each"_a = py::tuple(), "after_each"_a = py::tuple(), "max_ids"_a = py::none())
         .def("encode_flat", encode_flat, "texts"_a, "added"_a, "threads"_a, "dtype"_a,
-             "before_each"_a, "after_each"_a)
-        .def("encode_with_offsets", encode_with_offsets, "text"_a, "added"_a)
+             "before_each"_a, "after_each"_a, "max_ids"_a = py::none())
         .def("encode_piece", encode_piece, "piece"_a)
         .def("count", count, "texts"_a, "added"_a, "threads"_a = 0)
-        .def("chunk", chunk, "text"_a, "added"_a, "max_tokens"_a, "overlap"_a, "max_chunks"_a)
         .def("find_token", find_token, "token"_a)
         .def("merges", [](const PyEngine& engine) { return MergeList{engine.model().merges()}; });
 }

@@ -18,5 +18,6 @@ struct PyEngine : Engine {
 };
 
 void bind_decoding(py::class_<PyEngine>& engine_class);
+void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class);
 
 }  // namespace tokmill

@@ -14,8 +14,8 @@ bool read_small_int(PyObject* item, int64_t& value) {
     if (!PyUnstable_Long_IsCompact(number)) return false;
     value = PyUnstable_Long_CompactValue(number);
 #else
-    if (Py_SIZE(item) != 1) return false;
-    value = number->ob_digit[0];
+    if (Py_SIZE(item) != 1 && Py_SIZE(item) != 0) return false;
+    value = Py_SIZE(item) == 0 ? 0 : number->ob_digit[0];
 #endif
     return true;
 }

@@ -20,7 +20,7 @@ struct PieceLister final : PieceSink {
     void add_pieces(const PieceList& list) override {
         for (size_t i = 0; i < list.count; ++i) pieces.append(to_python(list[i]));
     }
-    void add_token(const uint8_t*, TokenId id) override { pieces.append(id); }
+    void add_token(Bytes, TokenId id) override { pieces.append(id); }
 
     py::list pieces;
 };
@@ -51,14 +51,19 @@ void bind_added_tokens(py::module_& module) {
     py::class_<AddedToken>(module, "AddedToken")
         .def(py::init<std::string, TokenId, bool, bool>(), "text"_a, "id"_a, "lstrip"_a = false,
              "rstrip"_a = false);
+    py::class_<AddedTokenSet>(module, "AddedTokenSet")
+        .def(py::init<List>(), "tokens"_a)
+        .def(
+            "used_as",
+            [](const AddedTokenSet& set, const py::object& uses) {
+                return set.used_as(HeldBuffer(uses).bytes());
+            },
+            "uses"_a);
+    py::implicitly_convertible<py::list, AddedTokenSet>();
     py::class_<AddedTokens>(module, "AddedTokens")
-        .def(py::init([](List allowed, List after_normalizing, List disallowed, List unprefixed) {
-                 return AddedTokens{
-                     AddedTokenSet(std::move(allowed)), AddedTokenSet(std::move(after_normalizing)),
-                     AddedTokenSet(std::move(disallowed)), AddedTokenSet(std::move(unprefixed))};
-             }),
-             "allowed"_a, "allowed_after_normalizing"_a = List(), "disallowed"_a = List(),
-             "unprefixed"_a = List());
+        .def(py::init<AddedTokenSet, AddedTokenSet, AddedTokenSet, AddedTokenSet>(), "allowed"_a,
+             "allowed_after_normalizing"_a = AddedTokenSet(), "disallowed"_a = AddedTokenSet(),
+             "unprefixed"_a = AddedTokenSet());
 }
 
 void bind_normalizers(py::module_& module) {

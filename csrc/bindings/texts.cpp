@@ -54,8 +54,15 @@ size_t measure_valid_utf8(const py::object& data) {
 void bind_texts(py::module_& module) {
     py::class_<Texts>(module, "Texts")
         .def_static("of_objects", texts_of_objects, "texts"_a, "allow_bytes"_a = false)
+        .def("has_surrogates",
+             [](const Texts& texts) {
+                 return std::ranges::any_of(texts.items, &Text::has_surrogates);
+             })
         .def_static("of_buffer", texts_of_buffer, "data"_a, "offsets"_a,
                     "starts_document"_a = true);
+    module.def(
+        "has_surrogates", [](py::handle text) { return text_of_str(text.ptr()).has_surrogates(); },
+        "text"_a);
     module.def("extract_json_field", extract_json_field, "lines"_a, "field"_a);
     module.def("valid_utf8_prefix", measure_valid_utf8, "data"_a);
 }

@@ -55,12 +55,32 @@ private:
     size_t capacity_, id_size_;
 };
 
+constexpr size_t kUsualTokenLength = 4;
+
 // A token covers at least a byte.
-size_t max_ids(const Pipeline& pipeline, const Documents& documents, const BatchOptions& options) {
-    size_t total =
-        documents.texts.size() * (options.before_each.size() + options.after_each.size());
-    for (const Text& text : documents.texts) total += text.max_utf8_size() * pipeline.growth();
+size_t most_ids(const Pipeline& pipeline, const Documents& documents, const BatchOptions& options) {
+    size_t total = 0;
+    for (const Text& text : documents.texts) {
+        const size_t most = text.max_utf8_size() * pipeline.growth();
+        total += options.max_ids ? std::min<size_t>(most, *options.max_ids) : most;
+        total += options.before_each.size() + options.after_each.size();
+    }
     return total;
+}
+
+// Goes from one safe cut to the next, so the ids are those that the whole text starts with.
+void encode_start(const Engine::Lease& encoder, const Slice& slice, size_t max_ids,
+                  const CutFinder& cuts, const AddedTokens& added, Interrupt& interrupt) {
+    constexpr size_t kLeastStep = 64;
+    Buffer<TokenId>& ids = encoder->ids;
+    const size_t enough = ids.size() + max_ids;
+    for (size_t begin = 0, end = 0; begin < slice.text.length() && ids.size() < enough;
+         begin = end) {
+        end = cuts.next(slice.text, begin + (enough - ids.size()) * kUsualTokenLength + kLeastStep);
+        encoder->encode({slice.text.slice(begin, end), begin == 0 && slice.starts_document}, added,
+                        interrupt);
+    }
+    ids.set_end(ids.data() + std::min(ids.size(), enough));
 }
 
 // Encodes each task and hands its ids to `deliver`. Returns how many ids each text has.
@@ -71,6 +91,7 @@ std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
     const size_t wanted = std::clamp<size_t>(options.threads, 1, plan.tasks() + 1);
     const size_t threads = engine.pipeline().usable_threads(wanted);
     std::vector<std::optional<Engine::Lease>> leases(threads);
+    const CutFinder cuts(engine.pipeline(), added, interrupt);
     std::vector<int64_t> slice_counts(plan.slices.size());
     run_tasks(plan.tasks(), threads, interrupt, [&](size_t thread, size_t task) {
         std::optional<Engine::Lease>& lease = leases[thread];
@@ -80,7 +101,11 @@ std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
         for (const Slice& slice : plan.slices_of(task)) {
             const size_t first = ids.size();
             if (slice.starts_document) ids.append(options.before_each);
-            encoder->encode(slice, added, interrupt);
+            if (options.max_ids) {
+                encode_start(encoder, slice, *options.max_ids, cuts, added, interrupt);
+            } else {
+                encoder->encode(slice, added, interrupt);
+            }
             if (slice.ends_document) ids.append(options.after_each);
             slice_counts[index++] = static_cast<int64_t>(ids.size() - first);
         }
@@ -99,8 +124,10 @@ std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
 
 FlatIds encode_batch(const Engine& engine, const Documents& documents, const AddedTokens& added,
                      const BatchOptions& options, Interrupt& interrupt) {
-    const WorkPlan plan(documents, CutFinder(engine.pipeline(), added, interrupt));
-    const size_t capacity = max_ids(engine.pipeline(), documents, options);
+    const WorkPlan plan = options.max_ids
+                              ? WorkPlan(documents, *options.max_ids * kUsualTokenLength)
+                              : WorkPlan(documents, CutFinder(engine.pipeline(), added, interrupt));
+    const size_t capacity = most_ids(engine.pipeline(), documents, options);
     FlatIds flat{Pages(capacity * options.id_size), {0}};
     OrderedOutput output(plan.tasks(), flat.ids.as<void>(), capacity, options.id_size);
     const std::vector<int64_t> counts =

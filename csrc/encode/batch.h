@@ -9,6 +9,7 @@ struct BatchOptions {
     size_t threads = 1;
     size_t id_size = sizeof(TokenId);  // 2, 4 or 8 bytes; the caller makes sure that the ids fit
     std::vector<TokenId> before_each = {}, after_each = {};
+    std::optional<uint32_t> max_ids = {};  // of each text, besides those. The rest is not encoded.
 };
 
 struct FlatIds {

@@ -12,9 +12,9 @@ Encoder::Encoder(const BpeModel& model, const Pipeline& pipeline)
     : model_(model), splitter_(pipeline), merger_(model.make_merger()) {}
 
 void Encoder::run(const Slice& slice, const AddedTokens& added, Interrupt& interrupt,
-                  std::vector<size_t>* starts) {
+                  std::vector<TokenSpan>* spans) {
     interrupt_ = &interrupt;
-    starts_ = starts;
+    spans_ = spans;
     miss_count_ = 0;
     has_seen_long_text_ |= slice.text.length() >= kLongText;
     splitter_.split(slice, added, *this, interrupt);
@@ -26,21 +26,25 @@ void Encoder::encode(const Slice& slice, const AddedTokens& added, Interrupt& in
 }
 
 void Encoder::encode(const Text& text, const AddedTokens& added, Interrupt& interrupt,
-                     std::vector<size_t>& starts) {
-    const size_t first = starts.size();
-    run({text}, added, interrupt, &starts);
+                     std::vector<TokenSpan>& spans) {
+    const size_t first = spans.size();
+    run({text}, added, interrupt, &spans);
 
-    // From offsets in the UTF-8 form to positions in the text as it was given.
+    // From the offsets of first and last bytes in the UTF-8 form, to positions in the text itself.
     size_t position = 0, offset = 0;
-    for (size_t& start : std::span(starts).subspan(first)) {
+    const auto char_holding = [&](size_t byte) -> Range {
         while (position < text.length()) {
             const Char next = text.char_at(position);
             const size_t size = next.code == kInvalidChar ? 1 : utf8_size(next.code);
-            if (offset + size > start) break;
+            if (offset + size > byte) return {position, position + next.size};
             offset += size;
             position += next.size;
         }
-        start = position;
+        return {position, position};
+    };
+    for (TokenSpan& span : std::span(spans).subspan(first)) {
+        span.begin = char_holding(span.begin).begin;
+        span.end = char_holding(span.end).end;
     }
 }
 
@@ -87,10 +91,14 @@ void Encoder::add_pieces(const PieceList& list) {
         }
     }
     ids.set_end(end);
-    if (starts_ != nullptr) note_starts(list, first_id);
+    if (spans_ != nullptr) note_spans(list, first_id);
 }
 
-void Encoder::note_starts(const PieceList& pieces, size_t first_id) {
+TokenSpan Encoder::span_of(Bytes token) const {
+    return {splitter_.original_offset(&token.front()), splitter_.original_offset(&token.back())};
+}
+
+void Encoder::note_spans(const PieceList& pieces, size_t first_id) {
     merge_misses();
     const TokenId* id = ids.data() + first_id;
     for (size_t i = 0; i < pieces.count; ++i) {
@@ -99,16 +107,33 @@ void Encoder::note_starts(const PieceList& pieces, size_t first_id) {
         if (!model_.sizes_follow_from_ids())
             sizes = model_.token_sizes(piece, merger_.merge(piece, *interrupt_));
         for (size_t at = 0, token = 0; at < piece.size(); ++id, ++token) {
-            starts_->push_back(splitter_.original_offset(&piece[at]));
-            at += sizes.empty() ? model_.token_bytes().find(*id).value_or(piece).size()
-                                : sizes[token];
+            const size_t size = sizes.empty()
+                                    ? model_.token_bytes().find(*id).value_or(piece).size()
+                                    : sizes[token];
+            const Bytes covered = piece.subspan(at, std::clamp<size_t>(size, 1, piece.size() - at));
+            const std::string_view chars = to_chars(covered);
+            TokenSpan& span = spans_->emplace_back(span_of(covered));
+            span.leading_spaces =
+                static_cast<uint32_t>(std::min(chars.find_first_not_of(' '), chars.size()));
+            span.trailing_spaces =
+                static_cast<uint32_t>(chars.size() - (chars.find_last_not_of(' ') + 1));
+            at += covered.size();
         }
     }
 }
 
-void Encoder::add_token(const uint8_t* at, TokenId id) {
+void Encoder::add_token(Bytes text, TokenId id) {
     ids.push_back(id);
-    if (starts_ != nullptr) starts_->push_back(splitter_.original_offset(at));
+    if (spans_ == nullptr) return;
+    TokenSpan& span = spans_->emplace_back(span_of(text));
+    span.is_added = true;
+    bool is_leading = true;
+    for (size_t at = 0; at < text.size(); at += decode_utf8(text, at).size) {
+        const bool is_space = class_of(decode_utf8(text, at).code) == kWhitespace;
+        is_leading &= is_space;
+        span.leading_spaces += is_leading ? 1 : 0;
+        span.trailing_spaces = is_space ? span.trailing_spaces + 1 : 0;
+    }
 }
 
 // For a piece that is long, has many ids, is in its bucket's second slot, or is new.

@@ -7,6 +7,13 @@
 
 namespace tokmill {
 
+// The characters that a token covers, in whole or in part.
+struct TokenSpan {
+    size_t begin, end;
+    uint32_t leading_spaces = 0, trailing_spaces = 0;  // of an added token, any white space
+    bool is_added = false;
+};
+
 class Encoder final : PieceSink {
 public:
     Encoder(const BpeModel& model, const Pipeline& pipeline);
@@ -14,10 +21,9 @@ public:
     // Appends the text's ids to `ids`.
     void encode(const Slice& slice, const AddedTokens& added, Interrupt& interrupt);
 
-    // The same, and appends where each token starts: the position of the character that holds its
-    // first byte.
+    // The same, and appends each token's span.
     void encode(const Text& text, const AddedTokens& added, Interrupt& interrupt,
-                std::vector<size_t>& starts);
+                std::vector<TokenSpan>& spans);
 
     // Appends the ids of one piece.
     void encode_piece(Bytes piece, Interrupt& interrupt);
@@ -29,12 +35,13 @@ public:
 
 private:
     void add_pieces(const PieceList& list) override;
-    void add_token(const uint8_t* at, TokenId id) override;
+    void add_token(Bytes text, TokenId id) override;
     void add_slowly(Bytes piece);
     void merge_misses();
-    void note_starts(const PieceList& pieces, size_t first_id);
+    void note_spans(const PieceList& pieces, size_t first_id);
+    TokenSpan span_of(Bytes token) const;
     void run(const Slice& slice, const AddedTokens& added, Interrupt& interrupt,
-             std::vector<size_t>* starts);
+             std::vector<TokenSpan>* spans);
 
     // A short piece that the cache lacks. These wait to be merged together.
     struct Miss {
@@ -60,7 +67,7 @@ private:
 
     // For the length of one call.
     Interrupt* interrupt_ = nullptr;
-    std::vector<size_t>* starts_ = nullptr;
+    std::vector<TokenSpan>* spans_ = nullptr;
 };
 
 }  // namespace tokmill

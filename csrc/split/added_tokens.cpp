@@ -15,7 +15,7 @@ constexpr size_t kMaxBytesToCompare = 32;
 
 }  // namespace
 
-AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
+AddedTokenTrie::AddedTokenTrie(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
     for (size_t index = 0; index < tokens_.size(); ++index) {
         const std::string& text = tokens_[index].text;
         if (text.empty() || text.size() > kMaxAddedTokenSize) {
@@ -39,7 +39,7 @@ AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : tokens_(std::move
     list_leading_bytes();
 }
 
-void AddedTokenSet::list_leading_bytes() {
+void AddedTokenTrie::list_leading_bytes() {
     std::bitset<256> firsts, seconds;
     bool any_single_byte = false;
     for (const AddedToken& token : tokens_) {
@@ -55,24 +55,25 @@ void AddedTokenSet::list_leading_bytes() {
     }
 }
 
-uint32_t AddedTokenSet::child_of(uint32_t node, uint8_t byte) const {
+uint32_t AddedTokenTrie::child_of(uint32_t node, uint8_t byte) const {
     if (node == 0) return roots_[byte];
     node = nodes_[node].child;
     while (node != 0 && nodes_[node].byte != byte) node = nodes_[node].sibling;
     return node;
 }
 
-const AddedToken* AddedTokenSet::longest_at(Bytes text, size_t at) const {
-    int32_t found = -1;
+std::optional<size_t> AddedTokenTrie::longest_at(Bytes text, size_t at, Bytes uses) const {
+    std::optional<size_t> found;
     for (uint32_t node = 0; at < text.size(); ++at) {
         node = child_of(node, text[at]);
         if (node == 0) break;
-        if (nodes_[node].token >= 0) found = nodes_[node].token;
+        const auto index = static_cast<size_t>(nodes_[node].token);
+        if (nodes_[node].token >= 0 && uses[index] != 0) found = index;
     }
-    return found < 0 ? nullptr : &tokens_[static_cast<size_t>(found)];
+    return found;
 }
 
-size_t AddedTokenSet::next_candidate(Bytes text, size_t from) const {
+size_t AddedTokenTrie::next_candidate(Bytes text, size_t from) const {
     if (first_bytes_.size() <= kMaxBytesToCompare) {
         return from + kernel().find_pair(text.data() + from, text.size() - from, first_bytes_,
                                          second_bytes_);
@@ -81,11 +82,31 @@ size_t AddedTokenSet::next_candidate(Bytes text, size_t from) const {
     return from;
 }
 
+AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : uses_(tokens.size(), kFind) {
+    if (!tokens.empty()) trie_ = std::make_shared<AddedTokenTrie>(std::move(tokens));
+}
+
+AddedTokenSet AddedTokenSet::used_as(Bytes uses) const {
+    if (uses.size() != uses_.size()) throw InputError("each added token needs a use");
+    AddedTokenSet chosen;
+    if (std::ranges::find(uses, kFind) == uses.end()) return chosen;
+    chosen.trie_ = trie_;
+    chosen.uses_.assign(uses.begin(), uses.end());
+    return chosen;
+}
+
 std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text) const {
     if (empty()) return std::nullopt;
-    for (size_t at = next_candidate(text, 0); at < text.size(); at = next_candidate(text, at + 1)) {
-        const AddedToken* token = longest_at(text, at);
-        if (token == nullptr) continue;
+    const AddedTokenTrie& trie = *trie_;
+    for (size_t at = trie.next_candidate(text, 0); at < text.size();
+         at = trie.next_candidate(text, at + 1)) {
+        const std::optional<size_t> index = trie.longest_at(text, at, uses_);
+        if (!index) continue;
+        const AddedToken* token = &trie.tokens()[*index];
+        if (uses_[*index] == kPassOver) {
+            at += token->text.size() - 1;
+            continue;
+        }
         size_t end = at + token->text.size();
         while (token->lstrip && at > 0) {
             const Char previous = decode_utf8_before(text, at);
@@ -103,10 +124,12 @@ std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text) const {
 }
 
 bool AddedTokenSet::is_disturbed_by_cut(Bytes text, size_t at) const {
-    if (any_strips_ && class_of(decode_utf8_before(text, at).code) == kWhitespace) return true;
-    for (size_t begin = at - std::min(at, longest_); begin < at; ++begin) {
-        const AddedToken* token = longest_at(text, begin);
-        if (token != nullptr && begin + token->text.size() >= at) return true;
+    if (empty()) return false;
+    if (trie_->any_strips() && class_of(decode_utf8_before(text, at).code) == kWhitespace)
+        return true;
+    for (size_t begin = at - std::min(at, longest()); begin < at; ++begin) {
+        const std::optional<size_t> index = trie_->longest_at(text, begin, uses_);
+        if (index && begin + trie_->tokens()[*index].text.size() >= at) return true;
     }
     return false;
 }

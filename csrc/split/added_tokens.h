@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,27 +21,23 @@ struct AddedToken {
     bool rstrip = false;
 };
 
-class AddedTokenSet {
+// Some added tokens, ready to be looked for. It never changes.
+class AddedTokenTrie {
 public:
-    struct Match {
-        size_t begin, end;
-        TokenId id;
-    };
+    explicit AddedTokenTrie(std::vector<AddedToken> tokens);
 
-    AddedTokenSet() = default;
-    explicit AddedTokenSet(std::vector<AddedToken> tokens);
-
-    bool empty() const { return tokens_.empty(); }
+    const std::vector<AddedToken>& tokens() const { return tokens_; }
     size_t longest() const { return longest_; }
+    bool any_strips() const { return any_strips_; }
 
-    // `text` must be followed by kReadPadding readable bytes.
-    std::optional<Match> find(Bytes text) const;
+    // The next place where one might start. `text` must be followed by kReadPadding readable bytes.
+    size_t next_candidate(Bytes text, size_t from) const;
 
-    // Whether an occurrence spans `at` or ends there, or might swallow the white space before it.
-    bool is_disturbed_by_cut(Bytes text, size_t at) const;
+    // The index of the longest at `at`, among those whose entry in `uses` is not zero.
+    std::optional<size_t> longest_at(Bytes text, size_t at, Bytes uses) const;
 
 private:
-    // A trie. Children are chained through `sibling`; node 0 is "none".
+    // Children are chained through `sibling`; node 0 is "none".
     struct Node {
         uint32_t child = 0, sibling = 0;
         int32_t token = -1;
@@ -49,8 +46,6 @@ private:
 
     void list_leading_bytes();
     uint32_t child_of(uint32_t node, uint8_t byte) const;
-    const AddedToken* longest_at(Bytes text, size_t at) const;
-    size_t next_candidate(Bytes text, size_t from) const;
 
     std::vector<AddedToken> tokens_;
     std::vector<Node> nodes_{1};
@@ -60,6 +55,37 @@ private:
 
     // The bytes that tokens start with, and those that come next unless there are too many to help.
     std::vector<uint8_t> first_bytes_, second_bytes_;
+};
+
+// A choice among a trie's tokens, which is cheap to make.
+class AddedTokenSet {
+public:
+    // kPassOver finds a token and then leaves it as text, so that nothing is found inside it.
+    enum Use : uint8_t { kIgnore, kFind, kPassOver };
+
+    struct Match {
+        size_t begin, end;
+        TokenId id;
+    };
+
+    AddedTokenSet() = default;
+    explicit AddedTokenSet(std::vector<AddedToken> tokens);
+
+    // The same tokens, with a Use for each.
+    AddedTokenSet used_as(Bytes uses) const;
+
+    bool empty() const { return trie_ == nullptr; }
+    size_t longest() const { return empty() ? 0 : trie_->longest(); }
+
+    // `text` must be followed by kReadPadding readable bytes.
+    std::optional<Match> find(Bytes text) const;
+
+    // Whether an occurrence spans `at` or ends there, or might swallow the white space before it.
+    bool is_disturbed_by_cut(Bytes text, size_t at) const;
+
+private:
+    std::shared_ptr<const AddedTokenTrie> trie_;  // null if there is nothing to find
+    std::vector<uint8_t> uses_;
 };
 
 // What one call does about added tokens.

@@ -18,7 +18,7 @@ void split_at_added_tokens(Bytes text, Follows follows, const AddedTokenSet& set
     while (const auto match = set.empty() ? std::nullopt : set.find(text)) {
         if (match->begin > 0) ordinary(text.first(match->begin), follows);
         versions.keep_first(version_count);
-        sink.add_token(&text[match->begin], match->id);
+        sink.add_token(text.subspan(match->begin, match->end - match->begin), match->id);
         text = text.subspan(match->end);
         follows = Follows::kAddedToken;
     }

@@ -21,7 +21,7 @@ struct PieceList {
 class PieceSink {
 public:
     virtual void add_pieces(const PieceList& pieces) = 0;
-    virtual void add_token(const uint8_t* at, TokenId id) = 0;
+    virtual void add_token(Bytes text, TokenId id) = 0;
 
 protected:
     ~PieceSink() = default;

@@ -10,24 +10,36 @@ constexpr size_t kCostOfSlice = 16;  // so that many empty texts make several ta
 }  // namespace
 
 WorkPlan::WorkPlan(const Documents& documents, const CutFinder& cuts) {
-    size_t task_length = 0;
     slices.reserve(documents.texts.size());
     for (const Text& text : documents.texts) {
         size_t begin = 0;
         do {
             const size_t end = cuts.next(text, begin + kTaskLength);
-            slices.push_back({.text = text.slice(begin, end),
-                              .starts_document = begin == 0,
-                              .ends_document = end == text.length()});
-            task_length += end - begin + kCostOfSlice;
-            if (task_length >= kTaskLength) {
-                task_starts.push_back(slices.size());
-                task_length = 0;
-            }
+            add({.text = text.slice(begin, end),
+                 .starts_document = begin == 0,
+                 .ends_document = end == text.length()},
+                end - begin);
             begin = end;
         } while (begin < text.length());
     }
-    if (task_length > 0) task_starts.push_back(slices.size());
+    finish(documents);
+}
+
+WorkPlan::WorkPlan(const Documents& documents, size_t length) {
+    for (const Text& text : documents.texts) add({text}, std::min(length, text.length()));
+    finish(documents);
+}
+
+void WorkPlan::add(const Slice& slice, size_t length) {
+    slices.push_back(slice);
+    task_length_ += length + kCostOfSlice;
+    if (task_length_ < kTaskLength) return;
+    task_starts.push_back(slices.size());
+    task_length_ = 0;
+}
+
+void WorkPlan::finish(const Documents& documents) {
+    if (task_length_ > 0) task_starts.push_back(slices.size());
     if (documents.first_follows_cut && !slices.empty()) slices[0].starts_document = false;
 }
 

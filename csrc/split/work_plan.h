@@ -20,6 +20,9 @@ struct Slice {
 struct WorkPlan {
     WorkPlan(const Documents& documents, const CutFinder& cuts);
 
+    // Leaves each document whole, where only about its first `length` characters will be read.
+    WorkPlan(const Documents& documents, size_t length);
+
     size_t tasks() const { return task_starts.size() - 1; }
     std::span<const Slice> slices_of(size_t task) const {
         const size_t first = task_starts[task];
@@ -28,6 +31,12 @@ struct WorkPlan {
 
     std::vector<Slice> slices;
     std::vector<size_t> task_starts{0};
+
+private:
+    void add(const Slice& slice, size_t length);
+    void finish(const Documents& documents);
+
+    size_t task_length_ = 0;
 };
 
 }  // namespace tokmill

@@ -15,7 +15,7 @@ public:
     PieceTable() { allocate(size_t{1} << 12); }
 
     void add_pieces(const PieceList& pieces) override;
-    void add_token(const uint8_t*, TokenId) override {}
+    void add_token(Bytes, TokenId) override {}
     void add(Bytes piece, uint64_t count);
 
     size_t size() const { return used_; }

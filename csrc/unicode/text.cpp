@@ -59,7 +59,21 @@ uint8_t* transcode(const Text& text, const Unit* units, uint8_t* out) {
     return out;
 }
 
+template <class Unit>
+bool any_surrogate(const uint8_t* data, size_t length) {
+    Unit any = 0;
+    for (size_t at = 0; at < length; ++at) {
+        any |= static_cast<Unit>(load<Unit>(data + at * sizeof(Unit)) >> 11) == 0xD800 >> 11;
+    }
+    return any != 0;
+}
+
 }  // namespace
+
+bool Text::has_surrogates() const {
+    if (form_ == kUcs2) return any_surrogate<uint16_t>(data_, length_);
+    return form_ == kUcs4 && any_surrogate<uint32_t>(data_, length_);
+}
 
 char32_t Text::unit(size_t at) const {
     if (form_ == kUcs2) return load<uint16_t>(data_ + 2 * at);

@@ -32,6 +32,8 @@ public:
     // The start of the character that `at` lies in.
     size_t char_start(size_t at) const;
 
+    bool has_surrogates() const;
+
     void append_utf8(Buffer<uint8_t>& out) const;
 
 private:

@@ -1,3 +1,4 @@
+import builtins
 import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, TypeAlias
@@ -13,6 +14,8 @@ def kernel() -> str: ...
 def choose_kernel(name: str) -> None: ...
 def available_kernels() -> list[str]: ...
 def valid_utf8_prefix(data: _Bytes) -> int: ...
+def has_surrogates(text: str) -> bool: ...
+def stack_rows(rows: list[list[int]], width: int) -> _Int64s: ...
 def map_file(path: os.PathLike[str]) -> NDArray[np.uint8]: ...
 
 # Returns the texts' bytes, their offsets, and how many bytes and lines were taken.
@@ -21,6 +24,7 @@ def extract_json_field(
 ) -> tuple[NDArray[np.uint8], _Int64s, int, int]: ...
 
 class Texts:
+    def has_surrogates(self) -> bool: ...
     @staticmethod
     def of_objects(texts: Iterable[str | bytes], allow_bytes: bool = False) -> Texts: ...
     @staticmethod
@@ -187,14 +191,30 @@ class AddedToken:
         self, text: str | bytes, id: int, lstrip: bool = False, rstrip: bool = False
     ) -> None: ...
 
+# `uses` has a byte for each token: 0 to ignore it, 1 to find it, and 2 to pass over it.
+class AddedTokenSet:
+    def __init__(self, tokens: list[AddedToken]) -> None: ...
+    def used_as(self, uses: _Bytes) -> AddedTokenSet: ...
+
 class AddedTokens:
     def __init__(
         self,
-        allowed: Sequence[AddedToken],
-        allowed_after_normalizing: Sequence[AddedToken] = ...,
-        disallowed: Sequence[AddedToken] = ...,
-        unprefixed: Sequence[AddedToken] = ...,
+        allowed: AddedTokenSet | list[AddedToken],
+        allowed_after_normalizing: AddedTokenSet = ...,
+        disallowed: AddedTokenSet = ...,
+        unprefixed: AddedTokenSet = ...,
     ) -> None: ...
+
+class Boundary:
+    NONE: ClassVar[Boundary]
+    WORD: ClassVar[Boundary]
+    SENTENCE: ClassVar[Boundary]
+    PARAGRAPH: ClassVar[Boundary]
+
+class Spans:
+    def list(
+        self, first: int, last: int, trims: bool, spares_first_space: bool
+    ) -> builtins.list[tuple[int, int]]: ...
 
 class Pipeline:
     def __init__(
@@ -220,6 +240,7 @@ class Engine:
     def pipeline(self) -> Pipeline: ...
     def encode(self, text: str, added: AddedTokens) -> list[int]: ...
     def encode_function(self, added: AddedTokens) -> Callable[[str], list[int]]: ...
+    def count_function(self, added: AddedTokens) -> Callable[[str], int]: ...
     def encode_lists(
         self,
         texts: Texts,
@@ -227,6 +248,7 @@ class Engine:
         threads: int = 0,
         before_each: Sequence[int] = (),
         after_each: Sequence[int] = (),
+        max_ids: int | None = None,
     ) -> list[list[int]]: ...
     def encode_flat(
         self,
@@ -236,13 +258,22 @@ class Engine:
         dtype: np.dtype[Any],
         before_each: Sequence[int],
         after_each: Sequence[int],
+        max_ids: int | None = None,
     ) -> tuple[NDArray[Any], _Int64s]: ...
     def encode_with_offsets(self, text: str, added: AddedTokens) -> tuple[list[int], list[int]]: ...
+    def encode_with_spans(self, text: str, added: AddedTokens) -> tuple[list[int], Spans]: ...
     def encode_piece(self, piece: bytes) -> list[int]: ...
     def count(self, texts: Texts, added: AddedTokens, threads: int = 0) -> list[int]: ...
     def chunk(
-        self, text: str, added: AddedTokens, max_tokens: int, overlap: int, max_chunks: int
-    ) -> list[str]: ...
+        self,
+        text: str,
+        added: AddedTokens,
+        max_tokens: int,
+        overlap: int,
+        max_chunks: int,
+        boundary: Boundary,
+    ) -> list[tuple[int, int]]: ...
+    def start_of_last_chunk(self, text: str, added: AddedTokens, max_tokens: int) -> int: ...
     def decode_bytes(
         self,
         tokens: object,

@@ -9,6 +9,7 @@ from tokmill._base.arguments import (
     at_least,
     check_threads,
     native_threads,
+    one_of,
     refuse_single_text,
     to_utf8,
 )
@@ -31,8 +32,16 @@ if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot, FlatIds, Specials
 
     Tokens: TypeAlias = Sequence[int] | NDArray[Any] | Tensor
+    Boundary: TypeAlias = Literal["word", "sentence", "paragraph"] | None
 
 __all__ = ["Encoding", "raise_disallowed_special_token"]
+
+_BOUNDARIES = {
+    None: _native.Boundary.NONE,
+    "word": _native.Boundary.WORD,
+    "sentence": _native.Boundary.SENTENCE,
+    "paragraph": _native.Boundary.PARAGRAPH,
+}
 
 
 class Encoding:
@@ -80,6 +89,7 @@ class Encoding:
         self._engine = engine = tokenizer.engine
         self._encode_ordinary = engine.encode_function(tokenizer.added())
         self._encode_checked = engine.encode_function(tokenizer.added(disallowed="all"))
+        self._count_ordinary = engine.count_function(tokenizer.added())
         self.name = definition.metadata.name
         self.max_token_value = tokenizer.max_id
         # Copies, under tiktoken's names, for other software to read.
@@ -224,6 +234,42 @@ class Encoding:
         ends = self._tokenizer.ends(eot, add_special_tokens)
         return self._tokenizer.encode_flat(native, added, ends, dtype, num_threads)
 
+    def encode_padded(
+        self,
+        texts: Iterable[str],
+        *,
+        max_length: int | None = None,
+        side: Literal["right", "left"] = "right",
+        multiple: int = 1,
+        pad_id: int | None = None,
+        num_threads: int | None = None,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Returns int64 arrays `(ids, mask)` of shape (B, T). The mask is 0 on padding.
+
+        T is the longest row, rounded up to a `multiple`. A text keeps its first `max_length` ids,
+        and is encoded no further. `pad_id` defaults to the pad token, or else to end-of-text.
+
+        >>> ids, mask = enc.encode_padded(["hello world", "Hi"], side="left")
+        >>> ids.tolist(), mask.tolist()
+        ([[31373, 995], [50256, 17250]], [[1, 1], [0, 1]])
+        """
+        from tokmill._tokenizer.padding import encode_padded
+
+        refuse_single_text(texts)
+        return encode_padded(
+            self._tokenizer,
+            _native.Texts.of_objects(texts, allow_bytes=True),
+            self._tokenizer.added(allowed_special),
+            max_length=max_length,
+            side=side,
+            multiple=multiple,
+            pad_id=pad_id,
+            add_special_tokens=add_special_tokens,
+            num_threads=num_threads,
+        )
+
     def encode_bytes(self, data: bytes, *, allowed_special: Specials = ()) -> list[int]:
         """Returns the ids of any bytes, valid UTF-8 or not. `decode_bytes` gives them back.
 
@@ -286,6 +332,8 @@ class Encoding:
         >>> enc.count("hello world")
         2
         """
+        if not (allowed_special or add_special_tokens) and type(text) is str:
+            return self._count_ordinary(text)
         return self.count_batch(
             (text,), allowed_special=allowed_special, add_special_tokens=add_special_tokens
         )[0]
@@ -310,37 +358,76 @@ class Encoding:
         around = sum(map(len, self._tokenizer.ends(None, add_special_tokens)))
         return [count + around for count in counts] if around else counts
 
-    def truncate(self, text: str, max_tokens: int, *, allowed_special: Specials = ()) -> str:
-        """Returns as much of the start of `text` as encodes to at most `max_tokens` tokens.
+    def truncate(
+        self,
+        text: str,
+        max_tokens: int,
+        *,
+        keep: Literal["start", "end"] = "start",
+        allowed_special: Specials = (),
+    ) -> str:
+        """Returns as much of the start of `text`, or its end, as encodes to at most `max_tokens`.
 
-        >>> enc.truncate("one two three", 2)
-        'one two'
+        >>> enc.truncate("one two three", 2), enc.truncate("one two three", 2, keep="end")
+        ('one two', ' two three')
         """
-        if at_least(0, "max_tokens", max_tokens) == 0:
+        one_of(("start", "end"), "keep", keep)
+        max_tokens = at_least(0, "max_tokens", max_tokens)
+        if max_tokens == 0:
             return text[:0]
-        first = self._chunks(text, max_tokens, allowed_special, overlap=0, max_chunks=1)
-        return "".join(first)
+        added = self._tokenizer.added(allowed_special)
+        if keep == "end":
+            return text[self._engine.start_of_last_chunk(text, added, max_tokens) :]
+        first = self._engine.chunk(text, added, max_tokens, 0, 1, _BOUNDARIES[None])
+        return text[: first[0][1]] if first else ""
 
     def chunk(
-        self, text: str, max_tokens: int, overlap: int = 0, *, allowed_special: Specials = ()
+        self,
+        text: str,
+        max_tokens: int,
+        overlap: int = 0,
+        *,
+        boundary: Boundary = None,
+        allowed_special: Specials = (),
     ) -> list[str]:
         """Cuts `text` into substrings that each encode to at most `max_tokens` tokens.
 
         Each repeats the last `overlap` tokens of the one before. With none, they join up to `text`.
+        A chunk ends after a "paragraph", "sentence" or "word" if one of that `boundary` fits, and
+        else after the next smaller kind.
 
         >>> enc.chunk("one two three", 2, overlap=1)
         ['one two', ' two three']
+        >>> enc.chunk("It rains. We stay in.", 5, boundary="sentence")
+        ['It rains.', ' We stay in.']
         """
-        return self._chunks(text, max_tokens, allowed_special, overlap, max_chunks=len(text))
+        spans = self.chunk_spans(
+            text, max_tokens, overlap, boundary=boundary, allowed_special=allowed_special
+        )
+        return [text[start:end] for start, end in spans]
 
-    def _chunks(
-        self, text: str, max_tokens: int, allowed_special: Specials, overlap: int, max_chunks: int
-    ) -> list[str]:
+    def chunk_spans(
+        self,
+        text: str,
+        max_tokens: int,
+        overlap: int = 0,
+        *,
+        boundary: Boundary = None,
+        allowed_special: Specials = (),
+    ) -> list[tuple[int, int]]:
+        """Returns where each of `chunk`'s substrings starts and ends, in characters.
+
+        >>> enc.chunk_spans("one two three", 2)
+        [(0, 7), (7, 13)]
+        """
+        one_of(tuple(_BOUNDARIES), "boundary", boundary)
         max_tokens = at_least(1, "max_tokens", max_tokens)
         if at_least(0, "overlap", overlap) >= max_tokens:
             raise ValueError(f"`overlap={overlap}` must be less than `max_tokens={max_tokens}`")
         added = self._tokenizer.added(allowed_special)
-        return self._engine.chunk(text, added, max_tokens, overlap, max_chunks)
+        return self._engine.chunk(
+            text, added, max_tokens, overlap, len(text), _BOUNDARIES[boundary]
+        )
 
     # Ids to text.
 
@@ -444,14 +531,26 @@ class Encoding:
         *,
         skip_unknown: bool = False,
         skip_special_tokens: bool = False,
+        stop: str | Iterable[str] = (),
+        context: Tokens = (),
     ) -> DecodeStream:
-        """Returns a decoder for ids that arrive one by one, with `push(id)` and `flush()`.
+        """Returns a decoder for ids that arrive one by one, with `push(ids)` and `flush()`.
+
+        It ends before the first of the `stop` strings. `context` is the prompt's ids, whose text
+        is not returned: with them, a first word keeps its space.
 
         >>> stream = enc.decode_stream()
         >>> [stream.push(token) for token in (31373, 41840, 235)]
         ['hello', '', '👍']
         """
-        return DecodeStream(self._engine, errors, skip_unknown, skip_special_tokens)
+        return DecodeStream(
+            self._tokenizer,
+            errors,
+            skip_unknown=skip_unknown,
+            skip_special=skip_special_tokens,
+            stop=stop,
+            context=context,
+        )
 
     # The vocabulary.
 

@@ -40,7 +40,7 @@ struct PieceCollector final : PieceSink {
     void add_pieces(const PieceList& list) override {
         for (size_t i = 0; i < list.count; ++i) pieces.emplace_back(to_chars(list[i]));
     }
-    void add_token(const uint8_t*, TokenId id) override {
+    void add_token(Bytes, TokenId id) override {
         pieces.push_back("special " + std::to_string(id));
     }
 
@@ -168,7 +168,9 @@ void check_encoding(Bytes text) {
     CHECK(std::ranges::equal(decoded.view(), text));
 
     size_t covered = 0;
-    for (const Range& chunk : chunk_text(engine, Text(text), {}, 40, 3, text.size(), never)) {
+    for (const Range& chunk :
+         chunk_text(engine, Text(text), {},
+                    {40, 3, text.size(), static_cast<Boundary>(text.size() % 4)}, never)) {
         CHECK(chunk.begin <= covered && covered < chunk.end);
         covered = chunk.end;
     }

@@ -9,13 +9,14 @@ from tokmill._tokenizer.stages.replace import SpaceMark
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterator
+    from collections.abc import Collection, Iterable, Iterator
     from typing import Literal, TypeAlias
 
     Specials: TypeAlias = Literal["all"] | Collection[str]
 
 _MAX_CACHED_CHOICES = 64
 _PLAIN_MATCHING = Matching()
+_IGNORE, _FIND, _PASS_OVER = range(3)  # as the core numbers what a search does with a token
 
 
 def normalized_forms(definition: Definition) -> dict[str, tuple[bytes, bytes]]:
@@ -26,14 +27,42 @@ def normalized_forms(definition: Definition) -> dict[str, tuple[bytes, bytes]]:
     return {text: (normalize(text, True), normalize(text, False)) for text in texts}
 
 
+class _Group:
+    """The tokens that are looked for at one stage. A call chooses among the special ones."""
+
+    def __init__(self, tokens: list[tuple[AddedToken, str | bytes]], strips: bool = True) -> None:
+        """Each token comes with the text to look for."""
+        native = []
+        for token, form in tokens:
+            matching = token.matching if strips and token.matching else _PLAIN_MATCHING
+            native.append(_native.AddedToken(form, token.id, matching.lstrip, matching.rstrip))
+        self._all = _native.AddedTokenSet(native)
+        self._places = {token.text: i for i, (token, _) in enumerate(tokens) if token.special}
+        self._uses = bytes(_IGNORE if token.special else _FIND for token, _ in tokens)
+
+    def choose(
+        self, usual: int, others: Iterable[str] = (), other: int = _FIND
+    ) -> _native.AddedTokenSet:
+        """Special tokens get the `usual` use, but for the `others`."""
+        uses = bytearray(self._uses.replace(bytes([_IGNORE]), bytes([usual])))
+        for text in others:
+            if text in self._places:
+                uses[self._places[text]] = other
+        return self._all.used_as(uses)
+
+
 class AddedTokenChoices:
     def __init__(
         self, definition: Definition, forms: dict[str, tuple[bytes, bytes]], engine: _native.Engine
     ) -> None:
         """`forms` are the definition's normalized forms."""
         merged_anyway = set(_found_by_merging(definition, engine))
-        self._tokens = [t for t in definition.added_tokens if t.text not in merged_anyway]
-        self._forms = forms
+        tokens = [t for t in definition.added_tokens if t.text not in merged_anyway]
+        normalized = [(t, *forms[t.text]) for t in tokens if t.text in forms]
+        self._raw = _Group([(t, t.text) for t in tokens if t.text not in forms])
+        self._normalized = _Group([(t, form) for t, form, _ in normalized])
+        self._unprefixed = _Group([(t, bare) for t, form, bare in normalized if bare != form])
+        self._refusable = _Group([(t, t.text) for t in tokens if t.special], strips=False)
         self._choices: dict[tuple[Specials, Specials], _native.AddedTokens] = {}
 
     def get(self, allowed: Specials = (), disallowed: Specials = ()) -> _native.AddedTokens:
@@ -45,25 +74,29 @@ class AddedTokenChoices:
             found = self._choices[choice] = self._choose(*choice)
         return found
 
+    def passing_over_specials(self) -> _native.AddedTokens:
+        """As tokenizers has it: a special token is text, and hides the added tokens within it."""
+        return self._with_uses(self._refusable.choose(_IGNORE), _PASS_OVER)
+
     def _choose(self, allowed: Specials, disallowed: Specials) -> _native.AddedTokens:
-        in_raw_text, in_normalized_text, unprefixed, refused = [], [], [], []
-        for token in self._tokens:
-            is_allowed = not token.special or allowed == "all" or token.text in allowed
-            is_refused = not is_allowed if disallowed == "all" else token.text in disallowed
-            if is_refused and token.special:
-                refused.append(_native.AddedToken(token.text, token.id))
-            if not is_allowed:
-                continue
-            matching = token.matching or _PLAIN_MATCHING
-            options = (token.id, matching.lstrip, matching.rstrip)
-            if not matching.normalized:
-                in_raw_text.append(_native.AddedToken(token.text, *options))
-                continue
-            form, without_prefix = self._forms[token.text]
-            in_normalized_text.append(_native.AddedToken(form, *options))
-            if without_prefix != form:
-                unprefixed.append(_native.AddedToken(without_prefix, *options))
-        return _native.AddedTokens(in_raw_text, in_normalized_text, refused, unprefixed)
+        if disallowed != "all":
+            refused = self._refusable.choose(_IGNORE, disallowed)
+        elif allowed != "all":
+            refused = self._refusable.choose(_FIND, allowed, _IGNORE)
+        else:
+            refused = self._refusable.choose(_IGNORE)
+        return (
+            self._with_uses(refused, _FIND)
+            if allowed == "all"
+            else self._with_uses(refused, _IGNORE, allowed)
+        )
+
+    def _with_uses(
+        self, refused: _native.AddedTokenSet, usual: int, found: Iterable[str] = ()
+    ) -> _native.AddedTokens:
+        groups = (self._raw, self._normalized, self._unprefixed)
+        raw, normalized, unprefixed = (group.choose(usual, found) for group in groups)
+        return _native.AddedTokens(raw, normalized, refused, unprefixed)
 
 
 def _frozen(name: str, specials: Specials | None) -> Specials:

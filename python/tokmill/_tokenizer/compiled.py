@@ -50,8 +50,9 @@ class Tokenizer:
             **model.fallback.as_dict(),
         )
         self.engine = _native.Engine(definition.tokens, others, rules, self._pipeline, decode_rules)
+        self.choices = AddedTokenChoices(definition, forms, self.engine)
         # Returns the added tokens that a call looks for, and the special ones that it refuses.
-        self.added = AddedTokenChoices(definition, forms, self.engine).get
+        self.added = self.choices.get
 
     def _check_id(self, what: str, token_id: int) -> None:
         """Arrays are sized by the highest id, so nothing may give a higher."""
@@ -79,6 +80,12 @@ class Tokenizer:
     @cached_property
     def sorted_tokens(self) -> list[bytes]:
         return sorted(self.definition.tokens.to_dict())
+
+    @cached_property
+    def byte_ids(self) -> frozenset[int]:
+        """The tokens that decode to the bytes of a byte fallback."""
+        ids = self.definition.model.fallback.byte_ids if self.definition.decoder.reads_bytes else ()
+        return frozenset(token for token in ids if token is not None)
 
     @property
     def eot_token(self) -> int:

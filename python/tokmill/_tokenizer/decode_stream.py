@@ -1,12 +1,20 @@
 """Decoding ids one at a time, as a model produces them."""
 
+from __future__ import annotations
+
 import codecs
 
-from tokmill import _native
+from tokmill._tokenizer.compiled import Tokenizer
+from tokmill._tokenizer.stop_strings import StopStrings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from typing import Any, SupportsIndex
 
 
 class DecodeStream:
-    """Joined up, what `push` and `flush` return equals `decode` of all the ids.
+    """Joined up, what `push` and `flush` return equals `decode` of all the ids, up to any stop.
 
     >>> stream = enc.decode_stream()
     >>> stream.push(31373) + stream.push(995) + stream.flush()
@@ -14,32 +22,93 @@ class DecodeStream:
     """
 
     def __init__(
-        self, engine: _native.Engine, errors: str, skip_unknown: bool, skip_special: bool
+        self,
+        tokenizer: Tokenizer,
+        errors: str,
+        *,
+        skip_unknown: bool,
+        skip_special: bool,
+        stop: str | Iterable[str],
+        context: Sequence[int] | Any,
     ) -> None:
-        self._engine = engine
+        self._decode = tokenizer.engine.decode_bytes
         self._skips = (skip_unknown, skip_special)
+        self._stops = StopStrings(stop)
         self._has_begun = False
-        self._utf8 = codecs.getincrementaldecoder("utf-8")(errors)
+        # Under byte fallback, each token of a broken run of bytes becomes a U+FFFD.
+        self._byte_ids = tokenizer.byte_ids if errors == "replace" else frozenset()
+        self._run_is_broken = False
+        self._utf8 = codecs.getincrementaldecoder("utf-8")("strict" if self._byte_ids else errors)
+        for token in _as_ids(context):
+            self._text_of(token)
 
-    def push(self, token: int) -> str:
-        """Returns the text that this id completes. An unfinished character is held back.
+    @property
+    def stopped(self) -> bool:
+        """Whether a stop string has come. From then on, `push` and `flush` return "".
+
+        >>> stream = enc.decode_stream(stop=" wor")
+        >>> stream.push([31373, 995]), stream.stopped
+        ('hello', True)
+        """
+        return self._stops.stopped
+
+    def push(self, token: SupportsIndex | Sequence[int] | Any) -> str:
+        """Returns the text that this id, or these ids, complete.
+
+        An unfinished character is held back, and so is what might begin a stop string.
 
         >>> stream = enc.decode_stream()
         >>> stream.push(41840), stream.push(235)
         ('', '👍')
         """
-        data = self._engine.decode_bytes([token], *self._skips)
-        if data and not self._has_begun:
-            self._has_begun = True
-            data = self._engine.decode_bytes([token], *self._skips, starts_text=True)
-        return self._utf8.decode(data)
+        if type(token) is not int:
+            return "".join(map(self._push_one, _as_ids(token)))
+        return self._push_one(token)
 
     def flush(self) -> str:
-        """Returns whatever is held back, and starts afresh.
+        """Returns whatever is held back, and starts afresh unless the stream has stopped.
 
         >>> stream = enc.decode_stream("backslashreplace")
         >>> stream.push(172), len(stream.flush())
         ('', 4)
         """
+        if self.stopped:
+            return ""
         self._has_begun = False
-        return self._utf8.decode(b"", final=True)
+        rest = self._end_run() if self._byte_ids else self._utf8.decode(b"", final=True)
+        return self._stops.take(rest) + self._stops.release()
+
+    def _push_one(self, token: int) -> str:
+        return "" if self._stops.stopped else self._stops.take(self._text_of(token))
+
+    def _text_of(self, token: int) -> str:
+        data = self._decode([token], *self._skips)
+        if not data:
+            return ""
+        if not self._has_begun:
+            self._has_begun = True
+            data = self._decode([token], *self._skips, starts_text=True)
+        if not self._byte_ids:
+            return self._utf8.decode(data)
+        if token not in self._byte_ids:
+            return self._end_run() + data.decode(errors="replace")
+        if self._run_is_broken:
+            return "\ufffd"
+        try:
+            return self._utf8.decode(data)
+        except UnicodeDecodeError:
+            text = self._end_run() + "\ufffd"
+            self._run_is_broken = True
+            return text
+
+    def _end_run(self) -> str:
+        unfinished, _ = self._utf8.getstate()
+        self._utf8.reset()
+        self._run_is_broken = False
+        return "\ufffd" * len(unfinished)
+
+
+def _as_ids(given: Any) -> Sequence[int]:
+    """Takes an id or several, also from numpy or torch."""
+    ids = given.tolist() if hasattr(given, "tolist") else given
+    return [ids] if hasattr(ids, "__index__") else list(ids)
