@@ -4,6 +4,7 @@ import copy
 import importlib
 import inspect
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -352,3 +353,43 @@ def test_kernel_variable():
     assert run_python(code, env={"TOKMILL_KERNEL": "portable"}) == "portable"
     with pytest.raises(AssertionError, match="no kernel 'sse9'"):
         run_python(code, env={"TOKMILL_KERNEL": "sse9"})
+
+
+def test_the_module_load_is_an_attribute():
+    assert run_python("import tokmill as tiktoken; print(tiktoken.load.__name__)") == "tokmill.load"
+
+
+@pytest.mark.parametrize("looked_up", [False, True])
+def test_the_patch_keeps_what_was_added_to_tiktoken(looked_up):
+    code = f"""
+import tiktoken, tokmill
+from tiktoken_ext import openai_public
+def tiny():
+    ranks = {{b"a": 7}}
+    return dict(name="r50k_base", pat_str=".", mergeable_ranks=ranks, special_tokens={{}})
+tiktoken.model.MODEL_TO_ENCODING["mine"] = "tiny"
+tiktoken.model.MODEL_PREFIX_TO_ENCODING["my-"] = "r50k_base"
+openai_public.ENCODING_CONSTRUCTORS.update(tiny=tiny, r50k_base=tiny)
+if {looked_up}:
+    tiktoken.list_encoding_names()
+tokmill.patch_tiktoken()
+tokmill.patch_tiktoken()
+found = [tiktoken.encoding_for_model(name) for name in ("mine", "my-2", "gpt2")]
+print([each.encode("a") for each in found], type(found[0]) is tokmill.Encoding)
+"""
+    assert run_python(code) == "[[7], [7], [64]] True"
+
+
+def test_many_choices_of_special_tokens_in_rotation():
+    specials = {f"<{'|' * (n % 3)}{n}>": 300 + n for n in range(200)}
+    ours, theirs = build_both(r"[\s\S]", BYTES, specials)
+    rng = random.Random(0)
+    for _ in range(300):
+        allowed, text = set(rng.sample(list(specials), 3)), "".join(rng.sample(list(specials), 50))
+        options = {"allowed_special": allowed, "disallowed_special": ()}
+        assert ours.encode(text, **options) == theirs.encode(text, **options)
+        assert ours.encode("".join(allowed), allowed_special=allowed) == [
+            specials[t] for t in allowed
+        ]
+        with pytest.raises(ValueError, match="disallowed"):
+            ours.encode(text, allowed_special=allowed)

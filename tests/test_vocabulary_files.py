@@ -8,8 +8,10 @@ import json
 import os
 import socket
 import threading
+import traceback
 
 import pytest
+import requests
 import tiktoken
 import tiktoken.load
 import tokmill
@@ -188,6 +190,49 @@ def test_the_offline_error_says_what_to_put_where(server, tmp_path):
         OSError, match=r"cl100k_base\.tiktoken.*save it as .*user.*TOKMILL_VOCAB_DIR"
     ):
         load()
+
+
+@pytest.fixture
+def recorder(monkeypatch):
+    """Yields the address of a server that answers 404, and each request's path and credentials."""
+    seen = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append((self.path, self.headers["Authorization"]))
+            self.send_error(404)
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
+        yield f"127.0.0.1:{httpd.server_port}", seen
+        httpd.shutdown()
+
+
+def test_a_download_takes_credentials_and_proxies_as_tiktoken_does(recorder, tmp_path, monkeypatch):
+    address, seen = recorder
+
+    def fetch(url):
+        with pytest.raises(requests.HTTPError) as raised:
+            tokmill.load.read_file(url)
+        assert "secret" not in "".join(traceback.format_exception(raised.value, limit=0))
+        return seen.pop()
+
+    assert fetch(f"http://me:secret@{address}/a") == ("/a", "Basic bWU6c2VjcmV0")
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password secret\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    assert fetch(f"http://{address}/a") == ("/a", "Basic bWU6c2VjcmV0")
+    monkeypatch.setenv("ALL_PROXY", f"http://{address}")
+    assert fetch(f"http://{address}/a")[0] == f"http://{address}/a"
+
+
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+def test_a_download_takes_the_users_certificates(recorder, variable, tmp_path, monkeypatch):
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+    monkeypatch.setenv(variable, str(tmp_path / "missing.pem"))
+    with pytest.raises(OSError, match=r"missing\.pem"):
+        tokmill.load.read_file(f"https://{recorder[0]}/a")
 
 
 def test_a_silent_server_times_out(monkeypatch):

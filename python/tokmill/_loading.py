@@ -18,7 +18,7 @@ from tokmill._formats.tokenizer_file import TokenizerFile, files_in, no_files
 from tokmill._pattern_argument import PATTERN_NAMES, splits_for
 from tokmill._tokenizer.definition import Definition
 from tokmill.core import Encoding
-from tokmill.registry import ENCODINGS, get_encoding, list_encoding_names
+from tokmill.registry import ENCODINGS, _has_our_constructor, get_encoding, list_encoding_names
 
 
 def load_encoding(
@@ -63,7 +63,7 @@ def as_encoding(encoding: Encoding | StrPath) -> Encoding:
 
 def is_builtin(encoding: Encoding) -> bool:
     """Returns whether the encoding's name alone is enough to load it anywhere."""
-    registered = ENCODINGS.get(encoding.name) if encoding.name in BUILTIN_ENCODINGS else None
+    registered = ENCODINGS.get(encoding.name) if _has_our_constructor(encoding.name) else None
     return registered is not None and tokenizer_of(registered) is tokenizer_of(encoding)
 
 

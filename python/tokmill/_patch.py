@@ -2,13 +2,17 @@
 
 import sys
 
+from tokmill.model import MODEL_PREFIX_TO_ENCODING, MODEL_TO_ENCODING
+from tokmill.registry import ENCODINGS, _find_constructors
+
 
 def patch_tiktoken() -> None:
     """Makes `import tiktoken` give tokmill from here on, in this process.
 
-    Libraries that import tiktoken then use tokmill, and pickles made by tiktoken load. Call it
-    before importing them: a name that one has already taken with `from tiktoken import ...`, or an
-    encoding that it has already loaded, stays tiktoken's.
+    Libraries that import tiktoken then use tokmill, and pickles made by tiktoken load. Models and
+    encodings that were added to tiktoken's tables are kept. Call it before importing those
+    libraries: a name that one has already taken with `from tiktoken import ...`, or an encoding
+    that it has already loaded, stays tiktoken's.
 
     >>> tokmill.patch_tiktoken()
     >>> import tiktoken
@@ -17,6 +21,9 @@ def patch_tiktoken() -> None:
     """
     from importlib import import_module
 
+    if sys.modules.get("tiktoken.model") not in (None, sys.modules["tokmill.model"]):
+        _keep_models()
+        _keep_constructors()
     for suffix in ("", ".core", ".load", ".model", ".registry"):
         ours = import_module("tokmill" + suffix)
         theirs = sys.modules.get("tiktoken" + suffix, ours)
@@ -24,3 +31,27 @@ def patch_tiktoken() -> None:
         for name in set(vars(theirs)) & set(ours.__all__):
             setattr(theirs, name, getattr(ours, name))
         sys.modules["tiktoken" + suffix] = ours
+
+
+def _keep_models() -> None:
+    model = sys.modules["tiktoken.model"]
+    for ours, theirs in [
+        (MODEL_TO_ENCODING, model.MODEL_TO_ENCODING),
+        (MODEL_PREFIX_TO_ENCODING, model.MODEL_PREFIX_TO_ENCODING),
+    ]:
+        merged = theirs | ours | theirs  # in their order, since the first prefix that fits wins
+        ours.clear()
+        ours.update(merged)
+
+
+def _keep_constructors() -> None:
+    public = "tiktoken_ext.openai_public"
+    # The second table is made from the first at tiktoken's first look-up, and then counts alone.
+    listed = getattr(sys.modules.get(public), "ENCODING_CONSTRUCTORS", {})
+    listed = listed | (sys.modules["tiktoken.registry"].ENCODING_CONSTRUCTORS or {})
+    for name, constructor in listed.items():
+        origin = (getattr(constructor, key, None) for key in ("__module__", "__qualname__"))
+        is_as_shipped = tuple(origin) == (public, name) and not hasattr(constructor, "__wrapped__")
+        if not is_as_shipped:
+            _find_constructors()[name] = constructor
+            ENCODINGS.pop(name, None)

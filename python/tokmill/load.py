@@ -64,7 +64,7 @@ def load_tiktoken_bpe(
     try:
         return _native.TokenList.of_rank_file(data).to_dict()
     except ValueError as error:
-        raise ValueError(f"{tiktoken_bpe_file}, {error}") from None
+        raise ValueError(f"{downloads.without_password(tiktoken_bpe_file)}, {error}") from None
 
 
 def dump_tiktoken_bpe(bpe_ranks: dict[bytes, int], tiktoken_bpe_file: StrPath) -> None:
@@ -103,7 +103,9 @@ def data_gym_to_mergeable_bpe_ranks(
 
     from tokmill._tokenizer.alphabet import GPT2_BYTE_ORDER, from_printable, parse_merges
 
-    merges = parse_merges(read_file_cached(vocab_bpe_file, vocab_bpe_hash), vocab_bpe_file)
+    merges = parse_merges(
+        read_file_cached(vocab_bpe_file, vocab_bpe_hash), downloads.without_password(vocab_bpe_file)
+    )
     tokens = [bytes([byte]) for byte in GPT2_BYTE_ORDER]
     tokens += [from_printable(left + right) for left, right in merges]
     ranks = {token: rank for rank, token in enumerate(tokens)}
@@ -114,8 +116,8 @@ def data_gym_to_mergeable_bpe_ranks(
     if clobber_one_byte_tokens:
         ranks |= {token: i for token, i in ids.items() if len(token) == 1}
     if ranks != ids:
+        message = f"the ids in {encoder_json_file} do not follow the merges in {vocab_bpe_file}"
         raise AssertionError(
-            f"the ids in {encoder_json_file} do not follow the merges in {vocab_bpe_file}; "
-            "tokmill.load_encoding reads such files"
+            f"{downloads.without_password(message)}; tokmill.load_encoding reads such files"
         )
     return ranks

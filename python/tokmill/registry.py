@@ -49,6 +49,10 @@ def _find_constructors() -> dict[str, Callable[[], dict[str, Any]]]:
     return ENCODING_CONSTRUCTORS
 
 
+def _has_our_constructor(name: str) -> bool:
+    return isinstance((ENCODING_CONSTRUCTORS or BUILTIN_ENCODINGS).get(name), BuiltinEncoding)
+
+
 def get_encoding(encoding_name: str) -> Encoding:
     """Returns the encoding of that name, such as "r50k_base". Each is loaded once.
 

@@ -66,22 +66,35 @@ def keep(url: str, data: bytes) -> None:
             continue
 
 
+def without_password(text: object) -> str:
+    """Returns the text of a URL, or of a message, fit to be shown."""
+    import re
+
+    return re.sub(r"(://[^/\s:]*):[^/\s]*@", r"\1:***@", str(text))
+
+
 def download(url: str) -> bytes:
-    from http.client import HTTPException
-    from urllib.request import urlopen
+    """As in tiktoken it goes through requests, with its certificates, proxies and netrc."""
+    import requests
 
     try:
-        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-            data: bytes = response.read(_MAX_DOWNLOAD_SIZE)
-            if response.read(1) or response.length:
-                raise OSError("the reply was cut short, or is over 512 MiB")
-    except (OSError, HTTPException) as error:
-        raise OSError(
+        with requests.get(url, timeout=_TIMEOUT_SECONDS, stream=True) as response:
+            response.raise_for_status()
+            data = bytearray()
+            for block in response.iter_content(1 << 20):
+                data += block
+                if len(data) > _MAX_DOWNLOAD_SIZE:
+                    raise OSError("the reply is over 512 MiB")
+    except OSError as error:
+        message = without_password(
             f"could not download {url} ({error}). To work offline, get that file elsewhere and "
             f"save it as {os.path.join(user_folder(), cache_name(url))}, or put it in a folder "
             "that TOKMILL_VOCAB_DIR names. `tokmill fetch -o FOLDER` makes such a folder."
-        ) from error
-    return data
+        )
+        if isinstance(error, requests.RequestException):  # which tiktoken's callers catch
+            raise type(error)(message, response=error.response) from None
+        raise OSError(message) from None
+    return bytes(data)
 
 
 def read(location: str) -> bytes:
@@ -108,8 +121,9 @@ def read_cached(location: str, expected_hash: str | None) -> bytes:
             return data
     data = read(location)
     if expected_hash and not has_hash(data, expected_hash):
+        shown = without_password(location)
         raise ValueError(
-            f"Hash mismatch for {location}: its SHA-256 should be {expected_hash}. "
+            f"Hash mismatch for {shown}: its SHA-256 should be {expected_hash}. "
             "It is damaged or is another file; fetch it again."
         )
     if is_remote:
