@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import small_models
 import tokmill
 from click.testing import CliRunner
 from processes import command, run_python
@@ -247,3 +248,50 @@ def test_no_extra_is_needed_and_a_missing_one_is_named(tmp_path):
         AssertionError, match=r"^Error: reading \.zst files needs zstandard: pip install"
     ):
         run_python(code, cwd=tmp_path)
+
+
+def warnings_of(*arguments):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stderr
+
+
+def test_what_people_type(run):
+    assert "missing_folder/, so it was taken as text" in warnings_of("count", "missing_folder/")
+    assert warnings_of("count", "either/or, she said", "-t", "a/b") == ""
+    assert run("encode", "-e", "text-davinci-003", "   a") == run(
+        "encode", "-e", "p50k_base", "   a"
+    )
+    assert "gpt-4-mine.json" in run("encode", "-e", "gpt-4-mine.json", "a", fails=True)
+    assert "Saved 1,000 tokens" in run("train", "text.txt", "--vocab-size", "1k", "-o", "mine")
+    run("prepare", "text.txt", "-o", "store")
+    run("export", "store", "-o", "e.NPY")
+    assert json.loads(run("inspect", "e.NPY", "--json"))["format"] == "npy"
+    assert "--format nanogpt" in run("export", "store", "-o", "e.bin", fails=True)
+
+
+def test_training_for_other_software(run):
+    training = ["train", "text.txt", "--vocab-size", "300", "-o"]
+    assert "--format huggingface" in warnings_of(*training, "tokenizer.json")
+    run(*training, "model", "--format", "transformers")
+    assert tokmill.load_encoding("model").eot_token == 299
+
+
+def test_a_model_over_characters(run, tmp_path):
+    (tmp_path / "m.model").write_bytes(small_models.from_sentencepiece("as llama"))
+    ids = run("encode", "-e", "m.model", "the 🦄", "--add-special-tokens")
+    assert (
+        run("count", "-e", "m.model", "the 🦄", "--add-special-tokens") == f"{len(ids.split())}\n"
+    )
+    assert run("decode", "-e", "m.model", input=ids) == "<s> the 🦄"
+    assert run("decode", "-e", "m.model", "--skip-special-tokens", input=ids) == "the 🦄"
+    assert "+".join(ids.split()[-4:]) in run("show", "-e", "m.model", "the 🦄")
+    assert (
+        run("show", "-e", "m.model", "--merges", "the 🦄").split("ids")[1].split()
+        == ids.split()[1:]
+    )
+    assert (
+        json.loads(run("compare", "text.txt", "-e", "m.model", "--json"))[-1]["vocabulary"] == 1000
+    )
+    run("prepare", "text.txt", "-e", "m.model", "-o", "store", "--add-special-tokens")
+    assert tokmill.TokenStore("store")[0] == 1

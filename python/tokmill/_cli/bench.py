@@ -43,7 +43,13 @@ _WORK = ("batch", "string", "lists", "line", "decode", "startup", "train")
     show_default=True,
     help="Fresh processes for each; the best counts.",
 )
-@click.option("--vocab-size", type=int, default=32768, show_default=True, help="For --work train.")
+@click.option(
+    "--vocab-size",
+    type=options.Amount(),
+    default=32768,
+    show_default=True,
+    help="For --work train.",
+)
 @options.as_json
 @options.reading()
 def bench(

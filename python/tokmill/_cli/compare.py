@@ -74,7 +74,7 @@ def compare(
         ids = baseline.encode(unseen)
         rows.append(measure(name, baseline.n_vocab, len(ids), ids.count(baseline.vocab["<|unk|>"])))
     for name in names:
-        encoding = load_encoding(name)
+        encoding = load_encoding(options.source_named(name))
         tokens = encoding.encode_to_numpy(unseen, disallowed_special=())
         unknown = int((tokens == definition_of(encoding).model.fallback.unknown).sum())
         rows.append(measure(name, encoding.n_vocab, len(tokens), unknown))

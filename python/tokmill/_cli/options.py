@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tokmill._base.errors import warn
 from tokmill._base.optional import import_extra
 from tokmill._corpus.options import ERROR_HANDLERS, FORMATS, ReadOptions
+from tokmill.model import MODEL_TO_ENCODING, encoding_name_for_model
 
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Specials
@@ -25,6 +27,21 @@ Decorator = Callable[[Command], Command]
 
 _ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\0": "\0", r"\\": "\\"}  # hard to type
 _DATA_FILE = re.compile(r"(?i)[^ ]*\.(txt|md|jsonl?|parquet|arrow|gz|zst|xz|bz2)")
+_PATH_LIKE = re.compile(r"[\w.~*:-]*([/\\][\w.*-]*)+|[\w*-]+\.[a-z]\w{0,6}")
+
+
+class Amount(click.ParamType):  # type: ignore[type-arg]
+    name = "N"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        from decimal import Decimal
+
+        text = str(value).lower().replace("_", "")
+        match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d\d?)?)([kmbgt]?)", text)
+        if match is None:
+            self.fail(f"{value!r} is not a number such as 5000, 2.5M or 10B")
+        thousands = {"": 0, "k": 1, "m": 2, "b": 3, "g": 3, "t": 4}[match[2]]
+        return int(Decimal(match[1]) * 1000**thousands)
 
 
 def _all_of(*decorators: Decorator) -> Decorator:
@@ -78,6 +95,20 @@ def reading(format_flag: str = "--format") -> Decorator:
     )
 
 
+def source_named(name: str) -> str:
+    """Takes the name of one of OpenAI's models for that of its encoding."""
+    is_a_name = re.fullmatch(r"[\w.:-]+", name) and not re.search(r"\.[a-z]+$", name)
+    if not is_a_name or os.path.exists(name):
+        return name
+    try:
+        encoding_name = encoding_name_for_model(name)
+    except KeyError:
+        return name
+    if name not in MODEL_TO_ENCODING:  # only its start is known, so it might be a missing folder
+        warn(f"took {name} for a model of OpenAI's, whose encoding is {encoding_name}")
+    return encoding_name
+
+
 def encoding(default: str | None = "r50k_base") -> Decorator:
     """Adds the options that name a tokenizer, and passes it loaded, as `encoding`."""
 
@@ -94,7 +125,7 @@ def encoding(default: str | None = "r50k_base") -> Decorator:
             from tokmill._loading import load_encoding
 
             loaded = encoding and load_encoding(
-                encoding,
+                source_named(encoding),
                 pattern=pattern,
                 eot_token=eot_token,
                 revision=revision,
@@ -104,7 +135,7 @@ def encoding(default: str | None = "r50k_base") -> Decorator:
 
         return run
 
-    help = "A tokenizer: a name, a file, a folder or hf:org/model."
+    help = "A tokenizer: its name or its model's, a file, a folder or hf:org/model."
     return _all_of(
         click.option("-e", "--encoding", default=default, show_default=True, help=help),
         click.option("--pattern", help="For a rank file: a regex, or a name such as llama3."),
@@ -191,4 +222,10 @@ def as_typed(argument: str) -> str:
 
 def _is_path(argument: str) -> bool:
     """A mistyped file name is to be an error, not a short text."""
-    return argument == "-" or bool(_DATA_FILE.fullmatch(argument)) or os.path.exists(argument)
+    if argument == "-" or _DATA_FILE.fullmatch(argument) or os.path.exists(argument):
+        return True
+    if _PATH_LIKE.fullmatch(argument):
+        warn(
+            f"there is no file {argument}, so it was taken as text; use --file or --text to be sure"
+        )
+    return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import re
 import time
 from typing import TYPE_CHECKING, Any
@@ -17,19 +18,7 @@ from tokmill.core import Encoding
 if TYPE_CHECKING:
     from tokmill._store.reader import TokenStore
 
-
-class _Amount(click.ParamType):  # type: ignore[type-arg]
-    name = "N"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        from decimal import Decimal
-
-        text = str(value).lower().replace("_", "")
-        match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d\d?)?)([kmbgt]?)", text)
-        if match is None:
-            self.fail(f"{value!r} is not a number such as 5000, 2.5M or 10B")
-        thousands = {"": 0, "k": 1, "m": 2, "b": 3, "g": 3, "t": 4}[match[2]]
-        return int(Decimal(match[1]) * 1000**thousands)
+_FORMAT_OF_SUFFIX = {".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5"}  # three tools use .bin
 
 
 def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | None:
@@ -48,7 +37,7 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
 @options.allowed_special
 @options.add_special_tokens
 @click.option(
-    "--max-tokens", type=_Amount(), help="Stop at this many training tokens, such as 10B."
+    "--max-tokens", type=options.Amount(), help="Stop at this many training tokens, such as 10B."
 )
 @click.option(
     "--validation", type=float, default=0.0, help="The fraction of documents to hold out."
@@ -59,7 +48,7 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
     "--part", metavar="I/N", callback=_parse_part, help="Do share I of N, from 0; the last commits."
 )
 @click.option(
-    "--part-size", type=_Amount(), default=256 << 20, help="Bytes of input for each shard."
+    "--part-size", type=options.Amount(), default=256 << 20, help="Bytes of input for each shard."
 )
 @options.threads
 @options.dask
@@ -179,12 +168,17 @@ def sample(store: TokenStore, batch_size: int, context_length: int | None, seed:
 @click.option("-o", "--out", required=True, help="The file, prefix or folder to write.")
 @click.option(
     "--format",
-    required=True,
     type=click.Choice(["nanogpt", "llmc", "npy", "megatron", "hdf5"]),
-    help="The tool to write for.",
+    help="The tool to write for.  [default: from the name, for .npy, .h5 and .hdf5]",
 )
 @click.option("--overwrite", is_flag=True, help="Replace files that are there.")
-def export(store: TokenStore, out: str, format: str, overwrite: bool) -> None:
+def export(store: TokenStore, out: str, format: str | None, overwrite: bool) -> None:
     """Write a store's tokens in another tool's format."""
+    format = format or _FORMAT_OF_SUFFIX.get(os.path.splitext(out)[1].lower())
+    if format is None:
+        raise click.UsageError(
+            f"the name {out} does not tell the format; "
+            "give --format nanogpt, llmc, npy, megatron or hdf5"
+        )
     store.export(out, format, overwrite=overwrite)
     print(f"Wrote {len(store):,} tokens to {inert(out)}.")

@@ -16,7 +16,10 @@ from tokmill._cli.terminal import inert, quoted
 @click.command(epilog="Example: tokmill train corpus/ --vocab-size 32768 -o tokenizer.tokmill")
 @options.files
 @click.option(
-    "--vocab-size", type=int, required=True, help="Tokens in all, with bytes and specials."
+    "--vocab-size",
+    type=options.Amount(),
+    required=True,
+    help="Tokens in all, with bytes and specials. 32k is 32,000.",
 )
 @click.option(
     "-o",
