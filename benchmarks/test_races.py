@@ -13,7 +13,15 @@ ENCODING_WORK = [
     ("string", "english", 2),
     *((work, "english", 1) for work in ("lists", "line", "decode", "startup")),
 ]
-OPEN_MODELS = ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2", "gemma4", "llama2", "mistral-v03"]
+OPEN_MODELS = [
+    "deepseek-v4",
+    "qwen35-split",
+    "tekken",
+    "kimi-k2",
+    "gemma4",
+    "llama2",
+    "mistral-v03",
+]
 RACES = [
     *((model, "batch", name, 1) for model in OPEN_MODELS for name in corpora.NAMES[:3]),
     *((encoding, *work) for encoding in ENCODINGS for work in ENCODING_WORK),

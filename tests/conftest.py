@@ -9,6 +9,10 @@ from hypothesis import HealthCheck, settings
 from tokmill import _native
 from tokmill._formats import builtin, downloads
 
+os.environ.update(
+    HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", TOKENIZERS_PARALLELISM="false"
+)
+
 settings.register_profile(
     "seeded",
     derandomize=True,

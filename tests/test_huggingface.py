@@ -86,6 +86,7 @@ def test_real_models(model, huggingface_hub_allowed, tmp_path):
     assert assert_same_ids(*again, real_text() + "  <mask>   <|im_end|>")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "name", ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2", "llama3", "qwen2"]
 )

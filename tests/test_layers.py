@@ -31,7 +31,7 @@ def test_only_the_facade_reads_an_encodings_private_attributes(enc):
         for node in nodes_of(module, ast.Attribute)
         if node.attr in private and ast.unparse(node.value) != "self" and module != "core.py"
     }
-    assert readers == {"_facade.py"}
+    assert readers == {"_facade.py", "_transformers/hooks.py"}  # transformers has a _tokenizer too
 
 
 def test_no_layer_imports_through_the_package_itself():

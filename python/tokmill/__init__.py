@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
     from tokmill._teaching.embedding import InputEmbedding as InputEmbedding
     from tokmill._training.calls import train, train_from_counts, train_from_iterator
+    from tokmill._transformers.calls import patch_transformers, speed_up
 del TYPE_CHECKING
 
 # InputEmbedding is left out, or `from tokmill import *` would need torch.
@@ -37,8 +38,10 @@ __all__ = [
     "list_encoding_names",
     "load_encoding",
     "patch_tiktoken",
+    "patch_transformers",
     "prepare",
     "prepare_from_iterator",
+    "speed_up",
     "train",
     "train_from_counts",
     "train_from_iterator",
@@ -55,8 +58,10 @@ _LAZY_MODULES = {
     "WordTokenizer": "_teaching.baselines",
     "encode_chat": "_chat.plain",
     "load_encoding": "_loading",
+    "patch_transformers": "_transformers.calls",
     "prepare": "_prepare.calls",
     "prepare_from_iterator": "_prepare.calls",
+    "speed_up": "_transformers.calls",
     "train": "_training.calls",
     "train_from_counts": "_training.calls",
     "train_from_iterator": "_training.calls",
@@ -64,10 +69,12 @@ _LAZY_MODULES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _LAZY_MODULES:
-        raise AttributeError(f"module 'tokmill' has no attribute {name!r}")
     from importlib import import_module
 
+    if name == "load":  # which `import tiktoken` has imported
+        return import_module("tokmill.load")
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module 'tokmill' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"tokmill.{_LAZY_MODULES[name]}"), name)
     return value
 

@@ -1,0 +1,1 @@
+"""Runs the tokenizers of transformers on tokmill."""

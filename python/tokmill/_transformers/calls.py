@@ -1,0 +1,74 @@
+"""The two ways to put transformers on tokmill."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from tokmill._base.errors import warn
+from tokmill._base.optional import import_extra
+
+_Tokenizer = TypeVar("_Tokenizer")
+
+_OLDEST = (4, 57)
+
+
+def patch_transformers() -> None:
+    """From here on, in this process, `from_pretrained` gives tokenizers that run on tokmill.
+
+    >>> tokmill.patch_transformers()
+    >>> enc.save_pretrained("my-model")
+    >>> from transformers import AutoTokenizer
+    >>> AutoTokenizer.from_pretrained("my-model")("hello world")["input_ids"]
+    [31373, 995]
+    """
+    _import_transformers()
+    from tokmill._transformers.hooks import hook_loading
+
+    hook_loading(speed_up)
+
+
+def speed_up(tokenizer: _Tokenizer) -> _Tokenizer:
+    """Has one of transformers' tokenizers run on tokmill, with the same results, and returns it.
+
+    One that tokmill cannot run exactly is left as it is, with a warning that says why.
+
+    >>> enc.save_pretrained("my-model")
+    >>> from transformers import AutoTokenizer
+    >>> tokmill.speed_up(AutoTokenizer.from_pretrained("my-model")).decode([31373, 995])
+    'hello world'
+    """
+    transformers, name = _import_transformers(), type(tokenizer).__name__
+    if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        raise TypeError(
+            f"speed_up takes one of transformers' tokenizers, not {name}; "
+            "of a processor, give it the .tokenizer"
+        )
+    try:
+        _attach_follower(tokenizer, transformers)
+    except ValueError as error:
+        reason = str(error).partition("; use the ")[0]
+        warn(f"this {name} is left as it is: {reason}")
+    return tokenizer
+
+
+def _import_transformers() -> Any:
+    transformers = import_extra("transformers", "transformers", "speeding up transformers")
+    if tuple(map(int, transformers.__version__.split(".")[:2])) < _OLDEST:
+        raise ImportError(
+            f"tokmill speeds up transformers 4.57 and later, not {transformers.__version__}: "
+            "pip install -U transformers"
+        )
+    return transformers
+
+
+def _attach_follower(tokenizer: Any, transformers: Any) -> None:
+    from tokmill._transformers.hooks import FOLLOWER, HookedFollower, overrides
+
+    if not isinstance(tokenizer, transformers.PreTrainedTokenizerFast):
+        raise ValueError("it does not run on the tokenizers package")
+    if overrides(tokenizer.__class__, "_convert_encoding set_truncation_and_padding"):
+        raise ValueError("its class builds its results in a way of its own")
+    if FOLLOWER not in vars(tokenizer):
+        follower = HookedFollower()
+        follower.catch_up(vars(tokenizer))
+        vars(tokenizer)[FOLLOWER] = follower

@@ -1,0 +1,52 @@
+"""transformers' calls that decode, answered by a twin. Each raises Rare for what it leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tokmill._transformers.truncation import Rare
+from tokmill._transformers.twin import Twin
+
+# transformers 5 leaves a BPE model's spaces alone unless this is set.
+_FORCES_CLEANING = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+
+
+def as_row(ids: Any) -> Any:
+    """Returns one sequence of ids, in a form that the engine reads."""
+    if getattr(ids, "ndim", None) == 1:
+        return ids.tolist()
+    if type(ids) is int:
+        return [ids]
+    if not isinstance(ids, (list, tuple)) or (ids and type(ids[0]) is not int):
+        raise Rare
+    return ids
+
+
+def as_rows(batch: Any) -> Iterable[Any]:
+    if getattr(batch, "ndim", None) == 2:
+        is_on_cpu = getattr(batch, "is_cpu", False)
+        return list(batch.numpy()) if is_on_cpu else batch.tolist()
+    if not isinstance(batch, (list, tuple)) or any(type(row) is int for row in batch):
+        raise Rare
+    return list(map(as_row, batch))
+
+
+def wants_cleaning(tokenizer: Any, asked: bool | None) -> bool:
+    return bool(tokenizer.clean_up_tokenization_spaces if asked is None else asked)
+
+
+def ignores_cleaning(tokenizer: Any) -> bool:
+    return not vars(tokenizer).get(_FORCES_CLEANING, True)
+
+
+def decode_rows(twin: Twin, rows: Iterable[Any], skip_special_tokens: object) -> list[str]:
+    if not twin.decodes or type(skip_special_tokens) is not bool:
+        raise Rare
+    if twin.odd_ids and not all(twin.odd_ids.isdisjoint(map(int, row)) for row in rows):
+        raise Rare
+    decode = twin.engine.decode_text
+    try:
+        return [decode(row, "replace", False, skip_special_tokens) for row in rows]
+    except (KeyError, OverflowError, TypeError):
+        raise Rare from None
