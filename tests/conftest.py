@@ -61,6 +61,17 @@ def huggingface_hub_allowed(monkeypatch):
     monkeypatch.setattr(NetworkGuard, "allowed", True)
 
 
+@pytest.fixture(autouse=True)
+def undo_patch_transformers():
+    """Or a later test's reference would run on tokmill too."""
+    yield
+    hooks = sys.modules.get("tokmill._transformers.hooks")
+    if hooks and hooks.hook_loading.cache_info().currsize:
+        base = hooks.PreTrainedTokenizerBase
+        base.from_pretrained = classmethod(base.from_pretrained.__wrapped__)
+        hooks.hook_loading.cache_clear()
+
+
 @pytest.fixture(params=_native.available_kernels())
 def kernel(request):
     before = _native.kernel()

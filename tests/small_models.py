@@ -3,30 +3,14 @@
 import functools
 import io
 import json
-import random
 
 import sentencepiece
 import tokenizers
-from texts import ATOMS, SAMPLES, documents, jumble
+from texts import MARK, SAMPLES, documents, jumble
 from tokenizers import AddedToken, Regex, decoders, normalizers, processors
 from tokenizers import pre_tokenizers as pre
 
-MARK = "\u2581"
 BYTE_NAMES = [f"<0x{byte:02X}>" for byte in range(256)]
-ODD = [
-    *[MARK, MARK * 2, " ", "  ", "<s>", "</s>", "<unk>", "<0x41>", "<tool>", "<|end|>", "a b"],
-    *["``", "ｆｕｌｌ", "ﬁ", "e\u0301", "\x01", "\u200b", "😀😀", "ʰʰ", "> </", "def ", "self."],
-]
-
-
-def odd_text(seed, atoms):
-    rng = random.Random(seed)
-    choices = [*ATOMS, *ODD * 3, *SAMPLES]
-    return "".join(rng.choice(choices) * rng.choice([1] * 20 + [2, 40]) for _ in range(atoms))
-
-
-def odd_texts(count=300):
-    return ["", *(odd_text(seed, seed % 12) for seed in range(count)), *ODD, *documents()[::9]]
 
 
 def _corpus():

@@ -11,8 +11,7 @@ import tokenizers
 import tokmill
 from oracles import model_folder
 from sentencepiece import sentencepiece_model_pb2
-from small_models import MARK, odd_text, odd_texts
-from texts import SAMPLES, every_code_point, real_text
+from texts import MARK, SAMPLES, every_code_point, odd_text, odd_texts, real_text
 from tokmill._facade import tokenizer_of
 
 REAL = ["llama2", "mistral-v03", "gemma4"]

@@ -17,9 +17,8 @@ import tokenizers
 import tokmill
 from oracles import BYTES, model_folder
 from sentencepiece import sentencepiece_model_pb2
-from small_models import odd_texts
 from test_huggingface import download
-from texts import documents, real_text
+from texts import documents, odd_text, odd_texts, real_text
 from tokenizers import processors
 from tokmill import _native
 from tokmill._facade import definition_of
@@ -304,7 +303,7 @@ def test_damaged_rules_do_no_harm():
             data[at] = rng.randrange(256)
         try:
             rules = _native.SentencePieceRules(bytes(data), [], True, True)
-            assert _native.Pipeline([rules], []).normalize(small_models.odd_text(0, 300), True)
+            assert _native.Pipeline([rules], []).normalize(odd_text(0, 300), True)
         except ValueError:
             refused += 1
     assert 0 < refused < 20

@@ -5,12 +5,11 @@ from importlib.resources import files
 
 import numpy as np
 import pytest
-import small_models
 import tokenizers
 import tokmill
 import torch
 from oracles import both, model_folder
-from texts import documents, jumble, real_text
+from texts import documents, jumble, odd_text, odd_texts, real_text
 
 pytestmark = pytest.mark.heavy
 
@@ -73,7 +72,7 @@ def test_we_read_what_tokenizers_1_saves(tmp_path, name):
     theirs.save(str(tmp_path / "saved.json"))
     assert json.loads((tmp_path / "saved.json").read_bytes())["version"] == "2.0"
     ours, compiled = tokmill.load_encoding(tmp_path / "saved.json"), theirs.compile()
-    for text in [real_text(), *small_models.odd_texts(60)]:
+    for text in [real_text(), *odd_texts(60)]:
         ids = ours.encode(text, allowed_special="all", add_special_tokens=True)
         assert ids == list(compiled.encode(text).ids)
 
@@ -101,6 +100,6 @@ def test_mistral_commons_sentencepiece_models(version):
 
     (path,) = (files("mistral_common") / "data").glob(f"*.model.{version}")
     ours, theirs = tokmill.load_encoding(path), SentencePieceTokenizer(path)
-    for text in [real_text(), small_models.odd_text(0, 5000), "[INST][REFERENCE_DOC_3] a"]:
+    for text in [real_text(), odd_text(0, 5000), "[INST][REFERENCE_DOC_3] a"]:
         ids = ours.encode(text, disallowed_special=(), add_special_tokens=True)
         assert ids == theirs.encode(text, bos=True, eos=False)

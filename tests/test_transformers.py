@@ -15,8 +15,7 @@ import tokmill
 import torch
 from oracles import model_folder
 from processes import run_python
-from small_models import odd_text
-from texts import documents
+from texts import documents, odd_text
 from tokenizers import AddedToken, decoders, normalizers, processors
 from tokenizers import pre_tokenizers as pre
 from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
@@ -224,7 +223,7 @@ def test_the_usual_calls_never_reach_the_backend(backend_calls):
     before = backend_calls(ours)
     batch = ours(texts, texts, return_overflowing_tokens=True, return_tensors="pt", **options)
     assert ours.batch_decode(batch["input_ids"]) == theirs.batch_decode(batch["input_ids"])
-    assert ours.decode(ours.encode("a b")) == ours.decode(ours("a b").input_ids) == "<s> a b"
+    assert ours.decode(ours.encode("a c")) == ours.decode(ours("a c").input_ids) == "<s> a c"
     assert backend_calls(ours) == before
     assert ours(["a", "b"], is_split_into_words=True) == theirs(
         ["a", "b"], is_split_into_words=True
@@ -241,6 +240,13 @@ def test_bad_input_gets_the_same_error(text):
         lambda tok: tok.decode([1.5]),
     ):
         assert outcome(call, ours) == outcome(call, theirs)
+
+
+def test_a_special_token_that_a_whole_piece_spells():
+    ours, theirs = twins(make("whole pieces"))
+    expected = theirs("<tool><s>", split_special_tokens=True, add_special_tokens=False)
+    assert ours("<tool><s>", split_special_tokens=True, add_special_tokens=False) == expected
+    assert expected.input_ids[-1] == theirs.bos_token_id
 
 
 def test_chat_templates():
@@ -312,6 +318,8 @@ def test_copies_pickles_and_files(backend_calls, tmp_path):
     ours, theirs = twins(make("llama"))
     assert type(ours) is type(theirs)
     pickled = pickle.dumps(ours)
+    assert b"tokmill._transformers.hooks" in pickled
+    assert b"HookedFollower" in pickled
     batch = ours(["a", "a b"], padding=True, truncation=True, max_length=9)
     ours(["a"], is_split_into_words=True, padding=True)
     assert pickle.loads(pickle.dumps(batch)).word_ids(1) == [None, 0, None]

@@ -58,3 +58,21 @@ def every_code_point():
     rest = [f"a{c}1" for c in chars if c >= "\U00033500"]
     parts = assigned + rest
     return ["".join(parts[start : start + 4096]) for start in range(0, len(parts), 4096)]
+
+
+# What trips models over characters: marks, the names of their tokens, and what they normalize.
+MARK = "\u2581"
+ODD = [
+    *[MARK, MARK * 2, " ", "  ", "<s>", "</s>", "<unk>", "<0x41>", "<tool>", "<|end|>", "a b"],
+    *["``", "ｆｕｌｌ", "ﬁ", "e\u0301", "\x01", "\u200b", "😀😀", "ʰʰ", "> </", "def ", "self."],
+]
+
+
+def odd_text(seed, atoms):
+    rng = random.Random(seed)
+    choices = [*ATOMS, *ODD * 3, *SAMPLES]
+    return "".join(rng.choice(choices) * rng.choice([1] * 20 + [2, 40]) for _ in range(atoms))
+
+
+def odd_texts(count=300):
+    return ["", *(odd_text(seed, seed % 12) for seed in range(count)), *ODD, *documents()[::9]]

@@ -95,7 +95,7 @@ struct AddedTokens {
     AddedTokenSet disallowed;
     // The second kind, less any prefix that a normalizer gave them. No cut may disturb these
     // either.
-    AddedTokenSet unprefixed;
+    AddedTokenSet unprefixed = {};
 };
 
 }  // namespace tokmill

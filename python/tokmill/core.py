@@ -488,9 +488,10 @@ class Encoding:
         ('hello world', [0, 5])
         """
         continuations = bytes(range(0x80, 0xC0))
-        each_token, offsets, length = self.decode_tokens_bytes(tokens), [], 0
+        ids = list(tokens)
+        each_token, offsets, length = self.decode_tokens_bytes(ids), [], 0
         if each_token:
-            each_token[0] = self._engine.decode_bytes([tokens[0]], starts_text=True)
+            each_token[0] = self._engine.decode_bytes(ids[:1], starts_text=True)
         for token in each_token:
             starts_inside = token != b"" and token[0] in continuations
             offsets.append(max(0, length - 1) if starts_inside else length)

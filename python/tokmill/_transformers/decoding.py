@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from tokmill._transformers.truncation import Rare
+from tokmill._transformers.rare import Rare
 from tokmill._transformers.twin import Twin
 
 # transformers 5 leaves a BPE model's spaces alone unless this is set.

@@ -11,10 +11,10 @@ from transformers import BatchEncoding
 
 from tokmill import _native
 from tokmill._base.stored import Json
+from tokmill._transformers.rare import Rare
 from tokmill._transformers.results import convert_to_tensors, new_batch
 from tokmill._transformers.rows import Request, build_columns
 from tokmill._transformers.template import Template
-from tokmill._transformers.truncation import Rare
 from tokmill._transformers.twin import Twin
 
 _SIDES = ("left", "right")
@@ -30,7 +30,7 @@ def encode_line(tokenizer: Any, twin: Twin, template: Template, text: str, add: 
     """The ids of one text, with no option but add_special_tokens."""
     if not text.isascii() and _native.has_surrogates(text):
         raise Rare
-    ids = twin.encode[tokenizer.split_special_tokens](text)
+    ids = twin.encode(text, tokenizer.split_special_tokens)
     if add:
         ids[:0] = template.before
         ids += template.after

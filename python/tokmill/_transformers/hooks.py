@@ -16,9 +16,9 @@ from transformers import BatchEncoding, PreTrainedTokenizerBase, PreTrainedToken
 
 from tokmill._transformers import decoding, encoding
 from tokmill._transformers.follower import Follower
+from tokmill._transformers.rare import Rare
 from tokmill._transformers.results import LateEncodings
 from tokmill._transformers.template import Template
-from tokmill._transformers.truncation import Rare
 from tokmill._transformers.twin import Twin
 
 FOLLOWER = "_tokmill"
@@ -62,7 +62,10 @@ class _WatchedBackend:
 
 
 class HookedFollower(Follower):
-    """It pickles as nothing but its class, and sets the hooks wherever it is unpickled."""
+    """It pickles as nothing but its class, and sets the hooks wherever it is unpickled.
+
+    Users' pickles hold this module's name and this class's, so neither may change.
+    """
 
     def __init__(self) -> None:
         super().__init__()

@@ -9,8 +9,9 @@ from typing import Any
 from tokmill import _native
 from tokmill._base.stored import Json
 from tokmill._tokenizer.post_processor import Slot
+from tokmill._transformers.rare import Rare
 from tokmill._transformers.template import Template
-from tokmill._transformers.truncation import Rare, combinations, kept_lengths, windows
+from tokmill._transformers.truncation import combinations, kept_lengths, windows
 from tokmill._transformers.twin import Twin
 
 Columns = dict[str, list[Any]]
@@ -75,7 +76,7 @@ def _plain_columns(
 ) -> Columns:
     """One row for each text, which is encoded only as far as it has room."""
     before, after = (template.before, template.after) if request.add_special_tokens else ([], [])
-    added = twin.added[request.split_special_tokens]
+    added = twin.added(request.split_special_tokens)
     columns = {"input_ids": twin.engine.encode_lists(texts, added, 0, before, after, room)}
     if "token_type_ids" in request.columns:
         columns["token_type_ids"] = [[0] * len(row) for row in columns["input_ids"]]
@@ -103,7 +104,7 @@ class _RowBuilder:
 
     def _encode(self, texts: _native.Texts) -> None:
         request, engine = self._request, self._twin.engine
-        added = self._twin.added[request.split_special_tokens]
+        added = self._twin.added(request.split_special_tokens)
         if "offset_mapping" not in self._columns:
             self._ids = engine.encode_lists(texts, added)
             return

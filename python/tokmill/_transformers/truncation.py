@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
+from tokmill._transformers.rare import Rare
+
 Window = tuple[int, int]
-
-
-class Rare(Exception):
-    """The call is one for transformers' own code, which also words the errors."""
 
 
 def kept_lengths(lengths: list[int], room: int, strategy: str) -> list[int]:

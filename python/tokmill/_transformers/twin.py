@@ -22,6 +22,7 @@ from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.definition import Definition
 from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.replace import Replace
+from tokmill._transformers.rare import Rare
 
 # Copies of a tokenizer share one twin, and so do those that a forked worker unpickles.
 _TWINS: WeakValueDictionary[bytes, Twin] = WeakValueDictionary()
@@ -55,18 +56,28 @@ class Twin:
                 raise ValueError(f"its added token {token.text!r} would load with another id")
 
         self.engine = engine = tokenizer.engine
-        # By split_special_tokens.
-        self.added = {
-            False: tokenizer.added("all"),
-            True: tokenizer.choices.passing_over_specials(),
+        self._added = {False: tokenizer.added("all")}
+        if not _may_find_a_special_whole(tokenizer, names):
+            self._added[True] = tokenizer.choices.passing_over_specials()
+        self._encode = {
+            split: engine.encode_function(added) for split, added in self._added.items()
         }
-        self.encode = {split: engine.encode_function(added) for split, added in self.added.items()}
         self.decodes = _decodes_alike(content)
         self.odd_ids = frozenset(
             _ids_that_decode_otherwise(definition, engine, backend) if self.decodes else ()
         )
         self._definition, self._source = definition, source
         self._lock = threading.Lock()
+
+    def added(self, split_special_tokens: bool) -> _native.AddedTokens:
+        if split_special_tokens not in self._added:
+            raise Rare
+        return self._added[split_special_tokens]
+
+    def encode(self, text: str, split_special_tokens: bool) -> list[int]:
+        if split_special_tokens not in self._encode:
+            raise Rare
+        return self._encode[split_special_tokens](text)
 
     def has_the_same_spans(self, texts: Sequence[str], trims: bool) -> bool:
         """tokenizers has its own way to say where rewritten text came from."""
@@ -103,6 +114,20 @@ class Twin:
         from tokenizers import Tokenizer as Backend
 
         return Backend.from_buffer(self._source)
+
+
+def _may_find_a_special_whole(tokenizer: Tokenizer, names: _native.NamedBpe | None) -> bool:
+    """Under ignore_merges, tokenizers gives a special token's id to a piece that spells it."""
+    model = tokenizer.definition.model
+    if not model.whole_pieces:
+        return False
+    listed = [
+        text
+        for text in tokenizer.special_tokens
+        if not names or names.id_of(text.encode()) is not None
+    ]
+    nothing = _native.AddedTokens([])
+    return any(model.over_chars or len(tokenizer.pieces(text, nothing)) == 1 for text in listed)
 
 
 def _decodes_alike(content: Json) -> bool:
