@@ -9,6 +9,7 @@ import shutil
 
 import frozen_recipes as recipes
 import pytest
+import sentencepiece
 import tokenizers
 import tokmill
 from frozen_recipes import FROZEN, INPUTS, TEXT
@@ -127,6 +128,20 @@ def test_version_2(tmp_path):
     assert json.loads((store.path / "tokenizer.tokmill").read_bytes())["version"] == 2
     new = recipes.store(recipes.chain(), tmp_path / "store")
     assert len(tokmill.Mixture([store, new]).stores) == 2
+
+
+def test_version_2_of_a_model_over_characters():
+    store = tokmill.TokenStore(FROZEN / "store-2")
+    store.verify()
+    theirs = sentencepiece.SentencePieceProcessor(str(INPUTS / "chars.model"))
+    expected = theirs.encode(TEXT, add_bos=True)
+    assert store.document(0).tolist() == [*expected, theirs.eos_id()]
+    for encoding in (
+        store.encoding,
+        pickle.loads((FROZEN / "encoding-2-chars.pickle").read_bytes()),
+    ):
+        assert encoding.encode(TEXT, disallowed_special=(), add_special_tokens=True) == expected
+        assert encoding.decode(expected, skip_special_tokens=True) == theirs.decode(expected)
 
 
 def test_chat_store_with_its_own_tokenizer(tmp_path):

@@ -144,12 +144,16 @@ void test_properties() {
         std::string noise(round % 200, ' ');
         for (char& byte : noise) byte = static_cast<char>(random());
         const std::string text = round % 5 == 0 ? noise : jumble(random, kTextAtoms, round % 90);
-        for (const auto check :
-             {check_splitting, check_encoding, test_kernels_agree, test_windows, test_wide_text}) {
+        for (const auto check : {check_splitting, check_encoding, check_chars, test_kernels_agree,
+                                 test_windows, test_wide_text}) {
             at_page_end(text, check);
         }
         if (noise.size() >= 24) at_page_end(noise.substr(0, 24) + text, check_patterns);
         at_page_end(jumble(random, kRankAtoms, round % 6), check_rank_file);
+        std::string file =
+            R"({"model": {"vocab": {"a": 0, "\u2581": 1, "a▁": 2}, "merges": ["a ▁"]}})";
+        file[random() % file.size()] = "\"\\ ]}a"[random() % 6];
+        at_page_end(file.substr(0, random() % (2 * file.size())), check_tokenizer_json);
         at_page_end(jumble(random, kJsonAtoms, round % 7), check_json_lines);
     }
 }

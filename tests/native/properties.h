@@ -22,6 +22,12 @@ void check_patterns(Bytes input);
 // With a vocabulary made from the text, ids equal the plain encoder's and decode back.
 void check_encoding(Bytes text);
 
+// The same for a model over characters, with ties and fallback, whole and cut in two.
+void check_chars(Bytes text);
+
+// The fast path leaves the file, or takes every name out of it.
+void check_tokenizer_json(Bytes file);
+
 // The file is refused, or its tokens survive being written and read again.
 void check_rank_file(Bytes file);
 
