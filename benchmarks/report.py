@@ -92,6 +92,8 @@ def tables(rows: list[Row]) -> Iterable[str]:
     ]:
         yield race_table(f"{title}, 2 cores", [r for r in of("races") if r["work"] == work], names)
 
+    yield from transformers_tables(of("transformers"))
+    yield from model_tables(of("added"), races=encoding)
     yield from pattern_tables(rows)
 
     loading = {row["cache"]: row["times"] for row in of("loading")}
@@ -127,6 +129,41 @@ def tables(rows: list[Row]) -> Iterable[str]:
     )
     memory = ([row["case"], f"{row['growth'] / 1e6:.1f}"] for row in of("memory"))
     yield table("Memory", ["", "growth of the process, MB"], memory)
+
+
+def transformers_tables(rows: list[Row]) -> Iterable[str]:
+    calls = {
+        "documents": ("`tok(documents)`, MB/s", lambda r: r["bytes"] / r["seconds"] / 1e6),
+        "line": ("`tok(line)`, µs", lambda r: r["seconds"] / r["calls"] * 1e6),
+        "padded": (
+            "32 documents, padded and cut to 1,024, as tensors, ms",
+            lambda r: r["seconds"] / r["calls"] * 1e3,
+        ),
+        "batch_decode": ("`batch_decode`, MB/s", lambda r: r["bytes"] / r["seconds"] / 1e6),
+    }
+    ways, lines = ["tokmill", "fastokens", "as it comes"], []
+    for row in rows:
+        (label, measure), results = calls[row["call"]], row["results"]
+        lead = results["fastokens"]["seconds"] / row["seconds"]
+        lines.append([label, *(f"{measure(results[way]):.1f}" for way in ways), f"**{lead:.2f}×**"])
+    yield table("Inside transformers: Llama 3, 2 cores", ["", *ways, "lead"], lines)
+
+
+def model_tables(added: list[Row], races: list[Row]) -> Iterable[str]:
+    def speeds(row: Row) -> list[str]:
+        return [f"{row['bytes'] / row[key] / 1e6:.0f}" for key in ("without", "seconds")]
+
+    costs = ([r["corpus"], *speeds(r), f"{r['seconds'] / r['without'] - 1:+.1%}"] for r in added)
+    yield table("Gemma's added tokens: 1 core, MB/s", ["", "without", "with", "time"], costs)
+    peaks = []
+    for race in (
+        r for r in races if r["work"] == "startup" and not r["encoding"].endswith("_base")
+    ):
+        peak = {result["name"]: result["peak_memory"] for result in race["results"]}
+        peaks.append(
+            [race["encoding"], *(f"{peak[name] / 1e6:.0f}" for name in ("tokmill", "tokenizers"))]
+        )
+    yield table("Peak memory of loading a tokenizer.json, MB", ["", "tokmill", "tokenizers"], peaks)
 
 
 def pattern_tables(rows: list[Row]) -> Iterable[str]:

@@ -1,5 +1,6 @@
-"""The general engine beside our own kernels, the gain from a second core, and compiling."""
+"""The general engine beside our own kernels, a second core, added tokens, and compiling."""
 
+import json
 import subprocess
 import sys
 
@@ -61,6 +62,30 @@ def test_second_core(record, track, unknown, name, work):
     chosen, path = unknown.get(name) or track(name), corpora.corpus("english")
     one, two = best_times((chosen, work, path, 1), (chosen, work, path, 2))
     record(two, table="cores", encoding=name, work=work, one=one, bytes=path.stat().st_size)
+
+
+@pytest.fixture(scope="module")
+def gemma_with_added_tokens(track, tmp_path_factory):
+    with open(track("gemma4").spec["own_file"], "rb") as file:
+        content = json.load(file)
+    runs = [
+        char * size for char in "\n\t\u2581" for size in range(1, 32) if char * size != "\u2581"
+    ]
+    unused = [name for name in content["model"]["vocab"] if name.startswith("<unused")]
+    assert len(unused) > 6000
+    content["added_tokens"] += [
+        {"content": text, "special": False, "normalized": False} for text in runs + unused
+    ]
+    path = tmp_path_factory.mktemp("gemma") / "added.json"
+    path.write_text(json.dumps(content))
+    return Track(tokmill.load_encoding(path), path.parent)
+
+
+@pytest.mark.parametrize("corpus", ["english", "code", "chinese"])
+def test_added_tokens(record, track, gemma_with_added_tokens, corpus):
+    work = ("batch", corpora.corpus(corpus), 1)
+    added, without = best_times((gemma_with_added_tokens, *work), (track("gemma4"), *work))
+    record(added, table="added", corpus=corpus, without=without, bytes=work[1].stat().st_size)
 
 
 @pytest.mark.parametrize("char", ["a", " ", "7"])
