@@ -96,14 +96,15 @@ private:
     Text encode_enough(const Text& text, WindowOf window_of) {
         constexpr size_t kSpareTokens = 32, kUsualTokenLength = 5;
         const size_t wanted = std::min(max_tokens_, text.length()) + kSpareTokens;
-        for (size_t length = wanted * kUsualTokenLength;; length *= 2) {
+        for (size_t length = last_window_.value_or(wanted * kUsualTokenLength);; length *= 2) {
             const Text window = window_of(length);
             spans_.clear();
             encoder_->ids.clear();
             encoder_->encode(window, added_, interrupt_, spans_);
-            if (window.length() == text.length() || spans_.size() >= max_tokens_ + kSpareTokens) {
-                return window;
-            }
+            if (window.length() == text.length()) return window;
+            if (spans_.size() < wanted) continue;
+            last_window_ = spans_[wanted - 1].end * 5 / 4 + kSpareTokens;
+            return window;
         }
     }
 
@@ -124,6 +125,7 @@ private:
     size_t max_tokens_;
     Interrupt& interrupt_;
     std::vector<TokenSpan> spans_;
+    std::optional<size_t> last_window_;  // with room to spare, what the last chunk needed
 };
 
 }  // namespace

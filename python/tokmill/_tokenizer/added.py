@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     Specials: TypeAlias = Literal["all"] | Collection[str]
 
-_MAX_CACHED_CHOICES = 64
+_CACHE_SIZE = 4 << 20  # bytes. A choice takes about one for each token, and a kilobyte besides
 _PLAIN_MATCHING = Matching()
 _IGNORE, _FIND, _PASS_OVER = range(3)  # as the core numbers what a search does with a token
 
@@ -44,6 +44,8 @@ class _Group:
         self, usual: int, others: Iterable[str] = (), other: int = _FIND
     ) -> _native.AddedTokenSet:
         """Special tokens get the `usual` use, but for the `others`."""
+        if not self._places:
+            return self._all
         uses = bytearray(self._uses.replace(bytes([_IGNORE]), bytes([usual])))
         for text in others:
             if text in self._places:
@@ -63,13 +65,14 @@ class AddedTokenChoices:
         self._normalized = _Group([(t, form) for t, form, _ in normalized])
         self._unprefixed = _Group([(t, bare) for t, form, bare in normalized if bare != form])
         self._refusable = _Group([(t, t.text) for t in tokens if t.special], strips=False)
+        self._max_choices = max(64, _CACHE_SIZE // (len(tokens) + 1024))
         self._choices: dict[tuple[Specials, Specials], _native.AddedTokens] = {}
 
     def get(self, allowed: Specials = (), disallowed: Specials = ()) -> _native.AddedTokens:
         choice = (_frozen("allowed_special", allowed), _frozen("disallowed_special", disallowed))
         found = self._choices.get(choice)
         if found is None:
-            if len(self._choices) >= _MAX_CACHED_CHOICES:
+            if len(self._choices) >= self._max_choices:
                 self._choices.clear()
             found = self._choices[choice] = self._choose(*choice)
         return found

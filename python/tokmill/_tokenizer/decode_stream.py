@@ -39,6 +39,8 @@ class DecodeStream:
         self._byte_ids = tokenizer.byte_ids if errors == "replace" else frozenset()
         self._run_is_broken = False
         self._utf8 = codecs.getincrementaldecoder("utf-8")("strict" if self._byte_ids else errors)
+        has_rules = self._byte_ids or tokenizer.definition.decoder.strips != "nothing"
+        self._is_plain = not (has_rules or stop)
         for token in _as_ids(context):
             self._text_of(token)
 
@@ -63,6 +65,8 @@ class DecodeStream:
         """
         if type(token) is not int:
             return "".join(map(self._push_one, _as_ids(token)))
+        if self._is_plain:
+            return self._utf8.decode(self._decode([token], *self._skips))
         return self._push_one(token)
 
     def flush(self) -> str:
