@@ -331,9 +331,10 @@ def hub(tmp_path):
             found = files.get(self.path.removeprefix("/o/m/resolve/"), (404, "EntryNotFound"))
             body = found if isinstance(found, bytes) else b""
             self.send_response(200 if body else found[0])
-            self.send_header(
-                *("ETag", hashlib.sha1(body).hexdigest()) if body else ("X-Error-Code", found[1])
-            )
+            if body:
+                self.send_header("ETag", hashlib.sha1(body).hexdigest())
+            else:
+                self.send_header("X-Error-Code", found[1])
             self.send_header("X-Repo-Commit", "1" * 40)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from tokmill._base.stored import naming, optional
+from tokmill._base.stored import naming
 from tokmill._formats import table
 from tokmill._formats.huggingface import reading
-from tokmill._formats.huggingface.added_tokens import AddedTokenList
+from tokmill._formats.huggingface.bare_files import configured
 from tokmill._formats.huggingface.config import Config
 from tokmill._formats.huggingface.file_pair import describe_file_pair
 from tokmill._formats.refusal import refuse
 from tokmill._formats.tokenizer_file import FindFile, TokenizerFile, files_in
 from tokmill._tokenizer.definition import Definition
-from tokmill._tokenizer.post_processor import PostProcessor
-from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 
 _USUAL_NAMES = ("tekken.json", "tokenizer.model", "tiktoken.model", "spiece.model")
 _OTHER_NAMES = ("*.model", "*.model.v*", "*.tiktoken", "*.tokmill", "tekken*.json", "*.gguf")
@@ -58,55 +56,6 @@ def _read(path: Path, name: str, find: FindFile) -> tuple[Definition, table.Form
         file = TokenizerFile(path, name, find)
         format = table.format_of(file)
         definition = format.read(file)
-        return (_configured(definition, Config(find)) if format.is_bare else definition), format
-
-
-def _configured(definition: Definition, config: Config) -> Definition:
-    """Adds what tokenizer_config.json says to a file that knows nothing of it."""
-    ranks = definition.tokens.to_dict()
-    mark, known = definition.space_mark, definition.named_tokens
-    ids = [
-        *ranks.values(),
-        *(t.id for t in known),
-        *filter(None, definition.model.fallback.byte_ids),
-    ]
-    added = AddedTokenList(lambda text: ranks.get(text.replace(mark, " ").encode()), max(ids) + 1)
-    entries = config.numbered_entries()
-    # The config may give a placeholder its real name.
-    listed_as = {entry["id"]: entry.get("content") for entry in entries}
-    renamed = {t.id for t in definition.added_tokens if listed_as.get(t.id, t.text) != t.text}
-    added.by_text = {t.text: t for t in definition.added_tokens if t.id not in renamed}
-    for entry in entries:
-        own = added.by_text.get(str(entry.get("content")))
-        if own is None or own.special:  # a user-defined symbol is found as sentencepiece finds it
-            added.add(entry, entry["id"])
-    added.make_special(config.special_entries())
-    roles = tuple(role for role in definition.metadata.roles if role[1] in added.by_text)
-    definition = config.with_roles(
-        definition.replace(
-            added_tokens=added.finish(),
-            inert_tokens=tuple(t for t in definition.inert_tokens if t.id not in listed_as),
-            eot=definition.eot if definition.eot in added.by_text else None,
-            metadata=definition.metadata.replace(roles=roles),
-        )
-    )
-    return _with_prefix_space(_with_ends(definition, config), config)
-
-
-def _with_ends(definition: Definition, config: Config) -> Definition:
-    before, after = definition.post_processor.around()
-    ids = {token.text: [token.id] for token in definition.added_tokens}
-    adds_bos = optional(config.settings, "add_bos_token", bool, bool(before))
-    adds_eos = optional(config.settings, "add_eos_token", bool, bool(after))
-    before = ids.get(dict(definition.metadata.roles).get("bos_token", ""), []) if adds_bos else []
-    after = ids.get(definition.eot or "", []) if adds_eos else []
-    return definition.replace(post_processor=PostProcessor.wrapping(before, after))
-
-
-def _with_prefix_space(definition: Definition, config: Config) -> Definition:
-    match definition.normalizers:
-        case (SentencePieceRules() as rules, *others) if config.adds_prefix_space is False:
-            normalizers = (rules.replace(dummy_prefix=False), *others)
-            decoder = definition.decoder.replace(strips="nothing")
-            return definition.replace(normalizers=normalizers, decoder=decoder)
-    return definition
+        if format.is_bare:
+            definition = configured(definition, Config(find))
+        return definition, format

@@ -34,12 +34,10 @@ _MODEL_NAMES = {1: "Unigram", 3: "word", 4: "character"}
 
 def recognises(file: TokenizerFile) -> bool:
     """First comes a piece: field 1, which holds field 1, the text, then a score or a type."""
-    data = file.data
-    return (
-        len(data) > 4
-        and data[0] == data[2] == 0x0A
-        and data[4 + data[3] :][:1] in (b"\x15", b"\x18")
-    )
+    head = file.data[:256]
+    if len(head) < 4 or head[0] != 0x0A or head[2] != 0x0A:
+        return False
+    return head[4 + head[3] :].startswith((b"\x15", b"\x18"))
 
 
 def read(file: TokenizerFile) -> Definition:
@@ -54,12 +52,9 @@ def read(file: TokenizerFile) -> Definition:
     inert = _inert_tokens(pieces, {*normal, *(token.text for token in added)})
     unknown = next((ids[text] for text, kind in pieces if kind == _UNKNOWN), None)
     rules = _rules(proto, tuple(text for text, kind in pieces if kind == _USER_DEFINED))
-    controls = {text for text, kind in pieces if kind in (_CONTROL, _UNKNOWN)}
-    named = {
-        role: getattr(proto.trainer_spec, f"{role}_piece") for role in ("bos", "eos", "unk", "pad")
-    }
-    roles = {f"{role}_token": text for role, text in named.items() if text in controls}
+    roles = _roles(proto, added)
     eot = roles.pop("eos_token", None)
+    begin = [ids[roles["bos_token"]]] if "bos_token" in roles else []
     return Definition(
         tokens=_native.TokenList.of_pairs(
             (text.replace(_MARK, " ").encode(), token_id) for text, token_id in normal.items()
@@ -73,9 +68,7 @@ def read(file: TokenizerFile) -> Definition:
         normalizers=(rules, SpaceMark(mark=_MARK)),
         added_tokens=added,
         inert_tokens=inert,
-        post_processor=PostProcessor.wrapping(
-            [ids[named["bos"]]] if "bos_token" in roles else [], []
-        ),
+        post_processor=PostProcessor.wrapping(begin, []),
         decoder=Decoder(strips="one_space" if rules.dummy_prefix else "nothing"),
         metadata=Metadata(name=file.name, roles=tuple(roles.items())),
     ).with_eot(eot)
@@ -115,6 +108,16 @@ def _rules(proto: Any, user_defined: tuple[str, ...]) -> SentencePieceRules:
         char_map=b64encode(spec.precompiled_charsmap).decode(),
     )
     return rules if rules.only_prepends else rules.replace(kept=user_defined)
+
+
+def _roles(proto: Any, added: Sequence[AddedToken]) -> dict[str, str]:
+    """The trainer's settings name a piece for each role, even one that the model does without."""
+    specials = {token.text for token in added if token.special}
+    roles = {}
+    for role in ("bos", "eos", "unk", "pad"):
+        if (text := getattr(proto.trainer_spec, f"{role}_piece")) in specials:
+            roles[f"{role}_token"] = text
+    return roles
 
 
 def _added_tokens(pieces: Sequence[tuple[str, int]]) -> tuple[AddedToken, ...]:

@@ -88,11 +88,9 @@ class AddedTokenChoices:
             refused = self._refusable.choose(_FIND, allowed, _IGNORE)
         else:
             refused = self._refusable.choose(_IGNORE)
-        return (
-            self._with_uses(refused, _FIND)
-            if allowed == "all"
-            else self._with_uses(refused, _IGNORE, allowed)
-        )
+        if allowed == "all":
+            return self._with_uses(refused, _FIND)
+        return self._with_uses(refused, _IGNORE, allowed)
 
     def _with_uses(
         self, refused: _native.AddedTokenSet, usual: int, found: Iterable[str] = ()

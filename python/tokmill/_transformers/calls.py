@@ -62,7 +62,8 @@ def _import_transformers() -> Any:
 
 
 def _attach_follower(tokenizer: Any, transformers: Any) -> None:
-    from tokmill._transformers.hooks import FOLLOWER, HookedFollower, overrides
+    from tokmill._transformers.answers import overrides
+    from tokmill._transformers.hooks import FOLLOWER, HookedFollower
 
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerFast):
         raise ValueError("it does not run on the tokenizers package")

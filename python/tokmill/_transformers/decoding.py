@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from transformers import PreTrainedTokenizerFast
+
+from tokmill._base.stored import Json
 from tokmill._transformers.rare import Rare
 from tokmill._transformers.twin import Twin
 
 # transformers 5 leaves a BPE model's spaces alone unless this is set.
 _FORCES_CLEANING = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+_HAVE_SAID_SO: set[type] = set()
 
 
 def as_row(ids: Any) -> Any:
@@ -32,15 +36,30 @@ def as_rows(batch: Any) -> Iterable[Any]:
     return list(map(as_row, batch))
 
 
-def wants_cleaning(tokenizer: Any, asked: bool | None) -> bool:
-    return bool(tokenizer.clean_up_tokenization_spaces if asked is None else asked)
+def decode_rows(tokenizer: Any, twin: Twin, rows: Iterable[Any], options: Json) -> list[str]:
+    """`options` are the keywords of transformers' decode."""
+    skips = options.pop("skip_special_tokens", False)
+    cleans = options.pop("clean_up_tokenization_spaces", None)
+    if options:
+        raise Rare
+    if cleans is None:
+        cleans = tokenizer.clean_up_tokenization_spaces
+    texts = _decode(twin, rows, skips)
+    if cleans and not vars(tokenizer).get(_FORCES_CLEANING, True):
+        _say_that_cleaning_is_ignored(tokenizer)
+        return texts
+    return list(map(tokenizer.clean_up_tokenization, texts)) if cleans else texts
 
 
-def ignores_cleaning(tokenizer: Any) -> bool:
-    return not vars(tokenizer).get(_FORCES_CLEANING, True)
+def _say_that_cleaning_is_ignored(tokenizer: Any) -> None:
+    """transformers' own code says so, once for each class."""
+    if type(tokenizer) not in _HAVE_SAID_SO:
+        _HAVE_SAID_SO.add(type(tokenizer))
+        original = vars(PreTrainedTokenizerFast)["_decode"].__wrapped__
+        original(tokenizer, [], clean_up_tokenization_spaces=True)
 
 
-def decode_rows(twin: Twin, rows: Iterable[Any], skip_special_tokens: object) -> list[str]:
+def _decode(twin: Twin, rows: Iterable[Any], skip_special_tokens: object) -> list[str]:
     if not twin.decodes or type(skip_special_tokens) is not bool:
         raise Rare
     if twin.odd_ids and not all(twin.odd_ids.isdisjoint(map(int, row)) for row in rows):

@@ -11,11 +11,10 @@ from transformers import BatchEncoding
 
 from tokmill import _native
 from tokmill._base.stored import Json
+from tokmill._transformers.follower import Running
 from tokmill._transformers.rare import Rare
 from tokmill._transformers.results import convert_to_tensors, new_batch
 from tokmill._transformers.rows import Request, build_columns
-from tokmill._transformers.template import Template
-from tokmill._transformers.twin import Twin
 
 _SIDES = ("left", "right")
 _OPTIONAL_COLUMNS = {
@@ -26,10 +25,11 @@ _OPTIONAL_COLUMNS = {
 }
 
 
-def encode_line(tokenizer: Any, twin: Twin, template: Template, text: str, add: bool) -> list[int]:
+def encode_line(tokenizer: Any, running: Running, text: str, add: bool) -> list[int]:
     """The ids of one text, with no option but add_special_tokens."""
     if not text.isascii() and _native.has_surrogates(text):
         raise Rare
+    twin, template = running
     ids = twin.encode(text, tokenizer.split_special_tokens)
     if add:
         ids[:0] = template.before
@@ -39,20 +39,20 @@ def encode_line(tokenizer: Any, twin: Twin, template: Template, text: str, add: 
     return ids
 
 
-def call_on_line(tokenizer: Any, twin: Twin, template: Template, text: str, add: bool) -> Any:
-    ids, names = encode_line(tokenizer, twin, template, text, add), tokenizer.model_input_names
+def call_on_line(tokenizer: Any, running: Running, text: str, add: bool) -> Any:
+    ids, names = encode_line(tokenizer, running, text, add), tokenizer.model_input_names
     data = {"input_ids": ids}
     if "token_type_ids" in names:
-        if template.has_types:
+        if running.template.has_types:
             raise Rare
         data["token_type_ids"] = [0] * len(ids)
     if "attention_mask" in names:
         data["attention_mask"] = [1] * len(ids)
-    later = partial(_encodings, twin, template, (text,), add, tokenizer.split_special_tokens)
+    later = partial(_encodings, running, (text,), add, tokenizer.split_special_tokens)
     return new_batch(BatchEncoding, data, 1, later)
 
 
-def encode_batch(tokenizer: Any, twin: Twin, template: Template, inputs: Any, options: Json) -> Any:
+def encode_batch(tokenizer: Any, running: Running, inputs: Any, options: Json) -> Any:
     """`inputs` are texts or pairs, and `options` the keywords of transformers' _encode_plus."""
     if options.get("is_split_into_words") or options.get("sanitize_control_tokens"):
         raise Rare
@@ -67,16 +67,16 @@ def encode_batch(tokenizer: Any, twin: Twin, template: Template, inputs: Any, op
         truncation=_truncation(tokenizer, options),
         padding=_padding(tokenizer, options),
     )
-    if not type(request.add_special_tokens) is type(request.split_special_tokens) is bool:
+    if {type(request.add_special_tokens), type(request.split_special_tokens)} != {bool}:
         raise Rare
-    columns = build_columns(twin, template, request)
+    columns = build_columns(*running, request)
     if options.get("max_length") is None:
         too_long = (ids for ids in columns["input_ids"] if len(ids) > tokenizer.model_max_length)
         for ids in too_long:
             tokenizer._eventual_warn_about_too_long_sequence(
                 ids, None, options.get("verbose", True)
             )
-    later = partial(_encodings_for, twin, template, request)
+    later = partial(_encodings_for, running, request)
     batch = new_batch(BatchEncoding, columns, 2 if is_pair else 1, later)
     if options.get("return_tensors") is not None:
         convert_to_tensors(batch, options["return_tensors"])
@@ -106,7 +106,7 @@ def _column_names(tokenizer: Any, options: Json) -> list[str]:
     names = ["input_ids"]
     for name in ("token_type_ids", "attention_mask"):
         wanted = options.get(f"return_{name}")
-        if name in tokenizer.model_input_names if wanted is None else wanted:
+        if wanted or (wanted is None and name in tokenizer.model_input_names):
             names.append(name)
     return names + [name for option, name in _OPTIONAL_COLUMNS.items() if options.get(option)]
 
@@ -150,17 +150,17 @@ def _padding(tokenizer: Any, options: Json) -> Json | None:
 
 
 def _encodings(
-    twin: Twin, template: Template, inputs: Sequence[Any], add: bool, split: bool, **settings: Any
+    running: Running, inputs: Sequence[Any], add: bool, split: bool, **settings: Any
 ) -> list[Any]:
     settings |= {"add_special_tokens": add, "split_special_tokens": split}
-    return twin.reference_encodings(inputs, settings | {"post_processor": template.pickled})
+    settings["post_processor"] = running.template.pickled
+    return running.twin.reference_encodings(inputs, settings)
 
 
-def _encodings_for(twin: Twin, template: Template, request: Request) -> list[Any]:
+def _encodings_for(running: Running, request: Request) -> list[Any]:
     texts = request.texts
     encodings = _encodings(
-        twin,
-        template,
+        running,
         list(zip(texts[::2], texts[1::2], strict=True)) if request.is_pair else texts,
         request.add_special_tokens,
         request.split_special_tokens,

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import pickle
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokmill._base.errors import warn
 from tokmill._transformers.template import Template
@@ -51,16 +51,22 @@ def _references_to_backend(attributes: dict[str, Any]) -> int:
 _SOLE_REFERENCE = _references_to_backend({"_tokenizer": object()})
 
 
+class Running(NamedTuple):
+    """What a tokenizer runs on. Its post-processor can change without a new twin."""
+
+    twin: Twin
+    template: Template
+
+
 class Follower:
     def __init__(self) -> None:
         self.may_have_changed = True
         self.backend_id = 0  # a copy of the tokenizer may share this follower, with another backend
-        self.has_said_cleaning_is_ignored = False
         self._outline: object = None
         self._post_processor: object = None
-        self._current: tuple[Twin, Template] | None = None
+        self._current: Running | None = None
 
-    def current(self, tokenizer: Any) -> tuple[Twin, Template] | None:
+    def current(self, tokenizer: Any) -> Running | None:
         """Returns None while the tokenizer is one that we cannot run exactly."""
         attributes = tokenizer.__dict__
         if self.may_have_changed or id(attributes["_tokenizer"]) != self.backend_id:
@@ -79,8 +85,8 @@ class Follower:
         refusal = None
         if is_new or post_processor != self._post_processor:
             try:
-                twin = twin_of(backend) if is_new or not self._current else self._current[0]
-                self._current = twin, _template_of(backend)
+                twin = twin_of(backend) if is_new or not self._current else self._current.twin
+                self._current = Running(twin, _template_of(backend))
             except ValueError as error:
                 self._current, refusal = None, error
         # These come last, so that no other thread goes on with the old twin meanwhile.

@@ -11,7 +11,7 @@ from tokmill._base.stored import Json
 from tokmill._tokenizer.post_processor import Slot
 from tokmill._transformers.rare import Rare
 from tokmill._transformers.template import Template
-from tokmill._transformers.truncation import combinations, kept_lengths, windows
+from tokmill._transformers.truncation import Window, combinations, kept_lengths, windows
 from tokmill._transformers.twin import Twin
 
 Columns = dict[str, list[Any]]
@@ -39,14 +39,7 @@ def build_columns(twin: Twin, template: Template, request: Request) -> Columns:
         raise Rare
     slots = template.slots(request.is_pair, request.add_special_tokens)
     room = _room(request.truncation, slots, template)
-    cuts_plainly = request.truncation is None or (
-        request.truncation["direction"] == "right"
-        and request.truncation["strategy"] != "only_second"
-    )
-    needs_slots = template.has_types or {"special_tokens_mask", "offset_mapping"} & {
-        *request.columns
-    }
-    if cuts_plainly and not (request.is_pair or request.overflows or needs_slots):
+    if _is_plain(request) and not template.has_types:
         columns = _plain_columns(twin, template, request, native, room)
     else:
         columns = _RowBuilder(twin, template, request, slots, room).build(native)
@@ -57,6 +50,16 @@ def build_columns(twin: Twin, template: Template, request: Request) -> Columns:
         _pad(columns, lengths, request.padding)
     columns["length"] = list(map(len, columns["input_ids"]))
     return {name: columns[name] for name in request.columns}
+
+
+def _is_plain(request: Request) -> bool:
+    """Whether each row is the start of one text, and need not tell its special tokens apart."""
+    if request.is_pair or request.overflows:
+        return False
+    if "special_tokens_mask" in request.columns or "offset_mapping" in request.columns:
+        return False
+    cut = request.truncation
+    return cut is None or (cut["direction"] == "right" and cut["strategy"] != "only_second")
 
 
 def _room(truncation: Json | None, slots: list[Slot], template: Template) -> int | None:
@@ -109,9 +112,9 @@ class _RowBuilder:
             self._ids = engine.encode_lists(texts, added)
             return
         trims = self._template.processor.trims_offsets
-        if not self._twin.has_the_same_spans(request.texts, trims) or (
-            trims and not self._template.trims_plainly
-        ):
+        if trims and not self._template.trims_plainly:
+            raise Rare
+        if not self._twin.has_the_same_spans(request.texts, trims):
             raise Rare
         for text in request.texts:
             ids, spans = engine.encode_with_spans(text, added)
@@ -120,39 +123,34 @@ class _RowBuilder:
 
     def _add_rows(self, first: int, count: int) -> int:
         """Adds the rows of one text or one pair, and returns how many they are."""
-        lengths = list(map(len, self._ids[first : first + count]))
-        each_text = [[(0, length)] for length in lengths]
-        if (truncation := self._request.truncation) and self._room is not None:
-            options = (
-                truncation["stride"],
-                truncation["direction"] == "left",
-                self._request.overflows,
-            )
-            sizes = kept_lengths(lengths, self._room, truncation["strategy"])
-            each_text = [windows(*pair, *options) for pair in zip(lengths, sizes, strict=True)]
-
+        each_text = self._windows(list(map(len, self._ids[first : first + count])))
         order = ["AB".index(slot.text) for slot in self._slots if slot.text]
-        counts = [len(each_text[text]) for text in order]
-        choices = combinations(counts[0], counts[1] if count == 2 else 1)
+        choices = combinations(*(len(each_text[text]) for text in order))
+        # A template gives its types only to the window that is kept. RoBERTa's gives them to all.
+        types_all = self._template.is_roberta and self._request.add_special_tokens
         for choice in choices:
             for column in self._columns.values():
                 column.append([])
-            numbers = dict(zip(order, choice, strict=False))
             for slot in self._slots:
                 if not slot.text:
                     self._extend(list(slot.ids), slot.type_id, [(0, 0)] * len(slot.ids), special=1)
                     continue
                 text = "AB".index(slot.text)
-                # A template gives its types only to the window that is kept.
-                keeps_type = numbers[text] == 0 or (
-                    self._template.is_roberta and self._request.add_special_tokens
-                )
-                self._add_window(
-                    first + text,
-                    *each_text[text][numbers[text]],
-                    slot.type_id if keeps_type else text,
-                )
+                number = choice[order.index(text)]
+                type_id = slot.type_id if number == 0 or types_all else text
+                self._add_window(first + text, *each_text[text][number], type_id)
         return len(choices)
+
+    def _windows(self, lengths: list[int]) -> list[list[Window]]:
+        cut = self._request.truncation
+        if cut is None or self._room is None:
+            return [[(0, length)] for length in lengths]
+        sizes = kept_lengths(lengths, self._room, cut["strategy"])
+        from_end, overflows = cut["direction"] == "left", self._request.overflows
+        return [
+            windows(length, size, cut["stride"], from_end, overflows)
+            for length, size in zip(lengths, sizes, strict=True)
+        ]
 
     def _add_window(self, text: int, start: int, end: int, type_id: int) -> None:
         processor, offsets = self._template.processor, []

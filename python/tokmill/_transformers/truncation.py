@@ -34,7 +34,7 @@ def windows(length: int, size: int, stride: int, from_end: bool, overflows: bool
     return [(length - end, length - start) for start, end in ranges] if from_end else ranges
 
 
-def combinations(first: int, second: int) -> list[tuple[int, int]]:
+def combinations(first: int, second: int = 1) -> list[tuple[int, int]]:
     """Returns the order in which the windows of a pair's two texts are put together."""
     with_later_firsts = [(i, j) for i in range(1, first) for j in range(second)]
     return [(0, 0), *with_later_firsts, *((0, j) for j in range(1, second))]

@@ -127,9 +127,11 @@ def _read_fallback(model: Json, names: _native.NamedBpe, over_chars: bool, mark:
         byte_ids = tuple(names.id_of(byte_name(byte).encode()) for byte in range(256))
 
     unknown = optional(model, "unk_token", str, None)
-    for name in [*map(byte_name, range(len(byte_ids))), *filter(None, [unknown])]:
-        can_come = name != unknown or not byte_ids or None in byte_ids
-        if can_come and names.is_in_a_merge(name.encode()):
+    stand_ins = list(map(byte_name, range(len(byte_ids))))
+    if unknown is not None and (not byte_ids or None in byte_ids):
+        stand_ins.append(unknown)
+    for name in stand_ins:
+        if names.is_in_a_merge(name.encode()):
             refuse(f"merges that use {name!r}")
     unknown_id = None if unknown is None else names.id_of(unknown.encode())
     fuses = unknown_id is not None and bool(model.get("fuse_unk"))

@@ -1,0 +1,133 @@
+"""Our answer to each hooked method of a tokenizer. Each raises Rare for a call that it leaves."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from transformers import PreTrainedTokenizerFast
+
+from tokmill._base.stored import Json
+from tokmill._transformers import decoding, encoding
+from tokmill._transformers.follower import Running
+from tokmill._transformers.rare import Rare
+
+Args = tuple[Any, ...]
+Answer = Callable[[Any, Running, Args, Json], Any]
+
+# In version 5, _encode_plus takes batches too.
+IS_VERSION_4 = "_batch_encode_plus" in vars(PreTrainedTokenizerFast)
+
+# The shortcut for one line passes over these, so it is taken only if a class has none of its own.
+_UNDER_CALL = """
+    _call_one encode_plus batch_encode_plus _encode_plus _batch_encode_plus _switch_to_input_mode
+    _get_padding_truncation_strategies _eventual_warn_about_too_long_sequence
+"""
+_VERSION_4_OPTIONS = """
+    add_special_tokens padding_strategy truncation_strategy max_length stride is_split_into_words
+    pad_to_multiple_of padding_side return_tensors return_token_type_ids return_attention_mask
+    return_overflowing_tokens return_special_tokens_mask return_offsets_mapping return_length
+    verbose split_special_tokens
+"""
+
+
+@functools.cache
+def overrides(kind: Any, names: str) -> bool:
+    """Returns whether a class has its own version of any of these methods."""
+    base = PreTrainedTokenizerFast
+    return any(getattr(kind, name, None) is not getattr(base, name, None) for name in names.split())
+
+
+def _by_name(names: tuple[str, ...], args: Args, kwargs: Json) -> Json:
+    """Returns all the arguments. `names` are the first parameters, of which the first is needed."""
+    given = dict(zip(names, args, strict=False)) | kwargs
+    if len(given) < len(args) + len(kwargs) or names[0] not in given:
+        raise Rare
+    return given
+
+
+def _one_line(tokenizer: Any, args: Args, kwargs: Json) -> tuple[str, bool]:
+    """Returns the text and add_special_tokens, if the call has nothing else."""
+    if len(args) != 1 or type(args[0]) is not str or overrides(tokenizer.__class__, _UNDER_CALL):
+        raise Rare
+    if not kwargs:
+        return args[0], True
+    if len(kwargs) > 1 or type(kwargs.get("add_special_tokens")) is not bool:
+        raise Rare
+    return args[0], kwargs["add_special_tokens"]
+
+
+def _call(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> Any:
+    return encoding.call_on_line(tokenizer, running, *_one_line(tokenizer, args, kwargs))
+
+
+def _encode(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> Any:
+    return encoding.encode_line(tokenizer, running, *_one_line(tokenizer, args, kwargs))
+
+
+def _encode_plus(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> Any:
+    options = _by_name(("text", "text_pair"), args, kwargs)
+    if options.get("split_special_tokens") is None:
+        options["split_special_tokens"] = tokenizer.split_special_tokens
+    match options.pop("text"), options.pop("text_pair", None):
+        case str(text), str() | None as pair:
+            inputs = [(text, pair)] if pair else [text]
+            batch = encoding.encode_batch(tokenizer, running, inputs, options)
+            return encoding.drop_batch_axis(batch, options)
+        case list() | tuple() as texts, None:
+            return encoding.encode_batch(tokenizer, running, texts, options)
+        case list() | tuple() as texts, list() | tuple() as pairs if len(texts) == len(pairs):
+            both = list(zip(texts, pairs, strict=True))
+            return encoding.encode_batch(tokenizer, running, both, options)
+    raise Rare
+
+
+def _encode_plus_of_version_4(tokenizer: Any, _: Running, args: Args, kwargs: Json) -> Any:
+    """The original reads the batch's encodings, which would have them made at once."""
+    options = _by_name(("text", "text_pair"), args, kwargs)
+    text, pair = options.pop("text"), options.pop("text_pair", None)
+    if not isinstance(text, str):
+        raise Rare
+    batch = tokenizer._batch_encode_plus([(text, pair)] if pair else [text], **options)
+    return encoding.drop_batch_axis(batch, options)
+
+
+def _batch_encode_plus(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> Any:
+    options = _by_name(("batch_text_or_text_pairs",), args, kwargs)
+    inputs = options.pop("batch_text_or_text_pairs")
+    if options.keys() - _VERSION_4_OPTIONS.split():
+        raise Rare
+    return encoding.encode_batch(tokenizer, running, inputs, options)
+
+
+def _inner_decode(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> str:
+    options = _by_name(("token_ids", "skip_special_tokens"), args, kwargs)
+    row = decoding.as_row(options.pop("token_ids"))
+    return decoding.decode_rows(tokenizer, running.twin, [row], options)[0]
+
+
+def _decode(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> str:
+    if overrides(tokenizer.__class__, "_decode"):
+        raise Rare
+    return _inner_decode(tokenizer, running, args, kwargs)
+
+
+def _batch_decode(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> list[str]:
+    if overrides(tokenizer.__class__, "decode _decode"):
+        raise Rare
+    options = _by_name(("sequences", "skip_special_tokens"), args, kwargs)
+    rows = decoding.as_rows(options.pop("sequences"))
+    return decoding.decode_rows(tokenizer, running.twin, rows, options)
+
+
+ANSWERS: dict[str, Answer] = {
+    "__call__": _call,
+    "encode": _encode,
+    "_encode_plus": _encode_plus,
+    "decode": _decode,
+    "_decode": _inner_decode,
+    "batch_decode": _batch_decode,
+}
+if IS_VERSION_4:
+    ANSWERS |= {"_encode_plus": _encode_plus_of_version_4, "_batch_encode_plus": _batch_encode_plus}
