@@ -47,6 +47,7 @@ RUN = """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="kills with a POSIX signal")
+@pytest.mark.heavy
 def test_training_and_preparing_with_a_worker_killed(tmp_path):
     corpus = tmp_path / "corpus.jsonl"
     corpus.write_text("".join(json.dumps({"text": text}) + "\n" for text in documents()))

@@ -109,6 +109,7 @@ def test_the_stub_matches_the_extension():
     assert stubbed(ast.parse(stub).body) == native(tokmill._native)
 
 
+@pytest.mark.heavy
 def test_the_tiny_gpt_learns_resumes_and_stops(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs" / "examples")
     import tiny_gpt
@@ -154,6 +155,7 @@ distributed.destroy_process_group()
 
 
 @posix_only
+@pytest.mark.heavy
 def test_two_torchrun_processes_see_disjoint_windows(tmp_path):
     (tmp_path / "rank.py").write_text(RANK_SCRIPT)
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -49,6 +49,7 @@ def test_definition(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.heavy
 def test_every_code_point(name):
     ours, theirs = both(name)
     expected = theirs.encode_ordinary_batch(every_code_point(), num_threads=2)

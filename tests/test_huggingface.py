@@ -70,6 +70,7 @@ def check_thoroughly(ours, theirs):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.heavy
 def test_real_models(model, huggingface_hub_allowed, tmp_path):
     theirs = tokenizers.Tokenizer.from_file(download(model, "tokenizer.json"))
     ours = tokmill.load_encoding(f"hf:{model}")
@@ -172,6 +173,7 @@ def test_styles(style, tmp_path):
     assert "".join(ours.chunk(text, 5)) == text
 
 
+@pytest.mark.heavy
 def test_nfc_and_classes_on_every_code_point(tmp_path):
     theirs = build("qwen2", tmp_path / "made.json")
     ours = tokmill.load_encoding(tmp_path / "made.json")
@@ -280,6 +282,7 @@ def check_export(ours, path, lossless=True):
 
 
 @pytest.mark.parametrize("name", ["r50k_base", "p50k_edit", "cl100k_base", "o200k_base"])
+@pytest.mark.heavy
 def test_exporting_builtins(name, tmp_path):
     check_export(both(name)[0], tmp_path / "out.json")
 

@@ -80,6 +80,7 @@ def test_every_short_combination(name):
 
 
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.heavy
 def test_every_code_point_and_real_text(name):
     ours, theirs = revealing(ALL[name])
     texts = [
@@ -90,6 +91,7 @@ def test_every_code_point_and_real_text(name):
     assert ours.encode_ordinary_batch(texts) == theirs.encode_ordinary_batch(texts, num_threads=2)
 
 
+@pytest.mark.heavy
 def test_deepseeks_chain_on_every_code_point(tmp_path):
     splits = [pre.Split(Regex(each), "isolated") for each in known.NAMED["deepseek"].patterns()]
     theirs = pre.Sequence([*splits, pre.ByteLevel(add_prefix_space=False, use_regex=False)])

@@ -163,6 +163,7 @@ KILL_AT_EVERY_STEP = """
 
 @posix_only
 @pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.heavy
 def test_a_kill_at_any_step_loses_nothing(corpus, tmp_path, overwrite):
     assert 30 < int(run_python(KILL_AT_EVERY_STEP.format(overwrite=overwrite), cwd=tmp_path)) < 999
 
@@ -299,6 +300,7 @@ def test_an_edited_manifest_fails_verification(tmp_path):
 
 
 @posix_only
+@pytest.mark.heavy
 def test_thousands_of_shards_need_few_open_files(tmp_path):
     (tmp_path / "lines.txt").write_text("a\n" * 2000)
     code = """
