@@ -51,7 +51,9 @@ public:
         size_t token = spans_.size() - max_tokens_;
         while (token < spans_.size() && !fits_from(spans_[token].begin)) ++token;
         size_t begin = token < spans_.size() ? spans_[token].begin : window.length();
-        while (token-- > 0 && fits_from(spans_[token].begin)) begin = spans_[token].begin;
+        for (; token > 0 && fits_from(spans_[token - 1].begin); --token) {
+            begin = spans_[token - 1].begin;
+        }
         const size_t last_char = window.char_start(window.length() - 1);
         return window.length() - (begin > last_char && fits_from(last_char) ? last_char : begin);
     }
