@@ -119,6 +119,22 @@ def test_entries_outside_the_alphabet(content, tmp_path):
     assert tokmill.load_encoding(tmp_path / "saved").decode([500, 501]) == theirs.decode([500, 501])
 
 
+def test_the_layout_of_tokenizers_1(content, tmp_path):
+    regex = {"pattern": known.GPT2, "syntax": "fancy_regex"}
+    moved = {
+        "version": "2.0",
+        "model": content["model"] | {"byte_level": True},
+        "piece_normalizer": {"type": "PrefixSpace"},
+        "pre_tokenizer": {"type": "Split", "pattern": {"Regex": regex}},
+        "role_to_token": {"eos_token": "<|endoftext|>"},
+    }
+    ours = tokmill.load_encoding(write(tmp_path / "new", tokenizer=content | moved))
+    content["pre_tokenizer"]["add_prefix_space"] = True
+    older, _ = same_ids(write(tmp_path / "old", tokenizer=content), odd_texts(9))
+    assert ours.encode_ordinary_batch(odd_texts(9)) == older.encode_ordinary_batch(odd_texts(9))
+    assert ours.eot_token == 499
+
+
 def test_truncation_and_padding_are_passed_over(small, tmp_path):
     theirs = tokenizers.Tokenizer.from_str(small)
     theirs.enable_truncation(5)

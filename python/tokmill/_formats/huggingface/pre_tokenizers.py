@@ -21,7 +21,7 @@ def is_byte_level(content: Json) -> bool:
 
 
 def _read_split(step: Json, over_bytes: bool) -> list[PreTokenizer]:
-    given, behavior = required(step, "pattern", dict), required(step, "behavior", str)
+    given, behavior = required(step, "pattern", dict), optional(step, "behavior", str, "Isolated")
     invert = bool(step.get("invert")) and behavior != "Isolated"  # to which it makes no difference
     if "String" in given:
         pattern = "".join(f"\\x{{{ord(char):x}}}" for char in required(given, "String", str))
