@@ -40,6 +40,14 @@ def _first_id(given: object) -> int:
     return first if type(first) is int else -1
 
 
+def chat_templates_in(settings: Json) -> dict[str, str]:
+    given = settings.get("chat_template")
+    if isinstance(given, list):
+        entries = objects_in(settings, "chat_template")
+        return {required(e, "name", str): required(e, "template", str) for e in entries}
+    return {"default": given} if isinstance(given, str) else {}
+
+
 class Config:
     def __init__(self, find: FindFile, repeats_added_tokens: bool = False) -> None:
         """Beside a tokenizer.json, the older files only repeat its added tokens, as a rule."""
@@ -126,14 +134,17 @@ class Config:
         return definition.replace(metadata=metadata).with_eot(eot)
 
     def _chat_templates(self) -> dict[str, str]:
-        path = self._path("chat_template.jinja", is_needed=False)
-        given = self.settings.get("chat_template")
-        templates = {"default": given} if isinstance(given, str) else {}
-        if isinstance(given, list):
-            entries = objects_in(self.settings, "chat_template")
-            templates = {required(e, "name", str): required(e, "template", str) for e in entries}
-        if path is not None:
-            read_bounded(path)  # for its limit
-            with naming(path):
-                templates["default"] = path.read_text("utf-8-sig")
-        return templates
+        """Files hide the config's templates. Of the further ones, only that for tools is read."""
+        default = self._template_in("chat_template.jinja")
+        if default is None:
+            return chat_templates_in(self.settings)
+        for_tools = self._template_in("additional_chat_templates/tool_use.jinja")
+        return {"default": default} | ({} if for_tools is None else {"tool_use": for_tools})
+
+    def _template_in(self, name: str) -> str | None:
+        path = self._path(name, is_needed=False)
+        if path is None:
+            return None
+        read_bounded(path)  # for its limit
+        with naming(path):
+            return path.read_text("utf-8-sig")
