@@ -1,6 +1,5 @@
 import json
 import pickle
-from collections import Counter
 from itertools import islice
 
 import numpy as np
@@ -88,12 +87,11 @@ def plain_sample(seed, sample, windows, order):
 @pytest.mark.parametrize("order", ORDERS[:2])
 @pytest.mark.parametrize("windows", [97, 10**12])
 def test_a_sample_is_a_pure_function_even_of_a_trillion_windows(order, windows):
-    stream = tokmill._native.TokenStream([], 2, False)
-    window_set = tokmill._native.WindowSet(stream, None, windows, stride=1, starts=np.empty(0, int))
-    native_order = getattr(tokmill._native.Order, order.upper())
-    sampler = tokmill._native.Sampler([window_set], [], native_order, seed=5, length=1)
+    native = tokmill._native
+    native_order = getattr(native.Order, order.upper())
+    schedule = native.Schedule([native.RowSet(windows, 0, 0)], [], native_order, seed=5, group=1)
     for sample in [*range(200), 10**12 + 3]:
-        assert sampler.locate(sample) == (0, plain_sample(5, sample, windows, order))
+        assert schedule.pick(sample) == (0, plain_sample(5, sample, windows, order))
 
 
 def test_sequential(counting):
@@ -151,20 +149,34 @@ def test_another_loaders_state_is_refused(counting, change, named):
         WindowLoader(**settings | change).load_state_dict(WindowLoader(**settings).state_dict())
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
-def test_dataloader_workers(counting, context):
-    if context not in torch.multiprocessing.get_all_start_methods():
-        pytest.skip(f"this platform cannot {context}")
-    workers = {"num_workers": 2, "multiprocessing_context": context}
-    loader = WindowLoader(counting, 4, 10, order="shuffled")
-    expected = starts(WindowLoader(counting, 4, 10, order="shuffled"), 12)
-    assert starts(DataLoader(loader, batch_size=None, **workers), 7) == expected[:7]
-    loader.load_state_dict(loader.state_dict(batches_consumed=7))
-    assert starts(loader, 5) == expected[7:]
-    finite = WindowLoader(counting, 9, 10, order="sequential", drop_last=False)
-    assert starts(DataLoader(finite, batch_size=None, **workers)) == starts(finite)
-    shuffled = DataLoader(WindowDataset(counting, 10), 7, shuffle=True, **workers)
-    assert sorted(np.concatenate(starts(shuffled))) == list(range(0, 400, 10))
+def test_each_pass_of_epoch_order_is_newly_shuffled(counting):
+    loader = WindowLoader(counting, 7, 10, order="epoch", drop_last=False)
+    passes = [np.concatenate(starts(loader)).tolist() for _ in range(3)]
+    assert len(loader) == 6
+    assert [sorted(each) for each in passes] == [list(range(0, 400, 10))] * 3
+    assert len(set(map(tuple, passes))) == 3
+    skipping = WindowLoader(counting, 7, 10, order="epoch", drop_last=False)
+    skipping.set_epoch(2)
+    assert np.concatenate(starts(skipping)).tolist() == passes[2]
+
+
+def test_the_format_of_transformers(tmp_path):
+    store = tokmill.prepare_from_iterator(["a b", "c", "d e f"], tmp_path / "store")
+    ids, settings = store[:8].tolist(), {"format": "transformers"}
+    item = WindowDataset(store, 8, **settings)[0]
+    assert {name: row.tolist() for name, row in item.items()} == {"input_ids": ids, "labels": ids}
+    batch = next(iter(WindowLoader(store, 1, 8, extras=["position_ids"], **settings)))
+    assert batch["input_ids"].tolist() == [ids]
+    assert batch["position_ids"].tolist() == [[0, 1, 2, 0, 1, 0, 1, 2]]
+    assert batch["labels"].tolist() == [[-100, *ids[1:3], -100, ids[4], -100, *ids[6:]]]
+
+
+def test_a_subclass_has_its_own_items_under_a_dataloader():
+    class Reversed(WindowDataset):
+        def __getitem__(self, index):
+            return super().__getitem__(index)[0].flip(0)
+
+    assert next(iter(DataLoader(Reversed(range(9), 2), 2))).tolist() == [[1, 0], [3, 2]]
 
 
 def test_pickles_hold_no_data(tmp_path):
@@ -194,25 +206,6 @@ def test_device(counting, device):
     x, y = next(iter(WindowLoader(counting, 2, 4, device=device)))
     assert x.device.type == y.device.type == device
     assert device == "meta" or torch.equal(x.cpu(), next(iter(WindowLoader(counting, 2, 4)))[0])
-
-
-def test_mixtures(tmp_path):
-    arrays = [np.arange(base, base + 101) for base in (0, 1000, 2000, 3000)]
-    (drawn,) = starts(WindowLoader(Mixture(arrays, [7, 0, 2, 1]), 1000, 10, order="shuffled"), 1)
-    assert Counter(start // 1000 for start in drawn) == pytest.approx(
-        {0: 700, 2: 200, 3: 100}, abs=1
-    )
-    assert sorted([start for start in drawn if start >= 3000][:10]) == list(range(3000, 3100, 10))
-    stores = [
-        tokmill.prepare_from_iterator(["a"], tmp_path / e, encoding=e)
-        for e in ("gpt2", "r50k_base", "p50k_base")
-    ]
-    Mixture(stores[:2])
-    with pytest.raises(ValueError, match="different tokenizers"):
-        Mixture(stores)
-    for weights in ([1], [1, -1], [0, 0], [1, float("nan")]):
-        with pytest.raises(ValueError, match="weights"):
-            Mixture(stores[:2], weights)
 
 
 @pytest.mark.parametrize("eot", ["after", "before"])

@@ -45,7 +45,7 @@ def test_the_example(name, enc, tmp_path, monkeypatch):
     text = inspect.getdoc(CALLS[name])
     names = {"tokmill": tokmill, "enc": enc, "np": np, "pathlib": pathlib, "torch": torch}
     names |= {each: CALLS[each] for each in CALLS if "." not in each}
-    if ">>> store." in text:
+    if ">>> store." in text or "(store, " in text:
         names["store"] = tokmill.prepare_from_iterator(["hello world", "Hi"], "store")
     if "vocab.bpe" in text:
         write_gpt2_files(enc)

@@ -14,7 +14,7 @@ import tokenizers
 import tokmill
 from frozen_recipes import FROZEN, INPUTS, TEXT
 
-pytestmark = pytest.mark.filterwarnings("ignore:`pattern` does not match")
+pytestmark = pytest.mark.filterwarnings("ignore:`pattern` does not match", "ignore:.*conversations")
 LOWEST = [259, 257]
 each_encoding = pytest.mark.parametrize("make", recipes.ENCODINGS)
 

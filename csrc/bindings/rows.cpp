@@ -1,4 +1,4 @@
-// Mapped files, token streams and the sampler.
+// Mapped files, token streams, rows and the sampler.
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
 
@@ -45,27 +45,23 @@ py::array copy_range(const PyTokenStream& self, uint64_t start, uint64_t count) 
     return bytes;
 }
 
-// Makes inputs and targets of this shape, and has `fill` write them.
+// Makes the arrays that a filling needs, and has `fill` write them.
 template <class Fill>
-py::tuple make_batch(size_t rows, size_t length, Fill fill) {
-    Int64Array inputs({rows, length}), targets({rows, length});
-    int64_t *x = inputs.mutable_data(), *y = targets.mutable_data();
-    without_gil([&](Interrupt&) { fill(x, y); });
-    return py::make_tuple(inputs, targets);
+py::tuple make_batch(size_t rows, const Filling& filling, Fill fill) {
+    Int64Array inputs({rows, filling.length}), targets({rows, filling.length});
+    Batch batch{inputs.mutable_data(), targets.mutable_data(), nullptr};
+    if (filling.form == Form::kShifted) {
+        without_gil([&](Interrupt&) { fill(batch); });
+        return py::make_tuple(inputs, targets);
+    }
+    Int64Array layout({rows, filling.length});
+    batch.layout = layout.mutable_data();
+    without_gil([&](Interrupt&) { fill(batch); });
+    return py::make_tuple(inputs, targets, layout);
 }
 
 const TokenStream* stream_of(const PyTokenStream* held) {
     return held == nullptr ? nullptr : &held->stream;
-}
-
-py::tuple gather(const PyTokenStream& tokens, const PyTokenStream* loss_mask,
-                 const std::vector<uint64_t>& starts, size_t length) {
-    const WindowSet windows{
-        .tokens = &tokens.stream, .loss_mask = stream_of(loss_mask), .starts = {}};
-    return make_batch(starts.size(), length, [&](int64_t* x, int64_t* y) {
-        for (size_t row = 0; row < starts.size(); ++row)
-            windows.read(starts[row], length, x + row * length, y + row * length);
-    });
 }
 
 Int64Array starts_with_loss(const PyTokenStream& loss_mask, const Int64Array& starts,
@@ -78,45 +74,106 @@ Int64Array starts_with_loss(const PyTokenStream& loss_mask, const Int64Array& st
     return copy_to_array(kept);
 }
 
-// A WindowSet, and what keeps its tokens and starts alive.
-struct PyWindowSet {
-    PyWindowSet(const py::object& tokens, const py::object& loss_mask, uint64_t count,
-                uint64_t stride, const Int64Array& starts)
-        : keep_alive(py::make_tuple(tokens, loss_mask, starts)),
-          set{.tokens = &tokens.cast<const PyTokenStream&>().stream,
-              .loss_mask = stream_of(loss_mask.cast<const PyTokenStream*>()),
-              .windows = count,
-              .stride = stride,
-              .starts = span_of(starts)} {}
+// Rows, and what keeps their tokens and their places alive.
+struct PyRows {
+    PyRows(const py::object& tokens, const py::object& loss_mask, const py::object& places)
+        : keep_alive(py::make_tuple(tokens, loss_mask, places)),
+          rows{.tokens = &tokens.cast<const PyTokenStream&>().stream,
+               .loss_mask = stream_of(loss_mask.cast<const PyTokenStream*>())} {}
 
     py::tuple keep_alive;
-    WindowSet set;
+    Rows rows;
 };
 
-struct PySampler {
-    PySampler(std::vector<PyWindowSet> sets, std::vector<uint64_t> shares, Order order,
-              uint64_t seed, size_t length)
-        : held(std::move(sets)), sampler(plain_sets(), std::move(shares), order, seed, length) {}
+PyRows window_rows(const py::object& tokens, const py::object& loss_mask, uint64_t size,
+                   uint64_t stride, const Int64Array& starts) {
+    PyRows held(tokens, loss_mask, starts);
+    held.rows.windows = {.size = size, .stride = stride, .starts = span_of(starts)};
+    return held;
+}
 
-    std::vector<WindowSet> plain_sets() const {
-        std::vector<WindowSet> all;
-        std::ranges::transform(held, std::back_inserter(all), &PyWindowSet::set);
+PyRows packed_rows(const py::object& tokens, const py::object& loss_mask,
+                   const py::object& packing) {
+    PyRows held(tokens, loss_mask, packing);
+    held.rows.packing = &packing.cast<const Packing&>();
+    return held;
+}
+
+py::tuple read_rows(const PyRows& self, const std::vector<uint64_t>& rows, const Filling& filling) {
+    return make_batch(rows.size(), filling, [&](const Batch& batch) {
+        for (size_t i = 0; i < rows.size(); ++i) filling.fill(self.rows, rows[i], batch, i);
+    });
+}
+
+Packing pack_documents(const std::vector<std::pair<uint64_t, Int64Array>>& shards,
+                       const PyTokenStream* loss_mask, uint32_t length, TooLong too_long,
+                       bool shares_rows) {
+    std::vector<ShardIndex> indexes;
+    indexes.reserve(shards.size());
+    for (const auto& [tokens, ends] : shards) indexes.push_back({tokens, span_of(ends)});
+    const PackingOptions options{length, too_long, shares_rows};
+    return without_gil([&](Interrupt& interrupt) {
+        return Packing(indexes, stream_of(loss_mask), options, interrupt);
+    });
+}
+
+struct PySampler {
+    PySampler(std::vector<PyRows> sets, Schedule schedule, const Filling& filling)
+        : held(std::move(sets)), sampler(plain_sets(), std::move(schedule), filling) {}
+
+    std::vector<Rows> plain_sets() const {
+        std::vector<Rows> all;
+        std::ranges::transform(held, std::back_inserter(all), &PyRows::rows);
         return all;
     }
 
-    std::vector<PyWindowSet> held;
+    std::vector<PyRows> held;
     Sampler sampler;
 };
 
-std::pair<size_t, uint64_t> locate(const PySampler& self, uint64_t sample) {
-    const auto [set, start] = self.sampler.locate(sample);
-    return {set, start};
+py::tuple sample_batch(const PySampler& self, uint64_t first, size_t rows, uint64_t next_first) {
+    return make_batch(rows, self.sampler.filling(), [&](const Batch& batch) {
+        self.sampler.fill(first, rows, next_first, batch);
+    });
 }
 
-py::tuple sample_batch(const PySampler& self, uint64_t first, size_t rows, uint64_t next_first) {
-    return make_batch(rows, self.sampler.length(), [&](int64_t* x, int64_t* y) {
-        self.sampler.fill(first, rows, next_first, x, y);
-    });
+void bind_packing(py::module_& module) {
+    module.attr("MAX_PACKED_LENGTH") = kMaxPackedLength;
+    py::enum_<TooLong>(module, "TooLong")
+        .value("TRUNCATE", TooLong::kTruncate)
+        .value("SPLIT", TooLong::kSplit)
+        .value("SKIP", TooLong::kSkip);
+    py::class_<PackingCounts>(module, "PackingCounts")
+        .def_readonly("truncated", &PackingCounts::truncated)
+        .def_readonly("split", &PackingCounts::split)
+        .def_readonly("skipped", &PackingCounts::skipped)
+        .def_readonly("tokens", &PackingCounts::tokens);
+    py::class_<Packing>(module, "Packing")
+        .def(py::init(&pack_documents), "shards"_a, "loss_mask"_a, "length"_a, "too_long"_a,
+             "shares_rows"_a)
+        .def("__len__", &Packing::rows)
+        .def("counts", &Packing::counts);
+}
+
+void bind_order(py::module_& module) {
+    py::enum_<Order>(module, "Order")
+        .value("RANDOM", Order::kRandom)
+        .value("SHUFFLED", Order::kShuffled)
+        .value("SEQUENTIAL", Order::kSequential);
+    py::class_<RowSet>(module, "RowSet")
+        .def(py::init<uint64_t, uint64_t, uint64_t>(), "rows"_a, "stream"_a, "taken"_a);
+    py::class_<Fork>(module, "Fork")
+        .def(py::init<uint64_t, size_t, size_t>(), "share"_a, "left"_a, "right"_a);
+    py::class_<Schedule>(module, "Schedule")
+        .def(py::init<std::vector<RowSet>, std::vector<Fork>, Order, uint64_t, uint64_t>(),
+             "sets"_a, "forks"_a, "order"_a, "seed"_a, "group"_a)
+        .def(
+            "pick",
+            [](const Schedule& schedule, uint64_t sample) {
+                const auto [set, row] = schedule.pick(sample);
+                return std::pair(set, row);
+            },
+            "sample"_a);
 }
 
 }  // namespace
@@ -127,20 +184,23 @@ void bind_rows(py::module_& module) {
         .def(py::init<const py::iterable&, size_t, bool>(), "extents"_a, "id_size"_a, "signed"_a)
         .def("__len__", [](const PyTokenStream& self) { return self.stream.size(); })
         .def("copy", copy_range, "start"_a, "count"_a)
-        .def("gather", gather, "loss_mask"_a, "starts"_a, "length"_a)
         .def("starts_with_loss", starts_with_loss, "starts"_a, "length"_a);
-    py::class_<PyWindowSet>(module, "WindowSet")
-        .def(
-            py::init<const py::object&, const py::object&, uint64_t, uint64_t, const Int64Array&>(),
-            "tokens"_a, "loss_mask"_a, "count"_a, "stride"_a, "starts"_a);
-    py::enum_<Order>(module, "Order")
-        .value("RANDOM", Order::kRandom)
-        .value("SHUFFLED", Order::kShuffled)
-        .value("SEQUENTIAL", Order::kSequential);
+    bind_packing(module);
+    bind_order(module);
+    py::enum_<Form>(module, "Form")
+        .value("SHIFTED", Form::kShifted)
+        .value("PACKED", Form::kPacked)
+        .value("PADDED", Form::kPadded);
+    py::class_<Filling>(module, "Filling")
+        .def(py::init<Form, size_t, int64_t>(), "form"_a, "length"_a, "pad_id"_a = 0);
+    py::class_<PyRows>(module, "Rows")
+        .def_static("of_windows", window_rows, "tokens"_a, "loss_mask"_a, "size"_a, "stride"_a,
+                    "starts"_a)
+        .def_static("of_packing", packed_rows, "tokens"_a, "loss_mask"_a, "packing"_a)
+        .def("read", read_rows, "rows"_a, "filling"_a);
     py::class_<PySampler>(module, "Sampler")
-        .def(py::init<std::vector<PyWindowSet>, std::vector<uint64_t>, Order, uint64_t, size_t>(),
-             "sets"_a, "shares"_a, "order"_a, "seed"_a, "length"_a)
-        .def("locate", locate, "sample"_a)
+        .def(py::init<std::vector<PyRows>, Schedule, const Filling&>(), "sets"_a, "schedule"_a,
+             "filling"_a)
         .def("batch", sample_batch, "first"_a, "rows"_a, "next_first"_a);
 }
 

@@ -1,11 +1,11 @@
-// Which window is sample k. Everything here is integer arithmetic on the seed and k, so it gives
+// Which row is sample k. Everything here is integer arithmetic on the seed and k, so it gives
 // the same on every platform, and users' saved loader states rely on it never changing.
 #pragma once
 
 #include <algorithm>
 #include <bit>
-#include <span>
 #include <utility>
+#include <vector>
 
 #include "base/hash.h"
 
@@ -37,20 +37,47 @@ constexpr uint64_t permute(uint64_t key, uint64_t index, uint64_t size) {
     return index;
 }
 
-struct Turn {
-    size_t set;
-    uint64_t index;  // how many samples that set has given before
+enum class Order : uint8_t { kRandom, kShuffled, kSequential };
+
+// One store's rows, as the order sees them.
+struct RowSet {
+    uint64_t rows;
+    uint64_t stream;  // names its random numbers
+    uint64_t taken;   // how many samples it gave before sample 0
 };
 
-// Deals samples to sets. Each takes its share, in 2^-64ths, of those that earlier ones left,
-// evenly spaced. The last set takes the rest, and has no entry in `shares`.
-inline Turn deal(std::span<const uint64_t> shares, uint64_t sample) {
-    for (size_t set = 0; set < shares.size(); ++set) {
-        const uint64_t taken = multiply_wide(sample, shares[set]).high;
-        if (multiply_wide(sample + 1, shares[set]).high > taken) return {set, taken};
-        sample -= taken;
-    }
-    return {shares.size(), sample};
-}
+// Samples go down a tree whose leaves are the sets. Nodes are numbered sets first and then forks,
+// each after its children, so the last is the root.
+struct Fork {
+    uint64_t share;  // that of the left child, in 2^-64ths, evenly spaced
+    size_t left, right;
+};
+
+struct Pick {
+    size_t set;
+    uint64_t row;
+};
+
+class Schedule {
+public:
+    // Each run of `group` samples is permuted, so that a rank's stretch of a global batch does not
+    // fall into step with the forks. Sequential order takes the sets in turn, and uses neither.
+    Schedule(std::vector<RowSet> sets, std::vector<Fork> forks, Order order, uint64_t seed,
+             uint64_t group);
+
+    size_t set_count() const { return sets_.size(); }
+    Pick pick(uint64_t sample) const;
+
+private:
+    Pick in_turn(uint64_t sample) const;
+    // Returns the set, and how many samples it was dealt before this one.
+    std::pair<size_t, uint64_t> deal(uint64_t sample) const;
+
+    std::vector<RowSet> sets_;
+    std::vector<Fork> forks_;
+    Order order_;
+    uint64_t key_, group_;
+    uint64_t total_rows_ = 0, first_pass_rows_ = 0;
+};
 
 }  // namespace tokmill

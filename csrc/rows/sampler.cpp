@@ -1,65 +1,34 @@
 #include "rows/sampler.h"
 
-#include "base/errors.h"
 #include "base/mapped_file.h"
-#include "rows/order.h"
 
 namespace tokmill {
 
-void WindowSet::read(uint64_t start, size_t length, int64_t* inputs, int64_t* targets) const {
-    tokens->read_window(start, length, inputs, targets);
-    if (loss_mask == nullptr) return;
-    std::vector<int64_t> mask(length);
-    loss_mask->widen(start + 1, length, mask.data());
-    for (size_t i = 0; i < length; ++i) targets[i] = mask[i] != 0 ? targets[i] : kIgnoredTarget;
+Sampler::Sampler(std::vector<Rows> sets, Schedule schedule, const Filling& filling)
+    : sets_(std::move(sets)), schedule_(std::move(schedule)), filling_(filling) {
+    if (schedule_.set_count() != sets_.size()) throw InputError("the schedule is for other sets");
 }
 
-Sampler::Sampler(std::vector<WindowSet> sets, std::vector<uint64_t> shares, Order order,
-                 uint64_t seed, size_t length)
-    : sets_(std::move(sets)),
-      shares_(std::move(shares)),
-      order_(order),
-      seed_(seed),
-      length_(length) {
-    if (shares_.size() + 1 != sets_.size())
-        throw InputError("each set of windows but the last needs a share");
-    for (const WindowSet& set : sets_) {
-        if (set.windows == 0 || (!set.starts.empty() && set.starts.size() != set.windows)) {
-            throw InputError("a set of windows has no windows, or miscounts them");
-        }
-        total_windows_ += set.windows;
-    }
-}
-
-Sample Sampler::locate(uint64_t sample) const {
-    Turn turn =
-        order_ == Order::kSequential ? Turn{0, sample % total_windows_} : deal(shares_, sample);
-    while (order_ == Order::kSequential && turn.index >= sets_[turn.set].windows) {
-        turn.index -= sets_[turn.set++].windows;
-    }
-    const WindowSet& set = sets_[turn.set];
-    const uint64_t key = draw(scramble(seed_), turn.set);
-    uint64_t window = turn.index;
-    if (order_ == Order::kRandom) {
-        window = draw_below(key, turn.index, set.windows);
-    } else if (order_ == Order::kShuffled) {
-        const uint64_t epoch = turn.index / set.windows;
-        window = permute(draw(key, epoch), turn.index % set.windows, set.windows);
-    }
-    return {turn.set,
-            set.starts.empty() ? window * set.stride : static_cast<uint64_t>(set.starts[window])};
+void Sampler::prefetch(Pick pick) const {
+    constexpr uint64_t kMaxTokens = 1024;  // after which the processor has seen the pattern
+    const Rows& set = sets_[pick.set];
+    set.for_each_segment(pick.row, [&](Segment segment) {
+        set.tokens->prefetch(segment.start, std::min(segment.length, kMaxTokens));
+    });
 }
 
 void Sampler::read_ahead(uint64_t first, size_t rows) const {
-    for (size_t row = 0; row < rows; ++row) {
-        const auto [set, start] = locate(first + row);
-        sets_[set].tokens->read_ahead(start, length_ + 1);
-        if (const TokenStream* mask = sets_[set].loss_mask) mask->read_ahead(start, length_ + 1);
+    for (size_t i = 0; i < rows; ++i) {
+        const Pick pick = schedule_.pick(first + i);
+        const Rows& set = sets_[pick.set];
+        set.for_each_segment(pick.row, [&](Segment segment) {
+            set.tokens->read_ahead(segment.start, segment.length);
+            if (set.loss_mask != nullptr) set.loss_mask->read_ahead(segment.start, segment.length);
+        });
     }
 }
 
-void Sampler::fill(uint64_t first, size_t rows, uint64_t next_first, int64_t* inputs,
-                   int64_t* targets) const {
+void Sampler::fill(uint64_t first, size_t rows, uint64_t next_first, const Batch& batch) const {
     // A system call for each row would double the cost of a batch that is already in memory, so
     // reading ahead is on only while the disk has lately been needed.
     constexpr int kBatchesAfterFault = 16;
@@ -67,12 +36,11 @@ void Sampler::fill(uint64_t first, size_t rows, uint64_t next_first, int64_t* in
     const bool cold = cold_batches_ > 0;
     if (cold) read_ahead(first, rows);
 
-    Sample next = locate(first);
-    for (size_t row = 0; row < rows; ++row) {
-        const Sample sample = std::exchange(next, locate(first + row + 1));
-        sets_[next.set].tokens->prefetch(next.start, std::min<size_t>(length_, 1024));
-        sets_[sample.set].read(sample.start, length_, inputs + row * length_,
-                               targets + row * length_);
+    Pick next = schedule_.pick(first);
+    for (size_t i = 0; i < rows; ++i) {
+        const Pick pick = std::exchange(next, schedule_.pick(first + i + 1));
+        prefetch(next);
+        filling_.fill(sets_[pick.set], pick.row, batch, i);
     }
 
     if (cold) read_ahead(next_first, rows);

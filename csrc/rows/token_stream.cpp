@@ -80,10 +80,4 @@ void TokenStream::read_ahead(uint64_t start, uint64_t count) const {
     for_each_run(start, count, tokmill::read_ahead);
 }
 
-void TokenStream::read_window(uint64_t start, size_t length, int64_t* inputs,
-                              int64_t* targets) const {
-    widen(start, length, inputs);
-    widen(start + 1, length, targets);
-}
-
 }  // namespace tokmill

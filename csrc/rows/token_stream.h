@@ -26,9 +26,6 @@ public:
     void prefetch(uint64_t start, uint64_t count) const;
     void read_ahead(uint64_t start, uint64_t count) const;
 
-    // Fills a row of inputs, and the row of targets one token on.
-    void read_window(uint64_t start, size_t length, int64_t* inputs, int64_t* targets) const;
-
 private:
     template <class Visit>
     void for_each_run(uint64_t start, uint64_t count, Visit visit) const;

@@ -9,10 +9,12 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # importing typing would take a fifth of the start-up time
 if TYPE_CHECKING:
-    from tokmill._batches.dataset import WindowDataset
-    from tokmill._batches.loader import WindowLoader
+    from tokmill._batches.document_dataset import DocumentDataset
+    from tokmill._batches.document_loader import DocumentLoader
     from tokmill._batches.mixture import Mixture
-    from tokmill._chat.plain import encode_chat
+    from tokmill._batches.window_dataset import WindowDataset
+    from tokmill._batches.window_loader import WindowLoader
+    from tokmill._chat.calls import encode_chat
     from tokmill._loading import load_encoding
     from tokmill._prepare.calls import prepare, prepare_from_iterator
     from tokmill._store.reader import TokenStore
@@ -25,6 +27,8 @@ del TYPE_CHECKING
 # InputEmbedding is left out, or `from tokmill import *` would need torch.
 __all__ = [
     "CharTokenizer",
+    "DocumentDataset",
+    "DocumentLoader",
     "Encoding",
     "Mixture",
     "TokenStore",
@@ -50,13 +54,15 @@ __all__ = [
 # These load on first use, so that encoding alone imports neither numpy nor torch.
 _LAZY_MODULES = {
     "CharTokenizer": "_teaching.baselines",
+    "DocumentDataset": "_batches.document_dataset",
+    "DocumentLoader": "_batches.document_loader",
     "InputEmbedding": "_teaching.embedding",
     "Mixture": "_batches.mixture",
     "TokenStore": "_store.reader",
-    "WindowDataset": "_batches.dataset",
-    "WindowLoader": "_batches.loader",
+    "WindowDataset": "_batches.window_dataset",
+    "WindowLoader": "_batches.window_loader",
     "WordTokenizer": "_teaching.baselines",
-    "encode_chat": "_chat.plain",
+    "encode_chat": "_chat.calls",
     "load_encoding": "_loading",
     "patch_transformers": "_transformers.calls",
     "prepare": "_prepare.calls",

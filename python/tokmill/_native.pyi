@@ -260,6 +260,15 @@ class Engine:
         after_each: Sequence[int],
         max_ids: int | None = None,
     ) -> tuple[NDArray[Any], _Int64s]: ...
+    # Returns the ids end to end, how many each text has, and the mask.
+    def encode_with_masks(
+        self,
+        texts: Texts,
+        learned: Sequence[Sequence[tuple[int, int]]],
+        exempt: Sequence[Sequence[int]],
+        added: AddedTokens,
+        threads: int,
+    ) -> tuple[NDArray[np.uint32], _Int64s, NDArray[np.uint8]]: ...
     def encode_with_offsets(self, text: str, added: AddedTokens) -> tuple[list[int], list[int]]: ...
     def encode_with_spans(self, text: str, added: AddedTokens) -> tuple[list[int], Spans]: ...
     def encode_piece(self, piece: bytes) -> list[int]: ...
@@ -310,30 +319,71 @@ class TokenStream:
     def __init__(self, extents: Iterable[_Bytes], id_size: int, signed: bool) -> None: ...
     def __len__(self) -> int: ...
     def copy(self, start: int, count: int) -> NDArray[np.uint8]: ...
-    def gather(
-        self, loss_mask: TokenStream | None, starts: Sequence[int], length: int
-    ) -> tuple[_Int64s, _Int64s]: ...
     def starts_with_loss(self, starts: _Int64s, length: int) -> _Int64s: ...
 
-# `starts` replaces the stride unless it is empty.
-class WindowSet:
+MAX_PACKED_LENGTH: int
+
+class TooLong:
+    TRUNCATE: ClassVar[TooLong]
+    SPLIT: ClassVar[TooLong]
+    SKIP: ClassVar[TooLong]
+
+class PackingCounts:
+    truncated: int
+    split: int
+    skipped: int
+    tokens: int
+
+# Each shard is its number of tokens, and where its documents end.
+class Packing:
     def __init__(
         self,
-        tokens: TokenStream,
+        shards: Sequence[tuple[int, _Int64s]],
         loss_mask: TokenStream | None,
-        count: int,
-        stride: int,
-        starts: _Int64s,
+        length: int,
+        too_long: TooLong,
+        shares_rows: bool,
     ) -> None: ...
+    def __len__(self) -> int: ...
+    def counts(self) -> PackingCounts: ...
+
+class Form:
+    SHIFTED: ClassVar[Form]
+    PACKED: ClassVar[Form]
+    PADDED: ClassVar[Form]
+
+class Filling:
+    def __init__(self, form: Form, length: int, pad_id: int = 0) -> None: ...
+
+class Rows:
+    # `starts` replaces the stride unless it is empty.
+    @staticmethod
+    def of_windows(
+        tokens: TokenStream, loss_mask: TokenStream | None, size: int, stride: int, starts: _Int64s
+    ) -> Rows: ...
+    @staticmethod
+    def of_packing(
+        tokens: TokenStream, loss_mask: TokenStream | None, packing: Packing
+    ) -> Rows: ...
+    def read(self, rows: Sequence[int], filling: Filling) -> tuple[_Int64s, ...]: ...
 
 class Order:
     RANDOM: ClassVar[Order]
     SHUFFLED: ClassVar[Order]
     SEQUENTIAL: ClassVar[Order]
 
-class Sampler:
+class RowSet:
+    def __init__(self, rows: int, stream: int, taken: int) -> None: ...
+
+class Fork:
+    def __init__(self, share: int, left: int, right: int) -> None: ...
+
+class Schedule:
     def __init__(
-        self, sets: list[WindowSet], shares: list[int], order: Order, seed: int, length: int
+        self, sets: list[RowSet], forks: list[Fork], order: Order, seed: int, group: int
     ) -> None: ...
-    def locate(self, sample: int) -> tuple[int, int]: ...  # which set, and where in it
-    def batch(self, first: int, rows: int, next_first: int) -> tuple[_Int64s, _Int64s]: ...
+    def pick(self, sample: int) -> tuple[int, int]: ...  # which set, and which of its rows
+
+class Sampler:
+    def __init__(self, sets: list[Rows], schedule: Schedule, filling: Filling) -> None: ...
+    def batch(self, first: int, rows: int, next_first: int) -> tuple[_Int64s, ...]: ...

@@ -118,13 +118,36 @@ void test_windows(Bytes bytes) {
     const Bytes ids = bytes.last(bytes.size() / 2 * 2);
     const TokenStream stream({ids.first(6), {}, ids.subspan(6)}, 2, false);
     const size_t length = 9, rows = stream.size() - length;
-    const Sampler sampler({{&stream, nullptr, rows, 1, {}}}, {}, Order::kShuffled, 1, length);
+    const Schedule schedule({{rows, 0, 0}}, {}, Order::kShuffled, 1, 1);
+    const Rows windows{.tokens = &stream, .windows = {.size = length + 1, .stride = 1}};
+    const Sampler sampler({windows}, schedule, {Form::kShifted, length, 0});
     std::vector<int64_t> x(rows * length), y(rows * length);
-    sampler.fill(0, rows, rows, x.data(), y.data());
+    sampler.fill(0, rows, rows, {x.data(), y.data(), nullptr});
     for (size_t i = 0; i < y.size(); ++i) {
-        const uint8_t* at = &ids[2 * (sampler.locate(i / length).start + i % length)];
+        const uint8_t* at = &ids[2 * (schedule.pick(i / length).row + i % length)];
         CHECK(x[i] == load<uint16_t>(at) && y[i] == load<uint16_t>(at + 2));
     }
+}
+
+// Each byte is a token, and a document ends after each that is a multiple of eight.
+void test_packing(Bytes bytes) {
+    const TokenStream stream({bytes}, 1, false);
+    std::vector<int64_t> ends;
+    for (size_t i = 0; i < bytes.size(); ++i) {
+        if (bytes[i] % 8 == 0 || i + 1 == bytes.size()) ends.push_back(static_cast<int64_t>(i + 1));
+    }
+    const auto length = static_cast<uint32_t>(bytes.size() % 70 + 1);
+    const ShardIndex shard{bytes.size(), ends};
+    Interrupt interrupt;
+    const Packing packing({&shard, 1}, nullptr, {length, TooLong::kSplit, true}, interrupt);
+    const Rows rows{.tokens = &stream, .packing = &packing};
+    const Filling filling{Form::kPacked, length, -1};
+    std::vector<int64_t> ids(length), labels(length), positions(length), found;
+    for (size_t row = 0; row < packing.rows(); ++row) {
+        filling.fill(rows, row, {ids.data(), labels.data(), positions.data()}, 0);
+        std::ranges::copy_if(ids, std::back_inserter(found), [](int64_t id) { return id >= 0; });
+    }
+    CHECK(std::ranges::is_permutation(found, bytes));
 }
 
 void test_wide_text(Bytes bytes) {
@@ -145,7 +168,7 @@ void test_properties() {
         for (char& byte : noise) byte = static_cast<char>(random());
         const std::string text = round % 5 == 0 ? noise : jumble(random, kTextAtoms, round % 90);
         for (const auto check : {check_splitting, check_encoding, check_chars, test_kernels_agree,
-                                 test_windows, test_wide_text}) {
+                                 test_windows, test_packing, test_wide_text}) {
             at_page_end(text, check);
         }
         if (noise.size() >= 24) at_page_end(noise.substr(0, 24) + text, check_patterns);

@@ -1,1 +1,1 @@
-"""Windows of tokens, as training batches. torch is imported only when a tensor is made."""
+"""Windows and whole documents, as training batches. torch is imported only for a tensor."""

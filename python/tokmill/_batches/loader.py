@@ -1,199 +1,230 @@
-"""WindowLoader: batches of windows, as a pure function of a seed and a position."""
+"""What the loaders share: a cursor over an order, ranks, workers and devices."""
 
 from __future__ import annotations
 
+import multiprocessing
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from multiprocessing.context import get_spawning_popen
+from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
+from tokmill._base.errors import warn
 from tokmill._base.optional import import_extra
-from tokmill._base.pickling import PickledAsArguments, exported
-from tokmill._base.stored import check_version
-from tokmill._batches.extras import EXTRAS, make_extras
-from tokmill._batches.mixture import Mixture, shares_of
-from tokmill._batches.windows import Tokens, Windows
-from tokmill._store.layout import DocumentIndex
-from tokmill._store.reader import TokenStore
+from tokmill._base.pickling import PickledAsArguments
+from tokmill._base.stored import Json
+from tokmill._batches.cursor import Cursor
+from tokmill._batches.mixture import Mixture
+from tokmill._batches.order import FINITE_ORDERS, ORDERS, Order, Place
+from tokmill._batches.ranks import is_read_by_accelerate, place_in_world
+from tokmill._batches.workers import Workers
 
 if TYPE_CHECKING:
     import torch
 
-ORDERS = {
-    "random": _native.Order.RANDOM,
-    "shuffled": _native.Order.SHUFFLED,
-    "sequential": _native.Order.SEQUENTIAL,
-}
-_STATE_VERSION = 1
+Convert = Callable[[NDArray[Any]], Any]
+
+_DATA_LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 
 
-@exported
-class WindowLoader(PickledAsArguments):
-    """Yields `(x, y)`: contiguous int64 tensors of shape (B, T), with y one token on from x.
+class Rows(Protocol):
+    """One store's windows, or its packed documents."""
 
-    The loader keeps its place, so a second `iter()` goes on from where the first stopped.
+    data: Any
+    count: int
+    native: _native.Rows
 
-    >>> next(iter(tokmill.WindowLoader([12, 5, 9, 7], batch_size=1, context_length=3)))
-    (tensor([[12,  5,  9]]), tensor([[5, 9, 7]]))
+    def fingerprint(self) -> str: ...
 
-    Args:
-        store: A TokenStore or its path, a Mixture, or an array of ids.
-        batch_size: B, for one rank.
-        context_length: T.
-        order: "random" draws any start, for ever. "shuffled" gives each window once an epoch,
-            epoch after epoch. "sequential" goes through the windows once, and has a `len()`.
-        stride: The distance between windows: by default T, but 1 in random order.
-        seed: Decides the order. Every rank must give the same.
-        drop_last: In sequential order, whether to leave out a last, smaller batch.
-        extras: Any of "position_ids", "document_ids" and "cu_seqlens", as a dict after y.
-        rank: This process's number; by default from torch.distributed, or else 0.
-        world_size: The number of processes, likewise.
-        device: Where to put the tensors.
-    """
+
+class Loader(PickledAsArguments):
+    _NEWEST_PICKLE = 2  # which holds what a version 2 state does
+    _ROWS = "rows"  # for messages
 
     def __init__(
         self,
-        store: Tokens | Mixture,
-        batch_size: int,
-        context_length: int,
+        store: Any,
+        rows_of: Callable[[Any], Rows],
         *,
-        order: Literal["random", "shuffled", "sequential"] = "random",
-        stride: int | None = None,
-        seed: int = 0,
-        drop_last: bool = True,
-        extras: Sequence[str] = (),
-        rank: int | None = None,
-        world_size: int | None = None,
-        device: torch.device | str | int | None = None,
+        batch_size: int,
+        order: str,
+        seed: int,
+        drop_last: bool,
+        rank: int | None,
+        world_size: int | None,
+        device: torch.device | str | int | None,
     ) -> None:
         one_of(tuple(ORDERS), "order", order)
-        self._order, self._drop_last, self._device = order, bool(drop_last), device
-        self._batch_size = at_least(1, "batch_size", batch_size)
-        self._length = at_least(1, "context_length", context_length)
-        self._seed = operator.index(seed) % 2**64
-        usual_stride = 1 if order == "random" else self._length
-        self._stride = usual_stride if stride is None else at_least(1, "stride", stride)
-        self._rank, self._world_size = _place_in_world(rank, world_size)
-        self._global_batch = self._batch_size * self._world_size
-
+        self._batch_size, self._device = at_least(1, "batch_size", batch_size), device
+        self._rank, self._world_size = place_in_world(rank, world_size)
         mixture = store if isinstance(store, Mixture) else Mixture([store], [1.0])
-        mixed = zip(mixture.stores, mixture.weights, strict=True)
-        used = {Windows(tokens, self._length, self._stride): w for tokens, w in mixed if w > 0}
-        self._windows, self._weights = list(used), list(used.values())
-        self._extras = [extras] if isinstance(extras, str) else list(extras)
-        for name in self._extras:
-            one_of(EXTRAS, "extras", name)
-            for windows in self._windows:
-                _documents_of(windows)
-        self._sampler = _native.Sampler(
-            sets=[windows.native() for windows in self._windows],
-            shares=shares_of(self._weights),
-            order=ORDERS[order],
-            seed=self._seed,
-            length=self._length,
+        used = [(s, w) for s, w in zip(mixture.stores, mixture.weights, strict=True) if w > 0]
+        if order == "epoch" and len(used) > 1:
+            raise ValueError('each store of a mixture has its own epochs; use `order="shuffled"`')
+        self._sets: Sequence[Rows] = [rows_of(each) for each, _ in used]
+        plan = Order(
+            name=order,
+            seed=operator.index(seed) % 2**64,
+            global_batch=self._batch_size * self._world_size,
+            drop_last=bool(drop_last) or order not in FINITE_ORDERS,
+            weights=tuple(weight for _, weight in used),
+            places=tuple(Place(rows.count, stream) for stream, rows in enumerate(self._sets)),
         )
-        self._step = 0  # global batches so far
-        if order == "sequential" and self._steps_per_pass == 0:
+        if plan.is_finite and plan.steps_for(plan.rows) == 0:
             raise ValueError(
-                f"there are only {self.num_windows} windows, too few for one batch of "
-                f"{self._global_batch}; use a smaller batch or `drop_last=False`"
+                f"there are only {plan.rows} {self._ROWS}, too few for one batch of "
+                f"{plan.global_batch}; use a smaller batch or `drop_last=False`"
             )
+        self._cursor, self._workers = Cursor(plan), Workers()
+        self._loaded_step = 0
+        self._pass_end: int | None = None  # in a worker: of its pass, which its step may have left
+        self._is_resuming_worker = False
+        self._make_sampler()
 
-    @property
-    def num_windows(self) -> int:
-        """How many windows there are, and so how many samples make an epoch.
+    # What each kind of loader provides.
 
-        >>> tokmill.WindowLoader(range(101), 2, 10, order="shuffled").num_windows
-        10
-        """
-        return sum(windows.count for windows in self._windows)
+    def _filling(self) -> _native.Filling:
+        raise NotImplementedError
 
-    @property
-    def _steps_per_pass(self) -> int:
-        whole, rest = divmod(self.num_windows, self._global_batch)
-        return whole + 1 if rest > 0 and not self._drop_last else whole
+    def _own_settings(self) -> Json:
+        raise NotImplementedError
+
+    def _share_of(self, rank: int, rows: int) -> tuple[int, int] | None:
+        """Returns where a rank's part of a short global batch starts, and its size, or None."""
+        raise NotImplementedError
+
+    def _batch(self, first: int, arrays: tuple[NDArray[Any], ...], convert: Convert) -> Any:
+        """Makes a batch of the filled rows, of which the first is sample `first`."""
+        raise NotImplementedError
+
+    def _make_sampler(self) -> None:
+        self._schedule = self._cursor.order.native()
+        sets = [rows.native for rows in self._sets]
+        self._sampler = _native.Sampler(sets, self._schedule, self._filling())
+
+    def _ranks_served(self, is_in_worker: bool = False) -> range:
+        """Whoever deals batches to the ranks must be given those of all of them, in turn."""
+        is_dealt = self._world_size > 1 and (
+            is_read_by_accelerate() or (is_in_worker and self._workers.serves_all_ranks)
+        )
+        return range(self._world_size) if is_dealt else range(self._rank, self._rank + 1)
 
     def __len__(self) -> int:
-        """The number of batches that this rank gets in one sequential pass."""
-        if self._order != "sequential":
-            raise TypeError(f"a loader in {self._order} order is endless, so it has no len()")
-        _, last_rows = self._samples_of(self._steps_per_pass - 1)
-        return self._steps_per_pass if last_rows > 0 else self._steps_per_pass - 1
+        """The number of batches that this rank gets in one pass."""
+        order, ranks = self._cursor.order, self._ranks_served()
+        if not order.is_finite:
+            raise TypeError(f"a loader in {order.name} order is endless, so it has no len()")
+        whole, rest = divmod(order.rows, order.global_batch)
+        last = [self._share_of(rank, rest) for rank in ranks if rest and not order.drop_last]
+        return whole * len(ranks) + len(last) - last.count(None)
 
     def __bool__(self) -> bool:
         return True
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        torch = import_extra("torch", "torch", "WindowLoader")
+    def __iter__(self) -> Iterator[Any]:
+        torch = import_extra("torch", "torch", type(self).__name__)
         worker = torch.utils.data.get_worker_info()
+        convert = _converter(torch, self._device, is_in_worker=worker is not None)
+        if worker is None:
+            self._workers.catch_up(self._cursor)
+            return self._batches(convert, self._ranks_served())
+        if not self._is_resuming_worker:
+            self._workers.take_up_round(self._cursor)
+            self._pass_end = None
+        self._pass_end = self._pass_end or self._cursor.order.pass_at(self._cursor.step).steps.stop
+        return self._batches(convert, self._ranks_served(is_in_worker=True), worker)
+
+    def _batches(self, convert: Convert, ranks: range, worker: Any = None) -> Iterator[Any]:
+        cursor, size = self._cursor, self._batch_size
+        end = cursor.order.pass_at(cursor.step).steps.stop
         # DataLoader takes a batch from each worker in turn, so each takes every n-th.
-        skip, workers = (0, 1) if worker is None else (worker.id, worker.num_workers)
-        convert = _converter(torch, self._device)
-        for x, y, extras in self._arrays(skip, workers):
-            if self._extras:
-                yield convert(x), convert(y), {name: convert(a) for name, a in extras.items()}
-            else:
-                yield convert(x), convert(y)
+        skip, workers = 0, 1
+        if worker is not None:
+            skip, workers, end = worker.id, worker.num_workers, self._pass_end or end
+            self._is_resuming_worker = False
+            if worker.id == 0:
+                self._workers.note_beginning(cursor)
+        while (step := cursor.step + skip) < end:
+            cursor.step = min(cursor.step + workers, end)
+            if worker is not None and step == end - 1:
+                self._workers.note_end(end)
+            start, rows = cursor.order.samples_at(step)
+            is_full = rows == size * self._world_size
+            for rank in ranks:
+                if share := (rank * size, size) if is_full else self._share_of(rank, rows):
+                    first = start + share[0]
+                    arrays = self._sampler.batch(first, share[1], first + workers * rows)
+                    yield self._batch(first, arrays, convert)
+        cursor.step = end
 
-    def _samples_of(self, step: int) -> tuple[int, int]:
-        """Returns the first sample of this rank's part of a global batch, and how many it has."""
-        is_finite = self._order == "sequential"
-        step = step % self._steps_per_pass if is_finite else step
-        first = step * self._global_batch + self._rank * self._batch_size
-        left = max(self.num_windows - first, 0) if is_finite else self._batch_size
-        return first, min(left, self._batch_size)
+    def set_epoch(self, epoch: int) -> None:
+        """Skips to the start of pass number `epoch`, unless the loader has come that far already.
 
-    def _arrays(
-        self, skip: int = 0, workers: int = 1
-    ) -> Iterator[tuple[NDArray[Any], NDArray[Any], dict[str, NDArray[Any]]]]:
-        per_pass = self._steps_per_pass if self._order == "sequential" else 2**62
-        end = (self._step // per_pass + 1) * per_pass
-        while (step := self._step + skip) < end:
-            self._step = min(self._step + workers, end)
-            first, rows = self._samples_of(step)
-            if rows > 0:
-                x, y = self._sampler.batch(first, rows, first + workers * self._global_batch)
-                yield x, y, self._make_extras(first, rows) if self._extras else {}
-        self._step = end
+        Trainer calls this when it resumes. An endless order has no passes, and stays where it is.
 
-    def _make_extras(self, first: int, rows: int) -> dict[str, NDArray[Any]]:
-        places = map(self._sampler.locate, range(first, first + rows))
-        starts = [(_documents_of(self._windows[index]), start) for index, start in places]
-        return make_extras(self._extras, starts, self._length)
+        >>> loader = tokmill.WindowLoader(range(101), 2, 10, order="epoch")
+        >>> loader.set_epoch(3)
+        >>> loader.state_dict()["step"]
+        15
+        """
+        cursor, epoch = self._cursor, at_least(0, "epoch", epoch)
+        if cursor.order.is_finite and epoch > cursor.order.pass_at(cursor.step).number:
+            cursor.step = cursor.order.later_pass(epoch).steps.start
+        self._before_iteration()
 
-    def _settings(self) -> dict[str, Any]:
-        """Returns all that decides which windows make each global batch."""
+    def _before_iteration(self) -> None:
+        if _worker_info() is None:
+            self._workers.before_iteration(self._cursor, len(self._ranks_served()) > 1)
+
+    def _settings(self) -> Json:
+        """Returns all that decides which rows make each global batch."""
+        order = self._cursor.order
         return {
-            "store": [windows.fingerprint() for windows in self._windows],
-            "weights": list(self._weights),
-            "order": self._order,
-            "context_length": self._length,
-            "stride": self._stride,
-            "seed": self._seed,
-            "global batch size": self._global_batch,
-            "drop_last": self._drop_last or self._order != "sequential",
+            "store": [rows.fingerprint() for rows in self._sets],
+            "weights": list(order.weights),
+            "order": order.name,
+            **self._own_settings(),
+            "seed": order.seed,
+            "global batch size": order.global_batch,
+            "drop_last": order.drop_last,
         }
 
     def state_dict(self, batches_consumed: int = 0) -> dict[str, Any]:
         """Returns the loader's place, as plain JSON values. It is the same on every rank.
 
-        DataLoader's workers advance copies of the loader, not the loader itself. Under them, pass
-        the number of batches that the training loop has taken.
+        DataLoader's workers and accelerate read ahead of the training loop. Under them, pass the
+        number of batches that the loop has taken since the loader was made, or last loaded.
 
         >>> loader = tokmill.WindowLoader(range(100), 2, 10)
         >>> x, y = next(iter(loader))
         >>> loader.state_dict()["step"]
         1
         """
-        step = self._step + at_least(0, "batches_consumed", batches_consumed)
-        return {"version": _STATE_VERSION, "step": step, "settings": self._settings()}
+        cursor, consumed = self._cursor, at_least(0, "batches_consumed", batches_consumed)
+        if _worker_info() is not None:  # for torchdata, which keeps each worker's own state
+            return cursor.state(cursor.step, self._settings()) | {"pass_end": self._pass_end}
+        step_before = cursor.step
+        self._workers.catch_up(cursor)
+        if consumed:
+            began = self._workers.first_step
+            step = (self._loaded_step if began is None else began) + consumed
+            return cursor.state(step, self._settings())
+        if self._workers.have_begun and not (cursor.order.is_finite and cursor.step > step_before):
+            warn(
+                "DataLoader's workers advance only copies of the loader, so this state is from "
+                "before they began; give `batches_consumed=`"
+            )
+        return cursor.state(cursor.step, self._settings())
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Goes to a saved place. The world size may differ if the global batch size does not.
+
+        Without `strict`, the stores, their weights and the global batch size may differ too. Each
+        store that the state knows keeps its place, and any other starts from its beginning.
 
         >>> loader = tokmill.WindowLoader(range(100), 2, 10)
         >>> state, (x, y) = loader.state_dict(), next(iter(loader))
@@ -201,75 +232,78 @@ class WindowLoader(PickledAsArguments):
         >>> next(iter(loader))[0].equal(x)
         True
         """
-        check_version(state.get("version"), _STATE_VERSION, "the loader state")
-        saved, step = state.get("settings"), state.get("step")
-        has_step = type(step) is int and 0 <= step * self._global_batch < 2**62
-        if not has_step or not isinstance(saved, Mapping):
-            raise ValueError("the loader state is damaged: it needs its settings and a step")
-        differences = [
-            f"{name} was {saved.get(name)!r} and is now {value!r}"
-            for name, value in self._settings().items()
-            if saved.get(name) != value
-        ]
-        if differences:
-            raise ValueError(f"this state is from another loader: {'; '.join(differences)}")
-        self._step = state["step"]
+        cursor = self._cursor  # which a running iterator goes on reading
+        loaded = cursor.loaded(state, self._settings(), strict)
+        has_new_order = not loaded.order.picks_as(cursor.order)
+        cursor.order, cursor.step, cursor.retired = loaded.order, loaded.step, loaded.retired
+        self._loaded_step = cursor.step
+        self._make_sampler()
+        if _worker_info() is None:
+            self._workers.place_was_set(cursor, has_new_order)
+        else:
+            end = state.get("pass_end")
+            self._pass_end, self._is_resuming_worker = end if type(end) is int else None, True
 
-    def _arguments(self) -> dict[str, Any]:
+    def _loader_arguments(self) -> dict[str, Any]:
+        order = self._cursor.order
         return {
-            "store": Mixture([windows.data for windows in self._windows], self._weights),
+            "store": Mixture([rows.data for rows in self._sets], order.weights),
             "batch_size": self._batch_size,
-            "context_length": self._length,
-            "order": self._order,
-            "stride": self._stride,
-            "seed": self._seed,
-            "drop_last": self._drop_last,
-            "extras": self._extras,
+            "order": order.name,
+            "seed": order.seed,
+            "drop_last": order.drop_last,
             "rank": self._rank,
             "world_size": self._world_size,
             "device": self._device,
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "step": self._step}
+        place = self._cursor.state(self._cursor.step, self._settings())
+        state = super().__getstate__() | {"step": place["step"]}
+        if place["version"] > 1:
+            state |= {"version": 2, "origin": place["origin"], "places": place["places"]}
+        if get_spawning_popen() is not None:  # it is going to a worker, and not to a file
+            state["workers"] = self._workers
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._step = state["step"]
+        self.load_state_dict({**state, "settings": self._settings()})
+        self._workers = state.get("workers", self._workers)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type[WindowLoader]:
-        # DataLoader asks isinstance(loader, IterableDataset), which comes here. Inheriting from
-        # that class would mean importing torch up front.
+    def __class__(self) -> type[Loader]:
+        # isinstance comes here. DataLoader asks it whether this is an IterableDataset, and to
+        # inherit from that class would mean importing torch up front. It asks about other classes
+        # before each iteration, which is the only notice of one that we get in this process.
         if data := sys.modules.get("torch.utils.data"):
-            data.IterableDataset.register(WindowLoader)
+            data.IterableDataset.register(Loader)
+            if _is_asked_by_a_data_loader():
+                self._before_iteration()
         return type(self)
 
 
-def _documents_of(windows: Windows) -> DocumentIndex:
-    if not isinstance(windows.data, TokenStore):
-        raise ValueError("extras need a TokenStore, since an array does not record its documents")
-    return windows.data._documents
+def _is_asked_by_a_data_loader() -> bool:
+    asker = sys._getframe(2)
+    while asker.f_back and asker.f_code.co_name == "__instancecheck__":
+        asker = asker.f_back
+    return asker.f_globals.get("__name__") in _DATA_LOADERS
 
 
-def _place_in_world(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        world_size = distributed.get_world_size() if world_size is None else world_size
-        rank = distributed.get_rank() if rank is None and world_size > 1 else rank
-    world_size = 1 if world_size is None else at_least(1, "world_size", world_size)
-    if rank is None and world_size > 1:
-        raise ValueError("with a world_size, give this process's rank too")
-    rank = 0 if rank is None else at_least(0, "rank", rank)
-    if rank >= world_size:
-        raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
-    return rank, world_size
+def _worker_info() -> Any:
+    data = sys.modules.get("torch.utils.data")
+    return data and data.get_worker_info()
 
 
-def _converter(torch: Any, device: object) -> Callable[[NDArray[Any]], Any]:
+def _converter(torch: Any, device: object, is_in_worker: bool) -> Convert:
     if device is None or (target := torch.device(device)).type == "cpu":
         return torch.from_numpy  # type: ignore[no-any-return]
-    if target.type == "cuda":
-        # torch keeps a pinned block from being reused until its copy is done.
-        return lambda array: torch.from_numpy(array).pin_memory().to(target, non_blocking=True)
-    return lambda array: torch.from_numpy(array).to(target)
+    if target.type != "cuda":
+        return lambda array: torch.from_numpy(array).to(target)
+    if is_in_worker and multiprocessing.get_start_method() == "fork":
+        raise ValueError(
+            "a forked DataLoader worker cannot use CUDA; leave out `device=`, give the DataLoader "
+            "pin_memory=True, and move each batch in the training loop"
+        )
+    # torch keeps a pinned block from being reused until its copy is done.
+    return lambda array: torch.from_numpy(array).pin_memory().to(target, non_blocking=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from fractions import Fraction
 from typing import Any
 
 from tokmill._base.pickling import PickledAsArguments, exported
@@ -14,7 +13,7 @@ from tokmill._store.reader import TokenStore
 
 @exported
 class Mixture(PickledAsArguments):
-    """Goes where a store goes in `WindowLoader`: `Mixture([web, code], weights=[0.7, 0.3])`.
+    """Goes where a store goes in a loader: `Mixture([web, code], weights=[0.7, 0.3])`.
 
     Samples are dealt to the stores evenly and in proportion to `weights`, which default to the
     stores' lengths. Each store then follows the loader's order on its own.
@@ -52,13 +51,3 @@ def _refuse_different_tokenizers(stores: list[TokenStore]) -> None:
             f"{first} and {second} were made with different tokenizers; "
             "prepare them with the same encoding"
         )
-
-
-def shares_of(weights: list[float]) -> list[int]:
-    """Returns, in 2^-64ths, each store's share of the samples that earlier ones leave."""
-    exact = list(map(Fraction, weights))
-    left, shares = sum(exact), []
-    for weight in exact[:-1]:
-        shares.append(min(math.ceil(weight / left * 2**64), 2**64 - 1))
-        left -= weight
-    return shares

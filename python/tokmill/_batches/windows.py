@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
+from tokmill._base.errors import warn
 from tokmill._base.files import StrPath
 from tokmill._store.layout import token_stream
 from tokmill._store.reader import TokenStore, sampled_fingerprint
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Tokens: TypeAlias = "TokenStore | StrPath | Sequence[int] | NDArray[Any] | Tensor"
+
+FORMATS = ("tuple", "transformers")
+IGNORED = -100  # the target that torch's cross-entropy passes over
 
 
 def as_store_or_array(tokens: Tokens) -> TokenStore | NDArray[Any]:
@@ -63,10 +67,9 @@ class Windows:
                     f"no conversation reaches an assistant's turn within {length} tokens; "
                     "raise `context_length`"
                 )
-
-    def native(self) -> _native.WindowSet:
-        return _native.WindowSet(
-            self.tokens, self.loss_mask, count=self.count, stride=self.stride, starts=self.starts
+            _warn_of_conversations(data, length)
+        self.native = _native.Rows.of_windows(
+            self.tokens, self.loss_mask, size=length + 1, stride=stride, starts=self.starts
         )
 
     def start_of(self, window: int) -> int:
@@ -76,3 +79,29 @@ class Windows:
         if isinstance(self.data, TokenStore):
             return self.data._fingerprint
         return sampled_fingerprint(self.tokens)
+
+
+def _warn_of_conversations(store: TokenStore, length: int) -> None:
+    warn(
+        f"{store.path} holds conversations, and a window runs on from one into the next, so a pass "
+        "learns some many times and others never; DocumentLoader and DocumentDataset give each once"
+    )
+    within_a_window = _native.Packing(
+        store._documents.shards,
+        store._loss_mask,
+        length=min(length + 1, _native.MAX_PACKED_LENGTH),
+        too_long=_native.TooLong.TRUNCATE,
+        shares_rows=False,
+    )
+    if unlearned := within_a_window.counts().skipped:
+        warn(
+            f"{store.path}: {unlearned:,} of its {store.num_documents:,} conversations have "
+            f"nothing to learn within {length} tokens, and are never learned; "
+            "raise `context_length`"
+        )
+
+
+def labels_of(x: NDArray[Any], y: NDArray[Any], has_loss_mask: bool) -> NDArray[Any]:
+    """transformers shifts labels itself, and so never reads the first."""
+    first = np.full_like(x[:, :1], IGNORED) if has_loss_mask else x[:, :1]
+    return np.concatenate([first, y[:, :-1]], axis=1)

@@ -32,6 +32,7 @@ class DocumentIndex:
     """Document boundaries across shards, without a copy of the mapped offsets."""
 
     def __init__(self, shards: DocumentEnds) -> None:
+        self.shards = shards
         self._ends = [ends for _, ends in shards]
         self._first_token = np.cumsum([0, *(tokens for tokens, _ in shards)])
         self._first_document = np.cumsum([0, *map(len, self._ends)])

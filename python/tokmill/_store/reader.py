@@ -120,6 +120,16 @@ class TokenStore(PickledAsArguments):
         return TokenStore(self.path / manifest.VALIDATION) if held_out else None
 
     @property
+    def chat_template(self) -> str | None:
+        """The Jinja text that the conversations were rendered with, or None if there was none.
+
+        >>> store.chat_template is None
+        True
+        """
+        templates = self._manifest and self._manifest.options.get("chat_templates")
+        return templates.get("default") if isinstance(templates, dict) else None
+
+    @property
     def num_documents(self) -> int:
         """How many documents there are.
 
@@ -289,7 +299,8 @@ def sampled_fingerprint(tokens: _native.TokenStream) -> str:
     size = len(tokens)
     width = min(max(size - 1, 0), 1024)
     starts = [(size - 1 - width) * step // 63 for step in range(64)] if size else []
-    inputs, targets = tokens.gather(None, starts, width)
+    windows = _native.Rows.of_windows(tokens, None, width + 1, 1, np.empty(0, np.int64))
+    inputs, targets = windows.read(starts, _native.Filling(_native.Form.SHIFTED, width))
     sample = b"%d %s %s" % (size, inputs.tobytes(), targets.tobytes())
     return hashlib.sha256(sample).hexdigest()[:16]
 

@@ -2,40 +2,46 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
-from tokmill._base.arguments import at_least
-from tokmill._base.optional import import_extra
-from tokmill._base.pickling import PickledAsArguments, exported
+from tokmill import _native
+from tokmill._base.arguments import at_least, one_of
+from tokmill._base.pickling import exported
+from tokmill._batches.indexing import Indexed
 from tokmill._batches.mixture import Mixture
-from tokmill._batches.windows import Tokens, Windows
+from tokmill._batches.windows import FORMATS, Tokens, Windows, labels_of
 from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
 from tokmill.core import Encoding
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 
 @exported
-class WindowDataset(PickledAsArguments):
+class WindowDataset(Indexed[Any]):
     """A map-style dataset: item i is `(ids[s:s+T], ids[s+1:s+T+1])` for s = i * stride.
 
-    It takes a TokenStore, its path or an array, and copies nothing. `stride` defaults to T.
+    It takes a TokenStore, its path or an array, and copies nothing. `stride` defaults to T. With
+    `format="transformers"` an item is a dict of `input_ids` and `labels`, which are not shifted.
 
     >>> tokmill.WindowDataset([10, 11, 12, 13, 14], context_length=2)[1]
     (tensor([12, 13]), tensor([13, 14]))
     """
 
+    _ROW = "window"
+
     def __init__(
-        self, store_or_ids: Tokens, context_length: int, stride: int | None = None
+        self,
+        store_or_ids: Tokens,
+        context_length: int,
+        stride: int | None = None,
+        *,
+        format: Literal["tuple", "transformers"] = "tuple",
     ) -> None:
+        one_of(FORMATS, "format", format)
         if isinstance(store_or_ids, Mixture):
             raise TypeError("a Mixture is sampled, not indexed; give it to WindowLoader")
         length = at_least(1, "context_length", context_length)
         step = length if stride is None else at_least(1, "stride", stride)
         self._windows = Windows(store_or_ids, length, step)
+        self._count, self._format = self._windows.count, format
 
     @classmethod
     def from_text(
@@ -61,21 +67,14 @@ class WindowDataset(PickledAsArguments):
             "store_or_ids": windows.data,
             "context_length": windows.length,
             "stride": windows.stride,
+            "format": self._format,
         }
 
-    def __len__(self) -> int:
-        return self._windows.count
-
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        return self.__getitems__([index])[0]
-
-    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
-        """DataLoader calls this for a whole batch."""
-        torch = import_extra("torch", "torch", "WindowDataset")
-        windows, starts = self._windows, []
-        for index in map(operator.index, indices):
-            if not -windows.count <= index < windows.count:
-                raise IndexError(f"there is no window {index}: the dataset has {windows.count}")
-            starts.append(windows.start_of(index % windows.count))
-        x, y = windows.tokens.gather(windows.loss_mask, starts, windows.length)
-        return list(zip(torch.from_numpy(x), torch.from_numpy(y), strict=True))
+    def _items(self, rows: list[int], torch: Any) -> list[Any]:
+        windows = self._windows
+        x, y = windows.native.read(rows, _native.Filling(_native.Form.SHIFTED, windows.length))
+        if self._format == "tuple":
+            return list(zip(torch.from_numpy(x), torch.from_numpy(y), strict=True))
+        labels = torch.from_numpy(labels_of(x, y, windows.loss_mask is not None))
+        pairs = zip(torch.from_numpy(x), labels, strict=True)
+        return [{"input_ids": ids, "labels": row} for ids, row in pairs]

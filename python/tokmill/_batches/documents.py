@@ -1,0 +1,125 @@
+"""A store's whole documents, laid into rows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tokmill import _native
+from tokmill._base.arguments import at_least, one_of
+from tokmill._base.errors import warn
+from tokmill._base.stored import naming
+from tokmill._facade import definition_of
+from tokmill._store.reader import TokenStore
+
+_FORMS = {"best_fit": _native.Form.PACKED, "pad": _native.Form.PADDED}
+_TOO_LONG = {
+    "truncate": _native.TooLong.TRUNCATE,
+    "split": _native.TooLong.SPLIT,
+    "skip": _native.TooLong.SKIP,
+}
+
+
+@dataclass(frozen=True)
+class PackingReport:
+    documents: int
+    truncated: int
+    split: int
+    skipped: int  # as too long, or for having nothing to learn within a row
+    rows: int
+    tokens: int  # in the rows, besides padding
+    tokens_left_out: int
+    padding: float  # its share of the rows
+
+    def __str__(self) -> str:
+        return (
+            f"{self.documents:,} documents in {self.rows:,} rows, {self.padding:.1%} padding; "
+            f"{self.truncated:,} truncated, {self.split:,} split, {self.skipped:,} skipped; "
+            f"{self.tokens_left_out:,} tokens left out"
+        )
+
+
+class RowShape:
+    """How documents become rows. Its attributes are named as the public arguments are."""
+
+    def __init__(self, context_length: int, packing: str, too_long: str) -> None:
+        one_of(tuple(_FORMS), "packing", packing)
+        one_of(tuple(_TOO_LONG), "too_long", too_long)
+        self.context_length = at_least(1, "context_length", context_length)
+        self.packing, self.too_long = packing, too_long
+        if self.context_length > _native.MAX_PACKED_LENGTH:
+            raise ValueError(f"`context_length` must be at most {_native.MAX_PACKED_LENGTH:,}")
+
+    def filling(self, pad_id: int) -> _native.Filling:
+        return _native.Filling(_FORMS[self.packing], self.context_length, pad_id)
+
+    def named(self, arrays: Iterable[Any]) -> dict[str, Any]:
+        layout = "attention_mask" if self.packing == "pad" else "position_ids"
+        return dict(zip(("input_ids", "labels", layout), arrays, strict=True))
+
+    def report(self, stores: list[Documents]) -> PackingReport:
+        rows, tokens = sum(s.count for s in stores), sum(s.counts.tokens for s in stores)
+        return PackingReport(
+            documents=sum(s.data.num_documents for s in stores),
+            truncated=sum(s.counts.truncated for s in stores),
+            split=sum(s.counts.split for s in stores),
+            skipped=sum(s.counts.skipped for s in stores),
+            rows=rows,
+            tokens=tokens,
+            tokens_left_out=sum(len(s.data) for s in stores) - tokens,
+            padding=1 - tokens / (rows * self.context_length),
+        )
+
+
+class Documents:
+    def __init__(self, store: object, shape: RowShape) -> None:
+        if not isinstance(store, (TokenStore, str, os.PathLike)):
+            raise TypeError(
+                f"whole documents need a TokenStore or its path, not {type(store).__name__}"
+            )
+        self.data = data = store if isinstance(store, TokenStore) else TokenStore(store)
+        with naming(data.path):
+            packing = _native.Packing(
+                data._documents.shards,
+                data._loss_mask,
+                length=shape.context_length,
+                too_long=_TOO_LONG[shape.too_long],
+                shares_rows=shape.packing == "best_fit",
+            )
+        self.count, self.counts = len(packing), packing.counts()
+        self.native = _native.Rows.of_packing(data._tokens, data._loss_mask, packing)
+        self._say_what_is_lost(shape)
+
+    def _say_what_is_lost(self, shape: RowShape) -> None:
+        cure = "raise `context_length`"
+        cure += "" if shape.too_long == "split" else ', or use `too_long="split"`'
+        if self.count == 0:
+            raise ValueError(
+                f"{self.data.path}: no document gives anything to learn within "
+                f"{shape.context_length} tokens; {cure}"
+            )
+        if self.counts.truncated or self.counts.skipped:
+            warn(
+                f"{self.data.path}: of {self.data.num_documents:,} documents, "
+                f"{self.counts.truncated:,} are truncated and {self.counts.skipped:,} are skipped, "
+                f"as too long or with nothing to learn within {shape.context_length} tokens; {cure}"
+            )
+
+    def fingerprint(self) -> str:
+        return self.data._fingerprint
+
+    def pad_id(self, given: int | None) -> int:
+        """Padding is never learned from, so any id would do."""
+        if given is not None:
+            return at_least(0, "pad_id", given)
+        described = self.data._manifest
+        if described is not None and described.tokenizer["builtin"]:  # so, with no download
+            return int(described.tokenizer.get("eot_token") or 0)
+        encoding = self.data.encoding
+        if encoding is None:
+            return 0
+        if encoding.pad_token is not None:
+            return encoding.pad_token
+        return encoding.eot_token if definition_of(encoding).eot else 0
