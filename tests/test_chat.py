@@ -1,8 +1,11 @@
+"""Our plain chat form, and windows over conversations."""
+
 import json
 from itertools import islice
 
 import pytest
 import tokmill
+from conversations import REASONING, TOOL_USE, WEATHER, assistant, learned_texts, user
 
 
 def conversation(question, answer):
@@ -54,6 +57,7 @@ def test_the_store_keeps_the_mask(store, enc):
     assert store.loss_mask().tolist() == [flag for _, mask in encoded for flag in mask]
 
 
+@pytest.mark.filterwarnings("ignore:.*conversations")
 @pytest.mark.parametrize("order", ["random", "shuffled", "sequential"])
 def test_windows_start_at_conversations_that_have_something_to_learn(store, enc, order):
     ids, mask, start, expected = store[:].tolist(), store.loss_mask().tolist(), 0, []
@@ -72,6 +76,41 @@ def test_windows_start_at_conversations_that_have_something_to_learn(store, enc,
     assert 0 < len(expected) < len(CHATS)
     assert set(map(str, rows)) == set(map(str, expected))
     assert [(x.tolist(), y.tolist()) for x, y in tokmill.WindowDataset(store, 32)] == expected
+
+
+def test_windows_over_conversations_say_what_goes_wrong(store):
+    with pytest.warns(UserWarning) as warned:  # noqa: PT030
+        tokmill.WindowLoader(store, 1, 32)
+    first, second = (str(each.message) for each in warned)
+    assert "DocumentLoader" in first
+    assert "18 of its 30 conversations have nothing to learn within 32 tokens" in second
+
+
+@pytest.mark.filterwarnings("ignore:.*conversations")
+def test_labels_of_windows_keep_the_mask(store):
+    (x, y), item = (
+        tokmill.WindowDataset(store, 32, format=f)[0] for f in ("tuple", "transformers")
+    )
+    assert item["input_ids"].equal(x)
+    assert item["labels"].tolist() == [-100, *y[:-1].tolist()]
+
+
+def test_weight_0_is_not_learned(enc):
+    messages = [user("Hi"), assistant("No", weight=0), user("Hi"), assistant("Yes", weight=1)]
+    assert learned_texts(enc.decode, *tokmill.encode_chat(enc, messages)) == ["Yes<|endoftext|>"]
+
+
+@pytest.mark.parametrize(
+    ("messages", "tools", "named"),
+    [
+        (TOOL_USE, None, "tool calls"),
+        (REASONING, None, "reasoning"),
+        (CHATS[0], [WEATHER], "tools"),
+    ],
+)
+def test_what_the_plain_form_cannot_hold_is_refused(enc, messages, tools, named):
+    with pytest.raises(ValueError, match=f"{named}, which the plain form cannot hold"):
+        tokmill.encode_chat(enc, messages, tools=tools)
 
 
 def test_a_context_too_short_for_any_answer(store):

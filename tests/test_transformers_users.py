@@ -4,6 +4,7 @@ import pytest
 import tokenizers
 import tokmill
 import transformers
+from chat_models import tiny_model
 from texts import documents
 
 pytestmark = pytest.mark.heavy
@@ -21,13 +22,6 @@ def load(huggingface_hub_allowed):
 def forbid_the_backend(monkeypatch):
     """From the call on, here and in forked workers, only tokmill can encode."""
     return lambda: monkeypatch.setattr(tokenizers.Tokenizer, "encode_batch", None)
-
-
-def tiny_model(tokenizer):
-    transformers.set_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
-    config = transformers.LlamaConfig(vocab_size=len(tokenizer), num_attention_heads=2, **sizes)
-    return transformers.LlamaForCausalLM(config)
 
 
 def test_datasets_map_in_two_processes_and_its_cache(load, forbid_the_backend, tmp_path):
@@ -58,7 +52,7 @@ def test_a_pipeline_with_a_streamer(load, forbid_the_backend):
     def generate(tokenizer):
         streamer = transformers.TextIteratorStreamer(tokenizer, skip_prompt=True)
         pipeline = transformers.pipeline(
-            "text-generation", tiny_model(tokenizer), tokenizer=tokenizer
+            "text-generation", tiny_model(len(tokenizer)), tokenizer=tokenizer
         )
         replies = pipeline(CHAT[:1], streamer=streamer, max_new_tokens=20, do_sample=False)
         return replies, list(streamer)
@@ -80,7 +74,7 @@ def test_steps_of_the_sft_trainer(load, forbid_the_backend, tmp_path):
         )
         data = datasets.Dataset.from_dict({"messages": [CHAT, CHAT * 2] * 3})
         trainer = trl.SFTTrainer(
-            tiny_model(tokenizer), config, train_dataset=data, processing_class=tokenizer
+            tiny_model(len(tokenizer)), config, train_dataset=data, processing_class=tokenizer
         )
         trainer.train()
         return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]

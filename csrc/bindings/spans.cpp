@@ -1,10 +1,13 @@
 // Where tokens and chunks lie in a text.
 #include <pybind11/stl.h>
 
+#include "base/errors.h"
+#include "bindings/arrays.h"
 #include "bindings/engine.h"
 #include "bindings/gil.h"
 #include "bindings/texts.h"
 #include "encode/chunker.h"
+#include "encode/masked.h"
 
 namespace tokmill {
 namespace {
@@ -80,6 +83,25 @@ size_t find_last_chunk(const PyEngine& engine, const py::object& str, const Adde
         text.length() >= kKeepGilBelow);
 }
 
+using Ranges = std::vector<std::pair<size_t, size_t>>;
+
+py::tuple encode_with_masks(const PyEngine& engine, const Texts& texts, std::vector<Ranges> learned,
+                            std::vector<std::vector<size_t>> exempt, const AddedTokens& added,
+                            size_t threads) {
+    if (learned.size() != texts.items.size() || exempt.size() != texts.items.size())
+        throw InputError("each text needs its ranges and its exempt places");
+    std::vector<MarkedText> marked;
+    marked.reserve(texts.items.size());
+    for (size_t i = 0; i < texts.items.size(); ++i)
+        marked.push_back({texts.items[i], std::move(learned[i]), std::move(exempt[i])});
+    const MaskedIds all = without_gil([&](Interrupt& interrupt) {
+        return encode_masked(engine, marked, added, thread_count(threads), interrupt);
+    });
+    const auto count = static_cast<py::ssize_t>(all.ids.size());
+    return py::make_tuple(py::array_t<TokenId>(count, all.ids.data()), copy_to_array(all.lengths),
+                          py::array_t<uint8_t>(count, all.mask.data()));
+}
+
 }  // namespace
 
 void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class) {
@@ -92,6 +114,8 @@ void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class) {
         .def("list", &Spans::list, "first"_a, "last"_a, "trims"_a, "spares_first_space"_a);
     engine_class.def("encode_with_offsets", encode_with_offsets, "text"_a, "added"_a)
         .def("encode_with_spans", encode_and_keep_spans, "text"_a, "added"_a)
+        .def("encode_with_masks", encode_with_masks, "texts"_a, "learned"_a, "exempt"_a, "added"_a,
+             "threads"_a)
         .def("chunk", chunk, "text"_a, "added"_a, "max_tokens"_a, "overlap"_a, "max_chunks"_a,
              "boundary"_a)
         .def("start_of_last_chunk", find_last_chunk, "text"_a, "added"_a, "max_tokens"_a);

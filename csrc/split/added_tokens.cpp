@@ -107,6 +107,7 @@ std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text) const {
             at += token->text.size() - 1;
             continue;
         }
+        const size_t text_begin = at;
         size_t end = at + token->text.size();
         while (token->lstrip && at > 0) {
             const Char previous = decode_utf8_before(text, at);
@@ -118,7 +119,7 @@ std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text) const {
             if (class_of(next.code) != kWhitespace) break;
             end += next.size;
         }
-        return Match{at, end, token->id};
+        return Match{at, end, token->id, text_begin};
     }
     return std::nullopt;
 }

@@ -64,8 +64,9 @@ public:
     enum Use : uint8_t { kIgnore, kFind, kPassOver };
 
     struct Match {
-        size_t begin, end;
+        size_t begin, end;  // with any white space that the token takes
         TokenId id;
+        size_t text_begin;  // of the token's own text
     };
 
     AddedTokenSet() = default;
@@ -96,6 +97,8 @@ struct AddedTokens {
     // The second kind, less any prefix that a normalizer gave them. No cut may disturb these
     // either.
     AddedTokenSet unprefixed = {};
+    // For a call on one whole text: sorted offsets in its UTF-8 form that no token may cover.
+    std::vector<size_t> exempt = {};
 };
 
 }  // namespace tokmill

@@ -10,21 +10,6 @@ namespace {
 // A slice of this length, with its masks, fits the L1 and L2 caches.
 constexpr size_t kSliceLength = size_t{16} << 10;
 
-// Hands each occurrence to the sink, and the stretches around them to `ordinary`.
-template <class Ordinary>
-void split_at_added_tokens(Bytes text, Follows follows, const AddedTokenSet& set,
-                           TextVersions& versions, PieceSink& sink, Ordinary ordinary) {
-    const size_t version_count = versions.count();
-    while (const auto match = set.empty() ? std::nullopt : set.find(text)) {
-        if (match->begin > 0) ordinary(text.first(match->begin), follows);
-        versions.keep_first(version_count);
-        sink.add_token(text.subspan(match->begin, match->end - match->begin), match->id);
-        text = text.subspan(match->end);
-        follows = Follows::kAddedToken;
-    }
-    if (!text.empty()) ordinary(text, follows);
-}
-
 void deliver_undropped(const PieceList& all, Bits dropped, PieceSink& sink) {
     uint32_t begins[kMaxPiecesAtOnce], ends[kMaxPiecesAtOnce];
     size_t kept = 0;
@@ -54,6 +39,35 @@ void Splitter::split(const Slice& slice, const AddedTokens& added, PieceSink& si
     }
 }
 
+std::optional<AddedTokenSet::Match> Splitter::find(Bytes text, const AddedTokenSet& set,
+                                                   const AddedTokens& added) const {
+    for (size_t from = 0;;) {
+        const auto match = set.find(text.subspan(from));
+        if (!match || added.exempt.empty()) return match;
+        const size_t text_begin = from + match->text_begin, end = from + match->end;
+        const auto next =
+            std::ranges::lower_bound(added.exempt, original_offset(&text[text_begin]));
+        if (next == added.exempt.end() || *next > original_offset(&text[end - 1]))
+            return {{from + match->begin, end, match->id, text_begin}};
+        from = text_begin + 1;
+    }
+}
+
+template <class Ordinary>
+void Splitter::split_at_added_tokens(Bytes text, Follows follows, const AddedTokenSet& set,
+                                     const AddedTokens& added, PieceSink& sink, Ordinary ordinary) {
+    TextVersions& versions = pieces_.versions;
+    const size_t version_count = versions.count();
+    while (const auto match = set.empty() ? std::nullopt : find(text, set, added)) {
+        if (match->begin > 0) ordinary(text.first(match->begin), follows);
+        versions.keep_first(version_count);
+        sink.add_token(text.subspan(match->begin, match->end - match->begin), match->id);
+        text = text.subspan(match->end);
+        follows = Follows::kAddedToken;
+    }
+    if (!text.empty()) ordinary(text, follows);
+}
+
 void Splitter::split_small(const Text& text, Follows follows, const AddedTokens& added,
                            PieceSink& sink) {
     TextVersions& versions = pieces_.versions;
@@ -69,9 +83,9 @@ void Splitter::split_small(const Text& text, Follows follows, const AddedTokens&
     };
     const auto normalize = [&](Bytes stretch, Follows before) {
         split_at_added_tokens(pipeline_.normalize(stretch, before, versions), before,
-                              added.allowed_after_normalizing, versions, sink, pre_tokenize);
+                              added.allowed_after_normalizing, added, sink, pre_tokenize);
     };
-    split_at_added_tokens(bytes, follows, added.allowed, versions, sink, normalize);
+    split_at_added_tokens(bytes, follows, added.allowed, added, sink, normalize);
     slice_offset_ += bytes.size();
 }
 

@@ -46,6 +46,15 @@ private:
     void split_small(const Text& text, Follows follows, const AddedTokens& added, PieceSink& sink);
     void deliver_pieces(PieceSink& sink);
 
+    // The first occurrence from one of `added`'s sets that is not exempt.
+    std::optional<AddedTokenSet::Match> find(Bytes text, const AddedTokenSet& set,
+                                             const AddedTokens& added) const;
+
+    // Hands each occurrence to the sink, and the stretches around them to `ordinary`.
+    template <class Ordinary>
+    void split_at_added_tokens(Bytes text, Follows follows, const AddedTokenSet& set,
+                               const AddedTokens& added, PieceSink& sink, Ordinary ordinary);
+
     const Pipeline& pipeline_;
     Pieces pieces_;
     size_t slice_offset_ = 0;

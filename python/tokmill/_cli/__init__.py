@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from tokmill import __version__, _native
-from tokmill._cli import bench, coding, compare, fetch, show, stores, training
+from tokmill._cli import bench, coding, compare, fetch, sample, show, stores, training
 from tokmill._cli.flags import with_flags
 from tokmill._cli.terminal import inert
 
@@ -58,7 +58,7 @@ def _one_line(error: BaseException) -> str:
     commands=[
         *(coding.encode, coding.decode, coding.count, fetch.fetch),
         *(show.show, compare.compare, training.train, bench.bench),
-        *(stores.prepare, stores.inspect, stores.sample, stores.export),
+        *(stores.prepare, stores.inspect, sample.sample, stores.export),
     ],
 )
 @click.version_option(__version__, message=f"tokmill %(version)s ({_native.kernel()} kernel)")

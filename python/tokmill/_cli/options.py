@@ -174,6 +174,11 @@ add_special_tokens = click.option(
     is_flag=True,
     help="Add what the model puts around a text, such as its begin token.",
 )
+chat_template = click.option(
+    "--chat-template",
+    metavar="TEMPLATE",
+    help="For conversations: 'model' for the tokenizer's own, 'plain', or Jinja text or its file.",
+)
 files = click.argument("files", nargs=-1, required=True)
 threads = click.option("--threads", type=click.IntRange(1), help="Cores to use.  [default: all]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

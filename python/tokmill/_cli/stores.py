@@ -1,4 +1,4 @@
-"""prepare, inspect, sample and export."""
+"""prepare, inspect and export."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
 @options.eot("after", "Where end-of-text goes in each document.")
 @options.allowed_special
 @options.add_special_tokens
+@options.chat_template
 @click.option(
     "--max-tokens", type=options.Amount(), help="Stop at this many training tokens, such as 10B."
 )
@@ -81,7 +82,7 @@ def _summary(store: TokenStore) -> str:
     return f"{len(store):,} tokens in {documents:,} {'document' if documents == 1 else 'documents'}"
 
 
-def _opening_store(command: options.Command) -> options.Command:
+def opening_store(command: options.Command) -> options.Command:
     """Adds STORE and the options that describe another tool's files, and passes `store`."""
 
     @click.argument("path", metavar="STORE")
@@ -102,7 +103,7 @@ def _opening_store(command: options.Command) -> options.Command:
 
 
 @click.command(epilog="Example: tokmill inspect store --verify")
-@_opening_store
+@opening_store
 @click.option("--verify", is_flag=True, help="Read every byte, and check it against the checksums.")
 @options.as_json
 def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
@@ -123,6 +124,9 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
             "loss_mask": manifest.has_loss_mask,
             "skipped": manifest.skipped,
         }
+        if store.chat_template is not None:
+            size = f"{len(store.chat_template):,} characters of Jinja, which --json shows"
+            facts["chat_template"] = store.chat_template if as_json else size
     if store.validation is not None:
         facts["validation_tokens"] = len(store.validation)
     if verify:
@@ -137,34 +141,8 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
         print(f"{name.replace('_', ' '):<18} {inert(shown)}")
 
 
-@click.command(epilog="Example: tokmill sample store -B 4 -T 16")
-@_opening_store
-@click.option(
-    "-B", "--batch-size", type=click.IntRange(1), default=4, show_default=True, help="Rows."
-)
-@click.option(
-    "-T", "--context-length", type=click.IntRange(1), help="Tokens in a row.  [default: 12]"
-)
-@click.option("--seed", type=int, default=0, help="Decides which windows are drawn.")
-def sample(store: TokenStore, batch_size: int, context_length: int | None, seed: int) -> None:
-    """Show one batch of a store: inputs x and targets y, as ids and as text."""
-    from tokmill._batches.loader import WindowLoader
-
-    usual = 12 if store._loss_mask is None else 64  # a prompt has to fit
-    length = context_length or max(1, min(usual, len(store) - 1))
-    x, y, _ = next(WindowLoader(store, batch_size, length, seed=seed)._arrays())
-    print(f"x and y: {x.dtype}, shape (B, T) = {x.shape}")
-    width = max(len(str(edge)) for edge in (x.max(), y.max(), y.min()))
-    for row in range(batch_size):
-        print()
-        for name, ids in (("x", x[row]), ("y", y[row])):
-            print(f"{name}[{row}]", *(f"{token:>{width}}" for token in ids))
-        if store.encoding is not None:
-            print(f"text {store.encoding.decode(x[row], skip_unknown=True)!r}")
-
-
 @click.command(epilog="Example: tokmill export store -o train.bin --format nanogpt")
-@_opening_store
+@opening_store
 @click.option("-o", "--out", required=True, help="The file, prefix or folder to write.")
 @click.option(
     "--format",

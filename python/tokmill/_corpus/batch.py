@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tokmill import _native
 from tokmill._base.arguments import refuse_single_text, to_utf8
 from tokmill._base.errors import warn
+from tokmill._chat.conversation import Conversation, text_of
 
 BATCH_SIZE = 4 << 20  # bytes, about
 MAX_DOCUMENT_SIZE = 256 << 20  # of a JSON record, or of text that has nowhere to be cut
@@ -26,8 +27,8 @@ class TextBatch:
     # A huge document comes as batches of one text each, cut where that changes no id.
     starts_document: bool = True
     ends_document: bool = True
-    # In chat data each text is one turn, and this lists each conversation's roles.
-    conversations: list[list[str]] | None = None
+    # In chat data each text is one turn, and `place_of` goes by these.
+    conversations: list[Conversation] | None = None
 
     @classmethod
     def of(
@@ -36,6 +37,13 @@ class TextBatch:
         offsets = np.zeros(len(texts) + 1, dtype=np.int64)
         np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=offsets[1:])
         return cls(b"".join(texts), offsets, place_of, **details)
+
+    @classmethod
+    def of_conversations(
+        cls, conversations: list[Conversation], place_of: Callable[[int], str]
+    ) -> TextBatch:
+        turns = [to_utf8(text_of(message)) for each in conversations for message in each.messages]
+        return cls.of(turns, place_of, conversations=conversations)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -82,7 +90,7 @@ def numbered(what: str, first: int) -> Callable[[int], str]:
     return lambda index: f"{what} {first + index}"
 
 
-def batches_of_texts(texts: Iterable[str | bytes], stats: ReadStats) -> Iterator[TextBatch]:
+def batches_of_texts(texts: Iterable[object], stats: ReadStats) -> Iterator[TextBatch]:
     refuse_single_text(texts)
     held: list[bytes] = []
     size = done = 0

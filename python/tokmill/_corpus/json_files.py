@@ -10,15 +10,13 @@ from typing import Any
 
 from tokmill import _native
 from tokmill._base.arguments import to_utf8
-from tokmill._chat.plain import read_turns
+from tokmill._chat.records import read_record
 from tokmill._corpus.batch import BATCH_SIZE, MAX_DOCUMENT_SIZE, ReadStats, TextBatch
 from tokmill._corpus.charsets import undecodable, utf8_blocks
 from tokmill._corpus.json_values import DECODER, TOO_DEEP, TOO_LONG, JsonValues
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
 from tokmill._corpus.streams import first_byte, peek
-
-CHAT_FIELD = "messages"
 
 
 class JsonReader:
@@ -28,9 +26,8 @@ class JsonReader:
         self._stats = stats
         self._field = options.field or "text"
         self._line = 1
-        self._texts: list[bytes] = []
-        self._lines: list[int] = []  # of each text
-        self._conversations: list[list[str]] = []
+        self._documents: list[Any] = []  # texts or conversations
+        self._lines: list[int] = []  # of each
 
     def batches(self) -> Iterator[TextBatch]:
         blocks, is_lines = self._open()
@@ -79,8 +76,10 @@ class JsonReader:
 
     def _add(self, line: int, parse: Callable[[], Any]) -> None:
         try:
-            value = self._value_of(parse())
-            turns = read_turns(value) if self._field == CHAT_FIELD else [("", value)]
+            if self._options.is_chat:
+                self._documents.append(read_record(parse(), self._field))
+            else:
+                self._documents.append(to_utf8(self._text_of(parse())))
         except json.JSONDecodeError as error:
             problem = f"not valid JSON ({error.msg} at column {error.colno})"
         except RecursionError:
@@ -88,13 +87,11 @@ class JsonReader:
         except ValueError as error:
             problem = str(error)
         else:
-            self._texts += [to_utf8(content) for _, content in turns]
-            self._lines += [line] * len(turns)
-            self._conversations.append([role for role, _ in turns])
+            self._lines.append(line)
             return
         self._stats.reject(f"{self._place(line)}: {problem}", self._options.skip_bad)
 
-    def _value_of(self, record: Any) -> Any:
+    def _text_of(self, record: Any) -> Any:
         if isinstance(record, str) and self._options.field is None:
             return record
         if not isinstance(record, dict):
@@ -104,17 +101,15 @@ class JsonReader:
             raise ValueError(
                 f"no field {self._field!r} (there are: {fields}); choose with `field=`"
             )
-        if self._field != CHAT_FIELD and not isinstance(record[self._field], str):
+        if not isinstance(record[self._field], str):
             raise ValueError(f"the field {self._field!r} is not a string")
         return record[self._field]
 
     def _take(self) -> TextBatch:
-        texts, lines, conversations = self._texts, self._lines, self._conversations
-        self._texts, self._lines, self._conversations = [], [], []
-        is_chat = self._field == CHAT_FIELD
-        return TextBatch.of(
-            texts, lambda i: self._place(lines[i]), conversations=conversations if is_chat else None
-        )
+        documents, lines = self._documents, self._lines
+        self._documents, self._lines = [], []
+        make = TextBatch.of_conversations if self._options.is_chat else TextBatch.of
+        return make(documents, lambda i: self._place(lines[i]))
 
     def _whole_lines(self, blocks: Iterable[bytes]) -> Iterator[bytes | memoryview]:
         """Regroups blocks to end at line ends, copying only the lines that span two."""
@@ -136,7 +131,7 @@ class JsonReader:
         offset = 0
         for lines in self._whole_lines(blocks):
             consumed = 0
-            if self._field != CHAT_FIELD:
+            if not self._options.is_chat:
                 data, offsets, consumed, count = _native.extract_json_field(lines, self._field)
                 yield TextBatch(data, offsets, self._line_finder(lines, self._line))
                 self._line += count
@@ -147,7 +142,7 @@ class JsonReader:
                     self._add(self._line, lambda: self._parse_line(line, offset))  # noqa: B023
                 self._line += line.endswith(b"\n")
                 offset += len(line)
-            if self._conversations:
+            if self._documents:
                 yield self._take()
 
     def _parse_line(self, line: bytes, offset: int) -> Any:

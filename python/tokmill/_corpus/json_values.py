@@ -11,8 +11,8 @@ from tokmill._corpus.batch import MAX_DOCUMENT_SIZE
 from tokmill._corpus.charsets import checked_utf8
 from tokmill._corpus.sources import Source
 
-# Only strings are kept, so numbers need not be exact, however many digits they have.
-DECODER = json.JSONDecoder(parse_int=float)
+# int() refuses thousands of digits, and a field that nobody reads may have them.
+DECODER = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 600 else float(text))
 TOO_DEEP = "the JSON is nested too deeply"
 TOO_LONG = "the record is over the limit of 256 MiB"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import ClassVar, TypedDict
 
 from tokmill._base.arguments import one_of
 
@@ -28,13 +28,15 @@ class ReadKeywords(TypedDict, total=False):
 @dataclass(frozen=True)
 class ReadOptions:
     format: str | None = None  # else by the file's extension
-    field: str | None = None  # else "text", or "messages" where there is only that
+    field: str | None = None  # else "text"
     per_line: bool = False
     separator: str | None = None
     charset: str | None = None  # else UTF-8, or what a BOM says
     errors: str = "strict"
     keep_newlines: bool = False
     skip_bad: bool = False
+
+    is_chat: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         one_of((*FORMATS, None), "format", self.format)
@@ -52,3 +54,9 @@ class ReadOptions:
     @property
     def expects_utf8(self) -> bool:
         return self.charset is None or codecs.lookup(self.charset).name in ("utf-8", "utf-8-sig")
+
+
+class ChatOptions(ReadOptions):
+    """Each record is a conversation."""
+
+    is_chat = True

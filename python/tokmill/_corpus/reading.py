@@ -4,26 +4,45 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from tokmill._base.files import Paths
+from tokmill._chat.records import MESSAGES, has_chat_shape
 from tokmill._corpus.batch import BATCH_SIZE, ReadStats, TextBatch
-from tokmill._corpus.json_files import CHAT_FIELD, JsonReader
-from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.json_files import JsonReader
+from tokmill._corpus.options import ChatOptions, ReadOptions
 from tokmill._corpus.sources import Source, find_sources
-from tokmill._corpus.tables import read_table
+from tokmill._corpus.tables import first_row, read_table
 from tokmill._corpus.text_files import FindCut, read_text
 
 
+def as_chat(options: ReadOptions) -> ChatOptions:
+    return ChatOptions(**asdict(replace(options, field=options.field or MESSAGES)))
+
+
 def detect_chat(sources: list[Source], options: ReadOptions) -> ReadOptions:
-    """Chooses the field `messages` if none was named and the first record has that but no text."""
-    first = sources[0]
-    if options.field is None and first.format in ("json", "jsonl") and first.size is not None:
-        record = JsonReader(first, options, ReadStats()).first_record()
-        if isinstance(record, dict) and CHAT_FIELD in record and "text" not in record:
-            return replace(options, field=CHAT_FIELD)
-    return options
+    """Judges by the first record: it has a conversation and no text, or `field` names a list."""
+    if options.field == MESSAGES:
+        return as_chat(options)
+    record = _first_record(sources[0], options)
+    if not isinstance(record, dict):
+        return options
+    if options.field is None:
+        is_chat = "text" not in record and has_chat_shape(record)
+    else:
+        value = record.get(options.field)
+        is_chat = isinstance(value, list) and any(isinstance(item, dict) for item in value)
+    return as_chat(options) if is_chat else options
+
+
+def _first_record(source: Source, options: ReadOptions) -> object:
+    if source.size is None or source.format == "text":  # a pipe can be read only once
+        return None
+    if source.format in ("json", "jsonl"):
+        return JsonReader(source, options, ReadStats()).first_record()
+    # A compressed table would have to be unpacked twice.
+    return None if source.compression else first_row(source, options.field)
 
 
 def read_source(
@@ -31,9 +50,10 @@ def read_source(
 ) -> Iterator[TextBatch]:
     if source.format in ("json", "jsonl"):
         return JsonReader(source, options, stats).batches()
-    if options.field == CHAT_FIELD:
+    if source.format == "text" and options.is_chat:
         raise ValueError(
-            f"{source.name}: chat data must be JSON Lines, and this is {source.format}"
+            f"{source.name}: chat data must be JSON Lines, JSON or a table, and by its name this "
+            "is text; `format=` says otherwise"
         )
     if source.format == "text":
         return read_text(source, options, stats, find_cut)
@@ -50,7 +70,9 @@ def _gather_small_files(batches: Iterable[TextBatch]) -> Iterator[TextBatch]:
     """One small file is too little work to share among threads."""
     held: list[TextBatch] = []
     size = 0
-    for batch in filter(len, batches):
+    for batch in batches:
+        if len(batch) == 0 and not batch.conversations:
+            continue
         is_whole = batch.starts_document and batch.ends_document and batch.conversations is None
         joins = is_whole and len(batch) == 1
         if joins:

@@ -1,9 +1,9 @@
-"""One column of a Parquet or Arrow file, whose buffers go to the encoder as they are."""
+"""Parquet and Arrow files. A column of text goes to the encoder as the buffers that it is."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -11,10 +11,16 @@ import numpy as np
 
 from tokmill._base.optional import import_extra
 from tokmill._base.stored import refuse_lfs_pointer
+from tokmill._chat import records
 from tokmill._corpus.batch import BATCH_SIZE, ReadStats, TextBatch
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
 from tokmill._corpus.streams import raw_blocks
+
+# Given the names of a table's columns, returns those to read.
+Choose = Callable[[list[str]], list[str]]
+
+_CONVERSATIONS_AT_ONCE = 1024
 
 
 @contextmanager
@@ -32,21 +38,26 @@ def _seekable(source: Source, stats: ReadStats) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _check_column(source: Source, field: str, names: list[str]) -> None:
-    if field not in names:
+def _columns_for(source: Source, options: ReadOptions, names: list[str]) -> list[str]:
+    field = options.field or "text"
+    has_any_shape = options.is_chat and field == records.MESSAGES and records.has_chat_shape(names)
+    if field not in names and not has_any_shape:
         raise ValueError(
             f"{source.name} has no column {field!r} (there are: {', '.join(map(repr, names))}); "
             "choose with `field=`"
         )
+    if options.is_chat:
+        return [name for name in names if name == field or name in records.KEYS]
+    return [field]
 
 
-def _parquet_columns(
-    file: IO[bytes], source: Source, field: str, stats: ReadStats
+def _parquet_pieces(
+    file: IO[bytes], source: Source, choose: Choose, stats: ReadStats
 ) -> Iterator[tuple[int, Any]]:
-    """Yields pieces of the column, each with the number of rows before it."""
+    """Yields pieces of the table, each with the number of rows before it."""
     parquet = import_extra("pyarrow.parquet", "data", "reading Parquet")
     table = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-    _check_column(source, field, table.schema_arrow.names)
+    names = choose(table.schema_arrow.names)
     groups, first_row = table.metadata.num_row_groups, 0
     size = 0 if source.compression else source.size or 0
     for group in range(groups):
@@ -56,54 +67,100 @@ def _parquet_columns(
         if source.end is not None and not source.start <= group * size // groups < source.end:
             continue
         rows = max(1, min(4096, BATCH_SIZE * details.num_rows // max(details.total_byte_size, 1)))
-        for batch in table.iter_batches(rows, [group], [field], use_threads=False):
-            yield row, batch.column(0)
+        for batch in table.iter_batches(rows, [group], names, use_threads=False):
+            yield row, batch
             row += batch.num_rows
         stats.bytes_read += size // groups
 
 
-def _arrow_columns(
-    file: IO[bytes], source: Source, field: str, stats: ReadStats
+def _arrow_pieces(
+    file: IO[bytes], source: Source, choose: Choose, stats: ReadStats
 ) -> Iterator[tuple[int, Any]]:
     ipc = import_extra("pyarrow.ipc", "data", "reading Arrow")
     has_footer = file.read(6) == b"ARROW1"
     file.seek(0)
     reader = ipc.open_file(file) if has_footer else ipc.open_stream(file)
-    _check_column(source, field, reader.schema.names)
+    names = choose(reader.schema.names)
     row = position = 0
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if has_footer else reader:
-        yield row, batch.column(field)
+        yield row, batch.select(names)
         row += batch.num_rows
         if source.compression is None:
             stats.bytes_read, position = stats.bytes_read + file.tell() - position, file.tell()
 
 
-def read_table(source: Source, options: ReadOptions, stats: ReadStats) -> Iterator[TextBatch]:
+@contextmanager
+def _pieces_of(source: Source, choose: Choose, stats: ReadStats) -> Iterator[Iterator[Any]]:
     arrow = import_extra("pyarrow", "data", f"reading {source.format} files")
-    field = options.field or "text"
-    columns = _parquet_columns if source.format == "parquet" else _arrow_columns
+    pieces = _parquet_pieces if source.format == "parquet" else _arrow_pieces
     with _seekable(source, stats) as file:
         try:
-            for row, column in columns(file, source, field, stats):
-                kind = getattr(column.type, "value_type", column.type)  # a dictionary's values
-                is_text = "string" in str(kind) or "binary" in str(kind)
-                if not is_text or arrow.types.is_nested(column.type):
-                    raise ValueError(
-                        f"{source.name}: the column {field!r} holds {column.type}, not text; "
-                        "choose another with `field=`"
-                    )
-                column.validate(full=True)
-                texts = column.cast(arrow.large_string())
-                yield from _batches_of(texts, source, row, options, stats)
+            yield pieces(file, source, choose, stats)
         except (arrow.ArrowException, OSError) as error:
             raise ValueError(
                 f"{source.name} is truncated, damaged or not {source.format} ({error})"
             ) from error
 
 
-def _batches_of(
-    column: Any, source: Source, row: int, options: ReadOptions, stats: ReadStats
+def read_table(source: Source, options: ReadOptions, stats: ReadStats) -> Iterator[TextBatch]:
+    batches_of = _conversations_of if options.is_chat else _texts_of
+    with _pieces_of(source, lambda names: _columns_for(source, options, names), stats) as pieces:
+        for row, piece in pieces:
+            piece.validate(full=True)
+            yield from batches_of(piece, source, row, options, stats)
+
+
+def first_row(source: Source, field: str | None) -> dict[str, Any] | None:
+    """Returns as much of the first row as tells whether the table holds text or conversations."""
+    telling = {"text", *records.KEYS} if field is None else {field}
+
+    def choose(names: list[str]) -> list[str]:
+        return [] if "text" in telling & {*names} else sorted(telling & {*names})
+
+    with _pieces_of(source, choose, ReadStats()) as pieces:
+        for _, piece in pieces:
+            piece.validate(full=True)
+            for row in piece.slice(0, 1).to_pylist():
+                return dict(row)
+    return None
+
+
+def _without_nulls(value: Any) -> Any:
+    """A table gives each object the keys of all the others, such as every tool's arguments."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _conversations_of(
+    piece: Any, source: Source, row: int, options: ReadOptions, stats: ReadStats
 ) -> Iterator[TextBatch]:
+    field = options.field or records.MESSAGES
+    for first in range(0, piece.num_rows, _CONVERSATIONS_AT_ONCE):
+        conversations, places = [], []
+        some = piece.slice(first, _CONVERSATIONS_AT_ONCE).to_pylist()
+        for number, record in enumerate(some, row + first + 1):
+            place = f"{source.name}, row {number}"
+            try:
+                conversations.append(records.read_record(_without_nulls(record), field))
+                places.append(place)
+            except ValueError as error:
+                stats.reject(f"{place}: {error}", options.skip_bad)
+        yield TextBatch.of_conversations(conversations, places.__getitem__)
+
+
+def _texts_of(
+    piece: Any, source: Source, row: int, options: ReadOptions, stats: ReadStats
+) -> Iterator[TextBatch]:
+    arrow = import_extra("pyarrow", "data", f"reading {source.format} files")
+    column = piece.column(0)
+    kind = getattr(column.type, "value_type", column.type)  # a dictionary's values
+    if not ("string" in str(kind) or "binary" in str(kind)) or arrow.types.is_nested(column.type):
+        raise ValueError(
+            f"{source.name}: the column {piece.schema.names[0]!r} holds {column.type}, not text; "
+            "choose another with `field=`"
+        )
+    column = column.cast(arrow.large_string())
     rows = np.arange(len(column)) + row + 1
     if column.null_count:
         is_null = column.is_null().to_numpy(zero_copy_only=False)

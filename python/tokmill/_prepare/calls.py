@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Executor, wait
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from tokmill._base.arguments import at_least
+from tokmill._base.arguments import at_least, refuse_single_text
 from tokmill._base.files import Paths, StrPath
 from tokmill._base.progress import progress_bar
-from tokmill._corpus.batch import ReadStats, batches_of_texts
+from tokmill._corpus.batch import ReadStats
 from tokmill._corpus.options import ReadKeywords, ReadOptions
 from tokmill._corpus.planning import PART_SIZE, plan_parts
-from tokmill._corpus.reading import detect_chat
+from tokmill._corpus.reading import as_chat, detect_chat
 from tokmill._corpus.sources import Source, find_sources, total_size
 from tokmill._loading import as_encoding
-from tokmill._prepare.job import Job
+from tokmill._prepare.items import encode_items, is_pair, is_text
+from tokmill._prepare.job import Job, templates_for
 from tokmill._prepare.part_writer import read_receipt, write_part, write_sources
 from tokmill._prepare.workspace import Workspace
 from tokmill._store.reader import TokenStore
@@ -36,6 +39,7 @@ def prepare(
     executor: Executor | None = None,
     allowed_special: Literal["all"] | Collection[str] = (),
     add_special_tokens: bool = False,
+    chat_template: StrPath | None = None,
     max_tokens: int | None = None,
     validation: float = 0.0,
     seed: int = 0,
@@ -63,6 +67,8 @@ def prepare(
         executor: Runs the parts in other processes, or on machines that share the file system.
         allowed_special: The special tokens that get their own ids where the text has them.
         add_special_tokens: Put around each document what the model does, such as its begin token.
+        chat_template: For conversations: "model", "plain", or Jinja text or its file, as in
+            `encode_chat`. It also says that the records are conversations.
         max_tokens: Stop at exactly this many training tokens.
         validation: The fraction of documents to hold out, as `store.validation`.
         seed: Decides which documents those are.
@@ -76,8 +82,8 @@ def prepare(
     """
     folder, options = Path(out).resolve(), ReadOptions(**read_options)
     sources = find_sources(files, options, excluded=folder)
-    options, part_size = detect_chat(sources, options), at_least(1, "part_size", part_size)
-    encoding = as_encoding(encoding)
+    options = detect_chat(sources, options) if chat_template is None else as_chat(options)
+    part_size, encoding = at_least(1, "part_size", part_size), as_encoding(encoding)
     job = Job(
         encoding,
         options,
@@ -88,6 +94,7 @@ def prepare(
         seed,
         num_threads,
         add_special_tokens,
+        templates_for(encoding, chat_template) if options.is_chat else None,
     )
     index, shares = (0, 1) if part is None else part
     if not 0 <= index < shares:
@@ -106,7 +113,7 @@ def prepare(
 
 
 def prepare_from_iterator(
-    texts: Iterable[str | bytes],
+    texts: Iterable[Any],
     out: StrPath,
     *,
     encoding: Encoding | StrPath = "r50k_base",
@@ -114,6 +121,7 @@ def prepare_from_iterator(
     num_threads: int | None = None,
     allowed_special: Literal["all"] | Collection[str] = (),
     add_special_tokens: bool = False,
+    chat_template: StrPath | None = None,
     max_tokens: int | None = None,
     validation: float = 0.0,
     seed: int = 0,
@@ -123,14 +131,18 @@ def prepare_from_iterator(
 ) -> TokenStore:
     """Like `prepare`, on documents that are read once. If it is stopped, it starts again.
 
+    They are texts, or else conversations: lists of messages, records as files hold them, or pairs
+    `(ids, mask)` that are stored as they are.
+
     >>> tokmill.prepare_from_iterator(["hello world", "Hi"], "out")[:].tolist()
     [31373, 995, 50256, 17250, 50256]
     """
-    options, stats = ReadOptions(skip_bad=skip_bad), ReadStats()
+    refuse_single_text(texts)
+    folder, options, stats = Path(out).resolve(), ReadOptions(skip_bad=skip_bad), ReadStats()
     encoding = as_encoding(encoding)
     job = Job(
         encoding,
-        options,
+        options if chat_template is None else as_chat(options),
         eot,
         allowed_special,
         max_tokens,
@@ -138,13 +150,22 @@ def prepare_from_iterator(
         seed,
         num_threads,
         add_special_tokens,
+        None if chat_template is None else templates_for(encoding, chat_template),
     )
-    workspace = Workspace(Path(out).resolve(), job, [[]], PART_SIZE)
+    # Before anything is read, so that a second try finds the iterator whole.
+    Workspace(folder, job, [[]], PART_SIZE).refuse_if_taken(overwrite)
+    items = iter(texts)
+    first = list(islice(items, 1))
+    if first and not job.is_chat and not is_text(first[0]):
+        templates = None if is_pair(first[0]) else templates_for(encoding, None)
+        job = replace(job, read=as_chat(options), chat_templates=templates)
+    workspace = Workspace(folder, job, [[]], PART_SIZE)
     workspace.open(overwrite, shared=False)
 
     def write() -> None:
+        batches = encode_items(job, chain(first, items), stats)
         with progress_bar(progress, "encoding", None, lambda: stats.bytes_read):
-            write_part(job, workspace.work, 0, lambda: batches_of_texts(texts, stats), stats)
+            write_part(job, workspace.work, 0, lambda: batches, stats)
 
     store = _finish(workspace, write)
     assert store is not None

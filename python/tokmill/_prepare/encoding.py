@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._chat.plain import LEARNED_ROLE, MARKERS
+from tokmill._base.arguments import native_threads
+from tokmill._base.errors import warn
+from tokmill._chat.conversation import Conversation, is_learned
 from tokmill._corpus.batch import ReadStats, TextBatch
 from tokmill._prepare.job import Job
-from tokmill.core import Encoding
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Encoded:
 
 
 def encode_documents(job: Job, batch: TextBatch, stats: ReadStats) -> Encoded:
+    if batch.conversations is not None:
+        return _encode_conversations(job, batch.conversations, batch.place_of, stats)
     try:
         return _encode(job, batch)
     except ValueError:
@@ -44,45 +47,58 @@ def _encode(job: Job, batch: TextBatch) -> Encoded:
     ids, offsets = job.tokenizer.encode_flat(
         batch.native(), added, ends, num_threads=job.num_threads
     )
-    if batch.conversations is None:
-        return Encoded(ids, np.diff(offsets), None, batch.ends_document)
-    return _join_turns(job.encoding, batch.conversations, ids, offsets)
-
-
-def _join_turns(
-    encoding: Encoding, conversations: list[list[str]], ids: NDArray[Any], offsets: NDArray[Any]
-) -> Encoded:
-    """Does as `encode_chat` does, given the ids of every turn's content."""
-    encode = encoding.encode_ordinary
-    markers = {role: np.array(encode(text), ids.dtype) for role, text in MARKERS.items()}
-    runs, learned = [], []
-    for turn, role in enumerate(chain.from_iterable(conversations)):
-        runs += [markers[role], ids[offsets[turn] : offsets[turn + 1]]]
-        learned += [False, role == LEARNED_ROLE]
-    sizes = np.array([len(run) for run in runs], dtype=np.int64)
-    edges = np.cumsum([0, *sizes])[2 * np.cumsum([0, *map(len, conversations)])]
-    loss_mask = np.repeat(np.array(learned, dtype=np.uint8), sizes)
-    return Encoded(np.concatenate([ids[:0], *runs]), np.diff(edges), loss_mask)
+    return Encoded(ids, np.diff(offsets), None, batch.ends_document)
 
 
 def _without_unencodable(job: Job, batch: TextBatch, stats: ReadStats) -> TextBatch:
     """Finds the documents that need a byte which the vocabulary lacks."""
     engine, added = job.tokenizer.engine, job.tokenizer.added(job.allowed_special)
-    texts, kept, conversations, first = batch.texts(), [], [], 0
-    for roles in batch.conversations or [[""]] * len(texts):
-        document = texts[first : first + len(roles)]
+    kept = []
+    for index, text in enumerate(batch.texts()):
         try:
-            engine.count(_native.Texts.of_objects(document, allow_bytes=True), added, threads=1)
+            engine.count(_native.Texts.of_objects([text], allow_bytes=True), added, threads=1)
+            kept.append(text)
         except ValueError as error:
             if not (batch.starts_document and batch.ends_document):
                 raise ValueError(
-                    f"{batch.place_of(first)}: {error}, in a document too long to take back; "
+                    f"{batch.place_of(index)}: {error}, in a document too long to take back; "
                     "divide it with `per_line=True` or `separator=`, and use `skip_bad=True`"
                 ) from None
-            stats.reject(f"{batch.place_of(first)}: {error}", job.read.skip_bad)
-        else:
-            kept += document
-            conversations.append(roles)
-        first += len(roles)
-    smaller = TextBatch.of(kept, batch.place_of)
-    return smaller if batch.conversations is None else replace(smaller, conversations=conversations)
+            stats.reject(f"{batch.place_of(index)}: {error}", job.read.skip_bad)
+    return TextBatch.of(kept, batch.place_of)
+
+
+def _encode_conversations(
+    job: Job, conversations: list[Conversation], place_of: Callable[[int], str], stats: ReadStats
+) -> Encoded:
+    form, rendered = job.chat_form(), {}
+    for index, conversation in enumerate(conversations):
+        try:
+            each = form.render(conversation)
+            _check_teaches(job, conversation)
+            rendered[index] = each
+        except ValueError as error:
+            stats.reject(f"{place_of(index)}: {error}", job.read.skip_bad)
+    threads = native_threads(job.num_threads)
+    try:
+        return Encoded(*form.encode(list(rendered.values()), threads))
+    except ValueError:  # one of them needs a byte that the vocabulary lacks
+        for index in list(rendered):
+            try:
+                form.encode([rendered[index]], threads)
+            except ValueError as error:
+                stats.reject(f"{place_of(index)}: {error}", job.read.skip_bad)
+                del rendered[index]
+    return Encoded(*form.encode(list(rendered.values()), threads))
+
+
+def _check_teaches(job: Job, conversation: Conversation) -> None:
+    if any(map(is_learned, conversation.messages)):
+        return
+    if job.chat_templates is not None:
+        raise ValueError("it has no turn of the assistant's to learn, so its mask would be empty")
+    # Programs that name no template have always had these stored.
+    warn(
+        "a conversation has no turn of the assistant's to learn, and is stored all the same; "
+        "give a `chat_template` to have such records named"
+    )

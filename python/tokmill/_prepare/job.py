@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill._base.arguments import at_least, check_threads, one_of
-from tokmill._corpus.json_files import CHAT_FIELD
+from tokmill._base.files import StrPath
+from tokmill._chat.choice import Templates, choose_templates, form_of
+from tokmill._chat.encoded import ChatForm
 from tokmill._corpus.options import ReadOptions
 from tokmill._facade import tokenizer_of
 from tokmill._tokenizer.compiled import Tokenizer
@@ -19,6 +21,11 @@ if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot, Specials
 
 SPLITS = ("train", "validation")
+
+
+def templates_for(encoding: Encoding, chat_template: StrPath | None) -> Templates | None:
+    templates = choose_templates(tokenizer_of(encoding), chat_template)  # which may warn
+    return None if chat_template is None else templates
 
 
 @dataclass
@@ -32,6 +39,7 @@ class Job:
     seed: int
     num_threads: int | None
     add_special_tokens: bool = False
+    chat_templates: Templates | None = None  # None unless the caller chose a form
 
     def __post_init__(self) -> None:
         one_of(("after", "before", None), "eot", self.eot)
@@ -43,6 +51,8 @@ class Job:
             raise ValueError(
                 f"`validation` must be a fraction from 0 to below 1, not {self.validation}"
             )
+        if self.is_chat:
+            self._check_chat()
         self.tokenizer.ends(self.eot, self.add_special_tokens)  # which may need end-of-text
         self.tokenizer.added(self.allowed_special)  # which refuses one token outside a list
         if self.allowed_special != "all":
@@ -51,13 +61,20 @@ class Job:
                 raise ValueError(
                     f"{min(unknown)!r} is none of {self.encoding.name}'s special tokens"
                 )
-        if self.is_chat and (
-            self.eot != "after" or self.allowed_special or self.add_special_tokens
-        ):
+        if self.is_chat:
+            self.chat_form()  # which refuses a broken template
+
+    def _check_chat(self) -> None:
+        usual_eots = ("after", None) if self.chat_templates else ("after",)
+        if self.eot not in usual_eots or self.add_special_tokens:
             raise ValueError(
-                "chat data has a fixed form: `eot` and `allowed_special` cannot be changed, "
-                "nor `add_special_tokens`"
+                "chat data has a fixed form: `eot` and `add_special_tokens` cannot be changed"
             )
+        if self.chat_templates:  # which write their own
+            self.eot = None
+
+    def chat_form(self) -> ChatForm:
+        return form_of(self.tokenizer, self.chat_templates or {}, self.allowed_special)
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -65,7 +82,7 @@ class Job:
 
     @property
     def is_chat(self) -> bool:
-        return self.read.field == CHAT_FIELD
+        return self.read.is_chat
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -73,10 +90,12 @@ class Job:
 
     def options(self) -> dict[str, Any]:
         """Returns all that shapes the store, besides the inputs and the tokenizer."""
-        # It is listed only if set, or it would strand unfinished stores from before it.
-        around = (
-            {"add_special_tokens": list(self.tokenizer.around)} if self.add_special_tokens else {}
-        )
+        # These are listed only if set, or they would strand unfinished stores from before them.
+        newer: dict[str, Any] = {}
+        if self.add_special_tokens:
+            newer["add_special_tokens"] = list(self.tokenizer.around)
+        if self.chat_templates:
+            newer["chat_templates"] = self.chat_templates
         return {
             **asdict(self.read),
             "eot": self.eot,
@@ -84,7 +103,7 @@ class Job:
             "max_tokens": self.max_tokens,
             "validation": float(self.validation),
             "seed": self.seed,
-            **around,
+            **newer,
         }
 
     def held_out(self, part: int, first: int, count: int) -> NDArray[np.bool_]:

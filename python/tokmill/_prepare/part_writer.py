@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill._base.files import locked, write_atomically
-from tokmill._corpus.batch import ReadStats, TextBatch
+from tokmill._corpus.batch import ReadStats
 from tokmill._corpus.reading import read_batches
 from tokmill._corpus.sources import Source
 from tokmill._prepare.encoding import Encoded, encode_documents
@@ -89,9 +89,7 @@ class _ShardWriter:
         return self._shard
 
 
-def _write_shards(
-    job: Job, work: Path, part: int, batches: Iterable[TextBatch], stats: ReadStats
-) -> dict[str, Shard]:
+def _write_shards(job: Job, work: Path, part: int, batches: Iterable[Encoded]) -> dict[str, Shard]:
     with ExitStack() as files, ThreadPoolExecutor(1) as disk:
         writers = {
             split: _ShardWriter(work / split / f"shard-{part:05}", job.is_chat, files)
@@ -104,8 +102,7 @@ def _write_shards(
 
         writing: Future[None] | None = None
         documents = tokens = 0
-        for batch in batches:
-            encoded = encode_documents(job, batch, stats)
+        for encoded in batches:
             held_out = job.held_out(part, documents, len(encoded.lengths))
             documents += len(encoded.lengths) if encoded.ends_document else 0
             tokens += int(encoded.lengths[~held_out].sum())
@@ -129,7 +126,7 @@ def _is_intact(job: Job, work: Path, receipt: Receipt) -> bool:
 
 
 def write_part(
-    job: Job, work: Path, part: int, read: Callable[[], Iterable[TextBatch]], stats: ReadStats
+    job: Job, work: Path, part: int, encode: Callable[[], Iterable[Encoded]], stats: ReadStats
 ) -> None:
     """Does nothing if the part is finished, and waits if another process is at it."""
     with locked(work / f"{part}.lock"):
@@ -137,7 +134,7 @@ def write_part(
         if receipt is not None and (is_staged(work) or _is_intact(job, work, receipt)):
             return
         (work / f"{part}.json").unlink(missing_ok=True)
-        shards = _write_shards(job, work, part, read(), stats)
+        shards = _write_shards(job, work, part, encode())
         write_atomically(work / f"{part}.json", Receipt(shards, stats).to_json())
 
 
@@ -146,12 +143,13 @@ def write_sources(
 ) -> None:
     counted, find_cut = stats or ReadStats(), job.tokenizer.cut_finder(job.allowed_special)
 
-    def read() -> Iterable[TextBatch]:
+    def encode() -> Iterable[Encoded]:
         # Reading ahead of a stop would make the count of skipped records depend on timing.
         ahead = job.max_tokens is None or not job.read.skip_bad
-        return read_batches(sources, job.read, counted, find_cut, ahead)
+        batches = read_batches(sources, job.read, counted, find_cut, ahead)
+        return (encode_documents(job, batch, counted) for batch in batches)
 
-    write_part(job, work, part, read, counted)
+    write_part(job, work, part, encode, counted)
 
 
 def is_staged(work: Path) -> bool:

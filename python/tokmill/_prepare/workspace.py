@@ -78,11 +78,7 @@ class Workspace:
     def open(self, overwrite: bool, shared: bool) -> bool:
         """Readies the folder. Returns False if other jobs of a shared run have already finished."""
         self._overwrite = overwrite
-        if not self._is_empty_or_ours():
-            raise FileExistsError(
-                f"{self.out} exists and is not a token store, so it is never replaced; "
-                "choose a new or empty folder"
-            )
+        self._refuse_other_files()
         if self._is_blocked():
             if shared and self.is_published():
                 return False
@@ -104,6 +100,19 @@ class Workspace:
                 raise
             return self.open(overwrite, shared)
         return True
+
+    def refuse_if_taken(self, overwrite: bool) -> None:
+        """Raises what `open` would for a folder that is in use, and writes nothing."""
+        self._refuse_other_files()
+        if (self.out / MANIFEST).exists() and not overwrite:
+            raise self._exists_error()
+
+    def _refuse_other_files(self) -> None:
+        if not self._is_empty_or_ours():
+            raise FileExistsError(
+                f"{self.out} exists and is not a token store, so it is never replaced; "
+                "choose a new or empty folder"
+            )
 
     def is_published(self) -> bool:
         """Returns whether the folder holds a complete store that was made as this one would be."""

@@ -1,0 +1,93 @@
+"""Keeps special-token text in a conversation's own strings from becoming the token.
+
+A number is put after the first character of each occurrence, so the template cannot take it for
+the token either. Digits pass through any quoting. Afterwards the numbers are taken out again, and
+their places tell the encoder which occurrences to pass over.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from tokmill._base.arguments import to_utf8
+from tokmill._base.stored import Json
+from tokmill._chat.conversation import Conversation, is_parts, text_of
+from tokmill._chat.tracing import Range
+
+
+class MarkedText(NamedTuple):
+    text: str
+    learned: list[Range]  # in characters
+    exempt: list[int]  # UTF-8 offsets that no added token may cover
+
+
+class Escaper:
+    def __init__(self, tokens: Iterable[str]) -> None:
+        # Grouped by their starts, since a model may have a thousand that all begin with "<".
+        endings = defaultdict(list)
+        for token in sorted(tokens):
+            endings[token[:2]].append(re.escape(token[2:]))
+        groups = [f"{re.escape(start)}(?:{'|'.join(rest)})" for start, rest in endings.items()]
+        pattern = "|".join(groups) or "(?!)"
+        self._token = re.compile(pattern)
+        self._first_char = re.compile(f"(?s)(?={pattern}).")  # tokens may overlap
+
+    def escape(self, conversation: Conversation) -> tuple[Conversation, str]:
+        """Returns the conversation, and the mark that it now has, if any."""
+        messages = [self._with_no_token_across_parts(m) for m in conversation.messages]
+        values = [messages, conversation.tools, conversation.variables]
+        strings: list[str] = []
+        _gather_strings(values, strings)
+        everything = "\0".join(strings)
+        if not self._token.search(everything):
+            return conversation, ""
+        # No text holds its own hash.
+        mark = str(int(hashlib.sha256(to_utf8(everything)).hexdigest()[:24], 16))
+        return Conversation(*self._marked(values, mark)), mark
+
+    def _with_no_token_across_parts(self, message: Json) -> Json:
+        parts = message.get("content")
+        if not isinstance(parts, list) or len(parts) < 2 or not is_parts(parts):
+            return message
+        texts = [part["text"] for part in parts]
+        within = sum(len(self._token.findall(text)) for text in texts)
+        joined = ["".join(texts), "".join(map(str.strip, texts))]
+        if all(len(self._token.findall(text)) <= within for text in joined):
+            return message
+        whole = {"type": "text", "text": text_of(message)}
+        return message | {"content": [whole]}
+
+    def _marked(self, value: Any, mark: str) -> Any:
+        if isinstance(value, str):
+            return self._first_char.sub(lambda first: first[0] + mark, value)
+        if isinstance(value, dict):
+            return {self._marked(k, mark): self._marked(item, mark) for k, item in value.items()}
+        return [self._marked(item, mark) for item in value] if isinstance(value, list) else value
+
+
+def _gather_strings(container: Any, strings: list[str]) -> None:
+    for value in [*container, *container.values()] if type(container) is dict else container:
+        if type(value) is str:
+            strings.append(value)
+        elif isinstance(value, (dict, list)):
+            _gather_strings(value, strings)
+
+
+def unescape(text: str, learned: list[Range], mark: str) -> MarkedText:
+    if not mark:
+        return MarkedText(text, learned, [])
+    pieces = text.split(mark)
+    ends = list(accumulate(len(piece) + len(mark) for piece in pieces[:-1]))
+
+    def moved(place: int) -> int:
+        return place - len(mark) * bisect_left(ends, place + 1)
+
+    sizes = accumulate(len(to_utf8(piece)) for piece in pieces[:-1])
+    exempt = [size - 1 for size in sizes if size]
+    return MarkedText("".join(pieces), [(moved(a), moved(b)) for a, b in learned], exempt)

@@ -1,0 +1,203 @@
+"""Renders a template, and sees which message each stretch of the text was written for.
+
+The compiled template reports each round of its loops as it runs. The reports write nothing, and
+the messages are not touched, so the text is the template's own whatever the messages say. Output
+that a macro or a block holds back counts as written when it is let out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+from jinja2 import TemplateSyntaxError, nodes, pass_context
+from jinja2.runtime import Context
+from jinja2.visitor import NodeTransformer
+
+from tokmill._base.stored import Json
+from tokmill._chat.conversation import Conversation
+from tokmill._chat.sandbox import GENERATION_FILTER, Sandbox
+
+_TRACE = "<trace>"  # a variable that no template can spell
+
+Range = tuple[int, int]
+
+
+class Stretch(NamedTuple):
+    message: int
+    start: int
+    end: int
+    is_inside: bool = False  # of an earlier message's round, as Gemma writes a tool's result
+
+
+@dataclass
+class Rendering:
+    text: str
+    stretches: list[Stretch]
+    generated: list[Range] | None  # by {% generation %}; None if a block's place is unsure
+
+
+@dataclass
+class _Round:
+    """One round of a loop, or the rest of it after an inner loop."""
+
+    first_chunk: int
+    message: int | None = None
+    is_inside: bool = False
+
+
+class _Trace:
+    def __init__(self, messages: list[Json]) -> None:
+        self.chunks: list[str] = []
+        self._numbers = {id(message): number for number, message in enumerate(messages)}
+        self._open = [_Round(0)]  # by depth; at 0 is the template itself
+        self._rounds = list(self._open)
+        self._generated: list[tuple[int, str]] = []
+
+    def enter(self, item: object, depth: int) -> None:
+        self.leave(None, depth)
+        self._open.append(self._rounds[-1])
+        self.look_up(item, depth)
+
+    def leave(self, _: object, depth: int) -> None:
+        del self._open[depth:]
+        outer = self._open[-1]
+        self._rounds.append(_Round(len(self.chunks), outer.message, outer.is_inside))
+
+    def look_up(self, item: object, depth: int) -> object:
+        """A round belongs to its loop's item, or to the message that the item is the index of."""
+        number, outer = self._numbers.get(id(item)), self._open[depth - 1].message
+        # An inner loop that looks back only borrows something, such as a function's name.
+        if number is not None and (outer is None or number > outer):
+            self._open[depth].message, self._open[depth].is_inside = number, outer is not None
+        return item
+
+    def generate(self, text: str) -> str:
+        if text:
+            self._generated.append((len(self.chunks), text))
+        return text
+
+    def finish(self) -> Rendering:
+        starts = [0, *accumulate(map(len, self.chunks))]
+        stretches: list[Stretch] = []
+        for each, following in pairwise([*self._rounds, _Round(len(self.chunks))]):
+            start, end = starts[each.first_chunk], starts[following.first_chunk]
+            if each.message is None or start == end:
+                continue
+            if stretches and stretches[-1].message == each.message and stretches[-1].end == start:
+                start = stretches.pop().start
+            stretches.append(Stretch(each.message, start, end, each.is_inside))
+        return Rendering("".join(self.chunks), stretches, self._find_generated(starts))
+
+    def _find_generated(self, starts: list[int]) -> list[Range] | None:
+        """A block's text is the next chunk, or within it if a macro held it back."""
+        ranges = []
+        for index, text in self._generated:
+            chunk = self.chunks[index] if index < len(self.chunks) else ""
+            if chunk.count(text) != 1:
+                return None
+            start = starts[index] + chunk.find(text)
+            ranges.append((start, start + len(text)))
+        return sorted(ranges)
+
+
+def _filter_for(method: Any) -> Any:
+    # A filter is called directly, and a function only through the sandbox's checks.
+    @pass_context
+    def report(context: Context, *arguments: Any) -> Any:
+        return method(context.parent[_TRACE], *arguments)
+
+    return report
+
+
+_SANDBOX = Sandbox()
+_SANDBOX.filters |= {
+    "<enter>": _filter_for(_Trace.enter),
+    "<leave>": _filter_for(_Trace.leave),
+    "<look up>": _filter_for(_Trace.look_up),
+    GENERATION_FILTER: _filter_for(_Trace.generate),
+}
+
+
+def _report(name: str, value: nodes.Expr, depth: int) -> nodes.Filter:
+    return nodes.Filter(value, name, [nodes.Const(depth)], [], None, None)
+
+
+class _Reporter(NodeTransformer):
+    """Puts the reports into a template's tree."""
+
+    def __init__(self) -> None:
+        self._targets: list[str] = []  # of the loops around a node
+
+    def visit_For(self, loop: nodes.For) -> nodes.Node | list[nodes.Node]:
+        if loop.recursive or not isinstance(loop.target, nodes.Name):
+            return loop
+        self._targets.append(loop.target.name)
+        depth = len(self._targets)
+        body = nodes.Scope(loop.body)  # so that the loop's test and its else are left alone
+        self.generic_visit(body)
+        self._targets.pop()
+        item = nodes.Name(loop.target.name, "load")
+        loop.body = [nodes.ExprStmt(_report("<enter>", item, depth)), *body.body]
+        return [loop, nodes.ExprStmt(_report("<leave>", nodes.Const(None), depth))]
+
+    def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
+        self.generic_visit(node)
+        if isinstance(node.arg, nodes.Name) and [node.arg.name] == self._targets[-1:]:
+            return _report("<look up>", node, len(self._targets))
+        return node
+
+    def _pass_over(self, node: nodes.Node) -> nodes.Node:
+        return node
+
+    # These hold their output back, so a loop inside them says nothing about places in the text.
+    visit_Macro = visit_CallBlock = visit_FilterBlock = visit_AssignBlock = _pass_over
+
+
+def _names_in(tree: nodes.Template) -> Iterable[str]:
+    for node in tree.find_all((nodes.Name, nodes.Getattr, nodes.Const)):
+        if isinstance(node, nodes.Const):
+            yield str(node.value)
+        else:
+            yield node.name if isinstance(node, nodes.Name) else node.attr  # type: ignore[attr-defined]
+
+
+class TracedTemplate:
+    def __init__(self, source: str, variables: Mapping[str, str]) -> None:
+        """`variables` are those that the tokenizer gives, such as `bos_token`."""
+        self._variables = variables
+        try:
+            tree = _SANDBOX.parse(source)
+            self.names = frozenset(_names_in(tree))  # of all the variables and keys that it reads
+            filters = tree.find_all(nodes.Filter)
+            self.marks_generation = any(each.name == GENERATION_FILTER for each in filters)
+            reporting = _Reporter().visit(tree).set_lineno(1).set_environment(_SANDBOX)
+            self._compiled = _SANDBOX.from_string(reporting)
+        except TemplateSyntaxError as error:
+            raise ValueError(
+                f"`chat_template` is not valid Jinja: {error.message} (its line {error.lineno})"
+            ) from None
+        except (RecursionError, SyntaxError) as error:
+            raise ValueError(f"`chat_template` cannot be compiled: {error}") from None
+        if "messages" not in self.names:
+            raise ValueError("`chat_template` never reads `messages`, so it is no chat template")
+
+    def render(self, conversation: Conversation, add_generation_prompt: bool = False) -> Rendering:
+        trace = _Trace(conversation.messages)
+        variables = {
+            "documents": None,
+            **self._variables,
+            **conversation.variables,
+            "messages": conversation.messages,
+            "tools": conversation.tools,
+            "add_generation_prompt": add_generation_prompt,
+            _TRACE: trace,
+        }
+        try:
+            for chunk in self._compiled.generate(variables):
+                trace.chunks.append(chunk)  # one at a time, since the reports count them
+        except Exception as error:  # a template is a program, and may fail in any way
+            raise ValueError(f"the chat template rejects it: {error}") from None
+        return trace.finish()
