@@ -329,10 +329,14 @@ class TooLong:
     SKIP: ClassVar[TooLong]
 
 class PackingCounts:
-    truncated: int
-    split: int
-    skipped: int
-    tokens: int
+    @property
+    def truncated(self) -> int: ...
+    @property
+    def split(self) -> int: ...
+    @property
+    def skipped(self) -> int: ...
+    @property
+    def tokens(self) -> int: ...
 
 # Each shard is its number of tokens, and where its documents end.
 class Packing:

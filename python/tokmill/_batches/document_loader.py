@@ -11,8 +11,9 @@ from tokmill import _native
 from tokmill._base.files import StrPath
 from tokmill._base.pickling import exported
 from tokmill._base.stored import Json
+from tokmill._batches.devices import Convert
 from tokmill._batches.documents import Documents, PackingReport, RowShape
-from tokmill._batches.loader import Convert, Loader
+from tokmill._batches.loader import Loader
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.windows import IGNORED
 from tokmill._store.reader import TokenStore

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,17 +17,15 @@ from tokmill._base.optional import import_extra
 from tokmill._base.pickling import PickledAsArguments
 from tokmill._base.stored import Json
 from tokmill._batches.cursor import Cursor
+from tokmill._batches.devices import Convert, converter
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.order import FINITE_ORDERS, ORDERS, Order, Place
-from tokmill._batches.ranks import is_read_by_accelerate, place_in_world
-from tokmill._batches.workers import Workers
+from tokmill._batches.ranks import is_dealt_within, is_read_by_accelerate, place_in_world
+from tokmill._batches.turns import Turns
+from tokmill._batches.workers import Workers, is_asked_by_a_data_loader, worker_info
 
 if TYPE_CHECKING:
     import torch
-
-Convert = Callable[[NDArray[Any]], Any]
-
-_DATA_LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 
 
 class Rows(Protocol):
@@ -81,7 +78,7 @@ class Loader(PickledAsArguments):
             )
         self._cursor, self._workers = Cursor(plan), Workers()
         self._loaded_step = 0
-        self._pass_end: int | None = None  # in a worker: of its pass, which its step may have left
+        self._worker_turns: Turns | None = None
         self._is_resuming_worker = False
         self._make_sampler()
 
@@ -128,38 +125,42 @@ class Loader(PickledAsArguments):
     def __iter__(self) -> Iterator[Any]:
         torch = import_extra("torch", "torch", type(self).__name__)
         worker = torch.utils.data.get_worker_info()
-        convert = _converter(torch, self._device, is_in_worker=worker is not None)
-        if worker is None:
-            self._workers.catch_up(self._cursor)
-            return self._batches(convert, self._ranks_served())
-        if not self._is_resuming_worker:
-            self._workers.take_up_round(self._cursor)
-            self._pass_end = None
-        self._pass_end = self._pass_end or self._cursor.order.pass_at(self._cursor.step).steps.stop
-        return self._batches(convert, self._ranks_served(is_in_worker=True), worker)
-
-    def _batches(self, convert: Convert, ranks: range, worker: Any = None) -> Iterator[Any]:
-        cursor, size = self._cursor, self._batch_size
-        end = cursor.order.pass_at(cursor.step).steps.stop
-        # DataLoader takes a batch from each worker in turn, so each takes every n-th.
-        skip, workers = 0, 1
+        convert = converter(torch, self._device, is_in_worker=worker is not None)
         if worker is not None:
-            skip, workers, end = worker.id, worker.num_workers, self._pass_end or end
-            self._is_resuming_worker = False
-            if worker.id == 0:
-                self._workers.note_beginning(cursor)
-        while (step := cursor.step + skip) < end:
-            cursor.step = min(cursor.step + workers, end)
-            if worker is not None and step == end - 1:
-                self._workers.note_end(end)
-            start, rows = cursor.order.samples_at(step)
+            if not self._is_resuming_worker:
+                self._workers.take_up_round(self._cursor)
+                self._worker_turns = Turns.starting_at(self._cursor)
+            ranks = self._ranks_served(is_in_worker=True)
+            return self._batches(self._steps_of_worker(worker, ranks), convert, worker.num_workers)
+        self._workers.catch_up(self._cursor)
+        return self._batches(self._own_steps(self._ranks_served()), convert, workers=1)
+
+    def _own_steps(self, ranks: range) -> Iterator[tuple[int, range]]:
+        yield from Turns.starting_at(self._cursor).take(self._cursor, [ranks], worker=0, workers=1)
+
+    def _steps_of_worker(self, worker: Any, ranks: range) -> Iterator[tuple[int, range]]:
+        turns, self._is_resuming_worker = self._worker_turns, False
+        assert turns is not None
+        if worker.id == 0:
+            self._workers.note_beginning(self._cursor)
+        by_turn = [ranks] if is_dealt_within(worker) else [range(r, r + 1) for r in ranks]
+        for step, served in turns.take(self._cursor, by_turn, worker.id, worker.num_workers):
+            if step == turns.pass_end - 1 and served is by_turn[-1]:
+                self._workers.note_end(turns.pass_end)
+            yield step, served
+
+    def _batches(
+        self, steps: Iterator[tuple[int, range]], convert: Convert, workers: int
+    ) -> Iterator[Any]:
+        size = self._batch_size
+        for step, ranks in steps:
+            start, rows = self._cursor.order.samples_at(step)
             is_full = rows == size * self._world_size
             for rank in ranks:
                 if share := (rank * size, size) if is_full else self._share_of(rank, rows):
                     first = start + share[0]
                     arrays = self._sampler.batch(first, share[1], first + workers * rows)
                     yield self._batch(first, arrays, convert)
-        cursor.step = end
 
     def set_epoch(self, epoch: int) -> None:
         """Skips to the start of pass number `epoch`, unless the loader has come that far already.
@@ -177,7 +178,7 @@ class Loader(PickledAsArguments):
         self._before_iteration()
 
     def _before_iteration(self) -> None:
-        if _worker_info() is None:
+        if worker_info() is None:
             self._workers.before_iteration(self._cursor, len(self._ranks_served()) > 1)
 
     def _settings(self) -> Json:
@@ -205,8 +206,9 @@ class Loader(PickledAsArguments):
         1
         """
         cursor, consumed = self._cursor, at_least(0, "batches_consumed", batches_consumed)
-        if _worker_info() is not None:  # for torchdata, which keeps each worker's own state
-            return cursor.state(cursor.step, self._settings()) | {"pass_end": self._pass_end}
+        if worker_info() is not None:  # for torchdata, which keeps each worker's own state
+            turns = self._worker_turns or Turns.starting_at(cursor)
+            return cursor.state(cursor.step, self._settings()) | vars(turns)
         step_before = cursor.step
         self._workers.catch_up(cursor)
         if consumed:
@@ -238,11 +240,10 @@ class Loader(PickledAsArguments):
         cursor.order, cursor.step, cursor.retired = loaded.order, loaded.step, loaded.retired
         self._loaded_step = cursor.step
         self._make_sampler()
-        if _worker_info() is None:
+        if worker_info() is None:
             self._workers.place_was_set(cursor, has_new_order)
         else:
-            end = state.get("pass_end")
-            self._pass_end, self._is_resuming_worker = end if type(end) is int else None, True
+            self._worker_turns, self._is_resuming_worker = Turns.saved_in(state, cursor), True
 
     def _loader_arguments(self) -> dict[str, Any]:
         order = self._cursor.order
@@ -278,32 +279,6 @@ class Loader(PickledAsArguments):
         # before each iteration, which is the only notice of one that we get in this process.
         if data := sys.modules.get("torch.utils.data"):
             data.IterableDataset.register(Loader)
-            if _is_asked_by_a_data_loader():
+            if is_asked_by_a_data_loader():
                 self._before_iteration()
         return type(self)
-
-
-def _is_asked_by_a_data_loader() -> bool:
-    asker = sys._getframe(2)
-    while asker.f_back and asker.f_code.co_name == "__instancecheck__":
-        asker = asker.f_back
-    return asker.f_globals.get("__name__") in _DATA_LOADERS
-
-
-def _worker_info() -> Any:
-    data = sys.modules.get("torch.utils.data")
-    return data and data.get_worker_info()
-
-
-def _converter(torch: Any, device: object, is_in_worker: bool) -> Convert:
-    if device is None or (target := torch.device(device)).type == "cpu":
-        return torch.from_numpy  # type: ignore[no-any-return]
-    if target.type != "cuda":
-        return lambda array: torch.from_numpy(array).to(target)
-    if is_in_worker and multiprocessing.get_start_method() == "fork":
-        raise ValueError(
-            "a forked DataLoader worker cannot use CUDA; leave out `device=`, give the DataLoader "
-            "pin_memory=True, and move each batch in the training loop"
-        )
-    # torch keeps a pinned block from being reused until its copy is done.
-    return lambda array: torch.from_numpy(array).pin_memory().to(target, non_blocking=True)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import sys
 from types import FrameType
+from typing import Any
 
 from tokmill._base.arguments import at_least
+
+_ACCELERATE = "accelerate.data_loader"
 
 
 def place_in_world(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -25,6 +28,11 @@ def place_in_world(rank: int | None, world_size: int | None) -> tuple[int, int]:
 def is_read_by_accelerate() -> bool:
     """accelerate, and so Trainer, deals an iterable's batches to ranks, and never tells it."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals.get("__name__") != "accelerate.data_loader":
+    while frame is not None and frame.f_globals.get("__name__") != _ACCELERATE:
         frame = frame.f_back
     return frame is not None
+
+
+def is_dealt_within(worker: Any) -> bool:
+    """Without `dispatch_batches`, accelerate wraps the dataset, and deals inside each worker."""
+    return type(worker.dataset).__module__ == _ACCELERATE

@@ -11,8 +11,9 @@ from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.pickling import exported
 from tokmill._base.stored import Json
+from tokmill._batches.devices import Convert
 from tokmill._batches.extras import EXTRAS, make_extras
-from tokmill._batches.loader import Convert, Loader
+from tokmill._batches.loader import Loader
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.windows import FORMATS, IGNORED, Tokens, Windows, labels_of
 from tokmill._store.layout import DocumentIndex

@@ -9,16 +9,32 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from multiprocessing.sharedctypes import RawValue
+from typing import Any
 
 from tokmill._base.errors import warn
 from tokmill._batches.cursor import Cursor
 
+_DATA_LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 _REPEATS = (
     "DataLoader's workers are starting from the same place as last time, so batches will repeat: "
     "they advance only copies of the loader. Keep one iterator for the whole run, or first call "
     "loader.load_state_dict(loader.state_dict(batches_consumed=k)) with the k batches taken"
 )
+
+
+def worker_info() -> Any:
+    data = sys.modules.get("torch.utils.data")
+    return data and data.get_worker_info()
+
+
+def is_asked_by_a_data_loader() -> bool:
+    """Tells who asked for the `__class__` that calls this."""
+    asker = sys._getframe(2)
+    while asker.f_back and asker.f_code.co_name == "__instancecheck__":
+        asker = asker.f_back
+    return asker.f_globals.get("__name__") in _DATA_LOADERS
 
 
 class _Shared(ctypes.Structure):
