@@ -61,3 +61,24 @@ def loader(stores, order, mixed):
 def as_json(batch):
     x, y, extras = batch
     return json.dumps([x.tolist(), y.tolist(), extras["position_ids"].tolist()])
+
+
+def templated_store(out):
+    template = "{% for m in messages %}{{ m.role }}:\n{{ m.content }}<|end|>{% endfor %}"
+    template += "{% if add_generation_prompt %}assistant:\n{% endif %}"
+    return tokmill.prepare(
+        INPUTS / "chat.jsonl", out, encoding=huggingface(), chat_template=template
+    )
+
+
+def mixing_loader(stores, kind, weights=(0.25, 0.75)):
+    """Its frozen state was saved two steps after a change from the weights (0.75, 0.25)."""
+    mixture = tokmill.Mixture(
+        [stores / "store-1-huggingface", stores / "store-1-templated"], weights
+    )
+    more = {"format": "transformers"} if kind == "WindowLoader" else {"too_long": "split"}
+    return getattr(tokmill, kind)(mixture, 4, 48, order="shuffled", seed=5, **more)
+
+
+def as_lists(batch):
+    return {name: tensor.tolist() for name, tensor in batch.items()}

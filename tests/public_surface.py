@@ -6,6 +6,7 @@ At a release, `python tests/public_surface.py > tests/frozen/surface-N.json` rec
 import importlib
 import inspect
 import json
+from pathlib import Path
 
 import click
 import tokmill
@@ -36,7 +37,10 @@ def parameters_of(function):
 def instances():
     """An object of each public class, since some attributes exist only on those."""
     encoding = tokmill.get_encoding("gpt2")
+    store = Path(__file__).parent / "frozen" / "store-1"
     return {
+        "DocumentDataset": tokmill.DocumentDataset(store, 64),
+        "DocumentLoader": tokmill.DocumentLoader(store, 1, 64),
         "Encoding": encoding,
         "DecodeStream": encoding.decode_stream(),
         "CharTokenizer": tokmill.CharTokenizer.from_text("a"),

@@ -179,3 +179,22 @@ def test_loaders_go_on_from_a_state_and_from_a_pickle(order, mixed, monkeypatch)
     resumed.load_state_dict(json.loads(saved["state"]))
     for loader in (resumed, pickle.loads(saved["loader"])):
         assert recipes.as_json(next(iter(loader))) == saved["next"]
+
+
+def test_a_store_with_a_chat_template(tmp_path):
+    store = tokmill.TokenStore(FROZEN / "store-1-templated")
+    store.verify()
+    learned = store.encoding.decode(store[:][store.loss_mask() == 1])
+    assert learned == ("The lowest is lower. " * 2 + "<|end|>") * store.num_documents
+    assert files_in(recipes.templated_store(tmp_path / "chat").path) == files_in(store.path)
+
+
+@pytest.mark.parametrize("kind", ["WindowLoader", "DocumentLoader"])
+def test_version_2_of_loader_states_and_pickles(kind, monkeypatch):
+    monkeypatch.chdir(FROZEN)
+    saved = pickle.loads((FROZEN / "loaders-2.pickle").read_bytes())[kind]
+    resumed, state = recipes.mixing_loader(FROZEN, kind), json.loads(saved["state"])
+    assert state["version"] == 2
+    resumed.load_state_dict(state)
+    for loader in (resumed, pickle.loads(saved["loader"])):
+        assert recipes.as_lists(next(iter(loader))) == saved["next"]
