@@ -86,13 +86,14 @@ def test_the_stub_matches_the_extension():
             if name[0] != "_" or name in OPERATORS
         }
         return {
-            name: native(value) if isinstance(value, type) else arguments_in(value.__doc__)
+            name: native(value) if isinstance(value, type) else arguments_of(value)
             for name, value in found.items()
             if not isinstance(value, types.WrapperDescriptorType)
         }
 
-    def arguments_in(docstring):
-        return re.findall(r"\b(?!self)(\w+): ", docstring.partition("\n")[0])
+    def arguments_of(value):
+        signature = value.__doc__.partition("\n")[0]
+        return None if isinstance(value, int) else re.findall(r"\b(?!self)(\w+): ", signature)
 
     def stubbed(body):
         found = {}
@@ -139,6 +140,15 @@ def test_the_tiny_gpt_learns_resumes_and_stops(tmp_path, monkeypatch):
     assert "".join(tiny_gpt.generate(run[0], store.encoding))
     run[0].head[1].bias.data[store.encoding.eot_token] = 1e4
     assert "".join(tiny_gpt.generate(run[0], store.encoding)) == ""
+
+
+@pytest.mark.heavy
+def test_the_fine_tuning_example_has_a_falling_loss(clone, huggingface_hub_allowed):
+    found = {}
+    exec(blocks(ROOT / "docs" / "fine-tuning.md", "python"), found)
+    losses = [entry["loss"] for entry in found["trainer"].state.log_history if "loss" in entry]
+    assert losses[0] > losses[1] > losses[2]
+    assert losses[2] < losses[0] - 1
 
 
 RANK_SCRIPT = """
