@@ -1,7 +1,9 @@
 """Connects the harness of `tokmill bench` to pytest-benchmark."""
 
 import functools
+import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -57,3 +59,21 @@ def track(tmp_path_factory):
         return Track(tokmill.load_encoding(source), folder, vocab_size, source)
 
     return make
+
+
+@pytest.fixture
+def beside_transformers():
+    """Runs a script of this folder, and returns the JSON that it prints last.
+
+    transformers cannot share an environment with tokenizers 1.0, so TOKMILL_TRANSFORMERS_PYTHON
+    names the Python of one that has tokmill, transformers, torch, trl and fastokens.
+    """
+    python = os.environ.get("TOKMILL_TRANSFORMERS_PYTHON")
+    if not python:
+        pytest.skip("it needs TOKMILL_TRANSFORMERS_PYTHON")
+
+    def run(script, *arguments):
+        output = subprocess.check_output([python, Path(__file__).with_name(script), *arguments])
+        return json.loads(output.splitlines()[-1])
+
+    return run

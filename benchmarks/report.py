@@ -1,11 +1,13 @@
 """Runs every benchmark, then rewrites the figures in docs/benchmarks.md and the README's chart.
 
-Given the JSON files of earlier `pytest benchmarks --benchmark-json=FILE` runs, it uses those.
+Given the JSON files of earlier `pytest benchmarks --benchmark-json=FILE` runs, it uses those, and
+keeps each table for which they have no figures.
 """
 
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -43,10 +45,12 @@ Row = dict[str, Any]
 
 
 def table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Empty if there are no rows."""
     rule = ["---"] + ["---:"] * (len(headings) - 1)
-    return f"### {title}\n\n" + "".join(
-        f"| {' | '.join(row)} |\n" for row in [headings, rule, *rows]
+    head, body = (
+        "".join(f"| {' | '.join(r)} |\n" for r in part) for part in ([headings, rule], rows)
     )
+    return f"### {title}\n\n{head}{body}" if body else ""
 
 
 def figure(work: str, result: Row) -> str:
@@ -95,11 +99,12 @@ def tables(rows: list[Row]) -> Iterable[str]:
     yield from transformers_tables(of("transformers"))
     yield from model_tables(of("added"), races=encoding)
     yield from pattern_tables(rows)
+    yield from fine_tuning_tables(of("templates"), of("packing"), of("much packing"))
 
     loading = {row["cache"]: row["times"] for row in of("loading")}
     times = (
         [way, *(f"{t[way] * 1e6:,.0f}" if way in t else "" for t in loading.values())]
-        for way in loading["warm"]
+        for way in loading.get("warm", ())
     )
     yield table("One batch, B=32, T=1024, µs", ["", *(f"{c} page cache" for c in loading)], times)
 
@@ -147,6 +152,30 @@ def transformers_tables(rows: list[Row]) -> Iterable[str]:
         lead = results["fastokens"]["seconds"] / row["seconds"]
         lines.append([label, *(f"{measure(results[way]):.1f}" for way in ways), f"**{lead:.2f}×**"])
     yield table("Inside transformers: Llama 3, 2 cores", ["", *ways, "lead"], lines)
+
+
+def fine_tuning_tables(templates: list[Row], packing: list[Row], much: list[Row]) -> Iterable[str]:
+    ways, lines = ["tokmill", "one at a time", "in batches"], []
+    for row in templates:
+        ours, *theirs = (row["results"][way]["seconds"] / row["count"] * 1e6 for way in ways)
+        times = (f"{time:,.0f}" for time in (ours, *theirs))
+        lines.append([row["template"], *times, f"**{min(theirs) / ours:.2f}×**"])
+    headings = ["template", "`prepare`", *(f"`apply_chat_template`, {way}" for way in ways[1:])]
+    yield table("A 3 KB conversation with its mask: 2 cores, µs", [*headings, "lead"], lines)
+    lines = []
+    for row in packing:
+        for way, result in row["results"].items():
+            padding = 1 - result["tokens"] / (result["rows"] * 2048)
+            times = [
+                f"{result['seconds'] * 1e3:,.1f}",
+                f"{result['seconds'] / row['seconds']:.0f}×",
+            ]
+            lines.append([way, *times, f"{padding:.3%}"])
+    yield table("Best-fit packing of 100,000 documents", ["", "ms", "over ours", "padding"], lines)
+    sizes = (
+        [f"{r['count']:,}", f"{r['seconds']:.2f}", f"{r['growth'] / r['count']:.1f}"] for r in much
+    )
+    yield table("Packing at scale", ["documents", "s", "peak bytes for each"], sizes)
 
 
 def model_tables(added: list[Row], races: list[Row]) -> Iterable[str]:
@@ -208,7 +237,9 @@ def draw_chart(races: list[Row], machine: str) -> None:
     shown = [("r50k_base", "english"), ("o200k_base", "code"), ("deepseek-v4", "chinese")]
     for panel, (encoding, corpus) in zip(panels, shown, strict=True):
         wanted = {"encoding": encoding, "corpus": corpus, "work": "batch", "threads": 1}
-        results = next(race for race in races if wanted.items() <= race.items())["results"]
+        results = next((r["results"] for r in races if wanted.items() <= r.items()), None)
+        if results is None:  # a part of the suite, which leaves the chart as it is
+            return
         names = [result["name"] for result in results]
         speeds = [result["bytes"] / result["seconds"] / 1e6 for result in results]
         colours = ["#d9622b" if name == "tokmill" else "#9aa5b1" for name in names]
@@ -232,8 +263,10 @@ def main(paths: list[str]) -> None:
     setting = f"{cpu}, {machine['cpu']['count']} cores, {machine['system']}, "
     setting += f"Python {machine['python_version']}.\n{', '.join(versions)}.\n"
     page = ROOT / "docs" / "benchmarks.md"
-    method = page.read_text("utf-8").partition(MARKER)[0]
-    page.write_text("\n".join([f"{method}{MARKER}\n", setting, *tables(rows)]), "utf-8")
+    method, _, figures = page.read_text("utf-8").partition(MARKER)
+    earlier = [f"{text.strip()}\n" for text in re.split(r"(?m)^(?=### )", figures)[1:]]
+    by_title = {text.partition("\n")[0]: text for text in [*earlier, *tables(rows)] if text}
+    page.write_text("\n".join([f"{method}{MARKER}\n", setting, *by_title.values()]), "utf-8")
     draw_chart(races, cpu)
 
 

@@ -1,12 +1,6 @@
-"""Llama 3 inside transformers, on two cores: as it comes, with fastokens' patch, and with ours.
+"""Llama 3 inside transformers, on two cores: as it comes, with fastokens' patch, and with ours."""
 
-transformers cannot share an environment with tokenizers 1.0, so TOKMILL_TRANSFORMERS_PYTHON names
-the Python of one that has tokmill, transformers, torch and fastokens.
-"""
-
-import json
 import os
-import subprocess
 from pathlib import Path
 
 import corpora
@@ -17,18 +11,14 @@ TURNS = 3
 
 
 @pytest.mark.parametrize("call", ["documents", "line", "padded", "batch_decode"])
-def test_call(record, call):
-    python = os.environ.get("TOKMILL_TRANSFORMERS_PYTHON")
+def test_call(record, beside_transformers, call):
     folder = Path(os.environ.get("TOKMILL_TEST_TOKENIZERS", ""), "llama3")
-    if not python or not folder.is_dir():
-        pytest.skip("it needs TOKMILL_TRANSFORMERS_PYTHON, and llama3 in TOKMILL_TEST_TOKENIZERS")
+    if not folder.is_dir():
+        pytest.skip("the folder that TOKMILL_TEST_TOKENIZERS names has no llama3")
 
     def attempt(way):
-        script = Path(__file__).with_name("transformers_worker.py")
-        output = subprocess.check_output(
-            [python, script, way, call, folder, corpora.corpus("english")]
-        )
-        return json.loads(output.splitlines()[-1])
+        corpus = corpora.corpus("english")
+        return beside_transformers("transformers_worker.py", way, call, folder, corpus)
 
     results = {way: [] for way in WAYS}
     for turn in range(TURNS):
