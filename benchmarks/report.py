@@ -1,7 +1,7 @@
 """Runs every benchmark, then rewrites the figures in docs/benchmarks.md and the README's chart.
 
 Given the JSON files of earlier `pytest benchmarks --benchmark-json=FILE` runs, it uses those, and
-keeps each table for which they have no figures.
+keeps each row for which they have no figures.
 """
 
 from __future__ import annotations
@@ -232,6 +232,20 @@ def pattern_tables(rows: list[Row]) -> Iterable[str]:
     )
 
 
+def with_new_rows(texts: Iterable[str]) -> list[str]:
+    """A later table's rows replace those of an earlier one with its title and its columns."""
+    found: dict[str, tuple[list[str], dict[str, str]]] = {}
+    for text in filter(None, texts):
+        title, _, headings, rule, *lines = text.strip().splitlines()
+        head = [title, "", headings, rule]
+        if title not in found or found[title][0] != head:
+            found[title] = head, {}
+        # The growth table has a row for each size.
+        cells = 2 if "input MB" in headings else 1
+        found[title][1].update({"|".join(line.split("|")[: cells + 1]): line for line in lines})
+    return ["\n".join([*head, *rows.values(), ""]) for head, rows in found.values()]
+
+
 def draw_chart(races: list[Row], machine: str) -> None:
     chart, panels = plt.subplots(1, 3, figsize=(11, 3.6), sharex=True, layout="constrained")
     shown = [("r50k_base", "english"), ("o200k_base", "code"), ("deepseek-v4", "chinese")]
@@ -257,16 +271,18 @@ def main(paths: list[str]) -> None:
     latest = {test["fullname"]: test for run in runs for test in run["benchmarks"]}
     rows = [test["extra_info"] | {"seconds": test["stats"]["min"]} for test in latest.values()]
     races = [row for row in rows if row["table"] == "races"]
-    versions = sorted({f"{r['name']} {r['version']}" for race in races for r in race["results"]})
+    page = ROOT / "docs" / "benchmarks.md"
+    method, _, figures = page.read_text("utf-8").partition(MARKER)
+    old_setting, *old_tables = re.split(r"(?m)^(?=### )", figures)
+    versions = dict(re.findall(r"([\w-]+) (\d[\w.]*\w)", old_setting.strip().partition("\n")[2]))
+    versions |= {r["name"]: r["version"] for race in races for r in race["results"]}
     machine = runs[0]["machine_info"]
     cpu = machine["cpu"]["brand_raw"]
     setting = f"{cpu}, {machine['cpu']['count']} cores, {machine['system']}, "
-    setting += f"Python {machine['python_version']}.\n{', '.join(versions)}.\n"
-    page = ROOT / "docs" / "benchmarks.md"
-    method, _, figures = page.read_text("utf-8").partition(MARKER)
-    earlier = [f"{text.strip()}\n" for text in re.split(r"(?m)^(?=### )", figures)[1:]]
-    by_title = {text.partition("\n")[0]: text for text in [*earlier, *tables(rows)] if text}
-    page.write_text("\n".join([f"{method}{MARKER}\n", setting, *by_title.values()]), "utf-8")
+    setting += f"Python {machine['python_version']}.\n"
+    setting += f"{', '.join(map(' '.join, sorted(versions.items())))}.\n"
+    merged = with_new_rows([*old_tables, *tables(rows)])
+    page.write_text("\n".join([f"{method}{MARKER}\n", setting, *merged]), "utf-8")
     draw_chart(races, cpu)
 
 
