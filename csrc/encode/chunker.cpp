@@ -98,7 +98,8 @@ private:
     Text encode_enough(const Text& text, WindowOf window_of) {
         constexpr size_t kSpareTokens = 32, kUsualTokenLength = 5;
         const size_t wanted = std::min(max_tokens_, text.length()) + kSpareTokens;
-        for (size_t length = last_window_.value_or(wanted * kUsualTokenLength);; length *= 2) {
+        const size_t first_length = last_window_ > 0 ? last_window_ : wanted * kUsualTokenLength;
+        for (size_t length = first_length;; length *= 2) {
             const Text window = window_of(length);
             spans_.clear();
             encoder_->ids.clear();
@@ -127,7 +128,7 @@ private:
     size_t max_tokens_;
     Interrupt& interrupt_;
     std::vector<TokenSpan> spans_;
-    std::optional<size_t> last_window_;  // with room to spare, what the last chunk needed
+    size_t last_window_ = 0;  // with room to spare, what the last chunk needed
 };
 
 }  // namespace
