@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "bindings/bindings.h"
+#include "bindings/gil.h"
 #include "simd/kernel.h"
 
 namespace tokmill {
@@ -68,11 +69,13 @@ PYBIND11_MODULE(_native, module) {
         for (const Kernel* candidate : available_kernels()) names.push_back(candidate->name);
         return names;
     });
+    module.def("thread_count", thread_count, "wanted"_a);
     bind_texts(module);
     bind_vocabulary(module);
     bind_stages(module);
     bind_patterns(module);
     bind_engine(module);
+    bind_corpus(module);
     bind_training(module);
     bind_rows(module);
 }

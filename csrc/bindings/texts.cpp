@@ -1,10 +1,8 @@
-// Documents from Python objects or from one buffer, and the helpers of the corpus readers.
+// Documents from Python objects or from one buffer.
 #include "bindings/texts.h"
 
 #include "base/errors.h"
 #include "bindings/arrays.h"
-#include "bindings/gil.h"
-#include "corpus/json_lines.h"
 
 namespace tokmill {
 namespace {
@@ -33,22 +31,6 @@ Texts texts_of_buffer(const py::object& data, const Int64Array& offsets, bool st
     return texts;
 }
 
-py::tuple extract_json_field(const py::object& data, const std::string& field) {
-    const HeldBuffer lines(data);
-    FieldTexts texts = without_gil([&](Interrupt&) { return extract_field(lines.bytes(), field); },
-                                   lines.bytes().size() > 4096);
-    const Bytes bytes = texts.bytes.view();
-    return py::make_tuple(
-        array_owning(std::move(texts.bytes), bytes.data(), bytes.size(), py::dtype::of<uint8_t>()),
-        copy_to_array(texts.offsets), texts.consumed, texts.lines);
-}
-
-size_t measure_valid_utf8(const py::object& data) {
-    const HeldBuffer buffer(data);
-    return without_gil([&](Interrupt&) { return valid_utf8_prefix(buffer.bytes()); },
-                       buffer.bytes().size() > 1 << 16);
-}
-
 }  // namespace
 
 void bind_texts(py::module_& module) {
@@ -63,8 +45,6 @@ void bind_texts(py::module_& module) {
     module.def(
         "has_surrogates", [](py::handle text) { return text_of_str(text.ptr()).has_surrogates(); },
         "text"_a);
-    module.def("extract_json_field", extract_json_field, "lines"_a, "field"_a);
-    module.def("valid_utf8_prefix", measure_valid_utf8, "data"_a);
 }
 
 }  // namespace tokmill

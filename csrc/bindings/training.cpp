@@ -17,6 +17,11 @@ void add_texts(PieceCounter& counter, const Texts& texts) {
     without_gil([&](Interrupt& interrupt) { counter.add_texts(texts.documents(), interrupt); });
 }
 
+void add_texts_to(PieceCounter& counter, size_t table, const Texts& texts) {
+    without_gil(
+        [&](Interrupt& interrupt) { counter.add_texts_to(table, texts.documents(), interrupt); });
+}
+
 // Empties the counter into (bytes, offsets, counts), which another process can add to its own.
 py::tuple take_counts(PieceCounter& counter) {
     std::string bytes;
@@ -77,6 +82,8 @@ void bind_training(py::module_& module) {
     py::class_<PieceCounter>(module, "PieceCounter")
         .def(py::init(&make_counter), "pipeline"_a, "added"_a, "threads"_a)
         .def("add_texts", add_texts, "texts"_a)
+        .def("add_texts_to", add_texts_to, "table"_a, "texts"_a)
+        .def("tables", &PieceCounter::tables)
         .def("add_counts", add_counts, "pieces"_a, "counts"_a)
         .def("take_counts", take_counts);
     py::class_<Trainer>(module, "Trainer")

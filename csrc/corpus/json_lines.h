@@ -4,20 +4,17 @@
 // that a full JSON library has the last word on it and words the error.
 #pragma once
 
-#include <vector>
-
-#include "base/buffer.h"
-#include "base/types.h"
+#include "corpus/framing.h"
 
 namespace tokmill {
 
-struct FieldTexts {
-    Buffer<uint8_t> bytes;
-    std::vector<int64_t> offsets{0};
+struct FieldTexts : JoinedTexts {
     size_t consumed = 0;  // where the first line that was not taken starts, or the input's size
     size_t lines = 0;     // how many came before it, blank ones included
 };
 
-FieldTexts extract_field(Bytes lines, std::string_view field);
+// `field` is a key, or a path such as "page.body".
+// Each of `runs` is whole lines.
+FieldTexts extract_field(std::span<const Bytes> runs, std::string_view field);
 
 }  // namespace tokmill

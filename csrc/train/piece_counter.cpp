@@ -117,12 +117,21 @@ PieceCounter::PieceCounter(Pipeline pipeline, AddedTokens added, size_t threads)
       tables_(pipeline_.usable_threads(std::max<size_t>(threads, 1))) {}
 
 void PieceCounter::add_texts(const Documents& documents, Interrupt& interrupt) {
+    count(tables_, documents, interrupt);
+}
+
+void PieceCounter::add_texts_to(size_t table, const Documents& documents, Interrupt& interrupt) {
+    count({&tables_.at(table), 1}, documents, interrupt);
+}
+
+void PieceCounter::count(std::span<PieceTable> tables, const Documents& documents,
+                         Interrupt& interrupt) const {
     const WorkPlan plan(documents, CutFinder(pipeline_, added_, interrupt));
     std::vector<Splitter> splitters;
-    while (splitters.size() < tables_.size()) splitters.emplace_back(pipeline_);
-    run_tasks(plan.tasks(), tables_.size(), interrupt, [&](size_t thread, size_t task) {
+    while (splitters.size() < tables.size()) splitters.emplace_back(pipeline_);
+    run_tasks(plan.tasks(), tables.size(), interrupt, [&](size_t thread, size_t task) {
         for (const Slice& slice : plan.slices_of(task)) {
-            splitters[thread].split(slice, added_, tables_[thread], interrupt);
+            splitters[thread].split(slice, added_, tables[thread], interrupt);
         }
     });
 }

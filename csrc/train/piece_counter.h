@@ -49,12 +49,20 @@ public:
     PieceCounter(Pipeline pipeline, AddedTokens added, size_t threads);
 
     void add_texts(const Documents& documents, Interrupt& interrupt);
+
+    // Counts on the calling thread, into a table that no other call may be using.
+    void add_texts_to(size_t table, const Documents& documents, Interrupt& interrupt);
+    size_t tables() const { return tables_.size(); }
+
     void add_piece(Bytes piece, uint64_t count) { tables_[0].add(piece, count); }
 
     // Sums the threads' tables, and starts again from nothing.
     PieceTable take(Interrupt& interrupt);
 
 private:
+    void count(std::span<PieceTable> tables, const Documents& documents,
+               Interrupt& interrupt) const;
+
     Pipeline pipeline_;
     AddedTokens added_;
     std::vector<PieceTable> tables_;

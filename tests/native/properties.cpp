@@ -194,7 +194,7 @@ void check_rank_file(Bytes file) {
 }
 
 void check_json_lines(Bytes lines) {
-    const FieldTexts texts = extract_field(lines, "t");
+    const FieldTexts texts = extract_field(std::array{lines}, "t");
     CHECK(texts.consumed <= lines.size() &&
           valid_utf8_prefix(texts.bytes.view()) == texts.bytes.size());
     std::string written;
@@ -209,7 +209,7 @@ void check_json_lines(Bytes lines) {
         }
         written += "\"}\n";
     }
-    const FieldTexts again = extract_field(to_bytes(written), "t");
+    const FieldTexts again = extract_field(std::array{to_bytes(written)}, "t");
     CHECK(again.offsets == texts.offsets &&
           std::ranges::equal(again.bytes.view(), texts.bytes.view()));
 }

@@ -1,0 +1,63 @@
+// What the corpus readers do to every byte.
+#include <pybind11/stl.h>
+
+#include <deque>
+
+#include "bindings/arrays.h"
+#include "bindings/gil.h"
+#include "bindings/texts.h"
+#include "corpus/json_lines.h"
+
+namespace tokmill {
+namespace {
+
+// Runs scan(bytes), and lets go of the GIL if that takes long enough to be worth it.
+template <class Scan>
+auto scanning(const py::object& data, Scan scan) {
+    const HeldBuffer buffer(data);
+    return without_gil([&](Interrupt&) { return scan(buffer.bytes()); },
+                       buffer.bytes().size() > 1 << 16);
+}
+
+py::array bytes_of(JoinedTexts& texts) {
+    const Bytes bytes = texts.bytes.view();
+    return array_owning(std::move(texts.bytes), bytes.data(), bytes.size(),
+                        py::dtype::of<uint8_t>());
+}
+
+py::tuple extract_json_field(const std::vector<py::object>& data, const std::string& field) {
+    std::deque<HeldBuffer> held;
+    std::vector<Bytes> runs;
+    runs.reserve(data.size());
+    for (const py::object& each : data) runs.push_back(held.emplace_back(each).bytes());
+    FieldTexts texts = without_gil([&](Interrupt&) { return extract_field(runs, field); });
+    return py::make_tuple(bytes_of(texts), copy_to_array(texts.offsets), texts.consumed,
+                          texts.lines);
+}
+
+py::tuple split(const py::object& data, const std::string& separator, const std::string& ending) {
+    size_t consumed = 0;
+    JoinedTexts texts = scanning(
+        data, [&](Bytes text) { return split_documents(text, separator, ending, consumed); });
+    return py::make_tuple(bytes_of(texts), copy_to_array(texts.offsets), consumed);
+}
+
+}  // namespace
+
+void bind_corpus(py::module_& module) {
+    module.def("extract_json_field", extract_json_field, "runs"_a, "field"_a);
+    module.def("split_documents", split, "text"_a, "separator"_a, "ending"_a);
+    module.def(
+        "valid_utf8_prefix",
+        [](const py::object& data) { return scanning(data, valid_utf8_prefix); }, "data"_a);
+    module.def(
+        "count_line_ends", [](const py::object& text) { return scanning(text, count_line_ends); },
+        "text"_a);
+    // It keeps the GIL, since most values are far shorter than the text that it is given.
+    module.def(
+        "end_of_json_value",
+        [](const py::object& text) { return end_of_json_value(HeldBuffer(text).bytes()); },
+        "text"_a);
+}
+
+}  // namespace tokmill

@@ -1,0 +1,67 @@
+#include "corpus/framing.h"
+
+#include "base/errors.h"
+
+namespace tokmill {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+// Returns the place of the quote that closes the string which opens at `at`.
+size_t closing_quote(std::string_view text, size_t at) {
+    while ((at = text.find('"', at + 1)) != kNone) {
+        const size_t backslashes = at - 1 - text.find_last_not_of('\\', at - 1);
+        if (backslashes % 2 == 0) break;
+    }
+    return at;
+}
+
+}  // namespace
+
+size_t count_line_ends(Bytes text) {
+    const std::string_view chars = to_chars(text);
+    size_t count = 0;
+    for (size_t at = chars.find('\n'); at != kNone; at = chars.find('\n', at + 1)) ++count;
+    return count;
+}
+
+JoinedTexts split_documents(Bytes text, std::string_view separator, std::string_view ending,
+                            size_t& consumed) {
+    if (separator.empty()) throw InputError("the separator is empty");
+    const std::string_view chars = to_chars(text);
+    JoinedTexts texts;
+    texts.bytes.room(text.size());
+    consumed = 0;
+    for (size_t end = chars.find(separator); end != kNone; end = chars.find(separator, consumed)) {
+        const std::string_view document = chars.substr(consumed, end - consumed);
+        consumed = end + separator.size();
+        if (document.find_first_not_of(" \t\n\r\v\f") == kNone) continue;
+        texts.bytes.append(to_bytes(document));
+        texts.bytes.append(to_bytes(ending));
+        texts.offsets.push_back(static_cast<int64_t>(texts.bytes.size()));
+    }
+    return texts;
+}
+
+std::optional<size_t> end_of_json_value(Bytes text) {
+    const std::string_view chars = to_chars(text);
+    size_t depth = 0;
+    for (size_t at = 0; at < chars.size(); ++at) {
+        const char next = chars[at];
+        if (next == '"') {
+            at = closing_quote(chars, at);
+            if (at == kNone) break;
+            if (depth == 0) return at + 1;
+        } else if (next == '[' || next == '{') {
+            ++depth;
+        } else if (next == ']' || next == '}') {
+            if (depth == 0) return at;
+            if (--depth == 0) return at + 1;
+        } else if (depth == 0 && (next == ',' || text[at] <= ' ')) {
+            return at;
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace tokmill
