@@ -7,6 +7,7 @@ import pytest
 import tokmill
 from hypothesis import HealthCheck, settings
 from tokmill import _native
+from tokmill._corpus import blocks
 from tokmill._formats import builtin, downloads
 
 os.environ.update(
@@ -83,3 +84,20 @@ def kernel(request):
 @pytest.fixture(scope="session")
 def enc():
     return tokmill.get_encoding("r50k_base")
+
+
+@pytest.fixture(params=[1 << 20, 23], ids=["whole", "tiny blocks"])
+def read(request, tmp_path, monkeypatch):
+    """Prepares one file or folder, and returns the store's documents as text."""
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", request.param)
+
+    def prepare(name, content=None, **options):
+        if content is not None:
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        store = tokmill.prepare(tmp_path / name, tmp_path / "out", overwrite=True, **options)
+        found = [store.document(i)[:-1].tolist() for i in range(store.num_documents)]
+        texts = list(map(store.encoding.decode, found))
+        assert found == store.encoding.encode_ordinary_batch(texts)
+        return texts
+
+    return prepare

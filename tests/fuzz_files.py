@@ -18,7 +18,6 @@ with atheris.instrument_imports(include=["tokmill"]):
     import tokmill
     from tokmill import _loading  # noqa: F401
     from tokmill._corpus.json_values import JsonValues
-    from tokmill._corpus.sources import Source
     from tokmill._patterns import engine, known, respelling
     from tokmill._store import reader  # noqa: F401
 
@@ -41,7 +40,7 @@ def json_array(data):
     found = None
     with suppress(ValueError):
         blocks = [data[at : at + 3] for at in range(0, len(data), 3)]
-        found = [item for _, item, _ in JsonValues(blocks, Source("x", "json", None, None)).items()]
+        found = [item for _, item, _ in JsonValues(blocks, "x").items()]
     try:
         expected = json.loads(data.decode())
     except (ValueError, RecursionError):

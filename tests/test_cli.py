@@ -236,16 +236,16 @@ def test_ctrl_c_stops_training_and_leaves_the_output_intact(tmp_path):
 def test_no_extra_is_needed_and_a_missing_one_is_named(tmp_path):
     code = """
         import sys
-        sys.modules.update(dict.fromkeys(["torch", "zstandard", "pyarrow", "h5py", "distributed"]))
+        sys.modules.update(dict.fromkeys(["torch", "isal", "pyarrow", "h5py", "distributed"]))
         from tokmill._cli import main
         open("a.jsonl", "w").write('{"text": "one two three"}')
-        open("a.zst", "w").write("x")
+        open("a.parquet", "w").write("x")
         for line in ["train a.jsonl --vocab-size 260 -o b", "prepare a.jsonl -o c", "sample c"]:
             main(line.split(), standalone_mode=False)
-        main("count a.zst".split())
+        main("count a.parquet".split())
     """
     with pytest.raises(
-        AssertionError, match=r"^Error: reading \.zst files needs zstandard: pip install"
+        AssertionError, match=r"^Error: reading parquet files needs pyarrow: pip install"
     ):
         run_python(code, cwd=tmp_path)
 

@@ -82,7 +82,8 @@ def without_extras(data):
 
 
 def files_in(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
+    """The list of inputs is newer than these stores, and names the files where they lie."""
+    files = (p for p in folder.rglob("*") if p.is_file() and p.name != "inputs.tokmill")
     return {path.relative_to(folder): without_extras(path.read_bytes()) for path in files}
 
 

@@ -2,14 +2,17 @@
 
 import pickle
 import struct
+import sys
+import warnings
 
 import h5py
 import numpy as np
 import pytest
 import tokmill
 from oracles import BYTES
+from processes import run_python
 from texts import documents
-from tokmill._store.other_tools import writing
+from tokmill._store.other_tools import hdf5, writing
 
 NAMES = {"nanogpt": "a.bin", "llmc": "a.bin", "npy": "a.npy", "megatron": "a", "hdf5": "a.h5"}
 
@@ -152,3 +155,88 @@ def test_offsets_past_four_billion(tmp_path):
     store = tokmill.TokenStore(tmp_path / "huge.bin", dtype="uint16")
     x, y = tokmill.WindowDataset(store, 2, stride=1)[2**32 + 5]
     assert (len(store), x.tolist(), y.tolist()) == (2**32 + 8, [7, 8], [8, 9])
+
+
+def test_validation_is_exported_under_its_own_name(tmp_path):
+    store = tokmill.prepare_from_iterator(documents(), tmp_path / "store", validation=0.3)
+    for each in (store, store.validation):
+        each.export(tmp_path, "nanogpt", overwrite=True)
+    assert (tmp_path / "train.bin").read_bytes() == store[:].tobytes()
+    assert (tmp_path / "val.bin").read_bytes() == store.validation[:].tobytes()
+
+
+def test_folders_and_globs_mean_what_they_do_in_prepare(tmp_path):
+    for number, name in enumerate(["a.npy", "b/interval.npy", "b/z/constraint.npy"]):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        np.save(tmp_path / name, np.array([number], np.uint16))
+    (tmp_path / "._a.npy").write_bytes(b"\0\5\x16\7")
+    (tmp_path / "manifest.json").write_text('{"made by": "another tool"}')
+    for path in (tmp_path, tmp_path / "**" / "*.npy"):
+        assert tokmill.TokenStore(path, dtype="uint16")[:].tolist() == [0, 1, 2]
+    for name in ("train.bin", "test.bin"):
+        (tmp_path / name).write_bytes(b"ab")
+    with pytest.raises(ValueError, match="both test and training files; name one"):
+        tokmill.TokenStore(tmp_path, dtype="uint16")
+
+
+def test_a_megatron_index_whose_documents_stop_early(store, tmp_path):
+    store.export(tmp_path / "m", "megatron")
+    index = (tmp_path / "m.idx").read_bytes()
+    (tmp_path / "m.idx").write_bytes(index[:26] + struct.pack("<Q", 5) + index[34:-8])
+    with pytest.raises(ValueError, match="do not cover its 5 sequences"):
+        tokmill.TokenStore(tmp_path / "m")
+
+
+def test_a_bare_file_of_another_type(store, wide, tmp_path):
+    path = tmp_path / "a.bin"
+    for written, given, sign in [
+        ("u4", "uint16", "zero.*uint32"),
+        ("u2", "uint32", "lacks.*uint16"),
+    ]:
+        store[:100].astype(written).tofile(path)
+        with pytest.warns(UserWarning, match=sign):
+            tokmill.TokenStore(path, dtype=given, encoding="gpt2")
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            tokmill.TokenStore(path, dtype=written, encoding="gpt2")
+    with pytest.raises(ValueError, match="for wide it is usually uint32"):
+        tokmill.TokenStore(path, encoding=wide(70_000).encoding)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32"])
+def test_the_files_of_dolma_and_datatrove(store, tmp_path, dtype):
+    for name in ("part-0.npy", "00000.ds"):
+        store[:].astype(dtype).tofile(tmp_path / name)
+    assert np.array_equal(tokmill.TokenStore(tmp_path / "part-0.npy", dtype=dtype)[:], store[:])
+    lengths = [len(store.document(index)) for index in range(5)]
+    np.cumsum(lengths, dtype="<u8").tofile(tmp_path / "00000.ds.index")
+    opened = tokmill.TokenStore(tmp_path / "00000.ds")
+    assert (opened.dtype, opened.document(3).tolist()) == (dtype, store.document(3).tolist())
+
+
+@pytest.mark.parametrize("chunks", [None, (1024,)])
+@pytest.mark.parametrize("shift", [0, -512], ids=["as it is", "as h5py 3.10 counts"])
+def test_hdf5_with_a_user_block(tmp_path, chunks, shift):
+    ids, path = np.arange(5000, dtype=np.int32), tmp_path / "a.h5"
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file.create_dataset("tokens", data=ids, chunks=chunks)
+    assert np.array_equal(tokmill.TokenStore(path)[:], ids)
+    with h5py.File(path) as file:
+        data = np.concatenate([np.zeros(-shift, np.uint8), np.fromfile(path, np.uint8)])
+        assert hdf5._missing_base(file, file["tokens"], data) == (-shift if chunks else 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX limits")
+@pytest.mark.parametrize("room", [0, 1000, 50_000])
+def test_hdf5_on_a_full_disk(tmp_path, room):
+    tokmill.prepare_from_iterator(documents(), tmp_path / "store")
+    code = f"""
+        import os, resource, signal, tokmill
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, -1))
+        try:
+            tokmill.TokenStore("store").export("a.h5", "hdf5")
+        except OSError as error:
+            print(error.strerror, os.listdir())
+    """
+    assert run_python(code, cwd=tmp_path) == "File too large ['store']"

@@ -2,8 +2,10 @@
 
 import bz2
 import gzip
+import itertools
 import json
 import lzma
+import os
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from texts import CHINESE, documents, jumble
 from tokmill import _native
-from tokmill._corpus import archives, json_files, reading, streams, tables, text_files
+from tokmill._corpus import batch, blocks, compression
 
 TEXTS = ["First\r\ndocument.", "", CHINESE + "😀", 'quote " back \\ <|endoftext|>']
 LINES = "".join(json.dumps({"id": [1, {"text": None}], "text": text}) + "\n" for text in TEXTS)
@@ -25,24 +27,6 @@ COMPRESSORS = {
     "xz": lzma.compress,
     "bz2": bz2.compress,
 }
-
-
-@pytest.fixture(params=[4 << 20, 23], ids=["whole", "tiny blocks"])
-def read(request, tmp_path, monkeypatch):
-    """Prepares one file, and returns the store's documents as text."""
-    for module in (archives, json_files, reading, streams, tables, text_files):
-        monkeypatch.setattr(module, "BATCH_SIZE", request.param)
-
-    def prepare(name, content, **options):
-        if content is not None:
-            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        store = tokmill.prepare(tmp_path / name, tmp_path / "out", overwrite=True, **options)
-        found = [store.document(i)[:-1].tolist() for i in range(store.num_documents)]
-        texts = list(map(store.encoding.decode, found))
-        assert found == store.encoding.encode_ordinary_batch(texts)
-        return texts
-
-    return prepare
 
 
 @pytest.mark.parametrize(
@@ -70,13 +54,72 @@ def test_json(read, name, content):
 
 
 @pytest.mark.parametrize("suffix", COMPRESSORS)
-def test_archives(read, suffix):
+def test_compression(read, suffix):
     frames = COMPRESSORS[suffix](LINES[:50].encode()) + COMPRESSORS[suffix](LINES[50:].encode())
     assert read(f"a.jsonl.{suffix.upper()}", frames) == TEXTS
     assert read("no-suffix.jsonl", frames) == TEXTS
     for damaged in (frames[:-5], frames[:20], b"", b"not an archive", frames + b"trailing junk"):
         with pytest.raises(ValueError, match=rf"a\.jsonl\.{suffix} is truncated or damaged"):
             read(f"a.jsonl.{suffix}", damaged)
+    assert read(f"a.jsonl.{suffix}", frames + bytes(512)) == TEXTS
+
+
+def test_gzip_with_the_standard_library(read, monkeypatch):
+    monkeypatch.setattr(compression, "find_spec", lambda name: None)
+    test_compression(read, "gz")
+
+
+def test_other_names_and_frames_of_compression(read):
+    assert read("a.jsonl.gzip", gzip.compress(LINES.encode())) == TEXTS
+    skippable = b"\x50\x2a\x4d\x18\x04\0\0\0size"  # as pzstd begins
+    assert read("a.jsonl", skippable + zstandard.compress(LINES.encode())) == TEXTS
+
+
+@pytest.mark.parametrize("suffix", ["xz", "bz2"])
+def test_many_frames_are_not_copied_many_times(suffix):
+    frame, fed = COMPRESSORS[suffix](b"record"), []
+    make = {"xz": lzma.LZMADecompressor, "bz2": bz2.BZ2Decompressor}[suffix]
+
+    class Watched:
+        def __init__(self):
+            self.inner = make()
+
+        def decompress(self, data, most):
+            fed.append(len(data))
+            return self.inner.decompress(data, most)
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    assert b"".join(compression._frames(Watched, [frame * 5000])) == b"record" * 5000
+    assert sum(fed) < 5000 * 8192
+
+
+def test_a_bare_carriage_return(read):
+    spaced = '{"text":\r"a"}\n'
+    assert read("a.jsonl", spaced) == ["a"]
+    assert read("a.jsonl", '{"text": "b", "n": NaN}\n' + spaced) == ["b", "a"]
+    assert read("a.jsonl", LINES.replace("\n", "\r")) == TEXTS
+
+
+def test_nested_fields(read, tmp_path):
+    records = [{"page": {"n": 1, "body": text}} for text in TEXTS]
+    lines = "".join(json.dumps(record) + "\n" for record in records)
+    table = pa.Table.from_pylist(records)
+    pq.write_table(table, tmp_path / "a.parquet")
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as file:
+        file.write_table(table)
+    for name, content in [
+        ("a.jsonl", lines),
+        ("a.json", json.dumps(records)),
+        ("a.parquet", None),
+        ("a.arrow", None),
+    ]:
+        assert read(name, content, field="page.body") == TEXTS
+        with pytest.raises(ValueError, match=r"no (field|column) 'page\.title'"):
+            read(name, None, field="page.title")
+    both = '{"a": {"b": "nested"}, "a.b": "spelled"}\n{"a": {"b": "old"}, "a": {"b": "new"}}'
+    assert read("a.jsonl", both, field="a.b") == ["spelled", "new"]
 
 
 @pytest.mark.parametrize(
@@ -106,6 +149,47 @@ def test_null_rows(read, tmp_path):
         read("a.parquet", None)
     with pytest.warns(UserWarning, match="skipped 1 "):
         assert read("a.parquet", None, skip_bad=True) == ["a", "b"]
+
+
+def test_a_column_of_nothing_but_nulls(read, tmp_path):
+    (tmp_path / "set").mkdir()
+    pq.write_table(pa.table({"text": [None, None]}), tmp_path / "set" / "a.parquet")
+    pq.write_table(pa.table({"text": ["b"]}), tmp_path / "set" / "b.parquet")
+    with pytest.warns(UserWarning, match="skipped 2 "):
+        assert read("set", None, skip_bad=True) == ["b"]
+
+
+def test_a_parquet_page_with_a_wrong_checksum(read, tmp_path):
+    plainly = {"compression": "none", "write_statistics": False, "use_dictionary": False}
+    table = pa.table({"text": ["first", "second"]})
+    pq.write_table(table, tmp_path / "a.parquet", write_page_checksum=True, **plainly)
+    damaged = (tmp_path / "a.parquet").read_bytes().replace(b"second", b"secant")
+    with pytest.raises(ValueError, match=r"a\.parquet is truncated, damaged.*checksum"):
+        read("a.parquet", damaged)
+
+
+def test_parquet_that_is_rewritten_during_the_run(read, tmp_path, monkeypatch):
+    def write(word):
+        pq.write_table(pa.table({"text": [word] * 4}), tmp_path / "a.parquet", row_group_size=1)
+
+    def rewrite_first(self, count, groups, *rest, **options):
+        if groups == [2]:
+            write("new")
+        return iter_batches(self, count, groups, *rest, **options)
+
+    write("old")
+    os.utime(tmp_path / "a.parquet", (5, 5))
+    iter_batches = pq.ParquetFile.iter_batches
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", rewrite_first)
+    with pytest.raises(ValueError, match=r"a\.parquet changed while it was in use"):
+        read("a.parquet", None)
+
+
+def test_records_over_the_limit(read, monkeypatch):
+    monkeypatch.setattr(batch, "MAX_DOCUMENT_SIZE", 1 << 20)
+    for name, start in [("a.json", "[["), ("a.jsonl", '{"text": "'), ("a.txt", "")]:
+        with pytest.raises(ValueError, match="256 MiB"):
+            read(f"{name}.zst", zstandard.compress(start.encode() + b"7" * (8 << 20)))
 
 
 @pytest.mark.parametrize("charset", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
@@ -153,7 +237,7 @@ def test_other_charsets(read):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (b'{"text": "cut', "not valid JSON"),
+        (b'{"text": "cut', r"not valid JSON \(Unterminated string starting at column 10\)"),
         (b'{"text": "a"} x', "not valid JSON"),
         (b'{"body": "a", "id": 1}', r"no field 'text' \(there are: 'body', 'id'\)"),
         (b'{"text": null}', "the field 'text' is not a string"),
@@ -201,7 +285,7 @@ def test_a_huge_file_streams_with_the_ids_of_the_whole(tmp_path, enc):
     store = tokmill.prepare(
         tmp_path / "huge.txt", tmp_path / "out", eot="before", allowed_special="all"
     )
-    assert len(text) > 2 * text_files.BATCH_SIZE
+    assert len(text) > 2 * blocks.BLOCK_SIZE
     assert store.num_documents == 1
     assert np.array_equal(
         store[:], enc.encode_batch_flat([text], eot="before", allowed_special="all")[0]
@@ -240,11 +324,32 @@ JSON_BITS = [
 )
 def test_the_native_json_path_takes_only_what_json_agrees_with(bits, shape):
     line = shape % "".join(bits)
-    data, _, consumed, _ = _native.extract_json_field(line.encode(), "text")
+    data, _, consumed, _ = _native.extract_json_field([line.encode()], "text")
     assert not consumed or json.loads(line)["text"] == data.tobytes().decode()
 
 
 @given(text=st.text(), escaped=st.booleans())
 def test_the_native_json_path_takes_ordinary_lines(text, escaped):
     line = json.dumps({"meta": {"a": [1.5e10, None, text]}, "text": text}, ensure_ascii=escaped)
-    assert _native.extract_json_field(line.encode(), "text")[0].tobytes() == text.encode()
+    assert _native.extract_json_field([line.encode()], "text")[0].tobytes() == text.encode()
+
+
+@given(text=st.text("ab \n"), separator=st.sampled_from(["\n", "\n\n", "aa", "ab"]))
+def test_native_splitting(text, separator):
+    data, offsets, consumed = _native.split_documents(text.encode(), separator.encode(), b"!")
+    *finished, rest = text.split(separator)
+    found = [data[start:end].tobytes().decode() for start, end in itertools.pairwise(offsets)]
+    assert (found, text[consumed:]) == ([f"{each}!" for each in finished if each.strip()], rest)
+    assert _native.count_line_ends(text.encode()) == text.count("\n")
+
+
+@given(
+    value=st.recursive(
+        st.none() | st.integers() | st.text('a"\\[]{}, '),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text('"\\}'), inner),
+    )
+)
+def test_the_native_end_of_a_json_value(value):
+    text = json.dumps(value).encode()
+    assert _native.end_of_json_value(text + b", 1]") == len(text)
+    assert _native.end_of_json_value(text[:-1]) is None

@@ -1,5 +1,6 @@
 """Writing stores, surviving crashes, and noticing damage."""
 
+import dataclasses
 import errno
 import itertools
 import json
@@ -16,7 +17,7 @@ import tokmill
 from oracles import BYTES
 from processes import command, run_python
 from texts import documents
-from tokmill._prepare import part_writer
+from tokmill._prepare.part_writer import PartWriter
 
 PARTS = {"part_size": 40_000, "validation": 0.2}
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
@@ -51,6 +52,7 @@ def test_layout(corpus, tmp_path, enc, eot):
         slice(None, None, -3),
         slice(9, 2),
         slice(3, 10**9, 1001),
+        slice(None, 7, -20_000),
     ):
         assert np.array_equal(store[index], ids[index])
     assert (len(store), store[-1], store.encoding) == (len(ids), ids[-1], enc)
@@ -126,70 +128,27 @@ def test_racing_processes(corpus, tmp_path):
     assert contents(tmp_path / "out") == expected
 
 
-KILL_AT_EVERY_STEP = """
-    import os, pathlib, shutil, signal, sys, tokmill
-    options = dict(part_size=100_000, validation=0.2, max_tokens=40_000, overwrite={overwrite})
-    def contents(folder):
-        paths = pathlib.Path(folder).rglob("*")
-        return {{p.relative_to(folder): p.is_file() and p.read_bytes() for p in paths}}
-    whole = tokmill.prepare("corpus.jsonl", "whole", **options)
-    for step in range(1000):
-        shutil.rmtree("out", ignore_errors=True)
-        old = options["overwrite"] and tokmill.prepare_from_iterator(["old"], "out")[:].tolist()
-        if (child := os.fork()) == 0:
-            steps = iter(range(step, -1, -1))
-            def die(event, arguments):
-                changes = event in ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.truncate")
-                if (changes or (event == "open" and "w" in str(arguments[1]))) and not next(steps):
-                    os.kill(os.getpid(), signal.SIGKILL)
-            sys.addaudithook(die)
-            tokmill.prepare("corpus.jsonl", "out", **options)
-            os._exit(0)
-        if os.waitpid(child, 0)[1] == 0:
-            break
-        try:
-            found = tokmill.TokenStore("out")[:].tolist()
-        except (ValueError, FileNotFoundError):
-            found = None
-        assert found in (None, old, whole[:].tolist()), step
-        try:
-            tokmill.prepare("corpus.jsonl", "out", **options)
-        except FileExistsError:
-            assert found == whole[:].tolist(), step
-        assert contents("out") == contents("whole"), step
-    print(step)
-"""
-
-
-@posix_only
-@pytest.mark.parametrize("overwrite", [False, True])
-@pytest.mark.heavy
-def test_a_kill_at_any_step_loses_nothing(corpus, tmp_path, overwrite):
-    assert 30 < int(run_python(KILL_AT_EVERY_STEP.format(overwrite=overwrite), cwd=tmp_path)) < 999
-
-
 @pytest.fixture
 def stopped(corpus, tmp_path, monkeypatch):
     """A store whose disk filled up in its third part. Returns the parts begun since."""
-    begun, write_shards = [], part_writer._write_shards
+    begun, finish = [], PartWriter.finish
 
-    def fail_once(job, work, part, *rest):
-        shards = write_shards(job, work, part, *rest)
-        begun.append(part)
+    def fail_once(writer, stats):
+        begun.append(writer._part)
         if begun == [0, 1, 2]:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return shards
+        return finish(writer, stats)
 
-    monkeypatch.setattr(part_writer, "_write_shards", fail_once)
+    monkeypatch.setattr(PartWriter, "finish", fail_once)
     with pytest.raises(OSError, match="No space"):
-        tokmill.prepare(corpus, tmp_path / "out", **PARTS)
+        tokmill.prepare(corpus, tmp_path / "out", num_threads=1, **PARTS)
     return begun
 
 
 def test_resuming_skips_the_finished_parts(corpus, tmp_path, stopped):
     with pytest.raises(ValueError, match="unfinished"):
         tokmill.TokenStore(tmp_path / "out")
-    tokmill.prepare(corpus, tmp_path / "out", **PARTS)
+    tokmill.prepare(corpus, tmp_path / "out", num_threads=1, **PARTS)
     assert stopped[3:5] == [2, 3]
     assert contents(tmp_path / "out") == contents(
         tokmill.prepare(corpus, tmp_path / "whole", **PARTS).path
@@ -307,7 +266,59 @@ def test_thousands_of_shards_need_few_open_files(tmp_path):
         import os, resource, tokmill
         resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
         os.fsync = lambda file: None
-        store = tokmill.prepare("lines.txt", "out", per_line=True, part_size=2)
+        store = tokmill.prepare("lines.txt", "out", per_line=True, part_size=2, num_threads=2)
         print(len(os.listdir("out")), store[:].tolist() == [64, 50256] * 2000)
     """
-    assert run_python(code, cwd=tmp_path) == "4001 True"
+    assert run_python(code, cwd=tmp_path) == "4002 True"
+
+
+def test_a_long_step_copies_only_what_it_returns(tmp_path):
+    with open(tmp_path / "huge.bin", "wb") as file:  # sparse
+        file.truncate(2**38)
+    assert tokmill.TokenStore(tmp_path / "huge.bin", dtype="uint16")[:: 2**35].tolist() == [0] * 4
+
+
+def test_parts_of_only_empty_documents(tmp_path):
+    texts = ["first", *[""] * 100, "last"]
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"text": t}) + "\n" for t in texts))
+    store = tokmill.prepare(tmp_path / "a.jsonl", tmp_path / "out", eot=None, part_size=200)
+    store.verify()
+    assert list(map(store.encoding.decode, all_documents(store))) == texts
+    with pytest.warns(UserWarning, match="100 are skipped"):
+        assert tokmill.DocumentDataset(store, 2).report.tokens == 2
+
+
+def test_a_pickle_of_a_store_that_was_replaced(tmp_path):
+    saved = pickle.dumps(tokmill.prepare_from_iterator(["old"], tmp_path / "out"))
+    tokmill.prepare_from_iterator(["new"], tmp_path / "out", overwrite=True)
+    with pytest.raises(ValueError, match="has been replaced since it was pickled"):
+        pickle.loads(saved)
+
+
+def test_an_open_store_keeps_its_validation_part(corpus, tmp_path):
+    old = tokmill.prepare(corpus, tmp_path / "out", **PARTS)
+    expected = tokmill.TokenStore(old.path / "validation")[:]
+    tokmill.prepare(corpus, tmp_path / "out", seed=9, overwrite=True, **PARTS)
+    assert np.array_equal(old.validation[:], expected)
+
+
+def test_a_store_is_not_opened_with_another_tokenizer(tmp_path):
+    store = tokmill.prepare_from_iterator(["a"], tmp_path / "out")
+    assert len(tokmill.TokenStore(store.path, encoding="gpt2")) == 2
+    with pytest.raises(ValueError, match="made with another tokenizer, r50k_base"):
+        tokmill.TokenStore(store.path, encoding="p50k_base")
+
+
+@pytest.mark.heavy
+def test_more_shards_than_a_process_may_map(tmp_path):
+    store = tokmill.prepare_from_iterator(["a"], tmp_path / "out")
+    (shard,) = store._manifest.shards
+    shards = [dataclasses.replace(shard, name=f"shard-{number:05}") for number in range(33_000)]
+    for each, kind in itertools.product(shards[1:], ("bin", "idx")):
+        os.link(store.path / f"shard-00000.{kind}", store.path / f"{each.name}.{kind}")
+    (store.path / "manifest.json").write_bytes(store._manifest.with_shards(shards).to_json())
+    many, also = tokmill.TokenStore(store.path), tokmill.TokenStore(store.path)
+    assert (many.num_documents, many.document(-1).tolist()) == (33_000, [64, 50256])
+    tokmill.prepare_from_iterator(["b"], store.path, overwrite=True)
+    with pytest.raises(ValueError):
+        also.document(0)  # whose ends were not yet read

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 StrPath: TypeAlias = "str | os.PathLike[str]"
 Paths: TypeAlias = "StrPath | Iterable[StrPath]"
+
+_LOCK_ATTEMPTS = 100
 
 
 def names_in(paths: Paths) -> list[str]:
@@ -32,8 +38,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
+        sync_file(temporary)
         temporary.replace(target)
         sync_folder(target.parent)
     finally:
@@ -53,30 +58,54 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def sync_file(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
 def sync_folder(folder: Path) -> None:
     """Makes renames and deletions in a folder survive a power cut."""
     if sys.platform != "win32":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # some cannot
+                raise
         finally:
             os.close(descriptor)
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Waits for the sole hold on a lock file. The system lets go of it if the process dies."""
-    with path.open("ab") as file:
-        if sys.platform == "win32":
-            import msvcrt
-            from contextlib import suppress
-
-            while True:
-                with suppress(OSError):  # each try gives up after ten seconds
-                    msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
-                    break
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX)
+    """Waits for the sole hold on a lock file, and removes it afterwards. Death ends a hold too."""
+    lock = _acquired(path, timeout=-1)
+    try:
         yield
+    finally:
+        # Only its holder may remove it. filelock does so on Windows, and without flock.
+        with suppress(OSError):
+            if sys.platform != "win32" and path.stat().st_size == 0:
+                path.unlink()
+        lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        _acquired(path, timeout=0).release()
+    except TimeoutError:
+        return True
+    return False
+
+
+def _acquired(path: Path, timeout: float) -> BaseFileLock:
+    from filelock import FileLock
+
+    lock = FileLock(path, timeout, thread_local=False)
+    for _ in range(_LOCK_ATTEMPTS):
+        # The last holder may have removed the folder too, and the next attempt makes it again.
+        with suppress(FileNotFoundError, FileExistsError):
+            lock.acquire()
+            return lock
+    lock.acquire()
+    return lock

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from tokmill import __version__, _native
-from tokmill._cli import bench, coding, compare, fetch, sample, show, stores, training
+from tokmill._cli import bench, coding, compare, count, fetch, sample, show, stores, training
 from tokmill._cli.flags import with_flags
 from tokmill._cli.terminal import inert
 
@@ -56,7 +56,7 @@ def _one_line(error: BaseException) -> str:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: tokmill prepare corpus/ -o store && tokmill sample store",
     commands=[
-        *(coding.encode, coding.decode, coding.count, fetch.fetch),
+        *(coding.encode, coding.decode, count.count, fetch.fetch),
         *(show.show, compare.compare, training.train, bench.bench),
         *(stores.prepare, stores.inspect, sample.sample, stores.export),
     ],

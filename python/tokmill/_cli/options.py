@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,13 @@ def _unescape(text: str) -> str:
     return re.sub(r"\\.", lambda escape: _ESCAPES.get(escape[0], escape[0]), text)
 
 
+def _json_object(_: object, __: object, text: str | None) -> Any:
+    with suppress(ValueError):
+        if text is None or isinstance(json.loads(text), dict):
+            return text and json.loads(text)
+    raise click.BadParameter("""give a JSON object, such as '{"anon": true}'""")
+
+
 def reading(format_flag: str = "--format") -> Decorator:
     """Adds the options for reading files, and passes them as one dict, `read`."""
 
@@ -79,7 +87,10 @@ def reading(format_flag: str = "--format") -> Decorator:
             "The files' format; by default from their names.",
             type=click.Choice(FORMATS),
         ),
-        option("--field", "The JSON field or table column.  [default: text]"),
+        option(
+            "--field",
+            "The JSON field or table column, or a path such as page.body.  [default: text]",
+        ),
         option("--per-line", "Each line of a text file is a document.", is_flag=True),
         option("--separator", r"Text between documents, such as '\n\n'."),
         option("--charset", "The files' text encoding, if not UTF-8."),
@@ -91,6 +102,18 @@ def reading(format_flag: str = "--format") -> Decorator:
         ),
         option("--keep-newlines", "Do not turn CRLF and CR into LF.", is_flag=True),
         option("--skip-bad", "Pass over broken records, and count them.", is_flag=True),
+        option(
+            "--exclude",
+            "Leave out these files, named as in .gitignore.",
+            multiple=True,
+            metavar="PATTERN",
+        ),
+        option(
+            "--storage-options",
+            "For URLs: fsspec's options.",
+            callback=_json_object,
+            metavar="JSON",
+        ),
         gather,
     )
 
@@ -207,7 +230,7 @@ def texts_or_files(command: Command) -> Command:
     @click.option(
         "-t", "--text", "texts", multiple=True, help="A text, even if a file has that name."
     )
-    @click.option("-f", "--file", "paths", multiple=True, help="A file, folder or glob.")
+    @click.option("-f", "--file", "paths", multiple=True, help="A file, folder, glob or URL.")
     @functools.wraps(command)
     def run(
         arguments: tuple[str, ...], texts: tuple[str, ...], paths: tuple[str, ...], **given: Any

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import time
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -31,7 +32,7 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
 
 @click.command(epilog="Example: tokmill prepare 'data/*.jsonl.zst' -o store --validation 0.01")
 @options.files
-@click.option("-o", "--out", required=True, help="The folder to write.")
+@click.option("-o", "--out", help="The folder to write.  [required, but for --dry-run]")
 @options.encoding()
 @options.eot("after", "Where end-of-text goes in each document.")
 @options.allowed_special
@@ -43,8 +44,18 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
 @click.option(
     "--validation", type=float, default=0.0, help="The fraction of documents to hold out."
 )
+@click.option(
+    "--validation-by",
+    type=click.Choice(["position", "content"]),
+    default="position",
+    help="With 'content', equal documents go to the same side.",
+)
 @click.option("--seed", type=int, default=0, help="Decides which are held out.")
 @click.option("--overwrite", is_flag=True, help="Replace a store that is there.")
+@click.option("--append", is_flag=True, help="Add to a store the files that it lacks.")
+@click.option(
+    "--dry-run", is_flag=True, help="Show what would be read, and as what. Write nothing."
+)
 @click.option(
     "--part", metavar="I/N", callback=_parse_part, help="Do share I of N, from 0; the last commits."
 )
@@ -59,22 +70,35 @@ def prepare(
     files: tuple[str, ...],
     threads: int | None,
     dask: str | None,
+    dry_run: bool,
     read: dict[str, Any],
     **settings: Any,
 ) -> None:
     """Encode files into a token store. If it is stopped, the same command goes on."""
     from tokmill._prepare import calls
 
+    if dry_run:
+        from tokmill._cli.dry_run import show_inputs
+
+        return show_inputs(files, read, settings)
+    if settings["out"] is None:
+        raise click.UsageError("Missing option '-o' / '--out'.")
     started = time.monotonic()
     with options.executor_at(dask) as executor:
+        warnings.filterwarnings("ignore", "left out ")  # which the summary says
         store = calls.prepare(files, num_threads=threads, executor=executor, **settings, **read)
     if store is None:
         print("This share is written. The last one to finish commits the store.")
         return
     seconds = time.monotonic() - started
-    print(f"Wrote {_summary(store)} to {inert(settings['out'])} in {seconds:.1f} s.")
+    if settings["append"]:
+        print(f"{inert(settings['out'])} holds {_summary(store)}, after {seconds:.1f} s.")
+    else:
+        print(f"Wrote {_summary(store)} to {inert(settings['out'])} in {seconds:.1f} s.")
     if store.validation is not None:
         print(f"Held out {_summary(store.validation)} in its validation folder.")
+    for files_and_reason in store._left_out:
+        print(f"Left out {inert(files_and_reason)}.")
 
 
 def _summary(store: TokenStore) -> str:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import refuse_single_text, to_utf8
-from tokmill._base.errors import warn
 from tokmill._chat.conversation import Conversation, text_of
+from tokmill._corpus.stats import ReadStats
 
-BATCH_SIZE = 4 << 20  # bytes, about
+BATCH_SIZE = 4 << 20  # bytes, about, of the texts of an iterator
 MAX_DOCUMENT_SIZE = 256 << 20  # of a JSON record, or of text that has nowhere to be cut
 
 
@@ -45,6 +46,28 @@ class TextBatch:
         turns = [to_utf8(text_of(message)) for each in conversations for message in each.messages]
         return cls.of(turns, place_of, conversations=conversations)
 
+    @classmethod
+    def joined(cls, batches: Sequence[TextBatch]) -> TextBatch:
+        """Each must hold whole texts."""
+        firsts = list(accumulate(map(len, batches), initial=0))
+        places = [batch.place_of for batch in batches]
+
+        def place_of(index: int) -> str:
+            number = bisect_right(firsts, index) - 1
+            return places[number](index - firsts[number])
+
+        data, offsets = [], [0]
+        for batch in batches:
+            start, *ends = batch.offsets.tolist()
+            data.append(batch.data[start : ends[-1]])
+            shift = offsets[-1] - start
+            offsets += [end + shift for end in ends]
+        return cls(b"".join(data), np.array(offsets, np.int64), place_of)  # type: ignore[arg-type]
+
+    @property
+    def is_whole_texts(self) -> bool:
+        return self.starts_document and self.ends_document and self.conversations is None
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -60,30 +83,15 @@ class TextBatch:
         return [bytes(self.data[start:end]) for start, end in pairwise(self.offsets.tolist())]
 
 
-@dataclass
-class ReadStats:
-    """What a reader has been through. Progress bars read it from another thread."""
+class Parcel(NamedTuple):
+    """Some of a file. It is cheap to take, and any thread can do the rest of the reading."""
 
-    bytes_read: int = 0
-    skipped: int = 0
-    first_problem: str = ""
+    size: int
+    parse: Callable[[ReadStats], Iterable[TextBatch]]
 
-    def reject(self, problem: str, skip_bad: bool) -> None:
-        """Raises ValueError for a bad record, unless such records are to be skipped."""
-        if not skip_bad:
-            raise ValueError(f"{problem}; `skip_bad=True` passes over such records")
-        self.skipped += 1
-        self.first_problem = self.first_problem or problem
-
-    def add(self, other: ReadStats) -> None:
-        self.bytes_read += other.bytes_read
-        self.skipped += other.skipped
-        self.first_problem = self.first_problem or other.first_problem
-
-    def warn_of_skipped(self) -> None:
-        if self.skipped:
-            first = self.first_problem and f", such as {self.first_problem}"
-            warn(f"skipped {self.skipped} bad record(s){first}")
+    @classmethod
+    def of(cls, batch: TextBatch) -> Parcel:
+        return cls(len(batch.data), lambda _: [batch])
 
 
 def numbered(what: str, first: int) -> Callable[[int], str]:

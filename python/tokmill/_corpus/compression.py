@@ -2,91 +2,86 @@
 
 from __future__ import annotations
 
-import re
+import io
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-from tokmill._base.optional import import_extra
-from tokmill._corpus.batch import BATCH_SIZE
+from tokmill._corpus import blocks
 
-_SIGNATURES = {
-    "gzip": rb"\x1f\x8b\x08",
-    "zstd": rb"\x28\xb5\x2f\xfd",
-    "xz": rb"\xfd7zXZ\x00",
-    "bzip2": rb"BZh[1-9]1AY&SY",
-}
+# Of input. What follows a frame's end is copied, so the steps start small in each frame.
+_FIRST_STEP, _LAST_STEP = 4 << 10, 256 << 10
+
+Decompress = Callable[[Iterable[bytes]], Iterator[bytes]]
 
 
-def compression_of(head: bytes) -> str | None:
-    return next((name for name, magic in _SIGNATURES.items() if re.match(magic, head)), None)
+class _InputFailed(Exception):
+    """Carries a failure to read past the handler of damaged data."""
 
 
-def _decompressor(compression: str) -> Any:
-    if compression == "zstd":
-        zstandard = import_extra("zstandard", "data", "reading .zst files")
-        return zstandard.ZstdDecompressor(max_window_size=1 << 31).decompressobj()
+def _library(compression: str) -> tuple[Decompress, type[Exception]]:
+    """Returns how to decompress, and the library's own error."""
+    if compression == "gzip" and find_spec("isal"):
+        isal = import_module("isal.igzip_lib")
+        return partial(_frames, partial(isal.IgzipDecompressor, isal.DECOMP_GZIP)), isal.IsalError
     if compression == "gzip":
-        import zlib
-
-        return zlib.decompressobj(wbits=31)
+        return _gzip, import_module("zlib").error
+    if compression == "zstd":
+        zstd = import_module(
+            "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+        )
+        any_window = {zstd.DecompressionParameter.window_log_max: 31}  # as Reddit's dumps need
+        return partial(_frames, partial(zstd.ZstdDecompressor, options=any_window)), zstd.ZstdError
     if compression == "xz":
-        import lzma
-
-        return lzma.LZMADecompressor()
-    import bz2
-
-    return bz2.BZ2Decompressor()
+        lzma = import_module("lzma")
+        return partial(_frames, lzma.LZMADecompressor), lzma.LZMAError
+    return partial(_frames, import_module("bz2").BZ2Decompressor), OSError
 
 
-def _decompress(blocks: Iterable[bytes], compression: str) -> Iterator[bytes]:
-    """Reads one frame after another, and refuses a last frame that does not end."""
-    # zstandard cannot bound its output, so its input is kept small: 8 KB give at most 256 MB.
-    step = 8 << 10 if compression in ("zstd", "gzip") else BATCH_SIZE
-    frame = _decompressor(compression)
-    for block in blocks:
-        for at in range(0, len(block), step):
-            data = block[at : at + step]
+def _gzip(packed: Iterable[bytes]) -> Iterator[bytes]:
+    import gzip
+
+    file = blocks.BlockFile(packed)
+    yield from blocks.blocks_of(gzip.GzipFile(fileobj=io.BufferedReader(file)))
+    if file.position == 0:
+        raise EOFError("it is empty")
+
+
+def _frames(new_frame: Callable[[], Any], packed: Iterable[bytes]) -> Iterator[bytes]:
+    """`lzma.open` and `bz2.open` would take a damaged frame for the end, and say nothing."""
+    frame, step = new_frame(), _FIRST_STEP
+    for block in packed:
+        at = 0
+        while data := block[at : at + step]:
+            at, step = at + step, min(2 * step, _LAST_STEP)
             while data := data.lstrip(b"\0") if frame.eof else data:  # frames may be padded
                 if frame.eof:
-                    frame = _decompressor(compression)
-                if compression in ("zstd", "gzip"):
-                    yield frame.decompress(data)
-                else:
-                    yield frame.decompress(data, BATCH_SIZE)
-                    while not frame.eof and not frame.needs_input:
-                        yield frame.decompress(b"", BATCH_SIZE)
+                    frame, step = new_frame(), _FIRST_STEP
+                yield frame.decompress(data, blocks.BLOCK_SIZE)
+                while not frame.eof and not frame.needs_input:
+                    yield frame.decompress(b"", blocks.BLOCK_SIZE)
                 data = frame.unused_data if frame.eof else b""
     if not frame.eof:
         raise EOFError("it ends in the middle")
 
 
-def _regroup(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    held: list[bytes] = []
-    size = 0
-    for piece in pieces:
-        held.append(piece)
-        size += len(piece)
-        if size >= BATCH_SIZE:
-            joined, held, size = b"".join(held), [], 0
-            step = len(joined) if len(joined) < 2 * BATCH_SIZE else BATCH_SIZE
-            yield from (joined[at : at + step] for at in range(0, len(joined), step))
-    if size:
-        yield b"".join(held)
-
-
-def _errors_of(compression: str) -> tuple[type[Exception], ...]:
-    _decompressor(compression)  # which imports the library
-    names = {"zstandard": "ZstdError", "zlib": "error", "lzma": "LZMAError"}
-    own = [getattr(sys.modules[name], names[name]) for name in names if name in sys.modules]
-    return (EOFError, OSError, *own)
-
-
-def decompressed(blocks: Iterable[bytes], compression: str, name: str) -> Iterator[bytes]:
-    damage = _errors_of(compression)
+def _guarded(packed: Iterable[bytes]) -> Iterator[bytes]:
     try:
-        yield from _regroup(_decompress(blocks, compression))
-    except damage as error:
+        yield from packed
+    except OSError as error:
+        raise _InputFailed(error) from None
+
+
+def decompressed(packed: Iterable[bytes], compression: str, name: str) -> Iterator[bytes]:
+    decompress, own_error = _library(compression)
+    try:
+        yield from filter(None, decompress(_guarded(packed)))
+    except _InputFailed as failed:
+        raise failed.args[0] from None
+    except (EOFError, OSError, own_error) as error:
         raise ValueError(
             f"{name} is truncated or damaged {compression} data ({error}); "
             "fetch or make the file again"

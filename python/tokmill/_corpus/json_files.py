@@ -5,157 +5,150 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 from tokmill import _native
-from tokmill._base.arguments import to_utf8
-from tokmill._chat.records import read_record
-from tokmill._corpus.batch import BATCH_SIZE, MAX_DOCUMENT_SIZE, ReadStats, TextBatch
-from tokmill._corpus.charsets import undecodable, utf8_blocks
-from tokmill._corpus.json_values import DECODER, TOO_DEEP, TOO_LONG, JsonValues
+from tokmill._corpus import batch, blocks
+from tokmill._corpus.batch import Parcel, TextBatch
+from tokmill._corpus.charsets import checked_utf8, undecodable, utf8_blocks
+from tokmill._corpus.inputs import Input
+from tokmill._corpus.json_values import DECODER, TOO_LONG, JsonValues, NotJson
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.sources import Source
-from tokmill._corpus.streams import first_byte, peek
+from tokmill._corpus.records import Records, is_document
+from tokmill._corpus.stats import ReadStats
+
+
+class _Lines(NamedTuple):
+    runs: list[bytes | memoryview]  # each of whole lines
+    first: int  # the first line's number
+    offset: int
+
+
+def holds_documents(file: Input, options: ReadOptions) -> tuple[bool, Input]:
+    """Judges by the first record. Returns the file too, as it was."""
+    taken: list[bytes] = []
+
+    def remembered() -> Iterator[bytes]:
+        for block in file.blocks:
+            taken.append(block)
+            yield block
+
+    record = JsonReader(replace(file, blocks=remembered()), options).first_record()
+    return is_document(record, options), replace(file, blocks=chain(iter(taken), file.blocks))
 
 
 class JsonReader:
-    def __init__(self, source: Source, options: ReadOptions, stats: ReadStats) -> None:
-        self._source = source
-        self._options = options
-        self._stats = stats
-        self._field = options.field or "text"
-        self._line = 1
-        self._documents: list[Any] = []  # texts or conversations
-        self._lines: list[int] = []  # of each
+    def __init__(self, file: Input, options: ReadOptions) -> None:
+        self._file, self._options = file, options
 
-    def batches(self) -> Iterator[TextBatch]:
-        blocks, is_lines = self._open()
+    def parcels(self, stats: ReadStats) -> Iterator[Parcel]:
+        content, is_lines = self._open()
         if is_lines:
-            yield from self._read_lines(blocks)
+            for lines in self._whole_lines(content):
+                yield Parcel(sum(map(len, lines.runs)), partial(self._parse, lines))
             return
-        size = 0
-        for line, record, length in JsonValues(blocks, self._source).items():
-            self._add(line, lambda: record)  # noqa: B023
-            if (size := size + length) >= BATCH_SIZE:
-                size = 0
-                yield self._take()
-        yield self._take()
+        records, size = Records(self._place, self._options, stats), 0
+        for line, record, length in self._values(content):
+            records.add(line, record)
+            if (size := size + length) >= blocks.BLOCK_SIZE:
+                yield Parcel.of(records.batch())
+                records, size = Records(self._place, self._options, stats), 0
+        yield Parcel.of(records.batch())
 
     def first_record(self) -> Any:
-        """Returns the first record, or None if it cannot be read."""
+        """Returns the first record, or None if it is not JSON."""
+        content, _ = self._open()
         try:
-            blocks, is_lines = self._open()
-            if is_lines:
-                lines = bytes(next(self._whole_lines(blocks)))
-                return json.loads(lines.lstrip().partition(b"\n")[0])
-            return next(JsonValues(blocks, self._source).items())[1]
-        except (ValueError, StopIteration, RecursionError):
+            return next(JsonValues(content, self._file.name).items())[1]
+        except (NotJson, UnicodeDecodeError, StopIteration):
             return None
 
     def _open(self) -> tuple[Iterator[bytes], bool]:
         """Returns the blocks, and whether they hold a record on each line."""
-        head, blocks = peek(utf8_blocks(self._source, self._options, self._stats, check=False))
-        is_indented = self._source.end is None and re.match(rb"\s*[\[{][ \t]*[\r\n]", head)
-        is_array = self._source.format == "json" and re.match(rb"\s*\[", head)
-        return blocks, not (is_indented or is_array)
+        head, content = blocks.peek(utf8_blocks(self._file, self._options, check=False))
+        is_whole = self._file.source is None or self._file.source.end is None
+        is_indented = is_whole and re.match(rb"\s*[\[{][ \t]*[\r\n]", head)
+        is_array = self._file.format == "json" and re.match(rb"\s*\[", head)
+        return content, not (is_indented or is_array)
+
+    def _values(self, content: Iterable[bytes]) -> Iterator[tuple[int, Any, int]]:
+        return JsonValues(checked_utf8(content, self._file), self._file.name).items()
 
     @cached_property
     def _lines_before(self) -> int:
-        lines, left = 0, first_byte(self._source)
-        if left:
-            with open(self._source.path, "rb") as file:
-                while block := file.read(min(left, BATCH_SIZE)):
-                    lines, left = lines + block.count(b"\n"), left - len(block)
-        return lines
+        return self._file.source.lines_before() if self._file.source else 0
 
     def _place(self, line: int) -> str:
-        if self._options.skip_bad and self._source.start:  # or each part counts from the top
-            return f"{self._source.name}, line {line} after byte {self._source.start}"
-        return f"{self._source.name}, line {self._lines_before + line}"
+        if self._options.skip_bad and self._file.start:  # or each part counts from the top
+            return f"{self._file.name}, line {line} after byte {self._file.start}"
+        return f"{self._file.name}, line {self._lines_before + line}"
 
-    def _add(self, line: int, parse: Callable[[], Any]) -> None:
-        try:
-            if self._options.is_chat:
-                self._documents.append(read_record(parse(), self._field))
-            else:
-                self._documents.append(to_utf8(self._text_of(parse())))
-        except json.JSONDecodeError as error:
-            problem = f"not valid JSON ({error.msg} at column {error.colno})"
-        except RecursionError:
-            problem = TOO_DEEP
-        except ValueError as error:
-            problem = str(error)
-        else:
-            self._lines.append(line)
-            return
-        self._stats.reject(f"{self._place(line)}: {problem}", self._options.skip_bad)
-
-    def _text_of(self, record: Any) -> Any:
-        if isinstance(record, str) and self._options.field is None:
-            return record
-        if not isinstance(record, dict):
-            raise ValueError(f"expected an object with a {self._field!r} field")
-        if self._field not in record:
-            fields = ", ".join(map(repr, list(record)[:20])) or "none"
-            raise ValueError(
-                f"no field {self._field!r} (there are: {fields}); choose with `field=`"
-            )
-        if not isinstance(record[self._field], str):
-            raise ValueError(f"the field {self._field!r} is not a string")
-        return record[self._field]
-
-    def _take(self) -> TextBatch:
-        documents, lines = self._documents, self._lines
-        self._documents, self._lines = [], []
-        make = TextBatch.of_conversations if self._options.is_chat else TextBatch.of
-        return make(documents, lambda i: self._place(lines[i]))
-
-    def _whole_lines(self, blocks: Iterable[bytes]) -> Iterator[bytes | memoryview]:
+    def _whole_lines(self, content: Iterable[bytes]) -> Iterator[_Lines]:
         """Regroups blocks to end at line ends, copying only the lines that span two."""
+        lines, size, count = _Lines([], 1, 0), 0, 0
         pending: list[bytes] = []
-        for block in blocks:
-            if not (first_end := block.find(b"\n") + 1):
+        pending_size = 0
+        for block in content:
+            if not (end := block.rfind(b"\n") + 1):
                 pending.append(block)
-                if sum(map(len, pending)) > MAX_DOCUMENT_SIZE:
-                    raise ValueError(f"{self._place(self._line)}: {TOO_LONG}")
+                if (pending_size := pending_size + len(block)) > batch.MAX_DOCUMENT_SIZE:
+                    raise ValueError(f"{self._place(lines.first + count)}: {TOO_LONG}")
                 continue
-            start, end = first_end if pending else 0, block.rfind(b"\n") + 1
-            if pending:
-                yield b"".join([*pending, block[:start]])
-            yield memoryview(block)[start:end]
-            pending = [block[end:]] if end < len(block) else []
-        yield b"".join(pending)
+            start = block.find(b"\n") + 1
+            lines.runs.extend([b"".join([*pending, block[:start]]), memoryview(block)[start:end]])
+            size, count = size + pending_size + end, count + _native.count_line_ends(block)
+            pending, pending_size = [block[end:]], len(block) - end
+            if size >= blocks.BLOCK_SIZE * 3 // 4:
+                yield lines
+                lines, size, count = _Lines([], lines.first + count, lines.offset + size), 0, 0
+        lines.runs.append(b"".join(pending))
+        del pending
+        yield lines
 
-    def _read_lines(self, blocks: Iterable[bytes]) -> Iterator[TextBatch]:
-        offset = 0
-        for lines in self._whole_lines(blocks):
-            consumed = 0
-            if not self._options.is_chat:
-                data, offsets, consumed, count = _native.extract_json_field(lines, self._field)
-                yield TextBatch(data, offsets, self._line_finder(lines, self._line))
-                self._line += count
-            # From the first line that the fast path would not vouch for, json reads the block.
-            offset += consumed
-            for line in bytes(lines[consumed:]).splitlines(keepends=True):
-                if line.strip():
-                    self._add(self._line, lambda: self._parse_line(line, offset))  # noqa: B023
-                self._line += line.endswith(b"\n")
-                offset += len(line)
-            if self._documents:
-                yield self._take()
+    def _parse(self, lines: _Lines, stats: ReadStats) -> Iterator[TextBatch]:
+        consumed = count = 0
+        if not self._options.is_chat:
+            field = self._options.field or "text"
+            data, offsets, consumed, count = _native.extract_json_field(lines.runs, field)
+            yield TextBatch(data, offsets, self._line_finder(lines))
+            if consumed == sum(map(len, lines.runs)):
+                return
+        # From the first line that the fast path would not vouch for, json reads the rest.
+        records, offset = Records(self._place, self._options, stats), lines.offset + consumed
+        rest = b"".join(lines.runs)[consumed:].split(b"\n")
+        for number, line in enumerate(rest, lines.first + count):
+            for record in _records_on(line):
+                records.add(number, record, partial(self._parse_line, offset))
+            offset += len(line) + 1
+        yield records.batch()
 
-    def _parse_line(self, line: bytes, offset: int) -> Any:
+    def _parse_line(self, offset: int, line: bytes) -> Any:
         try:
             # Files joined with cat keep their BOMs.
-            return DECODER.decode(line.decode().removeprefix("\ufeff").rstrip("\r\n"))
+            return DECODER.decode(line.decode().removeprefix("\ufeff").rstrip("\r"))
         except UnicodeDecodeError as error:
-            offset += first_byte(self._source) + error.start
-            raise ValueError(undecodable(self._source, offset, "UTF-8")) from None
+            raise ValueError(undecodable(self._file, offset + error.start, "UTF-8")) from None
 
-    def _line_finder(self, lines: bytes | memoryview, first: int) -> Callable[[int], str]:
-        @cache
-        def filled() -> list[int]:
-            return [n for n, line in enumerate(bytes(lines).split(b"\n")) if line.strip()]
+    def _line_finder(self, lines: _Lines) -> Callable[[int], str]:
+        filled: list[int] = []
 
-        return lambda index: self._place(first + filled()[index])
+        def place_of(index: int) -> str:
+            if not filled:
+                each = b"".join(lines.runs).split(b"\n")
+                filled.extend(number for number, line in enumerate(each) if line.strip())
+            return self._place(lines.first + filled[index])
+
+        return place_of
+
+
+def _records_on(line: bytes) -> list[bytes]:
+    """A bare CR is white space, unless it ends lines as on an old Mac."""
+    if b"\r" in line.strip():
+        try:
+            json.loads(line)
+        except (ValueError, RecursionError):
+            return [record for record in line.split(b"\r") if record.strip()]
+    return [line] if line.strip() else []

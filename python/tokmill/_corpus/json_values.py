@@ -1,4 +1,7 @@
-"""Streams the items of a JSON array, or values that each span several lines."""
+"""Streams the items of a JSON array, or values that each span several lines.
+
+ijson would do this, but it cannot say which line an item is on, and refuses NaN.
+"""
 
 from __future__ import annotations
 
@@ -7,78 +10,90 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tokmill._corpus.batch import MAX_DOCUMENT_SIZE
-from tokmill._corpus.charsets import checked_utf8
-from tokmill._corpus.sources import Source
+from tokmill import _native
+from tokmill._corpus import batch
 
 # int() refuses thousands of digits, and a field that nobody reads may have them.
 DECODER = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 600 else float(text))
 TOO_DEEP = "the JSON is nested too deeply"
 TOO_LONG = "the record is over the limit of 256 MiB"
 
-_NON_SPACE = re.compile(r"[^ \t\r\n]")
+_NON_SPACE = re.compile(rb"[^ \t\r\n]")
+
+
+class NotJson(ValueError):
+    """The file could be read, and this is what is wrong with it."""
+
+
+def syntax_problem(error: json.JSONDecodeError) -> str:
+    return error.msg.removesuffix(" at")
 
 
 class JsonValues:
-    def __init__(self, blocks: Iterable[bytes], source: Source) -> None:
-        self._rest = (block.decode() for block in checked_utf8(blocks, source))
-        self._name = source.name
-        self._text, self._at, self._line = "", 0, 1
+    def __init__(self, blocks: Iterable[bytes], name: str) -> None:
+        """The blocks are valid UTF-8."""
+        self._rest, self._name = iter(blocks), name
+        self._text, self._at, self._line = b"", 0, 1
 
     def items(self) -> Iterator[tuple[int, Any, int]]:
         """Yields the line, the value and the length of each."""
         while self._next_char():
-            if not self._take("["):
+            if not self._take(b"["):
                 yield self._value()
                 continue
-            while not self._take("]"):
+            while not self._take(b"]"):
                 yield self._value()
-                if not self._take(",") and self._next_char() != "]":
+                if not self._take(b",") and self._next_char() != b"]":
                     raise self._error("not valid JSON (expected , or ])")
 
-    def _error(self, problem: str, lines_on: int = 0) -> ValueError:
-        return ValueError(f"{self._name}, line {self._line + lines_on}: {problem}")
+    def _error(self, problem: str, lines_on: int = 0) -> NotJson:
+        return NotJson(f"{self._name}, line {self._line + lines_on}: {problem}")
 
     def _read_more(self) -> bool:
-        self._text, self._at = self._text[self._at :], 0
-        had = len(self._text)
-        if had > MAX_DOCUMENT_SIZE:
+        blocks = [self._text[self._at :]]
+        had = size = len(blocks[0])
+        if had > batch.MAX_DOCUMENT_SIZE:
             raise self._error(TOO_LONG)
-        # Doubling keeps the cost of parsing a long record again and again linear.
-        wanted = min(2 * had, MAX_DOCUMENT_SIZE)
-        while len(self._text) <= wanted and (more := next(self._rest, None)) is not None:
-            self._text += more
-        return len(self._text) > had
+        # Doubling keeps the cost of searching a long record again and again linear.
+        wanted = min(2 * had, batch.MAX_DOCUMENT_SIZE)
+        while size <= wanted and (more := next(self._rest, None)) is not None:
+            blocks.append(more)
+            size += len(more)
+        self._text, self._at = b"".join(blocks), 0
+        return size > had
 
     def _advance(self, end: int) -> None:
-        self._line += self._text.count("\n", self._at, end)
+        self._line += self._text.count(b"\n", self._at, end)
         self._at = end
 
-    def _next_char(self) -> str:
+    def _next_char(self) -> bytes:
         while True:
             non_space = _NON_SPACE.search(self._text, self._at)
             self._advance(non_space.start() if non_space else len(self._text))
             if non_space or not self._read_more():
                 return self._text[self._at : self._at + 1]
 
-    def _take(self, char: str) -> bool:
+    def _take(self, char: bytes) -> bool:
         found = self._next_char() == char
         self._at += found
         return found
 
     def _value(self) -> tuple[int, Any, int]:
         self._next_char()
-        while True:
-            try:
-                value, end = DECODER.raw_decode(self._text, self._at)
-            except RecursionError:
-                raise self._error(TOO_DEEP) from None
-            except json.JSONDecodeError as error:
-                cut_short = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
-                lines_on = self._text.count("\n", self._at, error.pos)
-                if not (cut_short and self._read_more()):
-                    raise self._error(f"not valid JSON ({error.msg})", lines_on) from None
-            else:
-                found = self._line, value, end - self._at
-                self._advance(end)
-                return found
+        length = self._length_of_value()
+        line, end = self._line, self._at + length
+        try:
+            value = DECODER.decode(self._text[self._at : end].decode())
+        except RecursionError:
+            raise self._error(TOO_DEEP) from None
+        except json.JSONDecodeError as error:
+            problem = f"not valid JSON ({syntax_problem(error)})"
+            raise self._error(problem, error.lineno - 1) from None
+        self._advance(end)
+        return line, value, length
+
+    def _length_of_value(self) -> int:
+        while (length := _native.end_of_json_value(memoryview(self._text)[self._at :])) is None:
+            if not self._read_more():
+                return len(self._text)
+        return length

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import codecs
-from dataclasses import dataclass
-from typing import ClassVar, TypedDict
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, TypedDict
 
 from tokmill._base.arguments import one_of
+from tokmill._corpus.kinds import ARCHIVES, DELIMITED, TABLES
 
-FORMATS = ("text", "jsonl", "json", "parquet", "arrow")
+FORMATS = ("text", "jsonl", "json", *TABLES, *DELIMITED, *ARCHIVES)
 ERROR_HANDLERS = ("strict", "replace", "ignore")
 
 
@@ -23,9 +25,11 @@ class ReadKeywords(TypedDict, total=False):
     errors: str
     keep_newlines: bool
     skip_bad: bool
+    exclude: str | Iterable[str]
+    storage_options: Mapping[str, Any] | None
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class ReadOptions:
     format: str | None = None  # else by the file's extension
     field: str | None = None  # else "text"
@@ -35,12 +39,18 @@ class ReadOptions:
     errors: str = "strict"
     keep_newlines: bool = False
     skip_bad: bool = False
+    exclude: str | Iterable[str] = ()
+    storage_options: Mapping[str, Any] | None = dataclasses.field(default=None, repr=False)
 
     is_chat: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         one_of((*FORMATS, None), "format", self.format)
         one_of(ERROR_HANDLERS, "errors", self.errors)
+        patterns = [self.exclude] if isinstance(self.exclude, str) else self.exclude
+        object.__setattr__(self, "exclude", tuple(map(str, patterns)))
+        if not isinstance(self.storage_options or {}, Mapping):
+            raise TypeError("`storage_options` must be a dict")
         if self.separator == "" or (self.separator and self.per_line):
             raise ValueError("give either `per_line=True` or a `separator=` that is not empty")
         if self.charset is not None:
@@ -50,6 +60,18 @@ class ReadOptions:
                 raise ValueError(
                     f"unknown charset {self.charset!r}; use a name such as utf-8, gbk or cp1252"
                 ) from None
+
+    def recorded(self) -> dict[str, Any]:
+        """Returns what a manifest says of them. `storage_options` may hold secrets."""
+        options = {name: value for name, value in vars(self).items() if name != "storage_options"}
+        patterns = list(options.pop("exclude"))
+        return options | {"exclude": patterns} if patterns else options
+
+    @property
+    def allows_nul(self) -> bool:
+        """Whether a NUL byte is no sign that a file is beside the point."""
+        charset = codecs.lookup(self.charset or "utf-8").name
+        return self.format in TABLES or charset.startswith(("utf-16", "utf-32"))
 
     @property
     def expects_utf8(self) -> bool:

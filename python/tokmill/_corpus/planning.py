@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from tokmill._corpus.charsets import is_plain_utf8
+from tokmill._corpus.charsets import charset_of
+from tokmill._corpus.kinds import HEAD_SIZE, compression_by_name
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
 
 PART_SIZE = 256 << 20
+_USUAL_RATIO = 4  # of compression
+_LANE_SIZE = 4 << 20
+_FILE_COST = 16 << 10  # opening a file takes as long as encoding so many bytes
 
 
 def _can_start_anywhere(source: Source, options: ReadOptions) -> bool:
-    if source.compression:
+    if source.is_compressed or not source.location.can_seek:
         return False
-    by_line = source.format == "jsonl" or (source.format == "text" and options.per_line)
-    return source.format == "parquet" or (by_line and is_plain_utf8(source, options))
+    if source.format == "jsonl" or (source.format == "text" and options.per_line):
+        with source.location.open(sparsely=True) as file:
+            return charset_of(file.read(HEAD_SIZE), source.name, options) is None
+    return source.format == "parquet"
 
 
 def plan_parts(sources: list[Source], options: ReadOptions, part_size: int) -> list[list[Source]]:
@@ -23,15 +27,28 @@ def plan_parts(sources: list[Source], options: ReadOptions, part_size: int) -> l
     parts: list[list[Source]] = [[]]
     filled = 0
     for source in sources:
-        size, ranges = source.size or 0, [source]
-        if size > part_size and _can_start_anywhere(source, options):
-            starts = range(0, size, part_size)
-            ranges = [replace(source, start=at, end=min(at + part_size, size)) for at in starts]
-        for stretch in ranges:
-            cost = stretch.length * (4 if source.compression else 1)  # a usual ratio
+        is_divided = source.length > part_size and _can_start_anywhere(source, options)
+        for stretch in source.divided(part_size) if is_divided else [source]:
+            cost = stretch.length * (_USUAL_RATIO if compression_by_name(source.name) else 1)
             if parts[-1] and filled + cost > part_size:
                 parts.append([])
                 filled = 0
             parts[-1].append(stretch)
             filled += cost
     return parts
+
+
+def plan_lanes(sources: list[Source]) -> list[list[Source]]:
+    """Returns runs of sources for threads to read side by side. They change no result."""
+    lanes: list[list[Source]] = []
+    filled = _LANE_SIZE
+    for source in sources:
+        has_row_groups = source.format == "parquet" and source.is_read_in_place
+        for stretch in source.divided(_LANE_SIZE) if has_row_groups else [source]:
+            cost = _FILE_COST + stretch.length * (_USUAL_RATIO if source.is_compressed else 1)
+            if filled + cost > _LANE_SIZE:
+                lanes.append([])
+                filled = 0
+            lanes[-1].append(stretch)
+            filled += cost
+    return lanes

@@ -1,24 +1,39 @@
-"""Any sources as one stream of batches."""
+"""Any sources as batches: in lanes for several threads, or as one stream."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 from tokmill._base.files import Paths
 from tokmill._chat.records import MESSAGES, has_chat_shape
-from tokmill._corpus.batch import BATCH_SIZE, ReadStats, TextBatch
+from tokmill._corpus import blocks, kinds
+from tokmill._corpus.batch import Parcel, TextBatch
+from tokmill._corpus.delimited import DelimitedReader
+from tokmill._corpus.finding import find_sources
+from tokmill._corpus.inputs import Input
 from tokmill._corpus.json_files import JsonReader
+from tokmill._corpus.opening import inputs_of
 from tokmill._corpus.options import ChatOptions, ReadOptions
-from tokmill._corpus.sources import Source, find_sources
-from tokmill._corpus.tables import first_row, read_table
-from tokmill._corpus.text_files import FindCut, read_text
+from tokmill._corpus.planning import plan_lanes
+from tokmill._corpus.records import look_up
+from tokmill._corpus.sources import Source
+from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.tables import TableReader
+from tokmill._corpus.text_files import FindCut, TextReader
+
+_RECORD_READERS: dict[str, type[JsonReader | TableReader | DelimitedReader]] = {
+    **dict.fromkeys(("json", "jsonl"), JsonReader),
+    **dict.fromkeys(kinds.TABLES, TableReader),
+    **dict.fromkeys(kinds.DELIMITED, DelimitedReader),
+}
+_PARCEL_COST = 512  # so that empty files fill a load too
 
 
 def as_chat(options: ReadOptions) -> ChatOptions:
-    return ChatOptions(**asdict(replace(options, field=options.field or MESSAGES)))
+    return ChatOptions(**vars(replace(options, field=options.field or MESSAGES)))
 
 
 def detect_chat(sources: list[Source], options: ReadOptions) -> ReadOptions:
@@ -31,95 +46,90 @@ def detect_chat(sources: list[Source], options: ReadOptions) -> ReadOptions:
     if options.field is None:
         is_chat = "text" not in record and has_chat_shape(record)
     else:
-        value = record.get(options.field)
+        value = look_up(record, options.field)
         is_chat = isinstance(value, list) and any(isinstance(item, dict) for item in value)
     return as_chat(options) if is_chat else options
 
 
 def _first_record(source: Source, options: ReadOptions) -> object:
-    if source.size is None or source.format == "text":  # a pipe can be read only once
+    if source.location.size is None:  # a pipe can be read only once
         return None
-    if source.format in ("json", "jsonl"):
-        return JsonReader(source, options, ReadStats()).first_record()
-    # A compressed table would have to be unpacked twice.
-    return None if source.compression else first_row(source, options.field)
+    for file in inputs_of(source, options, ReadStats()):
+        reader = _RECORD_READERS.get(file.format)
+        return reader(file, options).first_record() if reader else None
+    return None
 
 
-def read_source(
-    source: Source, options: ReadOptions, stats: ReadStats, find_cut: FindCut
-) -> Iterator[TextBatch]:
-    if source.format in ("json", "jsonl"):
-        return JsonReader(source, options, stats).batches()
-    if source.format == "text" and options.is_chat:
+def _parcels_of(
+    file: Input, options: ReadOptions, stats: ReadStats, find_cut: FindCut
+) -> Iterator[Parcel]:
+    if file.format != "text":
+        return _RECORD_READERS[file.format](file, options).parcels(stats)
+    if options.is_chat:
         raise ValueError(
-            f"{source.name}: chat data must be JSON Lines, JSON or a table, and by its name this "
-            "is text; `format=` says otherwise"
+            f"{file.name}: chat data must be JSON Lines, JSON or a table, and by its name this "
+            "is text; `format=` says otherwise, and `exclude=` leaves it out"
         )
-    if source.format == "text":
-        return read_text(source, options, stats, find_cut)
-    return read_table(source, options, stats)
+    return TextReader(file, options, find_cut).parcels()
 
 
-def _join(batches: list[TextBatch]) -> TextBatch:
-    if len(batches) == 1:
-        return batches[0]
-    return TextBatch.of([batch.texts()[0] for batch in batches], lambda i: batches[i].place_of(0))
+@dataclass
+class Load:
+    """About a block's worth of parcels, and what was met on the way to them."""
+
+    parcels: list[Parcel]
+    stats: ReadStats
+
+    def batches(self) -> Iterator[TextBatch]:
+        parsed = (batch for parcel in self.parcels for batch in parcel.parse(self.stats))
+        filled = (batch for batch in parsed if len(batch) or batch.conversations)
+        for are_whole, run in groupby(filled, lambda batch: batch.is_whole_texts):
+            batches = list(run)
+            yield from [TextBatch.joined(batches)] if are_whole and len(batches) > 1 else batches
 
 
-def _gather_small_files(batches: Iterable[TextBatch]) -> Iterator[TextBatch]:
-    """One small file is too little work to share among threads."""
-    held: list[TextBatch] = []
-    size = 0
-    for batch in batches:
-        if len(batch) == 0 and not batch.conversations:
-            continue
-        is_whole = batch.starts_document and batch.ends_document and batch.conversations is None
-        joins = is_whole and len(batch) == 1
-        if joins:
-            held.append(batch)
-            size += len(batch.data) + 256
-        if held and (size >= BATCH_SIZE or not joins):
-            yield _join(held)
-            held, size = [], 0
-        if not joins:
-            yield batch
-    if held:
-        yield _join(held)
+def _loads_of(sources: Iterable[Source], options: ReadOptions, find_cut: FindCut) -> Iterator[Load]:
+    stats, size = ReadStats(), 0
+    held: list[Parcel] = []
+    for source in sources:
+        for file in inputs_of(source, options, stats):
+            for parcel in _parcels_of(file, options, stats, find_cut):
+                held.append(parcel)
+                if (size := size + parcel.size + _PARCEL_COST) >= blocks.BLOCK_SIZE // 2:
+                    yield Load(held, stats.take())
+                    held, size = [], 0
+    yield Load(held, stats.take())
+
+
+def lanes_of(
+    sources: list[Source], options: ReadOptions, find_cut: FindCut
+) -> list[Iterator[Load]]:
+    return [_loads_of(lane, options, find_cut) for lane in plan_lanes(sources)]
 
 
 def read_batches(
-    sources: list[Source],
-    options: ReadOptions,
-    stats: ReadStats,
-    find_cut: FindCut,
-    ahead: bool = True,
+    sources: list[Source], options: ReadOptions, stats: ReadStats, find_cut: FindCut
 ) -> Iterator[TextBatch]:
-    """Yields the sources' documents in order, reading the next batch while the last is in use."""
-    each = (batch for source in sources for batch in read_source(source, options, stats, find_cut))
-    batches = _gather_small_files(each)
-    if not ahead or any(source.size is None for source in sources):
-        yield from batches  # a thread blocked on a pipe could not be stopped by Ctrl-C
-        return
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch
+    for load in _loads_of(sources, options, find_cut):
+        stats.add(load.stats)
+        load.stats = stats
+        yield from load.batches()
 
 
-def _last_line_start(text: bytes) -> int:
-    return text.rfind(b"\n") + 1
+def _last_line_start(text: memoryview) -> int:
+    return bytes(text).rfind(b"\n") + 1
 
 
 def sample_of(
     files: Paths, read_options: dict[str, Any], size: int, pipes: bool = True
 ) -> list[str]:
     """Returns the first documents, up to `size` bytes of them."""
-    options = ReadOptions(**read_options)
-    sources = [s for s in find_sources(files, options) if pipes or s.size is not None]
+    options, stats = ReadOptions(**read_options), ReadStats()
+    sources = find_sources(files, options, stats)
+    sources = [source for source in sources if pipes or source.location.size is not None]
     options = detect_chat(sources, options) if sources else options
     sample = []
-    for batch in read_batches(sources, options, ReadStats(), _last_line_start, ahead=False):
+    for batch in read_batches(sources, options, stats, _last_line_start):
         for text in batch.texts():
             sample.append(text[:size].decode("utf-8", "ignore"))
             if (size := size - len(text)) <= 0:

@@ -1,109 +1,128 @@
-"""From what the user names to a fixed list of sources."""
+"""A file to read, or a range of one, and its bytes."""
 
 from __future__ import annotations
 
-import glob
+import hashlib
 import os
-import stat
+import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import IO
 
-from tokmill._base.files import Paths, names_in
+from tokmill._corpus import blocks, kinds
+from tokmill._corpus.locations import Location
 from tokmill._corpus.options import ReadOptions
-
-STDIN = "-"
-
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz", ".bz2": "bzip2"}
-_FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".parquet": "parquet"}
-_FORMATS |= dict.fromkeys([".arrow", ".feather", ".ipc"], "arrow")
+from tokmill._corpus.stats import ReadStats
 
 
 @dataclass(frozen=True)
 class Source:
     """A file, or the records of one that start within a range of its bytes."""
 
-    path: str  # absolute, so that a worker in another folder finds it
+    location: Location
     format: str
-    compression: str | None
-    size: int | None  # None for a pipe, which can be read only once
-    modified_ns: int = 0
+    is_compressed: bool = False
+    is_named: bool = True  # by the user, and not found in a folder or by a glob
+    is_among_texts: bool = False  # where a JSON file may be one more of them
+    digest: str = ""  # of its size and of a few places in it
     start: int = 0
     end: int | None = None
 
     @property
     def name(self) -> str:
-        if self.path == STDIN:
-            return "standard input"
-        here = os.path.join(os.getcwd(), "")
-        return self.path.removeprefix(here)
+        return self.location.name
 
     @property
     def length(self) -> int:
-        return (self.end or self.size or 0) - self.start
+        return (self.end or self.location.size or 0) - self.start
 
-    def check_unchanged(self) -> None:
-        if self.size is not None:
-            status = os.stat(self.path)
-            if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
-                raise ValueError(f"{self.name} changed while it was in use; run the command again")
+    @property
+    def is_read_in_place(self) -> bool:
+        """Whether a format that is read from its end needs no copy."""
+        return self.location.can_seek and not self.is_compressed
+
+    def divided(self, size: int) -> list[Source]:
+        end = self.start + self.length
+        starts = range(self.start, end, size)
+        return [replace(self, start=at, end=min(at + size, end)) for at in starts] or [self]
+
+    def first_byte(self) -> int:
+        """Returns where the first line starts, or a place past the end if none does."""
+        if self.start == 0:
+            return 0
+        with self.location.open(sparsely=True) as file:
+            file.seek(self.start - 1)
+            while (line := file.readline(blocks.BLOCK_SIZE)) and not line.endswith(b"\n"):
+                if file.tell() >= self.start + self.length:
+                    break
+            return file.tell()
+
+    def lines_before(self) -> int:
+        lines, left = 0, self.first_byte()
+        if left:
+            with self.location.open() as file:
+                while block := file.read(min(left, blocks.BLOCK_SIZE)):
+                    lines, left = lines + block.count(b"\n"), left - len(block)
+        return lines
+
+    def read(self, stats: ReadStats) -> Iterator[bytes]:
+        self.location.check_unchanged()
+        with self.location.open() as file:
+            for block in self._blocks_in(file):
+                stats.bytes_read += len(block)
+                yield block
+        self.location.check_unchanged()
+
+    def _blocks_in(self, file: IO[bytes]) -> Iterator[bytes]:
+        left = sys.maxsize if self.end is None else self.end - file.seek(self.first_byte())
+        # Asking for far more than a small file holds would cost an allocation of that size.
+        most = min(blocks.BLOCK_SIZE, (self.location.size or blocks.BLOCK_SIZE) + 4096)
+        block = b"\n"
+        while left > 0 and (block := file.read(min(most, left))):
+            left -= len(block)
+            yield block
+        while left == 0 and block[-1:] != b"\n" and (block := file.readline(blocks.BLOCK_SIZE)):
+            yield block
 
 
-def _walk(folder: Path, excluded: Path | None, ancestors: frozenset[Path]) -> Iterator[Path]:
-    real = folder.resolve()
-    if real == excluded or real in ancestors:
-        return
-    for path in sorted(folder.iterdir(), key=lambda entry: entry.name):
-        if path.name.startswith("."):
-            continue
-        yield from _walk(path, excluded, ancestors | {real}) if path.is_dir() else [path]
+def describe(location: Location, options: ReadOptions) -> tuple[Source, bytes]:
+    """Returns a source and its first bytes. A pipe is not looked into."""
+    head, digest = _sample(location) if location.size is not None else (b"", "")
+    name = os.path.basename(location.name)
+    is_compressed = bool(kinds.compression_by_name(name) or kinds.compression_of(head))
+    return Source(location, format_of(name, head, options), is_compressed, digest=digest), head
 
 
-def _expand(name: str, excluded: Path | None) -> list[Path]:
-    if os.path.exists(name):
-        matches = [name]
-    elif len(name) < 4096 and "\n" not in name and glob.has_magic(name):
-        matches = sorted(glob.glob(name, recursive=True))
-    else:
-        shown = name if len(name) < 200 and name.isprintable() else f"{name[:40]!r}..."
-        raise FileNotFoundError(
-            f"{shown}: no such file or folder. Give paths here; texts go to the _from_iterator "
-            "functions"
-        )
-    found: dict[Path, None] = {}  # a ** pattern matches both a folder and what is in it
-    for path in map(Path, matches):
-        if path.is_dir():
-            found |= dict.fromkeys(_walk(path, excluded, frozenset()))
-        elif excluded not in path.resolve().parents:
-            found[path] = None
-    if not found:
-        raise FileNotFoundError(f"{name}: there are no files to read here")
-    return list(found)
+def format_of(name: str, head: bytes, options: ReadOptions, may_be_archive: bool = True) -> str:
+    """A `format` of records or text is that of an archive's members. One of archives is not."""
+    container, by_name = kinds.container_of(head, name), kinds.format_by_name(name)
+    if container in kinds.ARCHIVES:
+        return container
+    is_for_others = options.format in kinds.ARCHIVES and not may_be_archive
+    if options.format is None or is_for_others or by_name in kinds.ARCHIVES:
+        return container or by_name
+    return options.format
 
 
-def _describe(path: Path, options: ReadOptions) -> Source:
-    name = path.name.lower()
-    compression = _COMPRESSIONS.get(os.path.splitext(name)[1])
-    stem = os.path.splitext(name)[0] if compression else name
-    format = options.format or _FORMATS.get(os.path.splitext(stem)[1], "text")
-    status = path.stat()
-    size = status.st_size if stat.S_ISREG(status.st_mode) else None
-    return Source(os.path.abspath(path), format, compression, size, status.st_mtime_ns)
+def _sample(location: Location) -> tuple[bytes, str]:
+    size = location.size or 0
+    with location.open(sparsely=True) as file:
+        head = file.read(kinds.HEAD_SIZE)
+        digest = hashlib.sha256(b"%d %s" % (size, head))
+        if size > kinds.HEAD_SIZE and location.can_seek:
+            for start in (size // 2, size - kinds.HEAD_SIZE):
+                file.seek(start)
+                digest.update(file.read(kinds.HEAD_SIZE))
+    return head, digest.hexdigest()[:32]
 
 
-def find_sources(files: Paths, options: ReadOptions, excluded: Path | None = None) -> list[Source]:
-    """Expands folders and globs, in name order. Hidden files and `excluded` are passed over."""
-    sources = []
-    for name in names_in(files):
-        if name == STDIN:
-            sources.append(Source(STDIN, options.format or "text", None, None))
-        else:
-            sources += [_describe(path, options) for path in _expand(name, excluded)]
-    if not sources:
-        raise ValueError("no input files were given")
-    return sources
+def is_binary(name: str, head: bytes, options: ReadOptions) -> bool:
+    """A damaged file of records is not: it must be an error."""
+    is_known = kinds.container_of(head, name) or kinds.compression_of(head)
+    is_text_by_name = kinds.format_by_name(name) == "text" and not kinds.compression_by_name(name)
+    return is_text_by_name and not is_known and not options.allows_nul and kinds.is_binary(head)
 
 
 def total_size(sources: Iterable[Source]) -> int | None:
-    sizes = [None if source.size is None else source.length for source in sources]
+    sizes = [None if source.location.size is None else source.length for source in sources]
     return None if None in sizes else sum(filter(None, sizes))

@@ -2,60 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 
+import numpy as np
+
+from tokmill import _native
 from tokmill._base.arguments import to_utf8
-from tokmill._corpus.batch import BATCH_SIZE, MAX_DOCUMENT_SIZE, ReadStats, TextBatch, numbered
+from tokmill._corpus import batch, blocks
+from tokmill._corpus.batch import Parcel, TextBatch, numbered
 from tokmill._corpus.charsets import utf8_blocks
+from tokmill._corpus.inputs import Input
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.sources import Source
 
 # Returns the last place where UTF-8 text can be cut without changing its ids, or 0.
-FindCut = Callable[[bytes], int]
+FindCut = Callable[[memoryview], int]
 
 
-def _unix_newlines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+def _unix_newlines(content: Iterable[bytes]) -> Iterator[bytes]:
     after_return = False
-    for block in filter(None, blocks):
+    for block in filter(None, content):
         text = block.removeprefix(b"\n") if after_return else block
         after_return = block.endswith(b"\r")
         yield text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def read_text(
-    source: Source, options: ReadOptions, stats: ReadStats, find_cut: FindCut
-) -> Iterator[TextBatch]:
-    blocks = utf8_blocks(source, options, stats, check=True)
-    separator = b"\n" if options.per_line else to_utf8(options.separator or "")
-    if not options.keep_newlines:
-        blocks, separator = _unix_newlines(blocks), b"".join(_unix_newlines([separator]))
-    line_end = b"\n" if options.per_line and options.keep_newlines else b""
+class TextReader:
+    def __init__(self, file: Input, options: ReadOptions, find_cut: FindCut) -> None:
+        self._name, self._find_cut = file.name, find_cut
+        self._content = utf8_blocks(file, options, check=True)
+        self._separator = b"\n" if options.per_line else to_utf8(options.separator or "")
+        if not options.keep_newlines:
+            self._content = _unix_newlines(self._content)
+            self._separator = b"".join(_unix_newlines([self._separator]))
+        self._line_end = b"\n" if options.per_line and options.keep_newlines else b""
+        self._documents = 0
+        self._is_continuing = False  # a document whose start has gone out
 
-    def whole_file(_: int) -> str:
-        return source.name
+    def parcels(self) -> Iterator[Parcel]:
+        held: list[bytes] = []
+        size, enough = 0, blocks.BLOCK_SIZE * 3 // 4
+        for block in self._content:
+            held.append(block)
+            if (size := size + len(block)) < enough:
+                continue
+            held = [b"".join(held)]
+            held = [(yield from self._finished_documents(held[0]))]
+            if len(held[0]) >= blocks.BLOCK_SIZE // 2:
+                held = [(yield from self._start_of_document(held[0]))]
+            # Doubling keeps the searches linear.
+            size = len(held[0])
+            enough = max(blocks.BLOCK_SIZE * 3 // 4, min(2 * size, batch.MAX_DOCUMENT_SIZE + 1))
+        rest = yield from self._finished_documents(b"".join(held))
+        if self._is_continuing or not self._separator or rest.strip():
+            yield self._one_text(rest, ends_document=True)
 
-    pending = b""  # the start of a document, or what is left of one whose start has gone out
-    continuing = False
-    cut_at_size, documents = BATCH_SIZE, 0
-    for block in blocks:
-        pending += block
-        if separator and separator in pending[-len(block) - len(separator) :]:
-            *finished, pending = pending.split(separator)
-            if continuing:
-                yield TextBatch.of([finished.pop(0) + line_end], whole_file, starts_document=False)
-            texts = [text + line_end for text in finished if text.strip()]
-            yield TextBatch.of(texts, numbered(f"{source.name}, document", documents + 1))
-            continuing, cut_at_size, documents = False, BATCH_SIZE, documents + len(texts)
-        if len(pending) >= cut_at_size:
-            if cut := find_cut(pending[: len(pending) - len(separator)]):
-                flags = {"starts_document": not continuing, "ends_document": False}
-                yield TextBatch.of([pending[:cut]], whole_file, **flags)
-                pending, continuing = pending[cut:], True
-            cut_at_size = max(BATCH_SIZE // 2, 2 * len(pending))  # so that searches stay linear
-        if len(pending) > MAX_DOCUMENT_SIZE:
+    def _one_text(self, text: bytes | memoryview, ends_document: bool) -> Parcel:
+        starts_document, self._is_continuing = not self._is_continuing, not ends_document
+        offsets, name = np.array([0, len(text)], np.int64), self._name
+        return Parcel.of(TextBatch(text, offsets, lambda _: name, starts_document, ends_document))
+
+    def _finished_documents(self, text: bytes) -> Generator[Parcel, None, bytes]:
+        """Returns what follows the last separator."""
+        if not self._separator or (first_end := text.find(self._separator)) < 0:
+            return text
+        if self._is_continuing:
+            yield self._one_text(text[:first_end] + self._line_end, ends_document=True)
+            text = text[first_end + len(self._separator) :]
+        data, offsets, consumed = _native.split_documents(text, self._separator, self._line_end)
+        place_of = numbered(f"{self._name}, document", self._documents + 1)
+        self._documents += len(offsets) - 1
+        yield Parcel.of(TextBatch(data, offsets, place_of))
+        return text[consumed:]
+
+    def _start_of_document(self, text: bytes) -> Generator[Parcel, None, bytes]:
+        """Returns what follows the last safe cut."""
+        if cut := self._find_cut(memoryview(text)[: max(len(text) - len(self._separator), 0)]):
+            yield self._one_text(memoryview(text)[:cut], ends_document=False)
+        if len(text) - cut > batch.MAX_DOCUMENT_SIZE:
             raise ValueError(
-                f"{source.name} has over 256 MiB of one document with no place where this "
+                f"{self._name} has over 256 MiB of one document with no place where this "
                 "encoding can cut it; divide it with `per_line=True` or `separator=`"
             )
-    if continuing or not separator or pending.strip():
-        yield TextBatch.of([pending], whole_file, starts_document=not continuing)
+        return text[cut:]

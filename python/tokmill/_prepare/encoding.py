@@ -13,7 +13,8 @@ from tokmill import _native
 from tokmill._base.arguments import native_threads
 from tokmill._base.errors import warn
 from tokmill._chat.conversation import Conversation, is_learned
-from tokmill._corpus.batch import ReadStats, TextBatch
+from tokmill._corpus.batch import TextBatch
+from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.job import Job
 
 
@@ -23,13 +24,19 @@ class Encoded:
     lengths: NDArray[np.int64]  # of each document
     loss_mask: NDArray[np.uint8] | None
     ends_document: bool = True  # False if the only document goes on in the next batch
+    checksums: NDArray[np.uint64] | None = None  # of each document, if the split goes by them
 
     def select(self, documents: NDArray[np.bool_]) -> Encoded:
         if documents.all():
             return self
-        tokens = np.repeat(documents, self.lengths)
-        mask = None if self.loss_mask is None else self.loss_mask[tokens]
-        return Encoded(self.ids[tokens], self.lengths[documents], mask, self.ends_document)
+        edges = np.cumsum(np.concatenate([[0], self.lengths]))
+        runs = edges[np.flatnonzero(np.diff(documents, prepend=False, append=False))].reshape(-1, 2)
+
+        def chosen(array: NDArray[Any]) -> NDArray[Any]:
+            return np.concatenate([array[:0], *(array[start:end] for start, end in runs.tolist())])
+
+        mask = None if self.loss_mask is None else chosen(self.loss_mask)
+        return Encoded(chosen(self.ids), self.lengths[documents], mask, self.ends_document)
 
 
 def encode_documents(job: Job, batch: TextBatch, stats: ReadStats) -> Encoded:

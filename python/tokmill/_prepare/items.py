@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill._chat.records import has_chat_shape, read_record
-from tokmill._corpus.batch import ReadStats, TextBatch, batches_of_texts
+from tokmill._corpus.batch import TextBatch, batches_of_texts
+from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.encoding import Encoded, encode_documents
 from tokmill._prepare.job import Job
 

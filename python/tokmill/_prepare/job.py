@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from tokmill._base.arguments import at_least, check_threads, one_of
 from tokmill._base.files import StrPath
@@ -40,9 +37,11 @@ class Job:
     num_threads: int | None
     add_special_tokens: bool = False
     chat_templates: Templates | None = None  # None unless the caller chose a form
+    validation_by: str = "position"
 
     def __post_init__(self) -> None:
         one_of(("after", "before", None), "eot", self.eot)
+        one_of(("position", "content"), "validation_by", self.validation_by)
         check_threads(self.num_threads)
         self.seed = at_least(0, "seed", self.seed)
         if self.max_tokens is not None:
@@ -88,6 +87,10 @@ class Job:
     def splits(self) -> tuple[str, ...]:
         return SPLITS if self.validation else SPLITS[:1]
 
+    @property
+    def is_split_by_content(self) -> bool:
+        return bool(self.validation) and self.validation_by == "content"
+
     def options(self) -> dict[str, Any]:
         """Returns all that shapes the store, besides the inputs and the tokenizer."""
         # These are listed only if set, or they would strand unfinished stores from before them.
@@ -96,8 +99,10 @@ class Job:
             newer["add_special_tokens"] = list(self.tokenizer.around)
         if self.chat_templates:
             newer["chat_templates"] = self.chat_templates
+        if self.is_split_by_content:
+            newer["validation_by"] = self.validation_by
         return {
-            **asdict(self.read),
+            **self.read.recorded(),
             "eot": self.eot,
             "allowed_special": self.allowed_special,
             "max_tokens": self.max_tokens,
@@ -105,15 +110,3 @@ class Job:
             "seed": self.seed,
             **newer,
         }
-
-    def held_out(self, part: int, first: int, count: int) -> NDArray[np.bool_]:
-        """Returns which of a part's documents go to validation: a hash of seed, part and number."""
-        if not self.validation:
-            return np.zeros(count, dtype=bool)
-        mixed = np.zeros(count, dtype=np.uint64)
-        numbers = np.arange(first, first + count, dtype=np.uint64)
-        for value in (np.uint64(self.seed), np.uint64(part), numbers):
-            mixed = (mixed ^ value) + np.uint64(0x9E3779B97F4A7C15)  # and then SplitMix64
-            for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-                mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-        return mixed < np.uint64(int(self.validation * 2**64))

@@ -1,24 +1,24 @@
-"""Turns finished parts into a store, in two steps that can each be repeated after a crash.
-
-Staging writes the manifests beside the parts. Publishing moves the shards out, and then a manifest.
-"""
+"""Turns finished parts into the files of a store, and hands them to the commit."""
 
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._base.files import sha256_of, sync_folder, write_atomically
+from tokmill._base.files import sha256_of, write_atomically
 from tokmill._facade import definition_of
 from tokmill._formats import saved
 from tokmill._prepare.job import Job
 from tokmill._prepare.part_writer import Receipt
+from tokmill._prepare.plan import Plan
+from tokmill._prepare.splitting import held_out_by_position
+from tokmill._store.commit import commit
 from tokmill._store.manifest import (
+    LEDGER,
     MANIFEST,
     SHARD_FILE,
     TOKENIZER,
@@ -29,29 +29,49 @@ from tokmill._store.manifest import (
 )
 
 
-def stage(job: Job, work: Path, template: Manifest, receipts: list[Receipt]) -> None:
-    _cut_to_max_tokens(job, work, receipts, template.id_size)
+def stage(plan: Plan, work: Path, receipts: dict[int, Receipt]) -> None:
+    job = plan.job
+    _cut_to_max_tokens(job, work, receipts, plan.template.id_size)
     for split in reversed(job.splits):  # the training manifest marks the end of staging
-        shards = [receipt.shards[split] for receipt in receipts if receipt.shards[split].tokens]
-        has_validation = split == "train" and "validation" in job.splits
-        manifest = replace(template, has_validation=has_validation, shards=shards)
-        if not manifest.tokenizer["builtin"]:
+        manifest = _manifest_of(plan, split, list(receipts.values()))
+        if plan.base is None and not manifest.tokenizer["builtin"]:
             write_atomically(work / split / TOKENIZER, saved.write(definition_of(job.encoding)))
+        ledger = plan.ledger()
+        if split == "train" and (ledger.files or not ledger.is_complete):
+            write_atomically(work / split / LEDGER, ledger.to_json(manifest))
         write_atomically(work / split / MANIFEST, manifest.to_json())
 
 
-def _cut_to_max_tokens(job: Job, work: Path, receipts: list[Receipt], id_size: int) -> None:
+def _manifest_of(plan: Plan, split: str, receipts: list[Receipt]) -> Manifest:
+    shards = [receipt.shards[split] for receipt in receipts if receipt.shards[split].documents]
+    skipped = sum(receipt.stats.skipped for receipt in receipts)
+    if plan.base is None:
+        has_validation = split == "train" and "validation" in plan.job.splits
+        return replace(plan.template, has_validation=has_validation, skipped=skipped).with_shards(
+            shards
+        )
+    old, more_bytes = plan.base.manifests[split], plan.template.input_bytes
+    size = None if old.input_bytes is None or more_bytes is None else old.input_bytes + more_bytes
+    grown = replace(old, input_bytes=size, skipped=old.skipped + skipped)
+    return grown.with_shards(old.shards + shards)
+
+
+def _cut_to_max_tokens(job: Job, work: Path, receipts: dict[int, Receipt], id_size: int) -> None:
     """Shortens the last part. If this is cut off, the sizes make the next run redo the part."""
-    total = sum(receipt.shards["train"].tokens for receipt in receipts)
+    total = sum(receipt.shards["train"].tokens for receipt in receipts.values())
     if job.max_tokens is None or total < job.max_tokens:
         return
-    train, validation = receipts[-1].shards["train"], receipts[-1].shards.get("validation")
+    last = max(receipts)
+    train, validation = receipts[last].shards["train"], receipts[last].shards.get("validation")
     tokens = train.tokens - (total - job.max_tokens)
     ends = _document_ends(work / "train", train)
     documents = int(ends.searchsorted(tokens)) + 1
     if validation is not None:
-        held_out = job.held_out(len(receipts) - 1, 0, train.documents + validation.documents)
-        held_out_before = int(np.flatnonzero(~held_out)[documents - 1]) + 1 - documents
+        if job.is_split_by_content:  # which leaves no trace of the order
+            held_out_before = validation.documents * documents // train.documents
+        else:
+            held_out = held_out_by_position(job, last, 0, train.documents + validation.documents)
+            held_out_before = int(np.flatnonzero(~held_out)[documents - 1]) + 1 - documents
         kept = _document_ends(work / "validation", validation)[:held_out_before]
         _shorten(work / "validation", validation, kept, id_size)
     _shorten(work / "train", train, np.minimum(ends[:documents], tokens), id_size)
@@ -71,36 +91,32 @@ def _shorten(folder: Path, shard: Shard, ends: NDArray[np.int64], id_size: int) 
         shard.sha256[path.suffix[1:]] = sha256_of(path)
 
 
-def publish(job: Job, work: Path, out: Path) -> None:
-    (out / MANIFEST).unlink(missing_ok=True)
-    if "validation" in job.splits:
-        _publish_split(work / "validation", out / VALIDATION)
-    elif (out / VALIDATION).is_dir():  # of the store that this one replaces
-        _remove_store_files(out / VALIDATION, keep=set())
-        with suppress(OSError):
-            (out / VALIDATION).rmdir()
-    _publish_split(work / "train", out)
+def publish(work: Path, out: Path, is_appended: bool) -> None:
+    staged = work / "train"
+    if (work / VALIDATION).exists() and not (staged / VALIDATION).exists():
+        (work / VALIDATION).rename(staged / VALIDATION)
+    splits = [f"{VALIDATION}/", ""] if (staged / VALIDATION).exists() else [""]
+    manifests = [split + MANIFEST for split in splits]
+    files = [split + name for split in splits for name in _files_of(staged / split)]
+    removed = [] if is_appended else sorted({*_store_files_in(out)} - {*files, *manifests})
+    commit(
+        staged, out, files + manifests, sorted(removed, key=lambda name: name.endswith(MANIFEST))
+    )
 
 
-def _publish_split(staged: Path, folder: Path) -> None:
+def _files_of(staged: Path) -> list[str]:
+    """Those that are not staged are in place already."""
     manifest = read_manifest(staged / MANIFEST)
-    names = {name for shard in manifest.shards for name in shard.file_sizes(manifest.id_size)}
-    if not manifest.tokenizer["builtin"]:
-        names.add(TOKENIZER)
-    folder.mkdir(exist_ok=True)
-    _remove_store_files(folder, keep=names)
-    for name in names:
-        if (staged / name).exists():
-            (staged / name).replace(folder / name)
-    sync_folder(folder)
-    write_atomically(staged / "publishing", (staged / MANIFEST).read_bytes())
-    (staged / "publishing").replace(folder / MANIFEST)
-    sync_folder(folder)
+    names = manifest.file_names() + ([] if manifest.tokenizer["builtin"] else [TOKENIZER])
+    return [*names, LEDGER] if (staged / LEDGER).exists() else names
 
 
-def _remove_store_files(folder: Path, keep: set[str]) -> None:
+def _store_files_in(out: Path) -> list[str]:
     """Files that are no store's are left alone."""
-    (folder / MANIFEST).unlink(missing_ok=True)
-    for path in folder.iterdir():
-        if (SHARD_FILE.fullmatch(path.name) or path.name == TOKENIZER) and path.name not in keep:
-            path.unlink()
+    return [
+        path.relative_to(out).as_posix()
+        for folder in (out, out / VALIDATION)
+        if folder.is_dir()
+        for path in folder.iterdir()
+        if SHARD_FILE.fullmatch(path.name) or path.name in (TOKENIZER, LEDGER, MANIFEST)
+    ]

@@ -1,198 +1,153 @@
-"""The folder of a store under construction, which several runs may share.
+"""The work on one plan, which several runs may share.
 
-Parts are written under `unfinished/<hash of the plan>/`, so runs with different plans never touch
-the same file, and a run killed at any point can be finished by the next.
+Parts are written under `unfinished/<hash of the plan>/`, and a run killed at any point can be
+finished by the next. Each run holds a lock there, so that one with another plan sees it and stops.
 """
 
 from __future__ import annotations
 
-import hashlib
-import json
-import os
-import re
 import shutil
 import uuid
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
+from tokmill._base.errors import warn
 from tokmill._base.files import locked, write_atomically
-from tokmill._corpus.batch import ReadStats
-from tokmill._corpus.sources import Source, total_size
-from tokmill._facade import definition_of
-from tokmill._formats.fingerprint import fingerprint
-from tokmill._formats.versions import version_of
-from tokmill._loading import is_builtin
-from tokmill._prepare.commit import publish, stage
-from tokmill._prepare.job import Job
-from tokmill._prepare.part_writer import Receipt, is_staged, read_receipt
-from tokmill._store.manifest import (
-    MANIFEST,
-    UNFINISHED,
-    Manifest,
-    is_manifest,
-    read_manifest,
-)
-
-_LOCK = "tokmill.lock"
-_PLAN = "plan.json"
+from tokmill._corpus.stats import ReadStats
+from tokmill._prepare.folder import PLAN, StoreFolder
+from tokmill._prepare.part_writer import Receipt, is_staged, lock_of, read_receipt
+from tokmill._prepare.plan import Plan
+from tokmill._prepare.staging import publish, stage
+from tokmill._store.commit import StillOpenError
 
 
 class Workspace:
-    def __init__(self, out: Path, job: Job, parts: list[list[Source]], part_size: int) -> None:
-        """An iterator is one part with no sources."""
-        self.out, self.job, self.part_count = out, job, len(parts)
-        sources = [source for part in parts for source in part]
-        encoding = job.encoding
-        self._template = Manifest(
-            dtype=job.tokenizer.id_dtype().name,
-            eot=job.eot,
-            has_loss_mask=job.is_chat,
-            has_validation=False,
-            tokenizer={
-                "name": encoding.name,
-                "builtin": is_builtin(encoding),
-                "fingerprint": fingerprint(definition_of(encoding)),
-                "n_vocab": encoding.n_vocab,
-                "eot_token": encoding.eot_token if job.eot else None,
-            },
-            options={**job.options(), "part_size": part_size},
-            input_bytes=total_size(sources) if sources else None,
-            skipped=0,
-            shards=[],
-            version=version_of(definition_of(encoding)),
-        )
-        self._plan: dict[str, Any] = {
-            **{f"the option {name}": value for name, value in self._template.options.items()},
-            "the tokenizer": self._template.tokenizer,
-            **{f"the file {s.path}": [s.size, s.modified_ns] for s in sources},
-            "the list of inputs": [source.path for source in sources],
-        }
-        if self._template.input_bytes is None:  # a stream need not be the same twice
-            self._plan["the stream"] = uuid.uuid4().hex
-        self._unfinished = out / UNFINISHED
-        plan_hash = hashlib.sha256(json.dumps(self._plan).encode()).hexdigest()
-        self.work = self._unfinished / plan_hash[:16]
+    def __init__(self, folder: StoreFolder, plan: Plan, overwrite: bool, is_shared: bool) -> None:
+        self._folder, self._plan = folder, plan
+        self._overwrite, self._is_shared = overwrite, is_shared
+        self._work = folder.unfinished / plan.name
+        self._sign_of_life = self._work / f"run-{uuid.uuid4().hex}.lock"
 
-    def open(self, overwrite: bool, shared: bool) -> bool:
-        """Readies the folder. Returns False if other jobs of a shared run have already finished."""
-        self._overwrite = overwrite
-        self._refuse_other_files()
-        if self._is_blocked():
-            if shared and self.is_published():
-                return False
-            self._sweep()
-            raise self._exists_error()
-        try:
-            self._unfinished.mkdir(parents=True, exist_ok=True)
-            with locked(self._unfinished / _LOCK):
-                if self._is_blocked():
-                    self._sweep()
-                    return self.open(overwrite, shared)
-                self._clear_other_plans()
-                for split in self.job.splits:
-                    (self.work / split).mkdir(parents=True, exist_ok=True)
-                if not (self.work / _PLAN).exists():
-                    write_atomically(self.work / _PLAN, json.dumps(self._plan).encode())
-        except FileNotFoundError:
-            if not self._is_blocked():
-                raise
-            return self.open(overwrite, shared)
+    def run(self, write: Callable[[Path], None], stats: ReadStats) -> bool:
+        """Has `write` do its parts, and commits if all are there. Returns whether the store is."""
+        self._folder.refuse_other_files()
+        with ExitStack() as alive:
+            with self._folder.held():
+                if not self._begin():
+                    return True
+                alive.enter_context(locked(self._sign_of_life))
+            try:
+                write(self._work)
+            except FileNotFoundError:
+                with self._folder.held():
+                    if not self._was_committed_by_another():
+                        raise
+                    return True
+            with self._folder.held():
+                if self._was_committed_by_another():
+                    return True
+                alive.close()  # Windows would not remove it while it is held
+                return self._commit(stats)
+
+    def _begin(self) -> bool:
+        """Returns False if the store has already been made."""
+        folder = self._folder
+        has_committed = self._work in folder.clear_spent_work()
+        if (has_committed or self._is_shared or self._plan.base) and self._is_published():
+            return False
+        others = [work for work in folder.work_folders() if work != self._work]
+        folder.refuse_if_in_use(others)
+        self._refuse_if_blocked()
+        for other in others:
+            self._discard(other)
+        if not is_staged(self._work):
+            for split in self._plan.job.splits:
+                (self._work / split).mkdir(parents=True, exist_ok=True)
+        if not (self._work / PLAN).exists():
+            write_atomically(self._work / PLAN, self._plan.text)
         return True
 
-    def refuse_if_taken(self, overwrite: bool) -> None:
-        """Raises what `open` would for a folder that is in use, and writes nothing."""
-        self._refuse_other_files()
-        if (self.out / MANIFEST).exists() and not overwrite:
-            raise self._exists_error()
-
-    def _refuse_other_files(self) -> None:
-        if not self._is_empty_or_ours():
-            raise FileExistsError(
-                f"{self.out} exists and is not a token store, so it is never replaced; "
-                "choose a new or empty folder"
+    def _discard(self, other: Path) -> None:
+        changed = self._plan.change_from((other / PLAN).read_bytes())
+        if changed and not self._overwrite and any(other.glob("[0-9]*.json")):
+            cure = "`overwrite=True` starts again"
+            if self._plan.base is not None:
+                cure = f"run that again, or remove {self._folder.unfinished}"
+            raise ValueError(
+                f"{self._folder.path} holds an unfinished store, and {changed} has changed "
+                f"since; {cure}"
             )
+        shutil.rmtree(other)
 
-    def is_published(self) -> bool:
-        """Returns whether the folder holds a complete store that was made as this one would be."""
-        if not (self.out / MANIFEST).exists():
+    def _is_published(self) -> bool:
+        found = self._folder.manifest()
+        return found is not None and self._plan.is_carried_out(self._folder.path, found)
+
+    def _was_committed_by_another(self) -> bool:
+        if self._sign_of_life.exists() and (self._work / "train").exists():
             return False
-        found = read_manifest(self.out / MANIFEST)
-        return replace(found, has_validation=False, skipped=0, shards=[]) == self._template
+        with suppress(StillOpenError):
+            self._folder.clear_spent_work()
+        if not self._is_published():
+            raise self._overtaken_error()
+        return True
 
-    def _is_blocked(self) -> bool:
-        return (self.out / MANIFEST).exists() and not self._overwrite and not is_staged(self.work)
+    def _refuse_if_blocked(self) -> None:
+        base = self._plan.base
+        if base is not None and self._folder.manifest() != base.manifests["train"]:
+            raise self._overtaken_error()
+        may_replace = base is not None or self._overwrite or is_staged(self._work)
+        if self._folder.holds_store() and not may_replace:
+            raise self._folder.exists_error()
 
-    def _exists_error(self) -> FileExistsError:
-        return FileExistsError(f"{self.out} already holds a store; `overwrite=True` replaces it")
-
-    def _is_empty_or_ours(self) -> bool:
-        if not self.out.is_dir():
-            return not self.out.exists()
-        names = set(os.listdir(self.out)) - {".DS_Store", "lost+found"}
-        with suppress(OSError):
-            if names == {UNFINISHED} and set(os.listdir(self._unfinished)) <= {_LOCK}:
-                return True  # another run has just begun
-        return not names or (self._unfinished / _LOCK).exists() or is_manifest(self.out / MANIFEST)
-
-    def _clear_other_plans(self) -> None:
-        for other in self._unfinished.iterdir():
-            if other == self.work or not other.is_dir():
-                continue
-            if not self._overwrite and any(other.glob("[0-9]*.json")) and (other / _PLAN).exists():
-                self._refuse_to_lose(json.loads((other / _PLAN).read_bytes()))
-            shutil.rmtree(other)
-
-    def _refuse_to_lose(self, plan: dict[str, Any]) -> None:
-        if "the stream" in plan:  # which could never be resumed
-            return
-        changes = (key for key in self._plan | plan if plan.get(key) != self._plan.get(key))
-        changed = re.sub(r"^the option (\w+)$", r"the option `\1`", next(changes, "the plan"))
-        raise ValueError(
-            f"{self.out} holds an unfinished store, and {changed} has changed "
-            "since; `overwrite=True` starts again"
+    def _overtaken_error(self) -> FileExistsError:
+        return FileExistsError(
+            f"another prepare was running in {self._folder.path}, and has changed it; run it again"
         )
 
-    def _sweep(self) -> None:
-        """Removes what a finished commit leaves, and no work in progress."""
-        shutil.rmtree(self._unfinished / "committed", ignore_errors=True)
-        with suppress(OSError):
-            if os.listdir(self._unfinished) == [_LOCK]:
-                (self._unfinished / _LOCK).unlink()
-            self._unfinished.rmdir()
-
-    def _needed_receipts(self) -> list[Receipt] | None:
+    def _needed_receipts(self) -> dict[int, Receipt] | None:
         """Returns the receipts of the parts that the store needs, or None if any is unfinished."""
-        receipts, tokens = [], 0
-        for part in range(self.part_count):
-            if (receipt := read_receipt(self.work, part)) is None:
+        receipts, tokens, max_tokens = {}, 0, self._plan.job.max_tokens
+        for part in self._plan.parts:
+            if (receipt := read_receipt(self._work, part)) is None:
                 return None
-            receipts.append(receipt)
+            receipts[part] = receipt
             tokens += receipt.shards["train"].tokens
-            if self.job.max_tokens is not None and tokens >= self.job.max_tokens:
+            if max_tokens is not None and tokens >= max_tokens:
                 break
         return receipts
 
-    def commit(self) -> ReadStats | None:
-        """Publishes the store if every part is finished, and returns what its readers met."""
-        with locked(self._unfinished / _LOCK):
-            if not self.work.exists():
-                raise FileNotFoundError(f"{self.work} was removed by another run")
-            if (receipts := self._needed_receipts()) is None:
-                return None
-            stats = ReadStats()
-            for receipt in receipts:
-                stats.add(receipt.stats)
-            if self._is_blocked():
-                raise self._exists_error()
-            if not any(receipt.shards["train"].tokens for receipt in receipts):
-                shutil.rmtree(self.work)
-                self._sweep()
-                raise ValueError("there is nothing to store: no document, or all were held out")
-            if not is_staged(self.work):
-                stage(self.job, self.work, replace(self._template, skipped=stats.skipped), receipts)
-            publish(self.job, self.work, self.out)
-            self.work.rename(self._unfinished / "committed")
-        self._sweep()
-        return stats
+    def _commit(self, stats: ReadStats) -> bool:
+        if (receipts := self._needed_receipts()) is None:
+            return False
+        for receipt in receipts.values():
+            stats.add(receipt.stats)
+        self._refuse_if_blocked()
+        self._refuse_if_useless(list(receipts.values()), stats)
+        if not is_staged(self._work):
+            with locked(lock_of(self._work, max(receipts))):  # which may be cut short
+                stage(self._plan, self._work, receipts)
+        try:
+            publish(self._work, self._folder.path, is_appended=self._plan.base is not None)
+        except StillOpenError as error:
+            if (self._work / "train").exists():  # it is an earlier commit that waits
+                raise
+            warn(str(error))
+        shutil.rmtree(self._work, ignore_errors=True)
+        return True
+
+    def _refuse_if_useless(self, receipts: list[Receipt], stats: ReadStats) -> None:
+        shards = [receipt.shards["train"] for receipt in receipts]
+        try:
+            if self._plan.base is not None:
+                self._plan.base.refuse_repeats(self._work / "train", shards)
+            elif not any(shard.tokens for shard in shards):
+                left_out = "; ".join(stats.what_was_left_out())
+                raise ValueError(
+                    "there is nothing to store: no document, or all were held out"
+                    + (left_out and f"; left out are {left_out}")
+                )
+        except ValueError:
+            shutil.rmtree(self._work, ignore_errors=True)
+            raise

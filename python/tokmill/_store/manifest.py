@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +17,21 @@ from tokmill._base.stored import (
     naming,
     objects_in,
     optional,
-    read_json_object,
+    parse_json_object,
+    read_bounded,
     refuse_unknown,
     required,
 )
 
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.tokmill"
+LEDGER = "inputs.tokmill"
 VALIDATION = "validation"
 UNFINISHED = "unfinished"
 SHARD_FILE = re.compile(r"shard-\d{5,9}\.(bin|idx|mask)")
 
 _FORMAT = "tokmill-store"
-_NEWEST = 2
+_NEWEST = 3
 _ID_SIZES = {"uint16": 2, "uint32": 4}
 _SEAL = b',\n "checksum": '
 
@@ -57,7 +59,7 @@ class Manifest:
     input_bytes: int | None
     skipped: int
     shards: list[Shard]
-    version: int = 1  # 2 if its tokenizer needs that version of a saved encoding
+    version: int = 1  # 2 if its tokenizer needs that version, and 3 if a shard has no tokens
 
     @property
     def id_size(self) -> int:
@@ -68,6 +70,18 @@ class Manifest:
             "tokens": sum(shard.tokens for shard in self.shards),
             "documents": sum(shard.documents for shard in self.shards),
         }
+
+    def file_names(self) -> list[str]:
+        return [name for shard in self.shards for name in shard.file_sizes(self.id_size)]
+
+    def fingerprint(self) -> str:
+        """Tells these tokens from any others, wherever they lie."""
+        checksums = [shard.sha256[kind] for shard in self.shards for kind in sorted(shard.sha256)]
+        return hashlib.sha256(" ".join(checksums).encode()).hexdigest()[:16]
+
+    def with_shards(self, shards: list[Shard]) -> Manifest:
+        has_empty_shard = any(shard.tokens == 0 for shard in shards)
+        return replace(self, shards=shards, version=3 if has_empty_shard else self.version)
 
     def to_json(self) -> bytes:
         content = {"format": _FORMAT, "version": self.version, **self.totals(), **asdict(self)}
@@ -87,14 +101,27 @@ def verify_manifest(path: Path) -> None:
 
 def is_manifest(path: Path) -> bool:
     """Returns whether this is a manifest of ours, even a damaged one, and not another tool's."""
-    if not path.is_file():
+    try:
+        with path.open("rb") as file:
+            return _FORMAT.encode() in file.read(256)
+    except OSError:
         return False
-    with path.open("rb") as file:
-        return _FORMAT.encode() in file.read(256)
+
+
+def is_another_tools(data: bytes) -> bool:
+    try:
+        json.loads(data)
+    except (ValueError, RecursionError):
+        return False
+    return _FORMAT.encode() not in data and _SEAL not in data
 
 
 def read_manifest(path: Path) -> Manifest:
-    content = read_json_object(path)
+    return parse_manifest(read_bounded(path), path)
+
+
+def parse_manifest(data: bytes, path: Path) -> Manifest:
+    content = parse_json_object(data, path)
     with naming(path):
         if content.get("format") != _FORMAT:
             raise ValueError("this is not the manifest of a token store")
@@ -135,7 +162,7 @@ def _check(manifest: Manifest, totals: dict[str, int]) -> None:
     for shard in manifest.shards:
         if set(shard.sha256) != extensions or not SHARD_FILE.fullmatch(f"{shard.name}.bin"):
             raise ValueError(f"the shard {shard.name!r} names files that no store has")
-        if min(shard.tokens, shard.documents) < 1:
+        if shard.documents < 1 or shard.tokens < (0 if manifest.version >= 3 else 1):
             raise ValueError(f"the shard {shard.name} has impossible counts")
     names = {shard.name for shard in manifest.shards}
     if manifest.totals() != totals or len(names) < len(manifest.shards):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -14,23 +14,22 @@ from numpy.typing import DTypeLike, NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import one_of
-from tokmill._base.files import Paths, StrPath, names_in, sha256_of
+from tokmill._base.files import Paths, StrPath, names_in
 from tokmill._base.pickling import PickledAsArguments, exported
-from tokmill._base.stored import naming
-from tokmill._facade import definition_of, encoding_of, tokenizer_of
-from tokmill._formats.fingerprint import fingerprint, identity, read_with_fingerprint
-from tokmill._formats.tokenizer_file import TokenizerFile
+from tokmill._facade import definition_of, tokenizer_of
+from tokmill._formats.fingerprint import fingerprint, identity
 from tokmill._loading import as_encoding
 from tokmill._store import manifest, other_tools
 from tokmill._store.layout import DocumentEnds, DocumentIndex, Layout, token_stream
 from tokmill._store.other_tools.writing import Exported
+from tokmill._store.own import OwnStore, open_store
 from tokmill.core import Encoding
-from tokmill.registry import get_encoding
 
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot
 
 _BLOCK_TOKENS = 1 << 22
+_FAR_APART = 4096
 
 
 @exported
@@ -50,6 +49,8 @@ class TokenStore(PickledAsArguments):
             document. With `encoding`, this lets documents be found.
     """
 
+    _left_out: Sequence[str] = ()  # by the `prepare` that returned this, for the command's summary
+
     def __init__(
         self,
         path: Paths,
@@ -63,19 +64,16 @@ class TokenStore(PickledAsArguments):
         self._paths = [Path(name).absolute() for name in names]
         self._encoding = None if encoding is None else as_encoding(encoding)
         self._eot = eot
-        self._manifest: manifest.Manifest | None = None
-        if len(names) == 1 and (self.path / manifest.MANIFEST).exists():
-            self._manifest = manifest.read_manifest(self.path / manifest.MANIFEST)
-            layout = _map_shards(self.path, self._manifest)
-        elif len(names) == 1 and (self.path / manifest.UNFINISHED).exists():
-            raise ValueError(
-                f"{self.path} is an unfinished store; run the same prepare again to finish it"
-            )
-        else:
-            layout = other_tools.open_files(self._paths, dtype)
+        own = open_store(self.path) if len(names) == 1 else None
+        layout = own.layout if own else other_tools.open_files(self._paths, dtype, self._encoding)
         if dtype is not None and np.dtype(dtype) != layout.dtype:
             raise ValueError(f"{self.path} holds {layout.dtype}, not {np.dtype(dtype)}")
-        self._layout = layout
+        self._take_up(layout, own)
+        if own is not None and self._encoding is not None:
+            own.refuse_other_tokenizer(self._encoding)
+
+    def _take_up(self, layout: Layout, own: OwnStore | None) -> None:
+        self._layout, self._own, self._manifest = layout, own, own.manifest if own else None
         self._tokens = token_stream(layout.extents, layout.dtype)
         masks = layout.loss_mask
         self._loss_mask = None if masks is None else token_stream(masks, np.dtype(np.uint8))
@@ -105,8 +103,8 @@ class TokenStore(PickledAsArguments):
         >>> store.encoding
         <Encoding 'r50k_base'>
         """
-        if self._encoding is None and self._manifest is not None:
-            self._encoding = _load_tokenizer(self.path, self._manifest)
+        if self._encoding is None and self._own is not None:
+            self._encoding = self._own.load_tokenizer()
         return self._encoding
 
     @property
@@ -116,8 +114,13 @@ class TokenStore(PickledAsArguments):
         >>> tokmill.prepare_from_iterator(["Hi"] * 99, "out", validation=0.1).validation
         <TokenStore '...validation': ... uint16 tokens>
         """
-        held_out = self._manifest is not None and self._manifest.has_validation
-        return TokenStore(self.path / manifest.VALIDATION) if held_out else None
+        if self._own is None or not self._own.manifest.has_validation:
+            return None
+        own = self._own.validation()
+        held_out = TokenStore.__new__(TokenStore)
+        held_out._paths, held_out._encoding, held_out._eot = [own.folder], None, None
+        held_out._take_up(own.layout, own)
+        return held_out
 
     @property
     def chat_template(self) -> str | None:
@@ -154,8 +157,16 @@ class TokenStore(PickledAsArguments):
             position = _position(index, len(self), "token")
             return int(self[position : position + 1][0])
         wanted = range(len(self))[index]
-        first, last = sorted((wanted[0], wanted[-1])) if wanted else (0, -1)
-        return self._tokens.copy(first, last + 1 - first).view(self.dtype)[:: wanted.step]
+        if wanted.step == 1:
+            return self._tokens.copy(wanted.start, len(wanted)).view(self.dtype)
+        # Little is copied besides what is returned.
+        count = 1 if abs(wanted.step) > _FAR_APART else _BLOCK_TOKENS // abs(wanted.step)
+        found = np.empty(len(wanted), self.dtype)
+        for at in range(0, len(wanted), count):
+            some = wanted[at : at + count]
+            first, last = sorted((some[0], some[-1]))
+            found[at : at + count] = self[first : last + 1][:: some.step]
+        return found
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[:], dtype)
@@ -188,18 +199,9 @@ class TokenStore(PickledAsArguments):
         >>> store.verify() is None
         True
         """
-        if self._manifest is None:
+        if self._own is None:
             raise ValueError(f"{self.path} has no checksums to verify: tokmill did not make it")
-        manifest.verify_manifest(self.path / manifest.MANIFEST)
-        for shard in self._manifest.shards:
-            for extension, expected in shard.sha256.items():
-                path = self.path / f"{shard.name}.{extension}"
-                if sha256_of(path) != expected:
-                    raise ValueError(
-                        f"{path} is damaged: its checksum differs; prepare the store again"
-                    )
-        if not self._manifest.tokenizer["builtin"]:
-            _load_tokenizer(self.path, self._manifest)
+        self._own.verify()
         if (validation := self.validation) is not None:
             validation.verify()
 
@@ -227,6 +229,24 @@ class TokenStore(PickledAsArguments):
         given = self._encoding if self._manifest is None else None
         paths = list(map(str, self._paths))
         return {"path": paths, "dtype": self.dtype.name, "encoding": given, "eot": self._eot}
+
+    def __getstate__(self) -> dict[str, Any]:
+        shards = len(self._manifest.shards) if self._manifest else None
+        return super().__getstate__() | {"fingerprint": self._fingerprint, "shards": shards}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A store that has grown since is opened as it was."""
+        super().__setstate__(state)
+        if "fingerprint" not in state:
+            return
+        if self._own is not None and len(self._own.manifest.shards) > (state["shards"] or 0):
+            earlier = self._own.with_first_shards(state["shards"] or 0)
+            self._take_up(earlier.layout, earlier)
+        if self._fingerprint != state["fingerprint"]:
+            raise ValueError(
+                f"{self.path} has been replaced since it was pickled; open it again, "
+                "or restore the old one"
+            )
 
     def _blocks(self, start: int = 0, stop: int | None = None) -> Iterator[NDArray[Any]]:
         stop = len(self) if stop is None else min(stop, len(self))
@@ -265,9 +285,7 @@ class TokenStore(PickledAsArguments):
     @property
     def _tokenizer_identity(self) -> str | None:
         """Unlike the fingerprint, this loads the tokenizer."""
-        made_by = self._encoding
-        if self._manifest is not None:
-            made_by = _load_tokenizer(self.path, self._manifest)
+        made_by = self._own.load_tokenizer() if self._own else self._encoding
         return None if made_by is None else identity(definition_of(made_by))
 
     @cached_property
@@ -275,24 +293,7 @@ class TokenStore(PickledAsArguments):
         """Tells this store's contents from another's, wherever it lies, without reading it all."""
         if self._manifest is None:
             return sampled_fingerprint(self._tokens)
-        checksums = [
-            shard.sha256[kind] for shard in self._manifest.shards for kind in sorted(shard.sha256)
-        ]
-        return hashlib.sha256(" ".join(checksums).encode()).hexdigest()[:16]
-
-
-def _load_tokenizer(folder: Path, described: manifest.Manifest) -> Encoding:
-    if described.tokenizer["builtin"]:
-        encoding = get_encoding(described.tokenizer["name"])
-        found = fingerprint(definition_of(encoding))
-    else:
-        path = folder / manifest.TOKENIZER
-        with naming(path):
-            definition, found = read_with_fingerprint(TokenizerFile(path, path.stem))
-            encoding = encoding_of(definition)
-    if found != described.tokenizer["fingerprint"]:
-        raise ValueError(f"{folder}: its tokenizer is not the one that the manifest describes")
-    return encoding
+        return self._manifest.fingerprint()
 
 
 def sampled_fingerprint(tokens: _native.TokenStream) -> str:
@@ -309,32 +310,3 @@ def _position(index: int, size: int, what: str) -> int:
     if not -size <= operator.index(index) < size:
         raise IndexError(f"there is no {what} {index}: the store has {size}")
     return operator.index(index) % size
-
-
-def _map_shards(folder: Path, described: manifest.Manifest) -> Layout:
-    def map_checked(name: str, size: int) -> NDArray[np.uint8]:
-        if not (folder / name).is_file():
-            raise ValueError(f"{folder / name} is missing; restore it, or prepare the store again")
-        # Reading past the end of a short file would kill the process.
-        if len(mapped := _native.map_file(folder / name)) != size:
-            raise ValueError(
-                f"{folder / name} has {len(mapped)} bytes and should have {size}; "
-                "restore it, or prepare the store again"
-            )
-        return mapped
-
-    files = {
-        name: map_checked(name, size)
-        for shard in described.shards
-        for name, size in shard.file_sizes(described.id_size).items()
-    }
-
-    def of_kind(extension: str) -> list[NDArray[np.uint8]]:
-        return [files[f"{shard.name}.{extension}"] for shard in described.shards]
-
-    def find_documents() -> DocumentEnds:
-        pairs = zip(described.shards, of_kind("idx"), strict=True)
-        return [(shard.tokens, ends.view(np.int64)) for shard, ends in pairs]
-
-    masks = of_kind("mask") if described.has_loss_mask else None
-    return Layout("tokmill", np.dtype(described.dtype), of_kind("bin"), find_documents, masks)

@@ -72,7 +72,7 @@ class Tokenizer:
         """Returns each piece's bytes, and each added token's id."""
         return self._pipeline.pieces(text, added)
 
-    def cut_finder(self, allowed: Specials) -> Callable[[bytes], int]:
+    def cut_finder(self, allowed: Specials) -> Callable[[memoryview], int]:
         """Returns a function that finds the last place where UTF-8 text can be cut safely."""
         pipeline, added = self.engine.pipeline(), self.added(allowed)
         return lambda text: pipeline.last_cut(text, added)

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tokmill import _native
 from tokmill._base.arguments import at_least, to_utf8
 from tokmill._base.files import Paths
 from tokmill._base.progress import progress_bar
-from tokmill._corpus.batch import ReadStats, batches_of_texts
+from tokmill._corpus.batch import batches_of_texts
+from tokmill._corpus.elsewhere import results_from
+from tokmill._corpus.finding import find_sources
 from tokmill._corpus.options import ReadKeywords, ReadOptions
 from tokmill._corpus.planning import PART_SIZE, plan_parts
 from tokmill._corpus.reading import detect_chat
-from tokmill._corpus.sources import find_sources, total_size
+from tokmill._corpus.sources import total_size
+from tokmill._corpus.stats import ReadStats
 from tokmill._training.counting import Counter, count_part
 from tokmill._training.merging import OnMerge, learn
 from tokmill._training.settings import Settings
@@ -64,20 +68,22 @@ def train(
         read_options: How files are read, as in `prepare`.
     """
     settings, options, stats = Settings.among(locals()), ReadOptions(**read_options), ReadStats()
-    counter, sources = Counter(settings), find_sources(files, options)
+    counter, sources = Counter(settings), find_sources(files, options, stats)
     options, size = detect_chat(sources, options), total_size(sources)
     with progress_bar(progress, "counting", size, lambda: stats.bytes_read):
         if executor is None or size is None:
             counter.add_sources(sources, options, stats)
         else:
             parts = plan_parts(sources, options, PART_SIZE)
-            # No list of the futures is kept, so each part's counts are freed once added.
-            submitted = (executor.submit(count_part, settings, part, options) for part in parts)
-            for future in as_completed(submitted):
-                (pieces, offsets, counts), done = future.result()
-                counter.native.add_counts(_native.Texts.of_buffer(pieces, offsets), counts.tolist())
-                stats.add(done)
-    stats.warn_of_skipped()
+            calls = (partial(count_part, settings, part, options) for part in parts)
+            with results_from(executor, calls) as results:
+                for _, future in results:
+                    (pieces, offsets, counts), done = future.result()
+                    counter.native.add_counts(
+                        _native.Texts.of_buffer(pieces, offsets), counts.tolist()
+                    )
+                    stats.add(done)
+    stats.warn_of_losses()
     return learn(counter, settings, progress, on_merge)
 
 

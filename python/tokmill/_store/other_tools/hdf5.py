@@ -1,9 +1,11 @@
 """HDF5 with a one-dimensional dataset named `tokens`. h5py finds the bytes, and they are mapped."""
 
+import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.optional import import_extra
@@ -40,8 +42,25 @@ def _byte_ranges(dataset: Any) -> list[tuple[int, int]]:
     return ranges
 
 
+def _missing_base(file: Any, dataset: Any, data: NDArray[np.uint8]) -> int:
+    """Older libraries count a chunk's offset from the end of the user block."""
+    if dataset.chunks is None or not file.userblock_size or not dataset.size:
+        return 0
+    chunks: list[Any] = []
+    dataset.id.chunk_iter(chunks.append)
+    probes = [
+        (c.byte_offset, dataset.id.read_direct_chunk(c.chunk_offset)[1])
+        for c in (chunks[0], chunks[-1])
+    ]
+    for base in (0, int(file.userblock_size)):
+        if all(data[base + at : base + at + len(own)].tobytes() == own for at, own in probes):
+            return base
+    raise ValueError("its chunks are not where it says")
+
+
 def read(path: Path) -> Layout:
     h5py = import_extra("h5py", "data", "reading HDF5")
+    data = _native.map_file(path)
     try:
         with h5py.File(path, "r") as file:
             is_here = isinstance(file.get("tokens", getlink=True), h5py.HardLink)
@@ -51,20 +70,50 @@ def read(path: Path) -> Layout:
                     f"it has no one-dimensional dataset 'tokens' (there are: {list(file)})"
                 )
             dtype, ranges = dataset.dtype, _byte_ranges(dataset)
+            data = data[_missing_base(file, dataset, data) :]
     except (OSError, RuntimeError, KeyError, TypeError) as error:  # h5py raises all four
         raise ValueError(f"it is truncated, damaged or not HDF5 ({error})") from error
-    data = _native.map_file(path)
     if any(not 0 <= start <= end <= len(data) for start, end in ranges):
         raise ValueError("its tokens lie past the end of the file")
     return Layout("hdf5", dtype, [data[start:end] for start, end in ranges])
 
 
+class _Forbearing(io.FileIO):
+    """Keeps a failure to write from the HDF5 library, which would crash on it."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and self.failure is None:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
+
+
 def write(to: Destination) -> None:
     h5py = import_extra("h5py", "data", "writing HDF5")
     size, position = to.store.size, 0
-    with h5py.File(to.file(to.path), "w") as file:
-        chunk = min(max(size, 1024), _CHUNK_TOKENS)
-        dataset = file.create_dataset("tokens", (size,), "<i4", maxshape=(None,), chunks=(chunk,))
-        for block in to.blocks(np.int32):
-            dataset[position : position + len(block)] = block
-            position += len(block)
+    with _Forbearing(to.only_file(to.path), "w+") as target:
+        with h5py.File(target, "w") as file:
+            chunk = min(max(size, 1024), _CHUNK_TOKENS)
+            tokens = file.create_dataset(
+                "tokens", (size,), "<i4", maxshape=(None,), chunks=(chunk,)
+            )
+            for block in to.blocks(np.int32):
+                tokens[position : position + len(block)] = block
+                position += len(block)
+                if target.failure is not None:
+                    break
+        if target.failure is not None:
+            raise target.failure

@@ -38,6 +38,11 @@ def read(path: Path) -> Layout:
     if size != len(data) or size % dtype.itemsize:
         raise ValueError(f"it has {len(data)} bytes, and its .idx describes {size}")
 
+    if bounds == 0 or firsts[0] != 0 or firsts[-1] != sequences:
+        raise ValueError(
+            f"its .idx is damaged: its documents do not cover its {sequences} sequences"
+        )
+
     def find_documents() -> DocumentEnds:
         edges = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         document_sizes = np.diff(firsts, prepend=0, append=sequences)

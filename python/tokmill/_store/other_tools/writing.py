@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,9 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tokmill._base.files import replacing
+from tokmill._base.files import locked, sync_file
+from tokmill._store import commit
 
 SHARD_TOKENS = 10**8
+_STAGING = ".tokmill-export"
 
 
 @dataclass
@@ -35,12 +38,39 @@ class Destination(ExitStack):
         self.path = path
         self._format = format
         self._overwrite = overwrite
+        self.split = "val" if store.is_validation else "train"  # loaders go by these words
+        self._staging: Path | None = None
+        self._added: list[str] = []
+        self._removed: list[str] = []
 
     def file(self, path: Path) -> Path:
-        """Returns where to write what will become `path`."""
+        """Returns where to write what will become `path`. All go into one folder."""
+        staging = self._staging_in(path.parent)
         self._claim(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return self.enter_context(replacing(path))
+        if path.exists() and not path.is_file():
+            raise OSError(f"cannot write {path}: it is not a regular file")
+        self._added.append(path.name)
+        return staging / path.name
+
+    def only_file(self, path: Path) -> Path:
+        return self.file(path.resolve() if path.is_symlink() else path)
+
+    def _staging_in(self, folder: Path) -> Path:
+        if self._staging is None:
+            folder.mkdir(parents=True, exist_ok=True)
+            self.enter_context(locked(folder / f"{_STAGING}.lock"))
+            commit.finish(folder)
+            self._staging = folder / _STAGING
+            shutil.rmtree(self._staging, ignore_errors=True)  # of an export that was killed
+            self._staging.mkdir()
+            self.callback(shutil.rmtree, self._staging, ignore_errors=True)
+        return self._staging
+
+    def commit(self) -> None:
+        assert self._staging is not None
+        for name in self._added:
+            sync_file(self._staging / name)
+        commit.commit(self._staging, self._staging.parent, self._added, self._removed)
 
     def _claim(self, path: Path) -> None:
         if path.exists() and not self._overwrite:
@@ -50,18 +80,17 @@ class Destination(ExitStack):
         """Yields each file and its range: one if the path has the suffix, and else a folder."""
         size = self.store.size
         if self.path.suffix.lower() == suffix:
-            yield self.file(self.path), 0, size
+            yield self.only_file(self.path), 0, size
             return
-        # Loaders pick their shards by these words.
-        split = "val" if self.store.is_validation else "train"
-        left_over = set(self.path.glob(f"{split}_{'[0-9]' * 6}{suffix}"))
+        self._staging_in(self.path)
+        left_over = set(self.path.glob(f"{self.split}_{'[0-9]' * 6}{suffix}"))
         for number, start in enumerate(range(0, max(size, 1), SHARD_TOKENS)):
-            path = self.path / f"{split}_{number:06}{suffix}"
+            path = self.path / f"{self.split}_{number:06}{suffix}"
             left_over.discard(path)
             yield self.file(path), start, min(start + SHARD_TOKENS, size)
         for path in left_over:  # of a longer export, which would be read as more of this one
             self._claim(path)
-            path.unlink()
+            self._removed.append(path.name)
 
     def narrowest(self, wide: DTypeLike) -> np.dtype[Any]:
         """Returns uint16 if the tokenizer's ids fit it, or failing that knowledge, the store's."""

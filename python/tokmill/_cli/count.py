@@ -1,0 +1,101 @@
+"""count: how many tokens each text or file has."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tokmill import _native
+from tokmill._cli import options
+from tokmill._cli.inputs import Inputs, Reader
+from tokmill._cli.terminal import inert
+from tokmill._corpus import side_by_side
+from tokmill._corpus.stats import ReadStats
+from tokmill._facade import tokenizer_of
+from tokmill.core import Encoding
+
+if TYPE_CHECKING:
+    from tokmill._corpus.batch import TextBatch
+    from tokmill._corpus.reading import Load
+    from tokmill._corpus.sources import Source
+    from tokmill._tokenizer.compiled import Specials
+
+CountIn = Callable[["TextBatch", ReadStats, int], int]  # the last is the number of threads
+
+
+class _Tally(side_by_side.Output["Load", tuple[int, ReadStats]]):
+    def __init__(self, given: str | Source, reader: Reader, count_in: CountIn) -> None:
+        self._given, self._reader, self._count_in = given, reader, count_in
+        self.name = given if isinstance(given, str) else given.name
+        self.is_file = not isinstance(given, str) and given.location.size is not None
+        self.tokens, self.stats = 0, ReadStats()
+
+    def count_here(self) -> None:
+        batches = self._reader.batches(self._given)
+        self.tokens = sum(self._count_in(batch, self.stats, 0) for batch in batches)
+
+    def open(self) -> list[Iterator[Load]]:
+        assert not isinstance(self._given, str)
+        return self._reader.lanes(self._given)
+
+    def work(self, load: Load, _: int) -> tuple[int, ReadStats]:
+        return sum(self._count_in(batch, load.stats, 1) for batch in load.batches()), load.stats
+
+    def add(self, counted: tuple[int, ReadStats]) -> bool:
+        self.tokens += counted[0]
+        self.stats.add(counted[1])
+        return True
+
+
+@click.command(epilog="Example: tokmill count README.md docs -e p50k_base")
+@options.texts_or_files
+@options.encoding()
+@options.allowed_special
+@options.add_special_tokens
+@options.chat_template
+@options.as_json
+@options.reading()
+def count(
+    inputs: Inputs,
+    encoding: Encoding,
+    allowed_special: Specials,
+    add_special_tokens: bool,
+    chat_template: str | None,
+    as_json: bool,
+    read: dict[str, Any],
+) -> None:
+    """Count the tokens of texts, files or standard input; of chat data, as prepare stores it."""
+    tokenizer = tokenizer_of(encoding)
+    added = tokenizer.added(allowed_special)
+    reader = Reader(read, encoding, allowed_special, chat_template)
+
+    def count_in(batch: TextBatch, stats: ReadStats, threads: int) -> int:
+        if batch.conversations is not None:
+            return len(reader.as_stored(batch, stats).ids)
+        before, after = batch.ends_within(tokenizer.ends(None, add_special_tokens))
+        each = tokenizer.engine.count(batch.native(), added, threads)
+        return sum(each) + len(each) * (len(before) + len(after))
+
+    tallies = [_Tally(given, reader, count_in) for given in reader.find(inputs)]
+    side_by_side.run([tally for tally in tallies if tally.is_file], _native.thread_count(0))
+    for tally in tallies:
+        if not tally.is_file:
+            tally.count_here()
+        reader.stats.add(tally.stats)
+    reader.stats.warn_of_losses()
+    _show([(tally.name, tally.tokens) for tally in tallies], as_json)
+
+
+def _show(counts: list[tuple[str, int]], as_json: bool) -> None:
+    total = sum(tokens for _, tokens in counts)
+    if as_json:
+        each = [{"name": name, "tokens": tokens} for name, tokens in counts]
+        print(json.dumps({"tokens": total, "inputs": each}))
+    elif len(counts) == 1:
+        print(total)
+    else:
+        for name, tokens in [*counts, ("total", total)]:
+            print(f"{tokens:>{len(str(total))}}  {inert(name)}")

@@ -1,0 +1,84 @@
+"""The texts and files that encode and count are given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.stats import ReadStats
+from tokmill._facade import tokenizer_of
+from tokmill.core import Encoding
+
+if TYPE_CHECKING:
+    from tokmill._corpus.batch import TextBatch
+    from tokmill._corpus.reading import Load
+    from tokmill._corpus.sources import Source
+    from tokmill._prepare.encoding import Encoded
+    from tokmill._prepare.job import Job
+    from tokmill._tokenizer.compiled import Specials
+
+Inputs = list[tuple[bool, str]]  # whether each is a file, and its name or text
+
+
+class Reader:
+    def __init__(
+        self, read: dict[str, Any], encoding: Encoding, allowed: Specials, template: str | None
+    ) -> None:
+        self._encoding, self._allowed, self._template = encoding, allowed, template
+        self._options, self.stats = ReadOptions(**read), ReadStats()
+        self._find_cut = tokenizer_of(encoding).cut_finder(allowed)
+
+    def find(self, inputs: Inputs) -> Iterator[str | Source]:
+        from tokmill._corpus.finding import find_sources
+
+        for is_file, value in inputs:
+            if not is_file and self._template is not None:
+                raise click.UsageError(
+                    "--chat-template is for files of conversations, not for text"
+                )
+            yield from find_sources(value, self._options, self.stats) if is_file else [value]
+
+    def batches(self, given: str | Source) -> Iterator[TextBatch]:
+        from tokmill._corpus.batch import batches_of_texts
+        from tokmill._corpus.reading import read_batches
+
+        if isinstance(given, str):
+            return batches_of_texts([given], self.stats)
+        return read_batches([given], self._options_for(given), self.stats, self._find_cut)
+
+    def lanes(self, source: Source) -> list[Iterator[Load]]:
+        from tokmill._corpus.reading import lanes_of
+
+        return lanes_of([source], self._options_for(source), self._find_cut)
+
+    def _options_for(self, source: Source) -> ReadOptions:
+        from tokmill._corpus.reading import as_chat, detect_chat
+
+        is_known = self._template is not None
+        return as_chat(self._options) if is_known else detect_chat([source], self._options)
+
+    def as_stored(self, conversations: TextBatch, stats: ReadStats) -> Encoded:
+        from tokmill._prepare.encoding import encode_documents
+
+        return encode_documents(self._chat_job, conversations, stats)
+
+    @cached_property
+    def _chat_job(self) -> Job:
+        from tokmill._corpus.reading import as_chat
+        from tokmill._prepare.job import Job, templates_for
+
+        return Job(
+            self._encoding,
+            as_chat(self._options),
+            eot="after",
+            allowed_special=self._allowed,
+            max_tokens=None,
+            validation=0.0,
+            seed=0,
+            num_threads=1,
+            chat_templates=templates_for(self._encoding, self._template),
+        )

@@ -1,0 +1,124 @@
+"""The members of tar and zip files, in the order that they lie in."""
+
+from __future__ import annotations
+
+import io
+import lzma
+import posixpath
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from tokmill._corpus.blocks import BlockFile, blocks_of
+from tokmill._corpus.inputs import Input
+from tokmill._corpus.stats import ReadStats
+
+_SURVEYED_BYTES, _SURVEYED_NAMES = 8 << 20, 2000
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+
+
+class Member(NamedTuple):
+    name: str
+    read: Callable[[], Iterator[bytes]] | None  # None for a link or a device
+
+
+@contextmanager
+def opened(archive: Input, stats: ReadStats) -> Iterator[tuple[list[str], Iterator[Member]]]:
+    """Yields the names, or the first of them, and the members, each to be read before the next."""
+    with _naming_damage(archive):
+        if archive.format == "tar":
+            names, archive = _surveyed(archive)
+            yield names, _tar_members(archive)
+            return
+        with archive.seekable() as file, zipfile.ZipFile(file) as packed:
+            members = [member for member in packed.infolist() if not member.is_dir()]
+            names = [_normal(member.filename) for member in members]
+            yield names, _zip_members(archive, packed, members, stats)
+
+
+@contextmanager
+def _naming_damage(archive: Input) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise ValueError(
+            f"{archive.name} is truncated, damaged or not {archive.format} ({error}); "
+            "fetch or make the file again, or leave it out with `exclude=`"
+        ) from error
+
+
+def _normal(name: str) -> str:
+    return posixpath.normpath("/" + name.replace("\\", "/")).lstrip("/")
+
+
+def _read(archive: Input, open_member: Callable[[], Any]) -> Iterator[bytes]:
+    with _naming_damage(archive), open_member() as file:
+        yield from blocks_of(file)
+
+
+def _zip_members(
+    archive: Input, packed: zipfile.ZipFile, members: list[zipfile.ZipInfo], stats: ReadStats
+) -> Iterator[Member]:
+    def open_member(member: zipfile.ZipInfo) -> Any:
+        try:
+            return packed.open(member)
+        except RuntimeError as error:  # a password, or a method that Python lacks
+            cause = "it has a password" if member.flag_bits & 1 else error
+            raise ValueError(
+                f"{archive.name}: cannot read {member.filename} ({cause}); unpack the archive first"
+            ) from None
+
+    for member in members:
+        read = partial(_read, archive, partial(open_member, member))
+        is_link = stat.S_ISLNK(member.external_attr >> 16)
+        yield Member(_normal(member.filename), None if is_link else read)
+        stats.bytes_read += member.compress_size if archive.in_place else 0
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a damaged or missing header for the end, and says nothing."""
+
+    @classmethod
+    def fromtarfile(cls, archive: Any) -> Any:
+        follows_end_mark, archive.is_at_end_mark = getattr(archive, "is_at_end_mark", False), False
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            archive.is_at_end_mark = type(error).__name__ == "EOFHeaderError"
+            if archive.is_at_end_mark or (follows_end_mark and str(error) == "empty header"):
+                raise
+            raise tarfile.ReadError(f"{error} at byte {archive.offset:,}") from None
+
+
+def _tar_members(archive: Input) -> Iterator[Member]:
+    stream = io.BufferedReader(BlockFile(archive.blocks))
+    # It reads on past an end mark, for archives that were joined, and for gzip's checksum.
+    with tarfile.open(
+        fileobj=stream, mode="r|", tarinfo=_StrictHeader, ignore_zeros=True
+    ) as packed:
+        while member := packed.next():
+            packed.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
+            read = partial(_read, archive, partial(packed.extractfile, member))
+            if not member.isdir():
+                yield Member(_normal(member.name), read if member.isfile() else None)
+
+
+def _surveyed(archive: Input) -> tuple[list[str], Input]:
+    """A tar has no index. Returns the names near its start, and the archive as it was."""
+    start: list[bytes] = []
+    size = 0
+    while size < _SURVEYED_BYTES and (block := next(archive.blocks, None)) is not None:
+        start.append(block)
+        size += len(block)
+    names = []
+    with suppress(tarfile.TarError):
+        for member in islice(_tar_members(replace(archive, blocks=iter(start))), _SURVEYED_NAMES):
+            names.append(member.name)  # one at a time, to keep those before the cut
+    return names, replace(archive, blocks=chain(iter(start), archive.blocks))

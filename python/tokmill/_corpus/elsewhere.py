@@ -1,0 +1,46 @@
+"""Runs parts on an executor, and never leaves one running behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+_UNKNOWN_WORKERS = 512
+
+
+def _workers_of(executor: Any) -> int:
+    """No executor has a public way to say."""
+    if hasattr(executor, "_client"):  # Dask's
+        return sum(executor._client.nthreads().values())
+    return getattr(executor, "_max_workers", _UNKNOWN_WORKERS)
+
+
+@contextmanager
+def results_from(
+    executor: Executor, calls: Iterable[Callable[[], Any]]
+) -> Iterator[Iterator[tuple[int, Future[Any]]]]:
+    """Yields each call's number and its future, as they finish.
+
+    Dask's `cancel()` succeeds on a task that then runs on. So none is cancelled: only enough are
+    submitted to keep the workers busy, and those are waited for.
+    """
+    unsent = enumerate(calls)
+    running: dict[Future[Any], int] = {}
+
+    def finished() -> Iterator[tuple[int, Future[Any]]]:
+        while True:
+            wanted = 2 * _workers_of(executor) + 2 - len(running)
+            for number, call in islice(unsent, max(wanted, 0)):
+                running[executor.submit(call)] = number
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future
+
+    try:
+        yield finished()
+    finally:
+        wait(running)

@@ -1,0 +1,69 @@
+"""Which documents are held out for validation."""
+
+from __future__ import annotations
+
+import zlib
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill._prepare.encoding import Encoded
+from tokmill._prepare.job import Job
+
+CHECKED_TOKENS = 1 << 16  # of a document: its side must be known before all of it is read
+
+
+def _chosen(job: Job, part: int, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    mixed = np.zeros(len(keys), dtype=np.uint64)
+    values: list[Any] = [np.uint64(job.seed), np.uint64(part), keys]
+    for value in values:
+        mixed = (mixed ^ value) + np.uint64(0x9E3779B97F4A7C15)  # and then SplitMix64
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return mixed < np.uint64(int(job.validation * 2**64))
+
+
+def held_out_by_position(job: Job, part: int, first: int, count: int) -> NDArray[np.bool_]:
+    return _chosen(job, part, np.arange(first, first + count, dtype=np.uint64))
+
+
+def checksums_of(encoded: Encoded) -> NDArray[np.uint64]:
+    ids, spans = encoded.ids.data, pairwise(accumulate(encoded.lengths.tolist(), initial=0))
+    found = [zlib.crc32(ids[start : min(end, start + CHECKED_TOKENS)]) for start, end in spans]
+    return np.array(found, np.uint64)
+
+
+class Splitter:
+    """Takes one part's documents in order. A huge one comes in several batches."""
+
+    def __init__(self, job: Job, part: int) -> None:
+        self._job, self._part, self._documents = job, part, 0
+        self._short_start: Encoded | None = None  # of a document, too little to judge it by
+        self._side_so_far: NDArray[np.bool_] | None = None  # of a document that goes on
+
+    def split(self, encoded: Encoded) -> list[Encoded]:
+        """Returns what each split gets now, if anything."""
+        if not self._job.validation:
+            return [encoded]
+        if self._short_start is not None:
+            ids = np.concatenate([self._short_start.ids, encoded.ids])
+            encoded = Encoded(ids, np.array([len(ids)]), None, encoded.ends_document)
+            self._short_start = None
+        is_short_start = not encoded.ends_document and len(encoded.ids) < CHECKED_TOKENS
+        if self._job.is_split_by_content and self._side_so_far is None and is_short_start:
+            self._short_start = encoded
+            return []
+        held_out = self._held_out(encoded) if self._side_so_far is None else self._side_so_far
+        self._side_so_far = None if encoded.ends_document else held_out
+        self._documents += len(encoded.lengths) if encoded.ends_document else 0
+        return [encoded.select(~held_out), encoded.select(held_out)]
+
+    def _held_out(self, encoded: Encoded) -> NDArray[np.bool_]:
+        if not self._job.is_split_by_content:
+            return held_out_by_position(
+                self._job, self._part, self._documents, len(encoded.lengths)
+            )
+        checksums = checksums_of(encoded) if encoded.checksums is None else encoded.checksums
+        return _chosen(self._job, 0, checksums)

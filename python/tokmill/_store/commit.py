@@ -1,0 +1,121 @@
+"""How files are changed together: the one protocol of prepare, append, overwrite and export.
+
+1. The writer *stages* the new files in a folder of its own, and flushes them. Readers see the old
+   whole. A kill leaves only that folder, to be resumed or cleared.
+2. It lists in `moves.json` what is to be moved in and what removed, and renames its folder to
+   `tokmill-incoming`. This rename is the *commit*.
+3. It *finishes*: it removes the old files, manifests first, moves the new ones in, manifests last,
+   and removes `tokmill-incoming`. Each step can be repeated, so whoever comes next can finish, and
+   every writer does that before it looks at the folder.
+
+From the commit on, readers see the new whole, because they look for each file in `tokmill-incoming`
+first, and a file only ever moves out of there. One that is overtaken by a commit notices, since it
+reads the manifest again at the end. Other tools may find files missing during step 3, but never old
+ones beside new ones. A lone file needs none of this: its own rename is the commit.
+
+Steps 2 and 3 hold a lock. No file is ever changed in place, so mapped ones stay valid. Windows will
+not remove a mapped file, and then step 3 waits for the next writer, with the new whole in view.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path, PurePath
+from typing import TypeVar
+
+from tokmill._base.files import locked, sync_file, sync_folder
+
+INCOMING = "tokmill-incoming"
+LOCK = ".tokmill-commit.lock"
+_MOVES = "moves.json"
+
+Found = TypeVar("Found")
+
+
+class StillOpenError(PermissionError):
+    """The commit stands, and cannot be finished yet."""
+
+
+def commit(staged: Path, folder: Path, added: list[str], removed: list[str]) -> None:
+    """The names are relative, with slashes, and manifests come last. The files are flushed."""
+    with locked(folder / LOCK):
+        _finish(folder)
+        if len(added) == 1 and not removed and (staged / added[0]).exists():
+            (staged / added[0]).replace(folder / added[0])
+            sync_folder(folder)
+            shutil.rmtree(staged)
+            return
+        (staged / _MOVES).write_text(json.dumps({"version": 1, "add": added, "remove": removed}))
+        sync_file(staged / _MOVES)
+        for each in _folders_of(staged, added):
+            sync_folder(each)
+        staged.rename(folder / INCOMING)
+        sync_folder(folder)
+        _finish(folder)
+
+
+def finish(folder: Path) -> None:
+    """Finishes any commit that was cut off."""
+    if (folder / INCOMING).exists() or (folder / LOCK).exists():
+        with locked(folder / LOCK):
+            _finish(folder)
+
+
+def with_file(folder: Path, name: str, use: Callable[[Path], Found]) -> Found:
+    """Calls `use` on a file of the current whole, which may be on the move."""
+    places = [
+        folder / INCOMING / name,
+        folder.parent / INCOMING / folder.name / name,
+        folder / name,
+    ]
+    for place in places + places[:-1]:  # twice, since a commit may come between two looks
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return use(place)
+    return use(folder / name)
+
+
+def _folders_of(root: Path, names: list[str]) -> set[Path]:
+    return {root, *((root / name).parent for name in names)}
+
+
+def _read_moves(path: Path) -> tuple[list[str], list[str]]:
+    try:
+        moves = json.loads(path.read_bytes())
+        paths = [PurePath(name) for name in moves["add"] + moves["remove"]]
+        is_within = not any(each.anchor or ".." in each.parts for each in paths)
+        if moves["version"] == 1 and is_within:
+            return moves["add"], moves["remove"]
+    except FileNotFoundError:  # all have been made
+        return [], []
+    except (ValueError, LookupError, TypeError):
+        pass
+    raise ValueError(f"{path} is damaged, or from a newer tokmill")
+
+
+def _finish(folder: Path) -> None:
+    incoming = folder / INCOMING
+    if not incoming.exists():
+        return
+    added, removed = _read_moves(incoming / _MOVES)
+    waiting = [name for name in added if (incoming / name).exists()]
+    try:
+        for name in reversed(removed + waiting):
+            (folder / name).unlink(missing_ok=True)
+        for name in waiting:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (incoming / name).replace(folder / name)
+    except PermissionError as error:
+        raise StillOpenError(
+            f"{error.filename} cannot be replaced, so the new files wait in {incoming}, where "
+            "tokmill finds a store's. Close what has the old ones open; the next write moves them"
+        ) from error
+    for each in _folders_of(folder, added):
+        sync_folder(each)
+    for emptied in _folders_of(folder, removed) - _folders_of(folder, added):
+        with suppress(OSError):
+            emptied.rmdir()
+    (incoming / _MOVES).unlink(missing_ok=True)
+    shutil.rmtree(incoming)
