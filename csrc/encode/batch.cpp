@@ -128,7 +128,7 @@ FlatIds encode_batch(const Engine& engine, const Documents& documents, const Add
                               ? WorkPlan(documents, *options.max_ids * kUsualTokenLength)
                               : WorkPlan(documents, CutFinder(engine.pipeline(), added, interrupt));
     const size_t capacity = most_ids(engine.pipeline(), documents, options);
-    FlatIds flat{Pages(capacity * options.id_size), {0}};
+    FlatIds flat{ResultMemory(capacity * options.id_size), {0}};
     OrderedOutput output(plan.tasks(), flat.ids.as<void>(), capacity, options.id_size);
     const std::vector<int64_t> counts =
         encode_tasks(engine, plan, added, options, interrupt,

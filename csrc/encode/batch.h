@@ -1,6 +1,7 @@
 // Many texts, or one long one, on several threads. The result never depends on how many.
 #pragma once
 
+#include "base/result_memory.h"
 #include "encode/engine.h"
 
 namespace tokmill {
@@ -13,7 +14,7 @@ struct BatchOptions {
 };
 
 struct FlatIds {
-    Pages ids;
+    ResultMemory ids;
     std::vector<int64_t> offsets;  // text i has the ids from offsets[i] up to offsets[i + 1]
 };
 

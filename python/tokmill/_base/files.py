@@ -1,4 +1,4 @@
-"""Paths, and keeping files whole: atomic writes, checksums and locks."""
+"""Paths, and keeping files whole: atomic writes and checksums."""
 
 from __future__ import annotations
 
@@ -8,17 +8,12 @@ import os
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
+from typing import TypeAlias
 
 StrPath: TypeAlias = "str | os.PathLike[str]"
 Paths: TypeAlias = "StrPath | Iterable[StrPath]"
-
-_LOCK_ATTEMPTS = 100
 
 
 def names_in(paths: Paths) -> list[str]:
@@ -74,38 +69,3 @@ def sync_folder(folder: Path) -> None:
                 raise
         finally:
             os.close(descriptor)
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Waits for the sole hold on a lock file, and removes it afterwards. Death ends a hold too."""
-    lock = _acquired(path, timeout=-1)
-    try:
-        yield
-    finally:
-        # Only its holder may remove it. filelock does so on Windows, and without flock.
-        with suppress(OSError):
-            if sys.platform != "win32" and path.stat().st_size == 0:
-                path.unlink()
-        lock.release()
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        _acquired(path, timeout=0).release()
-    except TimeoutError:
-        return True
-    return False
-
-
-def _acquired(path: Path, timeout: float) -> BaseFileLock:
-    from filelock import FileLock
-
-    lock = FileLock(path, timeout, thread_local=False)
-    for _ in range(_LOCK_ATTEMPTS):
-        # The last holder may have removed the folder too, and the next attempt makes it again.
-        with suppress(FileNotFoundError, FileExistsError):
-            lock.acquire()
-            return lock
-    lock.acquire()
-    return lock

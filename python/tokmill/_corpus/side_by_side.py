@@ -20,6 +20,7 @@ Parcel = TypeVar("Parcel")
 Result = TypeVar("Result")
 
 WAITING_BYTES = 32 << 20  # for each thread: of results whose turn has not come
+_LARGE_BLOCK = 16 << 20
 
 
 class Output(Generic[Parcel, Result]):
@@ -89,6 +90,9 @@ def run(
     wants_more: Callable[[Any], bool] = lambda _: True,
 ) -> None:
     """`wants_more` is shown each finished output, in order, and can end the job there."""
+    # glibc gives freed blocks back to the system, to fault them in again, unless it has seen a
+    # larger one freed. This one's pages are never touched.
+    bytes(_LARGE_BLOCK)
     _Run(iter(outputs), threads, wants_more).to_the_end()
 
 

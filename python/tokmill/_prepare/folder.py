@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tokmill._base.files import is_locked, locked
+from tokmill._base.locks import is_locked, locked
 from tokmill._store import commit
 from tokmill._store.manifest import (
     MANIFEST,

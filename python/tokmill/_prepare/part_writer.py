@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tokmill._base.files import locked, write_atomically
+from tokmill._base.files import write_atomically
+from tokmill._base.locks import locked
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.encoding import Encoded
 from tokmill._prepare.job import Job

@@ -13,7 +13,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tokmill._base.errors import warn
-from tokmill._base.files import locked, write_atomically
+from tokmill._base.files import write_atomically
+from tokmill._base.locks import locked
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.folder import PLAN, StoreFolder
 from tokmill._prepare.part_writer import Receipt, is_staged, lock_of, read_receipt

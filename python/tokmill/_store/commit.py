@@ -26,7 +26,8 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TypeVar
 
-from tokmill._base.files import locked, sync_file, sync_folder
+from tokmill._base.files import sync_file, sync_folder
+from tokmill._base.locks import locked
 
 INCOMING = "tokmill-incoming"
 LOCK = ".tokmill-commit.lock"

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tokmill._base.files import locked, sync_file
+from tokmill._base.files import sync_file
+from tokmill._base.locks import locked
 from tokmill._store import commit
 
 SHARD_TOKENS = 10**8
