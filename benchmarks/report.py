@@ -96,6 +96,7 @@ def tables(rows: list[Row]) -> Iterable[str]:
     ]:
         yield race_table(f"{title}, 2 cores", [r for r in of("races") if r["work"] == work], names)
 
+    yield from corpus_tables(of("second core"), of("serial"), of("corpora"))
     yield from transformers_tables(of("transformers"))
     yield from model_tables(of("added"), races=encoding)
     yield from pattern_tables(rows)
@@ -134,6 +135,28 @@ def tables(rows: list[Row]) -> Iterable[str]:
     )
     memory = ([row["case"], f"{row['growth'] / 1e6:.1f}"] for row in of("memory"))
     yield table("Memory", ["", "growth of the process, MB"], memory)
+
+
+def corpus_tables(cores: list[Row], serial: list[Row], cases: list[Row]) -> Iterable[str]:
+    gains = (
+        [r["kind"], f"{r['one']:.2f}", f"{r['seconds']:.2f}", f"**{r['one'] / r['seconds']:.2f}×**"]
+        for r in cores
+    )
+    yield table("Preparing english from 16 files, s", ["", "1 core", "2 cores", "gain"], gains)
+    shares = (
+        ["JSON Lines", f"{r['cpu']:.1f}", f"{r['gil']:.1%}", f"{r['chain']:.1%}"] for r in serial
+    )
+    headings = ["", "CPU s", "holding the GIL, at most", "one shard's writing and checksum"]
+    yield table("Preparing 1 GB: what cores cannot share", headings, shares)
+    costs = (
+        [r["case"], f"{r['plan']:.2f}", f"{r['seconds']:.2f}", f"{r['peak'] / 1e6:.0f}"]
+        for r in cases
+    )
+    yield table(
+        "Preparing other shapes of input, 2 cores",
+        ["", "planning, s", "in all, s", "peak MB"],
+        costs,
+    )
 
 
 def transformers_tables(rows: list[Row]) -> Iterable[str]:
