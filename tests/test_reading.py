@@ -262,6 +262,20 @@ def test_a_broken_array(read, text):
         read("a.json", text)
 
 
+def test_many_small_files_are_read_as_each_would_be(read, tmp_path):
+    (tmp_path / "in").mkdir()
+    odd = [b"", b"a\r\nb", b"a" * 9000 + b"\r\n", b"a" * 9000 + b"\xff", "中".encode("utf-8-sig")]
+    contents = [odd[n // 7 % 5] if n % 7 == 0 else f"file {n} é".encode() for n in range(150)]
+    paths = [tmp_path / "in" / f"{number:03}" for number in range(150)]
+    for path, content in zip(paths, contents, strict=True):
+        path.write_bytes(content)
+    assert read("in", errors="replace") == [
+        path.read_text("utf-8-sig", "replace") for path in paths
+    ]
+    with pytest.raises(ValueError, match="021 is not valid UTF-8 at byte offset 9000"):
+        read("in")
+
+
 def test_folders_and_globs(tmp_path, enc):
     for name in ("b.txt", "a/z.md", "a/.hidden", "c[1].txt"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

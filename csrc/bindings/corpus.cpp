@@ -1,5 +1,6 @@
 // What the corpus readers do to every byte.
 #include <pybind11/stl.h>
+#include <pybind11/stl/filesystem.h>
 
 #include <deque>
 
@@ -7,6 +8,7 @@
 #include "bindings/gil.h"
 #include "bindings/texts.h"
 #include "corpus/json_lines.h"
+#include "corpus/small_files.h"
 
 namespace tokmill {
 namespace {
@@ -42,10 +44,16 @@ py::tuple split(const py::object& data, const std::string& separator, const std:
     return py::make_tuple(bytes_of(texts), copy_to_array(texts.offsets), consumed);
 }
 
+py::tuple read_files(const std::vector<SizedFile>& files) {
+    JoinedTexts texts = without_gil([&](Interrupt&) { return read_plain_files(files); });
+    return py::make_tuple(bytes_of(texts), copy_to_array(texts.offsets));
+}
+
 }  // namespace
 
 void bind_corpus(py::module_& module) {
     module.def("extract_json_field", extract_json_field, "runs"_a, "field"_a);
+    module.def("read_plain_files", read_files, "files"_a);
     module.def("split_documents", split, "text"_a, "separator"_a, "ending"_a);
     module.def(
         "valid_utf8_prefix",

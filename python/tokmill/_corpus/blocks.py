@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from tokmill._corpus.kinds import HEAD_SIZE
 
-BLOCK_SIZE = 1 << 20  # about what one thread takes at a time
+BLOCK_SIZE = 2 << 20  # about what one thread takes at a time
 
 
 def blocks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:

@@ -7,7 +7,6 @@ import json
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 from tokmill._base.files import Paths, names_in
@@ -125,7 +124,12 @@ class _Finder:
         self, entries: list[Entry], is_among_texts: bool
     ) -> Iterator[tuple[str, Source]]:
         def look_at(entry: Entry) -> tuple[Source, bool]:
-            source, head = describe(self._locate(entry.path), self._options)
+            source, head = describe(
+                self._locate(entry.path),
+                self._options,
+                is_named=False,
+                is_among_texts=is_among_texts,
+            )
             return source, is_binary(entry.name, head, self._options)
 
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
@@ -135,7 +139,7 @@ class _Finder:
                 if is_left_out:
                     self._stats.leave_out(source.name, BINARY)
                 else:
-                    yield entry.name, replace(source, is_named=False, is_among_texts=is_among_texts)
+                    yield entry.name, source
 
     def _start_of(self, name: str, entries: list[Entry], size: int) -> bytes:
         for entry in entries:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import os
 import re
 
 HEAD_SIZE = 8192  # enough of a file to tell
@@ -42,14 +41,19 @@ _WIDE_BOMS = {
 }
 
 
+def _last_suffix(name: str) -> tuple[str, str]:
+    stem, dot, suffix = name.rpartition(".")
+    return stem, dot + suffix.lower()
+
+
 def compression_by_name(name: str) -> str | None:
-    return _COMPRESSED_NAMES.get(os.path.splitext(name)[1].lower())
+    return _COMPRESSED_NAMES.get(_last_suffix(name)[1])
 
 
 def format_by_name(name: str) -> str:
-    stem, suffix = os.path.splitext(name.lower())
+    stem, suffix = _last_suffix(name)
     if suffix in _COMPRESSED_NAMES or suffix in _OTHER_COMPRESSED_NAMES:
-        suffix = os.path.splitext(stem)[1]
+        _, suffix = _last_suffix(stem)
     return _FORMATS.get(suffix, "text")
 
 
@@ -76,5 +80,12 @@ def is_utf16_without_bom(head: bytes) -> bool:
 
 def is_binary(head: bytes) -> bool:
     """As git judges it: by a NUL near the start. A PDF may have none."""
-    is_wide = charset_by_bom(head) or is_utf16_without_bom(head)
-    return head.startswith(b"%PDF-") or (b"\0" in head[:HEAD_SIZE] and not is_wide)
+    if b"\0" not in head:
+        return head.startswith(b"%PDF-")
+    return not charset_by_bom(head) and not is_utf16_without_bom(head)
+
+
+def is_plain(head: bytes) -> bool:
+    """Whether it starts as UTF-8 that needs no changing, and is no Git LFS pointer."""
+    is_marked = head.startswith((codecs.BOM_UTF8, *_WIDE_BOMS, b"version http"))
+    return not is_marked and b"\0" not in head and b"\r" not in head

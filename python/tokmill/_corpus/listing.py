@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tokmill._corpus.locations import asking, file_system, without_secrets
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.selection import matcher, reason_to_pass_over
-from tokmill._corpus.stats import IGNORED, NO_FILE
+from tokmill._corpus.stats import EXCLUDED, HIDDEN, IGNORED, NO_FILE
 
 Rules = tuple[tuple[str, Callable[[str], bool | None]], ...]  # each .gitignore, after its folder
 
@@ -40,7 +40,7 @@ class Listing:
             if os.path.isdir(path):
                 within = "" if name == "." else f"{name}/"
                 found |= {e.name: e for e in self._walk(path, within, None, frozenset())}
-            elif not self._is_in_output(path) and self._takes(name, path, may_be_hidden=True):
+            elif not self._is_in_output(path) and self._takes_match(name, path):
                 found[name] = Entry(name, path)
         self.files += found.values()
         self.left_out = list(dict.fromkeys(self.left_out))
@@ -67,16 +67,17 @@ class Listing:
     def _is_in_output(self, path: str) -> bool:
         return self.output is not None and Path(self.output) in Path(path).resolve().parents
 
-    def _takes(self, name: str, path: str, may_be_hidden: bool = False) -> bool:
+    def _takes_match(self, name: str, path: str) -> bool:
         """A glob matches a name with a dot only if it asks for one."""
         reason = reason_to_pass_over(name, self.options)
-        if may_be_hidden and reason and "/." in f"/{name}":
-            reason = reason if matcher(tuple(self.options.exclude))(name) else None
-        if reason is None and not (name.endswith("/") or os.path.isfile(path)):
-            reason = NO_FILE
-        if reason is not None:
-            self.left_out.append((path, reason))
-        return reason is None
+        if reason == HIDDEN and "/." in f"/{name}":
+            reason = EXCLUDED if matcher(tuple(self.options.exclude))(name) else None
+        return self._takes(path, reason or (None if os.path.isfile(path) else NO_FILE))
+
+    def _takes(self, path: str, reason_against: str | None) -> bool:
+        if reason_against is not None:
+            self.left_out.append((path, reason_against))
+        return reason_against is None
 
     def _walk(
         self, folder: str, within: str, rules: Rules | None, ancestors: frozenset[str]
@@ -89,13 +90,16 @@ class Listing:
             lines = ignore_file.read_text("utf-8-sig", "replace").splitlines()
             rules = ((within, matcher(tuple(lines))), *rules)
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            is_folder = os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
+            is_link = entry.is_symlink()  # which may lead nowhere, or in a circle
+            is_folder = os.path.isdir(entry.path) if is_link else entry.is_dir()
+            is_file = os.path.isfile(entry.path) if is_link else entry.is_file()
             name = f"{within}{entry.name}{'/' if is_folder else ''}"
-            if not self._takes(name, entry.path):
+            reason = reason_to_pass_over(name, self.options)
+            if reason is None and rules and _is_ignored(name, rules):
+                reason = IGNORED
+            if not self._takes(entry.path, reason or (None if is_folder or is_file else NO_FILE)):
                 continue
-            if rules and _is_ignored(name, rules):
-                self.left_out.append((entry.path, IGNORED))
-            elif is_folder:
+            if is_folder:
                 yield from self._walk(entry.path, name, rules, ancestors | {real})
             else:
                 yield Entry(name, entry.path)

@@ -97,7 +97,7 @@ class Location:
         if self.path == STDIN:
             yield sys.stdin.buffer
         elif self.storage_options is None:
-            with open(self.path, "rb") as file:
+            with open(self.path, "rb", io.DEFAULT_BUFFER_SIZE) as file:
                 yield file
         else:
             request_size = io.DEFAULT_BUFFER_SIZE if sparsely else _REQUEST_SIZE
@@ -107,9 +107,13 @@ class Location:
     def check_unchanged(self) -> None:
         if self.size is None:
             return
-        options = self.storage_options
-        now = self.of_file(self.path) if options is None else self.of_url(self.path, options)
-        if (now.size, now.version) != (self.size, self.version):
+        if self.storage_options is None:
+            status = os.stat(self.path)
+            now: tuple[int | None, int | str] = status.st_size, status.st_mtime_ns
+        else:
+            remote = self.of_url(self.path, self.storage_options)
+            now = remote.size, remote.version
+        if now != (self.size, self.version):
             raise ValueError(f"{self.name} changed while it was in use; run the command again")
 
 

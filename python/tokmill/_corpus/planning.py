@@ -29,7 +29,9 @@ def plan_parts(sources: list[Source], options: ReadOptions, part_size: int) -> l
     for source in sources:
         is_divided = source.length > part_size and _can_start_anywhere(source, options)
         for stretch in source.divided(part_size) if is_divided else [source]:
-            cost = stretch.length * (_USUAL_RATIO if compression_by_name(source.name) else 1)
+            cost = stretch.length * (
+                _USUAL_RATIO if compression_by_name(source.location.path) else 1
+            )
             if parts[-1] and filled + cost > part_size:
                 parts.append([])
                 filled = 0

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import partial
+from itertools import groupby, islice
 from typing import Any
 
+from tokmill import _native
 from tokmill._base.files import Paths
 from tokmill._chat.records import MESSAGES, has_chat_shape
 from tokmill._corpus import blocks, kinds
@@ -30,6 +32,7 @@ _RECORD_READERS: dict[str, type[JsonReader | TableReader | DelimitedReader]] = {
     **dict.fromkeys(kinds.DELIMITED, DelimitedReader),
 }
 _PARCEL_COST = 512  # so that empty files fill a load too
+_FILES_AT_ONCE = 64
 
 
 def as_chat(options: ReadOptions) -> ChatOptions:
@@ -88,16 +91,60 @@ class Load:
             yield from [TextBatch.joined(batches)] if are_whole and len(batches) > 1 else batches
 
 
+def _read_one_by_one(
+    sources: Iterable[Source], options: ReadOptions, stats: ReadStats, find_cut: FindCut
+) -> Iterator[Parcel]:
+    for source in sources:
+        for file in inputs_of(source, options, stats):
+            yield from _parcels_of(file, options, stats, find_cut)
+
+
+def _read_together(
+    sources: list[Source], options: ReadOptions, find_cut: FindCut, stats: ReadStats
+) -> Iterator[TextBatch]:
+    while sources:
+        data, offsets = _native.read_plain_files([(s.location.path, s.length) for s in sources])
+        count = len(offsets) - 1
+        taken, odd, sources = sources[:count], sources[count : count + 1], sources[count + 1 :]
+        for source in taken:
+            source.location.check_unchanged()
+        stats.bytes_read += len(data)
+        yield TextBatch(data, offsets, partial(_name_among, taken))
+        for parcel in _read_one_by_one(odd, options, stats, find_cut):
+            yield from parcel.parse(stats)
+
+
+def _name_among(sources: list[Source], index: int) -> str:
+    return sources[index].name
+
+
+def _parcels_in(
+    sources: Iterable[Source], options: ReadOptions, stats: ReadStats, find_cut: FindCut
+) -> Iterator[Parcel]:
+    is_whole = options.expects_utf8 and not (
+        options.per_line or options.separator or options.is_chat
+    )
+
+    def is_small_text(source: Source) -> bool:
+        return is_whole and source.is_plain and source.length < blocks.BLOCK_SIZE // 16
+
+    for are_small, run in groupby(sources, is_small_text):
+        if not are_small:
+            yield from _read_one_by_one(run, options, stats, find_cut)
+            continue
+        while some := list(islice(run, _FILES_AT_ONCE)):
+            size = sum(source.length + _PARCEL_COST for source in some)
+            yield Parcel(size, partial(_read_together, some, options, find_cut))
+
+
 def _loads_of(sources: Iterable[Source], options: ReadOptions, find_cut: FindCut) -> Iterator[Load]:
     stats, size = ReadStats(), 0
     held: list[Parcel] = []
-    for source in sources:
-        for file in inputs_of(source, options, stats):
-            for parcel in _parcels_of(file, options, stats, find_cut):
-                held.append(parcel)
-                if (size := size + parcel.size + _PARCEL_COST) >= blocks.BLOCK_SIZE // 2:
-                    yield Load(held, stats.take())
-                    held, size = [], 0
+    for parcel in _parcels_in(sources, options, stats, find_cut):
+        held.append(parcel)
+        if (size := size + parcel.size + _PARCEL_COST) >= blocks.BLOCK_SIZE // 2:
+            yield Load(held, stats.take())
+            held, size = [], 0
     yield Load(held, stats.take())
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +24,7 @@ class Source:
     is_named: bool = True  # by the user, and not found in a folder or by a glob
     is_among_texts: bool = False  # where a JSON file may be one more of them
     digest: str = ""  # of its size and of a few places in it
+    is_plain: bool = False  # a local file that starts as UTF-8 text with nothing to change
     start: int = 0
     end: int | None = None
 
@@ -85,12 +85,17 @@ class Source:
             yield block
 
 
-def describe(location: Location, options: ReadOptions) -> tuple[Source, bytes]:
+def describe(location: Location, options: ReadOptions, **how_found: bool) -> tuple[Source, bytes]:
     """Returns a source and its first bytes. A pipe is not looked into."""
     head, digest = _sample(location) if location.size is not None else (b"", "")
-    name = os.path.basename(location.name)
+    is_local = location.storage_options is None
+    name = location.path if is_local else location.name
     is_compressed = bool(kinds.compression_by_name(name) or kinds.compression_of(head))
-    return Source(location, format_of(name, head, options), is_compressed, digest=digest), head
+    format = format_of(name, head, options)
+    is_text_file = format == "text" and is_local and bool(digest) and not is_compressed
+    is_plain = is_text_file and kinds.is_plain(head)
+    facts = {"is_compressed": is_compressed, "is_plain": is_plain, **how_found}
+    return Source(location, format, digest=digest, start=0, end=None, **facts), head
 
 
 def format_of(name: str, head: bytes, options: ReadOptions, may_be_archive: bool = True) -> str:
@@ -118,9 +123,11 @@ def _sample(location: Location) -> tuple[bytes, str]:
 
 def is_binary(name: str, head: bytes, options: ReadOptions) -> bool:
     """A damaged file of records is not: it must be an error."""
+    if not kinds.is_binary(head):
+        return False
     is_known = kinds.container_of(head, name) or kinds.compression_of(head)
     is_text_by_name = kinds.format_by_name(name) == "text" and not kinds.compression_by_name(name)
-    return is_text_by_name and not is_known and not options.allows_nul and kinds.is_binary(head)
+    return is_text_by_name and not is_known and not options.allows_nul
 
 
 def total_size(sources: Iterable[Source]) -> int | None:
