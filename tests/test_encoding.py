@@ -1,7 +1,9 @@
 """Ids, against the real tiktoken."""
 
 import base64
+import gc
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -202,3 +204,12 @@ def test_any_bytes_make_a_round_trip(name, data):
     ours, theirs = both(name)
     assert ours.decode_bytes(ours.encode_bytes(data)) == data
     assert ours._encode_bytes(data) == theirs._encode_bytes(data)
+
+
+def test_long_lists_of_ids_cost_the_collector_nothing_and_are_freed(enc):
+    ids = enc.encode("word " * 1000)
+    assert not gc.is_tracked(ids)
+    ids.append(witness := set())
+    is_alive = weakref.ref(witness)
+    del ids, witness
+    assert is_alive() is None

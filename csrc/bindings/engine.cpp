@@ -146,6 +146,7 @@ std::optional<TokenId> find_token(const PyEngine& engine, const py::bytes& token
 }  // namespace
 
 void bind_engine(py::module_& module) {
+    module.def("lists_of_one_number", lists_of_one_number, "number"_a, "lengths"_a);
     module.def("stack_rows", stack_rows, "rows"_a, "width"_a);
     py::class_<PyEngine> engine_class(module, "Engine");
     bind_decoding(engine_class);

@@ -24,4 +24,6 @@ private:
 // skipped.
 void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out);
 
+py::list lists_of_one_number(int number, const std::vector<uint32_t>& lengths);
+
 }  // namespace tokmill

@@ -45,7 +45,7 @@ def build_columns(twin: Twin, template: Template, request: Request) -> Columns:
         columns = _RowBuilder(twin, template, request, slots, room).build(native)
     lengths = list(map(len, columns["input_ids"]))
     if "attention_mask" in request.columns:
-        columns["attention_mask"] = [[1] * length for length in lengths]
+        columns["attention_mask"] = _native.lists_of_one_number(1, lengths)
     if request.padding is not None:
         _pad(columns, lengths, request.padding)
     columns["length"] = list(map(len, columns["input_ids"]))
@@ -82,7 +82,9 @@ def _plain_columns(
     added = twin.added(request.split_special_tokens)
     columns = {"input_ids": twin.engine.encode_lists(texts, added, 0, before, after, room)}
     if "token_type_ids" in request.columns:
-        columns["token_type_ids"] = [[0] * len(row) for row in columns["input_ids"]]
+        columns["token_type_ids"] = _native.lists_of_one_number(
+            0, list(map(len, columns["input_ids"]))
+        )
     return columns
 
 
