@@ -42,6 +42,7 @@ def vocabulary_cache(tmp_path_factory):
 
 class NetworkGuard:
     allowed = False
+    hosts = set()  # noqa: RUF012  (a library may swallow the refusal, so tests can look here)
 
     @classmethod
     def audit(cls, event, arguments):
@@ -51,6 +52,7 @@ class NetworkGuard:
             host = arguments[0]
         else:
             return
+        cls.hosts.add(host)
         assert cls.allowed or host in ("127.0.0.1", "::1", "localhost", None), f"reached {host}"
 
 

@@ -121,11 +121,12 @@ SHEET = (
         ("a.csv", SHEET.format(",")),
         ("A.CSV", "\ufeff" + SHEET.format(";") + ";\r\n\r\n"),
         ("a.csv", "sep=|\r\n" + SHEET.format("|").replace("text", " Text", 1).rstrip()),
+        ("a.tsv", SHEET.format(", ")),
         ("a.tsv", SHEET.format("\t").encode("utf-16")),
         ("a.csv.gz", gzip.compress(SHEET.format(",").replace("\r\n", "\r").encode())),
         ("a.csv", 'text\nplain\na, b; c\td\n"two\nlines, ""quoted"""\n中文\n'),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_spreadsheets(read, name, content):
     assert read(name, content) == read(name, field="text") == CELLS

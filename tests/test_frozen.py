@@ -199,3 +199,15 @@ def test_version_2_of_loader_states_and_pickles(kind, monkeypatch):
     resumed.load_state_dict(state)
     for loader in (resumed, pickle.loads(saved["loader"])):
         assert recipes.as_lists(next(iter(loader))) == saved["next"]
+
+
+def test_version_3_with_its_list_of_inputs_and_its_commit_cut_off(tmp_path):
+    out = shutil.copytree(FROZEN / "store-3-incoming", tmp_path / "out")
+    (tmp_path / "a.txt").write_text("first")
+    for _ in range(2):
+        store = tokmill.TokenStore(out)
+        store.verify()
+        assert [store.document(n).tolist() for n in range(store.num_documents)] == [[11085], []]
+        with pytest.warns(UserWarning, match="already in the store"):
+            tokmill.prepare(tmp_path / "a.txt", out, eot=None, append=True)
+        assert not (out / "tokmill-incoming").exists()

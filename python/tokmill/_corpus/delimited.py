@@ -21,6 +21,7 @@ from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.records import Records
 from tokmill._corpus.stats import ReadStats
 
+_LONGEST_CELL = 32 << 20  # characters. A quote that is never closed makes one of the whole file
 _NO_DELIMITER = "\x1f"  # for one column, whose header does not say which was in use
 
 
@@ -35,12 +36,12 @@ def holds_documents(file: Input, options: ReadOptions) -> bool:
 
 class DelimitedReader:
     def __init__(self, file: Input, options: ReadOptions) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_SIZE))
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         self._name, self._options, self._format = file.name, options, file.format
         content = io.BufferedReader(blocks.BlockFile(utf8_blocks(file, options, check=True)))
         text = io.TextIOWrapper(content, "utf-8", newline="" if options.keep_newlines else None)
         lines = self._bounded(text)
-        self._lines_before, delimiters = 0, "\t" if file.format != "csv" else ",;\t|"
+        self._lines_before, delimiters = 0, ",;\t|" if file.format == "csv" else "\t,;|"
         for line in lines:
             if hint := re.fullmatch(r"(?i)\"?sep=(.)\"?[\r\n]*", line):  # Excel's
                 delimiters = hint[1]
@@ -49,7 +50,11 @@ class DelimitedReader:
             self._lines_before += 1
         else:
             line = ""
-        self._rows = self._reader(chain([line], lines), self._delimiter_in(line, delimiters))
+        delimiter = self._delimiter_in(line, delimiters)
+        is_spaced = line.count(f"{delimiter} ") == line.count(delimiter) > 0
+        self._rows = self._reader(
+            chain([line], lines), delimiter, strict=True, skipinitialspace=is_spaced
+        )
         self._header = self._next_row() or []
         self.columns = self._spelled_as_wanted(self._header)
 
@@ -59,13 +64,13 @@ class DelimitedReader:
                 raise ValueError(f"{self._name}: {TOO_LONG}")
             yield line
 
-    def _reader(self, lines: Any, delimiter: str, strict: bool = True) -> Any:
+    def _reader(self, lines: Any, delimiter: str, **dialect: Any) -> Any:
         quoting: Any = csv.QUOTE_NONE if self._format == "tsv-unquoted" else csv.QUOTE_MINIMAL
-        return csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict)
+        return csv.reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
 
     def _delimiter_in(self, header: str, delimiters: str) -> str:
         def merit(delimiter: str) -> tuple[bool, int]:
-            names: list[str] = next(self._reader([header], delimiter, strict=False), [])
+            names: list[str] = next(self._reader([header], delimiter), [])
             return (self._options.field or "text") in self._spelled_as_wanted(names), len(names)
 
         best = max(delimiters, key=merit)

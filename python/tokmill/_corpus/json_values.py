@@ -18,7 +18,7 @@ DECODER = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 600 e
 TOO_DEEP = "the JSON is nested too deeply"
 TOO_LONG = "the record is over the limit of 256 MiB"
 
-_NON_SPACE = re.compile(rb"[^ \t\r\n]")
+_SPACE = re.compile(rb"[ \t\r\n]*")
 
 
 class NotJson(ValueError):
@@ -68,9 +68,10 @@ class JsonValues:
 
     def _next_char(self) -> bytes:
         while True:
-            non_space = _NON_SPACE.search(self._text, self._at)
-            self._advance(non_space.start() if non_space else len(self._text))
-            if non_space or not self._read_more():
+            space = _SPACE.match(self._text, self._at)
+            assert space is not None
+            self._advance(space.end())
+            if self._at < len(self._text) or not self._read_more():
                 return self._text[self._at : self._at + 1]
 
     def _take(self, char: bytes) -> bool:
