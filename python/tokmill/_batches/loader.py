@@ -136,7 +136,12 @@ class Loader(PickledAsArguments):
         return self._batches(self._own_steps(self._ranks_served()), convert, workers=1)
 
     def _own_steps(self, ranks: range) -> Iterator[tuple[int, range]]:
-        yield from Turns.starting_at(self._cursor).take(self._cursor, [ranks], worker=0, workers=1)
+        cursor = self._cursor
+        end = cursor.order.pass_at(cursor.step).steps.stop
+        while (step := cursor.step) < end:
+            cursor.step += 1
+            yield step, ranks
+        cursor.step = end
 
     def _steps_of_worker(self, worker: Any, ranks: range) -> Iterator[tuple[int, range]]:
         turns, self._is_resuming_worker = self._worker_turns, False

@@ -1,4 +1,4 @@
-"""Which batches of a pass fall to this process. DataLoader takes one from each worker in turn."""
+"""Which batches of a pass fall to a worker. DataLoader takes one from each worker in turn."""
 
 from __future__ import annotations
 
