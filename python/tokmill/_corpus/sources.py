@@ -13,6 +13,9 @@ from tokmill._corpus.locations import Location
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
 
+# Past this, larger blocks halve Python's share, and the threads still finish close together.
+_LONG_SOURCE = 128 << 20
+
 
 @dataclass(frozen=True)
 class Source:
@@ -77,6 +80,8 @@ class Source:
         left = sys.maxsize if self.end is None else self.end - file.seek(self.first_byte())
         # Asking for far more than a small file holds would cost an allocation of that size.
         most = min(blocks.BLOCK_SIZE, (self.location.size or blocks.BLOCK_SIZE) + 4096)
+        if self.length > _LONG_SOURCE:
+            most *= 2
         block = b"\n"
         while left > 0 and (block := file.read(min(most, left))):
             left -= len(block)
