@@ -65,6 +65,10 @@ def test_folders_and_globs(tmp_path):
         tokmill.train(url, 300)._mergeable_ranks
         == tokmill.train_from_iterator(TEXTS, 300)._mergeable_ranks
     )
+    assert (
+        texts_in(tokmill.prepare(f"zip://*.jsonl::{url}/e.zip", tmp_path / "chained"))
+        == TEXTS[50:55]
+    )
     for missing in ("nothing", "*.nothing"):
         with pytest.raises(FileNotFoundError, match="nothing"):
             tokmill.prepare(f"{url}/{missing}", tmp_path / "never")

@@ -54,10 +54,9 @@ class Listing:
                 paths = [each for each in paths if not system.isdir(each)]
             else:
                 paths = system.find(path)
-        base, path = _fixed_start(path).rstrip("/"), path.rstrip("/")
-        server = url.rstrip("/").removesuffix(path) if url.rstrip("/").endswith(path) else None
+        base = _fixed_start(path).rstrip("/")
         for each in sorted(paths, key=lambda each: each.split("/")):
-            whole = system.unstrip_protocol(each) if server is None else server + each
+            whole = _with_path(url, path.rstrip("/"), each) or system.unstrip_protocol(each)
             name = each.removeprefix(base).lstrip("/")
             if reason := reason_to_pass_over(name, self.options):
                 self.left_out.append((without_secrets(whole), reason))
@@ -103,6 +102,16 @@ class Listing:
                 yield from self._walk(entry.path, name, rules, ancestors | {real})
             else:
                 yield Entry(name, entry.path)
+
+
+def _with_path(url: str, old: str, new: str) -> str | None:
+    """Keeps the server, and the other links of a chain such as `zip://*.txt::s3://bucket/a.zip`."""
+    links = url.split("::")
+    for index, link in enumerate(links):
+        start = link.rstrip("/") if old else link
+        if "://" in link and start.endswith(old):
+            return "::".join([*links[:index], start.removesuffix(old) + new, *links[index + 1 :]])
+    return None
 
 
 def _is_ignored(name: str, rules: Rules) -> bool:

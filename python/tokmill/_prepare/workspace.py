@@ -121,6 +121,8 @@ class Workspace:
 
     def _commit(self, stats: ReadStats) -> bool:
         if (receipts := self._needed_receipts()) is None:
+            if not self._is_shared:  # another run is doing one of the parts again
+                raise self._overtaken_error()
             return False
         for receipt in receipts.values():
             stats.add(receipt.stats)
