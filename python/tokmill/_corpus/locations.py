@@ -83,7 +83,10 @@ class Location:
         if self.path == STDIN:
             return "standard input"
         if self.storage_options is not None:
-            return without_secrets(self.path)
+            # The end of a name tells the format, so a chain is named from the outside in.
+            *inner, outer = without_secrets(self.path).split("::")
+            paths = [link.partition("://")[2] for link in reversed(inner) if "://" in link]
+            return "/".join([outer, *paths])
         return self.path.removeprefix(os.path.join(os.getcwd(), ""))
 
     @property
@@ -127,6 +130,7 @@ class _RemoteFile(io.RawIOBase):
         how = {"cache_type": "none"} if location.can_seek else {"block_size": 0}
         with asking(location.path):
             self._file = system.open(path, "rb", **how)
+        self._system = system  # some close their files when they are dropped
         self._location, self._position = location, 0
 
     def readable(self) -> bool:
