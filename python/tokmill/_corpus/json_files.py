@@ -95,6 +95,7 @@ class JsonReader:
             if not (end := block.rfind(b"\n") + 1):
                 pending.append(block)
                 if (pending_size := pending_size + len(block)) > batch.MAX_DOCUMENT_SIZE:
+                    yield lines  # which may have an earlier fault
                     raise ValueError(f"{self._place(lines.first + count)}: {TOO_LONG}")
                 continue
             start = block.find(b"\n") + 1

@@ -18,6 +18,7 @@ DECODER = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 600 e
 TOO_DEEP = "the JSON is nested too deeply"
 TOO_LONG = "the record is over the limit of 256 MiB"
 
+_CHECKED_EARLY = 1 << 16
 _SPACE = re.compile(rb"[ \t\r\n]*")
 
 
@@ -83,18 +84,26 @@ class JsonValues:
         self._next_char()
         length = self._length_of_value()
         line, end = self._line, self._at + length
-        try:
-            value = DECODER.decode(self._text[self._at : end].decode())
-        except RecursionError:
-            raise self._error(TOO_DEEP) from None
-        except json.JSONDecodeError as error:
-            problem = f"not valid JSON ({syntax_problem(error)})"
-            raise self._error(problem, error.lineno - 1) from None
+        value = self._parsed(self._text[self._at : end].decode(), is_whole=True)
         self._advance(end)
         return line, value, length
 
+    def _parsed(self, text: str, is_whole: bool) -> Any:
+        try:
+            return DECODER.decode(text)
+        except RecursionError:
+            raise self._error(TOO_DEEP) from None
+        except json.JSONDecodeError as error:
+            is_at_the_cut = error.pos > len(text) - 16 or error.msg.startswith("Unterminated")
+            if is_whole or not is_at_the_cut:
+                problem = f"not valid JSON ({syntax_problem(error)})"
+                raise self._error(problem, error.lineno - 1) from None
+
     def _length_of_value(self) -> int:
         while (length := _native.end_of_json_value(memoryview(self._text)[self._at :])) is None:
+            # A fault near its start may be why it never ends.
+            start = self._text[self._at : self._at + _CHECKED_EARLY]
+            self._parsed(start.decode(errors="ignore"), is_whole=False)
             if not self._read_more():
                 return len(self._text)
         return length

@@ -140,11 +140,15 @@ def _parcels_in(
 def _loads_of(sources: Iterable[Source], options: ReadOptions, find_cut: FindCut) -> Iterator[Load]:
     stats, size = ReadStats(), 0
     held: list[Parcel] = []
-    for parcel in _parcels_in(sources, options, stats, find_cut):
-        held.append(parcel)
-        if (size := size + parcel.size + _PARCEL_COST) >= blocks.BLOCK_SIZE // 2:
-            yield Load(held, stats.take())
-            held, size = [], 0
+    try:
+        for parcel in _parcels_in(sources, options, stats, find_cut):
+            held.append(parcel)
+            if (size := size + parcel.size + _PARCEL_COST) >= blocks.BLOCK_SIZE // 2:
+                yield Load(held, stats.take())
+                held, size = [], 0
+    except ValueError:
+        yield Load(held, stats.take())  # which may have an earlier fault, or be enough
+        raise
     yield Load(held, stats.take())
 
 
