@@ -10,12 +10,14 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 
 _LOCK_ATTEMPTS = 100
+# With no timeout, filelock 4.1 sees a deadlock if the last hold was ended by another thread.
+_FOR_EVER = 1e9
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Waits for the sole hold on a lock file, and removes it afterwards. Death ends a hold too."""
-    lock = _acquired(path, timeout=-1)
+    lock = _acquired(path, timeout=_FOR_EVER)
     try:
         yield
     finally:
