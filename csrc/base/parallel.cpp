@@ -6,21 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#ifdef __linux__
-#include <sched.h>
-#endif
-
 namespace tokmill {
-
-size_t available_cores() {
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-        return static_cast<size_t>(CPU_COUNT(&allowed));
-    }
-#endif
-    return std::max(1U, std::thread::hardware_concurrency());
-}
 
 void run_tasks(size_t tasks, size_t threads, Interrupt& interrupt,
                const std::function<void(size_t, size_t)>& work) {

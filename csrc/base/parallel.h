@@ -9,9 +9,6 @@
 
 namespace tokmill {
 
-// The number of cores that this process may run on.
-size_t available_cores();
-
 // Runs work(thread, task) for each task below `tasks`, handing tasks out in order. The caller is
 // thread 0. The first exception stops the other threads and is rethrown.
 void run_tasks(size_t tasks, size_t threads, Interrupt& interrupt,

@@ -17,29 +17,54 @@ public:
     Pool(const Pool&) = delete;
     Pool& operator=(const Pool&) = delete;
     ~Pool() {
-        for (std::atomic<T*>& slot : idle_) delete slot.load();
+        for (Slot& slot : idle_) delete slot.object.load();
     }
 
     // Returns an idle object, or null.
     std::unique_ptr<T> take() {
-        for (std::atomic<T*>& slot : idle_) {
-            if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-            if (T* object = slot.exchange(nullptr)) return std::unique_ptr<T>(object);
+        size_t& own = own_slot();
+        if (T* object = idle_[own].object.exchange(nullptr)) return std::unique_ptr<T>(object);
+        for (size_t index = 0; index < idle_.size(); ++index) {
+            if (idle_[index].object.load(std::memory_order_relaxed) == nullptr) continue;
+            if (T* object = idle_[index].object.exchange(nullptr)) {
+                own = index;
+                return std::unique_ptr<T>(object);
+            }
         }
         return nullptr;
     }
 
     void put(std::unique_ptr<T> object) {
         T* raw = object.release();
-        for (std::atomic<T*>& slot : idle_) {
-            T* empty = nullptr;
-            if (slot.compare_exchange_strong(empty, raw)) return;
+        size_t& own = own_slot();
+        if (fill(own, raw)) return;
+        for (size_t index = 0; index < idle_.size(); ++index) {
+            if (!fill(index, raw)) continue;
+            own = index;
+            return;
         }
         delete raw;
     }
 
 private:
-    std::vector<std::atomic<T*>> idle_;
+    // A thread goes back to the slot that it used last. So busy threads come to have one each, and
+    // neither a slot nor an object passes between their cores' caches.
+    struct alignas(128) Slot {
+        std::atomic<T*> object;
+    };
+
+    size_t& own_slot() const {
+        thread_local size_t index = 0;
+        if (index >= idle_.size()) index = 0;
+        return index;
+    }
+
+    bool fill(size_t index, T* object) {
+        T* empty = nullptr;
+        return idle_[index].object.compare_exchange_strong(empty, object);
+    }
+
+    std::vector<Slot> idle_;
 };
 
 }  // namespace tokmill

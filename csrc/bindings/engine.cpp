@@ -3,6 +3,7 @@
 
 #include <pybind11/stl.h>
 
+#include "base/cores.h"
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
 #include "bindings/texts.h"

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "base/interrupt.h"
-#include "base/parallel.h"
 
 namespace tokmill {
 
@@ -69,11 +68,6 @@ auto without_gil(Work work, bool release = true) {
     Interrupt interrupt(raise_pending_signal);
     const GilScope<release_gil, retake_gil> scope(release);
     return work(interrupt);
-}
-
-// How many threads to use when asked for `wanted`, where 0 means one for each core.
-inline size_t thread_count(size_t wanted) {
-    return wanted == 0 ? available_cores() : std::min(wanted, available_cores());
 }
 
 }  // namespace tokmill

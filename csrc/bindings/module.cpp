@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/cores.h"
 #include "base/errors.h"
 #include "bindings/bindings.h"
-#include "bindings/gil.h"
 #include "simd/kernel.h"
 
 namespace tokmill {
@@ -70,6 +70,8 @@ PYBIND11_MODULE(_native, module) {
         return names;
     });
     module.def("thread_count", thread_count, "wanted"_a);
+    module.def("set_thread_limit", set_thread_limit, "limit"_a);
+    module.def("cpu_quota", cpu_quota, "root"_a);
     bind_texts(module);
     bind_vocabulary(module);
     bind_stages(module);

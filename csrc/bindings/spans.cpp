@@ -1,6 +1,7 @@
 // Where tokens and chunks lie in a text.
 #include <pybind11/stl.h>
 
+#include "base/cores.h"
 #include "base/errors.h"
 #include "bindings/arrays.h"
 #include "bindings/engine.h"

@@ -1,5 +1,6 @@
 """From text to training batches: exact, fast BPE, token stores and loaders."""
 
+from tokmill._base.threads import get_num_threads, set_num_threads
 from tokmill._patch import patch_tiktoken
 from tokmill.core import Encoding
 from tokmill.model import encoding_for_model, encoding_name_for_model
@@ -39,12 +40,14 @@ __all__ = [
     "encoding_for_model",
     "encoding_name_for_model",
     "get_encoding",
+    "get_num_threads",
     "list_encoding_names",
     "load_encoding",
     "patch_tiktoken",
     "patch_transformers",
     "prepare",
     "prepare_from_iterator",
+    "set_num_threads",
     "speed_up",
     "train",
     "train_from_counts",
