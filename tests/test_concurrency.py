@@ -115,6 +115,34 @@ def test_running_out_of_memory(call):
 
 
 @linux_only
+def test_one_emoji_does_not_multiply_the_room_for_a_texts_ids():
+    call = "print(len(enc.encode_to_numpy('some words, ' * 4_000_000 + chr(0x1F600))))"
+    code = CAPPED.format(megabytes=500, call=call)
+    assert run_python(code, env={"TOKMILL_NUM_THREADS": "2"}) == "12000002"
+
+
+@pytest.mark.parametrize("length", [10, 500_000, 3_000_000])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_output_grows_for_text_with_many_ids_to_a_character(enc, length, threads):
+    ids, _ = enc.encode_batch_flat(["\U00020000." * length], dtype="uint32", num_threads=threads)
+    once = enc.encode("\U00020000.")
+    assert len(once) > 3
+    assert (ids.reshape(length, len(once)) == once).all()
+
+
+@linux_only
+def test_kept_results_do_not_take_a_mapping_each():
+    code = """
+        import tokmill
+        enc, texts = tokmill.get_encoding("gpt2"), [" information" * 33_000]
+        kept = [enc.encode_batch_flat(texts)[0] for _ in range(2500)]
+        assert {(len(ids), ids[-1]) for ids in kept} == {(33_000, 1321)}
+        print(len(open("/proc/self/maps").readlines()))
+    """
+    assert int(run_python(code)) < 1700
+
+
+@linux_only
 @pytest.mark.parametrize("pattern", [r"\S+|\s+", r"\b\w+|\d{1,3}(?=(?:\d{3})*\b)"])
 def test_a_long_document_takes_no_memory_of_its_size_under_any_pattern(pattern):
     call = (

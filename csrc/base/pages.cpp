@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <new>
 
 #ifdef _WIN32
@@ -79,5 +80,21 @@ void Pages::shrink(size_t size) {
 }
 
 #endif
+
+void Pages::grow(size_t size) {
+    Pages larger(size);
+#ifdef __linux__
+    // The pages themselves move, into the aligned place that was just made.
+    if (mremap(data_, size_, larger.size_, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data_) ==
+        MAP_FAILED) {
+        larger.data_ = nullptr;  // it may be unmapped already, and another thread's by now
+        throw std::bad_alloc();
+    }
+    data_ = nullptr;
+#else
+    std::memcpy(larger.data_, data_, size_);
+#endif
+    *this = std::move(larger);
+}
 
 }  // namespace tokmill

@@ -31,6 +31,9 @@ public:
         return static_cast<T*>(data_);
     }
 
+    // Makes it `size` bytes. What it holds may move.
+    void grow(size_t size);
+
     // Gives back the pages past the first `size` bytes.
     void shrink(size_t size);
 

@@ -1,7 +1,8 @@
-// Room for a result whose size is known only by a generous bound.
+// Room for a result whose size is not known ahead.
 #pragma once
 
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <new>
 
@@ -10,15 +11,15 @@
 namespace tokmill {
 
 // A small one comes from the heap, which hands the same warm memory out again. Fresh pages would
-// have to be zeroed for each call, and a process may keep only so many mappings.
+// have to be zeroed for each call.
 class ResultMemory {
 public:
-    explicit ResultMemory(size_t bound) {
-        if (bound > kLargestOnHeap) {
-            pages_ = Pages(bound);
+    explicit ResultMemory(size_t size) : size_(size) {
+        if (size > kLargestOnHeap) {
+            pages_ = Pages(size);
             return;
         }
-        heap_.reset(std::malloc(bound + 1));
+        heap_.reset(std::malloc(size + 1));
         if (!heap_) throw std::bad_alloc();
     }
 
@@ -27,8 +28,22 @@ public:
         return heap_ ? static_cast<T*>(heap_.get()) : pages_.as<T>();
     }
 
-    // Keeps only the first `size` bytes, which may move.
+    size_t size() const { return size_; }
+
+    // Both keep the bytes that fit, which may move.
+    void grow(size_t size) {
+        if (heap_) {
+            ResultMemory larger(size);
+            std::memcpy(larger.as<void>(), heap_.get(), size_);
+            *this = std::move(larger);
+        } else {
+            pages_.grow(size);
+            size_ = size;
+        }
+    }
+
     void shrink(size_t size) {
+        size_ = size;
         if (!heap_) return pages_.shrink(size);
         void* const whole = heap_.release();
         void* const kept = std::realloc(whole, size + 1);
@@ -36,12 +51,13 @@ public:
     }
 
 private:
-    static constexpr size_t kLargestOnHeap = size_t{12} << 20;
+    static constexpr size_t kLargestOnHeap = size_t{6} << 20;
 
     struct Free {
         void operator()(void* memory) const { std::free(memory); }
     };
 
+    size_t size_;
     Pages pages_;
     std::unique_ptr<void, Free> heap_;
 };

@@ -82,6 +82,25 @@ py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens
     return lists;
 }
 
+// A result's memory may be a mapping of its own, and a process can hold only some 65,000. So a small
+// one is copied, and so is every one while many others are kept.
+py::array to_array(ResultMemory ids, const py::dtype& dtype) {
+    constexpr size_t kCopyBelow = 1 << 15, kMostKept = 1024;
+    static std::atomic<size_t> kept = 0;
+    const void* data = ids.as<void>();
+    const size_t count = ids.size() / static_cast<size_t>(dtype.itemsize());
+    if (count < kCopyBelow || kept >= kMostKept) {
+        return {dtype, {static_cast<py::ssize_t>(count)}, data};
+    }
+    ++kept;
+    const auto forget = [](const ResultMemory* memory) {
+        --kept;
+        delete memory;
+    };
+    return array_owning(std::shared_ptr<ResultMemory>(new ResultMemory(std::move(ids)), forget),
+                        data, count, dtype);
+}
+
 py::tuple encode_flat(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
                       size_t threads, const py::dtype& dtype, const std::vector<TokenId>& before,
                       const std::vector<TokenId>& after, std::optional<uint32_t> max_ids) {
@@ -93,14 +112,7 @@ py::tuple encode_flat(const PyEngine& engine, const Texts& texts, const AddedTok
     FlatIds flat = without_gil([&](Interrupt& interrupt) {
         return encode_batch(engine, texts.documents(), added, options, interrupt);
     });
-    const void* data = flat.ids.as<void>();
-    const auto count = static_cast<size_t>(flat.offsets.back());
-    // Small results are copied: a process can hold only some 65,000 mappings.
-    constexpr size_t kCopyBelow = 1 << 15;
-    const py::array ids = count < kCopyBelow
-                              ? py::array(dtype, {static_cast<py::ssize_t>(count)}, data)
-                              : array_owning(std::move(flat.ids), data, count, dtype);
-    return py::make_tuple(ids, copy_to_array(flat.offsets));
+    return py::make_tuple(to_array(std::move(flat.ids), dtype), copy_to_array(flat.offsets));
 }
 
 py::object encode_piece(PyEngine& engine, const py::bytes& piece) {

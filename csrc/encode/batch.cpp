@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <numeric>
+#include <shared_mutex>
 
 #include "base/parallel.h"
 
@@ -18,8 +19,8 @@ void store_as(std::span<const TokenId> ids, void* out, size_t offset) {
 // thread that fills a gap copies what was waiting behind it, and no thread ever waits.
 class OrderedOutput {
 public:
-    OrderedOutput(size_t tasks, void* out, size_t capacity, size_t id_size)
-        : waiting_(tasks), out_(out), capacity_(capacity), id_size_(id_size) {}
+    OrderedOutput(size_t tasks, ResultMemory& out, size_t id_size)
+        : waiting_(tasks), out_(out), id_size_(id_size) {}
 
     // Takes the ids, and leaves an empty buffer.
     void deliver(size_t task, Buffer<TokenId>& ids) {
@@ -28,7 +29,7 @@ public:
         while (next_task_ < waiting_.size() && waiting_[next_task_]) {
             Buffer<TokenId> ready = std::move(waiting_[next_task_++]).value_or(Buffer<TokenId>());
             const size_t offset = std::exchange(size_, size_ + ready.size());
-            if (size_ > capacity_) throw std::logic_error("a stage understated its growth");
+            make_room();
             lock.unlock();
             store(ready.view(), offset);
             ready.clear();
@@ -41,28 +42,36 @@ public:
     }
 
 private:
-    void store(std::span<const TokenId> ids, size_t offset) const {
-        if (id_size_ == 2) return store_as<uint16_t>(ids, out_, offset);
-        if (id_size_ == 4) return store_as<uint32_t>(ids, out_, offset);
-        store_as<uint64_t>(ids, out_, offset);
+    void make_room() {
+        if (size_ * id_size_ <= out_.size()) return;
+        const std::scoped_lock nobody_stores(moving_);
+        out_.grow(std::max(size_ * id_size_, out_.size() * 2));
     }
 
+    void store(std::span<const TokenId> ids, size_t offset) {
+        const std::shared_lock stays_in_place(moving_);
+        if (id_size_ == 2) return store_as<uint16_t>(ids, out_.as<void>(), offset);
+        if (id_size_ == 4) return store_as<uint32_t>(ids, out_.as<void>(), offset);
+        store_as<uint64_t>(ids, out_.as<void>(), offset);
+    }
+
+    std::shared_mutex moving_;
     std::mutex mutex_;
     std::vector<std::optional<Buffer<TokenId>>> waiting_;
     std::vector<Buffer<TokenId>> spare_;
     size_t next_task_ = 0, size_ = 0;
-    void* out_;
-    size_t capacity_, id_size_;
+    ResultMemory& out_;
+    size_t id_size_;
 };
 
 constexpr size_t kUsualTokenLength = 4;
 
-// A token covers at least a byte.
-size_t most_ids(const Pipeline& pipeline, const Documents& documents, const BatchOptions& options) {
+// Enough for all but dense scripts, for which the output grows.
+size_t likely_ids(const Documents& documents, const BatchOptions& options) {
     size_t total = 0;
     for (const Text& text : documents.texts) {
-        const size_t most = text.max_utf8_size() * pipeline.growth();
-        total += options.max_ids ? std::min<size_t>(most, *options.max_ids) : most;
+        const size_t likely = text.length() * 3 / 4 + 1;
+        total += options.max_ids ? std::min<size_t>(likely, *options.max_ids) : likely;
         total += options.before_each.size() + options.after_each.size();
     }
     return total;
@@ -127,9 +136,8 @@ FlatIds encode_batch(const Engine& engine, const Documents& documents, const Add
     const WorkPlan plan = options.max_ids
                               ? WorkPlan(documents, *options.max_ids * kUsualTokenLength)
                               : WorkPlan(documents, CutFinder(engine.pipeline(), added, interrupt));
-    const size_t capacity = most_ids(engine.pipeline(), documents, options);
-    FlatIds flat{ResultMemory(capacity * options.id_size), {0}};
-    OrderedOutput output(plan.tasks(), flat.ids.as<void>(), capacity, options.id_size);
+    FlatIds flat{ResultMemory(likely_ids(documents, options) * options.id_size), {0}};
+    OrderedOutput output(plan.tasks(), flat.ids, options.id_size);
     const std::vector<int64_t> counts =
         encode_tasks(engine, plan, added, options, interrupt,
                      [&](size_t task, Buffer<TokenId>& ids) { output.deliver(task, ids); });

@@ -5,7 +5,7 @@
 namespace tokmill {
 namespace {
 
-// Memory for the output is reserved by this factor.
+// Or a small tokenizer file could make a small text fill the memory.
 constexpr size_t kMaxGrowth = 256;
 
 }  // namespace
@@ -14,11 +14,12 @@ Pipeline::Pipeline(Normalizers normalizers, PreTokenizers pre_tokenizers)
     : normalizers_(std::move(normalizers)), pre_tokenizers_(std::move(pre_tokenizers)) {
     for (const auto& normalizer : normalizers_) stages_.push_back(normalizer.get());
     for (const auto& pre_tokenizer : pre_tokenizers_) stages_.push_back(pre_tokenizer.get());
+    size_t growth = 1;
     for (const Stage* stage : stages_) {
         if (stage == nullptr) throw InputError("a stage is missing");
         runs_on_any_thread_ &= stage->runs_on_any_thread();
-        growth_ *= stage->growth();
-        if (growth_ > kMaxGrowth) {
+        growth *= stage->growth();
+        if (growth > kMaxGrowth) {
             throw InputError(
                 "the tokenizer's stages could grow a text over the limit of 256 times");
         }

@@ -38,7 +38,6 @@ public:
     bool is_safe_cut(Neighbours neighbours) const;
 
     bool can_split_chars() const;
-    size_t growth() const { return growth_; }
     size_t shrinkage() const { return shrinkage_; }
     size_t usable_threads(size_t wanted) const { return runs_on_any_thread_ ? wanted : 1; }
 
@@ -46,7 +45,7 @@ private:
     Normalizers normalizers_;
     PreTokenizers pre_tokenizers_;
     std::vector<const Stage*> stages_;
-    size_t growth_ = 1, shrinkage_ = 1;
+    size_t shrinkage_ = 1;
     bool runs_on_any_thread_ = true;
 };
 
