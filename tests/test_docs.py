@@ -151,6 +151,13 @@ def test_the_fine_tuning_example_has_a_falling_loss(clone, huggingface_hub_allow
     assert losses[2] < losses[0] - 1
 
 
+@pytest.mark.heavy
+def test_the_example_of_datasets_map():
+    found = {}
+    exec(blocks(ROOT / "docs" / "encoding.md", "python"), found)
+    assert found["encoded"].to_dict()["input_ids"] == [[15496, 995], [17250]]
+
+
 RANK_SCRIPT = """
 import json, torch.distributed as distributed, tokmill
 distributed.init_process_group("gloo")

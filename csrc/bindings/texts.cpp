@@ -1,17 +1,27 @@
 // Documents from Python objects or from one buffer.
 #include "bindings/texts.h"
 
+#include <pybind11/stl.h>
+
 #include "base/errors.h"
 #include "bindings/arrays.h"
 
 namespace tokmill {
 namespace {
 
-Texts texts_of_objects(const py::object& iterable, bool allow_bytes) {
+Texts texts_of_objects(const py::object& iterable, bool allow_bytes, bool allow_none) {
     Texts texts;
     texts.objects = owned(PySequence_Tuple(iterable.ptr()));
     for (const py::handle item : texts.objects) {
-        texts.items.push_back(allow_bytes ? text_of(item) : text_of_str(item.ptr()));
+        if (allow_none && item.is_none()) {
+            texts.add_null();
+            continue;
+        }
+        try {
+            texts.items.push_back(allow_bytes ? text_of(item) : text_of_str(item.ptr()));
+        } catch (const py::type_error& error) {
+            throw py::type_error(error.what() + (", in row " + std::to_string(texts.rows())));
+        }
     }
     return texts;
 }
@@ -35,7 +45,10 @@ Texts texts_of_buffer(const py::object& data, const Int64Array& offsets, bool st
 
 void bind_texts(py::module_& module) {
     py::class_<Texts>(module, "Texts")
-        .def_static("of_objects", texts_of_objects, "texts"_a, "allow_bytes"_a = false)
+        .def_static("of_objects", texts_of_objects, "texts"_a, "allow_bytes"_a = false,
+                    "allow_none"_a = false)
+        .def_static("of_arrow", texts_of_arrow, "source"_a)
+        .def("null_rows", [](const Texts& texts) { return texts.null_rows; })
         .def("has_surrogates",
              [](const Texts& texts) {
                  return std::ranges::any_of(texts.items, &Text::has_surrogates);

@@ -1,9 +1,11 @@
 // Python objects as the core's borrowed texts and bytes.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "bindings/bindings.h"
+#include "corpus/arrow_texts.h"
 #include "split/work_plan.h"
 
 namespace tokmill {
@@ -64,13 +66,16 @@ private:
 };
 
 // Documents, and what keeps them alive while the GIL is released.
-struct Texts {
+struct Texts : NullableTexts {
     Documents documents() const { return {items, first_follows_cut}; }
 
-    std::vector<Text> items;
     bool first_follows_cut = false;
     py::object objects;
     std::unique_ptr<HeldBuffer> buffer;
+    std::vector<arrow::Owned<arrow::Array>> arrays;
 };
+
+// Nothing, if the object exports no Arrow column of texts.
+std::optional<Texts> texts_of_arrow(const py::object& source);
 
 }  // namespace tokmill

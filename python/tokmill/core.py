@@ -10,10 +10,10 @@ from tokmill._base.arguments import (
     check_threads,
     native_threads,
     one_of,
-    refuse_single_text,
     to_utf8,
 )
 from tokmill._base.errors import disallowed_special
+from tokmill._tokenizer.columns import read_column, to_list_array
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.decode_stream import DecodeStream
 from tokmill._tokenizer.definition import Definition
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from tokmill._base.files import StrPath
+    from tokmill._tokenizer.columns import Arrow
     from tokmill._tokenizer.compiled import Eot, FlatIds, Specials
 
     Tokens: TypeAlias = Sequence[int] | NDArray[Any] | Tensor
@@ -212,7 +213,7 @@ class Encoding:
 
     def encode_batch_flat(
         self,
-        texts: Iterable[str],
+        texts: Iterable[str] | Arrow,
         *,
         eot: Eot = None,
         dtype: DTypeLike | None = None,
@@ -222,21 +223,45 @@ class Encoding:
     ) -> FlatIds:
         """Returns arrays `(ids, offsets)`; text i is `ids[offsets[i]:offsets[i + 1]]`.
 
-        This is the fastest way to encode much text. `eot` puts end-of-text "after" or "before"
-        each text. `dtype` defaults to uint16 where every id fits, and else uint32.
+        This is the fastest way to encode much text. An Arrow column is read in place. `eot` puts
+        end-of-text "after" or "before" each text. `dtype` defaults to uint16 where every id fits,
+        and else uint32.
 
         >>> enc.encode_batch_flat(["hello world", "Hi"], eot="after")
         (array([31373,   995, 50256, 17250, 50256], dtype=uint16), array([0, 3, 5]))
         """
-        refuse_single_text(texts)
-        native = _native.Texts.of_objects(texts, allow_bytes=True)
+        native = read_column(texts)
         added = self._tokenizer.added(allowed_special)
         ends = self._tokenizer.ends(eot, add_special_tokens)
         return self._tokenizer.encode_flat(native, added, ends, dtype, num_threads)
 
+    def encode_batch_arrow(
+        self,
+        texts: Iterable[str | None] | Arrow,
+        *,
+        eot: Eot = None,
+        dtype: DTypeLike | None = None,
+        num_threads: int | None = None,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> Any:
+        """Like `encode_batch_flat`, but returns a pyarrow large_list array. Nulls stay null.
+
+        >>> enc.encode_batch_arrow(["hello world", None, "Hi"]).to_pylist()
+        [[31373, 995], None, [17250]]
+        """
+        from tokmill._base.optional import import_extra
+
+        pyarrow = import_extra("pyarrow", "data", "`encode_batch_arrow`")
+        native = read_column(texts, keeps_nulls=True)
+        added = self._tokenizer.added(allowed_special)
+        ends = self._tokenizer.ends(eot, add_special_tokens)
+        flat = self._tokenizer.encode_flat(native, added, ends, dtype, num_threads)
+        return to_list_array(pyarrow, flat, native.null_rows())
+
     def encode_padded(
         self,
-        texts: Iterable[str],
+        texts: Iterable[str] | Arrow,
         *,
         max_length: int | None = None,
         side: Literal["right", "left"] = "right",
@@ -257,10 +282,9 @@ class Encoding:
         """
         from tokmill._tokenizer.padding import encode_padded
 
-        refuse_single_text(texts)
         return encode_padded(
             self._tokenizer,
-            _native.Texts.of_objects(texts, allow_bytes=True),
+            read_column(texts),
             self._tokenizer.added(allowed_special),
             max_length=max_length,
             side=side,
@@ -340,7 +364,7 @@ class Encoding:
 
     def count_batch(
         self,
-        texts: Iterable[str],
+        texts: Iterable[str] | Arrow,
         *,
         num_threads: int | None = None,
         allowed_special: Specials = (),
@@ -351,8 +375,7 @@ class Encoding:
         >>> enc.count_batch(["hello world", "Hi"])
         [2, 1]
         """
-        refuse_single_text(texts)
-        native = _native.Texts.of_objects(texts, allow_bytes=True)
+        native = read_column(texts)
         added = self._tokenizer.added(allowed_special)
         counts = self._engine.count(native, added, native_threads(num_threads))
         around = sum(map(len, self._tokenizer.ends(None, add_special_tokens)))

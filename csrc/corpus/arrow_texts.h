@@ -1,0 +1,26 @@
+// The texts of an Arrow array, read in place.
+#pragma once
+
+#include <vector>
+
+#include "corpus/arrow_abi.h"
+#include "unicode/text.h"
+
+namespace tokmill {
+
+// Texts, among which some rows have none.
+struct NullableTexts {
+    size_t rows() const { return items.size() + null_rows.size(); }
+    void add_null() { null_rows.push_back(rows()); }
+
+    std::vector<Text> items;
+    std::vector<size_t> null_rows;
+};
+
+// Whether it is of strings or bytes, plain, large or as views, or a dictionary of those, or nulls.
+bool holds_texts(const arrow::Schema& schema);
+
+// Appends the rows of such an array. Throws InputError where one points outside its data.
+void append_texts(const arrow::Schema& schema, const arrow::Array& array, NullableTexts& out);
+
+}  // namespace tokmill

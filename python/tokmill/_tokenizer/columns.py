@@ -1,0 +1,68 @@
+"""A caller's column of texts, read through Arrow where it is stored that way, and ids as Arrow."""
+
+from __future__ import annotations
+
+import sys
+
+from tokmill import _native
+from tokmill._base.arguments import refuse_single_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Protocol, TypeAlias
+
+    from tokmill._tokenizer.compiled import FlatIds
+
+    class _ArrowArray(Protocol):
+        def __arrow_c_array__(self) -> tuple[object, object]: ...
+
+    class _ArrowStream(Protocol):
+        def __arrow_c_stream__(self) -> object: ...
+
+    Arrow: TypeAlias = _ArrowArray | _ArrowStream
+
+
+def read_column(texts: Any, keeps_nulls: bool = False) -> _native.Texts:
+    refuse_single_text(texts)
+    found = None if type(texts) in (list, tuple) else _native.Texts.of_arrow(_as_stored(texts))
+    if found is None:
+        return _native.Texts.of_objects(texts, allow_bytes=True, allow_none=keeps_nulls)
+    if not keeps_nulls and (nulls := found.null_rows()):
+        raise ValueError(
+            f"row {nulls[0]} of `texts` is null; drop or fill the nulls, or use "
+            "`encode_batch_arrow`, which keeps them"
+        )
+    return found
+
+
+def _is_a(value: object, module: str, name: str) -> bool:
+    """Imports nothing: a library that has not been imported has made no objects."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _as_stored(texts: Any) -> object:
+    """Returns what may export the column's own Arrow data, or None if it has only objects."""
+    if _is_a(texts, "pandas", "Series"):
+        # It would export objects too, but by a copy that needs pyarrow and refuses surrogates.
+        return texts if getattr(texts.dtype, "storage", "").startswith("pyarrow") else None
+    is_column = _is_a(texts, "datasets", "Column") and _is_a(texts.source, "datasets", "Dataset")
+    if is_column and texts.source.format["type"] is None:  # a transform could change the texts
+        return texts.source.with_format("arrow")[texts.column_name]
+    return texts
+
+
+def to_list_array(pyarrow: Any, flat: FlatIds, null_rows: list[int]) -> Any:
+    """`flat` has nothing for the null rows. The result shares its ids."""
+    import numpy as np
+
+    ids, offsets = flat
+    rows, valid = len(offsets) - 1 + len(null_rows), None
+    if null_rows:
+        is_valid = np.ones(rows, bool)
+        is_valid[null_rows] = False
+        offsets = offsets[np.concatenate([[0], is_valid.cumsum()])]
+        valid = pyarrow.py_buffer(np.packbits(is_valid, bitorder="little"))
+    id_type, build = pyarrow.from_numpy_dtype(ids.dtype), pyarrow.Array.from_buffers
+    values = build(id_type, len(ids), [None, pyarrow.py_buffer(ids)])
+    buffers = [valid, pyarrow.py_buffer(offsets)]
+    return build(pyarrow.large_list(id_type), rows, buffers, len(null_rows), children=[values])
