@@ -42,10 +42,14 @@ def _read(paths: Iterable[Path]) -> Iterator[str]:
             yield data.decode("utf-8", "ignore")
 
 
+def _without_markup(page: str) -> str:
+    return html.unescape(re.sub(r"<[^>]*>", "", page))
+
+
 def _handbook(wanted: Callable[[str], bool]) -> Iterator[str]:
     pages = _unpacked("debian-handbook").glob("share/doc/debian-handbook/html/*/*.html")
     for page in _read(path for path in pages if wanted(path.parent.name)):
-        yield html.unescape(re.sub(r"<[^>]*>", "", page))
+        yield _without_markup(page)
 
 
 def _kernel_docs(wanted: Callable[[str], bool]) -> Iterator[str]:
@@ -76,14 +80,22 @@ def _chinese() -> Iterator[str]:
     yield from _read(path for path in fortunes if not path.suffix)
 
 
+def _book() -> Iterator[str]:
+    for page in _read(_unpacked("anarchism").glob("share/doc/anarchism/html/*.html")):
+        yield _without_markup(page)
+
+
 _SOURCES: dict[str, Callable[[], Iterator[str]]] = {
     "english": _english,
     "code": lambda: _kernel_source((".c",), every=8),
     "chinese": _chinese,
     "multilingual": lambda: _handbook(lambda language: language not in ("en-US", "zh-CN")),
     "code-large": lambda: _kernel_source((".c", ".h"), every=1),
+    "book": _book,
+    "go": lambda: _read(_unpacked("golang-1.19-src").glob("share/go-1.19/src/**/*.go")),
 }
 NAMES = ("english", "code", "chinese", "multilingual")
+HELD_OUT = ("book", "go")  # never profile or tune on these: they check that gains carry over
 
 
 def corpus(name: str) -> Path:
@@ -113,5 +125,5 @@ def json_lines(name: str, compressed: bool) -> Path:
 
 
 if __name__ == "__main__":
-    for corpus_name in NAMES:
+    for corpus_name in NAMES + HELD_OUT:
         print(f"{corpus(corpus_name)}: {corpus(corpus_name).stat().st_size / 1e6:.0f} MB")
