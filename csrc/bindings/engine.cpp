@@ -82,8 +82,8 @@ py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens
     return lists;
 }
 
-// A result's memory may be a mapping of its own, and a process can hold only some 65,000. So a small
-// one is copied, and so is every one while many others are kept.
+// A result's memory may be a mapping of its own, and a process can hold only some 65,000. So a
+// small one is copied, and so is every one while many others are kept.
 py::array to_array(ResultMemory ids, const py::dtype& dtype) {
     constexpr size_t kCopyBelow = 1 << 15, kMostKept = 1024;
     static std::atomic<size_t> kept = 0;

@@ -63,30 +63,30 @@ void Encoder::reset() {
 // Two loops with hardly a branch between them: the first starts loading every piece's bucket, and
 // by the time that the second looks, they have arrived.
 void Encoder::add_pieces(const PieceList& list) {
-    const PieceList pieces = list;  // so that it stays in registers
-    const size_t count = pieces.count, first_id = ids.size();
+    constexpr size_t kAhead = 32;
+    const size_t count = list.count, first_id = ids.size();
     cache_.make_room();
-    const PieceCache::Index index = cache_.index();
+    const PieceCache::Index& index = cache_.index();
+    const PieceCache::Bucket* const buckets = index.buckets;
 
-    PieceKey keys[kMaxPiecesAtOnce];
-    const PieceCache::Bucket* homes[kMaxPiecesAtOnce];
-    for (size_t i = 0; i < count; ++i) {
-        keys[i] = key_of(pieces[i].data(), pieces[i].size());
-        homes[i] = index.home(keys[i]);
-        prefetch(homes[i]);
-    }
+    PieceKey keys[kMaxPiecesAtOnce + kKeysAtOnce];
+    uint32_t homes[kMaxPiecesAtOnce + kAhead];
+    kernel().make_keys(list, index.hash, index.shift, keys, homes);
+    std::fill_n(homes + count, kAhead, 0);
+    for (size_t i = 0; i < kAhead; ++i) prefetch(buckets + homes[i]);
 
     TokenId* end = ids.room(count * PieceCache::kInlineIds);
     for (size_t i = 0; i < count; ++i) {
-        const PieceKey key = keys[i];
-        const PieceCache::Slot& slot = homes[i]->slots[0];
-        const uint64_t spare_bits = slot.key.high ^ key.high;
-        if (((slot.key.low ^ key.low) | (spare_bits & ~PieceCache::kCountMask)) == 0) [[likely]] {
+        prefetch(buckets + homes[i + kAhead]);
+        const PieceCache::Slot& slot = buckets[homes[i]].slots[0];
+        const uint64_t spare_bits = slot.key.high ^ keys[i].high;
+        if (((slot.key.low ^ keys[i].low) | (spare_bits & ~PieceCache::kCountMask)) == 0)
+            [[likely]] {
             std::memcpy(end, slot.ids, sizeof slot.ids);
             end += spare_bits >> PieceCache::kCountShift;
         } else {
             ids.set_end(end);
-            add_slowly(pieces[i]);
+            add_slowly(list[i]);
             end = ids.room((count - i) * PieceCache::kInlineIds);
         }
     }

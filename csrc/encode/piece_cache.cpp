@@ -12,15 +12,21 @@ PieceKey key_in(const PieceCache::Slot& slot) {
     return {slot.key.low, slot.key.high & ~(PieceCache::kCountMask | PieceCache::kSpilled)};
 }
 
+// Random, but no weight is small.
+QuickHash make_hash() {
+    QuickHash hash{load<std::array<int16_t, 8>>(kProcessSeed.data())};
+    for (int16_t& weight : hash.weights) weight = static_cast<int16_t>((weight & 0x7FFF) | 0x4001);
+    return hash;
+}
+
 }  // namespace
 
 PieceCache::PieceCache() { allocate(kFirstBuckets); }
 
 void PieceCache::allocate(size_t buckets) {
     memory_ = Pages(buckets * sizeof(Bucket));
-    index_ = {memory_.as<Bucket>(),
-              {kProcessSeed[0] | 1, kProcessSeed[1] | 1},
-              64U - static_cast<unsigned>(std::countr_zero(buckets))};
+    index_ = {memory_.as<Bucket>(), make_hash(),
+              32U - static_cast<unsigned>(std::countr_zero(buckets))};
     additions_ = 0;
     // The last size outgrows the CPU's caches and is dear to fault in, so only long jobs get it.
     grow_above_ = buckets < kLargeBuckets ? buckets
@@ -29,7 +35,7 @@ void PieceCache::allocate(size_t buckets) {
 }
 
 void PieceCache::renew() {
-    const size_t buckets = size_t{1} << (64 - index_.shift);
+    const size_t buckets = size_t{1} << (32 - index_.shift);
     if (spill_.size() > kMaxSpill) {
         std::fill_n(index_.buckets, buckets, Bucket{});
         return spill_.clear();

@@ -7,7 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/pages.h"
-#include "split/piece_key.h"
+#include "base/piece_key.h"
 
 namespace tokmill {
 
@@ -33,18 +33,15 @@ public:
     // What a hot loop needs, by value so that it stays in registers. Valid until make_room().
     struct Index {
         Bucket* buckets;
-        HashSeed seed;
+        QuickHash hash;
         unsigned shift;
 
-        // Two plain multiplications are enough here, where a collision costs only a miss.
-        Bucket* home(const PieceKey& key) const {
-            return buckets + ((key.low + key.high * seed[0]) * seed[1] >> shift);
-        }
+        Bucket* home(const PieceKey& key) const { return buckets + (hash(key) >> shift); }
     };
 
     PieceCache();
 
-    Index index() const { return index_; }
+    const Index& index() const { return index_; }
 
     // Grows the cache, or empties it, if it is getting full.
     void make_room() {
@@ -54,7 +51,7 @@ public:
     // The key for find() and add(): a short piece's own, or a longer one's hash.
     PieceKey full_key(Bytes piece) const {
         if (piece.size() <= kMaxShortPiece) return key_of(piece.data(), piece.size());
-        return {hash_long_piece(piece, index_.seed), 1};
+        return {hash_long_piece(piece, kProcessSeed), 1};
     }
 
     // Appends the piece's ids, if they are known, and moves it to its bucket's first slot.

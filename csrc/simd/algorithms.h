@@ -1,6 +1,7 @@
 // The kernel's functions, written once. Each instruction set includes this file inside a namespace
-// of its own, after defining TOKMILL_TARGET and a class Block: 64 bytes, with equal() and
-// between(). The separate namespaces keep the linker from giving an old CPU a newer one's code.
+// of its own, after defining TOKMILL_TARGET, make_keys() and two classes: Block, 64 bytes
+// with equal() and between(), and Eight, as many uint32s that can be added and stored. The separate
+// namespaces keep the linker from giving an old CPU a newer one's code.
 
 // U+4E00 is E4 B8 80, and U+9F7F is E9 BD BF.
 TOKMILL_TARGET inline uint64_t han_leads(const Block& block) {
@@ -35,22 +36,27 @@ TOKMILL_TARGET void classify(const uint8_t* text, size_t size, BlockMasks* out) 
     }
 }
 
+// For each byte, the positions of its set bits.
+alignas(64) constexpr auto kBitPositions = [] {
+    std::array<std::array<uint32_t, 8>, 256> positions{};
+    for (unsigned byte = 0; byte < positions.size(); ++byte) {
+        size_t count = 0;
+        for (uint32_t bit = 0; bit < 8; ++bit) {
+            if ((byte >> bit & 1) != 0) positions[byte][count++] = bit;
+        }
+    }
+    return positions;
+}();
+
+// Eight are written for each byte, wanted or not, so that there is no loop exit to mispredict.
 TOKMILL_TARGET uint32_t* list_bits(std::span<const uint64_t> words, uint32_t first, uint32_t* out) {
-    // A fixed number at a time, wanted or not, is cheaper than a mispredicted loop exit.
-    constexpr int kUsual = 24, kMore = 8;
-    for (uint64_t word : words) {
-        const int count = std::popcount(word);
-        int written = 0;
-        for (; written < kUsual; ++written, word &= word - 1) {
-            out[written] = first + static_cast<uint32_t>(std::countr_zero(word));
+    Eight firsts(first);
+    for (const uint64_t& word : words) {
+        for (const uint8_t byte : std::span(reinterpret_cast<const uint8_t*>(&word), 8)) {
+            (firsts + Eight(kBitPositions[byte].data())).store(out);
+            firsts = firsts + Eight(8);
+            out += std::popcount(uint64_t{byte});
         }
-        while (written < count) {
-            for (int i = 0; i < kMore; ++i, ++written, word &= word - 1) {
-                out[written] = first + static_cast<uint32_t>(std::countr_zero(word));
-            }
-        }
-        out += count;
-        first += kBlockSize;
     }
     return out;
 }
@@ -76,5 +82,6 @@ TOKMILL_TARGET void widen(const uint8_t* __restrict ids, size_t count, int64_t* 
 }
 
 constexpr Kernel make_kernel(std::string_view name) {
-    return {name, name == "avx2", classify, list_bits, find_pair, widen<uint16_t>, widen<uint32_t>};
+    return {name,      name == "avx2", classify,        list_bits,
+            make_keys, find_pair,      widen<uint16_t>, widen<uint32_t>};
 }

@@ -18,11 +18,14 @@ namespace tokmill {
 namespace avx2 {
 namespace {
 
+TOKMILL_TARGET __m256i load_vector(const void* source) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(source));
+}
+
 class Block {
 public:
     TOKMILL_TARGET explicit Block(const uint8_t* bytes)
-        : low_(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes))),
-          high_(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes + 32))) {}
+        : low_(load_vector(bytes)), high_(load_vector(bytes + 32)) {}
 
     TOKMILL_TARGET uint64_t equal(uint8_t byte) const {
         return to_mask(_mm256_cmpeq_epi8(low_, splat(byte)), _mm256_cmpeq_epi8(high_, splat(byte)));
@@ -48,6 +51,70 @@ private:
 
     __m256i low_, high_;
 };
+
+class Eight {
+public:
+    TOKMILL_TARGET explicit Eight(uint32_t each)
+        : items_(_mm256_set1_epi32(static_cast<int>(each))) {}
+    TOKMILL_TARGET explicit Eight(const uint32_t* items) : items_(load_vector(items)) {}
+    TOKMILL_TARGET Eight operator+(Eight other) const {
+        other.items_ = _mm256_add_epi32(items_, other.items_);
+        return other;
+    }
+    TOKMILL_TARGET void store(uint32_t* out) const {
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), items_);
+    }
+
+private:
+    __m256i items_;
+};
+
+// Writes the keys of the pieces kIndex and kIndex + 4 of a group, and returns them weighted.
+// A shape is a piece's size, then the key's last byte.
+template <int kIndex>
+TOKMILL_TARGET __m256i make_two_keys(const uint8_t* text, const uint32_t* begins, __m256i shapes,
+                                     __m256i weights, PieceKey* keys) {
+    constexpr int64_t kSizes = 0x0404040404040404 * kIndex, kLast = int64_t{1} << 56;
+    const __m256i spread = _mm256_setr_epi64x(kSizes, kSizes + kLast, kSizes, kSizes + kLast);
+    const __m256i places = _mm256_setr_epi64x(0x0706050403020100, 0x7F0E0D0C0B0A0908,
+                                              0x0706050403020100, 0x7F0E0D0C0B0A0908);
+    const __m256i last_bytes = _mm256_setr_epi64x(0, -kLast, 0, -kLast);
+
+    const __m256i bytes =
+        _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(text + begins[kIndex + 4]),
+                            reinterpret_cast<const __m128i*>(text + begins[kIndex]));
+    const __m256i shape = _mm256_shuffle_epi8(shapes, spread);
+    const __m256i both = _mm256_or_si256(_mm256_and_si256(bytes, _mm256_cmpgt_epi8(shape, places)),
+                                         _mm256_and_si256(shape, last_bytes));
+    _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(keys + kIndex + 4),
+                         reinterpret_cast<__m128i*>(keys + kIndex), both);
+    return _mm256_madd_epi16(both, weights);
+}
+
+TOKMILL_TARGET void make_keys(const PieceList& list, const QuickHash& hash, unsigned shift,
+                              PieceKey* keys, uint32_t* hashes) {
+    const PieceList pieces = list;  // so that it stays in registers
+    const __m256i weights = _mm256_broadcastsi128_si256(
+        _mm_loadu_si128(reinterpret_cast<const __m128i*>(hash.weights.data())));
+    const __m256i spread = _mm256_set1_epi32(static_cast<int>(QuickHash::kSpread));
+    const __m256i shifts = _mm256_set1_epi32(static_cast<int>(shift));
+    const __m256i long_shape = _mm256_set1_epi32(kLongPieceKey.high >> 48);
+    for (size_t i = 0; i < pieces.count; i += kKeysAtOnce) {
+        const uint32_t* begins = pieces.begins + i;
+        const __m256i sizes = _mm256_sub_epi32(load_vector(pieces.ends + i), load_vector(begins));
+        const __m256i is_long = _mm256_cmpgt_epi32(sizes, _mm256_set1_epi32(kMaxShortPiece));
+        const __m256i short_shapes = _mm256_or_si256(sizes, _mm256_slli_epi32(sizes, 12));
+        const __m256i shapes = _mm256_blendv_epi8(short_shapes, long_shape, is_long);
+        const __m256i first = make_two_keys<0>(pieces.text, begins, shapes, weights, keys + i);
+        const __m256i second = make_two_keys<1>(pieces.text, begins, shapes, weights, keys + i);
+        const __m256i third = make_two_keys<2>(pieces.text, begins, shapes, weights, keys + i);
+        const __m256i fourth = make_two_keys<3>(pieces.text, begins, shapes, weights, keys + i);
+        const __m256i sums =
+            _mm256_hadd_epi32(_mm256_hadd_epi32(first, second), _mm256_hadd_epi32(third, fourth));
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(hashes + i),
+                            _mm256_srlv_epi32(_mm256_mullo_epi32(sums, spread), shifts));
+    }
+}
 
 #include "simd/algorithms.h"
 

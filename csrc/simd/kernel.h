@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/types.h"
+#include "base/piece_key.h"
 #include "unicode/classes.h"
 
 namespace tokmill {
@@ -31,6 +31,20 @@ struct BlockMasks {
     uint64_t letter() const { return of_class[kUpper] | of_class[kLower] | of_class[kCaseless]; }
 };
 
+// Piece i is text[begins[i]] up to text[ends[i]].
+struct PieceList {
+    const uint8_t* text;
+    const uint32_t* begins;
+    const uint32_t* ends;
+    size_t count;
+
+    Bytes operator[](size_t i) const { return {text + begins[i], ends[i] - begins[i]}; }
+};
+
+// A list's bounds are read, and its keys written, in groups of this many. Those past its count must
+// be places in the text too.
+inline constexpr size_t kKeysAtOnce = 8;
+
 struct Kernel {
     std::string_view name;
     bool has_avx2;  // and BMI1 and BMI2
@@ -41,6 +55,10 @@ struct Kernel {
     // Writes first + the position of each set bit, and returns the end. It may scribble on up to
     // 64 more items.
     uint32_t* (*list_bits)(std::span<const uint64_t> words, uint32_t first, uint32_t* out);
+
+    // Writes each piece's key_of(), and that key's hash shifted right. It reads 16 bytes of each.
+    void (*make_keys)(const PieceList& pieces, const QuickHash& hash, unsigned shift,
+                      PieceKey* keys, uint32_t* hashes);
 
     // The first place where one of `firsts` is followed by one of `seconds`, or by anything if
     // there are none. Returns `size` or more if there is no such place, and reads up to 64 bytes

@@ -42,6 +42,9 @@ private:
     uint8x16x4_t lanes_;
 };
 
+#include "simd/plain_loops.h"
+
+// Last, since it builds on all of the above.
 #include "simd/algorithms.h"
 
 constexpr Kernel kKernel = make_kernel("neon");

@@ -37,6 +37,9 @@ private:
     uint64_t words_[8];
 };
 
+#include "simd/plain_loops.h"
+
+// Last, since it builds on all of the above.
 #include "simd/algorithms.h"
 
 constexpr Kernel kKernel = make_kernel("portable");

@@ -11,13 +11,15 @@ namespace {
 constexpr size_t kSliceLength = size_t{16} << 10;
 
 void deliver_undropped(const PieceList& all, Bits dropped, PieceSink& sink) {
-    uint32_t begins[kMaxPiecesAtOnce], ends[kMaxPiecesAtOnce];
+    uint32_t begins[kMaxPiecesAtOnce + kKeysAtOnce], ends[kMaxPiecesAtOnce + kKeysAtOnce];
     size_t kept = 0;
     for (size_t i = 0; i < all.count; ++i) {
         begins[kept] = all.begins[i];
         ends[kept] = all.ends[i];
         kept += dropped.test(all.begins[i]) ? 0 : 1;
     }
+    std::fill_n(begins + kept, kKeysAtOnce, 0);
+    std::fill_n(ends + kept, kKeysAtOnce, 0);
     if (kept > 0) sink.add_pieces({all.text, begins, ends, kept});
 }
 
@@ -98,13 +100,19 @@ void Splitter::deliver_pieces(PieceSink& sink) {
     ends.clear(0);
     ends.set(text.size());
 
-    constexpr size_t kBlocksAtOnce = kMaxPiecesAtOnce / kBlockSize;
+    // A list is filled in steps, until another step could overfill it.
+    constexpr size_t kStep = 4, kFull = kMaxPiecesAtOnce - kStep * kBlockSize;
     uint32_t bounds[1 + kMaxPiecesAtOnce + kBlockSize];
     bounds[0] = 0;
-    for (size_t block = 0; block < blocks; block += kBlocksAtOnce) {
-        const std::span words(&ends.word(block), std::min(kBlocksAtOnce, blocks - block));
-        const auto first_byte = static_cast<uint32_t>(block * kBlockSize);
-        const uint32_t* last = kernel().list_bits(words, first_byte, bounds + 1) - 1;
+    for (size_t block = 0; block < blocks;) {
+        const size_t first_byte = block * kBlockSize;
+        uint32_t* last = bounds;
+        for (; block < blocks && last <= bounds + kFull; block += kStep) {
+            const std::span words(&ends.word(block), std::min(kStep, blocks - block));
+            last =
+                kernel().list_bits(words, static_cast<uint32_t>(block * kBlockSize), last + 1) - 1;
+        }
+        std::fill_n(last + 1, kKeysAtOnce, 0);
         const PieceList list{text.data(), bounds, bounds + 1, static_cast<size_t>(last - bounds)};
         if (pieces_.has_dropped()) {
             deliver_undropped(list, pieces_.dropped(), sink);

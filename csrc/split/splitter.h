@@ -5,18 +5,8 @@
 
 namespace tokmill {
 
-// A sink gets at most this many pieces at once.
+// A sink gets at most this many pieces at once. kReadPadding bytes after each can be read.
 inline constexpr size_t kMaxPiecesAtOnce = 1024;
-
-// Piece i is text[begins[i]] up to text[ends[i]]. kReadPadding bytes after it can be read.
-struct PieceList {
-    const uint8_t* text;
-    const uint32_t* begins;
-    const uint32_t* ends;
-    size_t count;
-
-    Bytes operator[](size_t i) const { return {text + begins[i], ends[i] - begins[i]}; }
-};
 
 class PieceSink {
 public:

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "base/pages.h"
-#include "split/piece_key.h"
+#include "base/piece_key.h"
 #include "split/splitter.h"
 
 namespace tokmill {

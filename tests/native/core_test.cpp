@@ -113,6 +113,29 @@ void test_kernels_agree(Bytes text) {
     }
 }
 
+// The pieces take each size from 1 to 40 in turn.
+void test_keys_agree(Bytes text) {
+    std::vector<uint8_t> padded(text.begin(), text.end());
+    padded.resize(text.size() + kReadPadding, 'b');
+    std::vector<uint32_t> bounds{0};
+    while (bounds.back() + 40 <= text.size()) {
+        bounds.push_back(bounds.back() + static_cast<uint32_t>(bounds.size() + text[0]) % 40 + 1);
+    }
+    const size_t count = bounds.size() - 1;
+    bounds.resize(bounds.size() + kKeysAtOnce);
+    const PieceList pieces{padded.data(), bounds.data(), bounds.data() + 1, count};
+    const QuickHash hash{{32767, 16385, 20011, 30001, 17777, 29123, 25555, 18181}};
+    for (const Kernel* each : available_kernels()) {
+        std::vector<PieceKey> keys(count + kKeysAtOnce);
+        std::vector<uint32_t> hashes(keys.size());
+        each->make_keys(pieces, hash, 7, keys.data(), hashes.data());
+        for (size_t i = 0; i < count; ++i) {
+            CHECK(keys[i] == key_of(pieces[i].data(), pieces[i].size()));
+            CHECK(hashes[i] == hash(keys[i]) >> 7);
+        }
+    }
+}
+
 void test_windows(Bytes bytes) {
     if (bytes.size() < 40) return;
     const Bytes ids = bytes.last(bytes.size() / 2 * 2);
@@ -168,7 +191,7 @@ void test_properties() {
         for (char& byte : noise) byte = static_cast<char>(random());
         const std::string text = round % 5 == 0 ? noise : jumble(random, kTextAtoms, round % 90);
         for (const auto check : {check_splitting, check_encoding, check_chars, test_kernels_agree,
-                                 test_windows, test_packing, test_wide_text}) {
+                                 test_keys_agree, test_windows, test_packing, test_wide_text}) {
             at_page_end(text, check);
         }
         if (noise.size() >= 24) at_page_end(noise.substr(0, 24) + text, check_patterns);

@@ -1,0 +1,26 @@
+// What algorithms.h needs besides Block, for the kernels that leave it to the compiler.
+
+class Eight {
+public:
+    explicit Eight(uint32_t each) { items_.fill(each); }
+    explicit Eight(const uint32_t* items) : items_(load<Items>(items)) {}
+
+    Eight operator+(Eight other) const {
+        for (size_t i = 0; i < items_.size(); ++i) other.items_[i] += items_[i];
+        return other;
+    }
+
+    void store(uint32_t* out) const { std::memcpy(out, items_.data(), sizeof items_); }
+
+private:
+    using Items = std::array<uint32_t, 8>;
+    Items items_{};
+};
+
+void make_keys(const PieceList& list, const QuickHash& given, unsigned shift, PieceKey* keys,
+               uint32_t* hashes) {
+    const PieceList pieces = list;  // so that they stay in registers
+    const QuickHash hash = given;
+    for (size_t i = 0; i < pieces.count; ++i) keys[i] = key_of(pieces[i].data(), pieces[i].size());
+    for (size_t i = 0; i < pieces.count; ++i) hashes[i] = hash(keys[i]) >> shift;
+}
