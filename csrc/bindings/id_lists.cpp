@@ -82,7 +82,7 @@ py::object ListMaker::operator()(std::span<const TokenId> ids) {
     py::object list = owned(PyList_New(std::ssize(ids)));
     PyObject** items = PySequence_Fast_ITEMS(list.ptr());
     const std::span<py::object> ints = ints_;
-    // As in the encoder, one loop starts loading the objects and another touches them.
+    // One loop starts loading the objects and another touches them.
     for (size_t i = 0; i < ids.size(); ++i) {
         items[i] = ids[i] < ints.size() ? ints[ids[i]].ptr() : nullptr;
         prefetch(items[i]);

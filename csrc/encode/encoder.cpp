@@ -60,8 +60,7 @@ void Encoder::reset() {
     merger_.trim();
 }
 
-// Two loops with hardly a branch between them: the first starts loading every piece's bucket, and
-// by the time that the second looks, they have arrived.
+// Every key is made first, so that a piece's bucket can start loading well before it is looked at.
 void Encoder::add_pieces(const PieceList& list) {
     constexpr size_t kAhead = 32;
     const size_t count = list.count, first_id = ids.size();

@@ -60,7 +60,7 @@ PieceTable::Slot& PieceTable::find_long(Bytes piece) {
     }
 }
 
-// The encoder's two loops: start loading every slot, then visit them.
+// One loop starts loading every slot, and a second visits them.
 void PieceTable::add_pieces(const PieceList& pieces) {
     const size_t count = pieces.count;
     make_room(count);
