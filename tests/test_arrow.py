@@ -69,7 +69,7 @@ def test_nulls_are_kept_or_named(enc, kind, seed):
 
 
 @pytest.mark.parametrize(
-    "column", [[], pa.array([]), pa.chunked_array([], pa.string()), pa.nulls(3), [None]], ids=repr
+    "column", [[], pa.array([]), pa.chunked_array([], pa.string()), pa.nulls(3), [None]]
 )
 def test_columns_with_no_text(enc, column):
     assert enc.encode_batch_arrow(column).to_pylist() == [None] * len(column)
