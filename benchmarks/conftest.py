@@ -4,11 +4,13 @@ import functools
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
+import corpora
 import pytest
 import tokmill
-from tokmill._bench.race import Track
+from tokmill._bench.race import Build, Track
 
 
 class ReportedClock:
@@ -24,6 +26,10 @@ class ReportedClock:
 OPEN_MODELS = ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2", "llama3"]
 OPEN_MODELS += ["gemma4", "llama2", "mistral-v03"]
 CLOCK = ReportedClock()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--against", metavar="COMMIT", help="also race tokmill as it was then")
 
 
 def pytest_collection_modifyitems(items):
@@ -47,7 +53,22 @@ def record(benchmark):
 
 
 @pytest.fixture(scope="session")
-def track(tmp_path_factory):
+def earlier(pytestconfig):
+    """The commit that `--against` names. It is built once, and kept beside the corpora."""
+    if not (name := pytestconfig.getoption("against")):
+        return None
+    root = pytestconfig.rootpath
+    find = ["git", "-C", root, "rev-parse", "--verify", "--short", f"{name}^{{commit}}"]
+    commit = subprocess.check_output(find, text=True).strip()
+    folder = corpora.FOLDER.absolute() / "builds" / commit
+    if not (folder / "tokmill").is_dir():
+        install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder]
+        subprocess.run([*install, f"git+{root.as_uri()}@{commit}"], check=True)
+    return Build(commit, folder)
+
+
+@pytest.fixture(scope="session")
+def track(tmp_path_factory, earlier):
     @functools.cache
     def make(name, vocab_size=32768):
         source = name
@@ -56,7 +77,7 @@ def track(tmp_path_factory):
             if not os.path.isdir(source):
                 pytest.skip(f"the folder that TOKMILL_TEST_TOKENIZERS names has no {name}")
         folder = tmp_path_factory.mktemp("track")
-        return Track(tokmill.load_encoding(source), folder, vocab_size, source)
+        return Track(tokmill.load_encoding(source), folder, vocab_size, source, earlier)
 
     return make
 

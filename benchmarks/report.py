@@ -21,6 +21,7 @@ ROOT = Path(__file__).parent.parent
 MARKER = "<!-- benchmarks/report.py writes everything below. -->"
 ENCODERS = [
     "tokmill",
+    "earlier",
     "tiktoken",
     "gigatoken",
     "tokenizers",
@@ -29,7 +30,8 @@ ENCODERS = [
     "splintr-rs",
     "toktok-rs",
 ]
-TRAINERS = ["tokmill", "gigabpe", "gigatoken", "rustbpe"]
+OURS = ["tokmill", "earlier"]
+TRAINERS = ["tokmill", "earlier", "gigabpe", "gigatoken", "rustbpe"]
 WORK = {
     "batch": "batch, {corpus}, {threads} core(s), MB/s",
     "string": "one string, {threads} cores, MB/s",
@@ -74,10 +76,10 @@ def race_table(title: str, races: list[Row], names: list[str]) -> str:
     for race in races:
         figures = {result["name"]: figure(race["work"], result) for result in race["results"]}
         figures |= dict.fromkeys(race["failures"], "fails")
-        rivals = [
-            r for r in race["results"] if r["name"] != "tokmill" and r["same_ids"] is not False
-        ]
-        lead = min(result["ratio"] for result in rivals)
+        ratios = {r["name"]: r["ratio"] for r in race["results"] if r["same_ids"] is not False}
+        if "earlier" in ratios:
+            figures["earlier"] += f", {ratios['earlier']:.2f}×"
+        lead = min(ratio for name, ratio in ratios.items() if name not in OURS)
         label = WORK[race["work"]].format(**race).replace("1 core(s)", "1 core").replace("(s)", "s")
         rows.append([label, *(figures.get(name, "") for name in names), f"**{lead:.2f}×**"])
     return table(title, ["", *names, "lead"], rows)
@@ -97,6 +99,7 @@ def tables(rows: list[Row]) -> Iterable[str]:
         yield race_table(f"{title}, 2 cores", [r for r in of("races") if r["work"] == work], names)
 
     yield from corpus_tables(of("second core"), of("serial"), of("corpora"))
+    yield from call_tables(of("arrow"), of("free threads"))
     yield from transformers_tables(of("transformers"))
     yield from model_tables(of("added"), races=encoding)
     yield from pattern_tables(rows)
@@ -156,6 +159,23 @@ def corpus_tables(cores: list[Row], serial: list[Row], cases: list[Row]) -> Iter
         "Preparing other shapes of input, 2 cores",
         ["", "planning, s", "in all, s", "peak MB"],
         costs,
+    )
+
+
+def call_tables(arrow: list[Row], free_threads: list[Row]) -> Iterable[str]:
+    def compared(row: Row, other: str) -> list[str]:
+        speeds = (f"{row['bytes'] / row[key] / 1e6:.0f}" for key in (other, "seconds"))
+        return [row["case"], *speeds, f"**{row[other] / row['seconds']:.2f}×**"]
+
+    yield table(
+        "An Arrow column: r50k_base, 1 core, MB/s",
+        ["", "list", "Arrow", "gain"],
+        (compared(row, "list") for row in arrow),
+    )
+    yield table(
+        "Lines on free-threaded Python, MB/s",
+        ["", "1 thread", "2 threads", "gain"],
+        (compared(row, "one") for row in free_threads),
     )
 
 
@@ -277,11 +297,12 @@ def draw_chart(races: list[Row], machine: str) -> None:
         results = next((r["results"] for r in races if wanted.items() <= r.items()), None)
         if results is None:  # a part of the suite, which leaves the chart as it is
             return
+        results = [result for result in results if result["name"] != "earlier"]
         names = [result["name"] for result in results]
         speeds = [result["bytes"] / result["seconds"] / 1e6 for result in results]
         colours = ["#d9622b" if name == "tokmill" else "#9aa5b1" for name in names]
         panel.bar_label(panel.barh(names, speeds, color=colours), fmt="%.0f", padding=3)
-        panel.set(title=f"{encoding}, {corpus}", xticks=[], ylim=(len(ENCODERS) - 0.5, -0.5))
+        panel.set(title=f"{encoding}, {corpus}", xticks=[], ylim=(len(ENCODERS) - 1.5, -0.5))
         panel.tick_params(length=0)
         panel.margins(x=0.12)
         panel.spines[["top", "right", "bottom"]].set_visible(False)

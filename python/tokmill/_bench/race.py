@@ -29,6 +29,15 @@ from tokmill.core import Encoding
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
 _OUT_OF_THE_RUNNING = 2.0
 _GIGATOKEN_PATTERNS = {known.R50K: "gpt2", known.CL100K: "gpt4", known.O200K: "o200k"}
+_OURS = ("tokmill", "earlier")
+
+
+@dataclass
+class Build:
+    """Another build of tokmill, which races as "earlier"."""
+
+    version: str
+    folder: Path
 
 
 @dataclass
@@ -79,10 +88,16 @@ class Track:
     """One encoding, written to a folder in every form that a contestant might want."""
 
     def __init__(
-        self, encoding: Encoding, folder: Path, vocab_size: int = 32768, source: str = ""
+        self,
+        encoding: Encoding,
+        folder: Path,
+        vocab_size: int = 32768,
+        source: str = "",
+        earlier: Build | None = None,
     ) -> None:
         """`source` is where the encoding was loaded from."""
         self.folder = folder
+        self.earlier = earlier
         definition = definition_of(encoding)
         self.spec: dict[str, Any] = {
             "builtin": None,
@@ -120,6 +135,8 @@ class Track:
         able = {"tiktoken": self.spec["ranks"], "toktok-rs": has_toktok}
         able |= dict.fromkeys(["tokenizers", "fastokens", "snaptokens", "splintr-rs"], has_json)
         versions = {"tokmill": __version__}
+        if self.earlier:
+            versions["earlier"] = self.earlier.version
         for name in names[1:]:
             with suppress(metadata.PackageNotFoundError):
                 if able.get(name, True):
@@ -137,6 +154,10 @@ class Track:
                 spec |= dict.fromkeys(["saved", "huggingface"], spec["own_file"])
             settings = {"TIKTOKEN_CACHE_DIR": str(self.folder), "RAYON_NUM_THREADS": str(threads)}
             settings["OPENBLAS_NUM_THREADS"] = "1"  # or numpy's idle threads spin on a core
+            if contestant == "earlier" and self.earlier:
+                settings["PYTHONPATH"] = str(self.earlier.folder)
+                # It may not know the version of a file that we saved.
+                spec |= {"contestant": "tokmill", "saved": spec["huggingface"] or spec["saved"]}
             command = [sys.executable, str(Path(__file__).with_name("worker.py")), json.dumps(spec)]
             done = subprocess.run(
                 command, capture_output=True, text=True, errors="replace", env=os.environ | settings
@@ -154,10 +175,10 @@ def race(track: Track, work: str, corpus: Path, threads: int = 1, repeat: int = 
     outcome, entrants = Race(work, threads), track.entrants(work)
     best: dict[str, Result] = {}
     for _ in range(repeat):
-        fastest_peer = min((r.seconds for r in best.values() if r.name != "tokmill"), default=0.0)
+        fastest_peer = min((r.seconds for r in best.values() if r.name not in _OURS), default=0.0)
         for name, version in entrants.items():
             is_slow = name in best and best[name].seconds > _OUT_OF_THE_RUNNING * fastest_peer
-            if (is_slow and name != "tokmill") or name in outcome.failures:
+            if (is_slow and name not in _OURS) or name in outcome.failures:
                 continue
             try:
                 found = track.attempt(name, work, corpus, threads, describe=name not in best)
