@@ -176,6 +176,7 @@ def test_compare(run, tmp_path):
 
 
 def test_bench(run):
+    pytest.importorskip("rustbpe")
     batch, training = json.loads(
         run(
             "bench",

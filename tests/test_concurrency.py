@@ -2,6 +2,7 @@
 
 import multiprocessing
 import sys
+import sysconfig
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -22,6 +23,66 @@ def test_many_threads_share_an_encoding(enc):
 
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(work, range(len(texts)))) == expected
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threads")
+def test_the_gil_stays_off():
+    code = """
+        import sys, tokmill
+        tokmill.get_encoding("gpt2").encode_batch_flat(["hello"])
+        print(sys._is_gil_enabled())
+    """
+    assert run_python(code) == "False"
+
+
+def test_threads_make_the_first_calls_on_an_encoding_together():
+    code = """
+        import threading, tokmill
+        from concurrent.futures import ThreadPoolExecutor
+        lines = [f"line {n} has {n * n:x}" for n in range(2000)]
+        for _ in range(20):
+            enc = tokmill.get_encoding("gpt2").with_special_tokens(["<x>"])
+            start = threading.Barrier(4)
+            def work(_):
+                start.wait()
+                return [enc.encode(line, allowed_special={line}) for line in lines]
+            with ThreadPoolExecutor(4) as pool:
+                results = list(pool.map(work, range(4)))
+            assert results == [enc.encode_batch(lines)] * 4
+        print("done")
+    """
+    assert run_python(code) == "done"
+
+
+@pytest.mark.parametrize(
+    ("item", "read"),
+    [
+        ("int('31373')", "enc.decode(items)"),
+        ("numpy.int64(31373)", "enc.decode(items)"),
+        ("''.join('hello')", "enc.decode(enc.encode_batch_flat(items)[0])"),
+    ],
+    ids=["ints", "other numbers", "texts"],
+)
+def test_another_thread_changes_a_list_while_it_is_read(item, read):
+    code = f"""
+        import sys, threading, numpy, tokmill
+        sys.setswitchinterval(1e-5)
+        enc, items, done = tokmill.get_encoding("gpt2"), [], threading.Event()
+        def churn():
+            while not done.is_set():
+                for _ in range(50):
+                    items.extend([{item} for _ in range(1000)])
+                items.clear()
+        threading.Thread(target=churn, daemon=True).start()
+        reads = 0
+        while reads < 300:
+            text = {read}
+            assert text == "hello" * (len(text) // 5)
+            reads += bool(text)
+        done.set()
+        print("done")
+    """
+    assert run_python(code) == "done"
 
 
 def test_spawn(enc):

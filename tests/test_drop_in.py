@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import tiktoken
 import tokmill
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import BYTES, both, build_both
@@ -200,18 +199,26 @@ def test_unknown_id_is_named(name, token):
         both(name)[0].decode([64] * 5000 + [token])
 
 
-def test_decoding_arrays_and_tensors(enc):
+def test_decoding_arrays(enc):
     ids = [31373, 995]
     arrays = [np.array(ids, dtype) for dtype in ("u2", "i4", "u4", "i8", "u8", ">i4")]
-    for tokens in [*arrays, torch.tensor(ids), np.array([31373, 0, 995])[::2], list(arrays[0])]:
+    for tokens in [*arrays, np.array([31373, 0, 995])[::2], list(arrays[0])]:
         assert enc.decode(tokens) == "hello world"
     padded = [31373, -100, 50300, 2**40, 995]
-    for tokens in (padded, np.array(padded), torch.tensor(padded)):
+    for tokens in (padded, np.array(padded)):
         assert enc.decode(tokens, skip_unknown=True) == "hello world"
-    assert enc.decode_batch(torch.tensor([ids, ids])) == ["hello world"] * 2
-    for tokens in (np.array([ids]), torch.tensor([ids]), np.array([1.5])):
+    for tokens in (np.array([ids]), np.array([1.5])):
         with pytest.raises(TypeError):
             enc.decode(tokens)
+
+
+def test_decoding_tensors(enc):
+    tensor, ids = pytest.importorskip("torch").tensor, [31373, 995]
+    assert enc.decode(tensor(ids)) == "hello world"
+    assert enc.decode(tensor([31373, -100, 50300, 2**40, 995]), skip_unknown=True) == "hello world"
+    assert enc.decode_batch(tensor([ids, ids])) == ["hello world"] * 2
+    with pytest.raises(TypeError):
+        enc.decode(tensor([ids]))
 
 
 @pytest.mark.parametrize("first_id", [256, 10**9])

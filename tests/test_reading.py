@@ -6,24 +6,27 @@ import itertools
 import json
 import lzma
 import os
+import sys
+from importlib import import_module
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tokmill
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from texts import CHINESE, documents, jumble
 from tokmill import _native
 from tokmill._corpus import batch, blocks, compression
 
+zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
 TEXTS = ["First\r\ndocument.", "", CHINESE + "😀", 'quote " back \\ <|endoftext|>']
 LINES = "".join(json.dumps({"id": [1, {"text": None}], "text": text}) + "\n" for text in TEXTS)
 COMPRESSORS = {
     "gz": gzip.compress,
-    "zst": zstandard.compress,
+    "zst": zstd.compress,
     "xz": lzma.compress,
     "bz2": bz2.compress,
 }
@@ -72,7 +75,7 @@ def test_gzip_with_the_standard_library(read, monkeypatch):
 def test_other_names_and_frames_of_compression(read):
     assert read("a.jsonl.gzip", gzip.compress(LINES.encode())) == TEXTS
     skippable = b"\x50\x2a\x4d\x18\x04\0\0\0size"  # as pzstd begins
-    assert read("a.jsonl", skippable + zstandard.compress(LINES.encode())) == TEXTS
+    assert read("a.jsonl", skippable + zstd.compress(LINES.encode())) == TEXTS
 
 
 @pytest.mark.parametrize("suffix", ["xz", "bz2"])
@@ -189,7 +192,7 @@ def test_records_over_the_limit(read, monkeypatch):
     monkeypatch.setattr(batch, "MAX_DOCUMENT_SIZE", 1 << 20)
     for name, start in [("a.json", "[["), ("a.jsonl", '{"text": "'), ("a.txt", "")]:
         with pytest.raises(ValueError, match="256 MiB"):
-            read(f"{name}.zst", zstandard.compress(start.encode() + b"7" * (8 << 20)))
+            read(f"{name}.zst", zstd.compress(start.encode() + b"7" * (8 << 20)))
 
 
 @pytest.mark.parametrize("charset", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])

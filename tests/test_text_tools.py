@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import tokmill
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import BYTES, both, build_both
@@ -251,6 +250,7 @@ def test_a_stream_ends_before_its_first_stop(enc, text, stops):
 
 
 def test_a_stream_takes_a_context_and_several_ids(enc):
+    torch = pytest.importorskip("torch")
     stream = enc.decode_stream(stop="o w", context=torch.tensor([31373, 41840]))
     assert stream.push(np.int64(235)) + stream.push(torch.tensor([995, 0])) == "👍 world!"
     assert enc.decode_stream(stop="o w", context=[31373]).push([995]) == " world"

@@ -6,7 +6,6 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import rustbpe
 import tokenizers
 import tokmill
 from oracles import learned_tokens, naive_training, pieces
@@ -54,7 +53,7 @@ def test_text_is_counted_by_its_pattern(pattern):
 
 
 def test_same_merges_as_rustbpe():
-    theirs = rustbpe.Tokenizer()
+    theirs = pytest.importorskip("rustbpe").Tokenizer()
     theirs.train_from_iterator(iter(documents()), 3000)
     expected = [
         bytes(token) for token, _ in sorted(theirs.get_mergeable_ranks(), key=lambda t: t[1])

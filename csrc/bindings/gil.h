@@ -11,6 +11,12 @@
 
 namespace tokmill {
 
+#ifdef Py_GIL_DISABLED
+inline constexpr bool kIsFreeThreaded = true;
+#else
+inline constexpr bool kIsFreeThreaded = false;
+#endif
+
 // This thread's Python state, while it has let go of the GIL.
 inline thread_local PyThreadState* released_state = nullptr;
 

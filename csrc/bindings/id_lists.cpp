@@ -1,5 +1,7 @@
 #include "bindings/id_lists.h"
 
+#include <pybind11/critical_section.h>
+
 #include "base/pages.h"
 #include "bindings/texts.h"
 
@@ -114,6 +116,7 @@ void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out) {
                              Py_TYPE(source.ptr())->tp_name);
     }
     const py::object sequence = owned(PySequence_Fast(source.ptr(), "tokens must be a sequence"));
+    const py::scoped_critical_section lock(sequence);
     Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence.ptr());
     PyObject** items = PySequence_Fast_ITEMS(sequence.ptr());
     TokenId* end = out.room(static_cast<size_t>(size));
@@ -122,7 +125,7 @@ void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out) {
         prefetch(items[std::min(i + kAhead, size - 1)]);
         int64_t value = 0;
         if (!read_small_int(items[i], value)) {
-            // An item's __index__ can change the list.
+            // An item's __index__ can change the list, or let another thread do so.
             value = read_any_int(items[i]);
             size = std::min(size, PySequence_Fast_GET_SIZE(sequence.ptr()));
             items = PySequence_Fast_ITEMS(sequence.ptr());

@@ -6,13 +6,15 @@
 #include "base/buffer.h"
 #include "base/types.h"
 #include "bindings/bindings.h"
+#include "bindings/gil.h"
 
 namespace tokmill {
 
-// Makes each id's int object once, since allocating one costs more than encoding its token.
+// Makes each id's int object once, since allocating one costs more than encoding its token. Where
+// there is no GIL it keeps none: threads would contend for the reference counts of shared ints.
 class ListMaker {
 public:
-    explicit ListMaker(size_t cached_ids) : ints_(cached_ids) {}
+    explicit ListMaker(size_t cached_ids) : ints_(kIsFreeThreaded ? 0 : cached_ids) {}
 
     py::object operator()(std::span<const TokenId> ids);
 

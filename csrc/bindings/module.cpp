@@ -56,7 +56,7 @@ void set_python_error() {
 
 }  // namespace tokmill
 
-PYBIND11_MODULE(_native, module) {
+PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
     using namespace tokmill;
     py::register_local_exception_translator(translate);
     if (const char* name = std::getenv("TOKMILL_KERNEL"); name != nullptr && *name != '\0') {
