@@ -24,6 +24,29 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--without", default="", help="packages whose absence skips a test: a,b,c")
+
+
+def skip_if_left_out(report, config):
+    """Looks at the text, since the import may have failed in a child process."""
+    for name in filter(None, config.getoption("without").split(",")):
+        if report.failed and f"No module named '{name}'" in report.longreprtext:
+            report.outcome = "skipped"
+            report.longrepr = (report.fspath, 0, f"it needs {name}")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return skip_if_left_out((yield), collector.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return skip_if_left_out((yield), item.config)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def vocabulary_cache(tmp_path_factory):
     """A private tiktoken cache: the bundled vocabularies, and any that the user's cache has."""
