@@ -16,10 +16,12 @@ void PairTable::add(Symbol left, Symbol right, Symbol merged) {
         return;
     }
     const Query query = ask(left, right);
-    Bucket* bucket = buckets_.as<Bucket>() + query.bucket;
-    while (bucket->back() != 0) ++bucket;
-    (*bucket)[bucket->size() - static_cast<size_t>(std::ranges::count(*bucket, 0U))] =
-        query.key | merged;
+    Bucket* bucket = buckets_.as<Bucket>() + (query.bucket - buckets_.as<Bucket>());
+    while (bucket->is_full()) ++bucket;
+    const auto free = static_cast<size_t>(std::ranges::count(bucket->results, 0));
+    const size_t entry = bucket->results.size() - free;
+    bucket->tags[entry] = query.tag;
+    bucket->results[entry] = query.rest | static_cast<int32_t>(merged);
 }
 
 void PairTable::add_tie(Symbol left, Symbol right, Symbol merged) {

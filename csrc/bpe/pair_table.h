@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/pages.h"
 #include "base/types.h"
+#include "simd/keep_loop.h"
 
 namespace tokmill {
 
@@ -21,29 +22,49 @@ inline constexpr Symbol kNoMerge = (1U << kSymbolBits) - 1;
 // Merging is bound by the cache misses of these lookups, so a pair's bucket is one cache line.
 // About half of them find nothing, so the line is searched without a branch.
 class PairTable {
+    // An entry is two words: 32 bits of the pair, and its other ten above the result. Zeros are an
+    // empty entry: they would be the pair of two zero bytes, and pairs of bytes are kept apart.
+    struct Bucket {
+        std::array<int32_t, 8> tags, results;
+
+        // Then it overflows into the next.
+        bool is_full() const { return results.back() != 0; }
+
+        // Only the pair's own entry comes out below kNoMerge.
+        Symbol find(int32_t tag, int32_t rest) const {
+            constexpr auto kNone = static_cast<int32_t>(kNoMerge);
+            int32_t best = kNone;
+            TOKMILL_KEEP_LOOP
+            for (size_t i = 0; i < tags.size(); ++i) {
+                best = std::min(best, (results[i] ^ rest) | (tags[i] == tag ? 0 : kNone));
+            }
+            return static_cast<Symbol>(best);
+        }
+    };
+
 public:
     PairTable(size_t likely_pairs, size_t max_pairs);
 
     // A lookup in two halves, so that other work can go on while its bucket is loaded.
     struct Query {
-        uint64_t key;
-        size_t bucket;
+        const Bucket* bucket;
+        int32_t tag, rest;
     };
 
     Query ask(uint64_t left, uint64_t right) const {
         const uint64_t pair = left << kSymbolBits | right;
-        const size_t bucket = multiply_wide(fold_multiply(pair ^ seed_, kGoldenRatio), size_).high;
-        prefetch(buckets_.as<Bucket>() + bucket);
-        return {pair << kSymbolBits, bucket};
+        const uint64_t hash = static_cast<uint32_t>(fold_multiply(pair ^ seed_, kGoldenRatio));
+        const Bucket* bucket = buckets_.as<Bucket>() + (hash * size_ >> 32);
+        prefetch(bucket);
+        return {bucket, static_cast<int32_t>(pair),
+                static_cast<int32_t>(pair >> 32 << kSymbolBits)};
     }
 
-    Symbol answer(Query query) const {
-        // An entry is the key above the result, so XOR with its own key leaves the result, and
-        // XOR with any other key leaves more than kNoMerge.
-        for (const Bucket* bucket = buckets_.as<Bucket>() + query.bucket;; ++bucket) {
-            uint64_t best = kNoMerge;
-            for (const uint64_t entry : *bucket) best = std::min(best, entry ^ query.key);
-            if ((bucket->back() == 0) | (best != kNoMerge)) return static_cast<Symbol>(best);
+    static Symbol answer(const Query& query) {
+        for (const Bucket* bucket = query.bucket;; ++bucket) {
+            const Symbol found = bucket->find(query.tag, query.rest);
+            if (!bucket->is_full() || found != kNoMerge) [[likely]]
+                return found;
         }
     }
 
@@ -71,10 +92,6 @@ public:
     }
 
 private:
-    // A full bucket overflows into the next. Zero is an empty entry: it would be the pair of two
-    // zero bytes, and pairs of bytes are kept apart.
-    using Bucket = std::array<uint64_t, 8>;
-
     size_t size_, max_pairs_;
     uint64_t seed_ = kProcessSeed[0];
     Pages buckets_;

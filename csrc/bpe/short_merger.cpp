@@ -18,6 +18,7 @@ constexpr int32_t kNoCandidate = make_candidate(kNoMerge, 0);
 // A fixed count, so that the loop is vectorised and has no exit to mispredict.
 int32_t lowest_of_16(const int32_t* candidates) {
     int32_t best = kNoCandidate;
+    TOKMILL_KEEP_LOOP
     for (int i = 0; i < 16; ++i) best = std::min(best, candidates[i]);
     return best;
 }
@@ -72,13 +73,13 @@ inline int32_t ShortMerger::start_from_chars(Lane& lane) const {
 }
 
 // Takes in the answers to the lane's queries, and returns the lowest candidate.
-inline int32_t ShortMerger::collect_candidates(Lane& lane) const {
+inline int32_t ShortMerger::collect_candidates(Lane& lane) {
     int32_t best = lowest_of_16(lane.candidates + 1);
     if (lane.size > 17) best = std::min(best, lowest_of_16(lane.candidates + 17));
     const int32_t left = lane.candidates[lane.left_at] =
-        make_candidate(pairs_.answer(lane.left), lane.left_at);
+        make_candidate(PairTable::answer(lane.left), lane.left_at);
     const int32_t right = lane.candidates[lane.right_at] =
-        make_candidate(pairs_.answer(lane.right), lane.right_at);
+        make_candidate(PairTable::answer(lane.right), lane.right_at);
     return std::min({best, left, right});
 }
 

@@ -43,7 +43,7 @@ private:
     int32_t start_from_bytes(Lane& lane, Bytes piece) const;
     void lay_out_chars(Lane& lane, Bytes piece) const;
     int32_t start_from_chars(Lane& lane) const;
-    int32_t collect_candidates(Lane& lane) const;
+    static int32_t collect_candidates(Lane& lane);
     void advance(Lane& lane) const;
     static void pack(Lane& lane);
 
