@@ -82,4 +82,21 @@ private:
     size_t capacity_ = 0;
 };
 
+template <class T>
+inline constexpr size_t kChunk = 64 / sizeof(T);
+
+// For many short copies, where memmove's choice of a method would be mispredicted. It reads and
+// writes up to a chunk too many. `out` may overlap the items from below. Returns its new end.
+template <class T>
+T* copy_in_chunks(std::span<const T> items, T* out) {
+    size_t done = 0;
+    do {
+        T chunk[kChunk<T>];
+        std::memcpy(chunk, items.data() + done, sizeof chunk);
+        std::memcpy(out + done, chunk, sizeof chunk);
+        done += kChunk<T>;
+    } while (done < items.size());
+    return out + items.size();
+}
+
 }  // namespace tokmill

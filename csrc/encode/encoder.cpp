@@ -6,6 +6,10 @@ namespace {
 // Anything shorter leaves no scratch space that is worth giving back.
 constexpr size_t kLongText = 4096;
 
+// A piece has no more ids than bytes. The hole also takes what a copy in chunks writes in excess.
+constexpr size_t kHoleSize = ShortMerger::kMaxSize;
+static_assert(kHoleSize % kChunk<TokenId> == 0);
+
 }  // namespace
 
 Encoder::Encoder(const BpeModel& model, const Pipeline& pipeline)
@@ -63,16 +67,19 @@ void Encoder::reset() {
 // Every key is made first, so that a piece's bucket can start loading well before it is looked at.
 void Encoder::add_pieces(const PieceList& list) {
     constexpr size_t kAhead = 32;
+    if (cache_.is_crowded()) {
+        if (miss_count_ > 0) merge_misses();
+        cache_.renew();
+    }
     const size_t count = list.count, first_id = ids.size();
-    cache_.make_room();
     const PieceCache::Index& index = cache_.index();
-    const PieceCache::Bucket* const buckets = index.buckets;
+    PieceCache::Bucket* const buckets = index.buckets;
 
     PieceKey keys[kMaxPiecesAtOnce + kKeysAtOnce];
     uint32_t homes[kMaxPiecesAtOnce + kAhead];
     kernel().make_keys(list, index.hash, index.shift, keys, homes);
     std::fill_n(homes + count, kAhead, 0);
-    for (size_t i = 0; i < kAhead; ++i) prefetch(buckets + homes[i]);
+    for (size_t i = 0; i < std::min(count, kAhead); ++i) prefetch(buckets + homes[i]);
 
     TokenId* end = ids.room(count * PieceCache::kInlineIds);
     for (size_t i = 0; i < count; ++i) {
@@ -85,8 +92,13 @@ void Encoder::add_pieces(const PieceList& list) {
             end += spare_bits >> PieceCache::kCountShift;
         } else {
             ids.set_end(end);
-            add_slowly(list[i]);
-            end = ids.room((count - i) * PieceCache::kInlineIds);
+            const Bytes piece = list[i];
+            if (piece.size() > kMaxShortPiece) {
+                add_long(piece);
+            } else {
+                add_slowly(buckets[homes[i]], keys[i], piece);
+            }
+            end = ids.room(count * PieceCache::kInlineIds);
         }
     }
     ids.set_end(end);
@@ -98,7 +110,7 @@ TokenSpan Encoder::span_of(Bytes token) const {
 }
 
 void Encoder::note_spans(const PieceList& pieces, size_t first_id) {
-    merge_misses();
+    if (miss_count_ > 0) merge_misses();
     const TokenId* id = ids.data() + first_id;
     for (size_t i = 0; i < pieces.count; ++i) {
         const Bytes piece = pieces[i];
@@ -135,21 +147,27 @@ void Encoder::add_token(Bytes text, TokenId id) {
     }
 }
 
-// For a piece that is long, has many ids, is in its bucket's second slot, or is new.
-void Encoder::add_slowly(Bytes piece) {
+void Encoder::add_long(Bytes piece) {
     if (piece.size() > PieceCache::kMaxPieceSize) return encode_piece(piece, *interrupt_);
-    const PieceKey key = cache_.full_key(piece);
-    if (cache_.find(key, piece, ids)) return;
+    const PieceKey key = PieceCache::long_key(piece);
+    add_slowly(*cache_.index().home(key), key, piece);
+}
+
+// For a piece that is long, has many ids, is in its bucket's second slot, or is new.
+void Encoder::add_slowly(PieceCache::Bucket& home, const PieceKey& key, Bytes piece) {
+    if (cache_.find(home, key, piece, ids)) return;
     if (piece.size() > ShortMerger::kMaxSize) {
         const size_t first = ids.size();
         encode_piece(piece, *interrupt_);
-        return cache_.add(key, piece, ids.view().subspan(first));
+        return cache_.add(home, key, piece, ids.view().subspan(first));
     }
     Miss& miss = misses_[miss_count_++];
     miss.key = key;
+    miss.home = &home;
     std::memcpy(miss.bytes, piece.data(), sizeof miss.bytes);
     miss.size = piece.size();
     miss.position = ids.size();
+    ids.set_end(ids.room(kHoleSize) + kHoleSize);
     if (miss_count_ == std::size(misses_)) merge_misses();
 }
 
@@ -159,10 +177,11 @@ void Encoder::merge_misses() {
     // A new word tends to come again at once, so repeats share a lane.
     Bytes* const pieces = lane_pieces_;
     const Miss* first_misses[ShortMerger::kLanes];
-    uint8_t lane_of[ShortMerger::kLanes] = {}, lanes = 0;
+    uint8_t lane_of[ShortMerger::kLanes], lanes = 0;
     for (size_t i = 0; i < misses.size(); ++i) {
         const Miss& miss = misses[i];
-        uint8_t& lane = lane_by_hash_[miss.key.hash(kProcessSeed) >> 56];
+        uint8_t& lane =
+            lane_by_hash_[reinterpret_cast<uintptr_t>(miss.home) / sizeof *miss.home % 256];
         if (lane >= lanes || miss.size > kMaxShortPiece || first_misses[lane]->key != miss.key) {
             lane = lanes++;
             first_misses[lane] = &miss;
@@ -177,7 +196,8 @@ void Encoder::merge_misses() {
         for (size_t i = 0; i < PieceCache::kInlineIds; ++i) model_.prefetch_id(symbols[i]);
     }
 
-    size_t offsets[ShortMerger::kLanes + 1] = {};
+    size_t offsets[ShortMerger::kLanes + 1];
+    offsets[0] = 0;
     const auto ids_of = [&](size_t lane) {
         return missed_ids_.view().subspan(offsets[lane], offsets[lane + 1] - offsets[lane]);
     };
@@ -185,20 +205,21 @@ void Encoder::merge_misses() {
     for (size_t lane = 0; lane < lanes; ++lane) {
         model_.append_ids(pieces[lane], merger_.short_pieces.result(lane), missed_ids_);
         offsets[lane + 1] = missed_ids_.size();
-        cache_.add(first_misses[lane]->key, pieces[lane], ids_of(lane));
+        cache_.add(*first_misses[lane]->home, first_misses[lane]->key, pieces[lane], ids_of(lane));
     }
 
-    // From the last back, each one's ids go into a gap that is opened for them.
-    size_t shift = 0, end = ids.size();
-    for (size_t i = 0; i < misses.size(); ++i) shift += ids_of(lane_of[i]).size();
-    ids.set_end(ids.room(shift) + shift);
-    for (size_t i = misses.size(); i-- > 0;) {
-        const size_t position = misses[i].position;
-        std::copy_backward(ids.data() + position, ids.data() + end, ids.data() + end + shift);
-        shift -= ids_of(lane_of[i]).size();
-        std::ranges::copy(ids_of(lane_of[i]), ids.data() + position + shift);
-        end = position;
+    // Each one's ids go into its hole, and what follows moves up to them.
+    missed_ids_.room(kChunk<TokenId>);
+    const TokenId* const old_end = ids.room(kChunk<TokenId>);
+    TokenId* end = ids.data() + misses[0].position;
+    for (size_t i = 0; i < misses.size(); ++i) {
+        const TokenId* const after_hole = ids.data() + misses[i].position + kHoleSize;
+        const TokenId* const next =
+            i + 1 < misses.size() ? ids.data() + misses[i + 1].position : old_end;
+        end = copy_in_chunks(ids_of(lane_of[i]), end);
+        end = copy_in_chunks(std::span(after_hole, next), end);
     }
+    ids.set_end(end);
 }
 
 }  // namespace tokmill

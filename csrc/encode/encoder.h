@@ -36,7 +36,8 @@ public:
 private:
     void add_pieces(const PieceList& list) override;
     void add_token(Bytes text, TokenId id) override;
-    void add_slowly(Bytes piece);
+    void add_long(Bytes piece);
+    void add_slowly(PieceCache::Bucket& home, const PieceKey& key, Bytes piece);
     void merge_misses();
     void note_spans(const PieceList& pieces, size_t first_id);
     TokenSpan span_of(Bytes token) const;
@@ -46,9 +47,10 @@ private:
     // A short piece that the cache lacks. These wait to be merged together.
     struct Miss {
         PieceKey key;
+        PieceCache::Bucket* home;
         uint8_t bytes[ShortMerger::kMaxSize];
         size_t size;
-        size_t position;  // in `ids`, where its own belong
+        size_t position;  // in `ids`, of the hole that is left for its own
     };
 
     const BpeModel& model_;

@@ -50,19 +50,18 @@ void PieceCache::renew() {
         return;
     }
     for (const Slot& slot : std::span(old.as<const Slot>(), 2 * buckets)) {
-        if (slot.key.high != 0) place(slot);
+        if (slot.key.high != 0) place(*index_.home(key_in(slot)), slot);
     }
 }
 
 // Most new pieces never come again, so one takes the first slot only if that is free.
-void PieceCache::place(const Slot& slot) {
-    Bucket& bucket = *index_.home(key_in(slot));
-    bucket.slots[bucket.slots[0].key.high == 0 ? 0 : 1] = slot;
+void PieceCache::place(Bucket& home, const Slot& slot) {
+    home.slots[home.slots[0].key.high == 0 ? 0 : 1] = slot;
     ++additions_;
 }
 
-bool PieceCache::find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out) {
-    Slot* slots = index_.home(key)->slots;
+bool PieceCache::find(Bucket& home, const PieceKey& key, Bytes piece, Buffer<TokenId>& out) {
+    Slot* slots = home.slots;
     if (key_in(slots[1]) == key) std::swap(slots[0], slots[1]);
     const Slot& slot = slots[0];
     if (key_in(slot) != key) return false;
@@ -72,23 +71,23 @@ bool PieceCache::find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out) {
         out.set_end(end + ((slot.key.high & kCountMask) >> kCountShift));
         return true;
     }
-    const std::span ids(spill_.data() + slot.ids[0], slot.ids[1]);
+    const std::span<const TokenId> ids(spill_.data() + slot.ids[0], slot.ids[1]);
     if (piece.size() > kMaxShortPiece &&
         (slot.ids[2] != piece.size() ||
          std::memcmp(ids.data() + ids.size(), piece.data(), piece.size()) != 0)) {
         return false;
     }
-    out.append(ids);
+    out.set_end(copy_in_chunks(ids, out.room(ids.size() + kChunk<TokenId>)));
     return true;
 }
 
-void PieceCache::add(const PieceKey& key, Bytes piece, std::span<const TokenId> ids) {
+void PieceCache::add(Bucket& home, const PieceKey& key, Bytes piece, std::span<const TokenId> ids) {
     Slot slot{key, {}};
     const bool is_long = piece.size() > kMaxShortPiece;
     if (!is_long && ids.size() <= kInlineIds) {
         slot.key.high |= uint64_t{ids.size()} << kCountShift;
         for (size_t i = 0; i < kInlineIds; ++i) slot.ids[i] = ids[std::min(i, ids.size() - 1)];
-        return place(slot);
+        return place(home, slot);
     }
     slot.key.high |= kSpilled;
     slot.ids[0] = static_cast<uint32_t>(spill_.size());
@@ -101,7 +100,8 @@ void PieceCache::add(const PieceKey& key, Bytes piece, std::span<const TokenId> 
         std::memcpy(end, piece.data(), piece.size());
         spill_.set_end(end + items);
     }
-    place(slot);
+    spill_.room(kChunk<TokenId>);  // for find() to read into
+    place(home, slot);
 }
 
 }  // namespace tokmill

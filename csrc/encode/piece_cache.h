@@ -30,7 +30,7 @@ public:
         Slot slots[2];
     };
 
-    // What a hot loop needs, by value so that it stays in registers. Valid until make_room().
+    // What a hot loop needs, by value so that it stays in registers. Valid until renew().
     struct Index {
         Bucket* buckets;
         QuickHash hash;
@@ -43,27 +43,22 @@ public:
 
     const Index& index() const { return index_; }
 
-    // Grows the cache, or empties it, if it is getting full.
-    void make_room() {
-        if (additions_ > grow_above_ || spill_.size() > kMaxSpill) renew();
-    }
+    // Whether it is time for renew(), which grows the cache or empties it.
+    bool is_crowded() const { return additions_ > grow_above_ || spill_.size() > kMaxSpill; }
+    void renew();
 
-    // The key for find() and add(): a short piece's own, or a longer one's hash.
-    PieceKey full_key(Bytes piece) const {
-        if (piece.size() <= kMaxShortPiece) return key_of(piece.data(), piece.size());
-        return {hash_long_piece(piece, kProcessSeed), 1};
-    }
+    // What stands for a piece that is too long to be its own key.
+    static PieceKey long_key(Bytes piece) { return {hash_long_piece(piece, kProcessSeed), 1}; }
 
     // Appends the piece's ids, if they are known, and moves it to its bucket's first slot.
-    bool find(const PieceKey& key, Bytes piece, Buffer<TokenId>& out);
-    void add(const PieceKey& key, Bytes piece, std::span<const TokenId> ids);
+    bool find(Bucket& home, const PieceKey& key, Bytes piece, Buffer<TokenId>& out);
+    void add(Bucket& home, const PieceKey& key, Bytes piece, std::span<const TokenId> ids);
 
 private:
     static constexpr size_t kMaxSpill = size_t{3} << 20;  // items
 
     void allocate(size_t buckets);
-    void renew();
-    void place(const Slot& slot);
+    void place(Bucket& home, const Slot& slot);
 
     Pages memory_;
     Index index_{};
