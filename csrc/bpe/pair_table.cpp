@@ -18,10 +18,10 @@ void PairTable::add(Symbol left, Symbol right, Symbol merged) {
     const Query query = ask(left, right);
     Bucket* bucket = buckets_.as<Bucket>() + (query.bucket - buckets_.as<Bucket>());
     while (bucket->is_full()) ++bucket;
-    const auto free = static_cast<size_t>(std::ranges::count(bucket->results, 0));
-    const size_t entry = bucket->results.size() - free;
-    bucket->tags[entry] = query.tag;
-    bucket->results[entry] = query.rest | static_cast<int32_t>(merged);
+    const auto unused = static_cast<size_t>(std::ranges::count(bucket->lows, 0U));
+    const size_t entry = bucket->lows.size() - unused;
+    bucket->lows[entry] = query.key[0] | merged;
+    bucket->highs[entry] = query.key[1];
 }
 
 void PairTable::add_tie(Symbol left, Symbol right, Symbol merged) {

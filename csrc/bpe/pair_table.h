@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <memory>
 #include <vector>
 
@@ -19,26 +20,27 @@ using Symbol = uint32_t;
 inline constexpr unsigned kSymbolBits = 21;
 inline constexpr Symbol kNoMerge = (1U << kSymbolBits) - 1;
 
-// Merging is bound by the cache misses of these lookups, so a pair's bucket is one cache line.
+// These lookups often miss the CPU's caches, so a pair's bucket is one cache line.
 // About half of them find nothing, so the line is searched without a branch.
 class PairTable {
-    // An entry is two words: 32 bits of the pair, and its other ten above the result. Zeros are an
-    // empty entry: they would be the pair of two zero bytes, and pairs of bytes are kept apart.
+    // An entry is 64 bits, the pair above its result, and the two halves are kept apart. Zero is an
+    // empty entry: it would be the pair of two zero bytes, and pairs of bytes are not kept here.
     struct Bucket {
-        std::array<int32_t, 8> tags, results;
+        std::array<uint32_t, 8> lows, highs;
 
         // Then it overflows into the next.
-        bool is_full() const { return results.back() != 0; }
+        bool is_full() const { return lows.back() != 0; }
 
-        // Only the pair's own entry comes out below kNoMerge.
-        Symbol find(int32_t tag, int32_t rest) const {
-            constexpr auto kNone = static_cast<int32_t>(kNoMerge);
-            int32_t best = kNone;
+        // XOR with its own key leaves an entry's result, and any other key leaves more.
+        Symbol find(uint32_t low, uint32_t high) const {
+            Symbol best = kNoMerge;
             TOKMILL_KEEP_LOOP
-            for (size_t i = 0; i < tags.size(); ++i) {
-                best = std::min(best, (results[i] ^ rest) | (tags[i] == tag ? 0 : kNone));
+            for (size_t i = 0; i < lows.size(); ++i) {
+                const uint32_t if_other = 0U - static_cast<uint32_t>(highs[i] != high);
+                const Symbol result = (lows[i] ^ low) | if_other;
+                best = result < best ? result : best;
             }
-            return static_cast<Symbol>(best);
+            return best;
         }
     };
 
@@ -48,21 +50,21 @@ public:
     // A lookup in two halves, so that other work can go on while its bucket is loaded.
     struct Query {
         const Bucket* bucket;
-        int32_t tag, rest;
+        std::array<uint32_t, 2> key;  // an entry with no result
     };
 
     Query ask(uint64_t left, uint64_t right) const {
-        const uint64_t pair = left << kSymbolBits | right;
-        const uint64_t hash = static_cast<uint32_t>(fold_multiply(pair ^ seed_, kGoldenRatio));
+        constexpr uint64_t kSpread = kGoldenRatio >> kSymbolBits | 1;
+        const uint64_t key = (left << kSymbolBits | right) << kSymbolBits;
+        const uint64_t hash = (key ^ seed_) * kSpread >> 32;
         const Bucket* bucket = buckets_.as<Bucket>() + (hash * size_ >> 32);
         prefetch(bucket);
-        return {bucket, static_cast<int32_t>(pair),
-                static_cast<int32_t>(pair >> 32 << kSymbolBits)};
+        return {bucket, std::bit_cast<std::array<uint32_t, 2>>(key)};
     }
 
     static Symbol answer(const Query& query) {
         for (const Bucket* bucket = query.bucket;; ++bucket) {
-            const Symbol found = bucket->find(query.tag, query.rest);
+            const Symbol found = bucket->find(query.key[0], query.key[1]);
             if (!bucket->is_full() || found != kNoMerge) [[likely]]
                 return found;
         }
