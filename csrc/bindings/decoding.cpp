@@ -6,14 +6,35 @@
 namespace tokmill {
 namespace {
 
-std::string_view decode(const PyEngine& engine, Buffer<TokenId>& ids,
-                        const Decoder::Options& options, Buffer<uint8_t>& out) {
+// The sole use of a pair of buffers, which the engine keeps for its next call.
+class Scratch {
+public:
+    explicit Scratch(const PyEngine& engine) : idle_(engine.idle_buffers), buffers_(idle_.take()) {
+        if (!buffers_) buffers_ = std::make_unique<DecodeBuffers>();
+    }
+    Scratch(const Scratch&) = delete;
+    Scratch& operator=(const Scratch&) = delete;
+    ~Scratch() {
+        buffers_->ids.clear_and_trim();
+        buffers_->bytes.clear_and_trim();
+        idle_.put(std::move(buffers_));
+    }
+
+    DecodeBuffers* operator->() const { return buffers_.get(); }
+
+private:
+    Pool<DecodeBuffers>& idle_;
+    std::unique_ptr<DecodeBuffers> buffers_;
+};
+
+std::string_view decode(const PyEngine& engine, const Scratch& scratch,
+                        const Decoder::Options& options) {
     try {
         return to_chars(without_gil(
             [&](Interrupt& interrupt) {
-                return engine.decoder().decode(ids, options, out, interrupt);
+                return engine.decoder().decode(scratch->ids, options, scratch->bytes, interrupt);
             },
-            ids.size() >= 8 * kKeepGilBelow));
+            scratch->ids.size() >= 8 * kKeepGilBelow));
     } catch (const UnknownId& unknown) {
         throw py::key_error("Invalid token for decoding: " + std::to_string(unknown.id));
     }
@@ -21,10 +42,9 @@ std::string_view decode(const PyEngine& engine, Buffer<TokenId>& ids,
 
 py::bytes decode_bytes(const PyEngine& engine, py::handle tokens, bool skip_unknown,
                        bool skip_special, bool starts_text) {
-    Buffer<TokenId> ids;
-    read_ids(tokens, skip_unknown, ids);
-    Buffer<uint8_t> out;
-    return {decode(engine, ids, {skip_unknown, skip_special, starts_text}, out)};
+    const Scratch scratch(engine);
+    read_ids(tokens, skip_unknown, scratch->ids);
+    return {decode(engine, scratch, {skip_unknown, skip_special, starts_text})};
 }
 
 py::object decode_text(const PyEngine& engine, py::handle tokens, py::handle errors,
@@ -32,11 +52,10 @@ py::object decode_text(const PyEngine& engine, py::handle tokens, py::handle err
     if (!PyUnicode_Check(errors.ptr())) throw py::type_error("`errors` must be a str");
     const char* handler = PyUnicode_AsUTF8(errors.ptr());
     if (handler == nullptr) throw py::error_already_set();
-    Buffer<TokenId> ids;
-    read_ids(tokens, skip_unknown, ids);
-    Buffer<uint8_t> out;
+    const Scratch scratch(engine);
+    read_ids(tokens, skip_unknown, scratch->ids);
     Decoder::Options options{skip_unknown, skip_special};
-    std::string_view text = decode(engine, ids, options, out);
+    std::string_view text = decode(engine, scratch, options);
 
     // Other tokens are whole characters, so if the text is UTF-8, no run of byte tokens is broken.
     if (engine.decoder().has_byte_tokens() && std::string_view(handler) == "replace") {
@@ -44,7 +63,7 @@ py::object decode_text(const PyEngine& engine, py::handle tokens, py::handle err
             return owned(valid);
         PyErr_Clear();
         options.replaces_broken_runs = true;
-        text = decode(engine, ids, options, out);
+        text = decode(engine, scratch, options);
     }
     return owned(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), handler));
 }

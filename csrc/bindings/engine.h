@@ -8,6 +8,11 @@ namespace tokmill {
 
 inline constexpr size_t kKeepGilBelow = 2048;  // characters, or tokens
 
+struct DecodeBuffers {
+    Buffer<TokenId> ids;
+    Buffer<uint8_t> bytes;
+};
+
 struct PyEngine : Engine {
     PyEngine(const TokenList& tokens, const TokenList& others, const MergeRules& rules,
              const Pipeline& pipeline, const DecodeRules& decode_rules)
@@ -15,6 +20,7 @@ struct PyEngine : Engine {
           to_list(tokens.size() + others.size() + 256) {}
 
     ListMaker to_list;
+    mutable Pool<DecodeBuffers> idle_buffers;
 };
 
 void bind_decoding(py::class_<PyEngine>& engine_class);

@@ -8,18 +8,36 @@
 namespace tokmill {
 namespace {
 
-// Small ints are read directly: a call for each would double the cost of decoding.
-bool read_small_int(PyObject* item, int64_t& value) {
+// An int from 1 to 2 ** 30 is read directly: a call for each would double the cost of decoding.
+bool is_small_id(PyObject* item) {
     if (!PyLong_CheckExact(item)) return false;
+#if PY_VERSION_HEX >= 0x030C0000
+    const auto* number = reinterpret_cast<PyLongObject*>(item);
+    return PyUnstable_Long_IsCompact(number) != 0 && PyUnstable_Long_CompactValue(number) > 0;
+#else
+    return Py_SIZE(item) == 1;
+#endif
+}
+
+TokenId small_id(PyObject* item) {
     const auto* number = reinterpret_cast<PyLongObject*>(item);
 #if PY_VERSION_HEX >= 0x030C0000
-    if (!PyUnstable_Long_IsCompact(number)) return false;
-    value = PyUnstable_Long_CompactValue(number);
+    return static_cast<TokenId>(PyUnstable_Long_CompactValue(number));
 #else
-    if (Py_SIZE(item) != 1 && Py_SIZE(item) != 0) return false;
-    value = Py_SIZE(item) == 0 ? 0 : number->ob_digit[0];
+    return number->ob_digit[0];
 #endif
-    return true;
+}
+
+// Returns how many of the first items are small ids.
+Py_ssize_t read_small_ids(PyObject* const* items, Py_ssize_t count, TokenId* out) {
+    constexpr Py_ssize_t kAhead = 48;
+    Py_ssize_t i = 0;
+    for (; i + kAhead < count && is_small_id(items[i]); ++i) {
+        prefetch(items[i + kAhead]);
+        out[i] = small_id(items[i]);
+    }
+    for (; i < count && is_small_id(items[i]); ++i) out[i] = small_id(items[i]);
+    return i;
 }
 
 int64_t read_any_int(PyObject* item) {
@@ -121,15 +139,15 @@ void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out) {
     PyObject** items = PySequence_Fast_ITEMS(sequence.ptr());
     TokenId* end = out.room(static_cast<size_t>(size));
     for (Py_ssize_t i = 0; i < size; ++i) {
-        constexpr Py_ssize_t kAhead = 48;
-        prefetch(items[std::min(i + kAhead, size - 1)]);
-        int64_t value = 0;
-        if (!read_small_int(items[i], value)) {
-            // An item's __index__ can change the list, or let another thread do so.
-            value = read_any_int(items[i]);
-            size = std::min(size, PySequence_Fast_GET_SIZE(sequence.ptr()));
-            items = PySequence_Fast_ITEMS(sequence.ptr());
-        }
+        const Py_ssize_t small = read_small_ids(items + i, size - i, end);
+        end += small;
+        i += small;
+        if (i == size) break;
+
+        // An item's __index__ can change the list, or let another thread do so.
+        const int64_t value = read_any_int(items[i]);
+        size = std::min(size, PySequence_Fast_GET_SIZE(sequence.ptr()));
+        items = PySequence_Fast_ITEMS(sequence.ptr());
         if (is_id(value, skip_invalid)) *end++ = static_cast<TokenId>(value);
     }
     out.set_end(end);

@@ -41,23 +41,21 @@ std::optional<Bytes> TokenBytes::find(TokenId id) const {
 
 size_t TokenBytes::decode(std::span<const TokenId> ids, Buffer<uint8_t>& out) const {
     const std::span<const Entry> dense = dense_;
-    uint8_t* end = out.room(ids.size() * sizeof(Entry));
-    for (size_t done = 0; done < ids.size(); ++done) {
-        const TokenId id = ids[done];
-        if (id < dense.size() && dense[id].size <= kMaxShort) [[likely]] {
-            const size_t size = dense[id].size;
-            std::memcpy(end, &dense[id], sizeof(Entry));
+    const TokenId *id = ids.data(), *const last = id + ids.size();
+    while (true) {
+        uint8_t* end = out.room(static_cast<size_t>(last - id) * sizeof(Entry));
+        for (; id != last && *id < dense.size() && dense[*id].size <= kMaxShort; ++id) {
+            const Entry& entry = dense[*id];
+            const size_t size = entry.size;
+            std::memcpy(end, &entry, sizeof entry);
             end += size;
-            continue;
         }
         out.set_end(end);
-        const std::optional<Bytes> bytes = find(id);
-        if (!bytes) return done;
+        const std::optional<Bytes> bytes = id == last ? std::nullopt : find(*id);
+        if (!bytes) return static_cast<size_t>(id - ids.data());
         out.append(*bytes);
-        end = out.room((ids.size() - done) * sizeof(Entry));
+        ++id;
     }
-    out.set_end(end);
-    return ids.size();
 }
 
 }  // namespace tokmill
