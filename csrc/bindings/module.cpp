@@ -6,6 +6,7 @@
 #include "base/cores.h"
 #include "base/errors.h"
 #include "bindings/bindings.h"
+#include "bindings/sharing.h"
 #include "simd/kernel.h"
 
 namespace tokmill {
@@ -58,6 +59,8 @@ void set_python_error() {
 
 PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
     using namespace tokmill;
+    module.def("defer_reference_counts", defer_reference_counts, "value"_a);
+    module.def("make_immortal", make_immortal, "value"_a);
     py::register_local_exception_translator(translate);
     if (const char* name = std::getenv("TOKMILL_KERNEL"); name != nullptr && *name != '\0') {
         choose_kernel(name);

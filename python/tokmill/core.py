@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Encoding", "raise_disallowed_special_token"]
 
+_NONE_ALLOWED: AbstractSet[str] = set()
+_native.make_immortal(_NONE_ALLOWED)
+
 _BOUNDARIES = {
     None: _native.Boundary.NONE,
     "word": _native.Boundary.WORD,
@@ -91,6 +94,8 @@ class Encoding:
         self._encode_ordinary = engine.encode_function(tokenizer.added())
         self._encode_checked = engine.encode_function(tokenizer.added(disallowed="all"))
         self._count_ordinary = engine.count_function(tokenizer.added())
+        for shared in (self, self._encode_ordinary, self._encode_checked, self._count_ordinary):
+            _native.defer_reference_counts(shared)
         self.name = definition.metadata.name
         self.max_token_value = tokenizer.max_id
         # Copies, under tiktoken's names, for other software to read.
@@ -123,7 +128,7 @@ class Encoding:
         self,
         text: str,
         *,
-        allowed_special: Literal["all"] | AbstractSet[str] = set(),
+        allowed_special: Literal["all"] | AbstractSet[str] = _NONE_ALLOWED,
         disallowed_special: Literal["all"] | Collection[str] = "all",
         add_special_tokens: bool = False,
     ) -> list[int]:
