@@ -182,6 +182,38 @@ def test_each_width_of_str_is_read_in_place(enc, limit):
     assert enc.decode(enc.encode_ordinary(text)) == text
 
 
+@pytest.mark.parametrize("surrogates", [[], [0xD83D], [0xDE00], [0xD83D, 0xDE00]], ids=str)
+def test_two_byte_strings_keep_every_character(enc, kernel, surrogates):
+    rng = random.Random(1)
+    codes = [*range(0xD800), *range(0xE000, 0x10000), *[*range(0x80)] * 300, *[*range(0x800)] * 20]
+    rng.shuffle(codes)
+    chars = "".join(map(chr, codes))
+    for begin in range(0, len(chars), 200):
+        text = chars[begin : begin + 200] + "plain " * rng.randrange(20)
+        at = rng.randrange(len(text))
+        text = text[:at] + "".join(map(chr, surrogates)) + text[at:]
+        mended = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        assert enc.decode_bytes(enc.encode_ordinary(text)) == mended.encode()
+
+
+def test_new_pieces_with_an_id_for_each_byte_leave_their_neighbours_whole(kernel):
+    """Such a piece of 32 bytes fills the hole that waits for its ids."""
+    enc = tokmill.Encoding("bytes", pat_str=known.R50K, mergeable_ranks=BYTES, special_tokens={})
+    rng = random.Random(1)
+    words = (" " + "".join(rng.choices("abcdef", k=rng.randrange(1, 35))) for _ in range(20_000))
+    text = "".join(word + " a" * rng.choice([0, 0, 1, 8, 9]) for word in words)
+    assert enc.encode_ordinary(text) == [BYTES[bytes([byte])] for byte in text.encode()]
+
+
+def test_an_id_may_decode_while_it_is_being_decoded(enc):
+    class Nested:
+        def __index__(self):
+            assert enc.decode([17250] * 500) == "Hi" * 500
+            return 995
+
+    assert enc.decode([31373] * 100 + [Nested(), 0]) == "hello" * 100 + " world!"
+
+
 def test_flat_options(enc):
     ids, offsets = enc.encode_batch_flat(["a b", "", "<|endoftext|>"], eot="after")
     assert (ids.dtype, offsets.dtype) == (np.uint16, np.int64)

@@ -5,14 +5,17 @@
 #include <shared_mutex>
 
 #include "base/parallel.h"
+#include "simd/best_instructions.h"
 
 namespace tokmill {
 namespace {
 
 template <class Id>
 void store_as(std::span<const TokenId> ids, void* out, size_t offset) {
-    std::ranges::transform(ids, static_cast<Id*>(out) + offset,
-                           [](TokenId id) { return static_cast<Id>(id); });
+    with_best_instructions([&] {
+        std::ranges::transform(ids, static_cast<Id*>(out) + offset,
+                               [](TokenId id) { return static_cast<Id>(id); });
+    });
 }
 
 // Puts the tasks' ids end to end. A task's place is known once all before it have finished, so the

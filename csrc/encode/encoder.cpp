@@ -1,5 +1,7 @@
 #include "encode/encoder.h"
 
+#include "simd/best_instructions.h"
+
 namespace tokmill {
 namespace {
 
@@ -66,40 +68,46 @@ void Encoder::reset() {
 
 // Every key is made first, so that a piece's bucket can start loading well before it is looked at.
 void Encoder::add_pieces(const PieceList& list) {
-    constexpr size_t kAhead = 32;
+    // To clear more than 32 items, compilers use an instruction that is slow to start.
+    constexpr size_t kAhead = 31;
     if (cache_.is_crowded()) {
         if (miss_count_ > 0) merge_misses();
         cache_.renew();
     }
     const size_t count = list.count, first_id = ids.size();
     const PieceCache::Index& index = cache_.index();
-    PieceCache::Bucket* const buckets = index.buckets;
+    auto* const table = reinterpret_cast<uint8_t*>(index.buckets);
+    const auto bucket_at = [table](uint32_t offset) {
+        return reinterpret_cast<PieceCache::Bucket*>(table + offset);
+    };
 
     PieceKey keys[kMaxPiecesAtOnce + kKeysAtOnce];
-    uint32_t homes[kMaxPiecesAtOnce + kAhead];
+    uint32_t homes[kMaxPiecesAtOnce + kAhead + 1];
     kernel().make_keys(list, index.hash, index.shift, keys, homes);
-    std::fill_n(homes + count, kAhead, 0);
-    for (size_t i = 0; i < std::min(count, kAhead); ++i) prefetch(buckets + homes[i]);
+    keys[count] = kLongPieceKey;  // it never hits, so the loop needs no other test for its end
+    std::fill_n(homes + count, kAhead + 1, 0);
+    for (size_t i = 0; i < std::min(count, kAhead); ++i) prefetch(bucket_at(homes[i]));
 
     TokenId* end = ids.room(count * PieceCache::kInlineIds);
-    for (size_t i = 0; i < count; ++i) {
-        prefetch(buckets + homes[i + kAhead]);
-        const PieceCache::Slot& slot = buckets[homes[i]].slots[0];
+    for (size_t i = 0;; ++i) {
+        prefetch(bucket_at(homes[i + kAhead]));
+        const PieceCache::Slot& slot = bucket_at(homes[i])->slots[0];
         const uint64_t spare_bits = slot.key.high ^ keys[i].high;
         if (((slot.key.low ^ keys[i].low) | (spare_bits & ~PieceCache::kCountMask)) == 0)
             [[likely]] {
             std::memcpy(end, slot.ids, sizeof slot.ids);
             end += spare_bits >> PieceCache::kCountShift;
-        } else {
-            ids.set_end(end);
-            const Bytes piece = list[i];
-            if (piece.size() > kMaxShortPiece) {
-                add_long(piece);
-            } else {
-                add_slowly(buckets[homes[i]], keys[i], piece);
-            }
-            end = ids.room(count * PieceCache::kInlineIds);
+            continue;
         }
+        if (i == count) break;
+        ids.set_end(end);
+        const Bytes piece = list[i];
+        if (piece.size() > kMaxShortPiece) {
+            add_long(piece);
+        } else {
+            add_slowly(*bucket_at(homes[i]), keys[i], piece);
+        }
+        end = ids.room(count * PieceCache::kInlineIds);
     }
     ids.set_end(end);
     if (spans_ != nullptr) note_spans(list, first_id);
@@ -212,13 +220,15 @@ void Encoder::merge_misses() {
     missed_ids_.room(kChunk<TokenId>);
     const TokenId* const old_end = ids.room(kChunk<TokenId>);
     TokenId* end = ids.data() + misses[0].position;
-    for (size_t i = 0; i < misses.size(); ++i) {
-        const TokenId* const after_hole = ids.data() + misses[i].position + kHoleSize;
-        const TokenId* const next =
-            i + 1 < misses.size() ? ids.data() + misses[i + 1].position : old_end;
-        end = copy_in_chunks(ids_of(lane_of[i]), end);
-        end = copy_in_chunks(std::span(after_hole, next), end);
-    }
+    with_best_instructions([&] {
+        for (size_t i = 0; i < misses.size(); ++i) {
+            const TokenId* const after_hole = ids.data() + misses[i].position + kHoleSize;
+            const TokenId* const next =
+                i + 1 < misses.size() ? ids.data() + misses[i + 1].position : old_end;
+            end = copy_in_chunks(ids_of(lane_of[i]), end);
+            end = copy_in_chunks(std::span(after_hole, next), end);
+        }
+    });
     ids.set_end(end);
 }
 

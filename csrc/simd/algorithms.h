@@ -1,7 +1,7 @@
 // The kernel's functions, written once. Each instruction set includes this file inside a namespace
-// of its own, after defining TOKMILL_TARGET, make_keys() and two classes: Block, 64 bytes
-// with equal() and between(), and Eight, as many uint32s that can be added and stored. The separate
-// namespaces keep the linker from giving an old CPU a newer one's code.
+// of its own, after defining TOKMILL_TARGET, append_utf8(), make_keys() and two classes: Block, 64
+// bytes with equal() and between(), and Eight, as many uint32s that can be added and stored. The
+// separate namespaces keep the linker from giving an old CPU a newer one's code.
 
 // U+4E00 is E4 B8 80, and U+9F7F is E9 BD BF.
 TOKMILL_TARGET inline uint64_t han_leads(const Block& block) {
@@ -82,6 +82,6 @@ TOKMILL_TARGET void widen(const uint8_t* __restrict ids, size_t count, int64_t* 
 }
 
 constexpr Kernel make_kernel(std::string_view name) {
-    return {name,      name == "avx2", classify,        list_bits,
+    return {name,      name == "avx2", append_utf8,     classify,       list_bits,
             make_keys, find_pair,      widen<uint16_t>, widen<uint32_t>};
 }

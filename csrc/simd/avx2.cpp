@@ -69,6 +69,8 @@ private:
     __m256i items_;
 };
 
+#include "simd/avx2_utf8.h"
+
 // Writes the keys of the pieces kIndex and kIndex + 4 of a group, and returns them weighted.
 // A shape is a piece's size, then the key's last byte.
 template <int kIndex>
@@ -92,7 +94,7 @@ TOKMILL_TARGET __m256i make_two_keys(const uint8_t* text, const uint32_t* begins
 }
 
 TOKMILL_TARGET void make_keys(const PieceList& list, const QuickHash& hash, unsigned shift,
-                              PieceKey* keys, uint32_t* hashes) {
+                              PieceKey* keys, uint32_t* offsets) {
     const PieceList pieces = list;  // so that it stays in registers
     const __m256i weights = _mm256_broadcastsi128_si256(
         _mm_loadu_si128(reinterpret_cast<const __m128i*>(hash.weights.data())));
@@ -111,8 +113,8 @@ TOKMILL_TARGET void make_keys(const PieceList& list, const QuickHash& hash, unsi
         const __m256i fourth = make_two_keys<3>(pieces.text, begins, shapes, weights, keys + i);
         const __m256i sums =
             _mm256_hadd_epi32(_mm256_hadd_epi32(first, second), _mm256_hadd_epi32(third, fourth));
-        _mm256_storeu_si256(reinterpret_cast<__m256i*>(hashes + i),
-                            _mm256_srlv_epi32(_mm256_mullo_epi32(sums, spread), shifts));
+        const __m256i lines = _mm256_srlv_epi32(_mm256_mullo_epi32(sums, spread), shifts);
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(offsets + i), _mm256_slli_epi32(lines, 6));
     }
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/piece_key.h"
 #include "unicode/classes.h"
+#include "unicode/text.h"
 
 namespace tokmill {
 
@@ -49,6 +50,9 @@ struct Kernel {
     std::string_view name;
     bool has_avx2;  // and BMI1 and BMI2
 
+    // Does what Text::append_utf8() does.
+    void (*append_utf8)(const Text& text, Buffer<uint8_t>& out);
+
     // Describes size / 64 + 1 blocks, and reads them whole. Bytes past `size` are in no mask.
     void (*classify)(const uint8_t* text, size_t size, BlockMasks* out);
 
@@ -56,9 +60,10 @@ struct Kernel {
     // 64 more items.
     uint32_t* (*list_bits)(std::span<const uint64_t> words, uint32_t first, uint32_t* out);
 
-    // Writes each piece's key_of(), and that key's hash shifted right. It reads 16 bytes of each.
+    // Writes each piece's key_of(), and the offset of its cache line in a table: the key's hash
+    // shifted right, times 64. It reads 16 bytes of each piece.
     void (*make_keys)(const PieceList& pieces, const QuickHash& hash, unsigned shift,
-                      PieceKey* keys, uint32_t* hashes);
+                      PieceKey* keys, uint32_t* offsets);
 
     // The first place where one of `firsts` is followed by one of `seconds`, or by anything if
     // there are none. Returns `size` or more if there is no such place, and reads up to 64 bytes

@@ -17,10 +17,12 @@ private:
     Items items_{};
 };
 
+void append_utf8(const Text& text, Buffer<uint8_t>& out) { text.append_utf8(out); }
+
 void make_keys(const PieceList& list, const QuickHash& given, unsigned shift, PieceKey* keys,
-               uint32_t* hashes) {
+               uint32_t* offsets) {
     const PieceList pieces = list;  // so that they stay in registers
     const QuickHash hash = given;
     for (size_t i = 0; i < pieces.count; ++i) keys[i] = key_of(pieces[i].data(), pieces[i].size());
-    for (size_t i = 0; i < pieces.count; ++i) hashes[i] = hash(keys[i]) >> shift;
+    for (size_t i = 0; i < pieces.count; ++i) offsets[i] = (hash(keys[i]) >> shift) * 64;
 }

@@ -28,7 +28,7 @@ Bytes TextVersions::load(const Text& text) {
     count_ = 1;
     Buffer<uint8_t>& first = versions_[0].text;
     first.clear();
-    text.append_utf8(first);
+    kernel().append_utf8(text, first);
     return padded(first);
 }
 

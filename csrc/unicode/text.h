@@ -16,6 +16,9 @@ public:
         : data_(static_cast<const uint8_t*>(data)), length_(length), form_(form) {}
     explicit Text(Bytes utf8) : Text(utf8.data(), utf8.size(), kUtf8) {}
 
+    const uint8_t* data() const { return data_; }
+    Form form() const { return form_; }
+
     // Lengths and positions count units: bytes in UTF-8, and else code points.
     size_t length() const { return length_; }
     size_t max_utf8_size() const { return length_ * (form_ + 1U); }

@@ -127,11 +127,11 @@ void test_keys_agree(Bytes text) {
     const QuickHash hash{{32767, 16385, 20011, 30001, 17777, 29123, 25555, 18181}};
     for (const Kernel* each : available_kernels()) {
         std::vector<PieceKey> keys(count + kKeysAtOnce);
-        std::vector<uint32_t> hashes(keys.size());
-        each->make_keys(pieces, hash, 7, keys.data(), hashes.data());
+        std::vector<uint32_t> offsets(keys.size());
+        each->make_keys(pieces, hash, 13, keys.data(), offsets.data());
         for (size_t i = 0; i < count; ++i) {
             CHECK(keys[i] == key_of(pieces[i].data(), pieces[i].size()));
-            CHECK(hashes[i] == hash(keys[i]) >> 7);
+            CHECK(offsets[i] == (hash(keys[i]) >> 13) * 64);
         }
     }
 }
@@ -176,12 +176,15 @@ void test_packing(Bytes bytes) {
 void test_wide_text(Bytes bytes) {
     const Bytes units = bytes.last(bytes.size() / 2 * 2);
     const Text text(units.data(), units.size() / 2, Text::kUcs2);
-    Buffer<uint8_t> fast, slow;
-    text.append_utf8(fast);
+    Buffer<uint8_t> slow;
     for (size_t at = 0; at < text.length(); at += text.char_at(at).size) {
         slow.set_end(encode_utf8(text.char_at(at).code, slow.room(4)));
     }
-    CHECK(std::ranges::equal(fast.view(), slow.view()));
+    for (const Kernel* each : available_kernels()) {
+        Buffer<uint8_t> fast;
+        each->append_utf8(text, fast);
+        CHECK(std::ranges::equal(fast.view(), slow.view()));
+    }
 }
 
 void test_properties() {
