@@ -185,7 +185,7 @@ void Encoder::merge_misses() {
     // A new word tends to come again at once, so repeats share a lane.
     Bytes* const pieces = lane_pieces_;
     const Miss* first_misses[ShortMerger::kLanes];
-    uint8_t lane_of[ShortMerger::kLanes], lanes = 0;
+    uint8_t lane_of[ShortMerger::kLanes] = {}, lanes = 0;
     for (size_t i = 0; i < misses.size(); ++i) {
         const Miss& miss = misses[i];
         uint8_t& lane =
@@ -204,8 +204,7 @@ void Encoder::merge_misses() {
         for (size_t i = 0; i < PieceCache::kInlineIds; ++i) model_.prefetch_id(symbols[i]);
     }
 
-    size_t offsets[ShortMerger::kLanes + 1];
-    offsets[0] = 0;
+    size_t* const offsets = lane_offsets_;
     const auto ids_of = [&](size_t lane) {
         return missed_ids_.view().subspan(offsets[lane], offsets[lane + 1] - offsets[lane]);
     };

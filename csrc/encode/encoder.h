@@ -64,6 +64,7 @@ private:
     Bytes lane_pieces_[ShortMerger::kLanes];
     uint8_t lane_by_hash_[256] = {};  // what is left from earlier calls is found out by checking
     Buffer<TokenId> missed_ids_;
+    size_t lane_offsets_[ShortMerger::kLanes + 1] = {};  // in `missed_ids_`
 
     bool has_seen_long_text_ = false;  // since reset()
 
