@@ -14,6 +14,9 @@ list(FILTER core_sources EXCLUDE REGEX "csrc/bindings/")
 add_library(tokmill_core STATIC ${core_sources})
 target_include_directories(tokmill_core PUBLIC csrc)
 target_link_libraries(tokmill_core PUBLIC Threads::Threads)
+# Parsing these again for each file would be most of the build.
+target_precompile_headers(tokmill_core PRIVATE <algorithm> <array> <atomic> <bit> <chrono> <functional>
+  <map> <memory> <optional> <random> <span> <stdexcept> <string> <thread> <unordered_map> <vector>)
 if(MSVC)
   target_compile_definitions(tokmill_core PUBLIC NOMINMAX)
   target_compile_options(tokmill_core PUBLIC /utf-8)
@@ -26,6 +29,8 @@ if(SKBUILD)
   find_package(pybind11 CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
   pybind11_add_module(_native NO_EXTRAS ${binding_sources})
+  # The files are compiled in groups, since each would otherwise compile much of pybind11 again.
+  set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
   target_link_libraries(_native PRIVATE tokmill_core)
   install(TARGETS _native DESTINATION tokmill)
 else()

@@ -21,7 +21,7 @@ auto scanning(const py::object& data, Scan scan) {
                        buffer.bytes().size() > 1 << 16);
 }
 
-py::array bytes_of(JoinedTexts& texts) {
+py::array joined_bytes(JoinedTexts& texts) {
     const Bytes bytes = texts.bytes.view();
     return array_owning(std::move(texts.bytes), bytes.data(), bytes.size(),
                         py::dtype::of<uint8_t>());
@@ -33,7 +33,7 @@ py::tuple extract_json_field(const std::vector<py::object>& data, const std::str
     runs.reserve(data.size());
     for (const py::object& each : data) runs.push_back(held.emplace_back(each).bytes());
     FieldTexts texts = without_gil([&](Interrupt&) { return extract_field(runs, field); });
-    return py::make_tuple(bytes_of(texts), copy_to_array(texts.offsets), texts.consumed,
+    return py::make_tuple(joined_bytes(texts), copy_to_array(texts.offsets), texts.consumed,
                           texts.lines);
 }
 
@@ -41,12 +41,12 @@ py::tuple split(const py::object& data, const std::string& separator, const std:
     size_t consumed = 0;
     JoinedTexts texts = scanning(
         data, [&](Bytes text) { return split_documents(text, separator, ending, consumed); });
-    return py::make_tuple(bytes_of(texts), copy_to_array(texts.offsets), consumed);
+    return py::make_tuple(joined_bytes(texts), copy_to_array(texts.offsets), consumed);
 }
 
 py::tuple read_files(const std::vector<SizedFile>& files) {
     JoinedTexts texts = without_gil([&](Interrupt&) { return read_plain_files(files); });
-    return py::make_tuple(bytes_of(texts), copy_to_array(texts.offsets));
+    return py::make_tuple(joined_bytes(texts), copy_to_array(texts.offsets));
 }
 
 }  // namespace
