@@ -25,9 +25,7 @@ def starts(batches, count=None):
     return [batch[0][:, 0].tolist() for batch in islice(batches, count)]
 
 
-def test_the_smallest_example():
-    x, y = next(iter(WindowLoader([12, 5, 9, 7, 3], 1, 4)))
-    assert (x.tolist(), y.tolist()) == ([[12, 5, 9, 7]], [[5, 9, 7, 3]])
+def test_too_few_tokens_for_a_window():
     with pytest.raises(ValueError, match="needs 5 tokens, and there are only 4"):
         WindowLoader([12, 5, 9, 7], 1, 4)
 

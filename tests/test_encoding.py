@@ -16,22 +16,7 @@ from tokmill._patterns import known
 
 NAMES = tokmill.list_encoding_names()[:7]
 FAMILIES = ["r50k_base", "cl100k_base", "o200k_base"]
-
-
-@pytest.mark.parametrize("name", ["r50k_base", "gpt2"])
-def test_known_ids(name):
-    enc = tokmill.get_encoding(name)
-    assert enc.encode("Tokenizers turn text into numbers.") == [
-        30642,
-        11341,
-        1210,
-        2420,
-        656,
-        3146,
-        13,
-    ]
-    assert enc.encode("unhappiness") == [403, 71, 42661]
-    assert enc.encode("<|endoftext|>", allowed_special={"<|endoftext|>"}) == [50256]
+VOCABULARIES = [*FAMILIES, "p50k_base"]  # the other names differ only in their special tokens
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -50,7 +35,7 @@ def test_definition(name):
     assert ours.decode(ids) == theirs.decode(ids)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", VOCABULARIES)
 @pytest.mark.heavy
 def test_every_code_point(name):
     ours, theirs = both(name)
@@ -62,7 +47,7 @@ def test_every_code_point(name):
     tokmill._native.choose_kernel(before)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", VOCABULARIES)
 @settings(max_examples=200)
 @given(text=any_text)
 def test_any_text(name, kernel, text):

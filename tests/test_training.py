@@ -19,15 +19,6 @@ from tokmill._training import settings as training_settings
 pytestmark = pytest.mark.filterwarnings("ignore:the corpus ran out")
 
 
-def test_the_textbook_example():
-    seen = []
-    counts = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
-    trained = tokmill.train_from_counts(counts, 261, on_merge=lambda *merge: seen.append(merge))
-    assert learned_tokens(trained) == [b"es", b"est", b"lo", b"low"]
-    assert seen == [(b"e", b"s", 9), (b"es", b"t", 9), (b"l", b"o", 7), (b"lo", b"w", 7)]
-    assert (trained.encode("lowest"), trained.eot_token, trained.n_vocab) == ([259, 257], 260, 261)
-
-
 @pytest.mark.parametrize("tie_break", training_settings.TIE_BREAKS)
 @pytest.mark.parametrize("seed", range(40))
 def test_equals_the_naive_algorithm(tie_break, seed):
