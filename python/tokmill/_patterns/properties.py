@@ -56,17 +56,24 @@ def known_property(name: str) -> CharSet:
     return members
 
 
+@cache
+def _every_char() -> str:
+    return "".join(map(chr, range(0x110000)))
+
+
 @lru_cache(maxsize=256)
 def rare_property(name: str) -> CharSet | None:
     """Asks the `regex` module, and leaves out the characters that Unicode 16.0 lacks."""
     import regex
 
+    # `regex` would take any other name for ordinary pattern text, and raise nothing.
+    if not regex.fullmatch(r"(?a)[\w &.-]+([:=] *[\w&./-][\w &./-]*)?", name):
+        return None
     try:
         runs = regex.compile(rf"\p{{{name}}}+")
     except (regex.error, ValueError, OverflowError):
         return None
-    every_char = "".join(map(chr, range(0x110000)))
-    members = CharSet([edge for run in runs.finditer(every_char) for edge in run.span()])
+    members = CharSet([edge for run in runs.finditer(_every_char()) for edge in run.span()])
     return members if members == ANYTHING else members & ~known_property("Cn")
 
 
