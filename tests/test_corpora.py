@@ -5,6 +5,7 @@ import io
 import json
 import lzma
 import os
+import sys
 import tarfile
 import zipfile
 
@@ -15,6 +16,7 @@ import tokmill
 from click.testing import CliRunner
 from conversations import assistant, user
 from tokmill._cli import main
+from tokmill._corpus.reading import sample_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:left out")
 
@@ -96,10 +98,26 @@ def test_a_damaged_archive_is_never_a_short_one(read):
     assert read("a.tar", whole + whole) == ["a" * 600, "b"] * 2
     with pytest.raises(ValueError, match="damaged gzip"):
         read("a.tgz", gzip.compress(whole)[:-8] + bytes(8))
-    packed = zipped({"a.txt": "some text " * 99})
-    for damaged in (packed[:-9], packed[:40] + b"x" + packed[41:]):
-        with pytest.raises(ValueError, match=r"a\.zip is truncated, damaged or not zip"):
-            read("a.zip", damaged)
+    with pytest.raises(ValueError, match=r"a\.zip is truncated, damaged or not zip"):
+        read("a.zip", zipped({"a.txt": "some text"})[:-9])
+
+
+@pytest.mark.parametrize("method", [0, 8, 12, 14, 93], ids=zipfile.compressor_names.get)
+def test_a_zip_with_any_byte_changed_or_lost_is_whole_or_refused(tmp_path, method):
+    if method == 93 and sys.version_info < (3, 14):
+        pytest.skip("this Python's zipfile lacks zstd")
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name in "éb":
+            archive.writestr(zipfile.ZipInfo(f"{name}.txt"), name * 30, method)
+    whole, path, outcomes = file.getvalue(), tmp_path / "a.zip", set()
+    for at, byte in enumerate(whole):
+        for damage in (bytes([byte ^ 0xFF]), b""):
+            path.write_bytes(whole[:at] + damage + whole[at + 1 :])
+            try:
+                outcomes.add("".join(sample_of(path, {}, 999)))
+            except ValueError as error:
+                outcomes.add("refused" if "a.zip" in str(error) else error)
+    assert outcomes == {"é" * 30 + "b" * 30, "refused"}
 
 
 def test_what_is_not_unpacked(read):

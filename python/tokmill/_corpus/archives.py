@@ -14,14 +14,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from tokmill._corpus.blocks import BlockFile, blocks_of
+from tokmill._corpus.compression import error_of
 from tokmill._corpus.inputs import Input
 from tokmill._corpus.stats import ReadStats
 
 _SURVEYED_BYTES, _SURVEYED_NAMES = 8 << 20, 2000
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+_RARE_ZIP_METHODS = {12: "bzip2", 93: "zstd"}
+_ZIP_ENTRY_MARK = b"PK\1\2"
 
 
 class Member(NamedTuple):
@@ -37,17 +40,17 @@ def opened(archive: Input, stats: ReadStats) -> Iterator[tuple[list[str], Iterat
             names, archive = _surveyed(archive)
             yield names, _tar_members(archive)
             return
-        with archive.seekable() as file, zipfile.ZipFile(file) as packed:
+        with archive.seekable() as file, _open_zip(file) as packed:
             members = [member for member in packed.infolist() if not member.is_dir()]
             names = [_normal(member.filename) for member in members]
             yield names, _zip_members(archive, packed, members, stats)
 
 
 @contextmanager
-def _naming_damage(archive: Input) -> Iterator[None]:
+def _naming_damage(archive: Input, *other_signs: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except _DAMAGE + other_signs as error:
         raise ValueError(
             f"{archive.name} is truncated, damaged or not {archive.format} ({error}); "
             "fetch or make the file again, or leave it out with `exclude=`"
@@ -58,25 +61,38 @@ def _normal(name: str) -> str:
     return posixpath.normpath("/" + name.replace("\\", "/")).lstrip("/")
 
 
-def _read(archive: Input, open_member: Callable[[], Any]) -> Iterator[bytes]:
-    with _naming_damage(archive), open_member() as file:
-        yield from blocks_of(file)
+def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    try:
+        packed = zipfile.ZipFile(file)
+    except (NotImplementedError, UnicodeDecodeError) as error:
+        raise zipfile.BadZipFile(error) from None
+    for member in packed.infolist():
+        # With a wrong length, a comment swallows the entries after it, and zipfile says nothing.
+        if _ZIP_ENTRY_MARK in member.comment or not 0 <= member.header_offset < packed.start_dir:
+            raise zipfile.BadZipFile("its list of members does not fit it")
+    return packed
+
+
+def _read_from_zip(
+    archive: Input, packed: zipfile.ZipFile, member: zipfile.ZipInfo
+) -> Iterator[bytes]:
+    method = _RARE_ZIP_METHODS.get(member.compress_type)
+    own_errors = [error_of(method)] if method else []
+    try:
+        with _naming_damage(archive, UnicodeDecodeError, *own_errors), packed.open(member) as file:
+            yield from blocks_of(file)
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        cause = "it has a password" if member.flag_bits & 1 else error
+        raise ValueError(
+            f"{archive.name}: cannot read {member.filename} ({cause}); unpack the archive first"
+        ) from None
 
 
 def _zip_members(
     archive: Input, packed: zipfile.ZipFile, members: list[zipfile.ZipInfo], stats: ReadStats
 ) -> Iterator[Member]:
-    def open_member(member: zipfile.ZipInfo) -> Any:
-        try:
-            return packed.open(member)
-        except RuntimeError as error:  # a password, or a method that Python lacks
-            cause = "it has a password" if member.flag_bits & 1 else error
-            raise ValueError(
-                f"{archive.name}: cannot read {member.filename} ({cause}); unpack the archive first"
-            ) from None
-
     for member in members:
-        read = partial(_read, archive, partial(open_member, member))
+        read = partial(_read_from_zip, archive, packed, member)
         is_link = stat.S_ISLNK(member.external_attr >> 16)
         yield Member(_normal(member.filename), None if is_link else read)
         stats.bytes_read += member.compress_size if archive.in_place else 0
@@ -97,6 +113,11 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(f"{error} at byte {archive.offset:,}") from None
 
 
+def _read_from_tar(archive: Input, packed: Any, member: tarfile.TarInfo) -> Iterator[bytes]:
+    with _naming_damage(archive), packed.extractfile(member) as file:
+        yield from blocks_of(file)
+
+
 def _tar_members(archive: Input) -> Iterator[Member]:
     stream = io.BufferedReader(BlockFile(archive.blocks))
     # It reads on past an end mark, for archives that were joined, and for gzip's checksum.
@@ -105,7 +126,7 @@ def _tar_members(archive: Input) -> Iterator[Member]:
     ) as packed:
         while member := packed.next():
             packed.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
-            read = partial(_read, archive, partial(packed.extractfile, member))
+            read = partial(_read_from_tar, archive, packed, member)
             if not member.isdir():
                 yield Member(_normal(member.name), read if member.isfile() else None)
 

@@ -41,6 +41,10 @@ def _library(compression: str) -> tuple[Decompress, type[Exception]]:
     return partial(_frames, import_module("bz2").BZ2Decompressor), OSError
 
 
+def error_of(compression: str) -> type[Exception]:
+    return _library(compression)[1]
+
+
 def _gzip(packed: Iterable[bytes]) -> Iterator[bytes]:
     import gzip
 
