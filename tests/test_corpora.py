@@ -102,6 +102,19 @@ def test_a_damaged_archive_is_never_a_short_one(read):
         read("a.zip", zipped({"a.txt": "some text"})[:-9])
 
 
+def outcomes_of_damage(path, whole):
+    """The texts that are read, and None for an error that names the file."""
+    outcomes = set()
+    for at, byte in enumerate(whole):
+        for damage in (bytes([byte ^ 0xFF]), bytes([byte ^ 2]), b""):
+            path.write_bytes(whole[:at] + damage + whole[at + 1 :])
+            try:
+                outcomes.add("".join(sample_of(path, {}, 999)))
+            except ValueError as error:
+                outcomes.add(None if path.name in str(error) else error)
+    return outcomes
+
+
 @pytest.mark.parametrize("method", [0, 8, 12, 14, 93], ids=zipfile.compressor_names.get)
 def test_a_zip_with_any_byte_changed_or_lost_is_whole_or_refused(tmp_path, method):
     if method == 93 and sys.version_info < (3, 14):
@@ -109,15 +122,13 @@ def test_a_zip_with_any_byte_changed_or_lost_is_whole_or_refused(tmp_path, metho
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name in "éb":
             archive.writestr(zipfile.ZipInfo(f"{name}.txt"), name * 30, method)
-    whole, path, outcomes = file.getvalue(), tmp_path / "a.zip", set()
-    for at, byte in enumerate(whole):
-        for damage in (bytes([byte ^ 0xFF]), b""):
-            path.write_bytes(whole[:at] + damage + whole[at + 1 :])
-            try:
-                outcomes.add("".join(sample_of(path, {}, 999)))
-            except ValueError as error:
-                outcomes.add("refused" if "a.zip" in str(error) else error)
-    assert outcomes == {"é" * 30 + "b" * 30, "refused"}
+    assert outcomes_of_damage(tmp_path / "a.zip", file.getvalue()) == {"é" * 30 + "b" * 30, None}
+
+
+def test_parquet_with_any_byte_changed_or_lost_is_whole_or_refused(tmp_path):
+    options = {"write_page_checksum": True, "row_group_size": 2, "store_schema": False}
+    pq.write_table(pa.table({"text": ["é", "b", "c"]}), file := io.BytesIO(), **options)
+    assert outcomes_of_damage(tmp_path / "a.parquet", file.getvalue()) == {"ébc", None}
 
 
 def test_what_is_not_unpacked(read):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from contextlib import contextmanager, suppress
+from typing import IO, Any, NoReturn
 
 from tokmill._base.optional import import_extra
 from tokmill._corpus import blocks
@@ -30,10 +31,38 @@ def naming_damage(table: Input) -> Iterator[None]:
     arrow = import_extra("pyarrow", "data", f"reading {table.format} files")
     try:
         yield
-    except (arrow.ArrowException, OSError) as error:
+    except (arrow.ArrowException, OSError, UnicodeDecodeError) as error:
         raise ValueError(
             f"{table.name} is truncated, damaged or not {table.format} ({error})"
         ) from error
+
+
+class _Sealed(io.BytesIO):
+    """Stands for a file of any size, and stops a reader as soon as it wants a byte."""
+
+    def tell(self) -> int:
+        return 1 << 62
+
+    def read(self, size: int | None = -1) -> NoReturn:
+        raise EOFError
+
+
+def _chunks_of(sealed: Any, group: int, columns: list[str]) -> list[Any]:
+    # Asked to describe a damaged or encrypted chunk, pyarrow aborts. Asked to read it, it raises.
+    with suppress(EOFError):
+        next(sealed.iter_batches(1, [group], columns, use_threads=False), None)
+    details = sealed.metadata.row_group(group)
+    return [
+        details.column(index)
+        for index, leaf in enumerate(sealed.schema)
+        if any(f"{leaf.path}.".startswith(f"{name}.") for name in columns)
+    ]
+
+
+def _check_row_count(found: int, stated: int) -> None:
+    """pyarrow stops where a damaged header says to, and says nothing."""
+    if found < stated:
+        raise OSError(f"the rows end after {found:,}, and should go on to {stated:,}")
 
 
 def _parquet_rows(
@@ -43,6 +72,9 @@ def _parquet_rows(
     how = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
     plain = parquet.ParquetFile(file, **how)
     columns, metadata = choose(plain.schema_arrow), plain.metadata
+    if not columns:
+        return
+    sealed = parquet.ParquetFile(_Sealed(), metadata=metadata, **how)
     source, groups, first_row = table.in_place, metadata.num_row_groups, 0
     size = (source and source.location.size) or 0
     for group in range(groups):
@@ -51,11 +83,7 @@ def _parquet_rows(
         # Row groups are dealt to byte ranges as if they were all of one size.
         if source and source.end and not source.start <= group * size // groups < source.end:
             continue
-        chunks = [
-            chunk
-            for chunk in map(details.column, range(details.num_columns))
-            if any(f"{chunk.path_in_schema}.".startswith(f"{name}.") for name in columns)
-        ]
+        chunks = _chunks_of(sealed, group, columns)
         row_size = sum(chunk.total_uncompressed_size for chunk in chunks) // max(
             details.num_rows, 1
         )
@@ -73,7 +101,9 @@ def _parquet_rows(
         for rows in reader.iter_batches(count, [group], columns, use_threads=False):
             yield row, rows
             row += rows.num_rows
+        _check_row_count(row, first_row)
         stats.bytes_read += size // groups
+    _check_row_count(first_row, metadata.num_rows)
 
 
 def _arrow_rows(file: IO[bytes], table: Input, choose: Choose, stats: ReadStats) -> Iterator[Rows]:
