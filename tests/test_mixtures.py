@@ -112,3 +112,11 @@ def test_places_that_cannot_be(damage):
     loader = WindowLoader(Mixture([A, B], [1, 1]), 1, 10)
     with pytest.raises(ValueError, match="damaged"):
         loader.load_state_dict(loader.state_dict() | damage)
+
+
+def test_a_place_is_judged_by_the_true_size_of_its_store():
+    loader = WindowLoader(Mixture([A, B], [1, 1]), 1, 10, order="sequential")
+    state = loader.state_dict()
+    state["places"][0] |= {"rows": 999, "taken": 998}
+    with pytest.raises(ValueError, match="within their stores"):
+        loader.load_state_dict(state)

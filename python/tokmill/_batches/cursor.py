@@ -136,13 +136,13 @@ def _read_places(given: Any, names: list[str], rows: dict[str, int], order: Orde
     if not _is_list_of(given, dict) or [e.get("store") for e in given[: len(names)]] != names:
         raise _damaged("a place for each store")
     named = [(str(e.get("store")), Place(*(e.get(key) for key in Place._fields))) for e in given]
-    for _, place in named:
-        if not all(map(_is_count, place)) or place.rows == 0:
-            raise _damaged("a place for each store")
-        if order.name == "sequential" and place.taken > place.rows:
-            raise _damaged("places that are within their stores")
+    if not all(all(map(_is_count, place)) and place.rows > 0 for _, place in named):
+        raise _damaged("a place for each store")
     # A retired store's size may not have been known.
-    return [(name, place._replace(rows=rows.get(name, place.rows))) for name, place in named]
+    named = [(name, place._replace(rows=rows.get(name, place.rows))) for name, place in named]
+    if order.name == "sequential" and any(place.taken > place.rows for _, place in named):
+        raise _damaged("places that are within their stores")
+    return named
 
 
 def _is_count(value: object) -> bool:
