@@ -11,28 +11,35 @@ namespace {
 
 constexpr size_t kMany = ~size_t{0};
 
+std::vector<KnownChar> chars_of(Bytes text) {
+    std::vector<KnownChar> chars;
+    chars.reserve(text.size());
+    for (size_t at = 0; at < text.size(); at = chars.back().end) {
+        const Char next = decode_utf8(text, at);
+        chars.push_back({next.code, class_of(next.code), at, at + next.size});
+    }
+    return chars;
+}
+
 // Takes one more character if it can, and failing that goes on to the next step.
-std::optional<size_t> match(std::span<const Repeat> steps, Bytes text, size_t at,
-                            size_t taken = 0) {
+std::optional<size_t> match(std::span<const Repeat> steps, std::span<const KnownChar> text,
+                            size_t at, size_t taken = 0) {
     if (steps.empty()) return at;
     const Repeat& step = steps[0];
-    const bool passes = at < text.size() && step.test(decode_utf8(text, at).code);
+    const bool passes = at < text.size() && step.test(text[at]);
     if (passes && step.most == 0) return std::nullopt;
     if (passes && taken < step.most) {
-        if (const auto end = match(steps, text, at + decode_utf8(text, at).size, taken + 1))
-            return end;
+        if (const auto end = match(steps, text, at + 1, taken + 1)) return end;
     }
     return taken < step.least ? std::nullopt : match(steps.subspan(1), text, at);
 }
 
-Test any_of(std::u32string chars) {
-    return [chars = std::move(chars)](char32_t c) { return chars.find(c) != std::u32string::npos; };
+Test any_of(const std::u32string& chars) {
+    return [chars](const KnownChar& c) { return chars.find(c.code) != std::u32string::npos; };
 }
 
-Test in(std::vector<CharClass> classes) {
-    return [classes = std::move(classes)](char32_t c) {
-        return std::ranges::count(classes, class_of(c)) > 0;
-    };
+Test in(const std::vector<CharClass>& classes) {
+    return [classes](const KnownChar& c) { return std::ranges::count(classes, c.kind) > 0; };
 }
 
 std::vector<Alternative> contractions(bool any_case) {
@@ -51,9 +58,10 @@ std::vector<Alternative> pattern_of(const Grammar& grammar) {
     const Test letter = in({kUpper, kLower, kCaseless}), number = in({kNumber});
     const Test white = in({kWhitespace}), other = in({kOther, kSymbol, kMark}),
                newline = any_of(U"\r\n");
-    const Test non_space = std::not_fn(white), anything = [](char32_t) { return true; };
+    const Test non_space = std::not_fn(white), anything = [](const KnownChar&) { return true; };
     const Repeat space{any_of(U" "), 0, 1}, blanks{white, 1, kMany};
-    const Repeat prefix{[=](char32_t c) { return !newline(c) && !letter(c) && !number(c); }, 0, 1};
+    const Repeat prefix{[=](const KnownChar& c) { return !newline(c) && !letter(c) && !number(c); },
+                        0, 1};
 
     std::vector<Alternative> pattern;
     if (grammar.family == Grammar::kO200k) {
@@ -92,20 +100,18 @@ Pattern::Pattern(const Grammar& grammar)
       isolates_digits_(grammar.family == Grammar::kGpt2 && grammar.max_digits == 1) {}
 
 std::vector<std::string> Pattern::split(Bytes text) const {
-    const auto is_digit = [&](size_t at) {
-        return class_of(decode_utf8(text, at).code) == kNumber;
-    };
+    const std::vector<KnownChar> chars = chars_of(text);
+    const auto is_digit = [&](size_t at) { return chars[at].kind == kNumber; };
     std::vector<std::string> pieces;
-    for (size_t at = 0, limit = 0; at < text.size(); at += pieces.back().size()) {
+    for (size_t at = 0, limit = 0; at < chars.size();) {
         if (at == limit) {
-            limit = isolates_digits_ ? at + decode_utf8(text, at).size : text.size();
-            while (!is_digit(at) && limit < text.size() && !is_digit(limit)) {
-                limit += decode_utf8(text, limit).size;
-            }
+            limit = isolates_digits_ ? at + 1 : chars.size();
+            while (!is_digit(at) && limit < chars.size() && !is_digit(limit)) ++limit;
         }
         std::optional<size_t> end;
-        for (size_t i = 0; !end; ++i) end = match(alternatives_.at(i), text.first(limit), at);
-        pieces.emplace_back(to_chars(text.subspan(at, *end - at)));
+        for (size_t i = 0; !end; ++i) end = match(alternatives_.at(i), {chars.data(), limit}, at);
+        pieces.emplace_back(text.data() + chars[at].begin, text.data() + chars[*end - 1].end);
+        at = *end;
     }
     return pieces;
 }

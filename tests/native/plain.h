@@ -9,12 +9,19 @@
 
 #include "pretokenize/grammar.h"
 #include "regex/regex.h"
+#include "unicode/classes.h"
 
 namespace tokmill::plain {
 
 using Ranks = std::unordered_map<std::string, TokenId>;
 
-using Test = std::function<bool(char32_t)>;
+struct KnownChar {
+    char32_t code;
+    CharClass kind;
+    size_t begin, end;
+};
+
+using Test = std::function<bool(const KnownChar&)>;
 
 // `test{least,most}`. With most == 0 it is the look-ahead `(?!test)`.
 struct Repeat {
