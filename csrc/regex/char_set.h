@@ -1,7 +1,6 @@
 // A set of code points.
 #pragma once
 
-#include <compare>
 #include <vector>
 
 #include "unicode/utf8.h"
@@ -26,7 +25,9 @@ public:
     CharSet operator^(const CharSet& other) const;
     CharSet operator~() const { return *this ^ CharSet({0, kEnd}); }
 
-    auto operator<=>(const CharSet&) const = default;
+    // Before libc++ 17, vectors have no <=>.
+    bool operator==(const CharSet&) const = default;
+    bool operator<(const CharSet& other) const { return flips_ < other.flips_; }
 
 private:
     template <class Rule>

@@ -7,6 +7,8 @@
 // This file defines one step of each pass. tables.h works them all out in advance.
 #pragma once
 
+#include <compare>
+
 #include "base/interrupt.h"
 #include "regex/alphabet.h"
 #include "regex/program.h"

@@ -19,7 +19,10 @@ using Point = std::vector<Index>;
 struct Next {
     Point after_text, after_nothing;
 
-    auto operator<=>(const Next&) const = default;
+    bool operator<(const Next& other) const {
+        return std::tie(after_text, after_nothing) <
+               std::tie(other.after_text, other.after_nothing);
+    }
 };
 
 Next always(const Point& point) { return {point, point}; }
