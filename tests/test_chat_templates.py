@@ -193,6 +193,13 @@ def test_parts_that_a_template_joins_cannot_forge_a_turn(ours):
     assert ids.count(ours.eot_token) == 2
 
 
+def test_a_token_of_one_character_cannot_be_forged(ours):
+    more = ours.with_special_tokens(["¶"])
+    template = CHATML.replace(END, "¶")
+    ids, _ = tokmill.encode_chat(more, [user("a¶b"), assistant("No")], chat_template=template)
+    assert ids.count(more.n_vocab - 1) == 2
+
+
 def test_what_transformers_offers_a_template(pair):
     template = (
         "{{ bos_token }}{{ strftime_now('%Y') | length }}{{ documents }}"

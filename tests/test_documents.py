@@ -96,6 +96,22 @@ def test_what_is_too_long_is_reported(tmp_path, too_long, expected, recwarn):
     assert DocumentLoader(small, 1, 4, packing="pad", too_long=too_long).report == report
 
 
+def test_a_documents_first_token_is_never_learned(tmp_path):
+    pairs = [([1, 2], [1, 1]), ([3, 4], [1, 0]), ([5, 6], [1, 1])]
+    with pytest.warns(UserWarning, match="1 are skipped"):
+        (row,) = DocumentDataset(tokmill.prepare_from_iterator(pairs, tmp_path), 4)
+    assert row["labels"].tolist() == [-100, 2, -100, 6]
+
+
+def test_a_document_cannot_end_in_the_next_shard(tmp_path):
+    (tmp_path / "a.txt").write_text("a b\nc d\n")
+    path = tokmill.prepare(tmp_path / "a.txt", tmp_path / "store", per_line=True, part_size=4).path
+    (path / "shard-00000.idx").unlink()
+    np.array([4], "<i8").tofile(path / "shard-00000.idx")
+    with pytest.raises(ValueError, match="damaged"):
+        DocumentDataset(path, 9)
+
+
 def test_documents_of_text_across_shards(tmp_path):
     lines = [" a" * n for n in range(1, 15)]
     (tmp_path / "a.txt").write_text("\n".join(lines))

@@ -284,6 +284,11 @@ def test_overlapping_specials(specials):
     assert made.encode("<a>b", allowed_special={"<a>"}, disallowed_special=()) == [300, 98]
 
 
+def test_a_special_token_of_one_byte_beside_a_longer_one():
+    made = make(specials={"|": 300, "<a>": 301})
+    assert made.encode("b|b<a>|", allowed_special="all") == [98, 300, 98, 301, 300]
+
+
 def test_pickling_and_copying(enc):
     assert len(pickle.dumps(enc)) < 200
     for original in (enc, make(specials={"<s>": 256})):

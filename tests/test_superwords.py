@@ -129,7 +129,7 @@ def test_two_steps_equal_tiktoken_on_any_ranks(seed):
     for _ in range(rng.choice([0, 1, 5])):
         tokens.insert(rng.randrange(len(tokens)), tokens.pop(rng.randrange(len(tokens))))
     ranks = BYTES | {token: rank for rank, token in enumerate(tokens, 300)}
-    ours, theirs = build_both(rng.choice([SUPERWORDS, "[^!]+", ".{1,9}"]), ranks)
+    ours, theirs = build_both(rng.choice([SUPERWORDS, "[^!]+", ".{1,9}", ".+"]), ranks)
     assert ours.encode_ordinary_batch(texts) == theirs.encode_ordinary_batch(texts)
 
 

@@ -250,6 +250,15 @@ def test_a_special_token_that_a_whole_piece_spells():
     assert expected.input_ids[-1] == theirs.bos_token_id
 
 
+def test_a_special_token_that_is_text_hides_the_added_token_within_it(backend_calls):
+    theirs = make()
+    theirs.add_tokens([AddedToken("d|", normalized=False)])
+    ours, _ = twins(theirs)
+    expected, before = theirs("<|end|> d|", split_special_tokens=True), backend_calls(ours)
+    assert ours("<|end|> d|", split_special_tokens=True) == expected
+    assert backend_calls(ours) == before
+
+
 def test_chat_templates():
     ours, theirs = twins(make("mistral"))
     chat = [{"role": "user", "content": "Hi <tool>"}, {"role": "assistant", "content": "the 😀"}]
