@@ -121,6 +121,7 @@ def damaged_arrays():
 
 
 def test_a_damaged_array_is_refused(enc):
+    pytest.importorskip("pyarrow", "21")  # to build views from buffers
     for array, row in damaged_arrays():
         with pytest.raises(ValueError, match=f"row {row} of the Arrow array points outside"):
             enc.encode_batch_flat(array)

@@ -129,6 +129,8 @@ def test_nested_fields(read, tmp_path):
     "kind", [pa.string(), pa.large_string(), pa.binary(), pa.string_view()], ids=str
 )
 def test_tables(read, tmp_path, kind):
+    if kind == pa.string_view():
+        pytest.importorskip("pyarrow", "21")  # to write views as Parquet
     table = pa.table({"n": range(4), "body": pa.array(TEXTS, kind)})
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=3)
     for name, writer in (("a.arrow", pa.ipc.new_file), ("stream.arrow", pa.ipc.new_stream)):
