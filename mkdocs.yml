@@ -10,6 +10,7 @@ validation:
   omitted_files: warn
   unrecognized_links: warn
   anchors: warn
+extra_css: [tables.css]
 theme:
   name: material
   font: false
