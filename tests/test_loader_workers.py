@@ -23,7 +23,7 @@ def starts(batches, count=None):
     return [start for batch in islice(batches, count) for start in batch[0][:, 0].tolist()]
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", ["fork", pytest.param("spawn", marks=pytest.mark.heavy)])
 def test_workers_keep_the_order(context):
     if context not in torch.multiprocessing.get_all_start_methods():
         pytest.skip(f"this platform cannot {context}")

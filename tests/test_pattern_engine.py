@@ -27,6 +27,7 @@ from tokmill._tokenizer.stages.split import BEHAVIORS
 
 # Each seed tries 25 patterns. For a longer search, raise this through the environment.
 SEEDS = range(int(os.environ.get("TOKMILL_TEST_SEEDS", "12")))
+SLOW_SEEDS = [*SEEDS[:4], *(pytest.param(seed, marks=pytest.mark.heavy) for seed in SEEDS[4:])]
 THEIR_BEHAVIORS = ["isolated", "removed", "contiguous", "merged_with_previous", "merged_with_next"]
 
 
@@ -85,7 +86,7 @@ def test_random_chains_against_tokenizers(seed, tmp_path):
     assert cuts > 100
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SLOW_SEEDS)
 def test_tables_plain_steps_and_the_slow_path_agree(seed):
     rng = random.Random(seed)
     for _ in range(25):
