@@ -47,16 +47,10 @@ class _Sealed(io.BytesIO):
         raise EOFError
 
 
-def _chunks_of(sealed: Any, group: int, columns: list[str]) -> list[Any]:
-    # Asked to describe a damaged or encrypted chunk, pyarrow aborts. Asked to read it, it raises.
+def _check_chunks(sealed: Any, group: int, columns: list[str]) -> None:
+    """Asked to describe a damaged or encrypted chunk, pyarrow aborts. Asked to read, it raises."""
     with suppress(EOFError):
         next(sealed.iter_batches(1, [group], columns, use_threads=False), None)
-    details = sealed.metadata.row_group(group)
-    return [
-        details.column(index)
-        for index, leaf in enumerate(sealed.schema)
-        if any(f"{leaf.path}.".startswith(f"{name}.") for name in columns)
-    ]
 
 
 def _check_row_count(found: int, stated: int) -> None:
@@ -75,6 +69,11 @@ def _parquet_rows(
     if not columns:
         return
     sealed = parquet.ParquetFile(_Sealed(), metadata=metadata, **how)
+    leaves = [
+        index
+        for index, leaf in enumerate(plain.schema)
+        if any(f"{leaf.path}.".startswith(f"{name}.") for name in columns)
+    ]
     source, groups, first_row = table.in_place, metadata.num_row_groups, 0
     size = (source and source.location.size) or 0
     for group in range(groups):
@@ -83,7 +82,8 @@ def _parquet_rows(
         # Row groups are dealt to byte ranges as if they were all of one size.
         if source and source.end and not source.start <= group * size // groups < source.end:
             continue
-        chunks = _chunks_of(sealed, group, columns)
+        _check_chunks(sealed, group, columns)
+        chunks = list(map(details.column, leaves))
         row_size = sum(chunk.total_uncompressed_size for chunk in chunks) // max(
             details.num_rows, 1
         )
