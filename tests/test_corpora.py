@@ -98,8 +98,10 @@ def test_a_damaged_archive_is_never_a_short_one(read):
     assert read("a.tar", whole + whole) == ["a" * 600, "b"] * 2
     with pytest.raises(ValueError, match="damaged gzip"):
         read("a.tgz", gzip.compress(whole)[:-8] + bytes(8))
-    with pytest.raises(ValueError, match=r"a\.zip is truncated, damaged or not zip"):
-        read("a.zip", zipped({"a.txt": "some text"})[:-9])
+    packed = zipped({"a.txt": "some text " * 99})
+    for damaged in (packed[:-9], packed[:40] + b"x" + packed[41:]):
+        with pytest.raises(ValueError, match=r"a\.zip is truncated, damaged or not zip"):
+            read("a.zip", damaged)
 
 
 def outcomes_of_damage(path, whole):
