@@ -10,6 +10,8 @@ from tokmill import _native
 from tokmill._corpus import blocks
 from tokmill._formats import builtin, downloads
 
+from tests.support.network import NetworkGuard
+
 os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", TOKENIZERS_PARALLELISM="false"
 )
@@ -22,29 +24,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-
-
-def pytest_addoption(parser):
-    parser.addoption("--without", default="", help="packages whose absence skips a test: a,b,c")
-
-
-def skip_if_left_out(report, config):
-    """Looks at the text, since the import may have failed in a child process."""
-    for name in filter(None, config.getoption("without").split(",")):
-        if report.failed and f"No module named '{name}'" in report.longreprtext:
-            report.outcome = "skipped"
-            report.longrepr = (report.fspath, 0, f"it needs {name}")
-    return report
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report(collector):
-    return skip_if_left_out((yield), collector.config)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    return skip_if_left_out((yield), item.config)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -61,22 +40,6 @@ def vocabulary_cache(tmp_path_factory):
     os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("user-cache"))
     return folder
-
-
-class NetworkGuard:
-    allowed = False
-    hosts = set()  # noqa: RUF012  (a library may swallow the refusal, so tests can look here)
-
-    @classmethod
-    def audit(cls, event, arguments):
-        if event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
-            host = arguments[1][0]
-        elif event == "socket.getaddrinfo":
-            host = arguments[0]
-        else:
-            return
-        cls.hosts.add(host)
-        assert cls.allowed or host in ("127.0.0.1", "::1", "localhost", None), f"reached {host}"
 
 
 sys.addaudithook(NetworkGuard.audit)

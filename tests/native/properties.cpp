@@ -17,7 +17,7 @@
 namespace tokmill {
 namespace {
 
-// tests/test_splitting.py compares these with their patterns.
+// tests/patterns/test_splitting.py compares these with their patterns.
 constexpr Grammar kOtherGrammars[] = {
     {.family = Grammar::kCl100k, .max_digits = 1, .marks_in_words = true},
     {.family = Grammar::kO200k, .max_digits = 0, .contractions = false},

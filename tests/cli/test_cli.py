@@ -1,0 +1,332 @@
+import functools
+import gzip
+import json
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+import tokmill
+from click.testing import CliRunner
+from rich.cells import cell_len
+from tokmill._cli import main
+
+from tests.support import small_models
+from tests.support.processes import command, run_python
+from tests.support.texts import real_text
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text.txt").write_text(real_text(), "utf-8")
+
+    def invoke(*arguments, input=None, fails=False):
+        result = CliRunner().invoke(main, arguments, input, catch_exceptions=False)
+        assert (result.exit_code != 0) == fails, result.output
+        return result.stderr if fails else result.stdout
+
+    return invoke
+
+
+def test_encode_decode_count(run, enc):
+    assert run("encode", "hello world", "a") == "31373 995\n64\n"
+    assert run("encode", "--json", input="hello world") == "[31373, 995]\n"
+    assert run("encode", "--allow-special", "all", "<|endoftext|>") == "50256\n"
+    assert (
+        run("encode", "--format", "jsonl", input=gzip.compress(b'{"text": "a"}\n{"text": "b"}'))
+        == "64\n65\n"
+    )
+    assert run("decode", "31373", "995") == run("decode", "[31373, 995]") == "hello world"
+    assert run("decode", "--skip-unknown", "--json", "-100", "64") == '"a"\n'
+    assert run("decode", input=run("encode", "text.txt")) == real_text()
+    tokens = enc.count(real_text())
+    assert run("count", "text.txt") == f"{tokens}\n"
+    assert run("count", "-t", "text.txt") == "3\n"
+    assert json.loads(run("count", "--json", "text.txt", "a b"))["tokens"] == tokens + 2
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("count a.jsonl", "choose with --field; --skip-bad passes over"),
+        ("count wide.txt", "give --charset utf-16-le, or --charset utf-8 if"),
+        ("prepare text.txt -o out --max-tokens 0", "--max-tokens must be at least 1"),
+        ("prepare text.txt -o out --eot-token x", "--eot-token x is none of"),
+        (
+            "prepare text.txt -o out -e plain",
+            "--eot-token when you load it, or do without (--eot none)",
+        ),
+    ],
+)
+def test_errors_name_flags(run, tmp_path, line, message):
+    (tmp_path / "a.jsonl").write_text('{"body": "a"}')
+    (tmp_path / "wide.txt").write_text("some words", "utf-16-le")
+    tokmill.train_from_counts({"ab": 1}, 257, special_tokens=()).save("plain")
+    assert message in run(*line.split(), fails=True)
+
+
+def test_text_arguments_in_an_ascii_locale(run):
+    escaped = "café".encode().decode("ascii", "surrogateescape")
+    assert run("encode", escaped) == run("encode", "café")
+    assert run("show", escaped) == run("show", "café")
+
+
+def test_train_prepare_inspect_sample_export(run, tmp_path):
+    trained = run("train", "text.txt", "--vocab-size", "300", "-o", "mine", "--trace", "--progress")
+    assert re.match(r" +256  ' ' \+ ' ' -> '  '  \d+\n", trained)
+    assert re.search(r"Saved 300 tokens to mine\. \d\.\d\d bytes per token", trained)
+    assert "Held out" in run(
+        "prepare",
+        "text.txt",
+        "-o",
+        "store",
+        "-e",
+        "mine",
+        "--per-line",
+        "--validation",
+        "0.1",
+        "--max-tokens",
+        "2.5k",
+        "--progress",
+    )
+    facts = json.loads(run("inspect", "store", "--verify", "--json"))
+    assert (facts["tokens"], facts["vocabulary"], facts["verified"]) == (2500, 300, True)
+    x, _ = next(iter(tokmill.WindowLoader("store", 2, 5, seed=3)))
+    shown = run("sample", "store", "-B", "2", "-T", "5", "--seed", "3")
+    assert ["x[1]", *map(str, x[1].tolist())] in [line.split() for line in shown.splitlines()]
+    assert repr(tokmill.load_encoding("mine").decode(x[1])) in shown
+    run("export", "store", "-o", "train.bin", "--format", "nanogpt")
+    assert "2,500" in run("inspect", "train.bin", "--dtype", "uint16")
+    run("train", "text.txt", "--vocab-size", "300", "-o", "hf.json", "--format", "huggingface")
+    assert run("count", "text.txt", "-e", "hf.json") == run("count", "text.txt", "-e", "mine")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("prepare missing.txt -o out", "missing.txt: no such file"),
+        ("count missing.txt", "missing.txt: no such file"),
+        ("prepare text.txt -o out --format jsonl", "text.txt, line 1: not valid JSON"),
+        ("prepare text.txt -o out --part 3/3", "numbered from 0"),
+        ("prepare text.txt", "Missing option"),
+        ("encode a -e r51k_base", "Unknown encoding r51k_base"),
+        ("decode 50257", "50257"),
+        ("decode text.txt", "text.txt, line 1"),
+        ("train text.txt --vocab-size 100 -o text.txt", "--vocab-size must be from 257"),
+        ("train text.txt --vocab-size 300 -o no/such", "folder does not exist"),
+        ("sample nowhere", "no token store"),
+    ],
+)
+def test_errors_are_one_line(run, tmp_path, arguments, message):
+    (line,) = run(*arguments.split(), fails=True).splitlines()
+    assert message in line
+    assert (tmp_path / "text.txt").read_text("utf-8") == real_text()
+
+
+def test_help_and_version(run):
+    assert f"({tokmill._native.kernel()} kernel)" in run("--version")
+    assert len(main.commands) == 12
+    for name in main.commands:
+        assert f"Example: tokmill {name}" in run(name, "--help")
+
+
+def test_show(run):
+    words, ids, *_ = run("show", "a中文👍 b\tc\n").splitlines()
+    assert words.split() == ["a", "中", "文", "👍", "·b", "→", "c", "↵"]
+    assert ids.split()[3] == "41840+235"
+    columns = [
+        [cell_len(line[: word.start()]) for word in re.finditer(r"\S+", line)]
+        for line in (words, ids)
+    ]
+    assert columns[0] == columns[1]
+
+
+def test_text_stays_inert(run, tmp_path):
+    hostile = "\x1b[31m[bold]red[/bold]\x9b\u202e:smile:"
+    (tmp_path / "a.txt").write_text(hostile * 9, "utf-8")
+    run("prepare", "a.txt", "-o", "store")
+    outputs = [
+        run("show", hostile),
+        run("show", "--merges", hostile),
+        run("count", hostile, "b"),
+        run("sample", "store"),
+        run("train", "a.txt", "--vocab-size", "270", "-o", "out", "--trace"),
+        run("count", "-e", hostile, fails=True),
+    ]
+    assert not any(char in output for output in outputs for char in "\x1b\x9b\u202e")
+    assert "[bold]red" in "".join(outputs[0].splitlines()[0].split())
+
+
+def test_show_merges(run):
+    lines = run("show", "--merges", "unhappiness").strip().splitlines()
+    assert lines[0].split() == ["bytes", *map(repr, "unhappiness")]
+    assert lines[-2].split() == ["42661", "'un'", "'h'", "'appiness'"]
+    assert lines[-1].split() == ["ids", "403", "71", "42661"]
+
+
+def test_a_text_reaches_the_command_as_typed(enc, tmp_path):
+    (tmp_path / "a file").touch()
+    for text in ["a*", "~ %PATH% $PATH", "中文 é"]:
+        printed = subprocess.check_output(command("encode", "--json", "-t", text), cwd=tmp_path)
+        assert json.loads(printed) == enc.encode(text)
+
+
+def test_compare(run, tmp_path):
+    (tmp_path / "a.txt").write_text("aa bb aa bb aa cc")
+    rows = json.loads(run("compare", "a.txt", "--held-out", "0.35", "--json"))
+    assert [(row["vocabulary"], row["tokens"], row["unknown_rate"]) for row in rows[:2]] == [
+        (5, 6, 2 / 6),
+        (4, 2, 0.5),
+    ]
+    assert "p50k_base" in run("compare", "text.txt", "-e", "gpt2", "-e", "p50k_base")
+
+
+def test_extending_and_comparing(run, tmp_path):
+    (tmp_path / "zh.txt").write_text("中文" * 50, "utf-8")
+    options = ["--base", "gpt2", "--weights", "1,90", "--whole-characters", "--trace"]
+    trace = run("train", "text.txt", "zh.txt", "--vocab-size", "50259", "-o", "new", *options)
+    assert [line.split()[0] for line in trace.splitlines()] == ["50257", "50258", "Saved"]
+    assert tokmill.load_encoding("new").special_tokens_set == {"<|endoftext|>"}
+
+    arguments = ["compare", "-", "zh.txt", "-e", "gpt2", "-e", "new"]
+    *_, old, new = json.loads(run(*arguments, "--json", input="a b b"))
+    same = {"input": "-", "tokens": 3, "bytes_per_token": 5 / 3}
+    assert old["inputs"][0] == same | {"vocabulary_used": 2 / 50257}
+    assert new["inputs"][0] == same | {"vocabulary_used": 2 / 50259}
+    assert (old["inputs"][1]["bytes_per_token"], new["inputs"][1]["bytes_per_token"]) == (2, 6)
+    last_line = run(*arguments, input="a b b").splitlines()[-1]
+    assert last_line.split() == ["zh.txt", "new", "6.00", "0.0%"]
+
+
+def test_superwords_and_refused_options(run):
+    train = ["train", "text.txt", "--vocab-size", "1k", "-o", "new.tiktoken"]
+    run(*train, "--superwords-from", "800")
+    tokens = tokmill.load_encoding("new.tiktoken", pattern="superwords").token_byte_values()
+    assert any(len(token.split()) > 1 for token in tokens)
+    assert "leave --pattern out" in run(*train, "--base", "gpt2", "--pattern", "gpt2", fails=True)
+    assert "'x' is not a valid float" in run(*train, "--weights", "1,x", fails=True)
+
+
+def test_bench(run):
+    pytest.importorskip("rustbpe")
+    batch, training = json.loads(
+        run(
+            "bench",
+            "text.txt",
+            "--repeat",
+            "1",
+            "--json",
+            "--work",
+            "batch",
+            "--work",
+            "train",
+            "--vocab-size",
+            "300",
+        )
+    )
+    assert (batch["reference"], batch["failures"], training["failures"]) == ("tiktoken", {}, {})
+    assert {result["name"] for result in batch["results"] if result["same_ids"]} >= {
+        "tokmill",
+        "tiktoken",
+        "tokenizers",
+    }
+    assert {result["name"] for result in training["results"]} >= {"tokmill", "rustbpe"}
+
+
+def test_bench_flags_other_ids(run, monkeypatch):
+    def attempt(self, contestant, *_, describe):
+        return {"seconds": 1.0, "peak_memory": 1, "digest": str(contestant == "tokenizers")}
+
+    monkeypatch.setattr("tokmill._bench.race.Track.attempt", attempt)
+    assert [
+        line.split()[0] for line in run("bench", "text.txt").splitlines() if "DIFFER" in line
+    ] == ["tokenizers"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
+@pytest.mark.parametrize("name", ["encode", "show"])
+def test_a_closed_pipe_is_quiet(name):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command(name), **pipes) as process:
+        process.stdout.close()
+        process.stdin.write(real_text().encode())
+        process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_stops_training_and_leaves_the_output_intact(tmp_path):
+    (tmp_path / "out").write_text("mine")
+    arguments = command("train", "-", "--vocab-size", 300, "-o", tmp_path / "out")
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a runner may ignore it
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, preexec_fn=heed) as process:
+        process.stdin.write(b"some words " * 10**6)  # more than a pipe holds, so it has begun
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert (process.returncode, (tmp_path / "out").read_text()) == (130, "mine")
+
+
+def test_no_extra_is_needed_and_a_missing_one_is_named(tmp_path):
+    code = """
+        import sys
+        sys.modules.update(dict.fromkeys(["torch", "isal", "pyarrow", "h5py", "distributed"]))
+        from tokmill._cli import main
+        open("a.jsonl", "w").write('{"text": "one two three"}')
+        open("a.parquet", "w").write("x")
+        for line in ["train a.jsonl --vocab-size 260 -o b", "prepare a.jsonl -o c", "sample c"]:
+            main(line.split(), standalone_mode=False)
+        main("count a.parquet".split())
+    """
+    with pytest.raises(
+        AssertionError, match=r"^Error: reading parquet files needs pyarrow: pip install"
+    ):
+        run_python(code, cwd=tmp_path)
+
+
+def warnings_of(*arguments):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stderr
+
+
+def test_what_people_type(run):
+    assert "missing_folder/, so it was taken as text" in warnings_of("count", "missing_folder/")
+    assert warnings_of("count", "either/or, she said", "-t", "a/b") == ""
+    assert run("encode", "-e", "text-davinci-003", "   a") == run(
+        "encode", "-e", "p50k_base", "   a"
+    )
+    assert "gpt-4-mine.json" in run("encode", "-e", "gpt-4-mine.json", "a", fails=True)
+    assert "Saved 1,000 tokens" in run("train", "text.txt", "--vocab-size", "1k", "-o", "mine")
+    run("prepare", "text.txt", "-o", "store")
+    run("export", "store", "-o", "e.NPY")
+    assert json.loads(run("inspect", "e.NPY", "--json"))["format"] == "npy"
+    assert "--format nanogpt" in run("export", "store", "-o", "e.bin", fails=True)
+
+
+def test_training_for_other_software(run):
+    training = ["train", "text.txt", "--vocab-size", "300", "-o"]
+    assert "--format huggingface" in warnings_of(*training, "tokenizer.json")
+    run(*training, "model", "--format", "transformers")
+    assert tokmill.load_encoding("model").eot_token == 299
+
+
+def test_a_model_over_characters(run, tmp_path):
+    (tmp_path / "m.model").write_bytes(small_models.from_sentencepiece("as llama"))
+    ids = run("encode", "-e", "m.model", "the 🦄", "--add-special-tokens")
+    assert (
+        run("count", "-e", "m.model", "the 🦄", "--add-special-tokens") == f"{len(ids.split())}\n"
+    )
+    assert run("decode", "-e", "m.model", input=ids) == "<s> the 🦄"
+    assert run("decode", "-e", "m.model", "--skip-special-tokens", input=ids) == "the 🦄"
+    assert "+".join(ids.split()[-4:]) in run("show", "-e", "m.model", "the 🦄")
+    assert (
+        run("show", "-e", "m.model", "--merges", "the 🦄").split("ids")[1].split()
+        == ids.split()[1:]
+    )
+    assert (
+        json.loads(run("compare", "text.txt", "-e", "m.model", "--json"))[-1]["vocabulary"] == 1000
+    )
+    run("prepare", "text.txt", "-e", "m.model", "-o", "store", "--add-special-tokens")
+    assert tokmill.TokenStore("store")[0] == 1

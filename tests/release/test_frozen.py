@@ -1,0 +1,214 @@
+"""Files written by the first version of each format. They must open for ever: never remake them."""
+
+import hashlib
+import json
+import os
+import pickle
+import re
+import shutil
+
+import pytest
+import sentencepiece
+import tokenizers
+import tokmill
+
+from tests.support import frozen_recipes as recipes
+from tests.support.frozen_recipes import FROZEN, INPUTS, TEXT
+
+pytestmark = pytest.mark.filterwarnings("ignore:`pattern` does not match", "ignore:.*conversations")
+LOWEST = [259, 257]
+each_encoding = pytest.mark.parametrize("make", recipes.ENCODINGS)
+
+
+def test_saved_encoding():
+    loaded = tokmill.load_encoding(FROZEN / "encoding-1.tokmill")
+    assert loaded.encode("lowest<|endoftext|>", allowed_special="all") == [*LOWEST, 260]
+
+
+def test_saved_encoding_that_came_from_huggingface():
+    loaded = tokmill.load_encoding(FROZEN / "encoding-1-dialect.tokmill")
+    assert loaded.encode("lowest <|endoftext|>e\u0301", allowed_special="all") == [
+        32,
+        *LOWEST,
+        260,
+        32,
+        195,
+        169,
+    ]
+    assert loaded.eot_token == 260
+
+
+def test_store():
+    store = tokmill.TokenStore(FROZEN / "store-1")
+    store.verify()
+    assert store.document(0).tolist() == [*LOWEST, 32, 48, 260]
+    assert store.encoding.decode(store.validation.document(0)).startswith("lowest ")
+    assert store.num_documents + store.validation.num_documents == 10
+
+
+def test_chat_store():
+    store = tokmill.TokenStore(FROZEN / "store-1-chat")
+    store.verify()
+    assert store[:][store.loss_mask() == 1].tolist() == [15496, 0, 50256]
+    assert store.encoding.name == "r50k_base"
+
+
+@pytest.mark.parametrize("order", ["random", "shuffled", "sequential"])
+def test_loader_states(order):
+    saved = json.loads((FROZEN / "loader-states-1.json").read_text())[order]
+    mixture = tokmill.Mixture([FROZEN / "store-1", range(300, 340)], [0.7, 0.3])
+    loader = tokmill.WindowLoader(mixture, 4, 3, order=order, seed=7)
+    loader.load_state_dict(saved["state"])
+    assert next(iter(loader))[0].tolist() == saved["next"]
+
+
+def test_pickles(monkeypatch):
+    monkeypatch.chdir(FROZEN)  # the pickled store's path was made relative
+    found = pickle.loads((FROZEN / "pickles-1.pickle").read_bytes())
+    assert found["builtin"].encode("hello") == [31373]
+    assert found["trained"].encode("lowest") == found["store"][:2].tolist() == LOWEST
+    assert next(iter(found["loader"]))[0].tolist() == [[2, 3]]
+    assert found["dataset"][1][1].tolist() == [3, 4]
+    assert found["mixture"].weights == (0.5, 0.5)
+    assert found["words"].encode("b a") == found["characters"].encode("ba") == [1, 0]
+
+
+def frozen(template, make):
+    return FROZEN / template.format(make.__name__.replace("_", "-"))
+
+
+def without_extras(data):
+    """A post-processor is now kept, under a key that version 1's first readers pass over."""
+    return re.sub(rb'^(\{"format": "tokmill-encoding".*)"extras": .*, ("ranks": )', rb"\1\2", data)
+
+
+def files_in(folder):
+    """The list of inputs is newer than these stores, and names the files where they lie."""
+    files = (p for p in folder.rglob("*") if p.is_file() and p.name != "inputs.tokmill")
+    return {path.relative_to(folder): without_extras(path.read_bytes()) for path in files}
+
+
+@each_encoding
+def test_encodings_keep_their_ids_however_they_were_kept(make):
+    expected = json.loads((FROZEN / "encodings-1.json").read_text())[make.__name__]
+    store = tokmill.TokenStore(frozen("store-1-{}", make))
+    store.verify()
+    for encoding in (
+        make(),
+        store.encoding,
+        tokmill.load_encoding(frozen("encoding-1-{}.tokmill", make)),
+        pickle.loads(frozen("encoding-1-{}.pickle", make).read_bytes()),
+    ):
+        assert encoding.encode(TEXT, allowed_special="all") == expected["ids"]
+        assert encoding.encode_ordinary(TEXT) == expected["ordinary"]
+        assert encoding.eot_token == expected["eot"]
+
+
+@each_encoding
+def test_the_same_bytes_are_still_written(make, tmp_path):
+    saved = frozen("encoding-1-{}.tokmill", make)
+    for encoding in (make(), tokmill.load_encoding(saved)):
+        encoding.save(tmp_path / "saved")
+        assert without_extras((tmp_path / "saved").read_bytes()) == saved.read_bytes()
+    store = recipes.store(make(), tmp_path / "store")
+    assert files_in(store.path) == files_in(frozen("store-1-{}", make))
+
+
+@each_encoding
+def test_an_old_store_mixes_with_a_new_one(make, tmp_path):
+    new = recipes.store(make(), tmp_path / "store")
+    assert len(tokmill.Mixture([frozen("store-1-{}", make), new]).stores) == 2
+
+
+def test_version_2(tmp_path):
+    store = tokmill.TokenStore(FROZEN / "store-1-encoding-2")
+    store.verify()
+    theirs = tokenizers.Tokenizer.from_file(str(INPUTS / "chain.json"))
+    for encoding in (store.encoding, pickle.loads((FROZEN / "encoding-2.pickle").read_bytes())):
+        ids = encoding.encode(TEXT, allowed_special="all")
+        assert ids == theirs.encode(TEXT, add_special_tokens=False).ids
+    assert json.loads((store.path / "tokenizer.tokmill").read_bytes())["version"] == 2
+    new = recipes.store(recipes.chain(), tmp_path / "store")
+    assert len(tokmill.Mixture([store, new]).stores) == 2
+
+
+def test_version_2_of_a_model_over_characters():
+    store = tokmill.TokenStore(FROZEN / "store-2")
+    store.verify()
+    theirs = sentencepiece.SentencePieceProcessor(str(INPUTS / "chars.model"))
+    expected = theirs.encode(TEXT, add_bos=True)
+    assert store.document(0).tolist() == [*expected, theirs.eos_id()]
+    for encoding in (
+        store.encoding,
+        pickle.loads((FROZEN / "encoding-2-chars.pickle").read_bytes()),
+    ):
+        assert encoding.encode(TEXT, disallowed_special=(), add_special_tokens=True) == expected
+        assert encoding.decode(expected, skip_special_tokens=True) == theirs.decode(expected)
+
+
+def test_chat_store_with_its_own_tokenizer(tmp_path):
+    store = tokmill.TokenStore(FROZEN / "store-1-huggingface-chat")
+    store.verify()
+    learned = store.encoding.decode(store[:][store.loss_mask() == 1])
+    assert learned == ("The lowest is lower. " * 2 + "<|end|>") * store.num_documents
+    assert files_in(recipes.chat_store(tmp_path / "chat").path) == files_in(store.path)
+
+
+def test_an_unfinished_store_is_finished_without_redoing_its_parts(tmp_path):
+    corpus = shutil.copyfile(INPUTS / "corpus.jsonl", tmp_path / "corpus.jsonl")
+    options = {"encoding": recipes.huggingface(), **recipes.UNFINISHED_OPTIONS}
+    whole = tokmill.prepare(corpus, tmp_path / "whole", **options)
+
+    # The plan names its input, and its folder is named by its hash, so both move with the corpus.
+    out = shutil.copytree(FROZEN / "store-1-unfinished", tmp_path / "out")
+    (plan,) = out.glob("unfinished/*/plan.json")
+    moved = plan.read_text().replace("/data/corpus.jsonl", json.dumps(str(corpus))[1:-1])
+    plan.write_text(moved)
+    plan.parent.rename(plan.parent.with_name(hashlib.sha256(moved.encode()).hexdigest()[:16]))
+
+    # Redoing the first part would now give other tokens.
+    corpus.write_bytes(corpus.read_bytes().replace(b"The", b"One", 1))
+    os.utime(corpus, ns=(10**18, 10**18))
+    assert files_in(tokmill.prepare(corpus, out, **options).path) == files_in(whole.path)
+
+
+@pytest.mark.parametrize("order", recipes.ORDERS)
+@pytest.mark.parametrize("mixed", [False, True])
+def test_loaders_go_on_from_a_state_and_from_a_pickle(order, mixed, monkeypatch):
+    monkeypatch.chdir(FROZEN)
+    saved = pickle.loads((FROZEN / "loaders-1.pickle").read_bytes())[order, mixed]
+    resumed = recipes.loader(FROZEN, order, mixed)
+    resumed.load_state_dict(json.loads(saved["state"]))
+    for loader in (resumed, pickle.loads(saved["loader"])):
+        assert recipes.as_json(next(iter(loader))) == saved["next"]
+
+
+def test_a_store_with_a_chat_template(tmp_path):
+    store = tokmill.TokenStore(FROZEN / "store-1-templated")
+    store.verify()
+    learned = store.encoding.decode(store[:][store.loss_mask() == 1])
+    assert learned == ("The lowest is lower. " * 2 + "<|end|>") * store.num_documents
+    assert files_in(recipes.templated_store(tmp_path / "chat").path) == files_in(store.path)
+
+
+@pytest.mark.parametrize("kind", ["WindowLoader", "DocumentLoader"])
+def test_version_2_of_loader_states_and_pickles(kind, monkeypatch):
+    monkeypatch.chdir(FROZEN)
+    saved = pickle.loads((FROZEN / "loaders-2.pickle").read_bytes())[kind]
+    resumed, state = recipes.mixing_loader(FROZEN, kind), json.loads(saved["state"])
+    assert state["version"] == 2
+    resumed.load_state_dict(state)
+    for loader in (resumed, pickle.loads(saved["loader"])):
+        assert recipes.as_lists(next(iter(loader))) == saved["next"]
+
+
+def test_version_3_with_its_list_of_inputs_and_its_commit_cut_off(tmp_path):
+    out = shutil.copytree(FROZEN / "store-3-incoming", tmp_path / "out")
+    (tmp_path / "a.txt").write_text("first")
+    for _ in range(2):
+        store = tokmill.TokenStore(out)
+        store.verify()
+        assert [store.document(n).tolist() for n in range(store.num_documents)] == [[11085], []]
+        with pytest.warns(UserWarning, match="already in the store"):
+            tokmill.prepare(tmp_path / "a.txt", out, eot=None, append=True)
+        assert not (out / "tokmill-incoming").exists()

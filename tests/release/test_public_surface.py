@@ -1,0 +1,57 @@
+"""A program written against a released version's names, arguments and flags keeps working."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support import public_surface
+
+RECORDS = sorted((Path(__file__).parents[1] / "frozen").glob("surface-*.json"))
+RELEASED = [entry for path in RECORDS for entry in json.loads(path.read_text()).items()]
+NAMES = [(name, details) for name, details in RELEASED if " " not in name]
+FLAGS = [(name, details) for name, details in RELEASED if " " in name]
+
+
+def positional(parameters):
+    return [p["name"] for p in parameters if p["kind"].startswith("POSITIONAL")]
+
+
+def test_names_and_arguments():
+    today = public_surface.names()
+    assert len(NAMES) > 100
+    for name, released in NAMES:
+        assert name in today
+        if released is None:
+            continue
+        assert positional(today[name])[: len(positional(released))] == positional(released), name
+        assert [p for p in released if p not in today[name]] == [], name
+        for added in (p for p in today[name] if p not in released):
+            assert "default" in added or added["kind"].startswith("VAR"), name
+
+
+def test_commands_and_flags():
+    today = public_surface.flags()
+    assert len(FLAGS) > 100
+    for flag, released in FLAGS:
+        now = today[flag]
+        assert (now["takes_value"], now["default"]) == (
+            released["takes_value"],
+            released["default"],
+        ), flag
+        assert now["repeats"] >= released["repeats"], flag
+        assert now["required"] <= released["required"], flag
+        assert set(now["choices"]) >= set(released["choices"]), flag
+    commands = {flag.split()[0] for flag, _ in FLAGS}
+    added = today.keys() - dict(FLAGS).keys()
+    assert not [flag for flag in added if flag.split()[0] in commands and today[flag]["required"]]
+
+
+@pytest.mark.parametrize("function", ["prepare", "train"])
+def test_reading_options_are_still_taken(function, tmp_path):
+    """They arrive as **keywords, so no signature shows them."""
+    (tmp_path / "a").write_text("abab\n")
+    options = {"format": "text", "field": None, "per_line": True, "separator": None}
+    options |= {"charset": "utf-8", "errors": "strict", "keep_newlines": False, "skip_bad": False}
+    second = tmp_path / "out" if function == "prepare" else 258
+    assert getattr(public_surface.tokmill, function)(tmp_path / "a", second, **options)

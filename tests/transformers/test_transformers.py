@@ -1,0 +1,409 @@
+"""Sped-up tokenizers against the same ones left alone. CI runs this on transformers 4 and 5."""
+
+import copy
+import json
+import pickle
+import random
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tokenizers
+import tokmill
+import torch
+from tokenizers import AddedToken, decoders, normalizers, processors
+from tokenizers import pre_tokenizers as pre
+from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
+
+from tests.support import small_models
+from tests.support.oracles import model_folder
+from tests.support.processes import run_python
+from tests.support.texts import documents, odd_text
+
+TEMPLATE = (
+    "{% for m in messages %}{{ bos_token + m.role }}: {% if m.role == 'assistant' %}"
+    "{% generation %}{{ m.content + eos_token }}{% endgeneration %}"
+    "{% else %}{{ m.content }}{% endif %}{% endfor %}"
+)
+ROLES = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "<unk>", "chat_template": TEMPLATE}
+
+
+def byte_level(style):
+    made = tokenizers.Tokenizer(tokenizers.models.BPE())
+    made.pre_tokenizer = pre.ByteLevel(add_prefix_space=style == "roberta")
+    made.decoder = decoders.ByteLevel()
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=700,
+        initial_alphabet=pre.ByteLevel.alphabet(),
+        special_tokens=["<unk>", "<s>", "</s>"],
+        show_progress=False,
+    )
+    made.train_from_iterator(documents()[::5], trainer)
+    made.add_special_tokens([AddedToken("<|end|>", lstrip=True, rstrip=True)])
+    made.add_tokens(["<tool>", "end", "é1"])
+    reversed_pair = processors.TemplateProcessing(
+        single="<s>:1 $A:2", pair="$B:3 </s> $A:1", special_tokens=[("<s>", 1), ("</s>", 2)]
+    )
+    made.post_processor = {
+        "plain": None,
+        "nfc": processors.ByteLevel(trim_offsets=True),
+        "roberta": processors.RobertaProcessing(("</s>", 2), ("<s>", 1)),
+        "bert": processors.BertProcessing(("</s>", 2), ("<s>", 1)),
+        "reversed": processors.Sequence(
+            [processors.ByteLevel(add_prefix_space=False), reversed_pair]
+        ),
+    }[style]
+    made.normalizer = normalizers.NFC() if style == "nfc" else None
+    return made
+
+
+def make(style="plain"):
+    backend = (
+        small_models.from_tokenizers(style) if style in small_models.STYLES else byte_level(style)
+    )
+    return PreTrainedTokenizerFast(tokenizer_object=backend, **ROLES)
+
+
+def twins(theirs):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        return tokmill.speed_up(copy.deepcopy(theirs)), theirs
+
+
+@pytest.fixture
+def backend_calls(monkeypatch):
+    """Lists the calls that a sped-up tokenizer leaves to its backend."""
+    calls = []
+
+    def counting(original):
+        return lambda self, *args, **kwargs: calls.append(self) or original(self, *args, **kwargs)
+
+    for name in ("encode_batch", "decode"):
+        monkeypatch.setattr(
+            tokenizers.Tokenizer, name, counting(getattr(tokenizers.Tokenizer, name))
+        )
+    return lambda tokenizer: sum(id(call) == id(vars(tokenizer)["_tokenizer"]) for call in calls)
+
+
+def plain(value):
+    if isinstance(value, (np.ndarray, torch.Tensor)):
+        return (
+            type(value),
+            value.dtype,
+            [list(map(int, row)) for row in value] if value.dtype == object else value.tolist(),
+        )
+    return value
+
+
+def outcome(call, tokenizer):
+    try:
+        return call(tokenizer)
+    except BaseException as error:  # a panic in Rust is no Exception
+        if isinstance(error, KeyboardInterrupt):
+            raise
+        return type(error).__name__, str(error)
+
+
+def described(batch, in_full):
+    assert type(batch) is BatchEncoding
+    found = [[(name, plain(column)) for name, column in batch.items()], batch.n_sequences]
+    if in_full:
+        rows = range(len(batch.encodings))
+        found += [
+            (batch.word_ids(i), batch.tokens(i), batch.sequence_ids(i), batch[i].offsets)
+            for i in rows
+        ]
+    return found
+
+
+def random_call(rng):
+    def text():
+        return odd_text(rng.random(), rng.choice([0, 1, 3, 8]))
+
+    count = rng.choice([None, None, 1, 3])
+    texts = [
+        text() if count is None else [text() for _ in range(count)]
+        for _ in range(rng.choice([1, 1, 2]))
+    ]
+    if len(texts) == 2 and count and rng.random() < 0.3:
+        texts = [list(zip(*texts, strict=True))]
+    choices = {
+        "add_special_tokens": [False, True],
+        "padding": [True, True, "max_length"],
+        "truncation": [True, True, "only_first", "only_second", False],
+        "max_length": [8, 16, 17, 40, 3],
+        "stride": [1, 3],
+        "pad_to_multiple_of": [8, 1],
+        "padding_side": ["left", "right"],
+        "return_tensors": ["pt", "np"],
+        "return_token_type_ids": [True, False],
+        "return_attention_mask": [False],
+        "return_overflowing_tokens": [True],
+        "return_special_tokens_mask": [True],
+        "return_offsets_mapping": [True],
+        "return_length": [True],
+        "split_special_tokens": [True],
+    }
+    share = rng.choice([0, 0.1, 0.4, 0.6])
+    options = {name: rng.choice(values) for name, values in choices.items() if rng.random() < share}
+    return texts, options
+
+
+def check_differentially(ours, theirs, backend_calls, rounds):
+    rng, answered, left_to_backend = random.Random(0), 0, 0
+    for _ in range(rounds):
+        texts, options = random_call(rng)
+        for name in ("truncation_side", "padding_side"):
+            side = rng.choice(["left", "right"])
+            setattr(ours, name, side)
+            setattr(theirs, name, side)
+        in_full = rng.random() < 0.2
+
+        def call(tokenizer, texts=texts, options=options, in_full=in_full):
+            return described(tokenizer(*texts, **options), in_full)
+
+        expected, before = outcome(call, theirs), backend_calls(ours)
+        assert outcome(call, ours) == expected, (texts, options)
+        if isinstance(expected, list):
+            answered += 1
+            left_to_backend += backend_calls(ours) > before
+    assert answered > rounds / 2
+    assert left_to_backend < answered / 3
+
+    every_id = list(range(len(theirs) + 2))
+    for _ in range(rounds // 4):
+        ids = theirs.encode(odd_text(rng.random(), 6))
+        rows = [ids, rng.choices(every_id[:300] + every_id[-300:], k=4), []]
+        square = [rng.choices(ids or [0], k=3) for _ in range(2)]
+        options = {
+            name: rng.random() < 0.5
+            for name in ("skip_special_tokens", "clean_up_tokenization_spaces")
+        }
+        for batch in (rows, np.array(square), torch.tensor(square), square[0]):
+            assert ours.batch_decode(batch, **options) == theirs.batch_decode(batch, **options)
+            assert ours.decode(batch[0], **options) == theirs.decode(batch[0], **options)
+
+
+STYLES = ["plain", "nfc", "roberta", "bert", "reversed", "llama", "llama, normalized specials"]
+STYLES += ["mistral", "gemma", "fused unknown", "some bytes", "digits first", "replacements"]
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.filterwarnings("ignore:`max_length` is ignored")
+def test_every_result_is_the_same(style, backend_calls):
+    check_differentially(*twins(make(style)), backend_calls, rounds=400)
+
+
+OPEN = ["llama3", "qwen2", "deepseek-v4", "tekken", "kimi-k2", "llama2", "mistral-v03", "gemma4"]
+ON_THE_HUB = [
+    "openai-community/gpt2",
+    "FacebookAI/roberta-base",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", OPEN + ON_THE_HUB)
+@pytest.mark.filterwarnings("ignore:`max_length` is ignored")
+def test_every_family(name, backend_calls, huggingface_hub_allowed):
+    theirs = AutoTokenizer.from_pretrained(name if "/" in name else model_folder(name))
+    theirs.pad_token = theirs.pad_token or theirs.eos_token
+    theirs.model_max_length = 64  # which "max_length" pads to
+    check_differentially(*twins(theirs), backend_calls, rounds=600)
+
+
+def test_the_usual_calls_never_reach_the_backend(backend_calls):
+    ours, theirs = twins(make("llama"))
+    texts = documents()[:3]
+    options = {
+        "padding": True,
+        "truncation": True,
+        "max_length": 64,
+        "return_offsets_mapping": True,
+    }
+    before = backend_calls(ours)
+    batch = ours(texts, texts, return_overflowing_tokens=True, return_tensors="pt", **options)
+    assert ours.batch_decode(batch["input_ids"]) == theirs.batch_decode(batch["input_ids"])
+    assert ours.decode(ours.encode("a c")) == ours.decode(ours("a c").input_ids) == "<s> a c"
+    assert backend_calls(ours) == before
+    assert ours(["a", "b"], is_split_into_words=True) == theirs(
+        ["a", "b"], is_split_into_words=True
+    )
+    assert backend_calls(ours) > before
+
+
+@pytest.mark.parametrize("text", ["\ud83d", ["a", None], [], 5, [["a"]], b"a", ["é\udc00"]])
+def test_bad_input_gets_the_same_error(text):
+    ours, theirs = twins(make())
+    for call in (
+        lambda tok: tok(text),
+        lambda tok: tok.decode([-1]),
+        lambda tok: tok.decode([1.5]),
+    ):
+        assert outcome(call, ours) == outcome(call, theirs)
+
+
+def test_a_special_token_that_a_whole_piece_spells():
+    ours, theirs = twins(make("whole pieces"))
+    expected = theirs("<tool><s>", split_special_tokens=True, add_special_tokens=False)
+    assert ours("<tool><s>", split_special_tokens=True, add_special_tokens=False) == expected
+    assert expected.input_ids[-1] == theirs.bos_token_id
+
+
+def test_a_special_token_that_is_text_hides_the_added_token_within_it(backend_calls):
+    theirs = make()
+    theirs.add_tokens([AddedToken("d|", normalized=False)])
+    ours, _ = twins(theirs)
+    expected, before = theirs("<|end|> d|", split_special_tokens=True), backend_calls(ours)
+    assert ours("<|end|> d|", split_special_tokens=True) == expected
+    assert backend_calls(ours) == before
+
+
+def test_chat_templates():
+    ours, theirs = twins(make("mistral"))
+    chat = [{"role": "user", "content": "Hi <tool>"}, {"role": "assistant", "content": "the 😀"}]
+    options = {"return_dict": True, "return_assistant_tokens_mask": True, "padding": True}
+    expected = theirs.apply_chat_template([chat, chat[:1]], **options)
+    assert ours.apply_chat_template([chat, chat[:1]], **options) == expected
+    assert 1 in expected["assistant_masks"][0]
+
+
+CHANGES = [
+    lambda tok: tok.add_tokens(["parser"]),
+    lambda tok: tok.add_special_tokens({"pad_token": "[PAD]"}),
+    lambda tok: setattr(tok, "add_bos_token", True),
+    lambda tok: setattr(tok, "add_eos_token", True),
+    lambda tok: tok.add_tokens([AddedToken("parser", lstrip=True)]),
+    lambda tok: setattr(tok.backend_tokenizer.pre_tokenizer, "add_prefix_space", True),
+    lambda tok: tok.backend_tokenizer.add_tokens(["he"]),
+    lambda tok: setattr(tok, "split_special_tokens", True),
+    lambda tok: setattr(tok, "model_input_names", ["input_ids"]),
+    lambda tok: setattr(
+        tok.backend_tokenizer, "post_processor", byte_level("roberta").post_processor
+    ),
+    lambda tok: setattr(tok, "_tokenizer", small_models.from_tokenizers("llama")),
+]
+
+
+def test_later_changes_are_followed(backend_calls):
+    ours, theirs = twins(make())
+    text = "the  parser<s>[PAD]"
+    early, expected = ours(text), theirs(text)
+    for change in CHANGES:
+        change(ours)
+        change(theirs)
+        assert ours(text) == theirs(text)
+        before = backend_calls(ours)
+        if ours.pad_token_id is not None:
+            assert ours([text, ""], padding=True) == theirs([text, ""], padding=True)
+        assert backend_calls(ours) == before
+    assert early.tokens() == expected.tokens()
+
+
+def test_a_change_through_a_backend_that_someone_holds():
+    ours, theirs = twins(make())
+    held = ours.backend_tokenizer
+    ours("the")
+    for backend in (held, theirs.backend_tokenizer):
+        backend.add_tokens(["h"])
+    del held
+    assert ours("the") == theirs("the")
+
+    other = copy.copy(ours)
+    other._tokenizer = small_models.from_tokenizers("llama")
+    assert other.encode("the") == make("llama").encode("the")
+    assert ours("the") == theirs("the")
+
+
+def test_a_change_to_what_we_cannot_run():
+    ours, theirs = twins(make())
+    for tokenizer in (ours, theirs):
+        tokenizer.backend_tokenizer.normalizer = normalizers.Lowercase()
+    with pytest.warns(UserWarning, match="no longer runs on tokmill.*Lowercase") as warned:
+        results = [ours("The") for _ in range(3)]
+    assert (len(warned), results) == (1, [theirs("The")] * 3)
+
+
+def test_copies_pickles_and_files(backend_calls, tmp_path):
+    ours, theirs = twins(make("llama"))
+    assert type(ours) is type(theirs)
+    pickled = pickle.dumps(ours)
+    assert b"tokmill._transformers.hooks" in pickled
+    assert b"HookedFollower" in pickled
+    batch = ours(["a", "a b"], padding=True, truncation=True, max_length=9)
+    ours(["a"], is_split_into_words=True, padding=True)
+    assert pickle.loads(pickle.dumps(batch)).word_ids(1) == [None, 0, None]
+    assert pickle.dumps(ours) == pickled
+
+    for other in (copy.deepcopy(ours), pickle.loads(pickled)):
+        other.add_tokens(["zz"])
+        assert other.encode("zz")[-1] == len(ours)
+        before = backend_calls(other)
+        assert (other("a") == theirs("a"), backend_calls(other)) == (True, before)
+    assert ours("zz") == theirs("zz")
+
+    for name, tokenizer in (("ours", ours), ("theirs", theirs)):
+        tokenizer.save_pretrained(tmp_path / name)
+    for path in (tmp_path / "theirs").iterdir():
+        assert (tmp_path / "ours" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_a_new_process_is_fast_and_the_patch_applies_to_loading(tmp_path):
+    ours, theirs = twins(make("llama"))
+    (tmp_path / "pickle").write_bytes(pickle.dumps(ours))
+    theirs.save_pretrained(tmp_path)
+    code = f"""
+import pathlib, pickle, tokenizers, transformers
+folder = pathlib.Path({str(tmp_path)!r})
+found = [pickle.loads((folder / "pickle").read_bytes())]
+import tokmill
+tokmill.patch_transformers()
+tokmill.patch_transformers()
+found.append(transformers.AutoTokenizer.from_pretrained(folder))
+tokenizers.Tokenizer.encode_batch = None
+print([tokenizer(["a b"]).input_ids[0] for tokenizer in found])
+"""
+    assert json.loads(run_python(code)) == [theirs.encode("a b")] * 2
+
+
+def test_threads_with_different_options():
+    ours, theirs = twins(make())
+    calls = [(text, size) for text in documents()[:8] for size in (5, 50, 500)]
+
+    def encode(tokenizer, text, size):
+        batch = tokenizer(text, truncation=True, max_length=size)
+        return batch.input_ids, batch.word_ids()
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda call: encode(ours, *call), calls))
+    assert found == [encode(theirs, *call) for call in calls]
+
+
+def test_a_subclass_keeps_its_overrides():
+    class Shouting(PreTrainedTokenizerFast):
+        def _encode_plus(self, text, *args, **kwargs):
+            return super()._encode_plus(text.upper(), *args, **kwargs)
+
+        def _decode(self, *args, **kwargs):
+            return super()._decode(*args, **kwargs) + "!"
+
+    tokenizer = tokmill.speed_up(Shouting(tokenizer_object=byte_level("plain")))
+    assert tokenizer.batch_decode([tokenizer("a").input_ids, tokenizer.encode("b")]) == ["A!", "B!"]
+
+
+@pytest.mark.parametrize(
+    ("model", "named"),
+    [
+        (tokenizers.models.WordPiece({"[UNK]": 0}), "WordPiece"),
+        (tokenizers.models.Unigram(), "Unigram"),
+    ],
+)
+def test_what_we_cannot_run_is_left_as_it_is(model, named):
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=tokenizers.Tokenizer(model))
+    pickled = pickle.dumps(tokenizer)
+    with pytest.warns(UserWarning, match=f"left as it is.*{named}") as warned:
+        assert tokmill.speed_up(tokenizer).encode("a") == [0]
+    assert (len(warned), pickle.dumps(tokenizer)) == (1, pickled)
+    with pytest.raises(TypeError, match="not str"):
+        tokmill.speed_up("gpt2")
