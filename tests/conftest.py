@@ -69,6 +69,14 @@ def kernel(request):
     _native.choose_kernel(before)
 
 
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    """Works there, with this environment's commands on the path."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    return tmp_path
+
+
 @pytest.fixture(scope="session")
 def enc():
     return tokmill.get_encoding("r50k_base")

@@ -1,7 +1,6 @@
 """The README's and the manual's examples, the tiny GPT, and the package's own documentation."""
 
 import ast
-import doctest
 import io
 import json
 import os
@@ -17,47 +16,36 @@ from pathlib import Path
 import pytest
 import tokmill
 import tokmill.load
-import torch
 
+from tests.support import examples
+from tests.support.examples import blocks, shell
+from tests.support.needs import posix_only
 from tests.support.processes import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+torch = pytest.importorskip("torch")
+
+PAGES = examples.pages_in(ROOT)
 OPERATORS = [f"__{name}__" for name in ("init", "len", "contains", "or", "and", "xor", "invert")]
-posix_only = pytest.mark.skipif(
-    sys.platform == "win32", reason="needs a POSIX shell and loopback device"
-)
 
 
 @pytest.fixture
-def clone(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "docs", tmp_path / "docs")
-    shutil.copy(ROOT / "README.md", tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv(
-        "PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    )
-
-
-def blocks(page, language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-
-
-def shell(line):
-    return subprocess.check_output(["bash", "-o", "pipefail", "-c", line], encoding="utf-8")
+def clone(in_empty_folder):
+    shutil.copytree(ROOT / "docs", in_empty_folder / "docs", ignore=shutil.ignore_patterns("__py*"))
+    shutil.copy(ROOT / "README.md", in_empty_folder)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
 def test_python_examples(page, clone):
-    examples = doctest.DocTestParser().get_doctest(blocks(page, "pycon"), {}, page.name, None, 0)
-    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed == 0
+    examples.run_doctest(blocks(page, "pycon"), page.name, {})
 
 
 @posix_only
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
 def test_shell_examples(page, clone):
-    for example in re.split(r"(?m)^\$ ", blocks(page, "console"))[1:]:
-        line, _, shown = example.partition("\n")
-        assert shell(line).split() == shown.split() or not shown
+    for line, shown in examples.commands(page):
+        printed = shell(line)
+        assert shown.strip() != "...", f"{line} should show some of its output"
+        assert examples.is_as_shown(printed, shown), printed
 
 
 @posix_only
@@ -150,8 +138,7 @@ def test_the_tiny_gpt_learns_resumes_and_stops(tmp_path, monkeypatch):
 
 @pytest.mark.heavy
 def test_the_fine_tuning_example_has_a_falling_loss(clone, huggingface_hub_allowed):
-    found = {}
-    exec(blocks(ROOT / "docs" / "fine-tuning.md", "python"), found)
+    found = examples.run_python_blocks(ROOT / "docs" / "fine-tuning.md")
     losses = [entry["loss"] for entry in found["trainer"].state.log_history if "loss" in entry]
     assert losses[0] > losses[1] > losses[2]
     assert losses[2] < losses[0] - 1
@@ -159,8 +146,7 @@ def test_the_fine_tuning_example_has_a_falling_loss(clone, huggingface_hub_allow
 
 @pytest.mark.heavy
 def test_the_extended_model_does_better_than_with_blank_rows(clone, huggingface_hub_allowed):
-    found = {}
-    exec(blocks(ROOT / "docs" / "extending.md", "python"), found)
+    found = examples.run_python_blocks(ROOT / "docs" / "extending.md")
     text = (ROOT / "docs" / "models.md").read_text("utf-8")[:1500]
     ids = found["transformers"].AutoTokenizer.from_pretrained("extended-model")(text)["input_ids"]
     assert ids == found["extended"].encode(text, allowed_special="all")
@@ -175,8 +161,7 @@ def test_the_extended_model_does_better_than_with_blank_rows(clone, huggingface_
 
 @pytest.mark.heavy
 def test_the_example_of_datasets_map():
-    found = {}
-    exec(blocks(ROOT / "docs" / "encoding.md", "python"), found)
+    found = examples.run_python_blocks(ROOT / "docs" / "encoding.md")
     assert found["encoded"].to_dict()["input_ids"] == [[15496, 995], [17250]]
 
 

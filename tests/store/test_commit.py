@@ -12,11 +12,10 @@ import pytest
 import tokmill
 from tokmill._store import commit, own
 
+from tests.support.needs import posix_only
 from tests.support.processes import HANG, ROOT, run_python
 from tests.support.stores import contents
 from tests.support.texts import documents
-
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and locks")
 
 
 @pytest.fixture

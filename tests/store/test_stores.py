@@ -8,7 +8,6 @@ import os
 import pickle
 import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,13 +16,13 @@ import tokmill
 from tokmill._corpus import blocks
 from tokmill._prepare.part_writer import PartWriter
 
+from tests.support.needs import posix_only
 from tests.support.oracles import BYTES
 from tests.support.processes import command, run_python
 from tests.support.stores import all_documents, contents
 from tests.support.texts import documents
 
 PARTS = {"part_size": 40_000, "validation": 0.2}
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
 
 
 @pytest.fixture

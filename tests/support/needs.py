@@ -1,6 +1,8 @@
 """What some tests need from outside. TOKMILL_TEST_REQUIRE lists what they may not skip for."""
 
 import os
+import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -10,6 +12,9 @@ CURES = {
     "hub": "let this machine reach huggingface.co",
     "rclone": "install rclone 1.65 or later",
 }
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX")
+needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="it needs torch")
 
 
 def lack(need, what):
