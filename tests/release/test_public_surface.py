@@ -1,13 +1,13 @@
 """A program written against a released version's names, arguments and flags keeps working."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from tests.support import public_surface
+from tests.support.frozen_recipes import FROZEN
 
-RECORDS = sorted((Path(__file__).parents[1] / "frozen").glob("surface-*.json"))
+RECORDS = [FROZEN / "surface-1.json", *sorted(FROZEN.glob("*/surface.json"))]
 RELEASED = [entry for path in RECORDS for entry in json.loads(path.read_text()).items()]
 NAMES = [(name, details) for name, details in RELEASED if " " not in name]
 FLAGS = [(name, details) for name, details in RELEASED if " " in name]

@@ -6,6 +6,7 @@ from pathlib import Path
 import tokmill
 
 FROZEN = Path(__file__).parents[1] / "frozen"
+RELEASES = sorted(path.parent for path in FROZEN.glob("*/loaders.json"))
 INPUTS = FROZEN / "inputs"
 TEXT = "The lowest cafe\u0301 <tool>12345  <mask> it's\n\n中文<|end|>"
 ORDERS = ["random", "shuffled", "sequential"]

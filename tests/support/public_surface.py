@@ -1,11 +1,7 @@
-"""Describes the installed package's public names, arguments and flags.
-
-At a release, `python tests/public_surface.py > tests/frozen/surface-N.json` records them.
-"""
+"""Describes the installed package's public names, arguments and flags."""
 
 import importlib
 import inspect
-import json
 from pathlib import Path
 
 import click
@@ -86,8 +82,3 @@ def flags():
             for flag in option.opts + option.secondary_opts:
                 found[f"{name} {flag}"] = flag_details(option)
     return found
-
-
-if __name__ == "__main__":
-    entries = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in (names() | flags()).items()]
-    print("{\n" + ",\n".join(sorted(entries)) + "\n}")

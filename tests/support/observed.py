@@ -1,0 +1,47 @@
+"""What a user can see of a stored thing, as JSON values. A release records these."""
+
+import json
+from itertools import islice
+
+import tokmill
+
+TEXT = "The lowest cafe\u0301 <tool>12345  <mask> it's the newest\r\n\n中文ｆ<|end|></s> ss"
+CHAT = [{"role": "user", "content": "lowest?"}, {"role": "assistant", "content": "lower"}]
+
+
+def of_encoding(encoding):
+    ids = encoding.encode(TEXT, allowed_special="all", add_special_tokens=True)
+    seen = {
+        "name": encoding.name,
+        "ids": ids,
+        "ordinary ids": encoding.encode_ordinary(TEXT),
+        "text": encoding.decode(ids),
+        "special tokens": sorted(encoding.special_tokens_set),
+        "roles": [encoding.bos_token, encoding.eot_token, encoding.pad_token],
+        "n_vocab": encoding.n_vocab,
+    }
+    if "chat" in encoding.name:
+        seen["chat"] = list(tokmill.encode_chat(encoding, CHAT, chat_template="model"))
+    return seen
+
+
+def of_store(store):
+    mask = store.loss_mask()
+    return {
+        "documents": [store.document(i).tolist() for i in range(store.num_documents)],
+        "mask": None if mask is None else mask.tolist(),
+        "chat template": store.chat_template,
+        "encoding": of_encoding(store.encoding),
+        "validation": None if store.validation is None else of_store(store.validation),
+    }
+
+
+def of_batches(batches, count=3):
+    return json.loads(json.dumps(list(islice(batches, count)), default=lambda each: each.tolist()))
+
+
+def make_loader(recipe):
+    """The recipe names its stores by their paths within the current folder."""
+    stores = list(map(tokmill.TokenStore, recipe["stores"]))
+    source = stores[0] if len(stores) == 1 else tokmill.Mixture(stores, recipe["weights"])
+    return getattr(tokmill, recipe["class"])(source, **recipe["arguments"])
