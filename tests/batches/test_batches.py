@@ -5,11 +5,14 @@ from itertools import islice
 import numpy as np
 import pytest
 import tokmill
-import torch
 from tokmill import Mixture, WindowDataset, WindowLoader
-from torch.utils.data import DataLoader
 
 from tests.support.processes import run_python
+
+pytest.importorskip("torch")
+
+import torch
+from torch.utils.data import DataLoader
 
 ORDERS = ["random", "shuffled", "sequential"]
 

@@ -7,10 +7,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import tokmill
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from tokmill import DocumentDataset, DocumentLoader, _native
+
+pytest.importorskip("torch")
+
+import torch
 from torch.utils.data import DataLoader
 
 from tests.support.chat_models import tiny_model

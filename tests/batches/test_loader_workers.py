@@ -3,8 +3,11 @@
 from itertools import islice
 
 import pytest
-import torch
 from tokmill import WindowDataset, WindowLoader
+
+pytest.importorskip("torch")
+
+import torch
 from torch.utils.data import DataLoader
 
 pytestmark = pytest.mark.filterwarnings("error:DataLoader's workers")

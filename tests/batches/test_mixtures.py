@@ -10,6 +10,9 @@ import pytest
 import tokmill
 from tokmill import Mixture, WindowLoader
 
+pytest.importorskip("torch")
+
+
 A, B, C = (np.arange(base, base + 101) for base in (0, 1000, 2000))  # of ten windows each
 
 

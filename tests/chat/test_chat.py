@@ -7,6 +7,7 @@ import pytest
 import tokmill
 
 from tests.support.conversations import REASONING, TOOL_USE, WEATHER, assistant, learned_texts, user
+from tests.support.needs import needs_torch
 
 
 def conversation(question, answer):
@@ -58,6 +59,7 @@ def test_the_store_keeps_the_mask(store, enc):
     assert store.loss_mask().tolist() == [flag for _, mask in encoded for flag in mask]
 
 
+@needs_torch
 @pytest.mark.filterwarnings("ignore:.*conversations")
 @pytest.mark.parametrize("order", ["random", "shuffled", "sequential"])
 def test_windows_start_at_conversations_that_have_something_to_learn(store, enc, order):
@@ -87,6 +89,7 @@ def test_windows_over_conversations_say_what_goes_wrong(store):
     assert "18 of its 30 conversations have nothing to learn within 32 tokens" in second
 
 
+@needs_torch
 @pytest.mark.filterwarnings("ignore:.*conversations")
 def test_labels_of_windows_keep_the_mask(store):
     (x, y), item = (

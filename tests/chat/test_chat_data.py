@@ -12,8 +12,11 @@ import tokmill
 from click.testing import CliRunner
 from tokmill._cli import main
 
-from tests.support.chat_models import AGENT, CHATML, both_tokenizers
 from tests.support.conversations import SYSTEM, TOOL_USE, WEATHER, assistant, learned_texts, user
+
+pytest.importorskip("transformers")
+
+from tests.support.chat_models import AGENT, CHATML, both_tokenizers
 
 END = "<|im_end|>"
 TALK = [SYSTEM, user("Translate.\n\nHaus"), assistant("House")]

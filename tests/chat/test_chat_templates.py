@@ -5,12 +5,10 @@ import json
 
 import pytest
 import tokmill
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import AddedToken
 
-from tests.support.chat_models import AGENT, CHATML, both_tokenizers
 from tests.support.conversations import (
     CALL,
     PLAIN_TALK,
@@ -24,6 +22,12 @@ from tests.support.conversations import (
     user,
 )
 from tests.support.oracles import model_folder
+
+pytest.importorskip("transformers")
+
+import transformers
+
+from tests.support.chat_models import AGENT, CHATML, both_tokenizers
 
 END = "<|im_end|>"
 HELLO = [user("Hi"), assistant("Hello")]

@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 import tokmill
 
-from tests.support.chat_models import both_tokenizers
 from tests.support.conversations import PLAIN_TALK, REASONING, TOOL_USE, WEATHER, learned_texts
+
+pytest.importorskip("transformers")
+
+from tests.support.chat_models import both_tokenizers
 
 pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore:this chat template leaves")]
 

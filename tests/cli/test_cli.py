@@ -13,6 +13,7 @@ from rich.cells import cell_len
 from tokmill._cli import main
 
 from tests.support import small_models
+from tests.support.needs import needs_torch
 from tests.support.processes import command, run_python
 from tests.support.texts import real_text
 
@@ -73,6 +74,7 @@ def test_text_arguments_in_an_ascii_locale(run):
     assert run("show", escaped) == run("show", "café")
 
 
+@needs_torch
 def test_train_prepare_inspect_sample_export(run, tmp_path):
     trained = run("train", "text.txt", "--vocab-size", "300", "-o", "mine", "--trace", "--progress")
     assert re.match(r" +256  ' ' \+ ' ' -> '  '  \d+\n", trained)

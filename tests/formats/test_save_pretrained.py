@@ -4,10 +4,13 @@ import json
 
 import pytest
 import tokmill
-from transformers import AutoTokenizer
 
 from tests.support import small_models
 from tests.support.texts import documents, odd_texts
+
+pytest.importorskip("transformers")
+
+from transformers import AutoTokenizer
 
 
 def make(kind, folder):

@@ -19,6 +19,8 @@ def damaged(data, rng):
 
 @pytest.mark.parametrize("name", Targets.NAMES)
 def test_seeds(name, tmp_path):
+    if name == "loader_state":
+        pytest.importorskip("torch")
     targets, rng = Targets(tmp_path), random.Random(name)
     seeds = getattr(fuzz_seeds, name)(targets)
     for data in [*seeds, *(damaged(rng.choice(seeds), rng) for _ in range(100))]:

@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 import tokenizers
 import tokmill
-import torch
 
 from tests.support.oracles import both, model_folder
 from tests.support.texts import documents, jumble, odd_text, odd_texts, real_text
+
+pytest.importorskip("torch")
+
+import torch
 
 pytestmark = pytest.mark.heavy
 

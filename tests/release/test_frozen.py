@@ -14,6 +14,7 @@ import tokmill
 
 from tests.support import frozen_recipes as recipes
 from tests.support.frozen_recipes import FROZEN, INPUTS, TEXT
+from tests.support.needs import needs_torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:`pattern` does not match", "ignore:.*conversations")
 LOWEST = [259, 257]
@@ -53,6 +54,7 @@ def test_chat_store():
     assert store.encoding.name == "r50k_base"
 
 
+@needs_torch
 @pytest.mark.parametrize("order", ["random", "shuffled", "sequential"])
 def test_loader_states(order):
     saved = json.loads((FROZEN / "loader-states-1.json").read_text())[order]
@@ -62,6 +64,7 @@ def test_loader_states(order):
     assert next(iter(loader))[0].tolist() == saved["next"]
 
 
+@needs_torch
 def test_pickles(monkeypatch):
     monkeypatch.chdir(FROZEN)  # the pickled store's path was made relative
     found = pickle.loads((FROZEN / "pickles-1.pickle").read_bytes())
@@ -172,6 +175,7 @@ def test_an_unfinished_store_is_finished_without_redoing_its_parts(tmp_path):
     assert files_in(tokmill.prepare(corpus, out, **options).path) == files_in(whole.path)
 
 
+@needs_torch
 @pytest.mark.parametrize("order", recipes.ORDERS)
 @pytest.mark.parametrize("mixed", [False, True])
 def test_loaders_go_on_from_a_state_and_from_a_pickle(order, mixed, monkeypatch):
@@ -191,6 +195,7 @@ def test_a_store_with_a_chat_template(tmp_path):
     assert files_in(recipes.templated_store(tmp_path / "chat").path) == files_in(store.path)
 
 
+@needs_torch
 @pytest.mark.parametrize("kind", ["WindowLoader", "DocumentLoader"])
 def test_version_2_of_loader_states_and_pickles(kind, monkeypatch):
     monkeypatch.chdir(FROZEN)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import public_surface
 from tests.support.frozen_recipes import FROZEN
+from tests.support.needs import needs_torch
 
 RECORDS = [FROZEN / "surface-1.json", *sorted(FROZEN.glob("*/surface.json"))]
 RELEASED = [entry for path in RECORDS for entry in json.loads(path.read_text()).items()]
@@ -17,6 +18,7 @@ def positional(parameters):
     return [p["name"] for p in parameters if p["kind"].startswith("POSITIONAL")]
 
 
+@needs_torch
 def test_names_and_arguments():
     today = public_surface.names()
     assert len(NAMES) > 100

@@ -12,6 +12,7 @@ import pytest
 import tokmill
 from tokmill._store.other_tools import hdf5, writing
 
+from tests.support.needs import needs_torch
 from tests.support.oracles import BYTES
 from tests.support.processes import run_python
 from tests.support.texts import documents
@@ -36,6 +37,7 @@ def wide(tmp_path):
     return prepare
 
 
+@needs_torch
 @pytest.mark.parametrize("format", NAMES)
 def test_round_trip(store, tmp_path, format):
     path = tmp_path / NAMES[format]
@@ -150,6 +152,7 @@ def test_documents_of_a_bare_file(store, tmp_path):
     assert np.array_equal(opened.document(3), store.document(3))
 
 
+@needs_torch
 @pytest.mark.skipif(os.name == "nt", reason="Windows would write the whole of the sparse file")
 def test_offsets_past_four_billion(tmp_path):
     with open(tmp_path / "huge.bin", "wb") as file:  # sparse

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import pickle
 import random
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -333,6 +334,7 @@ def test_plugins(tmp_path):
     assert run_python(code, cwd=tmp_path) == "[7, 7] mine"
 
 
+@pytest.mark.skipif(not find_spec("langchain_text_splitters"), reason="it needs LangChain")
 def test_patching_serves_langchain_and_old_pickles(tmp_path):
     theirs = [both("r50k_base")[1], build_both(R50K, BYTES)[1]]
     (tmp_path / "old.pickle").write_bytes(pickle.dumps(theirs))

@@ -11,15 +11,18 @@ import numpy as np
 import pytest
 import tokenizers
 import tokmill
-import torch
 from tokenizers import AddedToken, decoders, normalizers, processors
 from tokenizers import pre_tokenizers as pre
-from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
 
 from tests.support import small_models
 from tests.support.oracles import model_folder
 from tests.support.processes import run_python
 from tests.support.texts import documents, odd_text
+
+pytest.importorskip("transformers")
+
+import torch
+from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
 
 TEMPLATE = (
     "{% for m in messages %}{{ bos_token + m.role }}: {% if m.role == 'assistant' %}"

@@ -3,10 +3,14 @@
 import pytest
 import tokenizers
 import tokmill
+
+from tests.support.texts import documents
+
+pytest.importorskip("transformers")
+
 import transformers
 
 from tests.support.chat_models import tiny_model
-from tests.support.texts import documents
 
 pytestmark = pytest.mark.heavy
 
