@@ -12,7 +12,7 @@ _Class = TypeVar("_Class", bound=type)
 class PickledAsArguments:
     """Pickles as the arguments that would build it again, so its attributes stay free to change."""
 
-    _NEWEST_PICKLE = 1
+    _PICKLE_VERSION = 1
 
     def _arguments(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -25,10 +25,10 @@ class PickledAsArguments:
             for name, value in vars(self).items()
             if not name.startswith("_") and name not in arguments
         }
-        return {"version": 1, "arguments": arguments, "attributes": own}
+        return {"version": self._PICKLE_VERSION, "arguments": arguments, "attributes": own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_version(state["version"], self._NEWEST_PICKLE, f"the pickled {type(self).__name__}")
+        check_version(state["version"], self._PICKLE_VERSION, f"the pickled {type(self).__name__}")
         # A subclass's constructor may take other arguments.
         own = next(kind for kind in type(self).__mro__ if "_arguments" in vars(kind))
         own.__init__(self, **state["arguments"])  # type: ignore[misc]

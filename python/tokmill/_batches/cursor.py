@@ -10,9 +10,11 @@ from typing import Any
 
 from tokmill._base.errors import warn
 from tokmill._base.stored import Json, check_version
+from tokmill._batches import legacy
 from tokmill._batches.order import ENDLESS, Order, Place
 
-_NEWEST_STATE = 2
+STATE_VERSION = 3
+
 _MAY_CHANGE = {"store", "weights", "global batch size", "drop_last"}  # without `strict`
 
 NamedPlaces = list[tuple[str, Place]]  # by the fingerprints of their stores
@@ -25,19 +27,22 @@ class Cursor:
     retired: NamedPlaces = field(default_factory=list)  # of stores that may come back
 
     def state(self, step: int, settings: Json) -> Json:
-        """The state takes the oldest version that can hold it."""
-        order = self.order
-        state = {"version": 1, "step": step, "settings": settings}
-        is_fresh = order.origin == 0 and order.places == _fresh(order).places and not self.retired
-        if is_fresh and (order.is_chained or len(order.places) == 1):
-            return state
-        named = [*zip(settings["store"], order.places, strict=True), *self.retired]
-        places = [{"store": store, **place._asdict()} for store, place in named]
-        return state | {"version": 2, "origin": order.origin, "places": places}
+        named = [*zip(settings["store"], self.order.places, strict=True), *self.retired]
+        return {
+            "version": STATE_VERSION,
+            "step": step,
+            "settings": settings,
+            "origin": self.order.origin,
+            "places": [
+                {"store": store, "rows": place.rows, "stream": place.stream, "taken": place.taken}
+                for store, place in named
+            ],
+            "dealing": "chained" if self.order.is_chained else "even",
+        }
 
     def loaded(self, state: Mapping[str, Any], settings: Json, strict: bool) -> Cursor:
         """`settings` are the loader's own: all that decides which rows make each global batch."""
-        check_version(state.get("version"), _NEWEST_STATE, "the loader state")
+        check_version(state.get("version"), STATE_VERSION, "the loader state")
         saved, step = state.get("settings"), state.get("step")
         if not _is_count(step) or not isinstance(saved, Mapping):
             raise _damaged("its settings and a step")
@@ -54,7 +59,7 @@ class Cursor:
 
     def _as_saved(self, state: Mapping[str, Any], stores: list[str]) -> Cursor:
         """Rebuilds the cursor of the loader that saved the state, without its stores."""
-        saved, step, origin = state["settings"], state["step"], state.get("origin", 0)
+        saved, step = state["settings"], state["step"]
         names, weights, size = (
             saved.get("store"),
             saved.get("weights"),
@@ -67,17 +72,19 @@ class Cursor:
             or not all(0 < w < math.inf for w in weights)
         ):
             raise _damaged("its stores and their weights")
-        if not (_is_count(size) and _is_count(origin) and origin <= step and size > 0):
+        if not (_is_count(size) and size > 0):
             raise _damaged("its settings and a step")
         if step * size >= ENDLESS:
             raise _damaged("a step that a run could reach")
         rows = dict(zip(stores, (place.rows for place in self.order.places), strict=True))
-        if state["version"] == 1:
-            if "origin" in state or "places" in state:
-                raise _damaged("version 2, since it has places")
-            named = _places_of_version_1(names, rows, self.order, step * size)
-        else:
-            named = _read_places(state.get("places"), names, rows, self.order)
+        if state["version"] < STATE_VERSION:
+            state = legacy.upgraded(state, rows, self.order.is_finite)
+        origin: Any = state.get("origin")
+        if not (_is_count(origin) and origin <= step):
+            raise _damaged("an origin that is not after its step")
+        if state.get("dealing") not in ("even", "chained"):
+            raise _damaged("to say how samples are dealt to its stores")
+        named = _read_places(state.get("places"), names, rows, self.order)
         order = replace(
             self.order,
             global_batch=size,
@@ -85,7 +92,7 @@ class Cursor:
             weights=tuple(weights),
             places=tuple(place for _, place in named[: len(names)]),
             origin=origin,
-            is_chained=state["version"] == 1,
+            is_chained=state["dealing"] == "chained",
         )
         if order.is_finite and order.steps_for(order.rows) == 0:
             raise _damaged("enough rows for a batch")
@@ -113,29 +120,10 @@ class Cursor:
         return Cursor(order, before.step, known)
 
 
-def _fresh(order: Order) -> Order:
-    places = (Place(place.rows, stream) for stream, place in enumerate(order.places))
-    return replace(order, places=tuple(places))
-
-
-def _places_of_version_1(
-    names: list[str], rows: dict[str, int], order: Order, samples: int
-) -> NamedPlaces:
-    """Such a state does not count its stores' rows, which only a finite order's places need."""
-    is_gone = [name not in rows for name in names]
-    if order.is_finite and any(is_gone) and not all(is_gone):
-        raise ValueError(
-            "this version 1 state cannot say where a pass stood without all of its stores; "
-            "load it into a loader of those, and save it again"
-        )
-    unknown = max(samples, order.global_batch) + ENDLESS // 2 // len(names)
-    return [(name, Place(rows.get(name, unknown), stream)) for stream, name in enumerate(names)]
-
-
 def _read_places(given: Any, names: list[str], rows: dict[str, int], order: Order) -> NamedPlaces:
     if not _is_list_of(given, dict) or [e.get("store") for e in given[: len(names)]] != names:
         raise _damaged("a place for each store")
-    named = [(str(e.get("store")), Place(*(e.get(key) for key in Place._fields))) for e in given]
+    named = [(str(entry.get("store")), _read_place(entry)) for entry in given]
     if not all(all(map(_is_count, place)) and place.rows > 0 for _, place in named):
         raise _damaged("a place for each store")
     # A retired store's size may not have been known.
@@ -143,6 +131,10 @@ def _read_places(given: Any, names: list[str], rows: dict[str, int], order: Orde
     if order.name == "sequential" and any(place.taken > place.rows for _, place in named):
         raise _damaged("places that are within their stores")
     return named
+
+
+def _read_place(entry: Any) -> Place:
+    return Place(rows=entry.get("rows"), stream=entry.get("stream"), taken=entry.get("taken"))
 
 
 def _is_count(value: object) -> bool:

@@ -58,7 +58,7 @@ class DocumentDataset(Indexed["dict[str, Tensor]"]):
         return self._shape.report([self._documents])
 
     def _arguments(self) -> dict[str, Any]:
-        return {"store": self._documents.data, **vars(self._shape), "pad_id": self._pad_id}
+        return {"store": self._documents.data, **self._shape.arguments(), "pad_id": self._pad_id}
 
     def _items(self, rows: list[int], torch: Any) -> list[dict[str, Any]]:
         arrays = self._documents.native.read(rows, self._shape.filling(self._pad_id))

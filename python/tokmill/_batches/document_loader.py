@@ -88,10 +88,10 @@ class DocumentLoader(Loader):
         return self._shape.filling(self._pad_id)
 
     def _own_settings(self) -> Json:
-        return dict(vars(self._shape))
+        return self._shape.arguments()
 
     def _arguments(self) -> dict[str, Any]:
-        return {**self._loader_arguments(), **vars(self._shape), "pad_id": self._pad_id}
+        return {**self._loader_arguments(), **self._shape.arguments(), "pad_id": self._pad_id}
 
     def _share_of(self, rank: int, rows: int) -> tuple[int, int]:
         """The rows are spread, so that a rank has only padding only if they are too few."""

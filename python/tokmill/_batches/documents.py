@@ -42,7 +42,7 @@ class PackingReport:
 
 
 class RowShape:
-    """How documents become rows. Its attributes are named as the public arguments are."""
+    """How documents become rows."""
 
     def __init__(self, context_length: int, packing: str, too_long: str) -> None:
         one_of(tuple(_FORMS), "packing", packing)
@@ -51,6 +51,14 @@ class RowShape:
         self.packing, self.too_long = packing, too_long
         if self.context_length > _native.MAX_PACKED_LENGTH:
             raise ValueError(f"`context_length` must be at most {_native.MAX_PACKED_LENGTH:,}")
+
+    def arguments(self) -> dict[str, Any]:
+        """States and pickles hold these, under the names of the public arguments."""
+        return {
+            "context_length": self.context_length,
+            "packing": self.packing,
+            "too_long": self.too_long,
+        }
 
     def filling(self, pad_id: int) -> _native.Filling:
         return _native.Filling(_FORMS[self.packing], self.context_length, pad_id)

@@ -16,7 +16,8 @@ from tokmill._base.errors import warn
 from tokmill._base.optional import import_extra
 from tokmill._base.pickling import PickledAsArguments
 from tokmill._base.stored import Json
-from tokmill._batches.cursor import Cursor
+from tokmill._batches import legacy
+from tokmill._batches.cursor import STATE_VERSION, Cursor
 from tokmill._batches.devices import Convert, converter
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.order import FINITE_ORDERS, ORDERS, Order, Place
@@ -39,7 +40,7 @@ class Rows(Protocol):
 
 
 class Loader(PickledAsArguments):
-    _NEWEST_PICKLE = 2  # which holds what a version 2 state does
+    _PICKLE_VERSION = STATE_VERSION
     _ROWS = "rows"  # for messages
 
     def __init__(
@@ -213,7 +214,7 @@ class Loader(PickledAsArguments):
         cursor, consumed = self._cursor, at_least(0, "batches_consumed", batches_consumed)
         if worker_info() is not None:  # for torchdata, which keeps each worker's own state
             turns = self._worker_turns or Turns.starting_at(cursor)
-            return cursor.state(cursor.step, self._settings()) | vars(turns)
+            return cursor.state(cursor.step, self._settings()) | turns.state()
         step_before = cursor.step
         self._workers.catch_up(cursor)
         if consumed:
@@ -241,7 +242,7 @@ class Loader(PickledAsArguments):
         """
         cursor = self._cursor  # which a running iterator goes on reading
         loaded = cursor.loaded(state, self._settings(), strict)
-        has_new_order = not loaded.order.picks_as(cursor.order)
+        has_new_order = loaded.order != cursor.order
         cursor.order, cursor.step, cursor.retired = loaded.order, loaded.step, loaded.retired
         self._loaded_step = cursor.step
         self._make_sampler()
@@ -265,16 +266,16 @@ class Loader(PickledAsArguments):
 
     def __getstate__(self) -> dict[str, Any]:
         place = self._cursor.state(self._cursor.step, self._settings())
-        state = super().__getstate__() | {"step": place["step"]}
-        if place["version"] > 1:
-            state |= {"version": 2, "origin": place["origin"], "places": place["places"]}
+        state = super().__getstate__() | {"state": place}
         if get_spawning_popen() is not None:  # it is going to a worker, and not to a file
             state["workers"] = self._workers
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self.load_state_dict({**state, "settings": self._settings()})
+        if state["version"] < STATE_VERSION:
+            state = state | {"state": legacy.state_in_pickle(state, self._settings())}
+        self.load_state_dict(state["state"])
         self._workers = state.get("workers", self._workers)
 
     @property  # type: ignore[misc]

@@ -8,6 +8,8 @@ from typing import Any
 
 from tokmill._base.pickling import PickledAsArguments, exported
 from tokmill._batches.windows import Tokens, as_store_or_array
+from tokmill._facade import definition_of
+from tokmill._formats.fingerprint import fingerprint
 from tokmill._store.reader import TokenStore
 
 
@@ -39,12 +41,16 @@ class Mixture(PickledAsArguments):
 
 
 def _refuse_different_tokenizers(stores: list[TokenStore]) -> None:
-    by_fingerprint = {store._tokenizer_fingerprint: store for store in stores}
-    by_fingerprint.pop(None, None)
-    if len(by_fingerprint) < 2:
+    by_recorded = {store._recorded_tokenizer_fingerprint: store for store in stores}
+    by_recorded.pop(None, None)
+    if len(by_recorded) < 2:
         return
-    # One tokenizer can have several fingerprints, by how it was described.
-    made_by = {store._tokenizer_identity: store.path for store in by_fingerprint.values()}
+    # An older store has a fingerprint of another kind, so the tokenizers themselves are compared.
+    made_by = {
+        fingerprint(definition_of(store.encoding)): store.path
+        for store in by_recorded.values()
+        if store.encoding is not None
+    }
     if len(made_by) > 1:
         first, second, *_ = made_by.values()
         raise ValueError(

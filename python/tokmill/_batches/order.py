@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -65,11 +65,6 @@ class Order:
             seed=self.seed,
             group=self.global_batch if is_mixed_evenly else 1,
         )
-
-    def picks_as(self, other: Order) -> bool:
-        if len(self.places) == 1:  # then nothing is dealt
-            other = replace(other, is_chained=self.is_chained)
-        return self == other
 
     def steps_for(self, rows: int) -> int:
         whole, rest = divmod(rows, self.global_batch)

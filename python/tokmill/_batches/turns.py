@@ -25,6 +25,9 @@ class Turns:
         end, turn = state.get("pass_end"), state.get("turn")
         return cls(end, turn) if type(end) is type(turn) is int else cls.starting_at(cursor)
 
+    def state(self) -> dict[str, int]:
+        return {"pass_end": self.pass_end, "turn": self.turn}
+
     def take(
         self, cursor: Cursor, ranks_by_turn: Sequence[range], worker: int, workers: int
     ) -> Iterator[tuple[int, range]]:
