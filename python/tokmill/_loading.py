@@ -53,7 +53,7 @@ def load_encoding(
     _refuse_taken_ids(encoding, special_tokens or {})
     definition = definition_of(encoding).with_special_tokens(special_tokens or {})
     if eot_token is not None:
-        definition = definition.with_eot(_added_token_named(definition, eot_token))
+        definition = definition.replace(eot=_added_token_named(definition, eot_token))
     return encoding_of(definition)
 
 

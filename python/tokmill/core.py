@@ -729,20 +729,22 @@ class Encoding:
         return method in vars(self) or getattr(type(self), method) is not getattr(Encoding, method)
 
     def __getstate__(self) -> object:
-        from tokmill._formats.pickled import to_state
+        from tokmill._formats.saved import to_pickle_state
         from tokmill.registry import ENCODINGS
 
-        return self.name if ENCODINGS.get(self.name) is self else to_state(self._definition)
+        is_registered = ENCODINGS.get(self.name) is self
+        return self.name if is_registered else to_pickle_state(self._definition)
 
     def __setstate__(self, value: Any) -> None:
+        from tokmill._formats.saved import from_pickle_state
         from tokmill.registry import get_encoding
 
         if isinstance(value, str):
             self.__dict__.update(vars(get_encoding(value)))
-        else:
-            from tokmill._formats.pickled import from_state
-
-            self._set_up(from_state(value))
+        elif "version" in value:
+            self._set_up(from_pickle_state(value))
+        else:  # tiktoken made this pickle, of the constructor's arguments
+            Encoding.__init__(self, **value)
 
 
 def raise_disallowed_special_token(token: str) -> NoReturn:

@@ -66,7 +66,6 @@ def test_styles_of_tokenizers(style, tmp_path):
     check_cuts(ours, [odd_text(seed, 60) for seed in range(25)], "all")
 
     ours.save(tmp_path / "saved")
-    assert json.loads((tmp_path / "saved").read_bytes())["version"] == 2
     again = pickle.loads(pickle.dumps(tokmill.load_encoding(tmp_path / "saved")))
     again.save(tmp_path / "again.json", "huggingface")
     check_against_tokenizers(again, tokenizers.Tokenizer.from_file(str(tmp_path / "again.json")))
@@ -250,7 +249,6 @@ def test_a_long_file_has_one_prefix_and_one_begin_token(style, tmp_path):
         for token in ([piece] if isinstance(piece, int) else ours._encode_single_piece(piece))
     ]
     assert store[:].tolist() == [1, *uncut, 2]
-    assert json.loads((store.path / "manifest.json").read_bytes())["version"] == 2
     assert store.encoding.decode(store[:], skip_special_tokens=True).startswith(text[:999])
 
 

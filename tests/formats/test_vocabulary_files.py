@@ -123,24 +123,28 @@ def test_gpt2_file_pair(tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"version": 2},
-        {"version": 3},
+        {"version": 1},
+        {"version": 99},
         {"version": None},
         {"ranks": {"!": 1}},
         {"ranks": {"YQ==": -1}},
         {"ranks": []},
-        {"pattern": 5},
-        {"special_tokens": {"": 1}},
-        {"dialect": {"merges": [[1, 2, 99999]]}},
-        {"dialect": {"added_tokens": {"a": 3}}},
-        {"dialect": 7},
+        {"definition": 7},
+        {"pattern": "."},
+        {"pre_tokenizers": [{"type": "split", "pattern": 5}]},
+        {"pre_tokenizers": [{"type": "nfc"}]},
+        {"added_tokens": [{"text": "", "id": 1}], "eot": None},
+        {"added_tokens": []},
+        {"model": {"merges": [[1, 2, 99999]]}},
     ],
     ids=str,
 )
 def test_a_damaged_saved_file(trained, tmp_path, change):
     path = tmp_path / "saved"
     trained.save(path)
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    content = json.loads(path.read_text())
+    (content if change.keys() <= content.keys() else content["definition"]).update(change)
+    path.write_text(json.dumps(content))
     with pytest.raises(ValueError, match="saved"):
         tokmill.load_encoding(path)
 

@@ -9,7 +9,7 @@ import tokmill
 from tokmill._corpus import blocks
 from tokmill._prepare import splitting
 
-from tests.support.frozen_recipes import FROZEN, INPUTS, huggingface
+from tests.support.frozen_recipes import FROZEN, huggingface
 from tests.support.stores import all_documents, contents
 from tests.support.texts import documents
 
@@ -102,22 +102,18 @@ def test_shares_and_iterators_append_too(write, tmp_path):
     assert sum(map(len, both_sides(grown))) == 9 + 60 + 9
 
 
-def test_a_store_of_the_first_release_grows(write, tmp_path):
+def test_a_store_with_no_list_of_inputs_takes_only_files_that_are_said_to_be_new(write, tmp_path):
     out = shutil.copytree(FROZEN / "store-1-huggingface", tmp_path / "out")
     options = {"encoding": huggingface(), "allowed_special": "all", "append": True}
     before = all_documents(tokmill.TokenStore(out))
-    with pytest.warns(UserWarning, match="no list of its first files"):
-        grown = tokmill.prepare(write("a.jsonl", ["lower"]), out, **options)
+    for name in ("a.jsonl", "b.jsonl"):  # the list of later files says nothing of the first
+        path = write(name, [name])
+        with pytest.raises(ValueError, match=f"{name} may be in it already.*`assume_new=True`"):
+            tokmill.prepare(path, out, **options)
+        grown = tokmill.prepare(path.parent, out, assume_new=True, **options)
     grown.verify()
-    assert all_documents(grown)[:-1] == before
-
-    shutil.rmtree(out)
-    shutil.copytree(FROZEN / "store-1-huggingface", out)
-    with (
-        pytest.warns(UserWarning, match="no list"),
-        pytest.raises(ValueError, match="these files repeat what"),
-    ):
-        tokmill.prepare([INPUTS / "corpus.jsonl", tmp_path / "in"], out, **options)
+    assert all_documents(grown)[:-2] == before
+    assert tokmill.prepare(path, out, **options).num_documents == len(before) + 2
 
 
 @pytest.mark.parametrize("block_size", [1 << 20, 300])
@@ -141,5 +137,5 @@ def test_a_list_of_inputs_that_an_earlier_release_left_behind(write, tmp_path):
     stale = (tokmill.prepare(first, out).path / "inputs.tokmill").read_bytes()
     tokmill.prepare(write("b.jsonl", ["second"]), out, overwrite=True)
     (out / "inputs.tokmill").write_bytes(stale)
-    with pytest.warns(UserWarning, match="has no list of its first files"):
-        assert tokmill.prepare(first, out, append=True).num_documents == 2
+    with pytest.raises(ValueError, match="has no list of its first files"):
+        tokmill.prepare(first, out, append=True)

@@ -3,6 +3,9 @@
 The installed tokmill writes a small file of everything that it can store, and beside them goes what
 it reads from each. Its documented examples and public names are recorded too. Every later release
 must read the same, which tests/release checks.
+
+The folder `unreleased` has the format versions that no release has written yet. It gets no
+examples, and is made again when one of those versions changes.
 """
 
 import doctest
@@ -300,10 +303,10 @@ def main(folder):
         write_pickle(folder / "sped-up.pickle", (tokenizer, tokenizer(observed.TEXT).input_ids))
         os.chdir(folder)
     freeze_batches()
-    freeze_examples(folder / "examples")
-    write_json(
-        "surface.json", dict(sorted((public_surface.names() | public_surface.flags()).items()))
-    )
+    if folder.name != "unreleased":
+        freeze_examples(folder / "examples")
+        surface = public_surface.names() | public_surface.flags()
+        write_json("surface.json", dict(sorted(surface.items())))
 
 
 if __name__ == "__main__":

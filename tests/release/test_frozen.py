@@ -1,10 +1,7 @@
-"""Files written by the first version of each format. They must open for ever: never remake them."""
+"""The first files of each format version. They must open for ever: never remake them."""
 
-import hashlib
 import json
-import os
 import pickle
-import re
 import shutil
 
 import pytest
@@ -16,7 +13,7 @@ from tests.support import frozen_recipes as recipes
 from tests.support.frozen_recipes import FROZEN, INPUTS, TEXT
 from tests.support.needs import needs_torch
 
-pytestmark = pytest.mark.filterwarnings("ignore:`pattern` does not match", "ignore:.*conversations")
+pytestmark = pytest.mark.filterwarnings("ignore:.*conversations")
 LOWEST = [259, 257]
 each_encoding = pytest.mark.parametrize("make", recipes.ENCODINGS)
 
@@ -61,7 +58,10 @@ def test_loader_states(order):
     mixture = tokmill.Mixture([FROZEN / "store-1", range(300, 340)], [0.7, 0.3])
     loader = tokmill.WindowLoader(mixture, 4, 3, order=order, seed=7)
     loader.load_state_dict(saved["state"])
-    assert next(iter(loader))[0].tolist() == saved["next"]
+    again = tokmill.WindowLoader(mixture, 4, 3, order=order, seed=7)
+    again.load_state_dict(loader.state_dict())  # which must record the order of version 1
+    for each in (again, pickle.loads(pickle.dumps(loader)), loader):
+        assert next(iter(each))[0].tolist() == saved["next"]
 
 
 @needs_torch
@@ -80,17 +80,6 @@ def frozen(template, make):
     return FROZEN / template.format(make.__name__.replace("_", "-"))
 
 
-def without_extras(data):
-    """A post-processor is now kept, under a key that version 1's first readers pass over."""
-    return re.sub(rb'^(\{"format": "tokmill-encoding".*)"extras": .*, ("ranks": )', rb"\1\2", data)
-
-
-def files_in(folder):
-    """The list of inputs is newer than these stores, and names the files where they lie."""
-    files = (p for p in folder.rglob("*") if p.is_file() and p.name != "inputs.tokmill")
-    return {path.relative_to(folder): without_extras(path.read_bytes()) for path in files}
-
-
 @each_encoding
 def test_encodings_keep_their_ids_however_they_were_kept(make):
     expected = json.loads((FROZEN / "encodings-1.json").read_text())[make.__name__]
@@ -105,16 +94,6 @@ def test_encodings_keep_their_ids_however_they_were_kept(make):
         assert encoding.encode(TEXT, allowed_special="all") == expected["ids"]
         assert encoding.encode_ordinary(TEXT) == expected["ordinary"]
         assert encoding.eot_token == expected["eot"]
-
-
-@each_encoding
-def test_the_same_bytes_are_still_written(make, tmp_path):
-    saved = frozen("encoding-1-{}.tokmill", make)
-    for encoding in (make(), tokmill.load_encoding(saved)):
-        encoding.save(tmp_path / "saved")
-        assert without_extras((tmp_path / "saved").read_bytes()) == saved.read_bytes()
-    store = recipes.store(make(), tmp_path / "store")
-    assert files_in(store.path) == files_in(frozen("store-1-{}", make))
 
 
 @each_encoding
@@ -149,30 +128,19 @@ def test_version_2_of_a_model_over_characters():
         assert encoding.decode(expected, skip_special_tokens=True) == theirs.decode(expected)
 
 
-def test_chat_store_with_its_own_tokenizer(tmp_path):
+def test_chat_store_with_its_own_tokenizer():
     store = tokmill.TokenStore(FROZEN / "store-1-huggingface-chat")
     store.verify()
     learned = store.encoding.decode(store[:][store.loss_mask() == 1])
     assert learned == ("The lowest is lower. " * 2 + "<|end|>") * store.num_documents
-    assert files_in(recipes.chat_store(tmp_path / "chat").path) == files_in(store.path)
 
 
-def test_an_unfinished_store_is_finished_without_redoing_its_parts(tmp_path):
-    corpus = shutil.copyfile(INPUTS / "corpus.jsonl", tmp_path / "corpus.jsonl")
-    options = {"encoding": recipes.huggingface(), **recipes.UNFINISHED_OPTIONS}
-    whole = tokmill.prepare(corpus, tmp_path / "whole", **options)
-
-    # The plan names its input, and its folder is named by its hash, so both move with the corpus.
+def test_an_unfinished_store_of_an_earlier_release_is_started_again(tmp_path):
     out = shutil.copytree(FROZEN / "store-1-unfinished", tmp_path / "out")
-    (plan,) = out.glob("unfinished/*/plan.json")
-    moved = plan.read_text().replace("/data/corpus.jsonl", json.dumps(str(corpus))[1:-1])
-    plan.write_text(moved)
-    plan.parent.rename(plan.parent.with_name(hashlib.sha256(moved.encode()).hexdigest()[:16]))
-
-    # Redoing the first part would now give other tokens.
-    corpus.write_bytes(corpus.read_bytes().replace(b"The", b"One", 1))
-    os.utime(corpus, ns=(10**18, 10**18))
-    assert files_in(tokmill.prepare(corpus, out, **options).path) == files_in(whole.path)
+    with pytest.raises(ValueError, match="the release of tokmill has changed since; start again"):
+        tokmill.prepare(INPUTS / "corpus.jsonl", out)
+    assert tokmill.prepare(INPUTS / "corpus.jsonl", out, overwrite=True).num_documents == 8
+    assert not (out / "unfinished").exists()
 
 
 @needs_torch
@@ -187,12 +155,11 @@ def test_loaders_go_on_from_a_state_and_from_a_pickle(order, mixed, monkeypatch)
         assert recipes.as_json(next(iter(loader))) == saved["next"]
 
 
-def test_a_store_with_a_chat_template(tmp_path):
+def test_a_store_with_a_chat_template():
     store = tokmill.TokenStore(FROZEN / "store-1-templated")
     store.verify()
     learned = store.encoding.decode(store[:][store.loss_mask() == 1])
     assert learned == ("The lowest is lower. " * 2 + "<|end|>") * store.num_documents
-    assert files_in(recipes.templated_store(tmp_path / "chat").path) == files_in(store.path)
 
 
 @needs_torch

@@ -225,7 +225,7 @@ def test_damaged_files(corpus, tmp_path, name):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ('"version": 1', '"version": 99'),
+        ('"version": 4', '"version": 99'),
         ('"shard-00000"', '"../shard-00000"'),
         ('"bin"', '"bin/../../x"'),
         ('"tokens": 2', '"tokens": 99999999999999999999'),

@@ -1,4 +1,4 @@
-"""How the files in tests/frozen were made. The tests follow these recipes again, and compare."""
+"""Where the frozen files are, and how the oldest of them were made."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,6 @@ RELEASES = sorted(path.parent for path in FROZEN.glob("*/loaders.json"))
 INPUTS = FROZEN / "inputs"
 TEXT = "The lowest cafe\u0301 <tool>12345  <mask> it's\n\n中文<|end|>"
 ORDERS = ["random", "shuffled", "sequential"]
-UNFINISHED_OPTIONS = {"part_size": 200, "validation": 0.3, "seed": 1}
 
 
 def huggingface():
@@ -45,10 +44,6 @@ def store(encoding, out):
     return tokmill.prepare(INPUTS / "corpus.jsonl", out, encoding=encoding, allowed_special="all")
 
 
-def chat_store(out):
-    return tokmill.prepare(INPUTS / "chat.jsonl", out, encoding=huggingface(), validation=0.4)
-
-
 def loader(stores, order, mixed):
     """`stores` is the folder that holds the frozen stores."""
     tokens = tokmill.TokenStore(stores / "store-1-huggingface")
@@ -62,14 +57,6 @@ def loader(stores, order, mixed):
 def as_json(batch):
     x, y, extras = batch
     return json.dumps([x.tolist(), y.tolist(), extras["position_ids"].tolist()])
-
-
-def templated_store(out):
-    template = "{% for m in messages %}{{ m.role }}:\n{{ m.content }}<|end|>{% endfor %}"
-    template += "{% if add_generation_prompt %}assistant:\n{% endif %}"
-    return tokmill.prepare(
-        INPUTS / "chat.jsonl", out, encoding=huggingface(), chat_template=template
-    )
 
 
 def mixing_loader(stores, kind, weights=(0.25, 0.75)):

@@ -6,6 +6,8 @@ import pickle
 import pytest
 import tokmill
 from tokmill._facade import definition_of
+from tokmill._formats import saved_keys
+from tokmill._formats.fingerprint import fingerprint
 from tokmill._patterns.known import R50K
 
 from tests.support.frozen_recipes import FROZEN, INPUTS
@@ -31,6 +33,18 @@ def test_changing_the_arguments_afterwards_changes_nothing(tmp_path):
 def test_a_definition_cannot_be_changed(enc):
     with pytest.raises(AttributeError, match="cannot be changed"):
         definition_of(enc).eot = None
+
+
+def test_every_field_has_a_stored_key():
+    for kind, keys in saved_keys.KEYS.items():
+        assert {key.field for key in keys.values()} == kind.fields.keys() - {"tokens"}
+
+
+def test_a_fingerprint_never_changes(enc):
+    """Stores hold it, so a setting that is added later is left out at its usual value."""
+    llama = tokmill.load_encoding(FROZEN / "70226f5/encodings/llama.tokmill")
+    found = [fingerprint(definition_of(encoding))[:16] for encoding in (enc, llama)]
+    assert found == ["f8bbdfa4056dbe91", "35ac84b874a2d4ef"]
 
 
 def test_a_new_name_is_saved(tmp_path):
@@ -66,7 +80,8 @@ def test_an_unknown_setting_is_refused_by_name(tmp_path):
     (tmp_path / "b").write_text(json.dumps(saved | {"dialect": {"lowercase": True}}))
     with pytest.raises(ValueError, match=r"b: the dialect has the key 'lowercase'.*upgrade"):
         tokmill.load_encoding(tmp_path / "b")
-    state = make().__getstate__() | {"dialect": {"lowercase": True}}
+    state = make().__getstate__()
+    state["definition"]["model"]["lowercase"] = True
     with pytest.raises(ValueError, match="'lowercase'"):
         tokmill.Encoding.__new__(tokmill.Encoding).__setstate__(state)
 
@@ -104,7 +119,7 @@ def test_impossible_ids_are_named(arguments, message):
 @pytest.mark.parametrize(
     ("function", "read"),
     [
-        ("_formats.version1.Matching", lambda: FROZEN / "encoding-1-dialect.tokmill"),
+        ("_formats.legacy._pre_tokenizers", lambda: FROZEN / "encoding-1-dialect.tokmill"),
         ("_formats.huggingface.added_tokens.Matching", lambda: INPUTS),
         ("_store.manifest.Shard", lambda: tokmill.TokenStore(FROZEN / "store-1")),
     ],
@@ -136,6 +151,7 @@ def each_wrong_value(value):
         FROZEN / "encoding-1-huggingface.tokmill",
         INPUTS / "chain.json",
         FROZEN / "store-1-encoding-2/tokenizer.tokmill",
+        FROZEN / "unreleased/encodings/roberta.tokmill",
     ],
     ids=lambda path: path.name,
 )

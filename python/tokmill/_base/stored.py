@@ -76,6 +76,13 @@ def checked(value: object, kind: type[_Value], what: str) -> _Value:
     return value
 
 
+def checked_id(value: object, what: str) -> int:
+    number = checked(value, int, what)
+    if number not in range(2**32 - 1):
+        raise damaged(f"{what} should be from 0 to 4294967294")
+    return number
+
+
 def check_each(values: Iterable[object], kind: type, what: str) -> None:
     if not set(map(type, values)) <= {kind}:
         raise damaged(f"each of {what} should be {_JSON_KINDS[kind]}")

@@ -28,7 +28,7 @@ def show_inputs(files: tuple[str, ...], read: dict[str, Any], settings: dict[str
     sources = find_sources(files, options, shown, out)
     options = as_chat(options) if settings["chat_template"] else detect_chat(sources, options)
     if settings["append"] and out is not None and (store := open_store(out)):
-        sources = Base(store).lacking(sources, shown)
+        sources = Base(store).lacking(sources, shown, settings["assume_new"])
     for source in sources:
         for name, format in _contents_of(source, options, shown):
             print(f"read       {inert(name)}: {format}, {_documents_of(format, options)}")

@@ -54,6 +54,11 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
 @click.option("--overwrite", is_flag=True, help="Replace a store that is there.")
 @click.option("--append", is_flag=True, help="Add to a store the files that it lacks.")
 @click.option(
+    "--assume-new",
+    is_flag=True,
+    help="For a store with no list of its inputs: these files are not in it.",
+)
+@click.option(
     "--dry-run", is_flag=True, help="Show what would be read, and as what. Write nothing."
 )
 @click.option(

@@ -63,9 +63,17 @@ class ReadOptions:
 
     def recorded(self) -> dict[str, Any]:
         """Returns what a manifest says of them. `storage_options` may hold secrets."""
-        options = {name: value for name, value in vars(self).items() if name != "storage_options"}
-        patterns = list(options.pop("exclude"))
-        return options | {"exclude": patterns} if patterns else options
+        return {
+            "format": self.format,
+            "field": self.field,
+            "per_line": self.per_line,
+            "separator": self.separator,
+            "charset": self.charset,
+            "errors": self.errors,
+            "keep_newlines": self.keep_newlines,
+            "skip_bad": self.skip_bad,
+            "exclude": list(self.exclude),
+        }
 
     @property
     def allows_nul(self) -> bool:

@@ -1,4 +1,4 @@
-"""tokmill's own format. docs/formats.md describes it."""
+"""tokmill's own format for an encoding, as a file and as a pickle. docs/formats.md describes it."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import json
 from base64 import b64decode
 
 from tokmill import _native
-from tokmill._base.stored import check_each, check_version, required
-from tokmill._formats import versions
+from tokmill._base.stored import Json, check_each, check_version, damaged, refuse_unknown, required
+from tokmill._formats import legacy, saved_keys
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._tokenizer.definition import Definition
 
+VERSION = 3
+
 _FORMAT = "tokmill-encoding"
+_KEYS = ("format", "version", "definition", "ranks", "mergeable_ranks")
 _EMPTY_TOKEN = "="  # as in a rank file
 
 
@@ -19,28 +22,51 @@ def recognises(file: TokenizerFile) -> bool:
     return file.is_json and file.json.get("format") == _FORMAT
 
 
-def read(file: TokenizerFile) -> Definition:
-    saved = file.json
-    check_version(saved.get("version"), versions.NEWEST, file.path)
-    check_each(required(saved, "ranks", dict).values(), int, "'ranks'")
-    if saved["version"] == 1:
-        check_each(required(saved, "special_tokens", dict).values(), int, "'special_tokens'")
-    ranks = {
-        b"" if token == _EMPTY_TOKEN else b64decode(token, validate=True): rank
-        for token, rank in saved["ranks"].items()
-    }
-    tokens = _native.TokenList.of_dict(ranks)
-    return versions.read(saved["version"], str(saved.get("name")), tokens, saved)
-
-
 def write(definition: Definition) -> bytes:
-    version, description = versions.describe(definition)
     lines = map(str.split, definition.tokens.to_rank_file().decode().splitlines())
-    saved = {
+    content = {
         "format": _FORMAT,
-        "version": version,
-        "name": definition.metadata.name,
-        **description,
+        "version": VERSION,
+        "definition": saved_keys.to_json(definition),
         "ranks": {token: int(rank) for token, rank in lines},
     }
-    return json.dumps(saved, default=int).encode() + b"\n"
+    return json.dumps(content).encode() + b"\n"
+
+
+def read(file: TokenizerFile) -> Definition:
+    check_version(file.json.get("version"), VERSION, file.path)
+    written = required(file.json, "ranks", dict)
+    check_each(written.values(), int, "'ranks'")
+    ranks = {
+        b"" if token == _EMPTY_TOKEN else b64decode(token, validate=True): rank
+        for token, rank in written.items()
+    }
+    return _definition_in(file.json, ranks)
+
+
+def to_pickle_state(definition: Definition) -> Json:
+    return {
+        "version": VERSION,
+        "definition": saved_keys.to_json(definition),
+        "mergeable_ranks": definition.tokens.to_dict(),
+    }
+
+
+def from_pickle_state(state: Json) -> Definition:
+    check_version(state["version"], VERSION, "the pickled Encoding")
+    return _definition_in(state, state["mergeable_ranks"])
+
+
+def _definition_in(content: Json, ranks: dict[bytes, int]) -> Definition:
+    if content["version"] == VERSION:
+        refuse_unknown(content, _KEYS, "it")
+        description = required(content, "definition", dict)
+    else:
+        description = legacy.description_in(content)
+    tokens = _native.TokenList.of_dict(ranks)
+    definition = saved_keys.from_json(description, Definition, "the definition", tokens=tokens)
+
+    with_roles = {definition.eot, *dict(definition.metadata.roles).values()} - {None}
+    if missing := with_roles - {token.text for token in definition.added_tokens}:
+        raise damaged(f"{missing.pop()!r} has a role, and is no added token")
+    return definition

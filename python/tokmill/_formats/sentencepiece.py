@@ -71,7 +71,8 @@ def read(file: TokenizerFile) -> Definition:
         post_processor=PostProcessor.wrapping(begin, []),
         decoder=Decoder(strips="one_space" if rules.dummy_prefix else "nothing"),
         metadata=Metadata(name=file.name, roles=tuple(roles.items())),
-    ).with_eot(eot)
+        eot=eot,
+    )
 
 
 def _parse(data: bytes) -> Any:
@@ -125,7 +126,7 @@ def _added_tokens(pieces: Sequence[tuple[str, int]]) -> tuple[AddedToken, ...]:
     added = []
     for token_id, (text, kind) in enumerate(pieces):
         if kind in (_CONTROL, _UNKNOWN):
-            added.append(AddedToken(text=text, id=token_id, matching=Matching()))
+            added.append(AddedToken(text=text, id=token_id))
         elif kind == _USER_DEFINED and " " not in text:
             matching = Matching(normalized=True)
             added.append(AddedToken(text=text, id=token_id, special=False, matching=matching))

@@ -46,7 +46,8 @@ def read(file: TokenizerFile) -> Definition:
     return definition.replace(
         post_processor=PostProcessor.wrapping([specials["<s>"]] if "<s>" in specials else [], []),
         metadata=definition.metadata.replace(roles=roles),
-    ).with_eot("</s>" if "</s>" in specials else None)
+        eot="</s>" if "</s>" in specials else None,
+    )
 
 
 def _special_tokens(content: Json, config: Json) -> dict[str, int]:

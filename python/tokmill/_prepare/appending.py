@@ -6,18 +6,13 @@ import filecmp
 import json
 import os
 from collections import defaultdict
-from pathlib import Path
 
-import numpy as np
-
-from tokmill._base.errors import warn
 from tokmill._corpus.sources import Source
 from tokmill._corpus.stats import ALREADY_STORED, ReadStats
 from tokmill._prepare.folder import StoreFolder
 from tokmill._prepare.job import Job
 from tokmill._prepare.ledger import Entry, entry_of, read_ledger
-from tokmill._store.layout import DocumentIndex, token_stream
-from tokmill._store.manifest import Manifest, Shard
+from tokmill._store.manifest import Manifest
 from tokmill._store.own import OwnStore, open_store
 
 # These say how a file is kept, and not what a document is.
@@ -73,10 +68,8 @@ class Base:
                     f"{old.get(name)!r:.80}, and not {new.get(name)!r:.80}; give the same"
                 )
 
-    def lacking(self, sources: list[Source], stats: ReadStats) -> list[Source]:
+    def lacking(self, sources: list[Source], stats: ReadStats, assume_new: bool) -> list[Source]:
         """A file is known by its digest, so it may have been moved, copied or touched."""
-        if not self.ledger.is_complete:
-            warn(f"{self._store.folder} has no list of its first files, so give only new ones")
         digests, paths = dict(self.ledger.files), defaultdict(list)
         for path, digest in self.ledger.files:
             paths[digest].append(path)
@@ -94,30 +87,12 @@ class Base:
             else:
                 new.append(source)
                 digests[entry.path] = entry.digest
-        return new
-
-    def refuse_repeats(self, staged: Path, shards: list[Shard]) -> None:
-        """Without a list, the sign of its first files is its first and last documents."""
-        layout = self._store.layout
-        if self.ledger.is_complete or layout.find_documents is None:
-            return
-        tokens, documents = (
-            token_stream(layout.extents, layout.dtype),
-            DocumentIndex(layout.find_documents()),
-        )
-        spans = map(documents.span, (0, len(documents) - 1))
-        unseen = {tokens.copy(start, end - start).tobytes() for start, end in spans}
-        sizes = [len(document) // layout.dtype.itemsize for document in unseen]
-        for shard in (shard for shard in shards if shard.tokens):
-            ids = np.memmap(staged / f"{shard.name}.bin", layout.dtype, "r")
-            ends = np.fromfile(staged / f"{shard.name}.idx", np.int64)
-            lengths = np.diff(ends, prepend=0)
-            alike = np.flatnonzero(np.isin(lengths, sizes))
-            unseen -= {ids[ends[index] - lengths[index] : ends[index]].tobytes() for index in alike}
-        if not unseen:
+        if new and not (self.ledger.is_complete or assume_new):
             raise ValueError(
-                f"these files repeat what {self._store.folder} holds; give only new ones"
+                f"{self._store.folder} has no list of its first files, so {new[0].name} may be in "
+                "it already; give only files that are not, and say so with `assume_new=True`"
             )
+        return new
 
 
 def _is_copy(entry: Entry, stored_path: str) -> bool:

@@ -50,6 +50,7 @@ def prepare(
     seed: int = 0,
     overwrite: bool = False,
     append: bool = False,
+    assume_new: bool = False,
     part: tuple[int, int] | None = None,
     part_size: int = PART_SIZE,
     progress: bool = False,
@@ -82,6 +83,7 @@ def prepare(
         seed: Decides which documents those are.
         overwrite: Replace a store that is there. It stays whole until the new one is.
         append: Add to a store that is there those of the files that it lacks.
+        assume_new: States that the files are not yet in a store that has no list of its inputs.
         part: (i, n) does only share i of n, from 0. The call that finishes last commits and
             returns the store, and the others return None.
         part_size: About how many bytes of input make one part, and so one shard.
@@ -121,7 +123,7 @@ def prepare(
     base = base_in(folder, job, overwrite) if append else None
     if base is not None:
         base.refuse_other(job)
-        sources = base.lacking(sources, stats)
+        sources = base.lacking(sources, stats, assume_new)
     if not sources:
         return _opened(folder, stats)
     plan = Plan(job, plan_parts(sources, options, part_size), part_size, base)

@@ -93,20 +93,14 @@ class Job:
 
     def options(self) -> dict[str, Any]:
         """Returns all that shapes the store, besides the inputs and the tokenizer."""
-        # These are listed only if set, or they would strand unfinished stores from before them.
-        newer: dict[str, Any] = {}
-        if self.add_special_tokens:
-            newer["add_special_tokens"] = list(self.tokenizer.around)
-        if self.chat_templates:
-            newer["chat_templates"] = self.chat_templates
-        if self.is_split_by_content:
-            newer["validation_by"] = self.validation_by
         return {
             **self.read.recorded(),
             "eot": self.eot,
             "allowed_special": self.allowed_special,
+            "add_special_tokens": list(self.tokenizer.around) if self.add_special_tokens else None,
+            "chat_templates": self.chat_templates or None,
             "max_tokens": self.max_tokens,
             "validation": float(self.validation),
+            "validation_by": "content" if self.is_split_by_content else "position",
             "seed": self.seed,
-            **newer,
         }

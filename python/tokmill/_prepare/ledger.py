@@ -35,7 +35,7 @@ class Ledger:
 
     def to_json(self, store: Manifest) -> bytes:
         start = {"format": "tokmill-inputs", "version": 1, "store": store.fingerprint()}
-        return json.dumps(start | vars(self)).encode()
+        return json.dumps(start | {"files": self.files, "is_complete": self.is_complete}).encode()
 
 
 def read_ledger(folder: Path, store: Manifest) -> Ledger:

@@ -14,7 +14,7 @@ from tokmill._prepare.encoding import Encoded
 from tokmill._prepare.job import Job
 from tokmill._prepare.shard_writer import ShardWriter
 from tokmill._prepare.splitting import Splitter
-from tokmill._store.manifest import MANIFEST, Shard
+from tokmill._store.manifest import MANIFEST, Shard, read_shard
 
 
 @dataclass
@@ -23,8 +23,8 @@ class Receipt:
     stats: ReadStats
 
     def to_json(self) -> bytes:
-        shards = {split: asdict(shard) for split, shard in self.shards.items()}
-        return json.dumps({"shards": shards, "tally": asdict(self.stats)}).encode()
+        shards = {split: shard.content() for split, shard in self.shards.items()}
+        return json.dumps({"shards": shards, "stats": asdict(self.stats)}).encode()
 
 
 def read_receipt(work: Path, part: int) -> Receipt | None:
@@ -32,8 +32,8 @@ def read_receipt(work: Path, part: int) -> Receipt | None:
         content = json.loads((work / f"{part}.json").read_bytes())
     except FileNotFoundError:
         return None
-    shards = {split: Shard(**shard) for split, shard in content["shards"].items()}
-    return Receipt(shards, ReadStats(**content["tally"]))
+    shards = {split: read_shard(shard) for split, shard in content["shards"].items()}
+    return Receipt(shards, ReadStats(**content["stats"]))
 
 
 def lock_of(work: Path, part: int) -> Path:

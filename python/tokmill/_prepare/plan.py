@@ -10,17 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tokmill._corpus import kinds
+from tokmill import __version__
 from tokmill._corpus.locations import without_secrets
 from tokmill._corpus.sources import Source, total_size
 from tokmill._facade import definition_of
 from tokmill._formats.fingerprint import fingerprint
-from tokmill._formats.versions import version_of
 from tokmill._loading import is_builtin
 from tokmill._prepare.appending import Base
 from tokmill._prepare.job import Job
 from tokmill._prepare.ledger import Ledger, entries_of, read_ledger
-from tokmill._store.manifest import Manifest
+from tokmill._store.manifest import VERSION, Manifest
 
 _STREAM = "the stream"
 
@@ -36,6 +35,8 @@ class Plan:
         self.template = _empty_manifest(job, part_size, total_size(sources) if sources else None)
         self._files = entries_of(sources)
         self._terms: dict[str, Any] = {
+            # Parts are only ever joined with those of the same release.
+            "the release of tokmill": [__version__, VERSION],
             **{f"the option {name}": value for name, value in self.template.options.items()},
             "the tokenizer": self.template.tokenizer,
             **{f"the file {_path_of(source)}": _facts_of(source) for source in sources},
@@ -58,9 +59,7 @@ class Plan:
         files = read_ledger(folder, found).files
         if self.base is not None:
             return {*self._files} <= {*files}
-        bare = replace(
-            found, has_validation=False, skipped=0, shards=[], version=self.template.version
-        )
+        bare = replace(found, has_validation=False, skipped=0, shards=[])
         return bare == self.template and files == self._files
 
     def change_from(self, other_text: bytes) -> str | None:
@@ -76,9 +75,7 @@ def _path_of(source: Source) -> str:
 
 
 def _facts_of(source: Source) -> list[object]:
-    """The format is listed only where an earlier release would have read the file as text."""
-    facts: list[object] = [source.location.size, source.location.version]
-    return [*facts, source.format] if source.format in kinds.ARCHIVES + kinds.DELIMITED else facts
+    return [source.location.size, source.location.version, source.format]
 
 
 def _empty_manifest(job: Job, part_size: int, input_bytes: int | None) -> Manifest:
@@ -99,5 +96,4 @@ def _empty_manifest(job: Job, part_size: int, input_bytes: int | None) -> Manife
         input_bytes=input_bytes,
         skipped=0,
         shards=[],
-        version=version_of(definition_of(encoding)),
     )

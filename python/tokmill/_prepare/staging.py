@@ -47,13 +47,10 @@ def _manifest_of(plan: Plan, split: str, receipts: list[Receipt]) -> Manifest:
     skipped = sum(receipt.stats.skipped for receipt in receipts)
     if plan.base is None:
         has_validation = split == "train" and "validation" in plan.job.splits
-        return replace(plan.template, has_validation=has_validation, skipped=skipped).with_shards(
-            shards
-        )
+        return replace(plan.template, has_validation=has_validation, skipped=skipped, shards=shards)
     old, more_bytes = plan.base.manifests[split], plan.template.input_bytes
     size = None if old.input_bytes is None or more_bytes is None else old.input_bytes + more_bytes
-    grown = replace(old, input_bytes=size, skipped=old.skipped + skipped)
-    return grown.with_shards(old.shards + shards)
+    return replace(old, input_bytes=size, skipped=old.skipped + skipped, shards=old.shards + shards)
 
 
 def _cut_to_max_tokens(job: Job, work: Path, receipts: dict[int, Receipt], id_size: int) -> None:

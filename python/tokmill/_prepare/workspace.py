@@ -72,9 +72,9 @@ class Workspace:
     def _discard(self, other: Path) -> None:
         changed = self._plan.change_from((other / PLAN).read_bytes())
         if changed and not self._overwrite and any(other.glob("[0-9]*.json")):
-            cure = "`overwrite=True` starts again"
+            cure = "start again, with `overwrite=True`"
             if self._plan.base is not None:
-                cure = f"run that again, or remove {self._folder.unfinished}"
+                cure = f"run that again as it was, or remove {other} to start again"
             raise ValueError(
                 f"{self._folder.path} holds an unfinished store, and {changed} has changed "
                 f"since; {cure}"
@@ -127,7 +127,7 @@ class Workspace:
         for receipt in receipts.values():
             stats.add(receipt.stats)
         self._refuse_if_blocked()
-        self._refuse_if_useless(list(receipts.values()), stats)
+        self._refuse_if_empty(list(receipts.values()), stats)
         if not is_staged(self._work):
             with locked(lock_of(self._work, max(receipts))):  # which may be cut short
                 stage(self._plan, self._work, receipts)
@@ -140,17 +140,11 @@ class Workspace:
         shutil.rmtree(self._work, ignore_errors=True)
         return True
 
-    def _refuse_if_useless(self, receipts: list[Receipt], stats: ReadStats) -> None:
-        shards = [receipt.shards["train"] for receipt in receipts]
-        try:
-            if self._plan.base is not None:
-                self._plan.base.refuse_repeats(self._work / "train", shards)
-            elif not any(shard.tokens for shard in shards):
-                left_out = "; ".join(stats.what_was_left_out())
-                raise ValueError(
-                    "there is nothing to store: no document, or all were held out"
-                    + (left_out and f"; left out are {left_out}")
-                )
-        except ValueError:
+    def _refuse_if_empty(self, receipts: list[Receipt], stats: ReadStats) -> None:
+        if self._plan.base is None and not any(each.shards["train"].tokens for each in receipts):
             shutil.rmtree(self._work, ignore_errors=True)
-            raise
+            left_out = "; ".join(stats.what_was_left_out())
+            raise ValueError(
+                "there is nothing to store: no document, or all were held out"
+                + (left_out and f"; left out are {left_out}")
+            )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,9 @@ from tokmill._base.stored import (
     refuse_unknown,
     required,
 )
+from tokmill._store import legacy
+
+VERSION = 4
 
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.tokmill"
@@ -31,7 +34,6 @@ UNFINISHED = "unfinished"
 SHARD_FILE = re.compile(r"shard-\d{5,9}\.(bin|idx|mask)")
 
 _FORMAT = "tokmill-store"
-_NEWEST = 3
 _ID_SIZES = {"uint16": 2, "uint32": 4}
 _SEAL = b',\n "checksum": '
 
@@ -42,6 +44,10 @@ class Shard:
     tokens: int
     documents: int
     sha256: dict[str, str]  # by extension: bin (ids), idx (document ends), perhaps mask
+
+    def content(self) -> Json:
+        counts = {"tokens": self.tokens, "documents": self.documents}
+        return {"name": self.name, **counts, "sha256": self.sha256}
 
     def file_sizes(self, id_size: int) -> dict[str, int]:
         sizes = {"bin": self.tokens * id_size, "idx": self.documents * 8, "mask": self.tokens}
@@ -59,7 +65,6 @@ class Manifest:
     input_bytes: int | None
     skipped: int
     shards: list[Shard]
-    version: int = 1  # 2 if its tokenizer needs that version, and 3 if a shard has no tokens
 
     @property
     def id_size(self) -> int:
@@ -79,13 +84,24 @@ class Manifest:
         checksums = [shard.sha256[kind] for shard in self.shards for kind in sorted(shard.sha256)]
         return hashlib.sha256(" ".join(checksums).encode()).hexdigest()[:16]
 
-    def with_shards(self, shards: list[Shard]) -> Manifest:
-        has_empty_shard = any(shard.tokens == 0 for shard in shards)
-        return replace(self, shards=shards, version=3 if has_empty_shard else self.version)
+    def content(self) -> Json:
+        return {
+            "format": _FORMAT,
+            "version": VERSION,
+            **self.totals(),
+            "dtype": self.dtype,
+            "eot": self.eot,
+            "has_loss_mask": self.has_loss_mask,
+            "has_validation": self.has_validation,
+            "tokenizer": self.tokenizer,
+            "options": self.options,
+            "input_bytes": self.input_bytes,
+            "skipped": self.skipped,
+            "shards": [shard.content() for shard in self.shards],
+        }
 
     def to_json(self) -> bytes:
-        content = {"format": _FORMAT, "version": self.version, **self.totals(), **asdict(self)}
-        return _sealed(json.dumps(content, indent=1).encode().removesuffix(b"\n}"))
+        return _sealed(json.dumps(self.content(), indent=1).encode().removesuffix(b"\n}"))
 
 
 def _sealed(start: bytes) -> bytes:
@@ -125,7 +141,7 @@ def parse_manifest(data: bytes, path: Path) -> Manifest:
     with naming(path):
         if content.get("format") != _FORMAT:
             raise ValueError("this is not the manifest of a token store")
-        check_version(content.get("version"), _NEWEST, path)
+        check_version(content.get("version"), VERSION, path)
         manifest = Manifest(
             dtype=required(content, "dtype", str),
             eot=optional(content, "eot", str, None),
@@ -135,17 +151,18 @@ def parse_manifest(data: bytes, path: Path) -> Manifest:
             options=required(content, "options", dict),
             input_bytes=optional(content, "input_bytes", int, None),
             skipped=required(content, "skipped", int),
-            shards=[_read_shard(shard) for shard in objects_in(content, "shards")],
-            version=content["version"],
+            shards=[read_shard(shard) for shard in objects_in(content, "shards")],
         )
+        if content["version"] < VERSION:
+            manifest.options = legacy.all_options(manifest.options)
         totals = {key: required(content, key, int) for key in ("tokens", "documents")}
         required(content, "checksum", str)
-        refuse_unknown(content, ["format", "checksum", *totals, *vars(manifest)], "it")
+        refuse_unknown(content, ["checksum", *manifest.content()], "it")
         _check(manifest, totals)
     return manifest
 
 
-def _read_shard(entry: Json) -> Shard:
+def read_shard(entry: Json) -> Shard:
     check_each(required(entry, "sha256", dict).values(), str, "the checksums")
     return Shard(
         name=required(entry, "name", str),
@@ -162,7 +179,7 @@ def _check(manifest: Manifest, totals: dict[str, int]) -> None:
     for shard in manifest.shards:
         if set(shard.sha256) != extensions or not SHARD_FILE.fullmatch(f"{shard.name}.bin"):
             raise ValueError(f"the shard {shard.name!r} names files that no store has")
-        if shard.documents < 1 or shard.tokens < (0 if manifest.version >= 3 else 1):
+        if shard.documents < 1 or shard.tokens < 0:
             raise ValueError(f"the shard {shard.name} has impossible counts")
     names = {shard.name for shard in manifest.shards}
     if manifest.totals() != totals or len(names) < len(manifest.shards):

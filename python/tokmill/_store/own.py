@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.files import sha256_of
-from tokmill._base.stored import naming, read_bounded
+from tokmill._base.stored import Json, naming, read_bounded
 from tokmill._facade import definition_of, encoding_of
-from tokmill._formats.fingerprint import fingerprint, identity, read_with_fingerprint
+from tokmill._formats import saved
+from tokmill._formats.fingerprint import fingerprint
 from tokmill._formats.tokenizer_file import TokenizerFile
+from tokmill._store import legacy
 from tokmill._store.commit import with_file
 from tokmill._store.layout import DocumentEnds, Layout
 from tokmill._store.manifest import (
@@ -59,21 +61,22 @@ class OwnStore:
     def load_tokenizer(self) -> Encoding:
         described = self.manifest.tokenizer
         if described["builtin"]:
-            encoding = get_encoding(described["name"])
-            found = fingerprint(definition_of(encoding))
+            encoding, saved_as = get_encoding(described["name"]), None
         else:
-            encoding, found = with_file(self.folder, TOKENIZER, _read_tokenizer)
-        if found != described["fingerprint"]:
+            encoding, saved_as = with_file(self.folder, TOKENIZER, _read_tokenizer)
+        found, expected = definition_of(encoding), described["fingerprint"]
+        if fingerprint(found) != expected and legacy.old_fingerprint(found, saved_as) != expected:
             raise ValueError(
                 f"{self.folder}: its tokenizer is not the one that the manifest describes"
             )
         return encoding
 
     def refuse_other_tokenizer(self, encoding: Encoding) -> None:
-        given, described = definition_of(encoding), self.manifest.tokenizer
-        if fingerprint(given) == described["fingerprint"]:
+        given, described = fingerprint(definition_of(encoding)), self.manifest.tokenizer
+        if given == described["fingerprint"]:
             return
-        if identity(given) != identity(definition_of(self.load_tokenizer())):
+        # An older store has a fingerprint of another kind.
+        if given != fingerprint(definition_of(self.load_tokenizer())):
             raise ValueError(
                 f"{self.folder} was made with another tokenizer, {described['name']}; "
                 "give that as `encoding=`"
@@ -131,11 +134,11 @@ def _open(folder: Path, described: Manifest) -> OwnStore:
     return store
 
 
-def _read_tokenizer(path: Path) -> tuple[Encoding, str]:
+def _read_tokenizer(path: Path) -> tuple[Encoding, Json]:
     path.stat()  # for the error that says to look elsewhere
     with naming(path):
-        definition, found = read_with_fingerprint(TokenizerFile(path, path.stem))
-        return encoding_of(definition), found
+        file = TokenizerFile(path, path.stem)
+        return encoding_of(saved.read(file)), file.json
 
 
 def _read_or_map(size: int, path: Path) -> NDArray[np.uint8]:

@@ -17,7 +17,7 @@ from tokmill._base.arguments import one_of
 from tokmill._base.files import Paths, StrPath, names_in
 from tokmill._base.pickling import PickledAsArguments, exported
 from tokmill._facade import definition_of, tokenizer_of
-from tokmill._formats.fingerprint import fingerprint, identity
+from tokmill._formats.fingerprint import fingerprint
 from tokmill._loading import as_encoding
 from tokmill._store import manifest, other_tools
 from tokmill._store.layout import DocumentEnds, DocumentIndex, Layout, token_stream
@@ -237,7 +237,7 @@ class TokenStore(PickledAsArguments):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A store that has grown since is opened as it was."""
         super().__setstate__(state)
-        if "fingerprint" not in state:
+        if "fingerprint" not in state:  # the first release pickled only the arguments
             return
         if self._own is not None and len(self._own.manifest.shards) > (state["shards"] or 0):
             earlier = self._own.with_first_shards(state["shards"] or 0)
@@ -277,16 +277,10 @@ class TokenStore(PickledAsArguments):
         return [(len(self), distinct[distinct > 0])]
 
     @cached_property
-    def _tokenizer_fingerprint(self) -> str | None:
+    def _recorded_tokenizer_fingerprint(self) -> str | None:
         if self._manifest is not None:
             return str(self._manifest.tokenizer["fingerprint"])
         return None if self._encoding is None else fingerprint(definition_of(self._encoding))
-
-    @property
-    def _tokenizer_identity(self) -> str | None:
-        """Unlike the fingerprint, this loads the tokenizer."""
-        made_by = self._own.load_tokenizer() if self._own else self._encoding
-        return None if made_by is None else identity(definition_of(made_by))
 
     @cached_property
     def _fingerprint(self) -> str:

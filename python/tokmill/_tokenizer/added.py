@@ -25,7 +25,7 @@ def normalized_forms(
     tokens: Iterable[AddedToken], normalizers: Iterable[Normalizer]
 ) -> dict[str, tuple[bytes, bytes]]:
     """Returns what to look for in normalized text, and the same less any prefix, by token."""
-    texts = [token.text for token in tokens if token.matching and token.matching.normalized]
+    texts = [token.text for token in tokens if token.matching.normalized]
     steps = [step for step in normalizers if step.rewrites_added_tokens]
     normalize = compile_pipeline(steps, []).normalize
     return {text: (normalize(text, True), normalize(text, False)) for text in texts}
@@ -38,7 +38,7 @@ class _Group:
         """Each token comes with the text to look for."""
         native = []
         for token, form in tokens:
-            matching = token.matching if strips and token.matching else _PLAIN_MATCHING
+            matching = token.matching if strips else _PLAIN_MATCHING
             native.append(_native.AddedToken(form, token.id, matching.lstrip, matching.rstrip))
         self._all = _native.AddedTokenSet(native)
         self._places = {token.text: i for i, (token, _) in enumerate(tokens) if token.special}
@@ -123,7 +123,7 @@ def _found_by_merging(definition: Definition, engine: _native.Engine) -> Iterato
     if not definition.model.over_chars or not all(isinstance(step, SpaceMark) for step in steps):
         return
     tokens = definition.added_tokens
-    if any(t.matching and (t.matching.lstrip or t.matching.rstrip) for t in tokens):
+    if any(t.matching.lstrip or t.matching.rstrip for t in tokens):
         return
     for char in "\n\t":
         runs = sorted((t for t in tokens if char in t.text), key=lambda token: len(token.text))

@@ -65,7 +65,7 @@ class AddedToken(Record):
     text: str
     id: int
     special: bool = True  # found only where the caller allows it
-    matching: Matching | None = None  # None where the tokenizer's source has no such options
+    matching: Matching = Matching()
 
 
 class InertToken(Record):
@@ -79,7 +79,6 @@ class Metadata(Record):
     """What changes no id."""
 
     name: str = ""
-    names_eot: bool = False  # end-of-text was chosen, and is not just known by its usual text
     roles: tuple[tuple[str, str], ...] = ()  # such as "bos_token", with an added token's text
     chat_templates: tuple[tuple[str, str], ...] = ()  # a name, such as "default", and Jinja text
 
@@ -129,18 +128,14 @@ class Definition(Record):
         return {token.text: token.id for token in self.added_tokens if token.special}
 
     def named(self, name: str) -> Definition:
-        return self.replace(metadata=self.metadata.replace(name=name))
+        return self.replace(metadata=self.metadata.replace(name=str(name)))
 
     def with_special_tokens(self, special_tokens: Mapping[str, int]) -> Definition:
         added = {token.text: token for token in self.added_tokens}
         for text, token_id in special_tokens.items():
             if not isinstance(text, str):
                 raise TypeError("the keys of `special_tokens` must be str")
-            matching = added[text].matching if text in added else None
+            matching = added[text].matching if text in added else Matching()
             added[text] = AddedToken(text=text, id=token_id, matching=matching)
-        is_implied = END_OF_TEXT in added and not self.metadata.names_eot
-        eot = END_OF_TEXT if is_implied else self.eot
+        eot = END_OF_TEXT if self.eot is None and END_OF_TEXT in special_tokens else self.eot
         return self.replace(added_tokens=tuple(added.values()), eot=eot)
-
-    def with_eot(self, text: str | None) -> Definition:
-        return self.replace(eot=text, metadata=self.metadata.replace(names_eot=True))

@@ -38,8 +38,6 @@ def learn(
     definition = definition.with_special_tokens(specials)
     if base is None:
         return encoding_of(definition.named(f"bpe_{size}"))
-    if (old_eot := definition_of(base).eot) not in (None, definition.eot):
-        definition = definition.with_eot(old_eot)
     return encoding_of(definition.named(f"{base.name}_{size}"))
 
 

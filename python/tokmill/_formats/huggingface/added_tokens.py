@@ -57,7 +57,7 @@ class AddedTokenList:
 
     def finish(self) -> tuple[AddedToken, ...]:
         tokens = tuple(self.by_text.values())
-        strips_right = any(token.matching and token.matching.rstrip for token in tokens)
+        strips_right = any(token.matching.rstrip for token in tokens)
         if strips_right and any(text[:1].isspace() for text in self.by_text):
             refuse("rstrip together with added tokens that start with white space")
         return tokens

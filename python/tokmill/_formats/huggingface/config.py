@@ -131,7 +131,7 @@ class Config:
             roles=tuple((role, text) for role, text in roles.items() if text),
             chat_templates=tuple(self._chat_templates().items()),
         )
-        return definition.replace(metadata=metadata).with_eot(eot)
+        return definition.replace(metadata=metadata, eot=eot)
 
     def _chat_templates(self) -> dict[str, str]:
         """Files hide the config's templates. Of the further ones, only that for tools is read."""

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from tokmill._base.stored import Json, checked, damaged, objects_in, optional, required
+from tokmill._base.stored import Json, checked, checked_id, damaged, objects_in, optional, required
 from tokmill._formats.huggingface.steps import as_section, byte_level, steps_of
-from tokmill._formats.records import read_record
 from tokmill._formats.refusal import refuse
 from tokmill._tokenizer.post_processor import PostProcessor, Slot
 
@@ -32,7 +31,11 @@ def read_post_processor(content: Json) -> PostProcessor:
 
 
 def _id_in(step: Json, key: str) -> Slot:
-    return read_record({"ids": required(step, key, list)[1:2]}, Slot)
+    return Slot(ids=_checked_ids(required(step, key, list)[1:2]))
+
+
+def _checked_ids(ids: object) -> tuple[int, ...]:
+    return tuple(checked_id(each, "'ids'") for each in checked(ids, list, "'ids'"))
 
 
 def _roberta(first: Slot, end: Slot) -> PostProcessor:
@@ -61,8 +64,11 @@ def _read_slot(item: Json, step: Json) -> Slot:
         text = checked(item["Sequence"], dict, "a template's text")
         item = {"seq": text.get("id"), "type_id": text.get("type_id")}
     # That is how tokenizers 1.0 writes it.
-    settings = {"ids": item.get("ids", []), "text": item.get("seq", "")}
-    slot = read_record(settings | {"type_id": optional(item, "type_id", int, 0)}, Slot)
+    slot = Slot(
+        ids=_checked_ids(item.get("ids", [])),
+        text=checked(item.get("seq", ""), str, "a template's text"),
+        type_id=checked_id(optional(item, "type_id", int, 0), "'type_id'"),
+    )
     if slot.text not in ("", "A", "B"):
         raise damaged(f"a template has no text {slot.text!r}")
     return slot

@@ -16,7 +16,7 @@ from tokmill._patterns.known import CL100K, LLAMA3
 from tokmill._tokenizer.alphabet import to_printable
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.decoding import byte_name
-from tokmill._tokenizer.definition import Definition, Fallback, Matching
+from tokmill._tokenizer.definition import Definition, Fallback
 from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 from tokmill._tokenizer.stages.split import Split
 
@@ -44,7 +44,9 @@ def _added_tokens(definition: Definition) -> list[Json]:
             "id": token.id,
             "content": token.text,
             "single_word": False,
-            **(token.matching or Matching()).as_dict(),
+            "lstrip": token.matching.lstrip,
+            "rstrip": token.matching.rstrip,
+            "normalized": token.matching.normalized,
             "special": token.special,
         }
     return [by_id[token] for token in sorted(by_id)]
@@ -91,7 +93,7 @@ def _check_ties(priorities: tuple[int, ...], made: dict[int, str]) -> None:
 
 def _warn_of_prefixed_symbols(definition: Definition) -> None:
     rules = [step for step in definition.normalizers if isinstance(step, SentencePieceRules)]
-    symbols = [t.text for t in definition.added_tokens if t.matching and t.matching.normalized]
+    symbols = [t.text for t in definition.added_tokens if t.matching.normalized]
     if symbols and any(step.dummy_prefix for step in rules):
         warn(
             f"a text that holds a user-defined symbol, such as {symbols[0]!r}, will get other ids: "
