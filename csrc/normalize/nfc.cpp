@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <bitset>
-#include <string>
+#include <optional>
+#include <vector>
 
 #include "unicode/utf8.h"
 
@@ -65,11 +66,20 @@ uint8_t order_of(char32_t code) {
     return found != std::end(kCombiningClasses) && found->code == code ? found->order : 0;
 }
 
-void decompose(char32_t code, std::u32string& out) {
-    const auto* found = std::ranges::lower_bound(kDecompositions, code, {}, &Decomposition::code);
-    if (found == std::end(kDecompositions) || found->code != code) return out.push_back(code);
-    decompose(found->first, out);
-    if (found->second != 0) decompose(found->second, out);
+// A character on its way to NFC, with how many of the text's characters it takes the place of.
+struct Part {
+    char32_t code;
+    uint32_t replaces;
+
+    uint8_t order() const { return order_of(code); }
+};
+
+void decompose(Part part, std::vector<Part>& out) {
+    const auto* found =
+        std::ranges::lower_bound(kDecompositions, part.code, {}, &Decomposition::code);
+    if (found == std::end(kDecompositions) || found->code != part.code) return out.push_back(part);
+    decompose({found->first, part.replaces}, out);
+    if (found->second != 0) decompose({found->second, 0}, out);
 }
 
 // Returns 0 if the two do not compose.
@@ -88,40 +98,50 @@ char32_t compose(char32_t first, char32_t second) {
 }
 
 // `cluster` is valid UTF-8 with no boundary inside.
-std::string normalize_cluster(Bytes cluster) {
-    std::u32string codes;
+void normalize_cluster(Bytes cluster, std::vector<Part>& parts) {
+    parts.clear();
     for (size_t at = 0; at < cluster.size();) {
         const Char next = decode_utf8(cluster, at);
-        decompose(next.code, codes);
+        decompose({next.code, 1}, parts);
         at += next.size;
     }
-    for (auto marks = codes.begin(); marks != codes.end();) {
-        const auto end = std::ranges::find(marks + 1, codes.end(), 0, order_of);
-        if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, order_of);
+    for (auto marks = parts.begin(); marks != parts.end();) {
+        const auto end = std::ranges::find(marks + 1, parts.end(), 0, &Part::order);
+        if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, &Part::order);
         marks = end;
     }
 
-    std::u32string composed;
-    size_t starter = std::u32string::npos;
-    for (const char32_t code : codes) {
-        const uint8_t order = order_of(code);
-        if (starter != std::u32string::npos &&
-            (starter + 1 == composed.size() || order_of(composed.back()) < order)) {
-            if (const char32_t joined = compose(composed[starter], code)) {
-                composed[starter] = joined;
+    size_t kept = 0;
+    std::optional<size_t> starter;
+    for (const Part part : parts) {
+        const uint8_t order = part.order();
+        if (starter && (*starter + 1 == kept || parts[kept - 1].order() < order)) {
+            Part& base = parts[*starter];
+            if (const char32_t joined = compose(base.code, part.code)) {
+                base = {joined, base.replaces + part.replaces};
                 continue;
             }
         }
-        if (order == 0) starter = composed.size();
-        composed.push_back(code);
+        if (order == 0) starter = kept;
+        parts[kept++] = part;
     }
+    parts.resize(kept);
+}
 
-    std::string utf8;
-    for (const char32_t code : composed) {
+// As in tokenizers, the parts take the place of the characters from `at` on in turn, however they
+// were reordered. One that replaces none comes from the character before it.
+void replace_cluster(Bytes text, size_t at, std::span<const Part> parts, Editor& editor) {
+    for (size_t last = at; const Part& part : parts) {
+        const size_t begin = at;
+        for (uint32_t count = 0; count < part.replaces; ++count) {
+            last = at;
+            at += decode_utf8(text, at).size;
+        }
         uint8_t bytes[4];
-        utf8.append(bytes, encode_utf8(code, bytes));
+        const Bytes normal(bytes, encode_utf8(part.code, bytes));
+        if (std::ranges::equal(normal, text.subspan(begin, at - begin))) continue;
+        editor.replace(begin, at, normal, part.replaces > 0 ? begin : last);
     }
-    return utf8;
 }
 
 // The top bit of each of eight bytes that starts a character which NFC might affect. None of ASCII
@@ -146,13 +166,6 @@ size_t find_affected(Bytes text, size_t at) {
     return text.size();
 }
 
-// The size of the whole characters that the two start with alike.
-size_t common_prefix(Bytes before, Bytes after) {
-    auto size = static_cast<size_t>(std::ranges::mismatch(before, after).in1 - before.begin());
-    while (size < before.size() && is_continuation(before[size])) --size;
-    return size;
-}
-
 }  // namespace
 
 Cut Nfc::judge_cut(Neighbours& neighbours) const {
@@ -163,6 +176,7 @@ Cut Nfc::judge_cut(Neighbours& neighbours) const {
 }
 
 void Nfc::normalize(Bytes text, Follows, Editor& editor) const {
+    std::vector<Part> parts;
     for (size_t at = find_affected(text, 0); at < text.size(); at = find_affected(text, at)) {
         size_t begin = at;
         if (at > 0) {
@@ -172,11 +186,8 @@ void Nfc::normalize(Bytes text, Follows, Editor& editor) const {
         while (at < text.size() && !is_nfc_boundary(decode_utf8(text, at).code)) {
             at += decode_utf8(text, at).size;
         }
-        const Bytes cluster = text.subspan(begin, at - begin);
-        const std::string normal = normalize_cluster(cluster);
-        if (normal == to_chars(cluster)) continue;
-        const size_t kept = common_prefix(cluster, to_bytes(normal));
-        editor.replace(begin + kept, at, to_bytes(normal).subspan(kept));
+        normalize_cluster(text.subspan(begin, at - begin), parts);
+        replace_cluster(text, begin, parts, editor);
     }
 }
 

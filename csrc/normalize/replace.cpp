@@ -1,6 +1,7 @@
 #include "normalize/replace.h"
 
 #include "base/errors.h"
+#include "unicode/utf8.h"
 
 namespace tokmill {
 
@@ -20,8 +21,10 @@ Replace::Replace(std::string old_text, std::string new_text)
 
 void Replace::normalize(Bytes text, Follows, Editor& editor) const {
     for (size_t at = find_string(text, 0, to_bytes(old_)); at < text.size();) {
-        editor.replace(at, at + old_.size(), to_bytes(new_));
-        at = find_string(text, at + old_.size(), to_bytes(old_));
+        // As in tokenizers, the new text comes from the last character of the old.
+        const size_t end = at + old_.size();
+        editor.replace(at, end, to_bytes(new_), end - decode_utf8_before(text, end).size);
+        at = find_string(text, end, to_bytes(old_));
     }
 }
 

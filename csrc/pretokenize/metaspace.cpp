@@ -8,14 +8,25 @@ size_t Metaspace::next_mark(Bytes text, size_t from) const {
     return options_.mark == ' ' ? text.size() : find_string(text, from, to_bytes(mark_));
 }
 
-bool Metaspace::takes_prefix(const Pieces& pieces, size_t begin) const {
-    const std::string_view rest = to_chars(pieces.text().subspan(begin));
-    if (options_.prefix == kNoPiece || rest.starts_with(' ') || rest.starts_with(mark_)) {
-        return false;
+// For kFirstOfDocument, tokenizers gives a prefix to every piece that comes from the document's
+// first character. Normalizing can make those none, or several.
+size_t Metaspace::end_of_prefixed_pieces(Pieces& pieces) const {
+    const Bytes text = pieces.text();
+    if (options_.prefix == kEachPiece) {
+        const bool goes_on = options_.is_first && pieces.follows == Follows::kCut;
+        return goes_on ? 0 : text.size();
     }
-    if (options_.prefix == kEachPiece) return !options_.is_first || pieces.follows != Follows::kCut;
-    return begin == 0 && pieces.follows == Follows::kNothing &&
-           pieces.versions.original_offset(pieces.text().data()) == 0;
+    size_t end = 0;
+    if (options_.prefix == kFirstOfDocument && pieces.is_first_slice) {
+        while (end < text.size() && pieces.versions.original_offset(&text[end]) == 0) {
+            end = pieces.starts().next(end);
+        }
+    }
+    return end;
+}
+
+bool Metaspace::starts_with_space(Bytes text) const {
+    return to_chars(text).starts_with(' ') || to_chars(text).starts_with(mark_);
 }
 
 void Metaspace::rewrite(Pieces& pieces) const {
@@ -27,11 +38,12 @@ void Metaspace::rewrite(Pieces& pieces) const {
     std::vector<Range> dropped;
     size_t written = 0, mark = next_mark(text, 0);
     pieces.starts().set(text.size());
+    const size_t prefixed_end = end_of_prefixed_pieces(pieces);
     for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
         end = pieces.starts().next(begin);
         const size_t start = std::exchange(written, written + end - begin);
         const bool is_dropped = pieces.has_dropped() && pieces.dropped().test(begin);
-        if (!is_dropped && takes_prefix(pieces, begin)) {
+        if (!is_dropped && begin < prefixed_end && !starts_with_space(text.subspan(begin))) {
             editor.replace(begin, begin, space);
             ++written;
         }

@@ -31,7 +31,8 @@ public:
 
 private:
     size_t next_mark(Bytes text, size_t from) const;
-    bool takes_prefix(const Pieces& pieces, size_t begin) const;
+    size_t end_of_prefixed_pieces(Pieces& pieces) const;
+    bool starts_with_space(Bytes text) const;
     void rewrite(Pieces& pieces) const;
 
     Options options_;

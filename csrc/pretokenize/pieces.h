@@ -47,6 +47,7 @@ public:
 
     TextVersions versions;
     Follows follows = Follows::kNothing;
+    bool is_first_slice = true;  // of its document
     Interrupt* interrupt = nullptr;
 
     // For a stage to use as it likes while it runs.

@@ -13,6 +13,10 @@ namespace {
 // Past this, a table lookup for each byte is as quick as a vector comparison for each value.
 constexpr size_t kMaxBytesToCompare = 32;
 
+bool can_strip(const AddedToken& token, char32_t code) {
+    return class_of(code) == kWhitespace && !(code == ' ' && token.spares_spaces);
+}
+
 }  // namespace
 
 AddedTokenTrie::AddedTokenTrie(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
@@ -111,12 +115,12 @@ std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text) const {
         size_t end = at + token->text.size();
         while (token->lstrip && at > 0) {
             const Char previous = decode_utf8_before(text, at);
-            if (class_of(previous.code) != kWhitespace) break;
+            if (!can_strip(*token, previous.code)) break;
             at -= previous.size;
         }
         while (token->rstrip && end < text.size()) {
             const Char next = decode_utf8(text, end);
-            if (class_of(next.code) != kWhitespace) break;
+            if (!can_strip(*token, next.code)) break;
             end += next.size;
         }
         return Match{at, end, token->id, text_begin};

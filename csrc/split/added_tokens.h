@@ -19,6 +19,8 @@ struct AddedToken {
     // Hugging Face's added tokens can swallow the white space around them.
     bool lstrip = false;
     bool rstrip = false;
+    // The text's spaces stand for a model's marks, which are not white space.
+    bool spares_spaces = false;
 };
 
 // Some added tokens, ready to be looked for. It never changes.

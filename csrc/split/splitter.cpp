@@ -74,6 +74,7 @@ void Splitter::split_small(const Text& text, Follows follows, const AddedTokens&
                            PieceSink& sink) {
     TextVersions& versions = pieces_.versions;
     const Bytes bytes = versions.load(text);
+    pieces_.is_first_slice = follows == Follows::kNothing;
     if (const auto match = added.disallowed.find(bytes)) {
         throw DisallowedSpecial({&bytes[match->begin], bytes.data() + match->end});
     }

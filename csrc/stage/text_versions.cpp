@@ -40,7 +40,7 @@ size_t TextVersions::original_offset(const uint8_t* at) const {
         if (later != edits.begin()) {
             const Edit& edit = *std::prev(later);
             const bool was_put_in = offset < edit.new_end;
-            offset = was_put_in ? edit.old_begin : edit.old_end + (offset - edit.new_end);
+            offset = was_put_in ? edit.source : edit.old_end + (offset - edit.new_end);
         }
         offset += versions_[index].origin;
     }
@@ -54,7 +54,7 @@ void TextVersions::trim() {
     }
 }
 
-void Editor::replace(size_t begin, size_t end, Bytes replacement) {
+void Editor::replace(size_t begin, size_t end, Bytes replacement, size_t source) {
     if (edited_ == nullptr) {
         std::vector<TextVersions::Version>& all = versions_.versions_;
         const uint8_t* newest = all[versions_.count_ - 1].text.data();
@@ -69,7 +69,7 @@ void Editor::replace(size_t begin, size_t end, Bytes replacement) {
     const size_t new_begin = text.size();
     text.append(replacement);
     check_size(text.size());
-    edited_->edits.push_back({static_cast<uint32_t>(begin), static_cast<uint32_t>(end),
+    edited_->edits.push_back({static_cast<uint32_t>(source), static_cast<uint32_t>(end),
                               static_cast<uint32_t>(new_begin),
                               static_cast<uint32_t>(text.size())});
     copied_ = end;

@@ -33,7 +33,7 @@ private:
     friend class Editor;
 
     struct Edit {
-        uint32_t old_begin, old_end, new_begin, new_end;
+        uint32_t source, old_end, new_begin, new_end;
     };
 
     struct Version {
@@ -51,8 +51,11 @@ class Editor {
 public:
     Editor(TextVersions& versions, Bytes stretch) : versions_(versions), stretch_(stretch) {}
 
-    // Calls must go from left to right. What is put in traces back to `begin`.
-    void replace(size_t begin, size_t end, Bytes replacement);
+    // Calls must go from left to right. What is put in traces back to the character at `source`.
+    void replace(size_t begin, size_t end, Bytes replacement, size_t source);
+    void replace(size_t begin, size_t end, Bytes replacement) {
+        replace(begin, end, replacement, begin);
+    }
 
     // Returns the edited stretch. Throws InputError past kMaxUncutSize.
     Bytes finish() { return edited_ == nullptr ? stretch_ : finish_edited(); }

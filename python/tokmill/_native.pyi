@@ -209,7 +209,12 @@ class PythonSplit(PreTokenizer):
 
 class AddedToken:
     def __init__(
-        self, text: str | bytes, id: int, lstrip: bool = False, rstrip: bool = False
+        self,
+        text: str | bytes,
+        id: int,
+        lstrip: bool = False,
+        rstrip: bool = False,
+        spares_spaces: bool = False,
     ) -> None: ...
 
 # `uses` has a byte for each token: 0 to ignore it, 1 to find it, and 2 to pass over it.

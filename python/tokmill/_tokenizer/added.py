@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from tokmill import _native
-from tokmill._tokenizer.definition import AddedToken, Definition, Matching
-from tokmill._tokenizer.pipeline import compile_pipeline
+from tokmill._tokenizer.alphabet import is_white_space
+from tokmill._tokenizer.definition import AddedToken, Definition
+from tokmill._tokenizer.pipeline import compile_pipeline, mark_after
 from tokmill._tokenizer.stages.replace import SpaceMark
 
 TYPE_CHECKING = False
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     Specials: TypeAlias = Literal["all"] | Collection[str]
 
 _CACHE_SIZE = 4 << 20  # bytes. A choice takes about one for each token, and a kilobyte besides
-_PLAIN_MATCHING = Matching()
 _IGNORE, _FIND, _PASS_OVER = range(3)  # as the core numbers what a search does with a token
 
 
@@ -34,14 +34,20 @@ def normalized_forms(
 class _Group:
     """The tokens that are looked for at one stage. A call chooses among the special ones."""
 
-    def __init__(self, tokens: list[tuple[AddedToken, str | bytes]], strips: bool = True) -> None:
-        """Each token comes with the text to look for."""
+    def __init__(
+        self, tokens: list[tuple[AddedToken, str | bytes]], strips: bool = True, mark: str = " "
+    ) -> None:
+        """Each token comes with the text to look for. There, a space stands for the `mark`."""
         native = []
         for token, form in tokens:
-            matching = token.matching if strips else _PLAIN_MATCHING
-            native.append(_native.AddedToken(form, token.id, matching.lstrip, matching.rstrip))
+            lstrip, rstrip = strips and token.matching.lstrip, strips and token.matching.rstrip
+            spares_spaces = not is_white_space(mark)
+            native.append(_native.AddedToken(form, token.id, lstrip, rstrip, spares_spaces))
         self._all = _native.AddedTokenSet(native)
-        self._places = {token.text: i for i, (token, _) in enumerate(tokens) if token.special}
+        self._places: dict[str, list[int]] = {}  # of each special token
+        for place, (token, _) in enumerate(tokens):
+            if token.special:
+                self._places.setdefault(token.text, []).append(place)
         self._uses = bytes(_IGNORE if token.special else _FIND for token, _ in tokens)
 
     def choose(
@@ -52,18 +58,25 @@ class _Group:
             return self._all
         uses = bytearray(self._uses.replace(bytes([_IGNORE]), bytes([usual])))
         for text in others:
-            if text in self._places:
-                uses[self._places[text]] = other
+            for place in self._places.get(text, ()):
+                uses[place] = other
         return self._all.used_as(uses)
 
 
 class AddedTokenChoices:
-    def __init__(self, tokens: Sequence[AddedToken], forms: dict[str, tuple[bytes, bytes]]) -> None:
-        """`forms` are the tokens' normalized forms."""
+    def __init__(self, tokens: Sequence[AddedToken], normalizers: Sequence[Normalizer]) -> None:
+        forms, mark = normalized_forms(tokens, normalizers), mark_after(normalizers)
         normalized = [(t, *forms[t.text]) for t in tokens if t.text in forms]
         self._raw = _Group([(t, t.text) for t in tokens if t.text not in forms])
-        self._normalized = _Group([(t, form) for t, form, _ in normalized])
-        self._unprefixed = _Group([(t, bare) for t, form, bare in normalized if bare != form])
+        self._normalized = _Group([(t, form) for t, form, _ in normalized], mark=mark)
+        # An occurrence may start anywhere in a prefix that a normalizer adds, and no cut sees that.
+        self._unprefixed = _Group(
+            [
+                (t, form[size:])
+                for t, form, bare in normalized
+                for size in range(1, len(form) - len(bare) + 1)
+            ]
+        )
         self._refusable = _Group([(t, t.text) for t in tokens if t.special], strips=False)
         self._max_choices = max(64, _CACHE_SIZE // (len(tokens) + 1024))
         self._choices: dict[tuple[Specials, Specials], _native.AddedTokens] = {}

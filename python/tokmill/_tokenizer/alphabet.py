@@ -30,3 +30,8 @@ def parse_merges(data: bytes, path: object) -> list[tuple[str, str]]:
             raise ValueError(f"{path}, line {number}: expected two tokens with a space between")
         merges.append((pair[0], pair[1]))
     return merges
+
+
+def is_white_space(char: str) -> bool:
+    """As Unicode has it. Python counts four separators too."""
+    return char.isspace() and char not in "\x1c\x1d\x1e\x1f"

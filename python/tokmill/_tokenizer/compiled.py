@@ -43,7 +43,8 @@ class Tokenizer:
         self._check_id("the unknown token has", definition.model.fallback.unknown or 0)
         rules = definition.model.compile()
         self.engine = _native.Engine(definition.tokens, others, rules, self._pipeline, decode_rules)
-        self.choices = AddedTokenChoices(tokens_to_search_for(definition, self.engine), forms)
+        searched = tokens_to_search_for(definition, self.engine)
+        self.choices = AddedTokenChoices(searched, definition.normalizers)
         # Returns the added tokens that a call looks for, and the special ones that it refuses.
         self.added = self.choices.get
 

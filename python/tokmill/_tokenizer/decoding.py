@@ -39,7 +39,8 @@ def compile_decoding(
         others.append((shown, token.id))
         if shown != as_written:
             changed[token.id] = shown
-        if " " in token.text and not (form is not None and marks_when_normalized):
+        has_become_marks = mark == b" " or (form is not None and marks_when_normalized)
+        if " " in token.text and not has_become_marks:
             literal_space_ids.append(token.id)
 
     tokens = _native.TokenList.of_pairs(others)  # which checks the ids

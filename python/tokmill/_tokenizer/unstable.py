@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from tokmill import _native
+from tokmill._tokenizer.alphabet import is_white_space
 from tokmill._tokenizer.compiled import Tokenizer
 
 
@@ -64,9 +65,8 @@ def encode_with_unstable(
 
     # More text would take the last white space for its own piece.
     last = tail.decode("utf-8", "replace")[-1]
-    is_white_space = last.isspace() and last not in "\x1c\x1d\x1e\x1f"
     cut = len(tail) - len(last.encode())
-    if is_white_space and cut > 0:
+    if is_white_space(last) and cut > 0:
         completions.add((*encode_piece(tail[:cut]), *encode_piece(tail[cut:])))
     return stable, [list(ids) for ids in sorted(completions)]
 

@@ -6,7 +6,7 @@ from tokmill import _native
 from tokmill._base.record import Record
 from tokmill._facade import definition_of
 from tokmill._patterns.known import SUPERWORDS
-from tokmill._tokenizer.added import AddedTokenChoices, normalized_forms
+from tokmill._tokenizer.added import AddedTokenChoices
 from tokmill._tokenizer.definition import AddedToken
 from tokmill._tokenizer.pipeline import compile_pipeline
 from tokmill._tokenizer.stages.split import Split
@@ -24,8 +24,7 @@ class Splitting(Record):
     added_tokens: tuple[AddedToken, ...]  # they divide the text, and are not counted
 
     def compile(self) -> tuple[_native.Pipeline, _native.AddedTokens]:
-        forms = normalized_forms(self.added_tokens, self.normalizers)
-        added = AddedTokenChoices(self.added_tokens, forms).get("all")
+        added = AddedTokenChoices(self.added_tokens, self.normalizers).get("all")
         return compile_pipeline(self.normalizers, self.pre_tokenizers), added
 
 

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from tokmill._base.stored import Json, optional, required
 from tokmill._formats.huggingface.config import Config
 from tokmill._formats.refusal import refuse
-from tokmill._tokenizer.definition import AddedToken, Matching
+from tokmill._tokenizer.added import normalized_forms
+from tokmill._tokenizer.alphabet import from_printable, is_white_space
+from tokmill._tokenizer.definition import AddedToken, Definition, Matching
+from tokmill._tokenizer.pipeline import mark_after
+from tokmill._tokenizer.stages.nfc import Nfc
+from tokmill._tokenizer.stages.prepend import Prepend
+from tokmill._tokenizer.stages.replace import Replace
+from tokmill._tokenizer.stages.stage import Normalizer
 
 
 class AddedTokenList:
@@ -55,9 +62,56 @@ class AddedTokenList:
                 self.add(entry)
         self.make_special(config.special_entries())
 
-    def finish(self) -> tuple[AddedToken, ...]:
-        tokens = tuple(self.by_text.values())
-        strips_right = any(token.matching.rstrip for token in tokens)
-        if strips_right and any(text[:1].isspace() for text in self.by_text):
-            refuse("rstrip together with added tokens that start with white space")
+    def finish(self, normalizers: Sequence[Normalizer]) -> tuple[AddedToken, ...]:
+        tokens, mark = tuple(self.by_text.values()), mark_after(normalizers)
+        forms = normalized_forms(tokens, normalizers)
+        _check_searched_together({t: t.text for t in tokens if t.text not in forms})
+        _check_searched_together(
+            {t: forms[t.text][0].decode().replace(" ", mark) for t in tokens if t.text in forms}
+        )
         return tokens
+
+
+def _check_searched_together(forms: dict[AddedToken, str]) -> None:
+    """`forms` has the text that is looked for, by token."""
+    strips_right = any(token.matching.rstrip for token in forms)
+    owners: dict[str, str] = {}
+    for token, form in forms.items():
+        if not form:
+            refuse(f"the added token {token.text!r}, of which normalizing leaves nothing")
+        if strips_right and is_white_space(form[0]):
+            refuse("rstrip together with added tokens that start with white space")
+        if owners.setdefault(form, token.text) != token.text:
+            raise ValueError(
+                f"the added tokens {owners[form]!r} and {token.text!r} are one text once they are "
+                "normalized, and tokenizers gives it either id by chance; remove one of them"
+            )
+
+
+def may_be_a_piece(token: AddedToken, definition: Definition) -> bool:
+    """Whether a text in which the token is not found may still give a piece of the token's name.
+
+    Under ignore_merges, tokenizers gives that piece the token's id, if the vocabulary lists it.
+    """
+    text, mark, normalizers = token.text, definition.space_mark, definition.normalizers
+    if definition.model.over_chars:
+        stands_for_other_text = mark != " " and mark in text
+    else:
+        try:
+            stands_for_other_text = from_printable(text) != text.encode()
+        except ValueError:  # it is not in GPT-2's alphabet, and every piece's name is
+            return False
+    if stands_for_other_text:
+        return True
+    if token.matching.normalized:
+        return normalized_forms([token], normalizers)[text][0] != text.encode()
+    return any(_may_write(step, text) for step in normalizers)
+
+
+def _may_write(normalizer: Normalizer, text: str) -> bool:
+    match normalizer:
+        case Prepend():
+            return text.startswith(normalizer.text)
+        case Nfc():
+            return not text.isascii()
+    return isinstance(normalizer, Replace)

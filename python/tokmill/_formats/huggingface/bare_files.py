@@ -38,7 +38,7 @@ def _with_added_tokens(definition: Definition, config: Config) -> Definition:
 
     roles = tuple((role, text) for role, text in definition.metadata.roles if text in added.by_text)
     return definition.replace(
-        added_tokens=added.finish(),
+        added_tokens=added.finish(definition.normalizers),
         inert_tokens=tuple(token for token in definition.inert_tokens if token.id not in listed_as),
         eot=definition.eot if definition.eot in added.by_text else None,
         metadata=definition.metadata.replace(roles=roles),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tokmill import _native
 from tokmill._base.stored import Json, check_each, damaged, objects_in, optional, required
 from tokmill._formats.huggingface import layout2
-from tokmill._formats.huggingface.added_tokens import AddedTokenList
+from tokmill._formats.huggingface.added_tokens import AddedTokenList, may_be_a_piece
 from tokmill._formats.huggingface.config import Config
 from tokmill._formats.huggingface.decoder import read_decoder
 from tokmill._formats.huggingface.normalizers import read_normalizers
@@ -15,7 +15,14 @@ from tokmill._formats.huggingface.prefix_space import with_prefix_space
 from tokmill._formats.refusal import refuse
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._tokenizer.decoding import byte_name
-from tokmill._tokenizer.definition import Bpe, Definition, Fallback, InertToken, Metadata
+from tokmill._tokenizer.definition import (
+    AddedToken,
+    Bpe,
+    Definition,
+    Fallback,
+    InertToken,
+    Metadata,
+)
 from tokmill._tokenizer.pipeline import mark_after
 
 
@@ -45,12 +52,12 @@ def read_content(
     for entry in objects_in(content, "added_tokens"):
         listed.add(entry)
     listed.add_configured(config)
-    added = listed.finish()
+    added = listed.finish(normalizers)
 
     fallback = _read_fallback(model, names, over_chars, mark)
-    # The vocabulary may list added tokens too. They are ordinary only if merging meets them.
-    left_out = [text.encode() for text in listed.by_text if len(text) > 1]
-    left_out = [text for text in left_out if not names.is_in_a_merge(text)]
+    whole_pieces = bool(model.get("ignore_merges"))
+    only_added = [token for token in added if _is_only_added(token, names, whole_pieces)]
+    left_out = [token.text.encode() for token in only_added]
     left_out += [byte_name(byte).encode() for byte in range(len(fallback.byte_ids))]
     tokens, merges, inert = names.spell(not over_chars, mark, left_out)
     inert_ids = {text.decode(): token_id for text, token_id in inert.to_dict().items()}
@@ -60,7 +67,7 @@ def read_content(
         tokens=tokens,
         model=Bpe(
             merges=merges,
-            whole_pieces=bool(model.get("ignore_merges")),
+            whole_pieces=whole_pieces,
             over_chars=over_chars,
             fallback=fallback,
         ),
@@ -77,7 +84,18 @@ def read_content(
         eot=roles.pop("eos_token", None),
         metadata=Metadata(name=name, roles=tuple(roles.items())),
     )
+    for token in only_added:
+        if whole_pieces and may_be_a_piece(token, definition):
+            refuse(f"ignore_merges with the special token {token.text!r}, which other text gives")
     return config.with_roles(definition)
+
+
+def _is_only_added(token: AddedToken, names: _native.NamedBpe, whole_pieces: bool) -> bool:
+    """Whether the vocabulary lists an added token that is no ordinary token too."""
+    name = token.text.encode()
+    if names.id_of(name) is None or len(token.text) == 1 or names.is_in_a_merge(name):
+        return False
+    return token.special or not whole_pieces
 
 
 def _kind_of(model: Json) -> str:

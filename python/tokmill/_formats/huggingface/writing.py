@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from tokmill._base.errors import warn
 from tokmill._base.stored import Json
+from tokmill._formats.huggingface.added_tokens import may_be_a_piece
 from tokmill._formats.huggingface.decoder import write_decoder
 from tokmill._formats.huggingface.normalizers import write_normalizers
 from tokmill._formats.huggingface.post_processor import write_post_processor
@@ -63,6 +64,28 @@ def _vocab_with(added: list[Json], names: dict[int, str]) -> dict[str, int]:
                 "which a tokenizer.json cannot express"
             )
     return dict(sorted(vocab.items(), key=lambda item: item[1]))
+
+
+def _to_list_under_ignore_merges(
+    definition: Definition, added: list[Json], names: dict[int, str]
+) -> list[Json]:
+    """A piece would become any added token that the vocabulary lists, so it lists the fewest.
+
+    tokenizers numbers the others in order, from the vocabulary's size.
+    """
+    ordinary, listed = set(names.values()), list(added)
+    size = len(names.keys() | {token["id"] for token in added})
+    while listed and listed[-1]["id"] == size - 1 and size - 1 not in names:
+        listed.pop()
+        size -= 1
+    only_added = {token["content"] for token in listed} - ordinary
+    for token in definition.added_tokens:
+        if token.text in only_added and may_be_a_piece(token, definition):
+            raise ValueError(
+                f"a tokenizer.json would give the id of the added token {token.text!r} to other "
+                "text too; save with `format='tokmill'`"
+            )
+    return listed
 
 
 def _names(definition: Definition, ranks: dict[bytes, int]) -> dict[int, str]:
@@ -124,7 +147,10 @@ def describe(definition: Definition) -> Json:
         pre_tokenizers = (Split.keeping(LLAMA3),)
 
     added = _added_tokens(definition)
-    vocab = _vocab_with(added, names)
+    ignores_merges = model.whole_pieces and has_unreachable
+    listed = _to_list_under_ignore_merges(definition, added, names) if ignores_merges else added
+    vocab = _vocab_with(listed, names)
+    names |= {token["id"]: token["content"] for token in added}
     fallback: Json = {}
     if model.fallback != Fallback():
         fallback = {
@@ -146,7 +172,7 @@ def describe(definition: Definition) -> Json:
         "model": {
             "type": "BPE",
             **fallback,
-            "ignore_merges": model.whole_pieces and has_unreachable,
+            "ignore_merges": ignores_merges,
             "vocab": vocab,
             "merges": [[names[left], names[right]] for left, right, _ in merges],
         },
