@@ -9,6 +9,7 @@ import tokmill
 from tokenizers import Regex
 from tokenizers import pre_tokenizers as pre
 from tokmill import _native
+from tokmill._patterns.checks import matches_all_text
 from tokmill._patterns.engine import to_native
 from tokmill._patterns.parser import parse
 from tokmill._patterns.slow_path import slow_split
@@ -23,7 +24,12 @@ from tests.support.oracles import (
     their_pieces,
     tiktoken_pieces,
 )
-from tests.support.random_patterns import random_pattern, random_text
+from tests.support.random_patterns import (
+    pattern_that_ignores_case,
+    pattern_with_empty_rounds,
+    random_pattern,
+    random_text,
+)
 
 # Each seed tries 25 patterns. For a longer search, raise this through the environment.
 SEEDS = range(int(os.environ.get("TOKMILL_TEST_SEEDS", "12")))
@@ -42,6 +48,54 @@ def test_random_patterns_against_tiktoken(seed, tmp_path):
         assert their_pieces(exported(ours, tmp_path / "out.json"), text) == expected, pattern
         cuts += assert_cuts_change_nothing(ours, text)
     assert cuts > 100
+
+
+@pytest.mark.parametrize("seed", SLOW_SEEDS)
+def test_a_repeat_of_what_can_be_empty_is_as_in_tiktoken_or_refused(seed):
+    rng, compared = random.Random(seed), 0
+    for _ in range(50):
+        pattern = pattern_with_empty_rounds(rng)
+        text = "".join("1" + "".join(rng.choices("ab ", k=rng.randrange(5))) for _ in range(12))
+        try:
+            ours, expected = byte_encoding(pattern), tiktoken_pieces(pattern, text)
+        except ValueError:  # from either side
+            continue
+        assert pieces(ours, text) == expected, pattern
+        compared += 1
+    assert compared > 15
+
+
+@pytest.mark.parametrize("seed", SLOW_SEEDS)
+def test_ignoring_case_is_as_in_tokenizers_or_refused(seed, tmp_path):
+    rng, compared = random.Random(seed), 0
+    for _ in range(25):
+        pattern = pattern_that_ignores_case(rng)
+        text = "".join(rng.choices([*"sStfiaßſﬁﬅİ\u0307  ", "ss"], k=400))
+        ours = byte_encoding(pattern)
+        assert their_pieces(exported(ours, tmp_path / "out.json"), text) == pieces(ours, text)
+        split = pre.Split(Regex(pattern), "isolated")
+        theirs = pre.Sequence([split, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
+        try:
+            ours = load_pre_tokenizer(theirs, tmp_path / "in.json")
+        except ValueError:
+            continue
+        assert pieces(ours, text) == their_pieces(theirs, text), pattern
+        compared += 1
+    assert compared > 5
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_pattern_that_training_takes_drops_nothing(seed):
+    rng, taken = random.Random(seed), 0
+    for _ in range(25):
+        pattern = random_pattern(rng, depth=1) + rng.choice(
+            [r"|\s|\S", r"|\w+|\W", "|.", r"|\s+|\S\b"]
+        )
+        if matches_all_text(pattern):
+            text = random_text(rng, 200)
+            assert b"".join(pieces(byte_encoding(pattern), text)) == text.encode(), pattern
+            taken += 1
+    assert 5 < taken < 25
 
 
 def random_step(rng):

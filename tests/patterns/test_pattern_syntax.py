@@ -9,6 +9,7 @@ import tokmill
 from tokenizers import Regex
 from tokenizers import pre_tokenizers as pre
 from tokmill import _native
+from tokmill._facade import definition_of
 from tokmill._patterns import known
 from tokmill._patterns.engine import compile_split
 
@@ -32,13 +33,13 @@ IN_BOTH = [
     *["a{2}?b", "a{2}+", "a{1,2}+b", "a{", "a{ 2}", "a+?+", "a{1,2}?+", "a(?i)b|c", "(?m).+"],
     *["(?x) a b [ c]#x", r"\h+", r"\v", r"\pL+", "[a-c--b]+", "[a-c~~b]+", "[a-c&&b]+", "[]a]+"],
     *["[a-c-e]+", r"\u00e9", r"\x{4e2d}", r"\<a", r"L\Z", r"(?m)^.|\n^", r"\S$", r"\R", r"\N+"],
-    *[r"\O+", r"(?i)\p{Lu}+", r"(?i)\P{Lu}+", r"(?i)[^\p{Ll}]+", "(?i)[a[^b]]+", "(?i)k"],
-    *["(?i)[a-z&&[^B]]+", "(?i)[[:upper:]]+", "[[:^alpha:]]+", "[[:punct:]]", "(?<n>a)", "(?#x)a"],
+    *[r"\O+", r"(?i)\p{Lu}+", r"(?i)\P{Lu}+", r"(?i)[^\p{Ll}]+", "(?i)k"],
+    *["(?i)[a-z&&[^B]]+", "[[:^alpha:]]+", "[[:punct:]]", "(?<n>a)", "(?#x)a"],
     *[r"\p{Han}", r"\p{^L}", r"\p{Punct}", r"\_|\-|\]", r"\w+", r"[^\w\s]", r"\W\B", r".\b"],
     *["[:alpha:]+", r"(?<=^|\s)\S", r"(?<![a-z])\w", "(?>a|aa)b", "(?i:a)(?-i:b)", r"a(?=a*b\b)"],
 ]
 IN_TIKTOKEN = [
-    *[r"(?:^|\s)?a", "{2}|a"],
+    *[r"(?:^|\s)?a", "{2}|a", "(?i)[a[^b]]+", "(?i)[[:upper:]]+", "(?i: ss)"],
     *["(?s).+", "(?U)a+", "(?U)a+?", r"\xe9", r"\u{e9}", r"\U000000e9", r"\p{IsLatin}+", r"b\>"],
     *[
         r"\p{sc=Han}",
@@ -58,7 +59,6 @@ def keeping(pattern):
     return pre.Sequence([split, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
 
 
-@pytest.mark.filterwarnings("ignore:the split pattern ignores case")
 @pytest.mark.parametrize("pattern", IN_BOTH + IN_TIKTOKEN + SLOW)
 def test_as_tiktoken_reads_it(pattern, tmp_path):
     ours, expected = byte_encoding(pattern), tiktoken_pieces(pattern, TEXT)
@@ -67,7 +67,6 @@ def test_as_tiktoken_reads_it(pattern, tmp_path):
     assert isinstance(compile_split(pattern), _native.PythonSplit) == (pattern in SLOW)
 
 
-@pytest.mark.filterwarnings("ignore:the split pattern ignores case")
 @pytest.mark.parametrize("pattern", IN_BOTH + IN_ONIGURUMA + SLOW)
 def test_as_tokenizers_reads_it(pattern, tmp_path):
     ours = load_pre_tokenizer(keeping(pattern), tmp_path / "in.json")
@@ -171,11 +170,13 @@ def test_what_would_take_a_backtracking_matcher_for_ever(pattern, text, sizes):
     assert list(map(len, pieces(byte_encoding(pattern), text))) == sizes
 
 
-def test_where_the_other_engine_may_differ_we_say_so(tmp_path):
-    with pytest.warns(UserWarning, match="repeats a group that can match nothing"):
-        assert pieces(byte_encoding("x(?:a*|b)*"), "xab") == [b"xa"]
-    with pytest.warns(UserWarning, match="position 5, where tokenizers lets one character"):
-        load_pre_tokenizer(keeping("(?i:ass)"), tmp_path / "in.json")
+def test_where_the_other_engine_would_differ_we_refuse(tmp_path):
+    with pytest.raises(ValueError, match="repeats a group that can match nothing"):
+        byte_encoding("t(?:h*|e)*")
+    with pytest.raises(ValueError, match="repeats a group that can match nothing"):
+        tokmill.train_from_counts({"ab": 1}, 258, pattern=r"t(?:h*|e)*|[\s\S]")
+    with pytest.raises(ValueError, match="position 5, where tokenizers lets one character"):
+        load_pre_tokenizer(keeping("(?i: ss)"), tmp_path / "in.json")
     with pytest.raises(ValueError, match="looks ahead within a look-behind"):
         byte_encoding(r"(?<=a\b).").save(tmp_path / "out.json", "huggingface")
     with pytest.raises(ValueError, match="tokenizers would then drop"):
@@ -226,10 +227,47 @@ def test_training_and_rank_files_take_each_name(name, tmp_path):
     assert tokmill.load_encoding(tmp_path / "saved").encode(real_text()) == ids
 
 
-def test_a_mistyped_name_does_not_pass_silently():
-    with pytest.raises(ValueError, match=r"llama9; `pattern=` takes a regex, or gpt2, llama3"):
-        tokmill.train_from_counts({"ab": 1}, 258, pattern="llama9")
-    for pattern in ["Llama 9", r"[a-zA-Z]+|\P{L}"]:
-        with pytest.warns(UserWarning, match="does not match the letter .* is dropped") as warned:
-            tokmill.train_from_counts({"ab": 1}, 258, pattern=pattern)
-        assert warned[0].filename == __file__
+@pytest.mark.parametrize("pattern", ["llama9", "Llama 9", "qwen1.5", "org/Llama-3", "llama(3)"])
+def test_a_mistyped_name_is_refused_with_the_known_ones(pattern, tmp_path):
+    byte_encoding(".").save(tmp_path / "ranks", "tiktoken")
+    with pytest.raises(ValueError, match="gpt2, llama3"):
+        tokmill.load_encoding(tmp_path / "ranks", pattern=pattern)
+    with pytest.raises(ValueError, match="gpt2, llama3"):
+        tokmill.train_from_counts({"ab": 1}, 258, pattern=pattern)
+
+
+@pytest.mark.parametrize(("name", "model"), [("llama3.1", "llama3"), ("Qwen2.5", "qwen2")])
+def test_a_rank_file_with_a_name_gives_the_models_ids(name, model, tmp_path):
+    whole = tokmill.load_encoding(model_folder(model))
+    tokmill.load.dump_tiktoken_bpe(definition_of(whole).tokens.to_dict(), tmp_path / "ranks")
+    text = "cafe\u0301 \u212b" + real_text()
+    assert tokmill.load_encoding(tmp_path / "ranks", pattern=name).encode(text) == whole.encode(
+        text
+    )
+
+
+def test_a_name_brings_the_same_normalizer_to_training_and_to_its_rank_file(tmp_path):
+    trained = tokmill.train_from_iterator(["e\u0301"], 257, pattern="qwen2", special_tokens=())
+    trained.save(tmp_path / "ranks", "tiktoken")
+    for encoding in (trained, tokmill.load_encoding(tmp_path / "ranks", pattern="qwen2")):
+        assert encoding.encode("e\u0301") == encoding.encode("é") == [256]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fault"),
+    [
+        (r"\p{L}+|\s+", "does not match ','"),
+        (r"\w+|.", r"does not match '\\n'"),
+        (r"[^\x{1234}]+", "may not match every character"),
+        (r"(.)\1|\S|(?<!xyz)\s", "may not match every character"),
+    ],
+)
+def test_training_refuses_a_pattern_that_drops_text(pattern, fault):
+    with pytest.raises(ValueError, match=fault):
+        tokmill.train_from_counts({"ab": 1}, 258, pattern=pattern)
+    cured = tokmill.train_from_counts({"ab": 1}, 258, pattern=pattern + r"|[\s\S]")
+    assert cured.decode(cured.encode(TEXT)) == TEXT
+
+
+def test_the_constructor_drops_text_as_tiktoken_does():
+    assert bytes(byte_encoding(r"\p{L}+|\s+").encode("a1, b")) == b"a b"

@@ -41,7 +41,7 @@ with tempfile.TemporaryDirectory() as folder:
     )
     assert run("encode unhappiness") == "403 71 42661\n"
     assert "Saved 262 tokens" in run(
-        r"train a.jsonl.bz2 --vocab-size 262 -o mine --pattern \p{L}+|."
+        r"train a.jsonl.bz2 --vocab-size 262 -o mine --pattern \p{L}+|\P{L}"
     )
     assert "9 documents" in run("prepare a.jsonl.bz2 -e mine -o store")
     assert "shape (B, T) = (4, 12)" in run("sample store")

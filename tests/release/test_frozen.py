@@ -36,6 +36,14 @@ def test_saved_encoding_that_came_from_huggingface():
     assert loaded.eot_token == 260
 
 
+def test_a_pattern_that_is_refused_today_still_opens(tmp_path):
+    loaded = tokmill.load_encoding(FROZEN / "encoding-1-empty-round.tokmill")
+    loaded.save(tmp_path / "again")
+    from_pickle = pickle.loads((FROZEN / "encoding-1-empty-round.pickle").read_bytes())
+    for encoding in (loaded, from_pickle, tokmill.load_encoding(tmp_path / "again")):
+        assert encoding.encode("the") == [256, 101]
+
+
 def test_store():
     store = tokmill.TokenStore(FROZEN / "store-1")
     store.verify()

@@ -24,8 +24,8 @@ def huggingface_with_more_specials():
 
 
 def regex():
-    pattern = r"(?i)\b[[:alpha:]]+|\d{1,2}+|\s+$|\p{Han}|[^\w\s]"
-    return tokmill.train(INPUTS / "corpus.jsonl", 280, pattern=pattern)
+    """Its pattern drops text, so it could not be trained today."""
+    return tokmill.load_encoding(FROZEN / "encoding-1-regex.tokmill")
 
 
 def named_end_of_text():

@@ -49,3 +49,47 @@ def random_pattern(rng, depth=2, may_be_empty=False):
 
 def random_text(rng, length):
     return "".join(rng.choice(CHARS) * rng.choice([1, 1, 1, 2, 4]) for _ in range(length))
+
+
+def pattern_with_empty_rounds(rng):
+    """It repeats a group that can match nothing."""
+    parts = [
+        "a",
+        "b",
+        "a*",
+        "b?",
+        "a??",
+        "b*?",
+        "",
+        "ab",
+        r"\b",
+        "(?=a)",
+        "a*+",
+        "(?:|a)",
+        "a{0,2}",
+    ]
+    options = [
+        "".join(rng.choices(parts, k=rng.choice([1, 1, 2]))) for _ in range(rng.randint(1, 3))
+    ]
+    repeat = rng.choice(["*", "+", "*?", "{2,}", "{0,3}", "{2}", "?", "*+", "{1,3}?"])
+    return f"1(?:{'|'.join(options)}){repeat}{rng.choice(['', '', 'b', '(?!a)'])}|."
+
+
+def pattern_that_ignores_case(rng):
+    """It has parts of the strings that one character can stand for, such as ss and ß."""
+    letters = [*"ssstfiaßẞſﬁİ\u0307", r"\x73", "[s]", "[a-z]", "[^a]", r"\p{L}", r"[\p{Lu}]", "."]
+    forms = [
+        "{}",
+        "{}",
+        "{}",
+        "(?:{})",
+        "({})",
+        "{}+",
+        "{}{{1}}",
+        "{}{{2}}",
+        "{}|",
+        "(?#x){}",
+        "(?i:{})",
+    ]
+    items = [rng.choice(forms).format(rng.choice(letters)) for _ in range(rng.randint(1, 3))]
+    return f"(?i:{''.join(items).rstrip('|')})"

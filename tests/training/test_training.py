@@ -37,7 +37,7 @@ def test_equals_the_naive_algorithm(tie_break, seed):
     assert learned_tokens(trained) == naive_training(counts, 90, tie_break, **limits)
 
 
-@pytest.mark.parametrize("pattern", ["r50k_base", "o200k_base", r"\w+|\s"])
+@pytest.mark.parametrize("pattern", ["r50k_base", "o200k_base", r"\w+|\W"])
 def test_text_is_counted_by_its_pattern(pattern):
     texts = documents()[:4]
     trained = tokmill.train_from_iterator(texts, 297, pattern=pattern)
@@ -93,7 +93,7 @@ def test_threads_order_batching_and_format_change_nothing(tmp_path, monkeypatch)
 def test_special_tokens_divide_the_text():
     specials = ["<s>", "<pad>"]
     from_text = tokmill.train_from_iterator(
-        ["ab<s>ab<pad>ab<s>"], 300, special_tokens=specials, pattern=".+"
+        ["ab<s>ab<pad>ab<s>"], 300, special_tokens=specials, pattern="(?s).+"
     )
     from_counts = tokmill.train_from_counts({"ab<s>ab<pad>": 2}, 300, special_tokens=specials)
     for trained in (from_text, from_counts):

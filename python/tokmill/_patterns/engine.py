@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tokmill import _native
-from tokmill._base.errors import warn
 from tokmill._native import Behavior, Regex
 from tokmill._patterns import tree
 from tokmill._patterns.parser import parse
@@ -28,23 +27,12 @@ def compile_split(
     `space_as` is the character that it sees for each space.
     """
     root = parse(pattern)
-    if behavior == Behavior.REMOVED and invert:
-        _warn_of_empty_rounds(root)
     try:
         return _native.RegexSplit(to_native(root), behavior, invert, byte_chars, space_as=space_as)
     except (_NotNative, _native.PatternTooLarge):
         from tokmill._patterns.slow_path import slow_split
 
         return slow_split(root, behavior, invert, byte_chars, space_as)
-
-
-def _warn_of_empty_rounds(root: Node) -> None:
-    repeats = (node for node in tree.walk(root) if isinstance(node, tree.Repeat))
-    if any(repeat.most is None and tree.prefers_empty(repeat.item) for repeat in repeats):
-        warn(
-            "the split pattern repeats a group that can match nothing. tokmill ends the repeat "
-            "there, as Perl does, and tiktoken may not; make the group take a character"
-        )
 
 
 def to_native(node: Node) -> Regex:

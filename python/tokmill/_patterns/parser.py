@@ -27,7 +27,6 @@ _LOOKS = ("?=", "?!", "?<=", "?<!")
 _VERBATIM_ESCAPE = r"\\(?:(?![0-7]{3})[1-9]\d?|[kg]<\w+>|[XKGmM])"
 _VERBATIM_ITEM = r"\((?:\?P[=>]\w+|\?&\w+|\?[+-]?\d+|\*[A-Z]+)\)"
 _VERBATIM_OPENING = r"\?\||\?\(\w+\)"
-_SHARP_S = ord("ß")
 
 
 def parse(pattern: str, syntax: Syntax = Syntax.TIKTOKEN) -> Node:
@@ -125,8 +124,7 @@ class _Parser:
         members = ClassReader(scanner, any_case).element()
         text = scanner.pattern[start : scanner.at]
         if any_case:
-            is_listed = not text.startswith(("[^", "\\"))
-            scanner.case_blind.append((start, is_listed and _SHARP_S in members))
+            scanner.case_blind.append((start, scanner.at, members))
         if (text, any_case) not in self._classes:
             self._classes[text, any_case] = tree.Chars(members=members)
             self._ranges += len(members)

@@ -5,19 +5,29 @@ Other tokenizers know patterns by their spelling, so it matters that the usual o
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
+from functools import cache
+from itertools import pairwise
 
-from tokmill._base.errors import warn
 from tokmill._patterns.parser import parse, parse_with_notes
 from tokmill._patterns.printing import to_portable
-from tokmill._patterns.scanner import Scanner, Syntax
+from tokmill._patterns.scanner import Syntax
 from tokmill._patterns.tree import LookAround, Node, can_be_empty, prefers_empty, walk
 
-# With case ignored, Oniguruma lets these match ß or a ligature.
-_LIGATURES = ("ss", "st", "ff", "fi", "fl")
+# Oniguruma does not ignore case in these: a negated class, and a shorthand or property by itself.
+_NEVER_SEVERAL = re.compile(r"\[\^|\\[dDhHpPsSwW]")
+# What may lie between two literals that it takes for one string.
+_WITHIN_A_STRING = re.compile(r"(?:\(\?:|\)|\(\?#[^)]*\)|\{1(?:,1)?\}\??|\s|#.*)*")
 
 
 def from_oniguruma(pattern: str, keeps_only_matches: bool) -> str:
+    if (at := _where_one_matches_several(pattern, Syntax.ONIGURUMA)) is not None:
+        raise ValueError(
+            f"the split pattern ignores case at position {at}, where tokenizers lets one character "
+            "match several, as ß does ss, and tokmill does not reproduce that; spell out both "
+            "cases, as in [sS][sS]"
+        )
     ours = _respell(pattern, Syntax.ONIGURUMA, Syntax.TIKTOKEN)
     # Where only matches are kept, we go on past an empty one to the next choice. There, it stands.
     return f"(?>{ours})" if keeps_only_matches and _has_choice_after_empty(ours) else ours
@@ -35,6 +45,8 @@ def to_oniguruma(pattern: str, keeps_only_matches: bool) -> str:
             "the split pattern looks ahead within a look-behind, which tokenizers refuses; "
             "move that part out"
         )
+    if _where_one_matches_several(pattern, Syntax.TIKTOKEN) is not None:
+        return to_portable(parse(pattern))  # which spells out both cases
     return _respell(pattern, Syntax.TIKTOKEN, Syntax.ONIGURUMA)
 
 
@@ -49,7 +61,6 @@ def _has_choice_after_empty(pattern: str) -> bool:
 
 def _respell(pattern: str, syntax: Syntax, wanted: Syntax) -> str:
     root, notes = parse_with_notes(pattern, syntax)
-    _warn_of_ligatures(notes)
     stretches, copied = [], 0
     for start, end, text in sorted(notes.respellings, key=lambda respelling: respelling[:2]):
         stretches += [pattern[copied:start], text]
@@ -61,13 +72,24 @@ def _respell(pattern: str, syntax: Syntax, wanted: Syntax) -> str:
     return to_portable(root)
 
 
-def _warn_of_ligatures(notes: Scanner) -> None:
-    for at, holds_sharp_s in notes.case_blind:
-        upcoming = notes.pattern[at : at + 2]
-        if holds_sharp_s or upcoming.lower() in _LIGATURES or len(upcoming[0].casefold()) > 1:
-            warn(
-                f"the split pattern ignores case at position {at}, where tokenizers lets one "
-                "character match several, as ß does ss, and tokmill does not; text with such "
-                "characters may get other ids"
-            )
-            return
+@cache
+def _long_foldings() -> dict[int, str]:
+    """The characters that are several once case is ignored. All are in the first plane."""
+    foldings = ((code, chr(code).casefold()) for code in range(0x10000))
+    return {code: folded for code, folded in foldings if len(folded) > 1}
+
+
+def _where_one_matches_several(pattern: str, syntax: Syntax) -> int | None:
+    """With case ignored, Oniguruma lets ß match ss, and ss match ß. tiktoken does neither."""
+    noted = parse_with_notes(pattern, syntax)[1].case_blind
+    elements = [each for each in noted if not _NEVER_SEVERAL.match(pattern, each[0])]
+    for start, _, members in elements:
+        if any(code in members for code in _long_foldings()):
+            return start
+    for (start, end, first), (next_start, _, second) in pairwise(elements):
+        are_literals = "[" not in (pattern[start], pattern[next_start])
+        if are_literals and _WITHIN_A_STRING.fullmatch(pattern, end, next_start):
+            foldings = _long_foldings().values()
+            if any(ord(each[0]) in first and ord(each[1]) in second for each in foldings):
+                return start
+    return None

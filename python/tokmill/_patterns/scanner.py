@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from enum import Enum
 
+from tokmill._native import CharSet
+
 MAX_LENGTH = 100_000
 MAX_DEPTH = 100
 
@@ -20,8 +22,8 @@ class Scanner:
         self.is_oniguruma = syntax is Syntax.ONIGURUMA
         # (start, end, text): changes to the spelling that the other syntax needs.
         self.respellings: list[tuple[int, int, str]] = []
-        # Where an element that ignores case starts, and whether it holds a character such as ß.
-        self.case_blind: list[tuple[int, bool]] = []
+        # (start, end, members): each literal or class that ignores case.
+        self.case_blind: list[tuple[int, int, CharSet]] = []
         if len(pattern) > MAX_LENGTH:
             raise self.error(f"it is over the limit of {MAX_LENGTH:,} characters", MAX_LENGTH)
 

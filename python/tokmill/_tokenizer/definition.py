@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._base.record import Record
+from tokmill._patterns.known import GRAMMARS
 from tokmill._tokenizer.pipeline import mark_after
 from tokmill._tokenizer.post_processor import PostProcessor
 from tokmill._tokenizer.stages.split import Split
@@ -12,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+    from tokmill._base.stored import Json
     from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
 
 END_OF_TEXT = "<|endoftext|>"
@@ -81,6 +83,11 @@ class Metadata(Record):
     name: str = ""
     roles: tuple[tuple[str, str], ...] = ()  # such as "bos_token", with an added token's text
     chat_templates: tuple[tuple[str, str], ...] = ()  # a name, such as "default", and Jinja text
+    # Only save_pretrained uses these: the rest of a tokenizer_config.json, such as
+    # model_max_length, and two blocks of a tokenizer.json.
+    transformers_settings: Json | None = None
+    truncation: Json | None = None
+    padding: Json | None = None
 
 
 class Definition(Record):
@@ -102,6 +109,10 @@ class Definition(Record):
         """Returns a tokenizer of tiktoken's kind."""
         if not isinstance(pattern, str):
             raise TypeError(f"a split pattern must be a str, not {type(pattern).__name__}")
+        if (pattern,) not in GRAMMARS:  # which need no parser, nor its import
+            from tokmill._patterns.checks import refuse_empty_rounds
+
+            refuse_empty_rounds(pattern)
         plain = cls(
             tokens=tokens, pre_tokenizers=(Split.keeping(pattern),), metadata=Metadata(name=name)
         )

@@ -45,7 +45,9 @@ def _from_bytes(counts: Counts, merging: Merging) -> Definition:
     settings = merging.settings
     alphabet = GPT2_BYTE_ORDER if settings.tie_break == "huggingface" else range(256)
     tokens = _native.TokenList.of_pairs((bytes([byte]), i) for i, byte in enumerate(alphabet))
-    start = Definition(tokens=tokens, pre_tokenizers=settings.splits)
+    start = Definition(
+        tokens=tokens, normalizers=settings.normalizers, pre_tokenizers=settings.splits
+    )
     size = 256 + settings.tokens_to_learn
     if settings.superwords_from is None:
         return merging.continue_ranks(counts[0], start, size)

@@ -10,7 +10,7 @@ from tokmill._base.arguments import at_least, check_threads, one_of
 from tokmill._base.files import StrPath
 from tokmill._facade import definition_of
 from tokmill._loading import as_encoding
-from tokmill._pattern_argument import splits_for
+from tokmill._pattern_argument import stages_for_training
 from tokmill._tokenizer.definition import END_OF_TEXT
 from tokmill.core import Encoding
 
@@ -59,7 +59,9 @@ class Settings:
         self.min_piece_count = at_least(0, "min_piece_count", self.min_piece_count)
         if self.max_token_length is not None:
             self.max_token_length = at_least(1, "max_token_length", self.max_token_length)
-        self.splits = splits_for(self.pattern)
+        self.splits, normalizers = stages_for_training(self.pattern)
+        # Superwords get a pattern of their own, whose name brings no normalizer.
+        self.normalizers = normalizers if self.superwords_from is None else ()
         self.base_encoding = None if self.base is None else self._take_base(self.base)
         self.special_tokens = list(dict.fromkeys(self.special_tokens))
         self._check_sizes()

@@ -34,7 +34,12 @@ def splittings_for(settings: Settings) -> list[Splitting]:
         stages = [settings.splits]
         if settings.superwords_from is not None:
             stages.append(SUPERWORD_SPLITS)
-        return [Splitting(pre_tokenizers=splits, added_tokens=specials) for splits in stages]
+        return [
+            Splitting(
+                normalizers=settings.normalizers, pre_tokenizers=splits, added_tokens=specials
+            )
+            for splits in stages
+        ]
 
     base = definition_of(settings.base_encoding)
     steps = base.pre_tokenizers

@@ -34,10 +34,14 @@ def _read_regex(given: Json, keeps_only_matches: bool) -> str:
     # tokenizers 1.0 says which syntax it is. fancy-regex's is tiktoken's.
     regex = given["Regex"] if isinstance(given.get("Regex"), dict) else None
     pattern = required(regex, "pattern", str) if regex else required(given, "Regex", str)
-    if pattern in PORTABLE or (regex and required(regex, "syntax", str) == "fancy_regex"):
+    if pattern in PORTABLE:
         return pattern
+    from tokmill._patterns.checks import refuse_empty_rounds
     from tokmill._patterns.respelling import from_oniguruma
 
+    if regex and required(regex, "syntax", str) == "fancy_regex":
+        refuse_empty_rounds(pattern)
+        return pattern
     return from_oniguruma(pattern, keeps_only_matches=keeps_only_matches)
 
 
