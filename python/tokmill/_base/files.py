@@ -5,10 +5,12 @@ from __future__ import annotations
 import errno
 import hashlib
 import os
+import re
+import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -25,6 +27,7 @@ def names_in(paths: Paths) -> list[str]:
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yields a temporary path, whose file replaces `path` if the block finishes."""
+    refuse_url(path)
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
@@ -32,12 +35,32 @@ def replacing(path: StrPath) -> Iterator[Path]:
         raise OSError(f"cannot write {path}: it is not a regular file")
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
+        if target.exists():  # before a byte is written, since the old file may be private
+            temporary.touch(0o600)
         yield temporary
         sync_file(temporary)
+        keep_permissions(target, temporary)
         temporary.replace(target)
         sync_folder(target.parent)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def refuse_url(path: StrPath) -> None:
+    """Or it would become a local folder named after its scheme."""
+    if re.match(r"[A-Za-z][\w+]+://", os.fspath(path)):
+        raise ValueError("this can only be written to a local path; write it there, and upload it")
+
+
+def keep_permissions(old: Path, new: Path) -> None:
+    """Gives a file the mode and the group of the one that it is to replace, if it may."""
+    if not old.exists():
+        return
+    if sys.platform != "win32":
+        with suppress(PermissionError):
+            os.chown(new, -1, old.stat().st_gid)
+    with suppress(PermissionError):  # some file systems have no modes
+        shutil.copymode(old, new)
 
 
 def write_atomically(path: StrPath, data: bytes) -> None:

@@ -26,7 +26,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TypeVar
 
-from tokmill._base.files import sync_file, sync_folder
+from tokmill._base.files import keep_permissions, sync_file, sync_folder
 from tokmill._base.locks import locked
 
 INCOMING = "tokmill-incoming"
@@ -44,6 +44,9 @@ def commit(staged: Path, folder: Path, added: list[str], removed: list[str]) -> 
     """The names are relative, with slashes, and manifests come last. The files are flushed."""
     with locked(folder / LOCK):
         _finish(folder)
+        for name in added:
+            if (staged / name).exists():
+                keep_permissions(folder / name, staged / name)
         if len(added) == 1 and not removed and (staged / added[0]).exists():
             (staged / added[0]).replace(folder / added[0])
             sync_folder(folder)
