@@ -12,10 +12,11 @@ from tokmill._base.stored import naming
 from tokmill._facade import definition_of, encoding_of, tokenizer_of
 from tokmill._formats import folders
 from tokmill._formats.builtin import BUILTIN_ENCODINGS
-from tokmill._formats.hub import files_on_hub
+from tokmill._formats.downloads import without_password
+from tokmill._formats.hub import HubFiles, parse_address
 from tokmill._formats.table import Format, format_of
 from tokmill._formats.tokenizer_file import TokenizerFile, files_in, no_files
-from tokmill._pattern_argument import PATTERN_NAMES, splits_for
+from tokmill._pattern_argument import PATTERN_NAMES, stages_for_ranks
 from tokmill._tokenizer.definition import Definition
 from tokmill.core import Encoding
 from tokmill.registry import ENCODINGS, _has_our_constructor, get_encoding, list_encoding_names
@@ -37,9 +38,9 @@ def load_encoding(
     [17250, 50257]
 
     Args:
-        source: An encoding's name, a file, a model's folder, or "hf:org/model". A file may be
-            one from `Encoding.save`, a `tokenizer.json`, a SentencePiece BPE model, a
-            `tekken.json` or a rank file.
+        source: An encoding's name, a file, a model's folder, or "hf:org/model", perhaps with
+            "@revision". A file may be one from `Encoding.save`, a `tokenizer.json`, a
+            SentencePiece BPE model, a `tekken.json` or a rank file.
         pattern: For a rank file, which does not hold one: a regex, or the name of a model
             or an encoding, such as "llama3".
         special_tokens: Special tokens to add, with ids that no other kind of token has.
@@ -73,10 +74,7 @@ def _open(
     name = os.fspath(source)
     is_built_in = isinstance(source, str) and name in BUILTIN_ENCODINGS
     if isinstance(source, str) and name.startswith("hf:"):
-        model = name.removeprefix("hf:")
-        return _compile(
-            *folders.from_files(model, files_on_hub(model, revision, subfolder)), name, pattern
-        )
+        return _compile(*_from_hub(name, revision, subfolder), name, pattern)
     if revision is not None:
         raise ValueError(f"`revision` is for a model on the hub, such as hf:{name}")
     if os.path.isdir(name) and not is_built_in:
@@ -92,13 +90,30 @@ def _open(
     elif name in list_encoding_names():
         encoding = get_encoding(name)
     else:
-        error = FileNotFoundError if os.sep in name or "." in name else ValueError
-        raise error(
-            f"Unknown encoding {name}: it is no file, no hf:org/model, "
-            f"and none of {', '.join(list_encoding_names())}"
-        )
+        raise _unknown(name)
     _refuse_pattern(name, pattern)
     return encoding
+
+
+def _from_hub(
+    address: str, revision: str | None, subfolder: str | None
+) -> tuple[Definition, Format]:
+    model, own_revision, path = parse_address(address)
+    if own_revision and revision not in (None, own_revision):
+        raise ValueError(f"{address} names one revision, and `revision` another; give only one")
+    folder = f"{path.removesuffix('tokenizer.json').strip('/')}/{subfolder or ''}"
+    return folders.from_files(model, HubFiles(model, own_revision or revision, folder).find)
+
+
+def _unknown(name: str) -> Exception:
+    if name.lstrip().startswith("{"):
+        return ValueError("this is the text of a tokenizer; write it to a file, and give its path")
+    error = FileNotFoundError if os.sep in name or "." in name else ValueError
+    shown = without_password(name if len(name) < 200 else f"{name[:40]}...")
+    return error(
+        f"Unknown encoding {shown}: it is no file, no hf:org/model, "
+        f"and none of {', '.join(list_encoding_names())}"
+    )
 
 
 def _compile(definition: Definition, format: Format, name: str, pattern: str | None) -> Encoding:
@@ -111,7 +126,8 @@ def _compile(definition: Definition, format: Format, name: str, pattern: str | N
                 "a rank file does not say how to split text; give `pattern=` as a regex, "
                 f"or as the name that goes with its model: {PATTERN_NAMES}"
             )
-        return encoding_of(definition.replace(pre_tokenizers=splits_for(pattern)))
+        splits, normalizers = stages_for_ranks(pattern)
+        return encoding_of(definition.replace(normalizers=normalizers, pre_tokenizers=splits))
 
 
 def _refuse_pattern(name: object, pattern: str | None) -> None:

@@ -78,9 +78,7 @@ def dump_tiktoken_bpe(bpe_ranks: dict[bytes, int], tiktoken_bpe_file: StrPath) -
 
     data = _native.TokenList.of_dict(dict(bpe_ranks)).to_rank_file()
     if "://" in os.fspath(tiktoken_bpe_file):
-        import blobfile
-
-        blobfile.write_bytes(os.fspath(tiktoken_bpe_file), data)
+        downloads.blobfile().write_bytes(os.fspath(tiktoken_bpe_file), data)
     else:
         write_atomically(tiktoken_bpe_file, data)
 

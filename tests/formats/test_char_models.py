@@ -4,6 +4,7 @@ import json
 import pickle
 import random
 
+import numpy as np
 import pytest
 import sentencepiece
 import tokenizers
@@ -105,6 +106,24 @@ def test_a_stream_after_a_prompt_and_with_broken_bytes(tmp_path):
         assert stream.push(ids) + stream.flush() == ours.decode(ids)
 
 
+@pytest.mark.parametrize("style", ["llama", "bytes"])
+def test_a_stream_reads_only_the_end_of_its_prompt(style, enc, tmp_path):
+    ours = enc if style == "bytes" else load(small_models.from_tokenizers(style), tmp_path)
+    rng, pool = random.Random(0), [*ours.encode("the 🦄中 é"), ours.n_vocab - 1, 1]
+    for _ in range(300):
+        prompt, reply = (rng.choices(pool, k=rng.randrange(9)) for _ in range(2))
+        whole = ours.decode_stream(skip_special_tokens=True)
+        whole.push(prompt)
+        after = ours.decode_stream(skip_special_tokens=True, context=np.array(prompt, int))
+        assert after.push(reply) + after.flush() == whole.push(reply) + whole.flush()
+    no_token = ours.n_vocab  # which is an error if it is read
+    assert (
+        ours.decode_stream(context=[no_token, *ours.encode("it")])
+        .push(ours.encode("is"))
+        .endswith("is")
+    )
+
+
 @pytest.mark.parametrize("style", small_models.TRAINER_OPTIONS)
 def test_styles_of_sentencepiece(style, tmp_path):
     ours, theirs = load_model(small_models.from_sentencepiece(style), tmp_path)
@@ -149,7 +168,7 @@ def test_equal_scores_merge_leftmost_first(scores, tmp_path):
     ours, theirs = load_model(rescored(tie), tmp_path)
     texts = [*odd_texts(), real_text(), "a🦄🦄🦄b🦄"]
     assert ours.encode_ordinary_batch(texts) == theirs.encode(texts)
-    with pytest.raises(ValueError, match=r"same score|U\+1F984"):
+    with pytest.raises(ValueError, match=r"the piece '🦄🦄' has the character.*format='tokmill'"):
         ours.save(tmp_path / "out.json", "huggingface")
 
 
@@ -159,7 +178,7 @@ def test_what_a_tokenizer_json_cannot_hold(tmp_path):
             tmp_path / "out"
         )
     assert not (tmp_path / "out").exists()
-    with pytest.warns(UserWarning, match="user-defined symbol"):
+    with pytest.raises(ValueError, match="user-defined symbol"):
         load_model(small_models.from_sentencepiece("symbols"), tmp_path)[0].save_pretrained(
             tmp_path / "out"
         )

@@ -261,7 +261,7 @@ def test_refusals(tmp_path, section, change, named):
         tokmill.load_encoding(path)
 
 
-def check_export(ours, path, lossless=True):
+def check_export(ours, path):
     ours.save(path, "huggingface")
     theirs = tokenizers.Tokenizer.from_file(str(path))
     specials = [text for text in ours._special_tokens if text != "<|reserved_200018|>"]
@@ -272,7 +272,7 @@ def check_export(ours, path, lossless=True):
             == tokmill.load_encoding(path).encode(text, allowed_special="all")
             == ids
         )
-        assert not lossless or theirs.decode(ids, skip_special_tokens=False) == text
+        assert theirs.decode(ids, skip_special_tokens=False) == text
 
 
 @pytest.mark.parametrize("name", ["r50k_base", "p50k_edit", "cl100k_base", "o200k_base"])
@@ -300,14 +300,15 @@ def test_two_specials_with_one_id(tmp_path):
     ours = tokmill.Encoding(
         "", pat_str=known.O200K, mergeable_ranks=BYTES | {b"the": 256}, special_tokens=specials
     )
-    with pytest.warns(UserWarning, match="reserved_200018.. is lost"):
-        check_export(ours, tmp_path / "out.json")
+    check_export(ours, tmp_path / "out.json")
+    twice_named = tokmill.load_encoding("gpt2", special_tokens={"<pad>": 50256})
+    with pytest.raises(ValueError, match="'<pad>' shares the id 50256"):
+        twice_named.save(tmp_path / "out.json", "huggingface")
 
 
 @pytest.mark.parametrize(
-    "pattern", ["r50k_base", "cl100k_base", r"(?:\p{N}){1,2}+|\pL+$|^\s|[a-z]+"]
+    "pattern", ["r50k_base", "cl100k_base", r"(?:\p{N}){1,2}+|\pL+$|^\s|[a-z]+|[\s\S]"]
 )
-@pytest.mark.filterwarnings("ignore:`pattern` does not match")
 def test_exporting_trained_encodings(pattern, tmp_path):
     trained = tokmill.train_from_iterator(documents(), 700, pattern=pattern)
-    check_export(trained, tmp_path / "out.json", lossless="base" in pattern)
+    check_export(trained, tmp_path / "out.json")

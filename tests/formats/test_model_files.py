@@ -11,6 +11,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import huggingface_hub
 import pytest
 import tokenizers
 import tokmill
@@ -19,11 +20,13 @@ from tokenizers import processors
 from tokmill import _native
 from tokmill._facade import definition_of
 from tokmill._formats.fingerprint import fingerprint
+from tokmill._formats.hub import parse_address
 from tokmill._patterns import known
 
 from tests.support import small_models
-from tests.support.hub import download
+from tests.support.hub import HUB_PROBE, download
 from tests.support.oracles import BYTES, model_folder
+from tests.support.processes import run_python
 from tests.support.texts import documents, odd_text, odd_texts, real_text
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 499723\n"
@@ -333,9 +336,36 @@ def test_roberta_keeps_its_post_processor(huggingface_hub_allowed, tmp_path):
     ours.save(tmp_path / "tokenizer.json", "huggingface")
     _, again = same_ids(tmp_path, ["Hello <mask>"])
     assert again.encode("a", "b").ids == theirs.encode("a", "b").ids
-    (tmp_path / "config.json").write_text("{}")
-    with pytest.warns(UserWarning, match="use save_pretrained"):
-        ours.save(tmp_path / "tokenizer.json", "huggingface")
+
+
+@pytest.mark.parametrize("other", ["config", "tokenizer_config"])
+def test_a_tokenizer_json_is_not_saved_beside_files_that_would_change_it(enc, other, tmp_path):
+    write(tmp_path, **{other: {"model_type": "qwen2"}})
+    with pytest.raises(ValueError, match=f"go by the {other}.json.*save_pretrained"):
+        enc.save(tmp_path / "tokenizer.json", "huggingface")
+    assert not (tmp_path / "tokenizer.json").exists()
+
+
+def test_a_mistral_folder_has_the_pattern_of_its_tekken_json(tmp_path):
+    content = json.loads((model_folder("tekken") / "tokenizer.json").read_bytes())
+    split = content["pre_tokenizer"]["pretokenizers"][0]["pattern"]
+    right, split["Regex"] = split["Regex"], known.LLAMA3
+    assert tokmill.load_encoding(write(tmp_path, tokenizer=content)).encode("'Then")[1] == 1084
+    write(tmp_path, tekken={"config": {"pattern": right}})
+    for source in (tmp_path, tmp_path / "tokenizer.json"):
+        assert tokmill.load_encoding(source).encode("'Then") == [1039, 15096]
+
+
+def test_a_template_in_a_processors_file(content, tmp_path):
+    write(tmp_path, tokenizer=content, chat_template={"chat_template": "of the processor"})
+    templates = definition_of(tokmill.load_encoding(tmp_path)).metadata.chat_templates
+    assert templates == (("default", "of the processor"),)
+
+
+@pytest.mark.parametrize("text", ["{" + "a" * 10**6, "a" * 10**6], ids=["JSON", "other"])
+def test_a_long_text_in_place_of_a_name_gets_a_short_message(text):
+    with pytest.raises(ValueError, match=r"^.{0,300}$"):
+        tokmill.load_encoding(text)
 
 
 @pytest.fixture
@@ -363,7 +393,7 @@ def hub(tmp_path):
         def log_message(self, *_):
             pass
 
-    def load(arguments="", **variables):
+    def load(arguments="", address="hf:o/m", before="", **variables):
         settings = {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path),
@@ -371,7 +401,7 @@ def hub(tmp_path):
             "HF_HUB_DISABLE_TELEMETRY": "1",
         }
         code = "import time, tokmill; time.sleep = lambda _: None  # between retries\n"
-        code += f"print(tokmill.load_encoding('hf:o/m', {arguments}).eot_token)"
+        code += f"{before}\nprint(tokmill.load_encoding({address!r}, {arguments}).eot_token)"
         done = subprocess.run(
             [sys.executable, "-c", code],
             env=os.environ | settings | variables,
@@ -397,6 +427,54 @@ def test_only_a_404_is_absent(hub, small):
     assert "tokenizer_config.json is not in the cache" in load(where, HF_HUB_OFFLINE="1")
     files["v2/in/tokenizer_config.json"] = b'{"eos_token": "<end>"}'
     assert load(where) == load(where, HF_HUB_OFFLINE="1") == "500"
+
+
+@pytest.mark.parametrize("name", ["chat_template.jinja", "config.json"])
+def test_no_file_is_passed_over_when_the_hub_fails(hub, small, name):
+    files, load = hub
+    files["main/tokenizer.json"] = small.encode()
+    files["main/tokenizer_config.json"] = b'{"eos_token": "<end>"}'
+    files[f"main/{name}"] = (503, "")
+    assert name in load()
+    assert "not in the cache" in load(HF_HUB_OFFLINE="1")
+
+
+def test_a_cache_with_no_listing_stands_for_the_model_offline(hub, small):
+    files, load = hub
+    files["main/tokenizer.json"], files["main/tokenizer_config.json"] = small.encode(), b"{}"
+    files["main/config.json"] = b'{"eos_token_id": 499}'
+    fetch = "import huggingface_hub as hub\n"
+    fetch += "".join(f"hub.hf_hub_download('o/m', {name[5:]!r})\n" for name in files)
+    load(before=fetch + "raise SystemExit('fetched')")
+    assert load(HF_HUB_OFFLINE="1") == "499"
+
+
+def test_gpt2_offline_after_a_snapshot(huggingface_hub_allowed, tmp_path):
+    download(HUB_PROBE, "config.json")
+    huggingface_hub.snapshot_download(HUB_PROBE, cache_dir=tmp_path, allow_patterns="*.json")
+    code = f"import tokmill; print(tokmill.load_encoding('hf:{HUB_PROBE}').eot_token)"
+    assert run_python(code, env={"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}) == "50256"
+
+
+@pytest.mark.parametrize(
+    ("address", "parts"),
+    [
+        ("hf:gpt2", ("gpt2", None, "")),
+        ("hf://o/m", ("o/m", None, "")),
+        ("hf:o/m@v2", ("o/m", "v2", "")),
+        ("hf://o/m@refs/pr/1/in/tokenizer.json", ("o/m", "refs/pr/1", "in/tokenizer.json")),
+        ("hf://models/o/m/in", ("o/m", None, "in")),
+    ],
+)
+def test_addresses(address, parts):
+    assert parse_address(address) == parts
+
+
+def test_an_address_with_a_revision_and_a_folder(hub, small):
+    files, load = hub
+    files["v2/in/tokenizer.json"] = small.encode()
+    files["v2/in/config.json"] = b'{"eos_token_id": 499}'
+    assert load(address="hf://o/m@v2/in/tokenizer.json") == "499"
 
 
 def test_a_gated_model(hub):

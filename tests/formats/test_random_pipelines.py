@@ -89,9 +89,10 @@ def test_a_first_prefix_goes_by_where_a_piece_came_from(normalizer, splits, text
 
 def test_no_cut_within_a_token_that_starts_in_a_prefix(tmp_path):
     theirs = small_models.from_tokenizers("first, split")
-    theirs.normalizer = normalizers.Prepend("x ")
-    theirs.add_tokens([AddedToken("x  a", normalized=True), AddedToken("|", normalized=False)])
-    assert assert_cuts_change_nothing(load(theirs, tmp_path), "|x  a b |x x  a b" * 9) > 0
+    theirs.normalizer, theirs.pre_tokenizer = normalizers.Prepend("77"), pre.Digits(True)
+    theirs.decoder = None
+    theirs.add_tokens([AddedToken("q", normalized=True), AddedToken("|", normalized=False)])
+    assert assert_cuts_change_nothing(load(theirs, tmp_path), "|7q and 12345 more" * 9) > 0
 
 
 def test_two_tokens_that_normalize_alike_are_refused(tmp_path):

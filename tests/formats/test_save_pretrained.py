@@ -1,11 +1,15 @@
 """Folders against AutoTokenizer, in both directions. CI runs this on transformers 4 and 5."""
 
 import json
+import pickle
+import random
 
 import pytest
 import tokmill
+from tokmill._facade import definition_of
 
 from tests.support import small_models
+from tests.support.hub import download
 from tests.support.texts import documents, odd_texts
 
 pytest.importorskip("transformers")
@@ -90,3 +94,118 @@ def test_several_chat_templates_survive(enc, tmp_path):
     theirs = AutoTokenizer.from_pretrained(tmp_path / "out")
     messages = [{"role": "user", "content": ""}]
     assert theirs.apply_chat_template(messages, tools=[], tokenize=False) == "tool_use<|endoftext|>"
+
+
+REPORTED = """
+    model_max_length padding_side truncation_side clean_up_tokenization_spaces model_input_names
+    split_special_tokens chat_template bos_token eos_token unk_token sep_token pad_token cls_token
+    mask_token image_token
+"""
+SETTINGS = {
+    "model_max_length": [7, 2048],
+    "padding_side": ["left", "right"],
+    "truncation_side": ["left", "right"],
+    "clean_up_tokenization_spaces": [True, False],
+    "split_special_tokens": [True],
+    "additional_special_tokens": [["<|end|>"], ["<new>", "<|end|>", "<newer>"]],
+    "extra_special_tokens": [{"image_token": "<image>"}],
+    "pad_token": ["<unk>", "<pad>", None],
+    "mask_token": ["<mask>"],
+    "chat_template": [
+        "in the config",
+        [{"name": "default", "template": "a"}, {"name": "rag", "template": "b"}],
+    ],
+    "a_setting_of_the_future": [{"a": [1]}],
+}
+
+
+def report(tokenizer):
+    """All that a user can ask of one of transformers' tokenizers."""
+    texts = ["a , b <|end|><new> it 's" * 3, "b"]
+    batch = tokenizer(texts, truncation=True, padding=tokenizer.pad_token is not None)
+    return {name: getattr(tokenizer, name, None) for name in REPORTED.split()} | {
+        "special": sorted(tokenizer.all_special_tokens),
+        "added": {i: repr(token) for i, token in tokenizer.added_tokens_decoder.items()},
+        "batch": dict(batch),
+        "text": tokenizer.batch_decode(batch["input_ids"], skip_special_tokens=True),
+        "future": tokenizer.init_kwargs.get("a_setting_of_the_future"),
+    }
+
+
+def random_folder(rng, folder):
+    folder.mkdir()
+    backend = small_models.from_tokenizers("mistral")
+    if rng.random() < 0.3:
+        backend.enable_truncation(9, direction="left")
+    config = {name: rng.choice(values) for name, values in SETTINGS.items() if rng.random() < 0.5}
+    if rng.random() < 0.3 and config.get("pad_token", "<unk>") == "<unk>":
+        backend.enable_padding(direction="left", pad_token="<unk>")
+    backend.save(str(folder / "tokenizer.json"))
+    config |= {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "</s>"}
+    config["model_input_names"] = rng.choice([["input_ids"], ["input_ids", "token_type_ids"]])
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    if rng.random() < 0.3:
+        (folder / "chat_template.jinja").write_text("in a file")
+        (folder / "additional_chat_templates").mkdir()
+        for name in rng.sample(["tool_use", "mine"], rng.randrange(3)):
+            (folder / "additional_chat_templates" / f"{name}.jinja").write_text(name)
+    if rng.random() < 0.3:  # and so as this release of transformers writes a folder
+        AutoTokenizer.from_pretrained(folder).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_all_that_a_folder_said_is_kept(seed, tmp_path):
+    rng = random.Random(seed)
+    for number in range(8):
+        folder = random_folder(rng, tmp_path / str(number))
+        loaded = tokmill.load_encoding(folder)
+        loaded.save(tmp_path / "saved")
+        store = tokmill.prepare_from_iterator(["a"], folder / "store", encoding=tmp_path / "saved")
+        expected = report(AutoTokenizer.from_pretrained(folder))
+        for encoding in (loaded, pickle.loads(pickle.dumps(store.encoding))):
+            encoding.save_pretrained(tmp_path / "out")  # over the last one's files
+            assert report(AutoTokenizer.from_pretrained(tmp_path / "out")) == expected
+            tokmill.load_encoding(tmp_path / "out").save_pretrained(tmp_path / "again")
+            assert report(AutoTokenizer.from_pretrained(tmp_path / "again")) == expected
+
+
+def test_an_extended_tokenizer_still_truncates(tmp_path):
+    small_models.from_tokenizers("mistral").save(str(tmp_path / "tokenizer.json"))
+    config = {
+        "tokenizer_class": "LlamaTokenizerFast",
+        "model_max_length": 5,
+        "name_or_path": "/home",
+    }
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    base = tokmill.load_encoding(tmp_path)
+    tokmill.train_from_iterator(["zzzz"], base.n_vocab + 1, base=base).save_pretrained(
+        tmp_path / "out"
+    )
+    theirs = AutoTokenizer.from_pretrained(tmp_path / "out")
+    assert len(theirs("a b " * 9, truncation=True).input_ids) == 5
+    assert (theirs.padding_side, theirs.unk_token) == ("left", "<unk>")  # which the class implied
+    assert "/home" not in (tmp_path / "out" / "tokenizer_config.json").read_text()
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "model",
+    ["openai-community/gpt2", "FacebookAI/roberta-base", "HuggingFaceTB/SmolLM2-135M-Instruct"],
+)
+def test_all_that_a_real_model_said_is_kept(model, huggingface_hub_allowed, tmp_path):
+    download(model, "tokenizer.json")
+    tokmill.load_encoding(f"hf:{model}").save_pretrained(tmp_path)
+    assert report(AutoTokenizer.from_pretrained(tmp_path)) == report(
+        AutoTokenizer.from_pretrained(model)
+    )
+
+
+def test_no_older_template_stays_in_force(enc, tmp_path):
+    (tmp_path / "additional_chat_templates").mkdir()
+    for name in ("chat_template.jinja", "additional_chat_templates/tool_use.jinja"):
+        (tmp_path / name).write_text("old")
+    (tmp_path / "chat_template.json").write_text('{"chat_template": "old"}')
+    enc.save_pretrained(tmp_path)
+    assert AutoTokenizer.from_pretrained(tmp_path).chat_template is None
+    assert definition_of(tokmill.load_encoding(tmp_path)).metadata.chat_templates == ()

@@ -7,6 +7,7 @@ import http.server
 import json
 import os
 import socket
+import sys
 import threading
 import traceback
 
@@ -23,6 +24,7 @@ from tokmill._formats import builtin, downloads
 from tokmill._formats import fingerprint as fingerprints
 from tokmill._tokenizer.alphabet import GPT2_BYTE_ORDER, to_printable
 
+from tests.support.needs import posix_only
 from tests.support.oracles import BYTES
 from tests.support.texts import real_text
 
@@ -65,6 +67,46 @@ def test_the_real_tiktoken_reads_our_rank_file(trained, tmp_path):
     assert ours.eot_token == 599
     with pytest.raises(ValueError, match=r"mine\.tiktoken.*pattern="):
         tokmill.load_encoding(path)
+
+
+def test_the_name_says_the_format(trained, tmp_path):
+    names = ["tokenizer.json", "My-Tokenizer.json", "a.tiktoken", "a.json", "a.model"]
+    for name in names:
+        trained.save(tmp_path / name)
+    trained.save(tmp_path / "given.tiktoken", "tokmill")
+    starts = [(tmp_path / name).read_bytes()[:4] for name in [*names, "given.tiktoken"]]
+    assert starts == [b'{"ve', b'{"ve', b"AA==", b'{"fo', b'{"fo', b'{"fo']
+    with pytest.raises(ValueError, match="does not write"):
+        trained.save(tmp_path / "tokenizer.model")
+
+
+@posix_only
+@pytest.mark.parametrize("mode", [0o600, 0o440, 0o664])
+def test_a_file_that_is_replaced_keeps_its_mode(trained, tmp_path, mode):
+    def write():
+        trained.save(tmp_path / "saved")
+        trained.save_pretrained(tmp_path / "folder")
+        tokmill.load.dump_tiktoken_bpe(BYTES, tmp_path / "ranks")
+        store = tokmill.prepare_from_iterator(["a"], tmp_path / "store", overwrite=True)
+        store.export(tmp_path / "a.npy", "npy", overwrite=True)
+        return [path for path in tmp_path.rglob("*") if path.is_file()]
+
+    for path in write():
+        path.chmod(mode)
+    assert {path.stat().st_mode & 0o777 for path in write()} == {mode}
+
+
+def test_a_url_is_no_folder_to_save_in(trained, in_empty_folder):
+    for save in (trained.save, trained.save_pretrained):
+        with pytest.raises(ValueError, match="local path"):
+            save("s3://bucket/model")
+    assert list(in_empty_folder.iterdir()) == []
+
+
+def test_cloud_storage_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "blobfile", None)
+    with pytest.raises(ImportError, match=r"needs blobfile: pip install blobfile$"):
+        tokmill.load.load_tiktoken_bpe("gs://bucket/ranks.tiktoken")
 
 
 def test_a_copy_of_a_builtin_has_its_fingerprint(enc, tmp_path):

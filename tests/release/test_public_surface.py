@@ -13,6 +13,14 @@ RELEASED = [entry for path in RECORDS for entry in json.loads(path.read_text()).
 NAMES = [(name, details) for name, details in RELEASED if " " not in name]
 FLAGS = [(name, details) for name, details in RELEASED if " " in name]
 
+# Defaults that have changed since, each with an upgrade step in CHANGELOG.md.
+NEW_DEFAULTS = {("Encoding.save", "format"): "None"}
+
+
+def as_it_should_be(name, parameter):
+    default = NEW_DEFAULTS.get((name, parameter["name"]))
+    return parameter if default is None else parameter | {"default": default}
+
 
 def positional(parameters):
     return [p["name"] for p in parameters if p["kind"].startswith("POSITIONAL")]
@@ -26,6 +34,7 @@ def test_names_and_arguments():
         assert name in today
         if released is None:
             continue
+        released = [as_it_should_be(name, parameter) for parameter in released]
         assert positional(today[name])[: len(positional(released))] == positional(released), name
         assert [p for p in released if p not in today[name]] == [], name
         for added in (p for p in today[name] if p not in released):

@@ -4,13 +4,11 @@ from importlib import import_module
 from typing import Any
 
 
-def import_extra(module: str, extra: str, purpose: str, package: str = "") -> Any:
-    """`package` is the name to install, if the module does not start with it."""
+def import_extra(module: str, extra: str | None, purpose: str, package: str = "") -> Any:
+    """`extra` is ours that brings it, if any. `package` is its name, if not the module's."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
         package = package or module.partition(".")[0]
-        raise ModuleNotFoundError(
-            f"{purpose} needs {package}: pip install {package}, or tokmill's '{extra}' extra",
-            name=package,
-        ) from error
+        cure = f"pip install {package}" + (f", or tokmill's '{extra}' extra" if extra else "")
+        raise ModuleNotFoundError(f"{purpose} needs {package}: {cure}", name=package) from error

@@ -8,6 +8,7 @@ import os
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
 _TIMEOUT_SECONDS = 30
 _MAX_DOWNLOAD_SIZE = 512 << 20
@@ -97,14 +98,19 @@ def download(url: str) -> bytes:
     return bytes(data)
 
 
+def blobfile() -> Any:
+    """tiktoken reaches cloud storage through this package."""
+    from tokmill._base.optional import import_extra
+
+    return import_extra("blobfile", None, "a vocabulary in cloud storage")
+
+
 def read(location: str) -> bytes:
     """Returns the contents of a local file, an http(s) URL, or any path that blobfile reads."""
     if location.startswith(("http://", "https://")):
         return download(location)
     if "://" in location:
-        import blobfile
-
-        return bytes(blobfile.read_bytes(location))
+        return bytes(blobfile().read_bytes(location))
     with open(location, "rb") as file:
         return file.read()
 

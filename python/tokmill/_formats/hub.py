@@ -7,59 +7,117 @@ from pathlib import Path
 from typing import Any
 
 from tokmill._base.optional import import_extra
-from tokmill._formats.tokenizer_file import FindFile
+from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, SMALL_FILES
 
 _OLDEST_CLIENT = (0, 26)
+_ADDRESS = re.compile(
+    r"hf:(?://(?:models/)?)?(?P<model>[^/@]+(?:/[^/@]+)?)"
+    r"(?:@(?P<revision>refs/\w+/\w+|[^/]+))?(?:/(?P<path>.*))?"
+)
 
 
-def files_on_hub(model: str, revision: str | None, subfolder: str | None) -> FindFile:
-    """Only a file that the hub says it lacks is absent. Any other failure is an OSError."""
-    hub = import_extra("huggingface_hub", "huggingface", "loading hf:" + model)
-    if tuple(map(int, re.findall(r"\d+", hub.__version__)[:2])) < _OLDEST_CLIENT:
-        raise ImportError(
-            f"loading hf:{model} needs huggingface_hub 0.26 or later, not {hub.__version__}: "
-            "pip install -U huggingface_hub"
-        )
-    errors = import_extra("huggingface_hub.errors", "huggingface", "loading hf:" + model)
+def parse_address(address: str) -> tuple[str, str | None, str]:
+    """Returns the model, the revision and the path within it of `hf:org/model@revision/path`."""
+    parts = _ADDRESS.fullmatch(address)
+    if parts is None:
+        raise ValueError(f"{address} names no model; write hf:org/model, or hf:org/model@revision")
+    revision = parts["revision"] and parts["revision"].replace("%2F", "/")
+    return parts["model"], revision, parts["path"] or ""
 
-    def find(name: str) -> Path | None:
-        name = f"{subfolder.strip('/')}/{name}" if subfolder else name
+
+class HubFiles:
+    """Finds files in one folder of a model. One is absent only if the hub says, or has said, so."""
+
+    def __init__(self, model: str, revision: str | None, folder: str) -> None:
+        self._model, self._revision = model, revision
+        self._prefix = f"{folder.strip('/')}/" if folder.strip("/") else ""
+        self._hub = import_extra("huggingface_hub", "huggingface", f"loading hf:{model}")
+        if tuple(map(int, re.findall(r"\d+", self._hub.__version__)[:2])) < _OLDEST_CLIENT:
+            raise ImportError(
+                f"loading hf:{model} needs huggingface_hub 0.26 or later, not "
+                f"{self._hub.__version__}: pip install -U huggingface_hub"
+            )
+        self._errors = import_extra("huggingface_hub.errors", "huggingface", f"loading hf:{model}")
+        self._found: dict[str, Path | None] = {}
+
+    def find(self, name: str) -> Path | None:
+        """Raises FileNotFoundError if it cannot be known whether there is such a file."""
+        if name not in self._found:
+            if name == SETTINGS:  # last, so that a cache which knows of it knows of these too
+                for other in SMALL_FILES:
+                    self.find(other)
+            is_folder = name == MORE_TEMPLATES
+            self._found[name] = self._fetch_templates() if is_folder else self._fetch(name)
+        return self._found[name]
+
+    def _fetch(self, name: str) -> Path | None:
+        errors, path = self._errors, self._prefix + name
         try:
-            return Path(hub.hf_hub_download(model, name, revision=revision))
+            return Path(self._hub.hf_hub_download(self._model, path, revision=self._revision))
         except errors.LocalEntryNotFoundError as error:
-            if _is_bare_404(error.__cause__, errors):
+            if self._is_bare_404(error.__cause__) or self._is_absent_by_the_cache(path):
                 return None
-            # With no answer from the hub, the cache may remember that it had no such file.
-            if hub.try_to_load_from_cache(model, name, revision=revision) is hub._CACHED_NO_EXIST:
-                return None
-            cause = _first_line(error.__cause__ or error)
             raise FileNotFoundError(
-                f"hf:{model}: {name} is not in the cache, and could not be fetched ({cause}); "
-                "try again when the hub can be reached"
+                f"hf:{self._model}: {path} is not in the cache, and could not be fetched "
+                f"({_first_line(error.__cause__ or error)}); try again when the hub can be reached"
             ) from error
         except errors.EntryNotFoundError:
             return None
         except errors.HfHubHTTPError as error:
-            if _is_bare_404(error, errors):
+            if self._is_bare_404(error):
                 return None
-            raise FileNotFoundError(f"hf:{model}: {_explain(error, errors, name)}") from error
+            raise FileNotFoundError(f"hf:{self._model}: {self._explain(error, path)}") from error
 
-    return find
+    def _fetch_templates(self) -> Path | None:
+        """Returns their folder. Only a model with a chat_template.jinja is asked for more."""
+        default = self.find("chat_template.jinja")
+        if default is None:
+            return None
+        folder = self._prefix + MORE_TEMPLATES
+        try:
+            listed = self._hub.list_repo_tree(self._model, folder, revision=self._revision)
+            names = [entry.path.rpartition("/")[2] for entry in listed]
+        except self._errors.EntryNotFoundError:
+            return None
+        except Exception:  # each client has its own errors, and a mirror may not list folders
+            names = ["tool_use.jinja"]  # the only one that tokmill itself renders with
+        for name in names:
+            self._fetch(f"{MORE_TEMPLATES}/{name}")
+        return default.with_name(MORE_TEMPLATES)
 
+    def _is_absent_by_the_cache(self, path: str) -> bool:
+        if self._cached(path) is self._hub._CACHED_NO_EXIST:
+            return True
+        if (snapshot := self._snapshot_listing()) is not None:
+            return path not in snapshot
+        # An older client keeps no listing of a snapshot, so offline the cache must stand for it.
+        is_offline = self._hub.constants.HF_HUB_OFFLINE
+        return is_offline and self._cached(self._prefix + SETTINGS) is not None
 
-def _is_bare_404(error: Any, errors: Any) -> bool:
-    """A mirror may not say what it is that is missing."""
-    return type(error) is errors.HfHubHTTPError and error.response.status_code == 404
+    def _cached(self, path: str) -> object:
+        return self._hub.try_to_load_from_cache(self._model, path, revision=self._revision)
 
+    def _snapshot_listing(self) -> set[str] | None:
+        if not hasattr(self._hub, "get_cached_repo_tree"):
+            return None
+        try:
+            files = self._hub.get_cached_repo_tree(self._model, revision=self._revision)
+        except self._errors.CachedRepoTreeNotFoundError:
+            return None
+        return {file.path for file in files}
 
-def _explain(error: Exception, errors: Any, name: str) -> str:
-    if isinstance(error, errors.GatedRepoError):
-        return "the model is gated; accept its terms on the hub, and set HF_TOKEN to your token"
-    if isinstance(error, errors.RevisionNotFoundError):
-        return "it has no such `revision`"
-    if isinstance(error, errors.RepositoryNotFoundError):
-        return "there is no such model, or it is private and HF_TOKEN does not open it"
-    return f"{name} could not be fetched ({_first_line(error)}); try again later"
+    def _is_bare_404(self, error: Any) -> bool:
+        """A mirror may not say what it is that is missing."""
+        return type(error) is self._errors.HfHubHTTPError and error.response.status_code == 404
+
+    def _explain(self, error: Exception, path: str) -> str:
+        if isinstance(error, self._errors.GatedRepoError):
+            return "the model is gated; accept its terms on the hub, and set HF_TOKEN to your token"
+        if isinstance(error, self._errors.RevisionNotFoundError):
+            return "it has no such `revision`"
+        if isinstance(error, self._errors.RepositoryNotFoundError):
+            return "there is no such model, or it is private and HF_TOKEN does not open it"
+        return f"{path} could not be fetched ({_first_line(error)}); try again later"
 
 
 def _first_line(error: BaseException) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from base64 import b64decode
+from pathlib import Path
 
 from tokmill import _native
 from tokmill._base.stored import Json, check_each, check_version, damaged, refuse_unknown, required
@@ -20,6 +21,15 @@ _EMPTY_TOKEN = "="  # as in a rank file
 
 def recognises(file: TokenizerFile) -> bool:
     return file.is_json and file.json.get("format") == _FORMAT
+
+
+def may_replace(path: Path) -> bool:
+    """Whether the file is one of these, or is empty."""
+    if not path.is_file():
+        return False
+    start = json.dumps({"format": _FORMAT}).removesuffix("}").encode()
+    with path.open("rb") as file:
+        return file.read(len(start)) in (start, b"")
 
 
 def write(definition: Definition) -> bytes:

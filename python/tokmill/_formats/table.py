@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokmill._base.arguments import one_of
-from tokmill._base.errors import warn
 from tokmill._base.files import StrPath, write_atomically
 from tokmill._formats import rank_file, saved, sentencepiece, tekken
 from tokmill._formats.huggingface import reading, writing
@@ -35,6 +34,15 @@ FORMATS = {
 }
 
 
+_NAMES_OF_OTHER_FORMATS = ("tokenizer.model", "spiece.model", "tekken.json", "vocab.json")
+_BESIDE_A_TOKENIZER_JSON = (
+    "config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
+
+
 def format_of(file: TokenizerFile) -> Format:
     for format in FORMATS.values():
         if format.recognises(file):
@@ -45,14 +53,37 @@ def format_of(file: TokenizerFile) -> Format:
     )
 
 
-def save(definition: Definition, path: StrPath, format: str) -> None:
-    writers = {name: each.write for name, each in FORMATS.items() if each.write}
-    one_of(tuple(writers), "format", format)
-    write_atomically(path, writers[format](definition))
-    folder = Path(path).parent
-    is_beside_model = Path(path).name == "tokenizer.json" and (folder / "config.json").exists()
-    if format == "huggingface" and is_beside_model:
-        warn(
-            f"AutoTokenizer goes by the other files in {folder} too, and may give other ids; "
-            "use save_pretrained, which writes all that it needs"
+def format_to_write(path: StrPath, format: str | None) -> str:
+    """Returns the format that was given, or else the one that the name says.
+
+    Raises ValueError if the file could not be read as that, there.
+    """
+    file, name = Path(path), Path(path).name.lower()
+    format = format or _format_named(name)
+    one_of(tuple(key for key, each in FORMATS.items() if each.write), "format", format)
+    others = [each for each in _BESIDE_A_TOKENIZER_JSON if (file.parent / each).exists()]
+    if format == "huggingface" and name == "tokenizer.json" and others:
+        raise ValueError(
+            f"AutoTokenizer would go by the {others[0]} beside {path} too, and might give other "
+            "ids; write the whole folder, with save_pretrained or train's format 'transformers'"
         )
+    return format
+
+
+def _format_named(name: str) -> str:
+    if name.endswith("tokenizer.json"):
+        return "huggingface"
+    if name.endswith(".tiktoken") or name == "tiktoken.model":
+        return "tiktoken"
+    if name.endswith(".gguf") or name in _NAMES_OF_OTHER_FORMATS:
+        raise ValueError(
+            f"{name} is the name of a format that tokmill does not write; "
+            "choose a name such as tokenizer.tokmill or tokenizer.json"
+        )
+    return "tokmill"
+
+
+def save(definition: Definition, path: StrPath, format: str | None) -> None:
+    write = FORMATS[format_to_write(path, format)].write
+    assert write is not None
+    write_atomically(path, write(definition))

@@ -5,10 +5,12 @@ from __future__ import annotations
 from base64 import b64decode
 
 from tokmill import _native
-from tokmill._base.stored import Json, damaged, objects_in, required
-from tokmill._formats.tokenizer_file import TokenizerFile
+from tokmill._base.stored import Json, damaged, naming, objects_in, read_json_object, required
+from tokmill._formats.tokenizer_file import FindFile, TokenizerFile
+from tokmill._patterns.known import LLAMA3
 from tokmill._tokenizer.definition import Definition
 from tokmill._tokenizer.post_processor import PostProcessor
+from tokmill._tokenizer.stages.split import Split
 
 _MAX_SPECIALS = 100_000
 _ROLES = {"bos_token": "<s>", "unk_token": "<unk>", "pad_token": "<pad>"}
@@ -48,6 +50,18 @@ def read(file: TokenizerFile) -> Definition:
         metadata=definition.metadata.replace(roles=roles),
         eot="</s>" if "</s>" in specials else None,
     )
+
+
+def with_tekkens_pattern(definition: Definition, find: FindFile) -> Definition:
+    """Many of Mistral's tokenizer.json files were converted with Llama 3's pattern by mistake."""
+    has_llama3s = definition.pre_tokenizers == (Split(pattern=LLAMA3),)
+    has_specials_first = any(token.id == 0 for token in definition.added_tokens)
+    path = find("tekken.json") if has_llama3s and has_specials_first else None
+    if path is None:
+        return definition
+    with naming(path):
+        pattern = required(required(read_json_object(path), "config", dict), "pattern", str)
+    return definition.replace(pre_tokenizers=(Split(pattern=pattern),))
 
 
 def _special_tokens(content: Json, config: Json) -> dict[str, int]:

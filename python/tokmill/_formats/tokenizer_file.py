@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 
 from tokmill import _native
+from tokmill._base.caching import cached_property
 from tokmill._base.stored import Json, parse_json_object, read_bounded
 from tokmill._formats.refusal import refuse_other_kinds
 
-# Returns the file of that name in a model's folder or on the hub, or None if it has none.
+# Returns what has that name in a model's folder or on the hub, or None if it has none.
 FindFile = Callable[[str], Path | None]
 
 
 def files_in(folder: Path) -> FindFile:
-    return lambda name: folder / name if (folder / name).is_file() else None
+    return lambda name: folder / name if (folder / name).exists() else None
 
 
 def no_files(name: str) -> None:

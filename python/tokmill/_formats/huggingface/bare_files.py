@@ -11,7 +11,7 @@ from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 
 
 def configured(definition: Definition, config: Config) -> Definition:
-    named = config.with_roles(_with_added_tokens(definition, config))
+    named = config.with_metadata(_with_added_tokens(definition, config))
     return _with_prefix_space(_with_ends(named, config), config)
 
 

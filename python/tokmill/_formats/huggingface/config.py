@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from pathlib import Path
 
-from tokmill._base.errors import warn
+from tokmill._base.caching import cached_property
 from tokmill._base.stored import (
     Json,
     check_each,
@@ -18,8 +17,28 @@ from tokmill._base.stored import (
     read_json_object,
     required,
 )
+from tokmill._formats.huggingface.classes import class_defaults
 from tokmill._formats.tokenizer_file import FindFile
 from tokmill._tokenizer.definition import Definition
+
+SETTINGS = "tokenizer_config.json"
+MORE_TEMPLATES = "additional_chat_templates"  # a folder, with a .jinja file for each
+SMALL_FILES = (
+    "config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    MORE_TEMPLATES,
+)
+
+# A definition holds these settings in its own way, or they are of the files that were loaded.
+_NOT_KEPT = """
+    added_tokens_decoder extra_special_tokens model_specific_special_tokens chat_template
+    tokenizer_class auto_map add_prefix_space trim_offsets legacy from_slow sp_model_kwargs
+    fix_mistral_regex backend is_local local_files_only token init_inputs
+"""
+_ENDINGS_NOT_KEPT = ("_token", "_file", "_files", "_path", "_dir")
 
 # In the order that transformers gives ids to those that lack one.
 USUAL_ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
@@ -45,36 +64,28 @@ def chat_templates_in(settings: Json) -> dict[str, str]:
     if isinstance(given, list):
         entries = objects_in(settings, "chat_template")
         return {required(e, "name", str): required(e, "template", str) for e in entries}
+    if isinstance(given, dict):
+        check_each(given.values(), str, "the chat templates")
+        return given
     return {"default": given} if isinstance(given, str) else {}
 
 
 class Config:
-    def __init__(self, find: FindFile, repeats_added_tokens: bool = False) -> None:
-        """Beside a tokenizer.json, the older files only repeat its added tokens, as a rule."""
-        self._find, self._repeats_added_tokens = find, repeats_added_tokens
+    def __init__(self, find: FindFile) -> None:
+        self._find = find
 
-    def _path(self, name: str, is_needed: bool) -> Path | None:
-        """Offline, or if the hub fails, it may be unknown whether there is such a file."""
-        try:
-            return self._find(name)
-        except FileNotFoundError as error:
-            if is_needed:
-                raise
-            warn(f"going on without a file that the model may have: {error}")
-            return None
-
-    def _read(self, name: str, is_needed: bool = True) -> Json:
-        path = self._path(name, is_needed)
+    def _read(self, name: str) -> Json:
+        path = self._find(name)
         return read_json_object(path) if path else {}
 
     @cached_property
     def settings(self) -> Json:
-        settings = self._read("tokenizer_config.json")
-        names_eot = bool(settings.get("eos_token"))
-        if "added_tokens_decoder" in settings:
-            return settings if names_eot else self._read("special_tokens_map.json") | settings
-        is_needed = not (names_eot and self._repeats_added_tokens)
-        return settings | self._read("special_tokens_map.json", is_needed)
+        settings = self._read(SETTINGS)
+        if "added_tokens_decoder" not in settings:
+            return settings | self._read("special_tokens_map.json")
+        if settings.get("eos_token"):
+            return settings
+        return self._read("special_tokens_map.json") | settings
 
     @cached_property
     def of_model(self) -> Json:
@@ -87,9 +98,12 @@ class Config:
     @cached_property
     def roles(self) -> dict[str, Json]:
         """The special tokens that have a role, such as bos_token."""
-        extra = self.settings.get("extra_special_tokens")
         named = {key: value for key, value in self.settings.items() if key.endswith("_token")}
-        named = dict.fromkeys(USUAL_ROLES) | named | (extra if isinstance(extra, dict) else {})
+        named = dict.fromkeys(USUAL_ROLES) | named
+        for more in map(
+            self.settings.get, ["model_specific_special_tokens", "extra_special_tokens"]
+        ):
+            named |= more if isinstance(more, dict) else {}
         return {
             role: _entry_for(token)
             for role, token in named.items()
@@ -97,9 +111,11 @@ class Config:
         }
 
     def special_entries(self) -> list[Json]:
+        return [*self.roles.values(), *self._entries_without_a_role()]
+
+    def _entries_without_a_role(self) -> list[Json]:
         lists = map(self.settings.get, ["additional_special_tokens", "extra_special_tokens"])
-        others = [token for each in lists if isinstance(each, list) for token in each]
-        return [*self.roles.values(), *map(_entry_for, others)]
+        return [_entry_for(token) for each in lists if isinstance(each, list) for token in each]
 
     def numbered_entries(self) -> list[Json]:
         """Returns the added tokens that have an id here, as entries of a tokenizer.json."""
@@ -110,41 +126,65 @@ class Config:
                 raise damaged("the keys of 'added_tokens_decoder' should be ids")
             entries = [{"special": False, **entry, "id": int(i)} for i, entry in listed.items()]
         else:
-            listed = self._read("added_tokens.json", is_needed=not self._repeats_added_tokens)
+            listed = self._read("added_tokens.json")
             check_each(listed.values(), int, "the ids in added_tokens.json")
             specials = {entry["content"] for entry in self.special_entries()}
             entries = [{"content": t, "id": i, "special": t in specials} for t, i in listed.items()]
         return sorted(entries, key=lambda entry: entry["id"])
 
-    def with_roles(self, definition: Definition) -> Definition:
-        """Adds the end-of-text, the roles and the chat templates that are named here."""
-        roles = dict(definition.metadata.roles) | {"eos_token": definition.eot or ""}
-        roles |= {role: entry["content"] for role, entry in self.roles.items()}
-        texts = {token.id: token.text for token in definition.added_tokens}
-        unnamed = [role for role in ("bos_token", "pad_token") if role not in self.settings | roles]
-        if not roles["eos_token"]:
-            unnamed.append("eos_token")
-        of_model = self._read("config.json", is_needed="eos_token" in unnamed) if unnamed else {}
-        roles |= {role: texts.get(_first_id(of_model.get(role + "_id")), "") for role in unnamed}
-        eot = roles.pop("eos_token") or None
+    def with_metadata(self, definition: Definition) -> Definition:
+        """Adds the end-of-text, the other roles, the chat templates and the other settings."""
+        defaults = class_defaults(self.settings, self.of_model, definition.model.over_chars)
+        roles = self._all_roles(definition, defaults)
+        eot = roles.pop("eos_token", None)
         metadata = definition.metadata.replace(
-            roles=tuple((role, text) for role, text in roles.items() if text),
+            roles=tuple(roles.items()),
             chat_templates=tuple(self._chat_templates().items()),
+            transformers_settings=self._other_settings(definition, defaults),
         )
         return definition.replace(metadata=metadata, eot=eot)
 
-    def _chat_templates(self) -> dict[str, str]:
-        """Files hide the config's templates. Of the further ones, only that for tools is read."""
-        default = self._template_in("chat_template.jinja")
-        if default is None:
-            return chat_templates_in(self.settings)
-        for_tools = self._template_in("additional_chat_templates/tool_use.jinja")
-        return {"default": default} | ({} if for_tools is None else {"tool_use": for_tools})
+    def _all_roles(self, definition: Definition, defaults: Json) -> dict[str, str]:
+        roles = dict(definition.metadata.roles) | {"eos_token": definition.eot or ""}
+        roles |= {role: entry["content"] for role, entry in self.roles.items()}
+        texts = {token.id: token.text for token in definition.added_tokens}
+        padding = definition.metadata.padding or {}
+        for role in USUAL_ROLES:
+            is_turned_off = role in self.settings and role != "eos_token"
+            if roles.get(role) or is_turned_off:
+                continue
+            has_id = role in ("bos_token", "eos_token", "pad_token")
+            by_id = texts.get(_first_id(self.of_model.get(f"{role}_id"))) if has_id else None
+            others = [padding.get(role), by_id, defaults.get(role)]
+            roles[role] = next((str(text) for text in others if text in texts.values()), "")
+        return {role: text for role, text in roles.items() if text}
 
-    def _template_in(self, name: str) -> str | None:
-        path = self._path(name, is_needed=False)
-        if path is None:
-            return None
-        read_bounded(path)  # for its limit
-        with naming(path):
-            return path.read_text("utf-8-sig")
+    def _other_settings(self, definition: Definition, defaults: Json) -> Json:
+        """Returns what transformers goes by, and tokmill only keeps for it."""
+        given = self.settings if definition.metadata.padding else defaults | self.settings
+        kept = {
+            key: value
+            for key, value in given.items()
+            if key not in _NOT_KEPT.split() and not key.endswith(_ENDINGS_NOT_KEPT)
+        }
+        without_a_role = [entry["content"] for entry in self._entries_without_a_role()]
+        kept["additional_special_tokens"] = list(dict.fromkeys(without_a_role))
+        if not without_a_role:
+            del kept["additional_special_tokens"]
+        return kept
+
+    def _chat_templates(self) -> dict[str, str]:
+        """Jinja files hide the config's templates. A processor's JSON file is the last resort."""
+        default, folder = self._find("chat_template.jinja"), self._find(MORE_TEMPLATES)
+        files = {"default": default} if default else {}
+        files |= {path.stem: path for path in sorted(folder.glob("*.jinja"))} if folder else {}
+        if files:
+            return {name: _read_template(path) for name, path in files.items()}
+        in_settings = chat_templates_in(self.settings)
+        return in_settings or chat_templates_in(self._read("chat_template.json"))
+
+
+def _read_template(path: Path) -> str:
+    read_bounded(path)  # for its limit
+    with naming(path):
+        return path.read_text("utf-8-sig")

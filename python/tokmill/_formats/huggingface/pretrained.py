@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from tokmill._base.files import StrPath, write_atomically
+from tokmill._base.files import StrPath, refuse_url, write_atomically
 from tokmill._base.stored import Json
 from tokmill._formats.huggingface import writing
-from tokmill._formats.huggingface.config import USUAL_ROLES
+from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, USUAL_ROLES
 from tokmill._tokenizer.definition import Definition
 
 # Beside some models' config.json, such as Qwen 2's, transformers 5 passes over tokenizer_class for
@@ -26,35 +26,52 @@ class TokenizerAsSaved(PreTrainedTokenizerFast):
 
 
 def save_pretrained(definition: Definition, folder: StrPath) -> None:
+    refuse_url(folder)
+    metadata = definition.metadata
     content = writing.describe(definition)
-    templates = dict(definition.metadata.chat_templates)
+    content |= {"truncation": metadata.truncation, "padding": metadata.padding}
     files = {
         "tokenizer.json": writing.to_json(content),
         f"{_MODULE}.py": _CLASS_SOURCE.encode(),
-        "tokenizer_config.json": json.dumps(_config(definition, content), indent=2).encode()
-        + b"\n",
+        SETTINGS: json.dumps(_config(definition, content), indent=2).encode() + b"\n",
     }
     # This file would hide every template of the config, so it is written only for a sole one.
+    templates = dict(metadata.chat_templates)
     if list(templates) == ["default"]:
         files["chat_template.jinja"] = templates["default"].encode()
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
         write_atomically(Path(folder, name), data)
-    if templates and "chat_template.jinja" not in files:
-        Path(folder, "chat_template.jinja").unlink(missing_ok=True)
+
+    # An earlier tokenizer's templates would stay in force.
+    stale = [Path(folder, "chat_template.jinja"), *Path(folder, MORE_TEMPLATES).glob("*.jinja")]
+    if not templates:  # else it is a processor's own, and is not read for the tokenizer
+        stale.append(Path(folder, "chat_template.json"))
+    for path in stale:
+        if path.relative_to(folder).as_posix() not in files:
+            path.unlink(missing_ok=True)
+
+
+def holds_another_tokenizer(folder: Path) -> bool:
+    """Whether saving there would replace a tokenizer that tokmill did not write."""
+    if (folder / f"{_MODULE}.py").exists():
+        return False
+    names = ["tokenizer.json", SETTINGS, "chat_template.jinja", "chat_template.json"]
+    return any((folder / name).exists() for name in [*names, MORE_TEMPLATES])
 
 
 def _config(definition: Definition, content: Json) -> Json:
     roles = dict(definition.metadata.roles)
     usual = {role: roles.pop(role, None) for role in USUAL_ROLES} | {"eos_token": definition.eot}
     config: Json = {
+        "clean_up_tokenization_spaces": False,
+        "model_input_names": ["input_ids", "attention_mask"],
+        **(definition.metadata.transformers_settings or {}),
         "tokenizer_class": "PreTrainedTokenizerFast",
         "auto_map": {"AutoTokenizer": [None, f"{_MODULE}.TokenizerAsSaved"]},
         **{
             role: text for role, text in usual.items() if text or role in ("bos_token", "pad_token")
         },
-        "clean_up_tokenization_spaces": False,
-        "model_input_names": ["input_ids", "attention_mask"],
         # transformers 4 overwrites the pre-tokenizer's own setting with this one.
         "add_prefix_space": (content["pre_tokenizer"] or {}).get("add_prefix_space", False),
         # With this, no older special_tokens_map.json or added_tokens.json is read.

@@ -13,6 +13,7 @@ from tokmill._formats.huggingface.post_processor import read_post_processor
 from tokmill._formats.huggingface.pre_tokenizers import is_byte_level, read_pre_tokenizers
 from tokmill._formats.huggingface.prefix_space import with_prefix_space
 from tokmill._formats.refusal import refuse
+from tokmill._formats.tekken import with_tekkens_pattern
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._tokenizer.decoding import byte_name
 from tokmill._tokenizer.definition import (
@@ -31,8 +32,8 @@ def recognises(file: TokenizerFile) -> bool:
 
 
 def read(file: TokenizerFile) -> Definition:
-    config = Config(file.find, repeats_added_tokens=True)
-    return read_content(file.name, file.json, config, file.named_bpe)
+    definition = read_content(file.name, file.json, Config(file.find), file.named_bpe)
+    return with_tekkens_pattern(definition, file.find)
 
 
 def read_content(
@@ -82,12 +83,17 @@ def read_content(
         post_processor=read_post_processor(content),
         decoder=read_decoder(content, over_chars, mark, names),
         eot=roles.pop("eos_token", None),
-        metadata=Metadata(name=name, roles=tuple(roles.items())),
+        metadata=Metadata(
+            name=name,
+            roles=tuple(roles.items()),
+            truncation=optional(content, "truncation", dict, None),
+            padding=optional(content, "padding", dict, None),
+        ),
     )
     for token in only_added:
         if whole_pieces and may_be_a_piece(token, definition):
             refuse(f"ignore_merges with the special token {token.text!r}, which other text gives")
-    return config.with_roles(definition)
+    return config.with_metadata(definition)
 
 
 def _is_only_added(token: AddedToken, names: _native.NamedBpe, whole_pieces: bool) -> bool:

@@ -6,7 +6,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tokmill._base.errors import warn
 from tokmill._base.stored import Json
 from tokmill._formats.huggingface.added_tokens import may_be_a_piece
 from tokmill._formats.huggingface.decoder import write_decoder
@@ -17,7 +16,7 @@ from tokmill._patterns.known import CL100K, LLAMA3
 from tokmill._tokenizer.alphabet import to_printable
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.decoding import byte_name
-from tokmill._tokenizer.definition import Definition, Fallback
+from tokmill._tokenizer.definition import AddedToken, Definition, Fallback
 from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 from tokmill._tokenizer.stages.split import Split
 
@@ -36,10 +35,7 @@ def _added_tokens(definition: Definition) -> list[Json]:
     by_id: dict[int, Json] = {}
     for token in definition.added_tokens:
         if token.id in by_id:
-            warn(
-                f"{token.text} is lost: it shares id {token.id} with {by_id[token.id]['content']}, "
-                "and a tokenizer.json holds one name for each id"
-            )
+            _refuse_second_name(token, by_id[token.id]["content"])
             continue
         by_id[token.id] = {
             "id": token.id,
@@ -51,6 +47,15 @@ def _added_tokens(definition: Definition) -> list[Json]:
             "special": token.special,
         }
     return [by_id[token] for token in sorted(by_id)]
+
+
+def _refuse_second_name(token: AddedToken, first_name: str) -> None:
+    """o200k_harmony also lists one named id as reserved, and OpenAI's own export drops that."""
+    if token.text != f"<|reserved_{token.id}|>":
+        raise ValueError(
+            f"{token.text!r} shares the id {token.id} with {first_name!r}, and a tokenizer.json "
+            "holds one name for each id; give it an id of its own, or save with `format='tokmill'`"
+        )
 
 
 def _vocab_with(added: list[Json], names: dict[int, str]) -> dict[str, int]:
@@ -114,14 +119,27 @@ def _check_ties(priorities: tuple[int, ...], made: dict[int, str]) -> None:
             )
 
 
-def _warn_of_prefixed_symbols(definition: Definition) -> None:
+def _refuse_prefixed_symbols(definition: Definition) -> None:
     rules = [step for step in definition.normalizers if isinstance(step, SentencePieceRules)]
     symbols = [t.text for t in definition.added_tokens if t.matching.normalized]
     if symbols and any(step.dummy_prefix for step in rules):
-        warn(
-            f"a text that holds a user-defined symbol, such as {symbols[0]!r}, will get other ids: "
-            "a tokenizer.json cannot have both those and a dummy prefix as SentencePiece does"
+        raise ValueError(
+            "a tokenizer.json cannot hold both a dummy prefix and a user-defined symbol, such as "
+            f"{symbols[0]!r}, as SentencePiece runs them; save with `format='tokmill'`, or start "
+            "from the model's own tokenizer.json"
         )
+
+
+def _refuse_tokens_of_unknown_characters(definition: Definition, names: dict[int, str]) -> None:
+    """sentencepiece merges characters that have no token. A list of merges cannot name those."""
+    known = set(names.values())
+    for name in (names[token_id] for token_id in definition.tokens.to_dict().values()):
+        if missing := [char for char in name if char not in known]:
+            raise ValueError(
+                f"the piece {name!r} has the character {missing[0]!r}, which is no piece itself, "
+                "so a tokenizer.json cannot merge it; add that character to the model as a piece, "
+                "or save with `format='tokmill'`"
+            )
 
 
 def write(definition: Definition) -> bytes:
@@ -135,7 +153,13 @@ def to_json(content: Json) -> bytes:
 def describe(definition: Definition) -> Json:
     ranks, model = definition.tokens.to_dict(), definition.model
     names = _names(definition, ranks)
-    merges = Tokenizer(definition).engine.merges().to_triples()
+    _refuse_prefixed_symbols(definition)
+    try:
+        merges = Tokenizer(definition).engine.merges().to_triples()
+    except ValueError:
+        if model.over_chars:
+            _refuse_tokens_of_unknown_characters(definition, names)
+        raise
     has_unreachable = model.over_chars or sum(len(token) > 1 for token in ranks) > len(merges)
     if model.priorities:
         _check_ties(model.priorities, {made: names[made] for _, _, made in merges})
@@ -160,7 +184,7 @@ def describe(definition: Definition) -> Json:
             "fuse_unk": model.fallback.fuses_unknown,
             "byte_fallback": bool(model.fallback.byte_ids),
         }
-    content = {
+    return {
         "version": "1.0",
         "truncation": None,
         "padding": None,
@@ -177,5 +201,3 @@ def describe(definition: Definition) -> Json:
             "merges": [[names[left], names[right]] for left, right, _ in merges],
         },
     }
-    _warn_of_prefixed_symbols(definition)
-    return content

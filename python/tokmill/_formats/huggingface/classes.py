@@ -1,0 +1,68 @@
+"""What transformers' tokenizer classes take for granted where a folder's files say nothing."""
+
+from __future__ import annotations
+
+from tokmill._base.stored import Json, optional
+
+_END = "<|endoftext|>"
+_LLAMA: Json = {
+    "bos_token": "<s>",
+    "eos_token": "</s>",
+    "unk_token": "<unk>",
+    "padding_side": "left",
+}
+_ROBERTA: Json = {
+    **dict.fromkeys(["bos_token", "cls_token"], "<s>"),
+    **dict.fromkeys(["eos_token", "sep_token"], "</s>"),
+    **{f"{role}_token": f"<{role}>" for role in ("unk", "pad", "mask")},
+}
+_GPT2: Json = dict.fromkeys(["bos_token", "eos_token", "unk_token"], _END)
+_QWEN: Json = dict.fromkeys(["eos_token", "unk_token", "pad_token"], _END)
+
+# By the class's name, less "Tokenizer" or "TokenizerFast".
+_DEFAULTS: dict[str, Json] = {
+    "Bart": _ROBERTA,
+    "CodeGen": _GPT2,
+    "CodeLlama": _LLAMA,
+    "Cohere": {
+        "bos_token": "<BOS_TOKEN>",
+        "eos_token": "<|END_OF_TURN_TOKEN|>",
+        "mask_token": "<MASK_TOKEN>",
+        **{f"{role}_token": f"<{role.upper()}>" for role in ("unk", "pad", "cls", "sep")},
+        "padding_side": "left",
+    },
+    "Gemma": {
+        **{f"{role}_token": f"<{role}>" for role in ("bos", "eos", "unk", "pad", "mask")},
+        "padding_side": "left",
+    },
+    "GPT2": _GPT2,
+    "GPTNeoX": _GPT2 | {"pad_token": "<|padding|>"},
+    "Llama": _LLAMA,
+    "Longformer": _ROBERTA,
+    "Qwen2": _QWEN,
+    "Qwen3_5": _QWEN,
+    "Roberta": _ROBERTA,
+    "Whisper": _GPT2,
+}
+
+# For a folder that names no class.
+_CLASS_OF_MODEL_TYPE = {
+    **dict.fromkeys(["bart", "longformer", "roberta"], "Roberta"),
+    **dict.fromkeys(["gemma", "gemma2", "gemma3", "gemma3_text"], "Gemma"),
+    **dict.fromkeys(["codegen", "gpt2", "gpt_neo", "gptj", "opt", "phi", "starcoder2"], "GPT2"),
+    **dict.fromkeys(["gpt_neox", "mamba", "mpt", "olmo"], "GPTNeoX"),
+    **dict.fromkeys(["qwen2", "qwen2_moe", "qwen3", "qwen3_moe"], "Qwen2"),
+}
+# These name Llama's class, and transformers 5 loads them with none.
+_TYPES_WITHOUT_A_CLASS = ("mistral", "mixtral", "phi3")
+
+
+def class_defaults(settings: Json, of_model: Json, over_chars: bool) -> Json:
+    """`settings` are the tokenizer_config.json, and `of_model` is the config.json."""
+    model_type = optional(of_model, "model_type", str, "")
+    named = optional(settings, "tokenizer_class", str, "")
+    named = named or optional(of_model, "tokenizer_class", str, "")
+    name = named.partition("Tokenizer")[0] if named else _CLASS_OF_MODEL_TYPE.get(model_type, "")
+    if name == "Llama" and (model_type in _TYPES_WITHOUT_A_CLASS or not over_chars):
+        return {}
+    return _DEFAULTS.get(name, {})
