@@ -7,13 +7,14 @@ import subprocess
 import sys
 
 import pytest
+import tokenizers
 import tokmill
 from click.testing import CliRunner
 from rich.cells import cell_len
 from tokmill._cli import main
 
 from tests.support import small_models
-from tests.support.needs import needs_torch
+from tests.support.needs import needs_torch, posix_only
 from tests.support.processes import command, run_python
 from tests.support.texts import real_text
 
@@ -116,8 +117,12 @@ def test_train_prepare_inspect_sample_export(run, tmp_path):
         ("encode a -e r51k_base", "Unknown encoding r51k_base"),
         ("decode 50257", "50257"),
         ("decode text.txt", "text.txt, line 1"),
-        ("train text.txt --vocab-size 100 -o text.txt", "--vocab-size must be from 257"),
+        ("train text.txt --vocab-size 100 -o out", "--vocab-size must be from 257"),
         ("train text.txt --vocab-size 300 -o no/such", "folder does not exist"),
+        ("train text.txt --vocab-size 300 -o text.txt --overwrite", "one of the inputs"),
+        ("train . --vocab-size 300 -o text.txt --overwrite", "one of the inputs"),
+        ("train *.txt --vocab-size 300 -o text.txt", "one of the inputs"),
+        ("train text.txt --vocab-size 300 -o tokenizer.model", "does not write"),
         ("sample nowhere", "no token store"),
     ],
 )
@@ -203,7 +208,7 @@ def test_extending_and_comparing(run, tmp_path):
 
 
 def test_superwords_and_refused_options(run):
-    train = ["train", "text.txt", "--vocab-size", "1k", "-o", "new.tiktoken"]
+    train = ["train", "text.txt", "--vocab-size", "1k", "-o", "new.tiktoken", "--overwrite"]
     run(*train, "--superwords-from", "800")
     tokens = tokmill.load_encoding("new.tiktoken", pattern="superwords").token_byte_values()
     assert any(len(token.split()) > 1 for token in tokens)
@@ -261,7 +266,7 @@ def test_a_closed_pipe_is_quiet(name):
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_stops_training_and_leaves_the_output_intact(tmp_path):
     (tmp_path / "out").write_text("mine")
-    arguments = command("train", "-", "--vocab-size", 300, "-o", tmp_path / "out")
+    arguments = command("train", "-", "--vocab-size", 300, "-o", tmp_path / "out", "--overwrite")
     heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a runner may ignore it
     with subprocess.Popen(arguments, stdin=subprocess.PIPE, preexec_fn=heed) as process:
         process.stdin.write(b"some words " * 10**6)  # more than a pipe holds, so it has begun
@@ -294,7 +299,6 @@ def warnings_of(*arguments):
 
 
 def test_what_people_type(run):
-    assert "missing_folder/, so it was taken as text" in warnings_of("count", "missing_folder/")
     assert warnings_of("count", "either/or, she said", "-t", "a/b") == ""
     assert run("encode", "-e", "text-davinci-003", "   a") == run(
         "encode", "-e", "p50k_base", "   a"
@@ -307,11 +311,70 @@ def test_what_people_type(run):
     assert "--format nanogpt" in run("export", "store", "-o", "e.bin", fails=True)
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["missing.csv", "my notes.txt", "data/*.csv", "missing_folder/", "data/my corpus", "A.TSV"],
+)
+def test_a_missing_file_is_not_counted_as_a_text(run, tmp_path, enc, name):
+    (tmp_path / "data").mkdir()
+    assert "use --text" in run("count", name, fails=True)
+    assert run("count", "--text", name) == f"{enc.count(name)}\n"
+
+
+@pytest.mark.parametrize("text", ["Hello world", "Why?", "1/2", "2 * 3", "It ends. Here.", "3.14"])
+def test_a_text_is_counted(run, enc, text):
+    assert run("count", text) == f"{enc.count(text)}\n"
+
+
+def test_a_glob_is_counted_by_its_files(run, tmp_path):
+    (tmp_path / "my data").mkdir()
+    for name in "ab":
+        (tmp_path / "my data" / f"{name}.csv").write_text("text\none two three\n")
+    assert json.loads(run("count", "--json", "my data/*"))["tokens"] == 6
+
+
 def test_training_for_other_software(run):
     training = ["train", "text.txt", "--vocab-size", "300", "-o"]
-    assert "--format huggingface" in warnings_of(*training, "tokenizer.json")
-    run(*training, "model", "--format", "transformers")
+    run(*training, "tokenizer.json")
+    assert tokenizers.Tokenizer.from_file("tokenizer.json").get_vocab_size() == 300
+    for _ in range(2):
+        run(*training, "model", "--format", "transformers")
     assert tokmill.load_encoding("model").eot_token == 299
+    assert "whole folder" in run(*training, "model/tokenizer.json", "--overwrite", fails=True)
+
+
+def test_training_replaces_only_its_own_files_unasked(run, tmp_path):
+    training = ["train", "text.txt", "--vocab-size", "300"]
+    (tmp_path / "model").mkdir()
+    theirs = small_models.from_tokenizers("llama").to_str()
+    (tmp_path / "model" / "tokenizer.json").write_text(theirs, "utf-8")
+    for output in (["model/tokenizer.json"], ["model", "--format", "transformers"]):
+        assert "--overwrite" in run(*training, "-o", *output, fails=True)
+    assert (tmp_path / "model" / "tokenizer.json").read_text("utf-8") == theirs
+    run(*training, "-o", "model/tokenizer.json", "--overwrite")
+    assert tokmill.load_encoding("model").n_vocab == 300
+
+    for _ in range(2):
+        run(*training, "-o", "mine")
+    assert "is the --base" in run(*training, "--base", "mine", "-o", "mine", fails=True)
+
+
+@posix_only
+def test_a_name_with_an_escape_sequence_stays_text(run, enc):
+    name = "a\x1b[31m"
+    enc.save(f"{name}.json", "huggingface")
+    run("prepare", "text.txt", "-o", name, "-e", f"{name}.json", "--eot", "none")
+    outputs = [
+        run("show", "-e", f"{name}.json", "a"),
+        run("compare", "text.txt", "-e", f"{name}.json"),
+        run("inspect", name),
+        run("export", name, "-o", f"{name}.bin", fails=True),
+        run("export", name, "-o", f"{name}.npy"),
+        run("train", "text.txt", "--vocab-size", "300", "-o", name, fails=True),
+        run("count", name + ".txt", fails=True),
+        run("prepare", "text.txt", "-o", "out", "--eot", name, fails=True),
+    ]
+    assert [output for output in outputs if "\x1b" in output or "[31m" not in output] == []
 
 
 def test_a_model_over_characters(run, tmp_path):

@@ -35,8 +35,8 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             ctx.exit(130)
         except click.UsageError as error:
-            error.ctx = None  # which keeps the message to one line
-            raise
+            # A new error has no context, which keeps the message to one line.
+            raise click.UsageError(inert(error.format_message())) from error
         except (ValueError, LookupError, OSError, ImportError, OverflowError, MemoryError) as error:
             raise click.ClickException(self._for_user(ctx, _one_line(error))) from error
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from tokmill._base.caching import cached_property
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
 from tokmill._facade import tokenizer_of

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import glob
 import json
 import os
 import re
@@ -27,8 +28,12 @@ Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 _ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\0": "\0", r"\\": "\\"}  # hard to type
-_DATA_FILE = re.compile(r"(?i)[^ ]*\.(txt|md|jsonl?|parquet|arrow|gz|zst|xz|bz2)")
-_PATH_LIKE = re.compile(r"[\w.~*:-]*([/\\][\w.*-]*)+|[\w*-]+\.[a-z]\w{0,6}")
+_FILE_ENDING = re.compile(
+    r"(?i).*\w\.(txt|md|rst|log|html?|xml|pdf|docx?|xlsx?|[ct]sv|tab|(nd)?jsonl?|parquet|arrow"
+    r"|feather|tar|tgz|zip|gz|zstd?|xz|bz2|py|ipynb)"
+)
+_ONE_WORD_PATH = re.compile(r"[\w.~*?:-]*([/\\][\w.*?-]*)+|[\w.*?-]+\.[a-zA-Z]\w{0,6}")
+_URL = re.compile(r"[a-z]\w+://\S+")
 
 
 class Amount(click.ParamType):  # type: ignore[type-arg]
@@ -250,10 +255,17 @@ def as_typed(argument: str) -> str:
 
 def _is_path(argument: str) -> bool:
     """A mistyped file name is to be an error, not a short text."""
-    if argument == "-" or _DATA_FILE.fullmatch(argument) or os.path.exists(argument):
+    if argument == "-" or os.path.exists(argument) or _URL.fullmatch(argument):
         return True
-    if _PATH_LIKE.fullmatch(argument):
-        warn(
-            f"there is no file {argument}, so it was taken as text; use --file or --text to be sure"
-        )
+    if len(argument) > 255 or "\n" in argument:
+        return False
+    if glob.has_magic(argument) and next(glob.iglob(argument, recursive=True), None):
+        return True
+    has_letters = any(map(str.isalpha, argument))  # which 1/2 lacks
+    folder = os.path.dirname(argument)
+    is_in_a_folder = any(map(str.isalpha, folder)) and os.path.isdir(folder)
+    if _FILE_ENDING.fullmatch(argument) or (
+        has_letters and (is_in_a_folder or _ONE_WORD_PATH.fullmatch(argument))
+    ):
+        raise FileNotFoundError(f"{argument}: no such file or folder; if it is a text, use --text")
     return False

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tokmill._cli import options
-from tokmill._cli.terminal import console, escape, quoted
+from tokmill._cli.terminal import console, escape, inert, quoted
 from tokmill._facade import tokenizer_of
 from tokmill.core import Encoding
 
@@ -79,7 +79,7 @@ def print_tokens(out: Console, encoding: Encoding, text: str) -> None:
         if cell.text.endswith("\n"):
             end_line()
     end_line()
-    out.print(f"{len(ids)} tokens, {len(text)} characters, {encoding.name}", style="dim")
+    out.print(f"{len(ids)} tokens, {len(text)} characters, {inert(encoding.name)}", style="dim")
 
 
 def _print_merges(encoding: Encoding, text: str) -> None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import itertools
+import os
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from tokmill._base.errors import warn
 from tokmill._cli import options
 from tokmill._cli.terminal import inert, quoted
+from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.stats import ReadStats
 
 
 def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
@@ -20,6 +22,50 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> list[fl
 
 def _was_given(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
+
+
+def _check_output(
+    out: Path, format: str | None, files: tuple[str, ...], read: dict[str, Any]
+) -> None:
+    from tokmill._corpus.finding import find_sources
+    from tokmill._formats.table import format_to_write
+
+    if not out.absolute().parent.is_dir():
+        raise FileNotFoundError(f"cannot write {out}: its folder does not exist")
+    if out.is_dir() and format != "transformers":
+        raise ValueError(f"{out} is a folder; name a file, or use --format transformers")
+    if out.is_file() and format == "transformers":
+        raise ValueError(f"{out} is a file, and --format transformers writes a folder")
+    if format != "transformers":
+        format_to_write(out, format)
+    if out.is_file():
+        for source in find_sources(files, ReadOptions(**read), ReadStats()):
+            if _is_same_file(source.location.path, out):
+                raise ValueError(f"{out} is one of the inputs; choose another name for the output")
+
+
+def _is_same_file(input_path: str, out: Path) -> bool:
+    try:
+        return os.path.samestat(
+            os.fstat(0) if input_path == "-" else os.stat(input_path), out.stat()
+        )
+    except OSError:  # it is a URL
+        return False
+
+
+def _refuse_to_replace(out: Path, base: str | None) -> None:
+    """Only what tokmill is sure to have written goes without asking."""
+    from tokmill._formats import saved
+    from tokmill._formats.huggingface.pretrained import holds_another_tokenizer
+
+    if not out.exists():
+        return
+    if base is not None and _is_same_file(base, out):
+        raise FileExistsError(f"{out} is the --base; choose another name, or give --overwrite")
+    if holds_another_tokenizer(out) if out.is_dir() else not saved.may_replace(out):
+        raise FileExistsError(
+            f"{out} holds something else; choose another name, or give --overwrite"
+        )
 
 
 @click.command(epilog="Example: tokmill train corpus/ --vocab-size 32768 -o tokenizer.tokmill")
@@ -40,8 +86,9 @@ def _was_given(name: str) -> bool:
 @click.option(
     "--format",
     type=click.Choice(["tokmill", "tiktoken", "huggingface", "transformers"]),
-    help="The format to write.  [default: tokmill, or tiktoken for a .tiktoken file]",
+    help="The format to write.  [default: as the name says, or else tokmill]",
 )
+@click.option("--overwrite", is_flag=True, help="Replace a file that is no saved tokmill encoding.")
 @click.option(
     "--pattern", default="r50k_base", show_default=True, help="A regex, or a name such as llama3."
 )
@@ -84,6 +131,7 @@ def train(
     files: tuple[str, ...],
     out: Path,
     format: str | None,
+    overwrite: bool,
     pattern: str,
     special_tokens: tuple[str, ...],
     base: str | None,
@@ -100,17 +148,9 @@ def train(
     from tokmill._loading import load_encoding
     from tokmill._training import calls
 
-    if not out.absolute().parent.is_dir():  # better now than after hours of counting
-        raise FileNotFoundError(f"cannot write {out}: its folder does not exist")
-    if out.is_dir() and format != "transformers":
-        raise click.BadParameter(
-            f"{out} is a folder; name a file, or use --format transformers", param_hint="--out"
-        )
-    if format is None and out.name.lower() == "tokenizer.json":
-        warn(
-            f"{out} will be in tokmill's own format, which tokenizers cannot read; "
-            "use --format huggingface for that, or --format transformers with a folder"
-        )
+    _check_output(out, format, files, read)  # better now than after hours of counting
+    if not overwrite:
+        _refuse_to_replace(out, base)
     if _was_given("pattern"):
         settings["pattern"] = pattern
     if _was_given("special_tokens"):
@@ -133,11 +173,10 @@ def train(
             **read,
         )
     sample = sample_of(files, read, 1 << 20, pipes=False)
-    by_suffix = "tiktoken" if out.suffix == ".tiktoken" else "tokmill"
     if format == "transformers":
         encoding.save_pretrained(out)
     else:
-        save(definition_of(encoding), out, format or by_suffix)
+        save(definition_of(encoding), out, format)
     summary = f"Saved {encoding.n_vocab:,} tokens to {inert(str(out))}."
     if tokens := sum(encoding.count_batch(sample)):
         size = sum(len(text.encode()) for text in sample)
