@@ -2,6 +2,7 @@
 
 import sys
 
+from tokmill.core import Encoding
 from tokmill.model import MODEL_PREFIX_TO_ENCODING, MODEL_TO_ENCODING
 from tokmill.registry import ENCODINGS, _find_constructors
 
@@ -31,6 +32,21 @@ def patch_tiktoken() -> None:
         for name in set(vars(theirs)) & set(ours.__all__):
             setattr(theirs, name, getattr(ours, name))
         sys.modules["tiktoken" + suffix] = ours
+    _rename_the_class()
+
+
+def _rename_the_class() -> None:
+    """Some libraries, such as chonkie, know tiktoken's Encoding by the name of its module."""
+    import copyreg
+
+    Encoding.__module__ = "tiktoken.core"
+    # A pickle must not go by that name, which in another process is tiktoken's own class.
+    copyreg.pickle(Encoding, lambda encoding: (blank_encoding, (), encoding.__getstate__()))
+
+
+def blank_encoding() -> Encoding:
+    """Users' pickles hold this module's name and this function's, so neither may change."""
+    return Encoding.__new__(Encoding)
 
 
 def _keep_models() -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from tokmill import _native
 from tokmill._base.arguments import (
     at_least,
@@ -12,6 +10,7 @@ from tokmill._base.arguments import (
     one_of,
     to_utf8,
 )
+from tokmill._base.caching import cached_property
 from tokmill._base.errors import disallowed_special
 from tokmill._tokenizer.columns import read_column, to_list_array
 from tokmill._tokenizer.compiled import Tokenizer
@@ -99,13 +98,18 @@ class Encoding:
         self.name = definition.metadata.name
         self.max_token_value = tokenizer.max_id
         # Copies, under tiktoken's names, for other software to read.
-        self._pat_str = definition.pattern
         self._special_tokens = definition.special_tokens
         self._special_token_values = set(self._special_tokens.values())
 
     @property
     def _definition(self) -> Definition:
         return self._tokenizer.definition.named(self.name)
+
+    @cached_property
+    def _pat_str(self) -> str:
+        from tokmill._tokenizer.as_tiktoken import pat_str
+
+        return pat_str(self._tokenizer)
 
     @cached_property
     def _mergeable_ranks(self) -> dict[bytes, int]:
@@ -688,9 +692,12 @@ class Encoding:
         return old_ids(self._tokenizer, base._tokenizer)
 
     def save(
-        self, path: StrPath, format: Literal["tokmill", "tiktoken", "huggingface"] = "tokmill"
+        self, path: StrPath, format: Literal["tokmill", "tiktoken", "huggingface"] | None = None
     ) -> None:
         """Writes a file for `load_encoding`: our own format, a rank file or a tokenizer.json.
+
+        With no `format`, a name that ends in `tokenizer.json` or `.tiktoken` gets that format, and
+        any other name gets our own.
 
         >>> enc.save("mine.tokmill")
         >>> tokmill.load_encoding("mine.tokmill").encode("hello world")

@@ -205,7 +205,7 @@ def test_kept_results_do_not_take_a_mapping_each():
 
 
 @linux_only
-@pytest.mark.parametrize("pattern", [r"\S+|\s+", r"\b\w+|\d{1,3}(?=(?:\d{3})*\b)"])
+@pytest.mark.parametrize("pattern", [r"\S+|\s+", r"\b\w+|\d{1,3}(?=(?:\d{3})*\b)|[\s\S]"])
 def test_a_long_document_takes_no_memory_of_its_size_under_any_pattern(pattern):
     call = (
         f"print(tokmill.train_from_counts({{'so': 1}}, 258, pattern={pattern!r})"

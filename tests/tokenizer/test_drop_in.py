@@ -3,6 +3,7 @@
 import copy
 import importlib
 import inspect
+import json
 import pickle
 import random
 from importlib.util import find_spec
@@ -15,9 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokmill._patterns.known import R50K
 
-from tests.support.oracles import BYTES, both, build_both
+from tests.support.oracles import BYTES, both, build_both, model_folder
 from tests.support.processes import run_python
-from tests.support.texts import tricky
+from tests.support.texts import real_text, tricky
 
 EOT = "<|endoftext|>"
 
@@ -351,6 +352,61 @@ def test_patching_serves_langchain_and_old_pickles(tmp_path):
         assert "tiktoken._tiktoken" not in sys.modules
     """
     assert run_python(code, cwd=tmp_path) == "[[64], [97]]\n['one two', ' three']"
+
+
+def test_the_patched_class_has_tiktokens_name_but_its_pickles_do_not(tmp_path):
+    code = """
+        import copy, pickle, tokmill
+        tokmill.patch_tiktoken()
+        enc = tokmill.get_encoding("gpt2")
+        pickle.dump([enc, copy.deepcopy(enc.with_special_tokens(["<a>"]))], open("pickle", "wb"))
+        print(type(enc))
+    """
+    assert run_python(code, cwd=tmp_path) == "<class 'tiktoken.core.Encoding'>"
+    assert b"tokmill._patch" in (tmp_path / "pickle").read_bytes()
+    found = pickle.loads((tmp_path / "pickle").read_bytes())
+    assert [(type(each), each.n_vocab - 50257) for each in found] == [
+        (tokmill.Encoding, 0),
+        (tokmill.Encoding, 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        ("deepseek-v4", "not special|no single pattern"),
+        ("qwen2", "normalizes"),
+        ("llama2", "normalizes"),
+    ],
+)
+def test_no_pattern_is_given_that_would_make_other_ids(model, reason):
+    with pytest.raises(AttributeError, match=f"({reason}).*tokenizer.json"):
+        _ = tokmill.load_encoding(model_folder(model))._pat_str
+
+
+@pytest.mark.parametrize("model", ["llama3", "tekken", "kimi-k2"])
+def test_a_pattern_that_is_given_describes_the_tokenizer(model):
+    ours = tokmill.load_encoding(model_folder(model))
+    _, theirs = build_both(ours._pat_str, ours._mergeable_ranks, ours._special_tokens)
+    assert theirs.encode(real_text()) == ours.encode(real_text())
+
+
+@pytest.mark.parametrize("change", ["merges reversed", "a gap", "a chain"])
+def test_what_else_tiktoken_cannot_be_told(change, tmp_path):
+    tokmill.train_from_iterator([real_text()], 400, pattern="llama3").save(
+        tmp_path / "tokenizer.json"
+    )
+    assert hasattr(tokmill.load_encoding(tmp_path), "_pat_str")
+    content = json.loads((tmp_path / "tokenizer.json").read_bytes())
+    steps = content["pre_tokenizer"]["pretokenizers"]
+    if change == "merges reversed":
+        content["model"]["merges"].reverse()
+    elif change == "a gap":
+        steps[0]["pattern"]["Regex"] = r"\w+"
+    else:
+        steps.insert(0, {"type": "Digits", "individual_digits": True})
+    (tmp_path / "tokenizer.json").write_text(json.dumps(content))
+    assert not hasattr(tokmill.load_encoding(tmp_path), "_pat_str")
 
 
 def test_encoding_imports_nothing_heavy():

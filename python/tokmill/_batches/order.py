@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from tokmill import _native
+from tokmill._base.caching import cached_property
 from tokmill._batches.dealing import Fork, chained_forks, dealt_to_each, even_forks
 
 ORDERS = {

@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from functools import cached_property
 
+from tokmill._base.caching import cached_property
 from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned
 from tokmill._chat.headers import TAG, HeaderFinder
 from tokmill._chat.probes import WORD, Probes

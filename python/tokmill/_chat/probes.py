@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
+from tokmill._base.caching import cached_property
 from tokmill._base.stored import Json
 from tokmill._chat.conversation import ASSISTANT, Conversation
 from tokmill._chat.stretches import find_stretches

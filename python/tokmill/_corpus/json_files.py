@@ -6,11 +6,12 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from tokmill import _native
+from tokmill._base.caching import cached_property
 from tokmill._corpus import batch, blocks
 from tokmill._corpus.batch import Parcel, TextBatch
 from tokmill._corpus.charsets import checked_utf8, undecodable, utf8_blocks

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import operator
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -14,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import one_of
+from tokmill._base.caching import cached_property
 from tokmill._base.files import Paths, StrPath, names_in
 from tokmill._base.pickling import PickledAsArguments, exported
 from tokmill._facade import definition_of, tokenizer_of

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from itertools import count
 
 from tokmill import _native
 from tokmill._base.arguments import native_threads, one_of
+from tokmill._base.caching import cached_property
 from tokmill._base.errors import disallowed_special
 from tokmill._tokenizer.added import AddedTokenChoices, normalized_forms, tokens_to_search_for
 from tokmill._tokenizer.decoding import compile_decoding

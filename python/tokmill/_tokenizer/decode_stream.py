@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import codecs
+import operator
+from collections.abc import Sequence
 
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.stop_strings import StopStrings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Iterable
     from typing import Any, SupportsIndex
 
 
@@ -41,8 +43,21 @@ class DecodeStream:
         self._utf8 = codecs.getincrementaldecoder("utf-8")("strict" if self._byte_ids else errors)
         has_rules = self._byte_ids or tokenizer.definition.decoder.strips != "nothing"
         self._is_plain = not (has_rules or stop)
-        for token in _as_ids(context):
+        for token in self._deciding_end(context):
             self._text_of(token)
+
+    def _deciding_end(self, context: Any) -> list[int]:
+        """Returns the last ids of a prompt, from one that nothing before it has a bearing on."""
+        is_indexed = isinstance(context, Sequence) or getattr(context, "ndim", None) == 1
+        ids = context if is_indexed else _as_ids(context)
+        end = []
+        for place in reversed(range(len(ids))):
+            token = operator.index(ids[place])
+            end.append(token)
+            data = self._decode([token], *self._skips)
+            if data and token not in self._byte_ids and not 0x80 <= data[0] < 0xC0:
+                break
+        return end[::-1]
 
     @property
     def stopped(self) -> bool:

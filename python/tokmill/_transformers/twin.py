@@ -8,11 +8,11 @@ import threading
 import unicodedata
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
 from tokmill import _native
+from tokmill._base.caching import cached_property
 from tokmill._base.stored import Json
 from tokmill._formats.huggingface.config import Config
 from tokmill._formats.huggingface.reading import read_content
