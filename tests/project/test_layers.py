@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 import tokmill
 
+from tests.support.processes import ROOT
+
 PACKAGE = Path(tokmill.__file__).parent
-CORE = Path(__file__).parents[2] / "csrc"
+CORE = ROOT / "csrc"
 MODULES = {path.relative_to(PACKAGE).as_posix(): path for path in PACKAGE.rglob("*.py")}
 CORE_LAYERS = (
     "base unicode json simd stage normalize regex pretokenize vocab bpe split encode train "
@@ -31,7 +33,10 @@ def test_only_the_facade_reads_an_encodings_private_attributes(enc):
         for node in nodes_of(module, ast.Attribute)
         if node.attr in private and ast.unparse(node.value) != "self" and module != "core.py"
     }
-    assert readers == {"_facade.py", "_transformers/hooks.py"}  # transformers has a _tokenizer too
+    # transformers has a _tokenizer too.
+    assert {module for module in readers if not module.startswith("_transformers/")} == {
+        "_facade.py"
+    }
 
 
 def test_no_layer_imports_through_the_package_itself():
@@ -46,6 +51,12 @@ def test_no_layer_imports_through_the_package_itself():
     for module in (module for module in MODULES if not module.startswith("_bench/")):
         imported = [alias.name for node in nodes_of(module, ast.Import) for alias in node.names]
         assert not [name for name in imported if name.startswith("tokmill")], module
+
+
+def test_no_test_file_imports_another():
+    for path in (ROOT / "tests").rglob("*.py"):
+        imports = re.findall(r"(?m)^\s*(?:from|import) .*", path.read_text("utf-8"))
+        assert not [line for line in imports if re.search(r"\b(test_\w+|conftest)\b", line)], path
 
 
 def test_only_the_command_speaks_of_flags():

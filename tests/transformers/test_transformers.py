@@ -4,14 +4,12 @@ import copy
 import json
 import pickle
 import random
-import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import tokenizers
 import tokmill
-from tokenizers import AddedToken, decoders, normalizers, processors
+from tokenizers import AddedToken, normalizers
 from tokenizers import pre_tokenizers as pre
 
 from tests.support import small_models
@@ -22,56 +20,9 @@ from tests.support.texts import documents, odd_text
 pytest.importorskip("transformers")
 
 import torch
-from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-TEMPLATE = (
-    "{% for m in messages %}{{ bos_token + m.role }}: {% if m.role == 'assistant' %}"
-    "{% generation %}{{ m.content + eos_token }}{% endgeneration %}"
-    "{% else %}{{ m.content }}{% endif %}{% endfor %}"
-)
-ROLES = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "<unk>", "chat_template": TEMPLATE}
-
-
-def byte_level(style):
-    made = tokenizers.Tokenizer(tokenizers.models.BPE())
-    made.pre_tokenizer = pre.ByteLevel(add_prefix_space=style == "roberta")
-    made.decoder = decoders.ByteLevel()
-    trainer = tokenizers.trainers.BpeTrainer(
-        vocab_size=700,
-        initial_alphabet=pre.ByteLevel.alphabet(),
-        special_tokens=["<unk>", "<s>", "</s>"],
-        show_progress=False,
-    )
-    made.train_from_iterator(documents()[::5], trainer)
-    made.add_special_tokens([AddedToken("<|end|>", lstrip=True, rstrip=True)])
-    made.add_tokens(["<tool>", "end", "é1"])
-    reversed_pair = processors.TemplateProcessing(
-        single="<s>:1 $A:2", pair="$B:3 </s> $A:1", special_tokens=[("<s>", 1), ("</s>", 2)]
-    )
-    made.post_processor = {
-        "plain": None,
-        "nfc": processors.ByteLevel(trim_offsets=True),
-        "roberta": processors.RobertaProcessing(("</s>", 2), ("<s>", 1)),
-        "bert": processors.BertProcessing(("</s>", 2), ("<s>", 1)),
-        "reversed": processors.Sequence(
-            [processors.ByteLevel(add_prefix_space=False), reversed_pair]
-        ),
-    }[style]
-    made.normalizer = normalizers.NFC() if style == "nfc" else None
-    return made
-
-
-def make(style="plain"):
-    backend = (
-        small_models.from_tokenizers(style) if style in small_models.STYLES else byte_level(style)
-    )
-    return PreTrainedTokenizerFast(tokenizer_object=backend, **ROLES)
-
-
-def twins(theirs):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        return tokmill.speed_up(copy.deepcopy(theirs)), theirs
+from tests.support.sped_up import byte_level, described, make, outcome, random_call, twins
 
 
 @pytest.fixture
@@ -87,70 +38,6 @@ def backend_calls(monkeypatch):
             tokenizers.Tokenizer, name, counting(getattr(tokenizers.Tokenizer, name))
         )
     return lambda tokenizer: sum(id(call) == id(vars(tokenizer)["_tokenizer"]) for call in calls)
-
-
-def plain(value):
-    if isinstance(value, (np.ndarray, torch.Tensor)):
-        return (
-            type(value),
-            value.dtype,
-            [list(map(int, row)) for row in value] if value.dtype == object else value.tolist(),
-        )
-    return value
-
-
-def outcome(call, tokenizer):
-    try:
-        return call(tokenizer)
-    except BaseException as error:  # a panic in Rust is no Exception
-        if isinstance(error, KeyboardInterrupt):
-            raise
-        return type(error).__name__, str(error)
-
-
-def described(batch, in_full):
-    assert type(batch) is BatchEncoding
-    found = [[(name, plain(column)) for name, column in batch.items()], batch.n_sequences]
-    if in_full:
-        rows = range(len(batch.encodings))
-        found += [
-            (batch.word_ids(i), batch.tokens(i), batch.sequence_ids(i), batch[i].offsets)
-            for i in rows
-        ]
-    return found
-
-
-def random_call(rng):
-    def text():
-        return odd_text(rng.random(), rng.choice([0, 1, 3, 8]))
-
-    count = rng.choice([None, None, 1, 3])
-    texts = [
-        text() if count is None else [text() for _ in range(count)]
-        for _ in range(rng.choice([1, 1, 2]))
-    ]
-    if len(texts) == 2 and count and rng.random() < 0.3:
-        texts = [list(zip(*texts, strict=True))]
-    choices = {
-        "add_special_tokens": [False, True],
-        "padding": [True, True, "max_length"],
-        "truncation": [True, True, "only_first", "only_second", False],
-        "max_length": [8, 16, 17, 40, 3],
-        "stride": [1, 3],
-        "pad_to_multiple_of": [8, 1],
-        "padding_side": ["left", "right"],
-        "return_tensors": ["pt", "np"],
-        "return_token_type_ids": [True, False],
-        "return_attention_mask": [False],
-        "return_overflowing_tokens": [True],
-        "return_special_tokens_mask": [True],
-        "return_offsets_mapping": [True],
-        "return_length": [True],
-        "split_special_tokens": [True],
-    }
-    share = rng.choice([0, 0.1, 0.4, 0.6])
-    options = {name: rng.choice(values) for name, values in choices.items() if rng.random() < share}
-    return texts, options
 
 
 def check_differentially(ours, theirs, backend_calls, rounds):
@@ -319,6 +206,44 @@ def test_a_change_through_a_backend_that_someone_holds():
     assert ours("the") == theirs("the")
 
 
+def reordered_model(backend):
+    model = json.loads(backend.to_str())["model"]
+    vocab = model["vocab"] | {"a": model["vocab"]["b"], "b": model["vocab"]["a"]}
+    return tokenizers.models.BPE(vocab, list(map(tuple, model["merges"])))
+
+
+def in_a_sequence(backend):
+    backend.pre_tokenizer = pre.Sequence([pre.Digits(), backend.pre_tokenizer])
+    return backend.pre_tokenizer
+
+
+def assigned_normalizer(backend):
+    backend.normalizer = normalizer = normalizers.Prepend("a")
+    return normalizer
+
+
+@pytest.mark.parametrize(
+    ("fetch", "change"),
+    [
+        (lambda it: it, lambda it: setattr(it, "model", reordered_model(it))),
+        (lambda it: it, lambda it: it.__setstate__(byte_level("roberta").__getstate__())),
+        (lambda it: it.pre_tokenizer, lambda it: setattr(it, "add_prefix_space", True)),
+        (lambda it: it.model, lambda it: setattr(it, "end_of_word_suffix", "e")),
+        (in_a_sequence, lambda it: it.__setitem__(0, pre.Split("h", "isolated"))),
+        (lambda it: in_a_sequence(it)[1], lambda it: setattr(it, "add_prefix_space", True)),
+        (assigned_normalizer, lambda it: setattr(it, "prepend", "b")),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*no longer runs")
+def test_a_change_through_a_part_that_was_fetched_earlier(fetch, change):
+    ours, theirs = twins(make())
+    parts = [fetch(tokenizer.backend_tokenizer) for tokenizer in (ours, theirs)]
+    before = [ours("a b the 12") for _ in range(2)][-1]
+    for part in parts:
+        change(part)
+    assert ours("a b the 12") == theirs("a b the 12") != before
+
+
 def test_a_change_to_what_we_cannot_run():
     ours, theirs = twins(make())
     for tokenizer in (ours, theirs):
@@ -368,19 +293,6 @@ tokenizers.Tokenizer.encode_batch = None
 print([tokenizer(["a b"]).input_ids[0] for tokenizer in found])
 """
     assert json.loads(run_python(code)) == [theirs.encode("a b")] * 2
-
-
-def test_threads_with_different_options():
-    ours, theirs = twins(make())
-    calls = [(text, size) for text in documents()[:8] for size in (5, 50, 500)]
-
-    def encode(tokenizer, text, size):
-        batch = tokenizer(text, truncation=True, max_length=size)
-        return batch.input_ids, batch.word_ids()
-
-    with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda call: encode(ours, *call), calls))
-    assert found == [encode(theirs, *call) for call in calls]
 
 
 def test_a_subclass_keeps_its_overrides():

@@ -71,5 +71,5 @@ def _attach_follower(tokenizer: Any, transformers: Any) -> None:
         raise ValueError("its class builds its results in a way of its own")
     if FOLLOWER not in vars(tokenizer):
         follower = HookedFollower()
-        follower.catch_up(vars(tokenizer))
+        follower.catch_up(tokenizer._tokenizer)
         vars(tokenizer)[FOLLOWER] = follower

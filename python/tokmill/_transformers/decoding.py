@@ -44,6 +44,8 @@ def decode_rows(tokenizer: Any, twin: Twin, rows: Iterable[Any], options: Json) 
         raise Rare
     if cleans is None:
         cleans = tokenizer.clean_up_tokenization_spaces
+    if cleans and not hasattr(tokenizer, "clean_up_tokenization"):  # as in transformers 5.0 to 5.2
+        raise Rare
     texts = _decode(twin, rows, skips)
     if cleans and not vars(tokenizer).get(_FORCES_CLEANING, True):
         _say_that_cleaning_is_ignored(tokenizer)

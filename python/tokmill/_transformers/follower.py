@@ -1,17 +1,13 @@
-"""Keeps a twin in step with a tokenizer's backend, whatever is done to that.
-
-To compare the two costs more than to encode a line. So the backend is watched, and is compared only
-when someone has fetched it from the tokenizer since the last call, or held it then.
-"""
+"""Keeps a twin in step with a tokenizer's backend, whatever is done to that."""
 
 from __future__ import annotations
 
 import json
 import pickle
-import sys
 from typing import Any, NamedTuple
 
 from tokmill._base.errors import warn
+from tokmill._transformers import changes
 from tokmill._transformers.template import Template
 from tokmill._transformers.twin import Twin, twin_of
 
@@ -36,19 +32,13 @@ def _state_of(part: Any) -> object:
 def _outline(backend: Any) -> tuple[object, ...]:
     model = backend.model
     return (
+        changes.vocabulary_of(backend),
         backend.get_vocab_size(with_added_tokens=False),
         backend.get_added_tokens_decoder(),
         type(model),
         *(getattr(model, option, None) for option in _MODEL_OPTIONS),
         *map(_state_of, (backend.normalizer, backend.pre_tokenizer, backend.decoder)),
     )
-
-
-def _references_to_backend(attributes: dict[str, Any]) -> int:
-    return sys.getrefcount(attributes["_tokenizer"])
-
-
-_SOLE_REFERENCE = _references_to_backend({"_tokenizer": object()})
 
 
 class Running(NamedTuple):
@@ -58,42 +48,47 @@ class Running(NamedTuple):
     template: Template
 
 
+class _Seen(NamedTuple):
+    """A backend as it was last compared. It is replaced whole, so threads need no lock."""
+
+    backend: Any
+    latest_change: object
+    outline: object
+    post_processor: object
+    running: Running | None
+
+
 class Follower:
     def __init__(self) -> None:
-        self.may_have_changed = True
-        self.backend_id = 0  # a copy of the tokenizer may share this follower, with another backend
-        self._outline: object = None
-        self._post_processor: object = None
-        self._current: Running | None = None
+        self._seen = _Seen(None, None, None, None, None)
 
     def current(self, tokenizer: Any) -> Running | None:
         """Returns None while the tokenizer is one that we cannot run exactly."""
-        attributes = tokenizer.__dict__
-        if self.may_have_changed or id(attributes["_tokenizer"]) != self.backend_id:
-            try:
-                self.catch_up(attributes)
-            except ValueError as error:
-                warn(f"this {type(tokenizer).__name__} no longer runs on tokmill: {error}")
-        return self._current
+        # A copy of the tokenizer may share this follower, and have another backend.
+        seen, backend = self._seen, tokenizer._tokenizer
+        if seen.latest_change is changes.latest and seen.backend is backend:
+            return seen.running
+        try:
+            return self.catch_up(backend)
+        except ValueError as error:
+            warn(f"this {type(tokenizer).__name__} no longer runs on tokmill: {error}")
+            return None
 
-    def catch_up(self, attributes: dict[str, Any]) -> None:
+    def catch_up(self, backend: Any) -> Running | None:
         """Raises ValueError, once, if a change has made it one that we cannot run."""
-        is_held = _references_to_backend(attributes) > _SOLE_REFERENCE
-        backend = attributes["_tokenizer"]
+        before, latest_change = self._seen, changes.latest
         outline, post_processor = _outline(backend), _state_of(backend.post_processor)
-        is_new = id(backend) != self.backend_id or outline != self._outline
-        refusal = None
-        if is_new or post_processor != self._post_processor:
+        seen = _Seen(backend, latest_change, outline, post_processor, before.running)
+        if (outline, post_processor) != (before.outline, before.post_processor):
+            kept = before.running if outline == before.outline else None
             try:
-                twin = twin_of(backend) if is_new or not self._current else self._current.twin
-                self._current = Running(twin, _template_of(backend))
-            except ValueError as error:
-                self._current, refusal = None, error
-        # These come last, so that no other thread goes on with the old twin meanwhile.
-        self._outline, self._post_processor = outline, post_processor
-        self.backend_id, self.may_have_changed = id(backend), is_held
-        if refusal:
-            raise refusal
+                twin = twin_of(backend) if kept is None else kept.twin
+                seen = seen._replace(running=Running(twin, _template_of(backend)))
+            except ValueError:
+                self._seen = seen._replace(running=None)
+                raise
+        self._seen = seen
+        return seen.running
 
 
 def _template_of(backend: Any) -> Template:

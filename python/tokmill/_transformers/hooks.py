@@ -7,14 +7,15 @@ So a tokenizer keeps its very class, saves as it did, and a subclass's overrides
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from transformers import BatchEncoding, PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
-from tokmill._transformers.answers import ANSWERS, IS_VERSION_4, Answer
+from tokmill._transformers.answers import ANSWERS, Answer
+from tokmill._transformers.backend_lock import BACKEND_LOCK
+from tokmill._transformers.changes import watch_classes
 from tokmill._transformers.follower import Follower
 from tokmill._transformers.rare import Rare
 from tokmill._transformers.results import LateEncodings
@@ -22,35 +23,6 @@ from tokmill._transformers.results import LateEncodings
 FOLLOWER = "_tokmill"
 
 _Fast: Any = PreTrainedTokenizerFast
-
-# transformers fetches the backend in these for every token id, and only reads it.
-_READERS = {
-    "_convert_token_to_id_with_added_voc",
-    "_convert_id_to_token",
-    "convert_ids_to_tokens",
-    "vocab_size",
-    "__len__",
-}
-
-
-class _WatchedBackend:
-    """As the class's `_tokenizer`, this tells the follower who might change the backend."""
-
-    def __get__(self, tokenizer: Any, _: object = None) -> Any:
-        if tokenizer is None:
-            return None
-        attributes = vars(tokenizer)
-        if FOLLOWER in attributes and sys._getframe(1).f_code.co_name not in _READERS:
-            attributes[FOLLOWER].may_have_changed = True
-        if IS_VERSION_4 and "_tokenizer" not in attributes:
-            raise AttributeError("_tokenizer")
-        return attributes.get("_tokenizer")
-
-    def __set__(self, tokenizer: Any, backend: Any) -> None:
-        attributes = vars(tokenizer)
-        attributes["_tokenizer"] = backend
-        if FOLLOWER in attributes:
-            attributes[FOLLOWER].backend_id = 0
 
 
 class HookedFollower(Follower):
@@ -95,7 +67,7 @@ def _hook(name: str, answer: Answer) -> None:
             except (Rare, ValueError):  # such as a byte with no token, which tokenizers drops
                 pass
             if sets_backend_up:
-                with _settings_restored(self.__dict__["_tokenizer"]):
+                with BACKEND_LOCK, _settings_restored(self._tokenizer):
                     return original(self, *args, **kwargs)
         return original(self, *args, **kwargs)
 
@@ -104,7 +76,7 @@ def _hook(name: str, answer: Answer) -> None:
 
 @functools.cache
 def _set_hooks() -> None:
-    _Fast._tokenizer = _WatchedBackend()
+    watch_classes()
     BatchEncoding._encodings = LateEncodings()
     for name, answer in ANSWERS.items():
         _hook(name, answer)

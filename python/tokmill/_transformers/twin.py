@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import pickle
-import threading
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -22,6 +20,7 @@ from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.definition import Definition
 from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.replace import Replace
+from tokmill._transformers.backend_lock import BACKEND_LOCK
 from tokmill._transformers.rare import Rare
 
 # Copies of a tokenizer share one twin, and so do those that a forked worker unpickles.
@@ -44,13 +43,8 @@ class Twin:
     def __init__(self, source: bytes, backend: Any) -> None:
         names, rest = _native.NamedBpe.of_tokenizer_json(source) or (None, source)
         content = json.loads(rest)
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", UserWarning)  # which is of what is not reproduced
-            try:
-                definition = read_content("", content, Config(no_files), names)
-                tokenizer = Tokenizer(definition)
-            except UserWarning as warning:
-                raise ValueError(str(warning)) from None
+        definition = read_content("", content, Config(no_files), names)
+        tokenizer = Tokenizer(definition)
         for token in definition.added_tokens:
             if backend.token_to_id(token.text) != token.id:
                 raise ValueError(f"its added token {token.text!r} would load with another id")
@@ -67,7 +61,6 @@ class Twin:
             _ids_that_decode_otherwise(definition, engine, backend) if self.decodes else ()
         )
         self._definition, self._source = definition, source
-        self._lock = threading.Lock()
 
     def added(self, split_special_tokens: bool) -> _native.AddedTokens:
         if split_special_tokens not in self._added:
@@ -96,7 +89,7 @@ class Twin:
 
     def reference_encodings(self, inputs: Sequence[Any], settings: Json) -> list[Any]:
         """Returns tokenizers' own Encodings, from a copy that later changes cannot reach."""
-        with self._lock:
+        with BACKEND_LOCK:
             reference = self._reference
             reference.no_truncation()
             reference.no_padding()

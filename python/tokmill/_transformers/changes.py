@@ -1,0 +1,73 @@
+"""Notices every change to an object of the tokenizers package.
+
+A backend shares its parts with whoever has fetched them, so it can change without being touched.
+To compare it at each call would cost more than to encode a line. So the classes report changes.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tokenizers
+from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
+
+_PARTS = (
+    decoders.Decoder,
+    models.Model,
+    normalizers.Normalizer,
+    pre_tokenizers.PreTokenizer,
+    processors.PostProcessor,
+)
+_SEQUENCES = (normalizers.Sequence, pre_tokenizers.Sequence, processors.Sequence)
+_VOCABULARY = "_tokmill_vocabulary"
+
+latest = object()  # another object after each change
+
+
+def vocabulary_of(backend: Any) -> object:
+    """Returns an object that is replaced whenever the backend's model is, or is trained."""
+    return vars(backend).setdefault(_VOCABULARY, object())
+
+
+def _note_change(*_: object) -> None:
+    global latest
+    latest = object()
+
+
+def _note_new_vocabulary(backend: Any, *_: object) -> None:
+    vars(backend).pop(_VOCABULARY, None)
+    _note_change()
+
+
+def _note_assignment(backend: Any, name: str, _: object) -> None:
+    if name == "model":
+        _note_new_vocabulary(backend)
+    elif name != "encode_special_tokens":  # which transformers sets for each call
+        _note_change()
+
+
+def _report(kind: type, method: str, note: Callable[..., None]) -> None:
+    original = getattr(kind, method)
+
+    @functools.wraps(original)
+    def reporting(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        finally:
+            note(*args)
+
+    setattr(kind, method, reporting)
+
+
+def watch_classes() -> None:
+    for part in _PARTS:
+        _report(part, "__setattr__", _note_change)
+    for sequence in _SEQUENCES:
+        _report(sequence, "__setitem__", _note_change)
+    _report(tokenizers.Tokenizer, "__setattr__", _note_assignment)
+    for method in ("add_tokens", "add_special_tokens"):
+        _report(tokenizers.Tokenizer, method, _note_change)
+    for method in ("train", "train_from_iterator", "__setstate__"):
+        _report(tokenizers.Tokenizer, method, _note_new_vocabulary)
