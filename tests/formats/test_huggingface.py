@@ -296,7 +296,7 @@ def test_cl100k_takes_the_faster_spelling_only_where_ids_stay(token, is_respelle
 
 
 def test_two_specials_with_one_id(tmp_path):
-    specials = {"<|endofprompt|>": 300, "<|reserved_200018|>": 300}
+    specials = {"<|endofprompt|>": 200018, "<|reserved_200018|>": 200018}
     ours = tokmill.Encoding(
         "", pat_str=known.O200K, mergeable_ranks=BYTES | {b"the": 256}, special_tokens=specials
     )

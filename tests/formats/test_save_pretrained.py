@@ -135,6 +135,7 @@ def report(tokenizer):
 def random_folder(rng, folder):
     folder.mkdir()
     backend = small_models.from_tokenizers("mistral")
+    backend.add_special_tokens(["<image>"])  # transformers 4 and 5 would number it differently
     if rng.random() < 0.3:
         backend.enable_truncation(9, direction="left")
     config = {name: rng.choice(values) for name, values in SETTINGS.items() if rng.random() < 0.5}
