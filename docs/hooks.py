@@ -13,6 +13,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     readme = (ROOT / "README.md").read_text("utf-8")
     readme = readme.replace("](docs/", "](").replace("](NOTICE)", "](NOTICE.txt)")
     files.append(File.generated(config, "index.md", content=readme))
+    files.append(File.generated(config, "CHANGELOG.md", abs_src_path=str(ROOT / "CHANGELOG.md")))
     files.append(File.generated(config, "NOTICE.txt", abs_src_path=str(ROOT / "NOTICE")))
     return files
 
