@@ -39,5 +39,5 @@ nav:
   - guide.md
   - Tokenizers: [encoding.md, tiktoken.md, transformers.md, models.md, patterns.md, training.md, extending.md]
   - Data: [reading.md, stores.md, batches.md, fine-tuning.md, chat.md]
-  - Reference: [api.md, commands.md, benchmarks.md, formats.md, limits.md]
+  - Reference: [api.md, commands.md, benchmarks.md, formats.md, limits.md, CHANGELOG.md]
   - Inside: [how-it-works.md, architecture.md, contributing.md]

@@ -322,3 +322,20 @@ def test_what_we_cannot_run_is_left_as_it_is(model, named):
     assert (len(warned), pickle.dumps(tokenizer)) == (1, pickled)
     with pytest.raises(TypeError, match="not str"):
         tokmill.speed_up("gpt2")
+
+
+def test_word_ids_describe_the_row_that_tokmill_gave(backend_calls):
+    ours = tokmill.speed_up(make("bert"))
+    words = ["Unbelievably", " tokenized", " words", "!"]
+    sizes = [len(ours.encode(word, add_special_tokens=False)) for word in words]
+    of_each_token = [number for number, size in enumerate(sizes) for _ in range(size)]
+    width = sum(sizes[:2]) + 2
+    before = backend_calls(ours)
+    batch = ours(["".join(words), words[3]], padding=True, truncation=True, max_length=width)
+    assert backend_calls(ours) == before
+    # They are worked out only now, and still go by the call's own settings and vocabulary.
+    ours.add_tokens(["believ"])
+    ours("Another call", truncation=True, max_length=3)
+    assert batch.word_ids(0) == [None, *of_each_token[: width - 2], None]
+    assert batch.word_ids(1) == [None, 0] + [None] * (width - 2)
+    assert [row.ids for row in batch.encodings] == batch["input_ids"]
