@@ -10,9 +10,10 @@ from tokmill._base.optional import import_extra
 from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, SMALL_FILES
 
 _OLDEST_CLIENT = (0, 26)
+_WILL_NOT_LIST = (401, 403, 404, 405, 501)  # what a mirror may answer
 _ADDRESS = re.compile(
     r"hf:(?://(?:models/)?)?(?P<model>[^/@]+(?:/[^/@]+)?)"
-    r"(?:@(?P<revision>refs/\w+/\w+|[^/]+))?(?:/(?P<path>.*))?"
+    r"(?:@(?P<revision>refs/\w+/[^/]+|[^/]+))?(?:/(?P<path>.*))?"
 )
 
 
@@ -69,21 +70,31 @@ class HubFiles:
             raise FileNotFoundError(f"hf:{self._model}: {self._explain(error, path)}") from error
 
     def _fetch_templates(self) -> Path | None:
-        """Returns their folder. Only a model with a chat_template.jinja is asked for more."""
-        default = self.find("chat_template.jinja")
-        if default is None:
-            return None
+        """Returns their folder."""
         folder = self._prefix + MORE_TEMPLATES
         try:
             listed = self._hub.list_repo_tree(self._model, folder, revision=self._revision)
             names = [entry.path.rpartition("/")[2] for entry in listed]
         except self._errors.EntryNotFoundError:
             return None
-        except Exception:  # each client has its own errors, and a mirror may not list folders
-            names = ["tool_use.jinja"]  # the only one that tokmill itself renders with
-        for name in names:
-            self._fetch(f"{MORE_TEMPLATES}/{name}")
-        return default.with_name(MORE_TEMPLATES)
+        except Exception as error:  # each client has its own errors
+            if getattr(getattr(error, "response", None), "status_code", None) not in _WILL_NOT_LIST:
+                return self._cached_templates(error)
+            # The only one that tokmill itself renders with.
+            names = ["tool_use.jinja"] if self.find("chat_template.jinja") else []
+        paths = [self._fetch(f"{MORE_TEMPLATES}/{name}") for name in names]
+        return next((path.parent for path in paths if path), None)
+
+    def _cached_templates(self, error: Exception) -> Path | None:
+        settings = self._cached(self._prefix + SETTINGS)
+        if isinstance(settings, str):
+            return Path(settings).with_name(MORE_TEMPLATES)
+        if self._is_absent_by_the_cache(self._prefix + SETTINGS):
+            return None
+        raise FileNotFoundError(
+            f"hf:{self._model}: its {SETTINGS} is not in the cache, and its chat templates could "
+            f"not be listed ({_first_line(error)}); try again when the hub can be reached"
+        ) from error
 
     def _is_absent_by_the_cache(self, path: str) -> bool:
         if self._cached(path) is self._hub._CACHED_NO_EXIST:
@@ -91,8 +102,9 @@ class HubFiles:
         if (snapshot := self._snapshot_listing()) is not None:
             return path not in snapshot
         # An older client keeps no listing of a snapshot, so offline the cache must stand for it.
-        is_offline = self._hub.constants.HF_HUB_OFFLINE
-        return is_offline and self._cached(self._prefix + SETTINGS) is not None
+        # Nor does transformers ever ask for a processor's template.
+        may_go_by_cache = self._hub.constants.HF_HUB_OFFLINE or path.endswith("chat_template.json")
+        return may_go_by_cache and self._cached(self._prefix + SETTINGS) is not None
 
     def _cached(self, path: str) -> object:
         return self._hub.try_to_load_from_cache(self._model, path, revision=self._revision)
