@@ -339,3 +339,26 @@ def test_word_ids_describe_the_row_that_tokmill_gave(backend_calls):
     assert batch.word_ids(0) == [None, *of_each_token[: width - 2], None]
     assert batch.word_ids(1) == [None, 0] + [None] * (width - 2)
     assert [row.ids for row in batch.encodings] == batch["input_ids"]
+
+
+def add_a_special_token_again(tokenizer):
+    tokenizer.add_tokens(["</s>"])
+
+
+def change_the_normalizer_under_an_added_token(tokenizer):
+    tokenizer.backend_tokenizer.normalizer = normalizers.Sequence([normalizers.NFC()])
+    tokenizer.add_tokens(["foo"])
+    tokenizer.backend_tokenizer.normalizer[0] = normalizers.Replace("o", "0")
+
+
+@pytest.mark.filterwarnings("ignore:.*no longer runs on tokmill")
+@pytest.mark.parametrize(
+    "change", [add_a_special_token_again, change_the_normalizer_under_an_added_token]
+)
+def test_a_state_that_the_backends_description_hides(change):
+    ours, theirs = twins(make("plain"))
+    change(ours)
+    change(theirs)
+    for split in (False, True):
+        options = {"text": "a foo</s>", "split_special_tokens": split}
+        assert ours.encode(**options) == theirs.encode(**options)

@@ -24,11 +24,12 @@ _SEQUENCES = (normalizers.Sequence, pre_tokenizers.Sequence, processors.Sequence
 _VOCABULARY = "_tokmill_vocabulary"
 
 latest = object()  # another object after each change
+_latest_training = object()  # of any backend, since several may share a model
 
 
 def vocabulary_of(backend: Any) -> object:
     """Returns an object that is replaced whenever the backend's model is, or is trained."""
-    return vars(backend).setdefault(_VOCABULARY, object())
+    return vars(backend).setdefault(_VOCABULARY, object()), _latest_training
 
 
 def _note_change(*_: object) -> None:
@@ -38,6 +39,12 @@ def _note_change(*_: object) -> None:
 
 def _note_new_vocabulary(backend: Any, *_: object) -> None:
     vars(backend).pop(_VOCABULARY, None)
+    _note_change()
+
+
+def _note_training(*_: object) -> None:
+    global _latest_training
+    _latest_training = object()
     _note_change()
 
 
@@ -69,5 +76,6 @@ def watch_classes() -> None:
     _report(tokenizers.Tokenizer, "__setattr__", _note_assignment)
     for method in ("add_tokens", "add_special_tokens"):
         _report(tokenizers.Tokenizer, method, _note_change)
-    for method in ("train", "train_from_iterator", "__setstate__"):
-        _report(tokenizers.Tokenizer, method, _note_new_vocabulary)
+    for method in ("train", "train_from_iterator"):
+        _report(tokenizers.Tokenizer, method, _note_training)
+    _report(tokenizers.Tokenizer, "__setstate__", _note_new_vocabulary)

@@ -46,12 +46,15 @@ def _settings_restored(backend: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        backend.no_truncation()
-        backend.no_padding()
-        if truncation:
-            backend.enable_truncation(**truncation)
-        if padding:
-            backend.enable_padding(**padding)
+        # Only where they differ: tokenizers 0.22 refuses any change while another thread encodes.
+        if backend.truncation != truncation:
+            backend.no_truncation()
+            if truncation:
+                backend.enable_truncation(**truncation)
+        if backend.padding != padding:
+            backend.no_padding()
+            if padding:
+                backend.enable_padding(**padding)
 
 
 def _hook(name: str, answer: Answer) -> None:

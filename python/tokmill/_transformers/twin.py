@@ -36,6 +36,7 @@ def twin_of(backend: Any) -> Twin:
     twin = _TWINS.get(source)
     if twin is None:
         twin = _TWINS[source] = Twin(source, backend)
+    twin.check_added_tokens(backend)
     return twin
 
 
@@ -61,6 +62,20 @@ class Twin:
             _ids_that_decode_otherwise(definition, engine, backend) if self.decodes else ()
         )
         self._definition, self._source = definition, source
+
+    def check_added_tokens(self, backend: Any) -> None:
+        """A backend may go by an earlier state of them, which its description does not show."""
+        for token in self._definition.added_tokens:
+            if token.special:
+                continue
+            twice = [token.id] * 2
+            if not backend.decode(twice, True) and backend.decode(twice, False):
+                raise ValueError(f"{token.text!r} was added as a special token, and again as not")
+            if not self._definition.normalizers:
+                continue
+            theirs = backend.encode(token.text, add_special_tokens=False).ids
+            if (token.id in theirs) != (token.id in self.encode(token.text, False)):
+                raise ValueError(f"its normalizer has changed since {token.text!r} was added")
 
     def added(self, split_special_tokens: bool) -> _native.AddedTokens:
         if split_special_tokens not in self._added:
