@@ -13,7 +13,7 @@ from itertools import pairwise
 from tokmill._patterns.parser import parse, parse_with_notes
 from tokmill._patterns.printing import to_portable
 from tokmill._patterns.scanner import Syntax
-from tokmill._patterns.tree import LookAround, Node, can_be_empty, prefers_empty, walk
+from tokmill._patterns.tree import LookAround, Node, Repeat, can_be_empty, prefers_empty, walk
 
 # Oniguruma does not ignore case in these: a negated class, and a shorthand or property by itself.
 _NEVER_SEVERAL = re.compile(r"\[\^|\\[dDhHpPsSwW]")
@@ -29,11 +29,24 @@ def from_oniguruma(pattern: str, keeps_only_matches: bool) -> str:
             "cases, as in [sS][sS]"
         )
     ours = _respell(pattern, Syntax.ONIGURUMA, Syntax.TIKTOKEN)
+    _refuse_counted_tests(ours)
     # Where only matches are kept, we go on past an empty one to the next choice. There, it stands.
     return f"(?>{ours})" if keeps_only_matches and _has_choice_after_empty(ours) else ours
 
 
+def _refuse_counted_tests(pattern: str) -> None:
+    """Oniguruma may end such a repeat at its first empty round, before the count is reached."""
+    for node in walk(parse(pattern)):
+        is_counted = isinstance(node, Repeat) and max(node.least, node.most or 0) > 1
+        if is_counted and can_be_empty(node.children[0]) and _look_arounds(node):
+            raise ValueError(
+                "the split pattern repeats a group that can match only a look-around, and tokmill "
+                "does not reproduce what tokenizers does then; make the group take a character"
+            )
+
+
 def to_oniguruma(pattern: str, keeps_only_matches: bool) -> str:
+    _refuse_counted_tests(pattern)
     if keeps_only_matches and _has_choice_after_empty(pattern):
         raise ValueError(
             "the split pattern can match nothing where it could also match text, and tokenizers "
