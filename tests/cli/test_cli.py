@@ -313,7 +313,17 @@ def test_what_people_type(run):
 
 @pytest.mark.parametrize(
     "name",
-    ["missing.csv", "my notes.txt", "data/*.csv", "missing_folder/", "data/my corpus", "A.TSV"],
+    [
+        *(
+            "missing.csv",
+            "my notes.txt",
+            "data/*.csv",
+            "missing_folder/",
+            "data/my corpus",
+            "A.TSV",
+        ),
+        *("train-*", "My Documents/*", "shard_0[0-9]", "my notes (1).txt", "corpus.txt.1"),
+    ],
 )
 def test_a_missing_file_is_not_counted_as_a_text(run, tmp_path, enc, name):
     (tmp_path / "data").mkdir()
@@ -321,7 +331,9 @@ def test_a_missing_file_is_not_counted_as_a_text(run, tmp_path, enc, name):
     assert run("count", "--text", name) == f"{enc.count(name)}\n"
 
 
-@pytest.mark.parametrize("text", ["Hello world", "Why?", "1/2", "2 * 3", "It ends. Here.", "3.14"])
+@pytest.mark.parametrize(
+    "text", ["Hello world", "Why?", "????????", "1/2", "2 * 3", "It ends. Here.", "3.14"]
+)
 def test_a_text_is_counted(run, enc, text):
     assert run("count", text) == f"{enc.count(text)}\n"
 
@@ -395,3 +407,13 @@ def test_a_model_over_characters(run, tmp_path):
     )
     run("prepare", "text.txt", "-e", "m.model", "-o", "store", "--add-special-tokens")
     assert tokmill.TokenStore("store")[0] == 1
+
+
+def test_training_spares_a_tokenizer_that_a_model_or_a_store_relies_on(run, tmp_path):
+    training = ["train", "text.txt", "--vocab-size", "300", "-o"]
+    run(*training, "model", "--format", "transformers")
+    (tmp_path / "model" / "config.json").write_text("{}")
+    assert "--overwrite" in run(*training, "model", "--format", "transformers", fails=True)
+    run("prepare", "text.txt", "-o", "store", "-e", "model")
+    assert "--overwrite" in run(*training, "store/tokenizer.tokmill", fails=True)
+    assert "is a folder" in run(*training, "new/", fails=True)

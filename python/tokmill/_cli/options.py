@@ -29,9 +29,10 @@ Decorator = Callable[[Command], Command]
 
 _ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\0": "\0", r"\\": "\\"}  # hard to type
 _FILE_ENDING = re.compile(
-    r"(?i).*\w\.(txt|md|rst|log|html?|xml|pdf|docx?|xlsx?|[ct]sv|tab|(nd)?jsonl?|parquet|arrow"
-    r"|feather|tar|tgz|zip|gz|zstd?|xz|bz2|py|ipynb)"
+    r"(?i).*[\w)\]*]\.(txt|md|rst|log|html?|xml|pdf|docx?|xlsx?|[ct]sv|tab|(nd)?jsonl?|parquet|arrow"
+    r"|feather|tar|tgz|zip|gz|zstd?|xz|bz2|py|ipynb)(\.\w+)?"
 )
+_GLOB = re.compile(r".*\w/\*+|[\w./-]*[^\W\d][\w./-]*(\*|\[\d[\d-]*\])[\w.*/-]*")
 _ONE_WORD_PATH = re.compile(r"[\w.~*?:-]*([/\\][\w.*?-]*)+|[\w.*?-]+\.[a-zA-Z]\w{0,6}")
 _URL = re.compile(r"[a-z]\w+://\S+")
 
@@ -259,13 +260,16 @@ def _is_path(argument: str) -> bool:
         return True
     if len(argument) > 255 or "\n" in argument:
         return False
-    if glob.has_magic(argument) and next(glob.iglob(argument, recursive=True), None):
+    is_only_questions = not argument.strip("?")
+    is_pattern = glob.has_magic(argument) and not is_only_questions
+    if is_pattern and next(glob.iglob(argument, recursive=True), None):
         return True
     has_letters = any(map(str.isalpha, argument))  # which 1/2 lacks
     folder = os.path.dirname(argument)
     is_in_a_folder = any(map(str.isalpha, folder)) and os.path.isdir(folder)
-    if _FILE_ENDING.fullmatch(argument) or (
-        has_letters and (is_in_a_folder or _ONE_WORD_PATH.fullmatch(argument))
-    ):
+    is_like_a_path = (
+        is_in_a_folder or _ONE_WORD_PATH.fullmatch(argument) or _GLOB.fullmatch(argument)
+    )
+    if _FILE_ENDING.fullmatch(argument) or (has_letters and is_like_a_path):
         raise FileNotFoundError(f"{argument}: no such file or folder; if it is a text, use --text")
     return False

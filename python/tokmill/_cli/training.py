@@ -57,11 +57,14 @@ def _refuse_to_replace(out: Path, base: str | None) -> None:
     """Only what tokmill is sure to have written goes without asking."""
     from tokmill._formats import saved
     from tokmill._formats.huggingface.pretrained import holds_another_tokenizer
+    from tokmill._store.manifest import MANIFEST, TOKENIZER, is_manifest
 
     if not out.exists():
         return
     if base is not None and _is_same_file(base, out):
         raise FileExistsError(f"{out} is the --base; choose another name, or give --overwrite")
+    if out.name == TOKENIZER and is_manifest(out.with_name(MANIFEST)):
+        raise FileExistsError(f"{out} is a store's; choose another name, or give --overwrite")
     if holds_another_tokenizer(out) if out.is_dir() else not saved.may_replace(out):
         raise FileExistsError(
             f"{out} holds something else; choose another name, or give --overwrite"
@@ -79,7 +82,8 @@ def _refuse_to_replace(out: Path, base: str | None) -> None:
 @click.option(
     "-o",
     "--out",
-    type=click.Path(path_type=Path),
+    "output",
+    type=click.Path(),
     required=True,
     help="The file to write, or for transformers the folder.",
 )
@@ -129,7 +133,7 @@ def _refuse_to_replace(out: Path, base: str | None) -> None:
 @options.reading("--input-format")
 def train(
     files: tuple[str, ...],
-    out: Path,
+    output: str,
     format: str | None,
     overwrite: bool,
     pattern: str,
@@ -148,6 +152,9 @@ def train(
     from tokmill._loading import load_encoding
     from tokmill._training import calls
 
+    out = Path(output)
+    if output.endswith(("/", os.sep)) and format != "transformers":
+        raise ValueError(f"{output} is a folder; name a file, or use --format transformers")
     _check_output(out, format, files, read)  # better now than after hours of counting
     if not overwrite:
         _refuse_to_replace(out, base)
