@@ -351,7 +351,9 @@ def test_a_mistral_folder_has_the_pattern_of_its_tekken_json(tmp_path):
     split = content["pre_tokenizer"]["pretokenizers"][0]["pattern"]
     right, split["Regex"] = split["Regex"], known.LLAMA3
     assert tokmill.load_encoding(write(tmp_path, tokenizer=content)).encode("'Then")[1] == 1084
-    write(tmp_path, tekken={"config": {"pattern": right}})
+    write(tmp_path, tokenizer_config={"fix_mistral_regex": True})
+    assert tokmill.load_encoding(tmp_path).encode("'Then") == [1039, 15096]
+    write(tmp_path, tekken={"config": {"pattern": right}}, tokenizer_config={})
     for source in (tmp_path, tmp_path / "tokenizer.json"):
         assert tokmill.load_encoding(source).encode("'Then") == [1039, 15096]
 
@@ -375,7 +377,8 @@ def hub(tmp_path):
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            found = files.get(self.path.removeprefix("/o/m/resolve/"), (404, "EntryNotFound"))
+            absent = files.get("listing" if "/tree/" in self.path else "*", (404, "EntryNotFound"))
+            found = files.get(self.path.removeprefix("/o/m/resolve/"), absent)
             body = found if isinstance(found, bytes) else b""
             self.send_response(200 if body else found[0])
             if body:
@@ -439,6 +442,19 @@ def test_no_file_is_passed_over_when_the_hub_fails(hub, small, name):
     assert "not in the cache" in load(HF_HUB_OFFLINE="1")
 
 
+def test_a_model_that_has_loaded_once_loads_while_the_hub_is_down(hub, small):
+    files, load = hub
+    files["main/tokenizer.json"], files["main/chat_template.jinja"] = small.encode(), b"{{ 1 }}"
+    files["main/tokenizer_config.json"] = b'{"eos_token": "<end>"}'
+    files["listing"] = (503, "")
+    assert "could not be listed" in load()
+    del files["listing"]
+    assert load() == "500"
+    files.clear()
+    files["*"] = files["listing"] = (503, "")
+    assert load() == "500"
+
+
 def test_a_cache_with_no_listing_stands_for_the_model_offline(hub, small):
     files, load = hub
     files["main/tokenizer.json"], files["main/tokenizer_config.json"] = small.encode(), b"{}"
@@ -463,6 +479,7 @@ def test_gpt2_offline_after_a_snapshot(huggingface_hub_allowed, tmp_path):
         ("hf://o/m", ("o/m", None, "")),
         ("hf:o/m@v2", ("o/m", "v2", "")),
         ("hf://o/m@refs/pr/1/in/tokenizer.json", ("o/m", "refs/pr/1", "in/tokenizer.json")),
+        ("hf:o/m@refs/tags/v1.0", ("o/m", "refs/tags/v1.0", "")),
         ("hf://models/o/m/in", ("o/m", None, "in")),
     ],
 )
@@ -487,3 +504,24 @@ def test_an_old_client(monkeypatch):
     monkeypatch.setattr("huggingface_hub.__version__", "0.23.4")
     with pytest.raises(ImportError, match=r"0\.26 or later"):
         tokmill.load_encoding("hf:o/m")
+
+
+def test_a_choice_of_files_by_transformers_version_is_refused(content, tmp_path):
+    write(tmp_path, tokenizer=content, tokenizer_config={"fast_tokenizer_files": ["a.4.0.0.json"]})
+    with pytest.raises(ValueError, match="name the file to load"):
+        tokmill.load_encoding(tmp_path)
+    assert tokmill.load_encoding(tmp_path / "tokenizer.json").n_vocab == 500
+
+
+@pytest.mark.parametrize("pattern", [r"t(?:(?=s)\w*){2}", r"t(?:e|(?=s)f?|s){3}f"])
+def test_a_counted_repeat_of_a_look_around_is_refused(content, tmp_path, pattern):
+    split = {
+        "type": "Split",
+        "pattern": {"Regex": pattern},
+        "behavior": "Isolated",
+        "invert": False,
+    }
+    steps = [split, {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}]
+    content["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}
+    with pytest.raises(ValueError, match="only a look-around"):
+        tokmill.load_encoding(write(tmp_path, tokenizer=content))

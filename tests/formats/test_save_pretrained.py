@@ -10,6 +10,7 @@ from tokmill._facade import definition_of
 
 from tests.support import small_models
 from tests.support.hub import download
+from tests.support.needs import posix_only
 from tests.support.texts import documents, odd_texts
 
 pytest.importorskip("transformers")
@@ -210,3 +211,45 @@ def test_no_older_template_stays_in_force(enc, tmp_path):
     enc.save_pretrained(tmp_path)
     assert AutoTokenizer.from_pretrained(tmp_path).chat_template is None
     assert definition_of(tokmill.load_encoding(tmp_path)).metadata.chat_templates == ()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tokenizer_config": {"tokenizer_class": "GPT2Tokenizer", "pad_token": "<pad>"}},
+        {
+            "tokenizer_config": {
+                "tokenizer_class": "PreTrainedTokenizerFast",
+                "added_tokens_decoder": {},
+            },
+            "special_tokens_map": {"pad_token": "<pad>"},
+        },
+    ],
+)
+def test_the_small_files_add_the_tokens_that_transformers_adds(tmp_path, files):
+    tokmill.train_from_iterator(["a b"], 257, special_tokens=["</s>"]).save(
+        tmp_path / "tokenizer.json"
+    )
+    for name, content in files.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(content))
+    text, theirs = "a<pad><|endoftext|>", AutoTokenizer.from_pretrained(tmp_path)
+    assert tokmill.load_encoding(tmp_path).encode(text, allowed_special="all") == theirs.encode(
+        text
+    )
+
+
+@posix_only
+def test_saving_leaves_no_other_tokenizer_in_force_and_follows_no_link(enc, tmp_path):
+    folder, shared = tmp_path / "model", tmp_path / "in the cache"
+    folder.mkdir()
+    shared.write_text("shared")
+    (folder / "tokenizer.json").symlink_to(shared)
+    for name in ("tokenizer.model", "tekken.json"):
+        (folder / name).write_text(name)
+    enc.save_pretrained(folder)
+    assert shared.read_text() == "shared"
+    assert sorted(path.read_text() for path in folder.glob("*.old")) == [
+        "tekken.json",
+        "tokenizer.model",
+    ]
+    assert AutoTokenizer.from_pretrained(folder, use_fast=False).encode("Hi") == [17250]

@@ -25,10 +25,10 @@ def names_in(paths: Paths) -> list[str]:
 
 
 @contextmanager
-def replacing(path: StrPath) -> Iterator[Path]:
+def replacing(path: StrPath, follow_links: bool = True) -> Iterator[Path]:
     """Yields a temporary path, whose file replaces `path` if the block finishes."""
     refuse_url(path)
-    target = Path(path).resolve()
+    target = Path(path).resolve() if follow_links else Path(path).absolute()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
     if target.exists() and not target.is_file():
@@ -53,18 +53,19 @@ def refuse_url(path: StrPath) -> None:
 
 
 def keep_permissions(old: Path, new: Path) -> None:
-    """Gives a file the mode and the group of the one that it is to replace, if it may."""
+    """Gives a file the mode, group and owner of the one that it is to replace, if it may."""
     if not old.exists():
         return
     if sys.platform != "win32":
-        with suppress(PermissionError):
+        with suppress(OSError):
             os.chown(new, -1, old.stat().st_gid)
+            os.chown(new, old.stat().st_uid, -1)
     with suppress(PermissionError):  # some file systems have no modes
         shutil.copymode(old, new)
 
 
-def write_atomically(path: StrPath, data: bytes) -> None:
-    with replacing(path) as temporary:
+def write_atomically(path: StrPath, data: bytes, follow_links: bool = True) -> None:
+    with replacing(path, follow_links) as temporary:
         temporary.write_bytes(data)
 
 

@@ -30,6 +30,11 @@ def from_files(
 ) -> tuple[Definition, table.Format]:
     """`other_names` are of files that might be the tokenizer, if none has a usual name."""
     if path := find("tokenizer.json"):
+        if Config(find).settings.get("fast_tokenizer_files"):
+            raise ValueError(
+                f"{name} lists fast_tokenizer_files, of which transformers takes one by its own "
+                "version; name the file to load"
+            )
         return _read(path, name, find)
     if (vocab := find("vocab.json")) and (merges := find("merges.txt")):
         with naming(vocab.parent):

@@ -34,12 +34,19 @@ FORMATS = {
 }
 
 
-_NAMES_OF_OTHER_FORMATS = ("tokenizer.model", "spiece.model", "tekken.json", "vocab.json")
 _BESIDE_A_TOKENIZER_JSON = (
     "config.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
+    "tekken.json",
+)
+_NAMES_OF_OTHER_FORMATS = (
+    *_BESIDE_A_TOKENIZER_JSON,
+    "tokenizer.model",
+    "spiece.model",
+    "vocab.json",
+    "merges.txt",
 )
 
 

@@ -7,7 +7,7 @@ from base64 import b64decode
 from tokmill import _native
 from tokmill._base.stored import Json, damaged, naming, objects_in, read_json_object, required
 from tokmill._formats.tokenizer_file import FindFile, TokenizerFile
-from tokmill._patterns.known import LLAMA3
+from tokmill._patterns.known import LLAMA3, NAMED
 from tokmill._tokenizer.definition import Definition
 from tokmill._tokenizer.post_processor import PostProcessor
 from tokmill._tokenizer.stages.split import Split
@@ -52,9 +52,11 @@ def read(file: TokenizerFile) -> Definition:
     )
 
 
-def with_tekkens_pattern(definition: Definition, find: FindFile) -> Definition:
+def with_tekkens_pattern(definition: Definition, find: FindFile, is_asked_for: bool) -> Definition:
     """Many of Mistral's tokenizer.json files were converted with Llama 3's pattern by mistake."""
     has_llama3s = definition.pre_tokenizers == (Split(pattern=LLAMA3),)
+    if has_llama3s and is_asked_for:
+        return definition.replace(pre_tokenizers=(Split(pattern=NAMED["tekken"].patterns()[0]),))
     has_specials_first = any(token.id == 0 for token in definition.added_tokens)
     path = find("tekken.json") if has_llama3s and has_specials_first else None
     if path is None:

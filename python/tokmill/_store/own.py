@@ -79,7 +79,7 @@ class OwnStore:
         if given != fingerprint(definition_of(self.load_tokenizer())):
             raise ValueError(
                 f"{self.folder} was made with another tokenizer, {described['name']}; "
-                "give that as `encoding=`"
+                "give that as `encoding=`, as TokenStore(...).encoding has it"
             )
 
     def verify(self) -> None:

@@ -60,7 +60,7 @@ class AddedTokenList:
         for entry in config.numbered_entries():
             if has_options or entry["content"] not in self.by_text:
                 self.add(entry)
-        self.make_special(config.special_entries())
+        self.make_special(config.special_entries_with_defaults())
 
     def finish(self, normalizers: Sequence[Normalizer]) -> tuple[AddedToken, ...]:
         tokens, mark = tuple(self.by_text.values()), mark_after(normalizers)

@@ -38,6 +38,7 @@ _NOT_KEPT = """
     tokenizer_class auto_map add_prefix_space trim_offsets legacy from_slow sp_model_kwargs
     fix_mistral_regex backend is_local local_files_only token init_inputs
 """
+_LISTS_OF_TOKENS = ("additional_special_tokens", "extra_special_tokens")
 _ENDINGS_NOT_KEPT = ("_token", "_file", "_files", "_path", "_dir")
 
 # In the order that transformers gives ids to those that lack one.
@@ -81,11 +82,15 @@ class Config:
     @cached_property
     def settings(self) -> Json:
         settings = self._read(SETTINGS)
-        if "added_tokens_decoder" not in settings:
-            return settings | self._read("special_tokens_map.json")
-        if settings.get("eos_token"):
+        if "added_tokens_decoder" in settings and settings.get("eos_token"):
             return settings
-        return self._read("special_tokens_map.json") | settings
+        older = self._read("special_tokens_map.json")
+        if "added_tokens_decoder" in settings:  # transformers would have no end-of-text
+            return {"eos_token": older.get("eos_token")} | settings
+        for key in _LISTS_OF_TOKENS:
+            if isinstance(settings.get(key), list) and isinstance(older.get(key), list):
+                older[key] = settings[key] + older[key]
+        return settings | older
 
     @cached_property
     def of_model(self) -> Json:
@@ -113,8 +118,20 @@ class Config:
     def special_entries(self) -> list[Json]:
         return [*self.roles.values(), *self._entries_without_a_role()]
 
+    def special_entries_with_defaults(self) -> list[Json]:
+        """A class adds its usual special tokens too, which moves the ids of those after them."""
+        defaults = class_defaults(self.settings, of_model={}, over_chars=False)
+        implied = {
+            role: _entry_for(defaults[role])
+            for role in USUAL_ROLES
+            if role in defaults and role not in self.settings
+        }
+        roles = implied | self.roles
+        usual = [roles.pop(role) for role in USUAL_ROLES if role in roles]
+        return [*usual, *roles.values(), *self._entries_without_a_role()]
+
     def _entries_without_a_role(self) -> list[Json]:
-        lists = map(self.settings.get, ["additional_special_tokens", "extra_special_tokens"])
+        lists = map(self.settings.get, _LISTS_OF_TOKENS)
         return [_entry_for(token) for each in lists if isinstance(each, list) for token in each]
 
     def numbered_entries(self) -> list[Json]:

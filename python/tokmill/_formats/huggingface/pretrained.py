@@ -23,6 +23,7 @@ from transformers import PreTrainedTokenizerFast
 class TokenizerAsSaved(PreTrainedTokenizerFast):
     pass
 '''
+_OTHER_FORMS = ("tokenizer.model", "tiktoken.model", "tekken.json", "vocab.json", "merges.txt")
 
 
 def save_pretrained(definition: Definition, folder: StrPath) -> None:
@@ -41,7 +42,13 @@ def save_pretrained(definition: Definition, folder: StrPath) -> None:
         files["chat_template.jinja"] = templates["default"].encode()
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
-        write_atomically(Path(folder, name), data)
+        # A link may lead into the hub's cache, which every other copy of the model reads too.
+        write_atomically(Path(folder, name), data, follow_links=False)
+
+    # Some loaders would prefer these. They cannot be made again, so they are only put aside.
+    for name in _OTHER_FORMS:
+        if Path(folder, name).exists():
+            Path(folder, name).replace(Path(folder, f"{name}.old"))
 
     # An earlier tokenizer's templates would stay in force.
     stale = [Path(folder, "chat_template.jinja"), *Path(folder, MORE_TEMPLATES).glob("*.jinja")]
@@ -53,11 +60,12 @@ def save_pretrained(definition: Definition, folder: StrPath) -> None:
 
 
 def holds_another_tokenizer(folder: Path) -> bool:
-    """Whether saving there would replace a tokenizer that tokmill did not write."""
-    if (folder / f"{_MODULE}.py").exists():
-        return False
-    names = ["tokenizer.json", SETTINGS, "chat_template.jinja", "chat_template.json"]
-    return any((folder / name).exists() for name in [*names, MORE_TEMPLATES])
+    """Whether saving there would replace what tokmill did not write, or what a model relies on."""
+    names = ["chat_template.jinja", "chat_template.json", MORE_TEMPLATES, *_OTHER_FORMS]
+    has_model = (folder / "config.json").exists() or any(folder.glob("*.safetensors"))
+    if has_model or not (folder / f"{_MODULE}.py").exists():
+        names += ["tokenizer.json", SETTINGS]
+    return any((folder / name).exists() for name in names)
 
 
 def _config(definition: Definition, content: Json) -> Json:
@@ -68,7 +76,7 @@ def _config(definition: Definition, content: Json) -> Json:
         "model_input_names": ["input_ids", "attention_mask"],
         **(definition.metadata.transformers_settings or {}),
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "auto_map": {"AutoTokenizer": [None, f"{_MODULE}.TokenizerAsSaved"]},
+        "auto_map": {"AutoTokenizer": [f"{_MODULE}.TokenizerAsSaved"] * 2},
         **{
             role: text for role, text in usual.items() if text or role in ("bos_token", "pad_token")
         },

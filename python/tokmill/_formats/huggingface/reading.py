@@ -32,8 +32,10 @@ def recognises(file: TokenizerFile) -> bool:
 
 
 def read(file: TokenizerFile) -> Definition:
-    definition = read_content(file.name, file.json, Config(file.find), file.named_bpe)
-    return with_tekkens_pattern(definition, file.find)
+    config = Config(file.find)
+    definition = read_content(file.name, file.json, config, file.named_bpe)
+    is_asked_for = config.settings.get("fix_mistral_regex") is True
+    return with_tekkens_pattern(definition, file.find, is_asked_for)
 
 
 def read_content(
