@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMaxBytesToCompare = 32;
 
 bool can_strip(const AddedToken& token, char32_t code) {
-    return class_of(code) == kWhitespace && !(code == ' ' && token.spares_spaces);
+    return class_of(code) == kWhitespace && (code != ' ' || !token.spares_spaces);
 }
 
 }  // namespace

@@ -309,8 +309,8 @@ def test_parts_of_only_empty_documents(tmp_path):
     store = tokmill.prepare(tmp_path / "a.jsonl", tmp_path / "out", eot=None, part_size=200)
     store.verify()
     assert list(map(store.encoding.decode, all_documents(store))) == texts
-    with pytest.warns(UserWarning, match="100 are skipped"):
-        assert tokmill.DocumentDataset(store, 2).report.tokens == 2
+    report = tokmill.DocumentDataset(store, 2).report
+    assert (report.skipped, report.tokens) == (100, 2)
 
 
 def test_a_pickle_of_a_store_that_was_replaced(tmp_path):
@@ -341,7 +341,8 @@ def test_more_shards_than_a_process_may_map(tmp_path):
     shards = [dataclasses.replace(shard, name=f"shard-{number:05}") for number in range(33_000)]
     for each, kind in itertools.product(shards[1:], ("bin", "idx")):
         os.link(store.path / f"shard-00000.{kind}", store.path / f"{each.name}.{kind}")
-    (store.path / "manifest.json").write_bytes(store._manifest.with_shards(shards).to_json())
+    manifest = dataclasses.replace(store._manifest, shards=shards)
+    (store.path / "manifest.json").write_bytes(manifest.to_json())
     many, also = tokmill.TokenStore(store.path), tokmill.TokenStore(store.path)
     assert (many.num_documents, many.document(-1).tolist()) == (33_000, [64, 50256])
     tokmill.prepare_from_iterator(["b"], store.path, overwrite=True)
