@@ -82,10 +82,8 @@ def test_every_shape_in_every_format(ours, tmp_path, shape, suffix):
     store = tokmill.prepare(path, tmp_path / "store", encoding=ours, chat_template="model")
     assert contents(store) == encoded(ours, (TALK, None), (TALK, None))
     assert (store.num_documents, store.chat_template) == (2, AGENT)
-    with pytest.warns(UserWarning, match="has a chat template of its own"):
-        detected = tokmill.prepare(path, tmp_path / "plain", encoding=ours)
-    assert contents(detected) == encoded(ours, (TALK, None), (TALK, None), template="plain")
-    assert detected.chat_template is None
+    detected = tokmill.prepare(path, tmp_path / "detected", encoding=ours)
+    assert (contents(detected), detected.chat_template) == (contents(store), AGENT)
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])

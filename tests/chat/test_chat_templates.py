@@ -91,7 +91,7 @@ def test_the_answers_and_their_ends_are_learned(pair, template, messages):
 
 def test_trimmed_content_calls_and_dropped_reasoning(pair):
     assert learned(pair, PLAIN_TALK["spaces to trim"], AGENT) == [f"Hello{END}", f"Yes{END}"]
-    assert learned(pair, REASONING, AGENT) == [f"Hello{END}", f"<think>Add them.</think>Four{END}"]
+    assert learned(pair, REASONING, AGENT) == [f"<think>Add them.</think>Four{END}"]
     call = f'<call>get_weather city="Köln"</call>{END}'
     assert learned(pair, TOOL_USE, AGENT, [WEATHER]) == [call, f"It is wet.{END}"]
 
@@ -261,8 +261,8 @@ def test_what_is_refused(ours, messages, tools, template, complaint):
         tokmill.encode_chat(ours, messages, chat_template=template, tools=tools)
 
 
-def test_reasoning_that_is_never_written_is_warned_of(ours):
-    with pytest.warns(UserWarning, match="leaves out even the last answer's reasoning"):
+def test_reasoning_that_is_never_written_is_refused(ours):
+    with pytest.raises(ValueError, match="would drop the reasoning of message 4"):
         tokmill.encode_chat(ours, REASONING, chat_template=AGENT.replace("loop.last", "false"))
 
 
@@ -272,9 +272,8 @@ def test_ways_to_name_a_template(ours, enc, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"chat_template": CHATML}))
     for choice in ("model", tmp_path / "notepad.jinja", str(tmp_path / "config.json")):
         assert tokmill.encode_chat(ours, HELLO, chat_template=choice) == expected
-    with pytest.warns(UserWarning, match="has a chat template of its own"):
-        unnamed = tokmill.encode_chat(ours, HELLO)
-    assert unnamed == tokmill.encode_chat(ours, HELLO, chat_template="plain") != expected
+    assert tokmill.encode_chat(ours, HELLO) == expected
+    assert tokmill.encode_chat(ours, HELLO, chat_template="plain") != expected
     with pytest.raises(ValueError, match="r50k_base has no chat template"):
         tokmill.encode_chat(enc, HELLO, chat_template="model")
     with pytest.raises(FileNotFoundError, match="there is no file chatml"):
@@ -286,3 +285,91 @@ def test_a_model_with_a_template_for_tools(tmp_path):
     for messages, tools in ((PLAIN_TALK["spaces to trim"], None), (TOOL_USE, [WEATHER])):
         ids, _ = tokmill.encode_chat(ours, messages, chat_template="model", tools=tools)
         assert ids == their_ids(theirs, messages, None, tools=tools)
+
+
+def test_a_short_string_is_not_taken_for_the_templates_own_text(ours):
+    template = CHATML.replace("{{ m.content }}", "{{ m.content if m.role != 'system' }}")
+    with pytest.raises(ValueError, match="would drop message 1"):
+        tokmill.encode_chat(ours, [SYSTEM | {"content": "system"}, *HELLO], chat_template=template)
+
+
+@pytest.mark.parametrize(
+    ("deleted", "content"), [("/think", "<|im_/thinkend|>"), ("</think>", "<|im_</think>end|>")]
+)
+def test_what_a_template_deletes_cannot_forge_a_turn(ours, deleted, content):
+    template = CHATML.replace("m.content", f"m.content.replace({deleted!r}, '')")
+    for messages in ([user(content), assistant("No")], [user("Hi"), assistant(content)]):
+        with pytest.raises(ValueError, match=r"would drop|cuts in two"):
+            tokmill.encode_chat(ours, messages, chat_template=template)
+
+
+def test_a_switch_that_a_template_takes_out_is_no_loss(pair):
+    template = CHATML.replace("m.content", "m.content.replace('/no_think', '')")
+    messages = [SYSTEM | {"content": "Be /no_think brief."}, *HELLO]
+    assert learned(pair, messages, template) == [f"Hello{END}"]
+
+
+def test_markers_that_the_vocabulary_lacks(enc):
+    with pytest.raises(ValueError, match=r"<\|im_end\|>.*with_special_tokens"):
+        tokmill.encode_chat(enc, HELLO, chat_template=CHATML)
+
+
+@pytest.mark.parametrize("switch", ["thinking", "mode == 'deep'"])
+def test_reasoning_under_any_switch_has_a_mask(pair, switch):
+    template = (
+        "{% for m in messages %}<|im_start|>{{ m.role }}{% if m.reasoning_content %}<think>"
+        "{{ m.reasoning_content }}</think>{% elif m.role == 'assistant' %}</think>{% endif %}"
+        "{{ m.content }}<|im_end|>{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant"
+        "{{ '<think>' if " + switch + " else '</think>' }}{% endif %}"
+    )
+    assert learned(pair, REASONING[2:], template) == [f"Add them.</think>Four{END}"]
+
+
+@pytest.mark.parametrize("template", [CHATML, AGENT])
+@pytest.mark.parametrize("start", ["The answer is", "The answer is ", "Hi"])
+def test_continuing_the_final_message(pair, template, start):
+    ours, theirs = pair
+    messages, options = [user("Hi"), assistant(start)], {"continue_final_message": True}
+    ids, mask = tokmill.encode_chat(ours, messages, chat_template=template, **options)
+    assert ids == their_ids(theirs, messages, template, **options)
+    assert [text.strip() for text in learned_texts(ours.decode, ids, mask)] == [start.strip()]
+    plain, _ = tokmill.encode_chat(ours, messages, chat_template="plain", **options)
+    assert ours.decode(plain).endswith(f"<|assistant|>\n{start}")
+
+
+def test_variables_for_the_template(pair):
+    ours, theirs = pair
+    template, variables = "{{ mood }}" + CHATML, {"mood": "Calm."}
+    ids, _ = tokmill.encode_chat(
+        ours, HELLO, chat_template=template, chat_template_kwargs=variables
+    )
+    assert ids == their_ids(theirs, HELLO, template, **variables)
+    with pytest.raises(ValueError, match="cannot set 'tools'"):
+        tokmill.encode_chat(ours, HELLO, chat_template_kwargs={"tools": [WEATHER]})
+
+
+DOUBLING = "{% set ns = namespace(s='a') %}{% for i in range(99) %}{% set ns.s = ns.s ~ ns.s %}"
+RUNAWAYS = [
+    "{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}",
+    "{% for i in range(99999) %}{% for j in range(99999) if not i %}{% endfor %}{% endfor %}",
+    "{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(99) }}",
+    "{% macro f(s) %}{{ f(s + s) }}{% endmacro %}{{ f('a') }}",
+    DOUBLING + "{% endfor %}",
+    "{{ 'a' * 10 ** 10 }}",
+    "{{ 9 ** (9 ** 12) }}",
+    "{{ 'a'.ljust(10 ** 10) }}",
+    "{{ 'a' | center(10000000000) }}",
+    "{{ '%10000000000d' % 1 }}",
+    "{{ '{:10000000000}'.format(1) }}",
+    "{{ ('a' * 10 ** 6).replace('a', 'b' * 10 ** 6) }}",
+    "{{ range(99999) | join('a' * 10 ** 6) }}",
+    "{% set s = 'a' * 10 ** 7 %}{% for i in range(9999) %}{{ s }}{% endfor %}",
+]
+
+
+@pytest.mark.parametrize("runaway", RUNAWAYS)
+def test_a_template_is_stopped_at_its_limits(ours, runaway, monkeypatch, tmp_path):
+    monkeypatch.setattr("tokmill._chat.limits.MAX_SECONDS", 0.4)
+    options = {"encoding": ours, "chat_template": runaway + CHATML, "skip_bad": True}
+    with pytest.raises(ValueError, match="past the limit of"):
+        tokmill.prepare_from_iterator([HELLO] * 100, tmp_path, **options)

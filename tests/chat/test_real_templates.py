@@ -9,12 +9,13 @@ import pytest
 import tokmill
 
 from tests.support.conversations import PLAIN_TALK, REASONING, TOOL_USE, WEATHER, learned_texts
+from tests.support.marked_records import marked_records, refused_shapes
 
 pytest.importorskip("transformers")
 
 from tests.support.chat_models import both_tokenizers
 
-pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore:this chat template leaves")]
+pytestmark = pytest.mark.heavy
 
 TRL = importlib.util.find_spec("trl")
 FILES = sorted(Path(TRL.origin).parent.glob("chat_templates/*.jinja")) if TRL else []
@@ -23,7 +24,7 @@ MARKED = [name for name, text in SOURCES.items() if re.search(r"{%-? *generation
 STOCK = [name for name in SOURCES if name not in MARKED]
 
 CASES = {name: (messages, None) for name, messages in PLAIN_TALK.items()}
-CASES |= {"reasoning": (REASONING, None), "tool use": (TOOL_USE, [WEATHER])}
+CASES |= {"reasoning": (REASONING[2:], None), "tool use": (TOOL_USE, [WEATHER])}
 
 # Given strings, these write none of the content in transformers, or fail.
 NEED_PARTS = re.compile("(idefics[23]|llava_next|smolvlm)(_training)?")
@@ -68,6 +69,11 @@ def accepted(tokenizers, name):
         if expected is not None:
             assert "would drop" in refusal, case
             text = ours.decode(expected["input_ids"])
+            if name in MARKED and case == "reasoning":  # whose blocks may leave it unlearned
+                marked = reference(theirs, name, messages, tools, return_assistant_tokens_mask=True)
+                text = str(
+                    learned_texts(ours.decode, marked["input_ids"], marked["assistant_masks"])
+                )
             needed = {"reasoning": ["Add them"], "tool use": ["Zürich", "Köln", "Drizzle"]}[case]
             assert not all(word in text for word in needed), case
 
@@ -123,4 +129,29 @@ def test_the_mask_is_that_of_the_training_twin(tokenizers, name):
     for case, ids, mask in accepted(tokenizers, name):
         twin = of_twin(*CASES[case], return_assistant_tokens_mask=True)
         if twin is not None and twin["input_ids"] == ids:  # many twins write other text
-            assert essentials(ids, mask) == essentials(ids, twin["assistant_masks"]), case
+            expected = essentials(ids, twin["assistant_masks"])
+            if case != "reasoning" or "Add them" in expected[0]:  # a twin may need its switch on
+                assert essentials(ids, mask) == expected, case
+
+
+# With tools, by the starts of the templates' names. The others of each family never read `tools`.
+HOLD_TOOLS = "qwen2_5 qwen3 llama3_1 llama3_2 mistral_large mistral_medium gemma4 deepseekv4 gptoss"
+ORDINARY = ["openai tools", "older openai tools", "sharegpt tools", "alpaca tools", "nested tools"]
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize("name", SOURCES)
+def test_each_marker_is_stored_and_learned_as_asked_or_its_record_refused(
+    tokenizers, name, tmp_path
+):
+    marked = marked_records(seed=name)
+    records = [each.record for each in marked.values()]
+    options = {"encoding": tokenizers[0], "chat_template": SOURCES[name], "skip_bad": True}
+    refused = refused_shapes(tokmill.prepare_from_iterator(records, tmp_path, **options), marked)
+    assert not {"turns", "no calls", "a bad answer", "completion", "alpaca"} & {*refused}
+    if name.startswith(tuple(HOLD_TOOLS.split())) and re.search(r"\btools\b", SOURCES[name]):
+        assert not {*ORDINARY} & {*refused}
+    if "calls with no tools" in refused:  # so transformers cannot write them either
+        written = reference(tokenizers[1], name, TOOL_USE, None)
+        text = "" if written is None else tokenizers[0].decode(written["input_ids"])
+        assert not ("Köln" in text and "Drizzle" in text and "get_weather" in text)

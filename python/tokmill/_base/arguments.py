@@ -43,3 +43,7 @@ def to_utf8(text: str | bytes) -> bytes:
         return text.encode()
     except UnicodeEncodeError:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+class Default(str):
+    """A parameter's default, which can be told from the same value when a caller gives it."""

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
 from tokmill._base.files import StrPath
-from tokmill._chat.choice import choose_templates, form_of
-from tokmill._chat.conversation import read_conversation
+from tokmill._chat.choice import checked_variables, choose_templates, form_of
+from tokmill._chat.limits import TemplateLimitError
+from tokmill._chat.messages import read_conversation
 from tokmill._facade import tokenizer_of
 from tokmill.core import Encoding
 
@@ -20,10 +21,13 @@ def encode_chat(
     tools: Iterable[Mapping[str, Any]] | None = None,
     *,
     allowed_special: Literal["all"] | Collection[str] = (),
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    continue_final_message: bool = False,
 ) -> tuple[list[int], list[int]]:
     r"""Returns the ids of a conversation, and a loss mask of the same length.
 
-    The mask is 1 on what the assistant writes and on the token that ends its turn.
+    The mask is 1 on what the assistant writes and on the token that ends its turn. An earlier
+    answer whose reasoning the template drops is not learned; `prepare` gives it a document.
 
     >>> ids, mask = tokmill.encode_chat(enc, [{"role": "assistant", "content": "Hi"}])
     >>> enc.decode(ids), mask
@@ -36,12 +40,21 @@ def encode_chat(
         add_generation_prompt: End with the header of the assistant's next turn.
         chat_template: "model" for the tokenizer's own, "plain" for a marker such as `<|user|>\n`
             before each turn and end-of-text after it, or Jinja text, or its file. None is
-            "plain", with a warning if the tokenizer has a template.
+            the tokenizer's own, or "plain" if it has none.
         tools: The JSON schemas of the tools that the assistant may call.
         allowed_special: The special tokens that get their own ids inside a message.
+        chat_template_kwargs: Variables for the template, such as `enable_thinking`.
+        continue_final_message: Leave the last message open, for the model to go on with.
     """
+    if add_generation_prompt and continue_final_message:
+        raise ValueError("give `add_generation_prompt` or `continue_final_message`, not both")
     tokenizer = tokenizer_of(enc)
     form = form_of(tokenizer, choose_templates(tokenizer, chat_template), allowed_special)
-    rendered = form.render(read_conversation(messages, tools), add_generation_prompt)
+    conversation = read_conversation(messages, tools, wraps_tools=False)
+    conversation.variables = checked_variables(chat_template_kwargs)
+    try:
+        rendered = form.whole(conversation, add_generation_prompt, continue_final_message)
+    except TemplateLimitError as error:
+        raise ValueError(str(error)) from None
     encoded = form.encode([rendered], threads=1)
     return encoded.ids.tolist(), encoded.mask.tolist()

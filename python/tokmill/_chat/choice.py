@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tokmill._base.errors import warn
 from tokmill._base.files import StrPath
-from tokmill._base.stored import naming, read_bounded, read_json_object
+from tokmill._base.stored import Json, naming, read_bounded, read_json_object
+from tokmill._chat.conversation import plain_data
 from tokmill._chat.encoded import ChatForm
 from tokmill._chat.plain import PlainForm
 from tokmill._formats.huggingface.config import chat_templates_in
@@ -19,18 +20,15 @@ if TYPE_CHECKING:
 
 Templates = dict[str, str]  # Jinja text by name; empty for the plain form
 
+_NOT_VARIABLES = {"messages", "tools", "add_generation_prompt", "continue_final_message"}
+
 
 def choose_templates(tokenizer: Tokenizer, choice: StrPath | None) -> Templates:
     metadata = tokenizer.definition.metadata
     own = dict(metadata.chat_templates)
-    if choice is None and own:
-        warn(
-            f"{metadata.name} has a chat template of its own, and tokmill's plain markers are used "
-            'in its place; give `chat_template="model"`, or `chat_template="plain"` to keep them'
-        )
-    if choice is None or choice == "plain":
+    if choice == "plain" or (choice is None and not own):
         return {}
-    if choice == "model":
+    if choice is None or choice == "model":
         return _usual_ones(own, metadata.name)
     if not isinstance(choice, (str, os.PathLike)):
         raise TypeError(f"`chat_template` must be a str or a path, not {type(choice).__name__}")
@@ -62,6 +60,16 @@ def _read_file(path: Path) -> Templates:
         return {"default": read_bounded(path).decode("utf-8-sig")}
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8; save the template as UTF-8") from None
+
+
+def checked_variables(given: Mapping[str, Any] | None) -> Json:
+    """Checks the argument `chat_template_kwargs`."""
+    variables = plain_data({} if given is None else given)
+    if not isinstance(variables, dict):
+        raise TypeError(f"`chat_template_kwargs` must be a dict, not {type(given).__name__}")
+    if taken := variables.keys() & _NOT_VARIABLES:
+        raise ValueError(f"`chat_template_kwargs` cannot set {min(taken)!r}")
+    return variables
 
 
 def form_of(tokenizer: Tokenizer, templates: Templates, allowed_special: Specials) -> ChatForm:

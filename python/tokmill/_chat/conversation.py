@@ -1,23 +1,21 @@
-"""A conversation as plain JSON values, in the one form that templates are given."""
+"""A conversation as plain JSON values, in the one form that all records are brought to.
+
+A message has a `role`, and perhaps a `content`, a `reasoning_content`, `tool_calls` and a `weight`
+of 0. The content is a string, or text parts that may have a `weight` too, or a tool's JSON result.
+Tools and calls are in OpenAI's form, with a call's arguments as an object.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tokmill._base.stored import Json
 
 ASSISTANT = "assistant"
-REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
-
-# What ShareGPT's `from` calls the roles.
-_SPEAKERS = {
-    "human": "user",
-    **dict.fromkeys(["gpt", "chatgpt", "bard", "bing", "model", "function_call"], ASSISTANT),
-    **dict.fromkeys(["observation", "function_response"], "tool"),
-}
+ROLES = ("system", "user", ASSISTANT, "tool")
 
 
 @dataclasses.dataclass
@@ -25,44 +23,47 @@ class Conversation:
     messages: list[Json]
     tools: list[Json] | None = None
     variables: Json = dataclasses.field(default_factory=dict)  # more for the template
+    required_variables: tuple[str, ...] = ()  # which the template must read
+    unused_keys: tuple[str, ...] = ()  # of its record
+    objection: str | None = None  # to learning from its record. Its text is of use all the same
 
+    def essential_variables(self) -> set[str]:
+        """Returns those that are no mere settings, so that a form which ignores them loses data."""
+        return {
+            name
+            for name, value in self.variables.items()
+            if name in self.required_variables
+            or (isinstance(value, str) and len(value.split()) > 1)
+            or (isinstance(value, (list, dict)) and value)
+        }
 
-def read_conversation(messages: object, tools: object = None) -> Conversation:
-    if isinstance(messages, (str, Mapping)) or not isinstance(messages, Iterable):
-        raise ValueError("messages must be a list of objects, each with a role and a content")
-    read = [_read_message(message, number) for number, message in enumerate(messages, 1)]
-    if tools is None:
-        return Conversation(read)
-    schemas = plain_data(tools)
-    if not isinstance(schemas, list) or not all(isinstance(tool, dict) for tool in schemas):
-        raise ValueError("tools must be a list of objects, each a function's JSON schema")
-    return Conversation(read, schemas)
+    def with_messages(self, messages: list[Json]) -> Conversation:
+        return Conversation(messages, self.tools, self.variables, self.required_variables)
 
 
 def is_learned(message: Json) -> bool:
-    return bool(message["role"] == ASSISTANT and message.get("weight", 1))
+    return message["role"] == ASSISTANT and message.get("weight") != 0
 
 
 def is_parts(content: object) -> bool:
     return isinstance(content, list) and all(
-        isinstance(part, dict)
-        and part.get("type", "text") == "text"
-        and isinstance(part.get("text"), str)
+        isinstance(part, dict) and part.get("type") == "text" and isinstance(part.get("text"), str)
         for part in content
     )
+
+
+def has_unlearned_parts(message: Json) -> bool:
+    content = message.get("content")
+    return isinstance(content, list) and any(part.get("weight") == 0 for part in content)
 
 
 def text_of(message: Json) -> str:
     content = message.get("content", "")
     if isinstance(content, str):
         return content
-    if is_parts(content):
+    if content and is_parts(content):
         return "".join(part["text"] for part in content)
     return json.dumps(content, ensure_ascii=False, default=repr)  # a tool's result
-
-
-def has_reasoning(message: Json) -> bool:
-    return bool(message.get("reasoning_content"))
 
 
 def function_of(call_or_tool: Json) -> Json:
@@ -71,14 +72,17 @@ def function_of(call_or_tool: Json) -> Json:
     return function if isinstance(function, dict) else call_or_tool
 
 
-class _Opaque:
+class Opaque:
     """Stands for what JSON cannot hold, such as a time, which does no harm until it is written."""
 
     def __init__(self, kind: str) -> None:
         self._kind = kind
 
     def __repr__(self) -> str:
-        raise ValueError(f"a {self._kind} cannot be written; give what JSON can hold")
+        cure = "give what JSON can hold"
+        if self._kind == "datetime":
+            cure += ", or the JSON file itself if it was datasets that made a time of some text"
+        raise ValueError(f"a {self._kind} cannot be written; {cure}")
 
 
 def plain_data(value: Any) -> Any:
@@ -97,62 +101,9 @@ def plain_data(value: Any) -> Any:
         return plain_data(value.tolist())
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return plain_data(dataclasses.asdict(value))
-    return _Opaque(type(value).__name__)
+    return Opaque(type(value).__name__)
 
 
-def _read_message(given: object, number: int) -> Json:
-    data = plain_data(given)
-    # As in transformers, a null counts as absent.
-    message = {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else {}
-    if "role" not in message and "from" in message:
-        _rename_sharegpt_keys(message, number)
-    if "function_call" in message and "tool_calls" not in message:  # OpenAI's older form
-        message["tool_calls"] = [{"type": "function", "function": message.pop("function_call")}]
-    for key in REASONING_KEYS:
-        if key in message:  # transformers offers it to templates under these two names
-            message = {"thinking": message[key], **message, "reasoning_content": message[key]}
-            break
-    _check(message, number)
-    message["role"] = message["role"].lower()
-    return message
-
-
-def _rename_sharegpt_keys(message: Json, number: int) -> None:
-    speaker = str(message.pop("from")).lower()
-    message["role"] = _SPEAKERS.get(speaker, speaker)
-    if "value" in message:
-        message["content"] = message.pop("value")
-    if speaker == "function_call":
-        try:
-            calls = json.loads(message.get("content", ""))
-        except (TypeError, ValueError):
-            raise ValueError(f"message {number} is a function_call, and is not JSON") from None
-        functions = calls if isinstance(calls, list) else [calls]
-        message["content"] = ""
-        message["tool_calls"] = [{"type": "function", "function": each} for each in functions]
-
-
-def _check(message: Json, number: int) -> None:
-    role, content, calls = message.get("role"), message.get("content"), message.get("tool_calls")
-    if isinstance(content, str) or is_parts(content):
-        has_content = True
-    elif content is None:
-        has_content = bool(calls) or has_reasoning(message)
-    elif isinstance(content, list) and role != "tool":
-        raise ValueError(f"message {number} has a part that is not text, and only text is stored")
-    else:
-        has_content = role == "tool" and not isinstance(
-            content, _Opaque
-        )  # whose result may be any JSON
-    if not isinstance(role, str) or not has_content:
-        raise ValueError(f"message {number} needs a role, and a string as its content")
-    if calls is not None and not (isinstance(calls, list) and all(map(_is_call, calls))):
-        raise ValueError(f"the tool_calls of message {number} must be a list of named functions")
-    if message.get("weight", 1) not in (0, 1):
-        raise ValueError(
-            f"the weight of message {number} must be 0 or 1, not {message['weight']!r}"
-        )
-
-
-def _is_call(call: object) -> bool:
-    return isinstance(call, dict) and isinstance(function_of(call).get("name"), str)
+def without_nulls(given: Json) -> Json:
+    """A null counts as absent, as in transformers. A table gives every row every column."""
+    return {key: value for key, value in given.items() if value is not None}

@@ -20,8 +20,16 @@ class MaskedIds(NamedTuple):
 class ChatForm(Protocol):
     """Rendering is Python's work, on one conversation. Encoding is native, on many at once."""
 
-    def render(self, conversation: Conversation, add_generation_prompt: bool = False) -> Any:
+    def reads(self, name: str) -> bool:
+        """Whether it may use this variable, or this key of a message."""
+
+    def whole(
+        self, conversation: Conversation, add_generation_prompt: bool, continue_final_message: bool
+    ) -> Any:
         """Raises ValueError for a conversation that the form cannot hold."""
 
+    def documents(self, conversation: Conversation) -> list[Any]:
+        """Likewise, but in as many documents as it takes to learn every answer."""
+
     def encode(self, rendered: Sequence[Any], threads: int) -> MaskedIds:
-        """Takes what `render` returned."""
+        """Takes what those two returned."""

@@ -20,6 +20,8 @@ from tokmill._base.stored import Json
 from tokmill._chat.conversation import Conversation, is_parts, text_of
 from tokmill._chat.tracing import Range
 
+_REASONING_TAG = re.compile(r"</?think>")
+
 
 class MarkedText(NamedTuple):
     text: str
@@ -40,16 +42,28 @@ class Escaper:
 
     def escape(self, conversation: Conversation) -> tuple[Conversation, str]:
         """Returns the conversation, and the mark that it now has, if any."""
-        messages = [self._with_no_token_across_parts(m) for m in conversation.messages]
+        messages = [
+            m if type(m.get("content")) is str else self._with_no_token_across_parts(m)
+            for m in conversation.messages
+        ]
         values = [messages, conversation.tools, conversation.variables]
         strings: list[str] = []
         _gather_strings(values, strings)
         everything = "\0".join(strings)
+        if "</think>" in everything:
+            self._refuse_token_across_reasoning(everything)
         if not self._token.search(everything):
             return conversation, ""
         # No text holds its own hash.
         mark = str(int(hashlib.sha256(to_utf8(everything)).hexdigest()[:24], 16))
         return Conversation(*self._marked(values, mark)), mark
+
+    def _refuse_token_across_reasoning(self, text: str) -> None:
+        """A template may take these tags out, and join what is left."""
+        pieces = _REASONING_TAG.split(text)
+        within = sum(len(self._token.findall(piece)) for piece in pieces)
+        if len(self._token.findall("".join(pieces))) > within:
+            raise ValueError("it has a special token that a tag of reasoning cuts in two")
 
     def _with_no_token_across_parts(self, message: Json) -> Json:
         parts = message.get("content")
@@ -60,6 +74,8 @@ class Escaper:
         joined = ["".join(texts), "".join(map(str.strip, texts))]
         if all(len(self._token.findall(text)) <= within for text in joined):
             return message
+        if any(part.get("weight") == 0 for part in parts):
+            raise ValueError("it has a special token that two parts of a message share")
         whole = {"type": "text", "text": text_of(message)}
         return message | {"content": [whole]}
 

@@ -1,123 +1,142 @@
-"""Gives a template its messages in the forms that it takes, and refuses what it would drop."""
+"""Gives a template its messages in the forms that it takes."""
 
 from __future__ import annotations
 
 import json
-import re
-from collections import Counter
-from dataclasses import replace
+from typing import NamedTuple
 
-from tokmill._base.errors import warn
 from tokmill._base.stored import Json
-from tokmill._chat.conversation import (
-    ASSISTANT,
-    REASONING_KEYS,
-    Conversation,
-    function_of,
-    has_reasoning,
-    is_parts,
-    text_of,
-)
+from tokmill._chat.conversation import ROLES, Conversation, is_parts, text_of
 from tokmill._chat.probes import Probes
-from tokmill._chat.tracing import Rendering, TracedTemplate
+from tokmill._chat.tools import short_id, wrapped
 
-_WORD = re.compile(r"[A-Za-z0-9]+")  # which no quoting changes
+_OTHER_NAMES_OF_TOOL = ("ipython", "observation", "function", "environment")
 
 
-def _dropped(what: str) -> ValueError:
-    return ValueError(
-        f"the chat template would drop {what}; use one that can hold it, or remove it"
+class Variant(NamedTuple):
+    """What templates differ in, and no small probe shows."""
+
+    empty_content: tuple[str | None, ...] = ()  # beside calls; if there is none, as it was given
+    is_spelled_out: bool = False  # with all that a strict template may ask of tools and calls
+    notes: tuple[str, ...] = ()  # for each tool's description: what is lost of its nested schemas
+
+
+_USUAL = (Variant(),)
+_ALL = tuple(
+    Variant(empty, is_spelled_out)
+    for is_spelled_out in (False, True)
+    for empty in ((), ("",), (None,))
+)
+
+
+def variants_for(conversation: Conversation) -> tuple[Variant, ...]:
+    """Returns those worth trying, in order. The first is what transformers would be given."""
+    is_plain = not conversation.tools and all(
+        "content" in message and "tool_calls" not in message and message["role"] != "tool"
+        for message in conversation.messages
     )
+    return _USUAL if is_plain else _ALL
 
 
-def fit(conversation: Conversation, template: TracedTemplate, probes: Probes) -> Conversation:
-    if not conversation.messages:
-        raise ValueError("there are no messages")
-    if conversation.tools and "tools" not in template.names:
-        raise _dropped("the list of tools")
-    fitted = []
-    for number, message in enumerate(conversation.messages, 1):
-        if has_reasoning(message) and not template.names & message.keys() & {*REASONING_KEYS}:
-            raise _dropped(f"the reasoning of message {number}")
-        if message.get("tool_calls"):
-            calls = [_fit_call(call, number, probes) for call in message["tool_calls"]]
-            message = message | {"tool_calls": calls}
-        fitted.append(_fit_content(message, number, probes))
-    return replace(conversation, messages=fitted)
+class Fitter:
+    def __init__(self, names: frozenset[str], probes: Probes) -> None:
+        """`names` are all the variables, keys and strings in the template."""
+        self._names, self._probes = names, probes
+        self._roles = {role: role for role in ROLES}
+        if "developer" not in names:
+            self._roles["developer"] = "system"
+        others = [] if "tool" in names else [name for name in _OTHER_NAMES_OF_TOOL if name in names]
+        if others and not probes.writes_content("tool", "text"):
+            written = (name for name in others if probes.writes_content(name, "text"))
+            self._roles["tool"] = next(written, "tool")
 
+    def fit(self, conversation: Conversation, variant: Variant) -> Conversation:
+        messages, tools = conversation.messages, conversation.tools
+        if variant.is_spelled_out:
+            messages, tools = _spelled_out(messages), tools and list(map(_described, tools))
+        if variant.notes and tools:
+            tools = list(map(_with_note, tools, variant.notes))
+        fitted = [self._fit(message, n, variant) for n, message in enumerate(messages, 1)]
+        return Conversation(fitted, tools, conversation.variables)
 
-def _fit_content(message: Json, number: int, probes: Probes) -> Json:
-    role, content = message["role"], message.get("content")
-    if is_parts(content):
-        if probes.writes_content(role, "parts"):
-            return message
-        message = message | {"content": text_of(message)}
-    elif not isinstance(content, str):
+    def _fit(self, message: Json, number: int, variant: Variant) -> Json:
+        role = self._roles.get(message["role"])
+        if role is None:
+            role = message["role"]
+            if role not in self._names:
+                raise ValueError(
+                    f"message {number} has the role {role!r}, which the chat template does not "
+                    "name; make it system, user, assistant or tool"
+                )
+        elif role != message["role"]:
+            message = message | {"role": role}
+        if "tool_calls" in message and self._probes.needs_arguments_as_text:
+            message = message | {"tool_calls": list(map(_with_text, message["tool_calls"]))}
+        if variant.empty_content and _has_no_text(message):
+            message = message | {"content": variant.empty_content[0]}
+        return self._fit_content(message, role)
+
+    def _fit_content(self, message: Json, role: str) -> Json:
+        content = message.get("content")
+        if not isinstance(content, str):
+            if not (content and is_parts(content)) or self._probes.writes_content(role, "parts"):
+                return message
+            message = message | {"content": text_of(message)}
+        if self._probes.takes_only_parts(role):
+            return message | {"content": [{"type": "text", "text": message["content"]}]}
         return message
-    writes_text = probes.writes_content(role, "text")
-    if not writes_text and probes.writes_content(role, "one part"):
-        return message | {"content": [{"type": "text", "text": message["content"]}]}
-    if writes_text is False and message["content"]:
-        raise _dropped(f"message {number}, which has the role {role!r}")
-    return message
 
 
-def _fit_call(call: Json, number: int, probes: Probes) -> Json:
-    """OpenAI's files have the arguments as JSON text, and most templates expect an object."""
-    function = function_of(call)
-    arguments = function.get("arguments")
-    form, other = ("text", "object") if isinstance(arguments, str) else ("object", "text")
-    if form == "text" and probes.quotes_text_arguments:
-        warn(
-            "a tool call's arguments are JSON text, which this chat template puts in quotes again, "
-            "as it does in transformers; give them as objects"
-        )
-    if arguments is None or probes.writes_arguments(form):
-        return call
-    if not probes.writes_arguments(other):
-        if probes.writes_arguments(form) is False and function is not call:
-            raise _dropped(f"a tool call of message {number}")
-        return call
-    try:
-        changed = (
-            json.loads(arguments) if form == "text" else json.dumps(arguments, ensure_ascii=False)
-        )
-    except ValueError:
-        raise ValueError(f"the arguments of a call in message {number} are not JSON") from None
-    function = function | {"arguments": changed}
-    return call | {"function": function} if "function" in call else function
+def _has_no_text(message: Json) -> bool:
+    return "content" not in message or ("tool_calls" in message and not message["content"])
 
 
-def check_nothing_dropped(conversation: Conversation, rendering: Rendering) -> None:
-    """The probes say what a template can write. This checks what it has written."""
-    text = rendering.text
-    for tool in conversation.tools or ():
-        if _last_word(str(function_of(tool).get("name", ""))) not in text:
-            raise _dropped("the list of tools")
-    written: dict[int, str] = {}
-    for stretch in rendering.stretches:
-        written[stretch.message] = (
-            written.get(stretch.message, "") + text[stretch.start : stretch.end]
-        )
-    for index, message in enumerate(conversation.messages):
-        role = message["role"]
-        if message.get("tool_calls") and not _has_calls(written.get(index, text), message):
-            raise _dropped(f"a tool call of message {index + 1}")
-        if index not in written and role != ASSISTANT and _last_word(text_of(message)) not in text:
-            raise _dropped(f"message {index + 1}, which has the role {role!r}")
-    last = conversation.messages[-1]
-    if has_reasoning(last) and _last_word(str(last["reasoning_content"])) not in text:
-        warn("this chat template leaves out even the last answer's reasoning, so it is not learned")
+def _with_text(call: Json) -> Json:
+    function = call["function"]
+    arguments = json.dumps(function["arguments"], ensure_ascii=False, default=repr)
+    return call | {"function": function | {"arguments": arguments}}
 
 
-def _last_word(text: str) -> str:
-    words: list[str] = _WORD.findall(text[-64:])
-    return words[-1] if words else ""
+def _described(given: Json) -> Json:
+    tool = wrapped(given)
+    if "function" not in tool:
+        return tool
+    function = dict(tool["function"])
+    function.setdefault("description", "")
+    function.setdefault("parameters", {"type": "object", "properties": {}})
+    return tool | {"function": function}
 
 
-def _has_calls(written: str, message: Json) -> bool:
-    content = text_of(message).strip()
-    if content and content in written:  # it may mention a function too
-        written = written.replace(content, "", 1) if len(content) > 1 else written
-    names = Counter(_last_word(function_of(call)["name"]) for call in message["tool_calls"])
-    return all(written.count(name) >= count for name, count in names.items())
+def _with_note(given: Json, note: str) -> Json:
+    tool = wrapped(given)
+    if not note or "function" not in tool:
+        return given
+    function = tool["function"]
+    return tool | {
+        "function": function | {"description": f"{function.get('description', '')}{note}"}
+    }
+
+
+def _spelled_out(messages: list[Json]) -> list[Json]:
+    """Ids get the length that Mistral demands, and a result gets its call's name and is text."""
+    names: dict[str, str] = {}
+    spelled = []
+    for message in messages:
+        if "tool_calls" in message:
+            calls = [call | {"id": _as_short(call["id"])} for call in message["tool_calls"]]
+            names |= {call["id"]: call["function"]["name"] for call in calls}
+            message = message | {"tool_calls": calls}
+        elif message["role"] == "tool":
+            message = message | {"content": text_of(message)}
+            if "tool_call_id" in message:
+                identity = _as_short(message["tool_call_id"])
+                name = {"name": names[identity]} if identity in names else {}
+                message = name | message | {"tool_call_id": identity}
+        spelled.append(message)
+    return spelled
+
+
+def _as_short(identity: object) -> str:
+    short = short_id(identity)
+    is_short = isinstance(identity, str) and len(identity) == len(short) and identity.isalnum()
+    return str(identity) if is_short else short

@@ -18,9 +18,9 @@ from tokmill._chat.tracing import Stretch, TracedTemplate
 TAG = r"<[^<>\n]{1,64}>|\[[^\[\]\n]{1,64}\]"
 _UNIT = re.compile(rf"(?s){TAG}|\w+|.")  # a header is matched by these, and never by half of one
 _SPACE_OR_TAG = re.compile(rf"\s*(?:{TAG}|\Z)")
-_THINKING = "enable_thinking"
+_MAX_SWITCHES = 24
 
-Switches = frozenset[tuple[str, bool]]
+Switches = frozenset[tuple[str, object]]
 
 
 class _Header(NamedTuple):
@@ -37,30 +37,30 @@ class HeaderFinder:
         messages, number = conversation.messages, stretch.message
         previous_role = messages[number - 1]["role"] if number else "user"
         name = messages[number].get("name")
-        switches = frozenset((k, v) for k, v in conversation.variables.items() if type(v) is bool)
+        variables = conversation.variables.items()
+        switches = frozenset([(k, v) for k, v in variables if type(v) in (bool, int, str)])
         headers = self._headers_after(previous_role, None if name is None else str(name), switches)
         for header in headers:
             if text.startswith(header.whole, stretch.start, stretch.end):
                 return stretch.start + len(header.whole)
-        needed, whole = headers[0]
-        if not text.startswith(needed, stretch.start, stretch.end):
-            raise no_mask(f"message {number + 1} does not begin with {needed!r}")
-        return stretch.start + _shared_length(whole, text, stretch.start)
+        for needed, whole in headers:
+            if text.startswith(needed, stretch.start, stretch.end):
+                return stretch.start + _shared_length(whole, text, stretch.start)
+        raise no_mask(f"message {number + 1} does not begin with {headers[0].needed!r}")
 
     def _probe_headers(self, role: str, name: str | None, switches: Switches) -> list[_Header]:
         """A turn may reason where the template's default is not to, or the other way round."""
         given = dict(switches)
-        settings = [given]
-        if _THINKING in self._template.names and _THINKING not in given:
-            settings += [given | {_THINKING: False}, given | {_THINKING: True}]
+        others = [each for each in self._template.switches if each[0] not in given]
+        settings = [given, *(given | dict([each]) for each in others[:_MAX_SWITCHES])]
         found = (self._probe_header(role, name, variables) for variables in settings)
-        headers = [header for header in found if header is not None]
+        headers = list(dict.fromkeys(header for header in found if header is not None))
         if not headers:
             raise no_mask("the template does not write a plain answer to a plain question")
         return headers
 
     def _probe_header(
-        self, previous_role: str, name: str | None, variables: dict[str, bool]
+        self, previous_role: str, name: str | None, variables: dict[str, object]
     ) -> _Header | None:
         probes = self._probes
         answer = probes.message(ASSISTANT, WORD) | ({} if name is None else {"name": name})

@@ -10,10 +10,10 @@ The tail is what follows the token that ends the turn. It comes from probes, as 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from tokmill._base.caching import cached_property
-from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned
+from tokmill._chat.conversation import ASSISTANT, Conversation
 from tokmill._chat.headers import TAG, HeaderFinder
 from tokmill._chat.probes import WORD, Probes
 from tokmill._chat.stretches import find_stretches, no_mask
@@ -31,16 +31,28 @@ class MaskFinder:
         self._template, self._probes, self._added, self._eos = template, probes, added, eos
         self._headers = HeaderFinder(template, probes)
 
-    def learned(self, conversation: Conversation, rendering: Rendering) -> list[Range]:
-        messages = conversation.messages
-        if not any(map(is_learned, messages)):
-            return []
+    def learned(
+        self, conversation: Conversation, rendering: Rendering, answers: Sequence[int]
+    ) -> dict[int, list[Range]]:
+        """Returns the ranges of each of these messages."""
+        ranges: dict[int, list[Range]] = {answer: [] for answer in answers}
+        if not answers:
+            return ranges
+        if self._missing_end is not None:
+            raise ValueError(
+                f"the chat template ends a turn with {self._missing_end}, which is no token of "
+                "this vocabulary, so the model could not learn to stop; add the template's markers "
+                "with `with_special_tokens`"
+            )
         if self._template.marks_generation and rendering.generated:
-            return self._weighted(conversation, rendering, rendering.generated)
+            for answer, block in self._blocks(conversation, rendering, rendering.generated):
+                if answer in ranges:
+                    ranges[answer].append(block)
+            return ranges
         stretches = find_stretches(self._template, conversation, rendering)
-        ranges, begun = [], set()
+        begun = set()
         for stretch, following in zip(stretches, [*stretches[1:], None], strict=True):
-            if not is_learned(messages[stretch.message]):
+            if stretch.message not in ranges:
                 continue
             start = stretch.start
             if stretch.message not in begun:
@@ -49,26 +61,42 @@ class MaskFinder:
             is_interrupted = following is not None and following.is_inside
             end = self._end_of_turn(rendering.text, stretch, is_interrupted)
             if start < end:
-                ranges.append((start, end))
+                ranges[stretch.message].append((start, end))
         return ranges
 
-    def _weighted(
+    def _blocks(
         self, conversation: Conversation, rendering: Rendering, generated: list[Range]
-    ) -> list[Range]:
-        """Leaves out the blocks of the messages whose weight is 0."""
-        messages = conversation.messages
-        if all(is_learned(message) for message in messages if message["role"] == ASSISTANT):
-            return generated
-        stretches = find_stretches(self._template, conversation, rendering)
+    ) -> list[tuple[int, Range]]:
+        """Returns each {% generation %} block after the number of its message."""
+        answers = [n for n, m in enumerate(conversation.messages) if m["role"] == ASSISTANT]
+        try:
+            stretches = find_stretches(self._template, conversation, rendering)
+        except ValueError:
+            if len(answers) != len(generated):
+                raise
+            return list(zip(answers, generated, strict=True))
+        messages, answer, blocks = conversation.messages, answers[0], []
         turns = [s for s in reversed(stretches) if messages[s.message]["role"] == ASSISTANT]
-        ranges, is_kept = [], True
-        for start, end in generated:
+        for block in generated:
             # A block after the loop, such as a last end-of-text, goes with the turn before it.
-            while turns and turns[-1].start <= start:
-                is_kept = is_learned(messages[turns.pop().message])
-            if is_kept:
-                ranges.append((start, end))
-        return ranges
+            while turns and turns[-1].start <= block[0]:
+                answer = turns.pop().message
+            blocks.append((answer, block))
+        return blocks
+
+    @cached_property
+    def _missing_end(self) -> str | None:
+        """Returns the marker that ends a turn, if the vocabulary has no token for it."""
+        before = Conversation([self._probes.message("user", "Why?")])
+        probed = self._probes.around_answer(before, self._probes.message(ASSISTANT, WORD), True)
+        if probed is None:
+            return None
+        ending = searched = probed.trail
+        if not ending.strip():  # so the next turn's marker ends it, whichever that is
+            ending, searched = probed.later.partition("And?")[0], self._template.source
+        markers = re.findall(TAG, ending)
+        has_token = any(token.strip() and token in searched for token in self._added)
+        return markers[0] if markers and not has_token else None
 
     def _end_of_turn(self, text: str, stretch: Stretch, is_interrupted: bool) -> int:
         if is_interrupted or not self._tails:
@@ -76,7 +104,7 @@ class MaskFinder:
             following = _NEXT_TAG.match(text, stretch.end)
             return following.end() if following and following[1] in self._added else stretch.end
         written = text[stretch.start : stretch.end]
-        return stretch.start + min(len(written.removesuffix(t).rstrip()) for t in self._tails)
+        return stretch.start + min([len(written.removesuffix(t).rstrip()) for t in self._tails])
 
     @cached_property
     def _tails(self) -> set[str]:

@@ -9,8 +9,15 @@ import numpy as np
 
 from tokmill import _native
 from tokmill._base.stored import Json
-from tokmill._chat.conversation import ASSISTANT, Conversation, has_reasoning, is_learned, text_of
+from tokmill._chat.conversation import (
+    ASSISTANT,
+    Conversation,
+    has_unlearned_parts,
+    is_learned,
+    text_of,
+)
 from tokmill._chat.encoded import MaskedIds
+from tokmill._chat.messages import KEYS_OF_MORE_TEXT
 from tokmill._tokenizer.compiled import Tokenizer
 
 if TYPE_CHECKING:
@@ -22,8 +29,10 @@ _CURE = "which the plain form cannot hold; give a `chat_template` that can"
 
 class Turn(NamedTuple):
     role: str
-    content: str | None  # None after the marker that asks for an answer
+    content: str
     is_learned: bool
+    learned_parts: list[tuple[int, int]] | None = None  # in characters, if not all of it is
+    is_open: bool = False  # the model is to go on with it
 
 
 class PlainForm:
@@ -32,11 +41,25 @@ class PlainForm:
         self._eot = tokenizer.require_eot_token()
         self._added = tokenizer.added(allowed_special)
 
-    def render(self, conversation: Conversation, add_generation_prompt: bool = False) -> list[Turn]:
+    def reads(self, name: str) -> bool:
+        return False
+
+    def whole(
+        self, conversation: Conversation, add_generation_prompt: bool, continue_final_message: bool
+    ) -> list[Turn]:
         if conversation.tools:
             raise ValueError(f"there are tools, {_CURE}")
+        if unread := conversation.essential_variables():
+            raise ValueError(f"there is {min(unread)!r}, {_CURE}")
         turns = [_turn_of(message, n) for n, message in enumerate(conversation.messages, 1)]
-        return [*turns, Turn(ASSISTANT, None, False)] if add_generation_prompt else turns
+        if continue_final_message and turns:
+            turns[-1] = turns[-1]._replace(is_open=True)
+        return (
+            [*turns, Turn(ASSISTANT, "", False, is_open=True)] if add_generation_prompt else turns
+        )
+
+    def documents(self, conversation: Conversation) -> list[list[Turn]]:
+        return [self.whole(conversation, add_generation_prompt=False, continue_final_message=False)]
 
     def encode(self, rendered: Sequence[list[Turn]], threads: int) -> MaskedIds:
         engine, dtype = self._tokenizer.engine, self._tokenizer.id_dtype()
@@ -45,26 +68,45 @@ class PlainForm:
             role: np.array(engine.encode(_MARKERS[role], self._tokenizer.added()), dtype)
             for role in {turn.role for turn in turns}
         }
-        contents = _native.Texts.of_objects([turn.content or "" for turn in turns])
+        contents = _native.Texts.of_objects([turn.content for turn in turns])
         ids, offsets = engine.encode_flat(contents, self._added, threads, dtype, (), [self._eot])
         runs, learned = [], []
         for turn, start, end in zip(turns, offsets.tolist(), offsets[1:].tolist(), strict=False):
-            runs += [markers[turn.role], ids[:0] if turn.content is None else ids[start:end]]
+            runs += [markers[turn.role], ids[start : end - 1 if turn.is_open else end]]
             learned += [False, turn.is_learned]
         sizes = np.array([len(run) for run in runs], dtype=np.int64)
-        edges = np.cumsum([0, *sizes])[2 * np.cumsum([0, *map(len, rendered)])]
+        starts = np.cumsum([0, *sizes])
+        edges = starts[2 * np.cumsum([0, *map(len, rendered)])]
         mask = np.repeat(np.array(learned, dtype=np.uint8), sizes)
+        for turn, start in zip(turns, starts[1::2], strict=True):
+            if turn.learned_parts is not None:
+                text = _native.Texts.of_objects([turn.content])
+                _, _, own = engine.encode_with_masks(
+                    text, [turn.learned_parts], [[]], self._added, 1
+                )
+                mask[start : start + len(own)] = own
         return MaskedIds(np.concatenate([ids[:0], *runs]), np.diff(edges), mask)
 
 
 def _turn_of(message: Json, number: int) -> Turn:
-    if message["role"] not in _MARKERS:
+    role = "system" if message["role"] == "developer" else message["role"]
+    if role not in _MARKERS:
         raise ValueError(
-            f"message {number} has the role {message['role']!r}; "
+            f"message {number} has the role {role!r}; "
             "it must be system, user or assistant, or else give a `chat_template`"
         )
-    if message.get("tool_calls"):
+    if "tool_calls" in message:
         raise ValueError(f"message {number} has tool calls, {_CURE}")
-    if has_reasoning(message):
+    if "reasoning_content" in message:
         raise ValueError(f"message {number} has reasoning, {_CURE}")
-    return Turn(message["role"], text_of(message), is_learned(message))
+    if keys := [key for key in KEYS_OF_MORE_TEXT if message.get(key)]:
+        raise ValueError(f"message {number} has {keys[0]!r}, {_CURE}")
+    turn = Turn(role, text_of(message), is_learned(message))
+    if not (turn.is_learned and has_unlearned_parts(message)):
+        return turn
+    ranges, end = [], 0
+    for part in message["content"]:
+        start, end = end, end + len(part["text"])
+        if part.get("weight") != 0:  # a last space belongs to the next word
+            ranges.append((start, start + len(part["text"].rstrip(" "))))
+    return turn._replace(learned_parts=[(start, end) for start, end in ranges if start < end])

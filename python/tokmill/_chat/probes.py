@@ -31,6 +31,7 @@ class Around(NamedTuple):
     earlier: str  # all the text before the assistant's stretch
     lead: str  # its text before the content
     trail: str  # and after
+    later: str  # all the text after the stretch
 
 
 class Probes:
@@ -39,17 +40,18 @@ class Probes:
     def __init__(self, template: TracedTemplate) -> None:
         self._template = template
         self.writes_content = lru_cache(maxsize=64)(self._writes_content)
+        self.takes_only_parts = lru_cache(maxsize=64)(self._takes_only_parts)
+
+    def _takes_only_parts(self, role: str) -> bool:
+        return not self.writes_content(role, "text") and bool(self.writes_content(role, "one part"))
 
     def message(self, role: str, text: str) -> Json:
-        takes_only_parts = not self.writes_content(role, "text") and self.writes_content(
-            role, "one part"
-        )
-        content = [{"type": "text", "text": text}] if takes_only_parts else text
-        return _message(role, content)
+        parts = [{"type": "text", "text": text}]
+        return _message(role, parts if self.takes_only_parts(role) else text)
 
     def leading_to(self, role: str) -> Iterator[list[Json]]:
         """Yields what might come before a message with this role."""
-        if role in ("system", "user"):
+        if role in ("system", "developer", "user"):
             yield []
             return
         question = self.message("user", "Why?")
@@ -75,10 +77,11 @@ class Probes:
             return None
         first = next(stretch for stretch in stretches if stretch.message == len(before.messages))
         lead, found, trail = rendering.text[first.start : first.end].partition(WORD)
-        return Around(rendering.text[: first.start], lead, trail) if found else None
+        earlier, later = rendering.text[: first.start], rendering.text[first.end :]
+        return Around(earlier, lead, trail, later) if found else None
 
     def _writes_content(self, role: str, form: str) -> bool | None:
-        after = [self.message("user", "Why?")] if role == "system" else []
+        after = [self.message("user", "Why?")] if role in ("system", "developer") else []
         for before in self.leading_to(role):
             text = self._text_of([*before, _message(role, _CONTENTS[form]), *after])
             if text is not None:
@@ -87,21 +90,13 @@ class Probes:
         return None
 
     @cached_property
-    def _texts_of_calls(self) -> dict[str, str | None]:
-        question = self.message("user", "Why?")
-        arguments = {"animal": WORD}
-        return {
-            form: self._text_of([question, self._call(arguments, form)]) for form in _ARGUMENT_FORMS
-        }
+    def needs_arguments_as_text(self) -> bool:
+        return not self._writes_arguments("object") and self._writes_arguments("text")
 
-    def writes_arguments(self, form: str) -> bool | None:
-        """Whether a call's arguments are written if they come as an "object", or as "text"."""
-        text = self._texts_of_calls[form]
-        return None if text is None else WORD in text
-
-    @property
-    def quotes_text_arguments(self) -> bool:
-        return f'\\"{WORD}\\"' in (self._texts_of_calls["text"] or "")
+    def _writes_arguments(self, form: str) -> bool:
+        question, call = self.message("user", "Why?"), self._call({"animal": WORD}, form)
+        texts = (self._text_of([question, call | more]) for more in ({}, {"content": None}))
+        return any(WORD in (text or "") for text in texts)
 
     def _call(self, arguments: Json, form: str) -> Json:
         given = json.dumps(arguments) if form == "text" else arguments

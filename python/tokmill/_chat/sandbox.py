@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from datetime import datetime
+from functools import wraps
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
+from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace, generate_lorem_ipsum
+
+from tokmill._chat.limits import GROWING, Budget
 
 GENERATION_FILTER = "<generation>"  # which no template can spell
+BUDGET: ContextVar[Budget] = ContextVar("budget")  # of the rendering that this thread is at
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_PLAIN_KINDS = (str, Namespace, LoopContext)  # whose public attributes Jinja allows as they are
+_ABSENT = object()
 
 
 class _GenerationTag(Extension):
@@ -28,18 +38,51 @@ class _GenerationTag(Extension):
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(["*", "**", "%"])
+
     def __init__(self) -> None:
         extensions: list[Any] = [_GenerationTag, "jinja2.ext.loopcontrols"]
-        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
+        super().__init__(
+            trim_blocks=True, lstrip_blocks=True, extensions=extensions, optimized=False
+        )
         self.filters["tojson"] = _to_json
         self.globals.update(raise_exception=_raise_exception, strftime_now=_strftime_now)
         self._verdicts: dict[tuple[type, str], bool] = {}
+        for name in GROWING & self.filters.keys():
+            self.filters[name] = _within_budget(name, self.filters[name])
+        self.globals["lipsum"] = _within_budget("lipsum", generate_lorem_ipsum)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        BUDGET.get().check_operator(operator, left, right)
+        return super().call_binop(context, operator, left, right)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        name, owner = getattr(function, "__name__", None), getattr(function, "__self__", None)
+        if type(function) is Macro:
+            BUDGET.get().check_time()
+            BUDGET.get().check_size(sum([len(each) for each in args if type(each) in (str, list)]))
+        elif name in GROWING:
+            text = getattr(function, "__wrapped__", function)  # Jinja wraps str.format
+            BUDGET.get().check_call(name, [getattr(text, "__self__", ""), *args, *kwargs.values()])
+        if type(owner) in (str, dict) and not kwargs:  # a plain method, which needs no context
+            return function(*args)
+        return super().call(context, function, *args, **kwargs)
+
+    @staticmethod
+    def concat(chunks: Iterable[str]) -> str:
+        listed = list(chunks)
+        BUDGET.get().check_size(sum(map(len, listed)))
+        return "".join(listed)
 
     # These two give Jinja's own answers, sooner: they were half of a template's time.
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if type(obj) in _PLAIN_KINDS and attribute[:1] != "_" and "format" not in attribute:
+            found = getattr(obj, attribute, _ABSENT)
+            if found is not _ABSENT:
+                return found
         return super().getattr(obj, attribute)
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
@@ -47,6 +90,17 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if key not in self._verdicts:
             self._verdicts[key] = super().is_safe_attribute(obj, attr, value)
         return self._verdicts[key]
+
+
+def _within_budget(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    skipped = 1 if hasattr(function, "jinja_pass_arg") else 0  # Jinja's context
+
+    @wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        BUDGET.get().check_call(name, [*args[skipped:], *kwargs.values()])
+        return function(*args, **kwargs)
+
+    return checked
 
 
 def _to_json(
@@ -58,7 +112,12 @@ def _to_json(
 ) -> str:
     """Jinja's own filter escapes for HTML, and sorts keys."""
     return json.dumps(
-        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+        value,
+        default=repr,
+        ensure_ascii=ensure_ascii,
+        indent=indent,
+        separators=separators,
+        sort_keys=sort_keys,
     )
 
 

@@ -10,17 +10,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from time import monotonic
 from typing import Any, NamedTuple
 
-from jinja2 import TemplateSyntaxError, nodes, pass_context
+from jinja2 import TemplateSyntaxError, meta, nodes, pass_context
 from jinja2.runtime import Context
 from jinja2.visitor import NodeTransformer
 
 from tokmill._base.stored import Json
 from tokmill._chat.conversation import Conversation
-from tokmill._chat.sandbox import GENERATION_FILTER, Sandbox
+from tokmill._chat.limits import Budget, TemplateLimitError
+from tokmill._chat.sandbox import BUDGET, GENERATION_FILTER, Sandbox
 
 _TRACE = "<trace>"  # a variable that no template can spell
+_OWN_VARIABLES = {"messages", "tools", "documents", "add_generation_prompt"}
 
 Range = tuple[int, int]
 
@@ -49,7 +52,8 @@ class _Round:
 
 
 class _Trace:
-    def __init__(self, messages: list[Json]) -> None:
+    def __init__(self, messages: list[Json], budget: Budget) -> None:
+        self._budget = budget
         self.chunks: list[str] = []
         self._numbers = {id(message): number for number, message in enumerate(messages)}
         self._open = [_Round(0)]  # by depth; at 0 is the template itself
@@ -57,9 +61,12 @@ class _Trace:
         self._generated: list[tuple[int, str]] = []
 
     def enter(self, item: object, depth: int) -> None:
+        if monotonic() > self._budget.next_check:
+            self._budget.check_time()
         self.leave(None, depth)
         self._open.append(self._rounds[-1])
-        self.look_up(item, depth)
+        if type(item) is dict:
+            self.look_up(item, depth)
 
     def leave(self, _: object, depth: int) -> None:
         del self._open[depth:]
@@ -74,6 +81,12 @@ class _Trace:
             self._open[depth].message, self._open[depth].is_inside = number, outer is not None
         return item
 
+    def spend(self, value: Any) -> Any:
+        self._budget.check_time()
+        if isinstance(value, (str, list)):
+            self._budget.check_size(len(value))
+        return value
+
     def generate(self, text: str) -> str:
         if text:
             self._generated.append((len(self.chunks), text))
@@ -81,6 +94,7 @@ class _Trace:
 
     def finish(self) -> Rendering:
         starts = [0, *accumulate(map(len, self.chunks))]
+        self._budget.check_size(starts[-1])
         stretches: list[Stretch] = []
         for each, following in pairwise([*self._rounds, _Round(len(self.chunks))]):
             start, end = starts[each.first_chunk], starts[following.first_chunk]
@@ -117,6 +131,7 @@ _SANDBOX.filters |= {
     "<enter>": _filter_for(_Trace.enter),
     "<leave>": _filter_for(_Trace.leave),
     "<look up>": _filter_for(_Trace.look_up),
+    "<spend>": _filter_for(_Trace.spend),
     GENERATION_FILTER: _filter_for(_Trace.generate),
 }
 
@@ -156,6 +171,36 @@ class _Reporter(NodeTransformer):
     visit_Macro = visit_CallBlock = visit_FilterBlock = visit_AssignBlock = _pass_over
 
 
+def _add_budget_checks(tree: nodes.Template) -> None:
+    """The time is checked in each round of a loop, and the size of each value that could double."""
+
+    def spent(value: nodes.Node) -> nodes.Filter:
+        return nodes.Filter(value, "<spend>", [], [], None, None)
+
+    for loop in list(tree.find_all(nodes.For)):
+        first = loop.body[0] if loop.body else None
+        is_reporting = isinstance(first, nodes.ExprStmt)  # which no template can write
+        if not is_reporting:
+            loop.body.insert(0, nodes.ExprStmt(spent(nodes.Const(None))))
+        if loop.test is not None:
+            loop.test = spent(loop.test)
+    for assignment in list(tree.find_all(nodes.Assign)):
+        if any(map(assignment.find, (nodes.Add, nodes.Concat, nodes.List, nodes.Filter))):
+            assignment.node = spent(assignment.node)
+
+
+def _switches_in(tree: nodes.Template) -> list[tuple[str, object]]:
+    """Returns the variables that a caller may set, each with a value that it may have."""
+    free = meta.find_undeclared_variables(tree) - _OWN_VARIABLES
+    names = sorted(free, key=lambda n: ("think" not in n and "reason" not in n, n))
+    values: dict[str, list[object]] = {n: [False, True] for n in names if not n.endswith("_token")}
+    for comparison in tree.find_all(nodes.Compare):
+        if isinstance(comparison.expr, nodes.Name) and comparison.expr.name in values:
+            constants = (each.value for each in comparison.find_all(nodes.Const))
+            values[comparison.expr.name] += [each for each in constants if isinstance(each, str)]
+    return [(name, value) for name in values for value in dict.fromkeys(values[name])]
+
+
 def _names_in(tree: nodes.Template) -> Iterable[str]:
     for node in tree.find_all((nodes.Name, nodes.Getattr, nodes.Const)):
         if isinstance(node, nodes.Const):
@@ -167,14 +212,17 @@ def _names_in(tree: nodes.Template) -> Iterable[str]:
 class TracedTemplate:
     def __init__(self, source: str, variables: Mapping[str, str]) -> None:
         """`variables` are those that the tokenizer gives, such as `bos_token`."""
-        self._variables = variables
+        self.source, self._variables = source, variables
+        BUDGET.set(Budget(None))  # since Jinja works out constant expressions as it compiles
         try:
             tree = _SANDBOX.parse(source)
             self.names = frozenset(_names_in(tree))  # of all the variables and keys that it reads
             filters = tree.find_all(nodes.Filter)
             self.marks_generation = any(each.name == GENERATION_FILTER for each in filters)
-            reporting = _Reporter().visit(tree).set_lineno(1).set_environment(_SANDBOX)
-            self._compiled = _SANDBOX.from_string(reporting)
+            self.switches = _switches_in(_SANDBOX.parse(source))  # which changes the tree
+            reporting = _Reporter().visit(tree)
+            _add_budget_checks(reporting)
+            self._compiled = _SANDBOX.from_string(reporting.set_lineno(1).set_environment(_SANDBOX))
         except TemplateSyntaxError as error:
             raise ValueError(
                 f"`chat_template` is not valid Jinja: {error.message} (its line {error.lineno})"
@@ -185,7 +233,9 @@ class TracedTemplate:
             raise ValueError("`chat_template` never reads `messages`, so it is no chat template")
 
     def render(self, conversation: Conversation, add_generation_prompt: bool = False) -> Rendering:
-        trace = _Trace(conversation.messages)
+        budget = Budget([conversation.messages, conversation.tools, conversation.variables])
+        BUDGET.set(budget)
+        trace = _Trace(conversation.messages, budget)
         variables = {
             "documents": None,
             **self._variables,
@@ -198,6 +248,9 @@ class TracedTemplate:
         try:
             for chunk in self._compiled.generate(variables):
                 trace.chunks.append(chunk)  # one at a time, since the reports count them
+        except TemplateLimitError:
+            raise
         except Exception as error:  # a template is a program, and may fail in any way
-            raise ValueError(f"the chat template rejects it: {error}") from None
+            reason = str(error) or type(error).__name__
+            raise ValueError(f"the chat template rejects it: {reason}") from None
         return trace.finish()

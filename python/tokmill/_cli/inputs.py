@@ -69,7 +69,7 @@ class Reader:
     @cached_property
     def _chat_job(self) -> Job:
         from tokmill._corpus.reading import as_chat
-        from tokmill._prepare.job import Job, templates_for
+        from tokmill._prepare.job import ChatChoices, Job
 
         return Job(
             self._encoding,
@@ -80,5 +80,5 @@ class Reader:
             validation=0.0,
             seed=0,
             num_threads=1,
-            chat_templates=templates_for(self._encoding, self._template),
+            chat=ChatChoices(self._template).settings(self._encoding),
         )

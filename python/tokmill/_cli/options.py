@@ -206,7 +206,7 @@ add_special_tokens = click.option(
 chat_template = click.option(
     "--chat-template",
     metavar="TEMPLATE",
-    help="For conversations: 'model' for the tokenizer's own, 'plain', or Jinja text or its file.",
+    help="For conversations: 'plain', or Jinja text or its file.  [default: the tokenizer's own]",
 )
 files = click.argument("files", nargs=-1, required=True)
 threads = click.option("--threads", type=click.IntRange(1), help="Cores to use.  [default: all]")

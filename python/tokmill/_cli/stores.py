@@ -8,6 +8,7 @@ import os
 import re
 import time
 import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -30,6 +31,13 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
     raise click.BadParameter("give it as I/N, such as 0/8")
 
 
+def _parse_object(_: object, __: object, value: str | None) -> Any:
+    with suppress(ValueError):
+        if isinstance(parsed := None if value is None else json.loads(value), dict | None):
+            return parsed
+    raise click.BadParameter("give it as a JSON object")
+
+
 @click.command(epilog="Example: tokmill prepare 'data/*.jsonl.zst' -o store --validation 0.01")
 @options.files
 @click.option("-o", "--out", help="The folder to write.  [required, but for --dry-run]")
@@ -38,6 +46,17 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
 @options.allowed_special
 @options.add_special_tokens
 @options.chat_template
+@click.option(
+    "--chat-template-kwargs",
+    metavar="JSON",
+    callback=_parse_object,
+    help="""Variables for the template, such as '{"enable_thinking": false}'.""",
+)
+@click.option(
+    "--learn",
+    type=click.Choice(["all", "last"]),
+    help="Which answers of a conversation to learn.  [default: all]",
+)
 @click.option(
     "--max-tokens", type=options.Amount(), help="Stop at this many training tokens, such as 10B."
 )
@@ -82,6 +101,8 @@ def prepare(
     """Encode files into a token store. If it is stopped, the same command goes on."""
     from tokmill._prepare import calls
 
+    if settings["learn"] is None:
+        del settings["learn"]
     if dry_run:
         from tokmill._cli.dry_run import show_inputs
 
@@ -104,6 +125,8 @@ def prepare(
         print(f"Held out {_summary(store.validation)} in its validation folder.")
     for files_and_reason in store._left_out:
         print(f"Left out {inert(files_and_reason)}.")
+    if store._unused_keys:
+        print(f"Keys that went unused: {inert(', '.join(store._unused_keys))}.")
 
 
 def _summary(store: TokenStore) -> str:

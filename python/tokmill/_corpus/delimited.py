@@ -134,5 +134,7 @@ class DelimitedReader:
         cells = zip(self.columns, row, strict=False)
         wanted = self._options.field or "text"
         return {
-            name: cell for name, cell in cells if cell or name in (wanted, "output", "completion")
+            name: cell
+            for name, cell in cells
+            if cell or name in (wanted, "output", "completion", "response")
         }

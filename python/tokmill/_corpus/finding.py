@@ -21,7 +21,7 @@ from tokmill._corpus.selection import (
     matcher,
     several_splits,
 )
-from tokmill._corpus.sources import Source, describe, is_binary
+from tokmill._corpus.sources import Replay, Source, describe, is_binary
 from tokmill._corpus.stats import ABOUT_THE_DATA, BINARY, EXCLUDED, ReadStats
 
 _REQUESTS_AT_ONCE = 16
@@ -51,7 +51,7 @@ class _Finder:
 
     def sources_of(self, name: str) -> list[Source]:
         if name == STDIN:
-            return [Source(Location(STDIN), self._options.format or "text")]
+            return [Source(Location(STDIN), self._options.format or "text", replay=Replay())]
         listing = self._list_url(name) if is_url(name) else self._list(name)
         if listing is not None:
             return self._sources_in(name, listing)

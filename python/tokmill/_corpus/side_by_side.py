@@ -12,6 +12,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -21,6 +22,16 @@ Result = TypeVar("Result")
 
 WAITING_BYTES = 32 << 20  # for each thread: of results whose turn has not come
 _LARGE_BLOCK = 16 << 20
+
+
+_of_this_thread = threading.local()
+
+
+def raise_if_cancelled() -> None:
+    """Slow work calls this now and then, so that Ctrl-C does not wait for it."""
+    run = getattr(_of_this_thread, "run", None)
+    if run is not None and run._is_over:
+        raise CancelledError
 
 
 class Output(Generic[Parcel, Result]):
@@ -138,6 +149,7 @@ class _Run:
         self._changed.notify_all()
 
     def _help(self, thread: int) -> None:
+        _of_this_thread.run = self
         try:
             self._serve(thread)
         except BaseException as error:  # or the others would wait for this thread for ever

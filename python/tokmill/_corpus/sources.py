@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import IO
 
 from tokmill._corpus import blocks, kinds
@@ -15,6 +16,29 @@ from tokmill._corpus.stats import ReadStats
 
 # Past this, larger blocks halve Python's share, and the threads still finish close together.
 _LONG_SOURCE = 128 << 20
+
+
+class Replay:
+    """Lets the start of a pipe be looked at, and then read again."""
+
+    def __init__(self) -> None:
+        self._rest: Iterator[bytes] | None = None
+        self._seen: IO[bytes] | None = None
+        self.is_looking = False
+
+    def blocks(self, from_the_start: Iterator[bytes]) -> Iterator[bytes]:
+        self._rest = self._rest or from_the_start
+        if self.is_looking:
+            self._seen = tempfile.SpooledTemporaryFile(8 * blocks.BLOCK_SIZE)  # noqa: SIM115
+        elif self._seen is not None:
+            with self._seen as seen:
+                self._seen = None
+                seen.seek(0)
+                yield from blocks.blocks_of(seen)
+        for block in self._rest:  # not `yield from`, which would close it along with this
+            if self._seen is not None:
+                self._seen.write(block)
+            yield block
 
 
 @dataclass(frozen=True)
@@ -30,6 +54,7 @@ class Source:
     is_plain: bool = False  # a local file that starts as UTF-8 text with nothing to change
     start: int = 0
     end: int | None = None
+    replay: Replay | None = field(default=None, compare=False)  # for a pipe
 
     @property
     def name(self) -> str:
@@ -69,11 +94,14 @@ class Source:
         return lines
 
     def read(self, stats: ReadStats) -> Iterator[bytes]:
+        for block in self._blocks() if self.replay is None else self.replay.blocks(self._blocks()):
+            stats.bytes_read += len(block)
+            yield block
+
+    def _blocks(self) -> Iterator[bytes]:
         self.location.check_unchanged()
         with self.location.open() as file:
-            for block in self._blocks_in(file):
-                stats.bytes_read += len(block)
-                yield block
+            yield from self._blocks_in(file)
         self.location.check_unchanged()
 
     def _blocks_in(self, file: IO[bytes]) -> Iterator[bytes]:
@@ -100,7 +128,8 @@ def describe(location: Location, options: ReadOptions, **how_found: bool) -> tup
     is_text_file = format == "text" and is_local and bool(digest) and not is_compressed
     is_plain = is_text_file and kinds.is_plain(head)
     facts = {"is_compressed": is_compressed, "is_plain": is_plain, **how_found}
-    return Source(location, format, digest=digest, start=0, end=None, **facts), head
+    replay = Replay() if location.size is None else None
+    return Source(location, format, digest=digest, start=0, end=None, replay=replay, **facts), head
 
 
 def format_of(name: str, head: bytes, options: ReadOptions, may_be_archive: bool = True) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tokmill._base.errors import warn
@@ -14,6 +15,8 @@ NO_FILE = "a link or not a regular file"
 ABOUT_THE_DATA = "a data set's card, marker or cache"
 ALREADY_STORED = "already in the store"
 
+_MAX_UNUSED_KEYS = 50
+
 
 @dataclass
 class ReadStats:
@@ -23,6 +26,7 @@ class ReadStats:
     skipped: int = 0
     first_problem: str = ""
     left_out: dict[str, tuple[int, str]] = field(default_factory=dict)  # how many, and the first
+    unused_keys: list[str] = field(default_factory=list)  # of conversations' records
 
     def reject(self, problem: str, skip_bad: bool) -> None:
         """Raises ValueError for a bad record, unless such records are to be skipped."""
@@ -35,10 +39,14 @@ class ReadStats:
         before, first = self.left_out.get(reason, (0, name))
         self.left_out[reason] = before + count, first
 
+    def note_unused(self, keys: Iterable[str]) -> None:
+        self.unused_keys = list(dict.fromkeys([*self.unused_keys, *keys]))[:_MAX_UNUSED_KEYS]
+
     def add(self, other: ReadStats) -> None:
         self.bytes_read += other.bytes_read
         self.skipped += other.skipped
         self.first_problem = self.first_problem or other.first_problem
+        self.note_unused(other.unused_keys)
         for reason, (count, first) in other.left_out.items():
             self.leave_out(first, reason, count)
 

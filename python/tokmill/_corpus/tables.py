@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tokmill._base.arrow_values import is_json, records_in, text_in
 from tokmill._base.optional import import_extra
-from tokmill._chat.records import KEYS, MESSAGES, has_chat_shape
+from tokmill._chat.records import KEYS, MESSAGES, has_chat_shape, usual_spelling
 from tokmill._corpus import blocks
 from tokmill._corpus.batch import Parcel, TextBatch
 from tokmill._corpus.inputs import Input
@@ -34,31 +35,29 @@ def _path_to(field: str, columns: Any) -> list[int] | None:
     return None
 
 
-def _without_nulls(value: Any) -> Any:
-    """A table gives each object the keys of all the others, such as every tool's arguments."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+def _keys_of_chats(names: list[str]) -> list[str]:
+    return [name for name in names if usual_spelling(name) in KEYS]
 
 
 class TableReader:
     def __init__(self, table: Input, options: ReadOptions) -> None:
         self._arrow = import_extra("pyarrow", "data", f"reading {table.format} files")
         self._table, self._options, self._field = table, options, options.field or "text"
+        self._unread: list[str] = []
 
     def first_record(self) -> dict[str, Any] | None:
         """Returns as much of the first row as tells whether it holds text or a conversation."""
 
         def choose(schema: Any) -> list[str]:
             if self._options.field is None:
-                return [] if "text" in schema.names else sorted(KEYS.intersection(schema.names))
+                return [] if "text" in schema.names else _keys_of_chats(schema.names)
             return [] if _path_to(self._field, schema) is None else [self._field]
 
         with rows_of(self._table, choose, ReadStats()) as runs:
             for _, rows in runs:
                 rows.validate(full=True)
-                for row in rows.slice(0, 1).to_pylist():
-                    return dict(row)
+                for row in records_in(rows.slice(0, 1)):
+                    return {**dict.fromkeys(rows.schema.names), **row}
         return None
 
     def parcels(self, stats: ReadStats) -> Iterator[Parcel]:
@@ -79,7 +78,8 @@ class TableReader:
                 f"{self._table.name} has no column {self._field!r} "
                 f"(there are: {', '.join(map(repr, names))}); choose with `field=`"
             )
-        others = [name for name in names if is_chat and name in KEYS and name != self._field]
+        others = [name for name in _keys_of_chats(names) if is_chat and name != self._field]
+        self._unread = [name for name in names if name not in (*others, self._field.split(".")[0])]
         return [self._field, *others] if is_there else others
 
     def _conversations(self, before: int, rows: Any) -> Iterator[Parcel]:
@@ -91,8 +91,15 @@ class TableReader:
 
     def _parse_conversations(self, before: int, rows: Any, stats: ReadStats) -> list[TextBatch]:
         records = Records(self._place, self._options, stats)
-        for number, record in enumerate(rows.to_pylist(), before + 1):
-            records.add(number, record, _without_nulls)
+        stats.note_unused(name for name in self._unread if name != self._field)
+        try:
+            read = records_in(rows)
+        except ValueError as error:
+            raise ValueError(
+                f"{self._table.name} has a column of JSON that is not ({error})"
+            ) from None
+        for number, record in enumerate(read, before + 1):
+            records.add(number, record)
         return [records.batch()]
 
     def _texts(self, before: int, rows: Any) -> Iterator[Parcel]:
@@ -113,6 +120,8 @@ class TableReader:
         column = rows.column(top)
         for index in within:
             column = column.flatten()[index]
+        if is_json(column.type):
+            column = self._arrow.array(map(text_in, column.to_pylist()), self._arrow.large_string())
         kind = getattr(column.type, "value_type", column.type)  # a dictionary's values
         is_text = any(word in str(kind) for word in ("string", "binary", "null"))
         if not is_text or self._arrow.types.is_nested(column.type):

@@ -20,8 +20,8 @@ _MAY_DIFFER = {"format", "charset", "errors", "skip_bad", "exclude", "part_size"
 _ARGUMENT_OF = {"chat_templates": "chat_template"}
 
 
-def base_in(folder: StoreFolder, job: Job, overwrite: bool) -> Base | None:
-    if overwrite or job.max_tokens is not None:
+def base_in(folder: StoreFolder, overwrite: bool, max_tokens: int | None) -> Base | None:
+    if overwrite or max_tokens is not None:
         other = "`overwrite=True`" if overwrite else "`max_tokens`, which may stop within a file"
         raise ValueError(f"`append=True` cannot go with {other}")
     if not folder.holds_store():

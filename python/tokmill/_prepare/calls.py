@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import chain, islice
@@ -21,8 +21,8 @@ from tokmill._corpus.stats import ReadStats
 from tokmill._loading import as_encoding
 from tokmill._prepare.appending import base_in
 from tokmill._prepare.folder import StoreFolder
-from tokmill._prepare.items import encode_items, is_pair, is_text
-from tokmill._prepare.job import Job, templates_for
+from tokmill._prepare.items import encode_items, is_pair, is_text, items_of
+from tokmill._prepare.job import ALL, ChatChoices, ChatSettings, Job
 from tokmill._prepare.parts import write_parts, write_stream
 from tokmill._prepare.plan import Plan
 from tokmill._prepare.workspace import Workspace
@@ -44,6 +44,8 @@ def prepare(
     allowed_special: Literal["all"] | Collection[str] = (),
     add_special_tokens: bool = False,
     chat_template: StrPath | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    learn: Literal["all", "last"] = ALL,
     max_tokens: int | None = None,
     validation: float = 0.0,
     validation_by: Literal["position", "content"] = "position",
@@ -77,6 +79,8 @@ def prepare(
         add_special_tokens: Put around each document what the model does, such as its begin token.
         chat_template: For conversations: "model", "plain", or Jinja text or its file, as in
             `encode_chat`. It also says that the records are conversations.
+        chat_template_kwargs: Variables for the template. A record's own take their place.
+        learn: "last" learns only each conversation's final answer.
         max_tokens: Stop at exactly this many training tokens.
         validation: The fraction of documents to hold out, as `store.validation`.
         validation_by: "content" puts equal documents on the same side.
@@ -97,20 +101,23 @@ def prepare(
         ReadStats(),
     )
     sources = find_sources(files, options, stats, output=folder.path)
-    options = detect_chat(sources, options) if chat_template is None else as_chat(options)
+    chat = ChatChoices(chat_template, chat_template_kwargs, learn)
+    options = as_chat(options) if chat.are_given else detect_chat(sources, options)
     part_size, encoding = at_least(1, "part_size", part_size), as_encoding(encoding)
+    base = base_in(folder, overwrite, max_tokens) if append else None
+    stored = base.manifests["train"] if base else None
     job = Job(
         encoding,
         options,
-        eot,
-        allowed_special,
-        max_tokens,
-        validation,
-        seed,
-        num_threads,
-        add_special_tokens,
-        templates_for(encoding, chat_template) if options.is_chat else None,
-        validation_by,
+        eot=eot,
+        allowed_special=allowed_special,
+        max_tokens=max_tokens,
+        validation=validation,
+        seed=seed,
+        num_threads=num_threads,
+        add_special_tokens=add_special_tokens,
+        chat=chat.settings(encoding, stored) if options.is_chat else ChatSettings(),
+        validation_by=validation_by,
     )
     index, shares = (0, 1) if part is None else part
     if not 0 <= index < shares:
@@ -120,7 +127,6 @@ def prepare(
     if total_size(sources) is None and (part is not None or executor is not None):
         raise ValueError("a pipe cannot be shared among processes; save it to a file first")
 
-    base = base_in(folder, job, overwrite) if append else None
     if base is not None:
         base.refuse_other(job)
         sources = base.lacking(sources, stats, assume_new)
@@ -143,6 +149,8 @@ def prepare_from_iterator(
     allowed_special: Literal["all"] | Collection[str] = (),
     add_special_tokens: bool = False,
     chat_template: StrPath | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    learn: Literal["all", "last"] = ALL,
     max_tokens: int | None = None,
     validation: float = 0.0,
     validation_by: Literal["position", "content"] = "position",
@@ -166,28 +174,31 @@ def prepare_from_iterator(
         ReadOptions(skip_bad=skip_bad),
         ReadStats(),
     )
-    encoding = as_encoding(encoding)
+    encoding, chat = as_encoding(encoding), ChatChoices(chat_template, chat_template_kwargs, learn)
+    # These come before anything is read, so that a second try finds the iterator whole.
+    base = base_in(folder, overwrite, max_tokens) if append else None
+    stored = base.manifests["train"] if base else None
     job = Job(
         encoding,
-        options if chat_template is None else as_chat(options),
-        eot,
-        allowed_special,
-        max_tokens,
-        validation,
-        seed,
-        num_threads,
-        add_special_tokens,
-        None if chat_template is None else templates_for(encoding, chat_template),
-        validation_by,
+        as_chat(options) if chat.are_given else options,
+        eot=eot,
+        allowed_special=allowed_special,
+        max_tokens=max_tokens,
+        validation=validation,
+        seed=seed,
+        num_threads=num_threads,
+        add_special_tokens=add_special_tokens,
+        chat=chat.settings(encoding, stored) if chat.are_given else ChatSettings(),
+        validation_by=validation_by,
     )
-    # Before anything is read, so that a second try finds the iterator whole.
-    base = base_in(folder, job, overwrite) if append else None
     folder.refuse_if_taken(may_hold_store=overwrite or append)
-    items = iter(texts)
+    items = items_of(texts)
     first = list(islice(items, 1))
     if first and not job.is_chat and not is_text(first[0]):
-        templates = None if is_pair(first[0]) else templates_for(encoding, None)
-        job = replace(job, read=as_chat(options), chat_templates=templates)
+        # Pairs were rendered by the caller, so a new store of them records no template.
+        is_unrendered = stored is not None or not is_pair(first[0])
+        settings = chat.settings(encoding, stored) if is_unrendered else ChatSettings()
+        job = replace(job, read=as_chat(options), chat=settings)
     if base is not None:
         base.refuse_other(job)
     plan, read = Plan(job, [[]], PART_SIZE, base), ReadStats()
@@ -203,6 +214,6 @@ def prepare_from_iterator(
 
 def _opened(folder: StoreFolder, stats: ReadStats) -> TokenStore:
     store = TokenStore(folder.path)
-    store._left_out = stats.what_was_left_out()
+    store._left_out, store._unused_keys = stats.what_was_left_out(), stats.unused_keys
     stats.warn_of_losses()
     return store

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,13 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import native_threads
-from tokmill._base.errors import warn
-from tokmill._chat.conversation import Conversation, is_learned
+from tokmill._base.stored import Json
+from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned
+from tokmill._chat.encoded import ChatForm
+from tokmill._chat.limits import TemplateLimitError
+from tokmill._chat.messages import other_keys_in
 from tokmill._corpus.batch import TextBatch
+from tokmill._corpus.side_by_side import raise_if_cancelled
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.job import Job
 
@@ -25,6 +30,7 @@ class Encoded:
     loss_mask: NDArray[np.uint8] | None
     ends_document: bool = True  # False if the only document goes on in the next batch
     checksums: NDArray[np.uint64] | None = None  # of each document, if the split goes by them
+    records: NDArray[np.int64] | None = None  # how many documents each has, if any has several
 
     def select(self, documents: NDArray[np.bool_]) -> Encoded:
         if documents.all():
@@ -78,34 +84,63 @@ def _without_unencodable(job: Job, batch: TextBatch, stats: ReadStats) -> TextBa
 def _encode_conversations(
     job: Job, conversations: list[Conversation], place_of: Callable[[int], str], stats: ReadStats
 ) -> Encoded:
-    form, rendered = job.chat_form(), {}
+    form, variables, records = job.chat_form(), dict(job.chat.variables), {}
+    if job.chat_time is not None:
+        variables["strftime_now"] = datetime.fromisoformat(job.chat_time).strftime
     for index, conversation in enumerate(conversations):
+        raise_if_cancelled()
         try:
-            each = form.render(conversation)
-            _check_teaches(job, conversation)
-            rendered[index] = each
+            records[index] = _documents_of(job, form, conversation, variables)
+        except TemplateLimitError as error:
+            raise ValueError(f"{place_of(index)}: {error}") from None
         except ValueError as error:
             stats.reject(f"{place_of(index)}: {error}", job.read.skip_bad)
+    stats.note_unused(_unused_keys(conversations, form))
     threads = native_threads(job.num_threads)
     try:
-        return Encoded(*form.encode(list(rendered.values()), threads))
+        return _encode_records(form, list(records.values()), threads)
     except ValueError:  # one of them needs a byte that the vocabulary lacks
-        for index in list(rendered):
+        for index in list(records):
             try:
-                form.encode([rendered[index]], threads)
+                form.encode(records[index], threads)
             except ValueError as error:
                 stats.reject(f"{place_of(index)}: {error}", job.read.skip_bad)
-                del rendered[index]
-    return Encoded(*form.encode(list(rendered.values()), threads))
+                del records[index]
+    return _encode_records(form, list(records.values()), threads)
 
 
-def _check_teaches(job: Job, conversation: Conversation) -> None:
-    if any(map(is_learned, conversation.messages)):
-        return
-    if job.chat_templates is not None:
+def _documents_of(
+    job: Job, form: ChatForm, conversation: Conversation, variables: Json
+) -> list[Any]:
+    if conversation.objection is not None:
+        raise ValueError(conversation.objection)
+    messages = conversation.messages
+    if job.chat.learn == "last":
+        for earlier in [message for message in messages if message["role"] == ASSISTANT][:-1]:
+            earlier["weight"] = 0
+    asked = conversation.with_messages(messages)
+    asked.variables = variables | conversation.variables
+    documents = form.documents(asked)
+    if not any(map(is_learned, messages)):
         raise ValueError("it has no turn of the assistant's to learn, so its mask would be empty")
-    # Programs that name no template have always had these stored.
-    warn(
-        "a conversation has no turn of the assistant's to learn, and is stored all the same; "
-        "give a `chat_template` to have such records named"
-    )
+    return documents
+
+
+def _unused_keys(conversations: list[Conversation], form: ChatForm) -> list[str]:
+    unused: dict[str, None] = {}
+    offered: set[str] = set()
+    for conversation in conversations:
+        unused |= dict.fromkeys(conversation.unused_keys)
+        offered.update(conversation.variables)
+        for message in conversation.messages:
+            if len(message) > 2:
+                offered |= other_keys_in(message)
+    return [*unused, *sorted(str(key) for key in offered if not form.reads(key))]
+
+
+def _encode_records(form: ChatForm, records: list[list[Any]], threads: int) -> Encoded:
+    documents = [document for record in records for document in record]
+    encoded = Encoded(*form.encode(documents, threads))
+    if len(documents) > len(records):
+        encoded.records = np.array(list(map(len, records)), np.int64)
+    return encoded

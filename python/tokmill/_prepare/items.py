@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokmill._base.arrow_values import records_in, without_any_nulls
 from tokmill._chat.records import has_chat_shape, read_record
 from tokmill._corpus.batch import TextBatch, batches_of_texts
 from tokmill._corpus.stats import ReadStats
@@ -16,6 +18,25 @@ from tokmill._prepare.encoding import Encoded, encode_documents
 from tokmill._prepare.job import Job
 
 _ITEMS_AT_ONCE = 512
+
+
+def items_of(given: Iterable[Any]) -> Iterator[Any]:
+    """A data set's rows are read as its files' would be."""
+    datasets = sys.modules.get("datasets")
+    if datasets is None or not isinstance(given, (datasets.Dataset, datasets.IterableDataset)):
+        return iter(given)
+    if isinstance(given, datasets.Dataset) and given.format["type"] != "custom":
+        tables = given.with_format("arrow", columns=given.format["columns"]).iter(_ITEMS_AT_ONCE)
+        return chain.from_iterable(map(_rows_of, tables))
+    if isinstance(given, datasets.IterableDataset) and given.features is not None:
+        return chain.from_iterable(map(_rows_of, given.with_format("arrow").iter(_ITEMS_AT_ONCE)))
+    return map(without_any_nulls, given)
+
+
+def _rows_of(table: Any) -> Iterator[Any]:
+    """A null column is kept, so that a missing text is refused as such."""
+    nulls = dict.fromkeys(table.schema.names)
+    return (nulls | record for record in records_in(table))
 
 
 def is_text(item: object) -> bool:

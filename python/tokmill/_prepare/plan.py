@@ -59,7 +59,7 @@ class Plan:
         files = read_ledger(folder, found).files
         if self.base is not None:
             return {*self._files} <= {*files}
-        bare = replace(found, has_validation=False, skipped=0, shards=[])
+        bare = replace(found, has_validation=False, skipped=0, shards=[], chat_time=None)
         return bare == self.template and files == self._files
 
     def change_from(self, other_text: bytes) -> str | None:

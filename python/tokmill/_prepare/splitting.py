@@ -39,7 +39,7 @@ class Splitter:
     """Takes one part's documents in order. A huge one comes in several batches."""
 
     def __init__(self, job: Job, part: int) -> None:
-        self._job, self._part, self._documents = job, part, 0
+        self._job, self._part, self._records = job, part, 0
         self._short_start: Encoded | None = None  # of a document, too little to judge it by
         self._side_so_far: NDArray[np.bool_] | None = None  # of a document that goes on
 
@@ -57,13 +57,23 @@ class Splitter:
             return []
         held_out = self._held_out(encoded) if self._side_so_far is None else self._side_so_far
         self._side_so_far = None if encoded.ends_document else held_out
-        self._documents += len(encoded.lengths) if encoded.ends_document else 0
+        self._records += _count_of_records(encoded) if encoded.ends_document else 0
         return [encoded.select(~held_out), encoded.select(held_out)]
 
     def _held_out(self, encoded: Encoded) -> NDArray[np.bool_]:
-        if not self._job.is_split_by_content:
-            return held_out_by_position(
-                self._job, self._part, self._documents, len(encoded.lengths)
+        """A record's documents go together, since each holds the start of the next."""
+        job, records = self._job, encoded.records
+        if job.is_split_by_content:
+            checksums = checksums_of(encoded) if encoded.checksums is None else encoded.checksums
+            held_out = _chosen(
+                job, 0, checksums if records is None else checksums[records.cumsum() - 1]
             )
-        checksums = checksums_of(encoded) if encoded.checksums is None else encoded.checksums
-        return _chosen(self._job, 0, checksums)
+        else:
+            held_out = held_out_by_position(
+                job, self._part, self._records, _count_of_records(encoded)
+            )
+        return held_out if records is None else held_out.repeat(records)
+
+
+def _count_of_records(encoded: Encoded) -> int:
+    return len(encoded.lengths if encoded.records is None else encoded.records)

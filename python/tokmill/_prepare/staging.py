@@ -47,8 +47,10 @@ def _manifest_of(plan: Plan, split: str, receipts: list[Receipt]) -> Manifest:
     skipped = sum(receipt.stats.skipped for receipt in receipts)
     if plan.base is None:
         has_validation = split == "train" and "validation" in plan.job.splits
-        return replace(plan.template, has_validation=has_validation, skipped=skipped, shards=shards)
-    old, more_bytes = plan.base.manifests[split], plan.template.input_bytes
+        new = replace(plan.template, chat_time=plan.job.chat_time)
+        return replace(new, has_validation=has_validation, skipped=skipped, shards=shards)
+    old = replace(plan.base.manifests[split], chat_time=plan.job.chat_time)
+    more_bytes = plan.template.input_bytes
     size = None if old.input_bytes is None or more_bytes is None else old.input_bytes + more_bytes
     return replace(old, input_bytes=size, skipped=old.skipped + skipped, shards=old.shards + shards)
 
@@ -64,10 +66,11 @@ def _cut_to_max_tokens(job: Job, work: Path, receipts: dict[int, Receipt], id_si
     ends = _document_ends(work / "train", train)
     documents = int(ends.searchsorted(tokens)) + 1
     if validation is not None:
-        if job.is_split_by_content:  # which leaves no trace of the order
+        held_out = held_out_by_position(job, last, 0, train.documents + validation.documents)
+        # A split by content leaves no trace of the order, nor do records of several documents.
+        if job.is_split_by_content or held_out.sum() != validation.documents:
             held_out_before = validation.documents * documents // train.documents
         else:
-            held_out = held_out_by_position(job, last, 0, train.documents + validation.documents)
             held_out_before = int(np.flatnonzero(~held_out)[documents - 1]) + 1 - documents
         kept = _document_ends(work / "validation", validation)[:held_out_before]
         _shorten(work / "validation", validation, kept, id_size)

@@ -10,6 +10,7 @@ import shutil
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from datetime import datetime
 from pathlib import Path
 
 from tokmill._base.errors import warn
@@ -21,6 +22,8 @@ from tokmill._prepare.part_writer import Receipt, is_staged, lock_of, read_recei
 from tokmill._prepare.plan import Plan
 from tokmill._prepare.staging import publish, stage
 from tokmill._store.commit import StillOpenError
+
+_TIME = "time.txt"
 
 
 class Workspace:
@@ -67,7 +70,17 @@ class Workspace:
                 (self._work / split).mkdir(parents=True, exist_ok=True)
         if not (self._work / PLAN).exists():
             write_atomically(self._work / PLAN, self._plan.text)
+        if self._plan.job.needs_time:
+            self._plan.job.chat_time = self._time_of_store()
         return True
+
+    def _time_of_store(self) -> str:
+        """It is that of the first run, so that a store has one date however it is made."""
+        path, base = self._work / _TIME, self._plan.base
+        if not path.exists():
+            time = base and base.manifests["train"].chat_time
+            write_atomically(path, (time or datetime.now().isoformat(timespec="seconds")).encode())
+        return path.read_text("ascii")
 
     def _discard(self, other: Path) -> None:
         changed = self._plan.change_from((other / PLAN).read_bytes())

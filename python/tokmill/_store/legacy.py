@@ -14,6 +14,8 @@ _UNSET_OPTIONS: Json = {
     "exclude": [],
     "add_special_tokens": None,
     "chat_templates": None,
+    "chat_template_kwargs": None,
+    "learn": "all",
     "validation_by": "position",
 }
 

@@ -65,6 +65,7 @@ class Manifest:
     input_bytes: int | None
     skipped: int
     shards: list[Shard]
+    chat_time: str | None = None  # if the chat template asks for the time
 
     @property
     def id_size(self) -> int:
@@ -81,8 +82,16 @@ class Manifest:
 
     def fingerprint(self) -> str:
         """Tells these tokens from any others, wherever they lie."""
-        checksums = [shard.sha256[kind] for shard in self.shards for kind in sorted(shard.sha256)]
-        return hashlib.sha256(" ".join(checksums).encode()).hexdigest()[:16]
+        return (self.fingerprints_of_first_shards() or [hashlib.sha256().hexdigest()[:16]])[-1]
+
+    def fingerprints_of_first_shards(self) -> list[str]:
+        """Returns those that it would have with one shard, with two, and so on."""
+        digest, fingerprints = hashlib.sha256(), []
+        for number, shard in enumerate(self.shards):
+            checksums = " ".join(shard.sha256[kind] for kind in sorted(shard.sha256))
+            digest.update(f"{' ' if number else ''}{checksums}".encode())
+            fingerprints.append(digest.hexdigest()[:16])
+        return fingerprints
 
     def content(self) -> Json:
         return {
@@ -95,6 +104,7 @@ class Manifest:
             "has_validation": self.has_validation,
             "tokenizer": self.tokenizer,
             "options": self.options,
+            "chat_time": self.chat_time,
             "input_bytes": self.input_bytes,
             "skipped": self.skipped,
             "shards": [shard.content() for shard in self.shards],
@@ -152,6 +162,7 @@ def parse_manifest(data: bytes, path: Path) -> Manifest:
             input_bytes=optional(content, "input_bytes", int, None),
             skipped=required(content, "skipped", int),
             shards=[read_shard(shard) for shard in objects_in(content, "shards")],
+            chat_time=optional(content, "chat_time", str, None),
         )
         if content["version"] < VERSION:
             manifest.options = legacy.all_options(manifest.options)

@@ -50,6 +50,7 @@ class TokenStore(PickledAsArguments):
     """
 
     _left_out: Sequence[str] = ()  # by the `prepare` that returned this, for the command's summary
+    _unused_keys: Sequence[str] = ()  # likewise
 
     def __init__(
         self,

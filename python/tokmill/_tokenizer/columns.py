@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 def read_column(texts: Any, keeps_nulls: bool = False) -> _native.Texts:
     refuse_single_text(texts)
-    found = None if type(texts) in (list, tuple) else _native.Texts.of_arrow(_as_stored(texts))
+    stored = None if type(texts) in (list, tuple) else _as_stored(texts)
+    if stored is not None and "pyarrow" in sys.modules:
+        texts, stored = _without_json(texts, stored)
+    found = None if stored is None else _native.Texts.of_arrow(stored)
     if found is None:
         return _native.Texts.of_objects(texts, allow_bytes=True, allow_none=keeps_nulls)
     if not keeps_nulls and (nulls := found.null_rows()):
@@ -33,6 +36,19 @@ def read_column(texts: Any, keeps_nulls: bool = False) -> _native.Texts:
             "`encode_batch_arrow`, which keeps them"
         )
     return found
+
+
+def _without_json(texts: Any, stored: Any) -> tuple[Any, Any]:
+    """A column of Arrow's JSON type holds each text within quotes."""
+    from tokmill._base.arrow_values import is_json, text_in
+
+    kind = getattr(getattr(stored, "dtype", None), "pyarrow_dtype", getattr(stored, "type", None))
+    if not is_json(kind):
+        return texts, stored
+    pyarrow = sys.modules["pyarrow"]
+    values = pyarrow.array(stored) if _is_a(stored, "pandas", "Series") else stored
+    plain = pyarrow.array(map(text_in, values.to_pylist()), pyarrow.large_string())
+    return plain, plain
 
 
 def _is_a(value: object, module: str, name: str) -> bool:
