@@ -50,7 +50,9 @@ def prepare(way, template, file, out):
 def pack(way, folder):
     store = tokmill.TokenStore(folder)
     if way == "tokmill":
-        seconds, data = timed(lambda: tokmill.DocumentDataset(store, LENGTH))
+        seconds, data = timed(
+            lambda: tokmill.DocumentDataset(store, LENGTH, packing="best_fit", too_long="truncate")
+        )
         return {"seconds": seconds, "rows": len(data), "tokens": data.report.tokens}
     lengths = [len(store.document(index)) for index in range(store.num_documents)]
     offsets = np.cumsum([0, *lengths], dtype=np.int32)

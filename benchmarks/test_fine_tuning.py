@@ -69,7 +69,7 @@ def peak():
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
 store, make = tokmill.TokenStore(sys.argv[1]), tokmill.DocumentDataset
 before, started = peak(), time.perf_counter()
-make(store, 2048)
+make(store, 2048, packing="best_fit")
 print(time.perf_counter() - started, peak() - before)
 """
 

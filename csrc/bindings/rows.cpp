@@ -3,6 +3,7 @@
 #include <pybind11/stl/filesystem.h>
 
 #include <deque>
+#include <limits>
 
 #include "base/errors.h"
 #include "base/mapped_file.h"
@@ -105,13 +106,43 @@ py::tuple read_rows(const PyRows& self, const std::vector<uint64_t>& rows, const
     });
 }
 
+std::vector<std::pair<uint64_t, uint64_t>> segments_of(const PyRows& self, uint64_t row) {
+    std::vector<std::pair<uint64_t, uint64_t>> segments;
+    self.rows.for_each_segment(
+        row, [&](Segment each) { segments.emplace_back(each.start, each.length); });
+    return segments;
+}
+
+// Returns where the documents of packed rows start and the last one ends, and the longest's length.
+py::tuple packed_edges(const Int64Array& position_ids) {
+    const auto size = static_cast<int64_t>(position_ids.size());
+    if (size > std::numeric_limits<int32_t>::max())
+        throw InputError("a packed batch can have at most 2^31 - 1 tokens");
+    // A document's last position gives its length.
+    const int64_t* const positions = position_ids.data();
+    std::vector<int32_t> edges{static_cast<int32_t>(size)};
+    int64_t longest = 0;
+    for (int64_t end = size; end > 0;) {
+        const int64_t last = positions[end - 1];
+        if (last < 0 || last >= end || positions[end - 1 - last] != 0)
+            throw InputError("`position_ids` must count from 0 in each document");
+        longest = std::max(longest, last + 1);
+        end -= last + 1;
+        edges.push_back(static_cast<int32_t>(end));
+    }
+    py::array_t<int32_t> in_order(static_cast<py::ssize_t>(edges.size()));
+    std::ranges::reverse_copy(edges, in_order.mutable_data());
+    return py::make_tuple(in_order, py::array_t<int64_t>(std::vector<py::ssize_t>{}, &longest));
+}
+
 Packing pack_documents(const std::vector<std::pair<uint64_t, Int64Array>>& shards,
                        const PyTokenStream* loss_mask, uint32_t length, TooLong too_long,
-                       bool shares_rows) {
+                       bool shares_rows, std::vector<size_t> appended_at) {
     std::vector<ShardIndex> indexes;
     indexes.reserve(shards.size());
     for (const auto& [tokens, ends] : shards) indexes.push_back({tokens, span_of(ends)});
-    const PackingOptions options{length, too_long, shares_rows};
+    std::ranges::sort(appended_at);
+    const PackingOptions options{length, too_long, shares_rows, std::move(appended_at)};
     return without_gil([&](Interrupt& interrupt) {
         return Packing(indexes, stream_of(loss_mask), options, interrupt);
     });
@@ -142,15 +173,18 @@ void bind_packing(py::module_& module) {
     py::enum_<TooLong>(module, "TooLong")
         .value("TRUNCATE", TooLong::kTruncate)
         .value("SPLIT", TooLong::kSplit)
+        .value("OVERLAP", TooLong::kOverlap)
         .value("SKIP", TooLong::kSkip);
     py::class_<PackingCounts>(module, "PackingCounts")
         .def_readonly("truncated", &PackingCounts::truncated)
         .def_readonly("split", &PackingCounts::split)
         .def_readonly("skipped", &PackingCounts::skipped)
+        .def_readonly("too_long", &PackingCounts::too_long)
+        .def_readonly("longest", &PackingCounts::longest)
         .def_readonly("tokens", &PackingCounts::tokens);
     py::class_<Packing>(module, "Packing")
         .def(py::init(&pack_documents), "shards"_a, "loss_mask"_a, "length"_a, "too_long"_a,
-             "shares_rows"_a)
+             "shares_rows"_a, "appended_at"_a = py::tuple())
         .def("__len__", &Packing::rows)
         .def("counts", &Packing::counts);
 }
@@ -161,12 +195,15 @@ void bind_order(py::module_& module) {
         .value("SHUFFLED", Order::kShuffled)
         .value("SEQUENTIAL", Order::kSequential);
     py::class_<RowSet>(module, "RowSet")
-        .def(py::init<uint64_t, uint64_t, uint64_t>(), "rows"_a, "stream"_a, "taken"_a);
+        .def(py::init<uint64_t, uint64_t, uint64_t, std::vector<uint64_t>>(), "rows"_a, "stream"_a,
+             "taken"_a, "earlier_sizes"_a = py::tuple());
     py::class_<Fork>(module, "Fork")
-        .def(py::init<uint64_t, size_t, size_t>(), "share"_a, "left"_a, "right"_a);
+        .def(py::init<uint64_t, size_t, size_t, uint64_t>(), "share"_a, "left"_a, "right"_a,
+             "head_start"_a = 0);
     py::class_<Schedule>(module, "Schedule")
-        .def(py::init<std::vector<RowSet>, std::vector<Fork>, Order, uint64_t, uint64_t>(),
-             "sets"_a, "forks"_a, "order"_a, "seed"_a, "group"_a)
+        .def(
+            py::init<std::vector<RowSet>, std::vector<Fork>, Order, uint64_t, uint64_t, uint64_t>(),
+            "sets"_a, "forks"_a, "order"_a, "seed"_a, "group"_a, "first_group"_a = 0)
         .def(
             "pick",
             [](const Schedule& schedule, uint64_t sample) {
@@ -179,6 +216,7 @@ void bind_order(py::module_& module) {
 }  // namespace
 
 void bind_rows(py::module_& module) {
+    module.def("packed_edges", packed_edges, "position_ids"_a);
     module.def("map_file", map_file, "path"_a);
     py::class_<PyTokenStream>(module, "TokenStream")
         .def(py::init<const py::iterable&, size_t, bool>(), "extents"_a, "id_size"_a, "signed"_a)
@@ -197,6 +235,7 @@ void bind_rows(py::module_& module) {
         .def_static("of_windows", window_rows, "tokens"_a, "loss_mask"_a, "size"_a, "stride"_a,
                     "starts"_a)
         .def_static("of_packing", packed_rows, "tokens"_a, "loss_mask"_a, "packing"_a)
+        .def("segments", segments_of, "row"_a)
         .def("read", read_rows, "rows"_a, "filling"_a);
     py::class_<PySampler>(module, "Sampler")
         .def(py::init<std::vector<PyRows>, Schedule, const Filling&>(), "sets"_a, "schedule"_a,

@@ -29,8 +29,14 @@ void Filling::fill(const Rows& rows, uint64_t row, const Batch& batch, size_t pl
     int64_t* const targets = batch.targets + place * length;
     if (form == Form::kShifted) {
         return rows.for_each_segment(row, [&](Segment window) {
-            rows.tokens->widen(window.start, length, inputs);
-            read_targets(rows, window.start + 1, length, targets);
+            // A conversation's window ends where it does.
+            const auto count = static_cast<size_t>(std::min<uint64_t>(window.length - 1, length));
+            rows.tokens->widen(window.start, count, inputs);
+            read_targets(rows, window.start + 1, count, targets);
+            if (count == length) return;
+            rows.tokens->widen(window.start + count, 1, inputs + count);
+            std::fill(inputs + count + 1, inputs + length, pad_id);
+            std::fill(targets + count, targets + length, kIgnoredTarget);
         });
     }
     int64_t* const layout = batch.layout + place * length;

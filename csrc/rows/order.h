@@ -44,6 +44,9 @@ struct RowSet {
     uint64_t rows;
     uint64_t stream;  // names its random numbers
     uint64_t taken;   // how many samples it gave before sample 0
+    // If it grew during that epoch: its sizes before. The epoch goes through the rows of each size
+    // before those that came later, so that it neither repeats nor misses one.
+    std::vector<uint64_t> earlier_sizes = {};
 };
 
 // Samples go down a tree whose leaves are the sets. Nodes are numbered sets first and then forks,
@@ -51,6 +54,7 @@ struct RowSet {
 struct Fork {
     uint64_t share;  // that of the left child, in 2^-64ths, evenly spaced
     size_t left, right;
+    uint64_t head_start = 0;  // what the left child is owed before sample 0, in 2^-64ths
 };
 
 struct Pick {
@@ -63,7 +67,7 @@ public:
     // Each run of `group` samples is permuted, so that a rank's stretch of a global batch does not
     // fall into step with the forks. Sequential order takes the sets in turn, and uses neither.
     Schedule(std::vector<RowSet> sets, std::vector<Fork> forks, Order order, uint64_t seed,
-             uint64_t group);
+             uint64_t group, uint64_t first_group = 0);
 
     size_t set_count() const { return sets_.size(); }
     Pick pick(uint64_t sample) const;
@@ -76,7 +80,7 @@ private:
     std::vector<RowSet> sets_;
     std::vector<Fork> forks_;
     Order order_;
-    uint64_t key_, group_;
+    uint64_t key_, group_, first_group_;
     uint64_t total_rows_ = 0, first_pass_rows_ = 0;
 };
 

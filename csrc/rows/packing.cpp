@@ -108,16 +108,26 @@ void renumber_by_first_use(std::span<uint32_t> rows, size_t count) {
     }
 }
 
+bool is_split(const PackingOptions& options) {
+    return options.too_long == TooLong::kSplit || options.too_long == TooLong::kOverlap;
+}
+
+uint32_t stride_of(const PackingOptions& options) {
+    return options.too_long == TooLong::kOverlap ? options.length - 1 : options.length;
+}
+
 }  // namespace
 
 Packing::Packing(std::span<const ShardIndex> shards, const TokenStream* loss_mask,
                  const PackingOptions& options, Interrupt& interrupt) {
     if (options.length == 0 || options.length > kMaxPackedLength)
         throw InputError("`context_length` must be from 1 to " + std::to_string(kMaxPackedLength));
+    if (options.too_long == TooLong::kOverlap && options.length < 2)
+        throw InputError("segments of one token cannot overlap");
     uint64_t most_segments = 0;
     for (const ShardIndex& shard : shards) {
         most_segments += shard.ends.size();
-        if (options.too_long == TooLong::kSplit) most_segments += shard.tokens / options.length;
+        if (is_split(options)) most_segments += shard.tokens / stride_of(options);
     }
     if (most_segments >= kNoRow)
         throw InputError("there are too many documents to pack: the limit is 4 billion");
@@ -125,7 +135,11 @@ Packing::Packing(std::span<const ShardIndex> shards, const TokenStream* loss_mas
     lengths_.reserve(most_segments);
 
     uint64_t first_token = 0;
-    for (const ShardIndex& shard : shards) {
+    std::vector<size_t> run_ends;
+    for (size_t number = 0; number < shards.size(); ++number) {
+        const ShardIndex& shard = shards[number];
+        if (std::ranges::binary_search(options.appended_at, number))
+            run_ends.push_back(lengths_.size());
         uint64_t start = 0;
         for (size_t i = 0; i < shard.ends.size(); ++i) {
             const auto end = static_cast<uint64_t>(shard.ends[i]);
@@ -137,18 +151,21 @@ Packing::Packing(std::span<const ShardIndex> shards, const TokenStream* loss_mas
         }
         first_token += shard.tokens;
     }
-    if (options.shares_rows) share_rows(options.length, interrupt);
+    run_ends.push_back(lengths_.size());
+    if (options.shares_rows) share_rows(options.length, run_ends, interrupt);
 }
 
 void Packing::add_document(Segment document, const TokenStream* loss_mask,
                            const PackingOptions& options) {
     const bool is_too_long = document.length > options.length;
+    counts_.too_long += is_too_long ? 1 : 0;
+    counts_.longest = std::max(counts_.longest, document.length);
     uint64_t wanted = document.length;
     if (is_too_long && options.too_long == TooLong::kTruncate) wanted = options.length;
     if (is_too_long && options.too_long == TooLong::kSkip) wanted = 0;
 
     const size_t segments_before = starts_.size();
-    for (uint64_t at = 0; at < wanted; at += options.length) {
+    for (uint64_t at = 0; at < wanted; at += stride_of(options)) {
         const uint64_t start = document.start + at;
         const uint64_t length = std::min<uint64_t>(wanted - at, options.length);
         // Nothing predicts a segment's first token.
@@ -160,22 +177,25 @@ void Packing::add_document(Segment document, const TokenStream* loss_mask,
     if (starts_.size() == segments_before) {
         ++counts_.skipped;
     } else if (is_too_long) {
-        ++(options.too_long == TooLong::kSplit ? counts_.split : counts_.truncated);
+        ++(is_split(options) ? counts_.split : counts_.truncated);
     }
 }
 
-void Packing::share_rows(uint32_t length, Interrupt& interrupt) {
+void Packing::share_rows(uint32_t length, std::span<const size_t> ends, Interrupt& interrupt) {
     members_.resize(lengths_.size());
-    sort_by_counting(lengths_, length + 1, members_);
     std::vector<uint32_t> row_of(lengths_.size());
-    size_t count = 0;
-    {
-        OpenRows open(length, lengths_.size());
-        for (size_t i = members_.size(); i-- > 0;) {
-            row_of[members_[i]] = open.place(lengths_[members_[i]]);
+    size_t count = 0, first = 0;
+    for (const size_t end : ends) {
+        const auto lengths = std::span(lengths_).subspan(first, end - first);
+        sort_by_counting(lengths, length + 1, members_);
+        OpenRows open(length, lengths.size());
+        for (size_t i = lengths.size(); i-- > 0;) {
+            const uint32_t row = open.place(lengths[members_[i]]);
+            row_of[first + members_[i]] = static_cast<uint32_t>(count + row);
             if (i % kStepsPerInterruptCheck == 0) interrupt.check();
         }
-        count = open.count();
+        count += open.count();
+        first = end;
     }
     renumber_by_first_use(row_of, count);
     row_starts_ = sort_by_counting(row_of, count, members_);

@@ -22,17 +22,21 @@ struct ShardIndex {
     std::span<const int64_t> ends;  // of its documents, from its own start
 };
 
-enum class TooLong : uint8_t { kTruncate, kSplit, kSkip };
+// kOverlap splits so that each segment begins with the last token of the one before.
+enum class TooLong : uint8_t { kTruncate, kSplit, kOverlap, kSkip };
 
 struct PackingOptions {
     uint32_t length;
     TooLong too_long;
     bool shares_rows;  // or else each segment has a row to itself
+    // No row is shared across the start of these shards. So a store that grew keeps its old rows.
+    std::vector<size_t> appended_at = {};
 };
 
 struct PackingCounts {
     uint64_t truncated = 0, split = 0, skipped = 0;  // documents
     uint64_t tokens = 0;                             // that are in some row
+    uint64_t too_long = 0, longest = 0;              // documents, and tokens
 };
 
 class Packing {
@@ -56,7 +60,8 @@ private:
     Segment segment(size_t index) const { return {starts_[index], lengths_[index]}; }
     void add_document(Segment document, const TokenStream* loss_mask,
                       const PackingOptions& options);
-    void share_rows(uint32_t length, Interrupt& interrupt);
+    // `ends` divides the segments into runs, which are packed one by one.
+    void share_rows(uint32_t length, std::span<const size_t> ends, Interrupt& interrupt);
 
     std::vector<uint64_t> starts_;
     std::vector<uint32_t> lengths_;

@@ -377,6 +377,7 @@ MAX_PACKED_LENGTH: int
 class TooLong:
     TRUNCATE: ClassVar[TooLong]
     SPLIT: ClassVar[TooLong]
+    OVERLAP: ClassVar[TooLong]
     SKIP: ClassVar[TooLong]
 
 class PackingCounts:
@@ -386,6 +387,10 @@ class PackingCounts:
     def split(self) -> int: ...
     @property
     def skipped(self) -> int: ...
+    @property
+    def too_long(self) -> int: ...
+    @property
+    def longest(self) -> int: ...
     @property
     def tokens(self) -> int: ...
 
@@ -398,9 +403,13 @@ class Packing:
         length: int,
         too_long: TooLong,
         shares_rows: bool,
+        appended_at: Sequence[int] = (),
     ) -> None: ...
     def __len__(self) -> int: ...
     def counts(self) -> PackingCounts: ...
+
+# Returns where documents start and the last one ends, and the longest's length with no dimension.
+def packed_edges(position_ids: _Int64s) -> tuple[NDArray[np.int32], _Int64s]: ...
 
 class Form:
     SHIFTED: ClassVar[Form]
@@ -420,6 +429,7 @@ class Rows:
     def of_packing(
         tokens: TokenStream, loss_mask: TokenStream | None, packing: Packing
     ) -> Rows: ...
+    def segments(self, row: int) -> list[tuple[int, int]]: ...  # each a start and a length
     def read(self, rows: Sequence[int], filling: Filling) -> tuple[_Int64s, ...]: ...
 
 class Order:
@@ -428,14 +438,22 @@ class Order:
     SEQUENTIAL: ClassVar[Order]
 
 class RowSet:
-    def __init__(self, rows: int, stream: int, taken: int) -> None: ...
+    def __init__(
+        self, rows: int, stream: int, taken: int, earlier_sizes: Sequence[int] = ()
+    ) -> None: ...
 
 class Fork:
-    def __init__(self, share: int, left: int, right: int) -> None: ...
+    def __init__(self, share: int, left: int, right: int, head_start: int = 0) -> None: ...
 
 class Schedule:
     def __init__(
-        self, sets: list[RowSet], forks: list[Fork], order: Order, seed: int, group: int
+        self,
+        sets: list[RowSet],
+        forks: list[Fork],
+        order: Order,
+        seed: int,
+        group: int,
+        first_group: int = 0,
     ) -> None: ...
     def pick(self, sample: int) -> tuple[int, int]: ...  # which set, and which of its rows
 

@@ -1,6 +1,6 @@
 import json
 import pickle
-from itertools import islice
+from itertools import chain, islice, repeat
 
 import numpy as np
 import pytest
@@ -96,24 +96,48 @@ def test_a_sample_is_a_pure_function_even_of_a_trillion_windows(order, windows):
         assert schedule.pick(sample) == (0, plain_sample(5, sample, windows, order))
 
 
-def test_sequential(counting):
-    loader = WindowLoader(counting, 3, 50, order="sequential", drop_last=False)
-    assert starts(loader) == starts(loader) == [[0, 50, 100], [150, 200, 250], [300, 350]]
-    assert (len(loader), len(WindowLoader(counting, 3, 50, order="sequential"))) == (3, 2)
-    assert starts(loader, 1) + starts(loader) == starts(loader)
-    ranks = [
-        WindowLoader(counting, 3, 50, order="sequential", drop_last=False, rank=r, world_size=2)
-        for r in (0, 1)
-    ]
-    assert [starts(rank) for rank in ranks] == [[[0, 50, 100], [300, 350]], [[150, 200, 250]]]
-    assert list(map(len, ranks)) == [2, 1]
+def test_each_iteration_in_sequential_order_is_a_whole_pass(counting):
+    loader = WindowLoader(counting, 3, 50, order="sequential")
+    whole = [[0, 50, 100], [150, 200, 250], [300, 350]]
+    assert starts(loader) == starts(loader) == whole
+    assert (
+        len(loader),
+        len(WindowLoader(counting, 3, 50, order="sequential", drop_last=True)),
+    ) == (3, 2)
+    assert starts(loader, 1) + starts(loader, 2) == whole[:1] + whole[:2]
+    loader.load_state_dict(loader.state_dict())
+    iter(loader)  # as Lightning does, to see whether it can
+    assert starts(loader) + starts(loader) == whole[2:] + whole
     with pytest.raises(TypeError, match="endless"):
         len(WindowLoader(counting, 3, 50))
 
 
+@pytest.mark.parametrize("windows", [1, 7, 9, 15, 16])
+def test_ranks_take_equally_many_steps_and_every_window_once(windows):
+    ranks = [
+        WindowLoader(range(1, windows * 4 + 2), 2, 4, order="epoch", rank=rank, world_size=4)
+        for rank in range(4)
+    ]
+    batches = [batch for step in zip(*ranks, strict=True) for batch in step]
+    assert {len(rank) for rank in ranks} == {len(batches) // 4}
+    assert {x.shape for x, _ in batches} == {(2, 4)}
+    targets = torch.cat([y for _, y in batches]).ravel()
+    assert sorted(targets[targets != -100].tolist()) == list(range(2, windows * 4 + 2))
+
+
+def test_a_loader_finds_a_process_group_that_is_made_after_it(monkeypatch):
+    loader, pickled = WindowLoader(range(999), 2, 4), pickle.dumps(WindowLoader(range(999), 2, 4))
+    expected = starts(WindowLoader(range(999), 2, 4, rank=1, world_size=3), 4)
+    for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 3}.items():
+        monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
+    assert starts(loader, 2) == starts(pickle.loads(pickled), 2) == expected[:2]
+    monkeypatch.undo()
+    assert starts(pickle.loads(pickle.dumps(loader)), 2) == starts(loader, 2) == expected[2:]
+
+
 def take(loader, count):
     """Goes on into the next pass, as a training loop does."""
-    return [next(iter(loader))[0][:, 0].tolist() for _ in range(count)]
+    return starts(chain.from_iterable(repeat(loader)), count)
 
 
 @pytest.mark.parametrize("order", ORDERS)
@@ -121,7 +145,7 @@ def take(loader, count):
 @pytest.mark.parametrize("world_size", [1, 4])
 @pytest.mark.parametrize("mixed", [False, True])
 def test_resuming_with_any_world_size(counting, order, stop, world_size, mixed):
-    source = Mixture([counting, np.arange(1000, 1100)], [0.6, 0.4]) if mixed else counting
+    source = Mixture([counting, np.arange(1000, 1121)], [0.6, 0.4]) if mixed else counting
     unbroken = take(WindowLoader(source, 4, 10, order=order, seed=9), stop + 15)
     first = WindowLoader(source, 2, 10, order=order, seed=9, rank=1, world_size=2)
     assert take(first, stop) == [batch[2:] for batch in unbroken[:stop]]
@@ -189,16 +213,15 @@ def test_pickles_hold_no_data(tmp_path):
     assert starts(pickle.loads(pickle.dumps(loader)), 9) == starts(loader, 9)
 
 
-def test_torch_is_imported_only_for_a_tensor():
+def test_a_loader_is_an_iterable_dataset_and_its_state_needs_no_torch():
+    assert torch.utils.data.IterableDataset in WindowLoader.__mro__
     code = """
-        import sys, tokmill
-        loader, dataset = tokmill.WindowLoader(range(9), 1, 2), tokmill.WindowDataset(range(9), 2)
-        loader.state_dict(), len(dataset)
-        assert "torch" not in sys.modules
-        from torch.utils.data import DataLoader
-        print(tuple(next(iter(DataLoader(loader, batch_size=None)))[0].shape))
+        import sys
+        sys.modules["torch"] = None
+        from tokmill import *
+        print(WindowLoader(range(9), 1, 2).state_dict()["step"], len(WindowDataset(range(9), 2)))
     """
-    assert run_python(code) == "(1, 2)"
+    assert run_python(code) == "0 4"
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta", "cuda"])

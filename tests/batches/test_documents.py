@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -15,8 +15,6 @@ pytest.importorskip("torch")
 
 import torch
 from torch.utils.data import DataLoader
-
-from tests.support.chat_models import tiny_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*are truncated")
 each_packing = pytest.mark.parametrize("packing", ["best_fit", "pad"])
@@ -69,7 +67,7 @@ def test_packing_equals_a_plain_best_fit(capacity, data):
 
 def test_the_items(tmp_path):
     small = store_of([3, 5, 3], tmp_path, prompt=2)
-    assert as_lists(DocumentDataset(small, 9, pad_id=9)[1]) == {
+    assert as_lists(DocumentDataset(small, 9, pad_id=9, packing="best_fit")[1]) == {
         "input_ids": [1, 1, 1, 1, 1, 2, 2, 2, 9],
         "labels": [-100, -100, 1, 1, 1, -100, -100, 2, -100],
         "position_ids": [0, 1, 2, 3, 4, 0, 1, 2, 0],
@@ -102,8 +100,7 @@ def test_what_is_too_long_is_reported(tmp_path, too_long, expected, recwarn):
 
 def test_a_documents_first_token_is_never_learned(tmp_path):
     pairs = [([1, 2], [1, 1]), ([3, 4], [1, 0]), ([5, 6], [1, 1])]
-    with pytest.warns(UserWarning, match="1 are skipped"):
-        (row,) = DocumentDataset(tokmill.prepare_from_iterator(pairs, tmp_path), 4)
+    (row,) = DocumentDataset(tokmill.prepare_from_iterator(pairs, tmp_path), 4, packing="best_fit")
     assert row["labels"].tolist() == [-100, 2, -100, 6]
 
 
@@ -121,7 +118,7 @@ def test_documents_of_text_across_shards(tmp_path):
     (tmp_path / "a.txt").write_text("\n".join(lines))
     text = tokmill.prepare(tmp_path / "a.txt", tmp_path / "store", per_line=True, part_size=30)
     found = []
-    for item in DocumentDataset(text, 16, pad_id=0):
+    for item in DocumentDataset(text, 16, pad_id=0, packing="best_fit"):
         edges = [*(item["position_ids"] == 0).nonzero().ravel().tolist(), 16]
         found += [item["input_ids"][a:b].tolist() for a, b in pairwise(edges)]
     assert sorted(ids for ids in found if ids[0]) == sorted(
@@ -150,8 +147,7 @@ def test_resuming_at_another_world_size(store, packing, stop, world_size):
 
     whole, first = make(0, 1), make(1, 2)
     unbroken = [documents_in([batch]) for _ in range(2) for batch in whole]
-    for _ in range(stop):
-        next(iter(first))
+    list(islice(first, stop))
     ranks = [make(rank, world_size) for rank in range(world_size)]
     for loader in ranks:
         loader.load_state_dict(json.loads(json.dumps(first.state_dict())))
@@ -168,24 +164,15 @@ def test_a_mixture_of_documents(store, tmp_path):
     assert (next(iter(loader))["input_ids"][:, 0] == 31373).sum() == 2
 
 
-@pytest.mark.parametrize("attention", ["eager", "sdpa"])
-def test_packed_neighbours_do_not_see_each_other(tmp_path, attention):
-    rng = np.random.default_rng(0)
-    pairs = [(rng.integers(100, size=n), np.arange(n) >= n // 2) for n in rng.integers(2, 20, 12)]
-    random_ids, model = tokmill.prepare_from_iterator(pairs, tmp_path), tiny_model(100)
-    model.set_attn_implementation(attention)
-
-    def whole(packing):
-        (batch,) = DocumentLoader(random_ids, 12, 40, packing=packing, pad_id=0)
-        return batch
-
-    packed, padded = whole("best_fit"), whole("pad")
-    assert len(packed["labels"]) < 5
-    with torch.no_grad():
-        expected = pytest.approx(model(**padded).loss.item(), abs=1e-5)
-        assert model(**packed).loss.item() == expected
-        del packed["position_ids"]
-        assert model(**packed).loss.item() != expected
+def test_by_default_a_text_is_split_and_a_conversation_refused(store, tmp_path):
+    text = tokmill.prepare_from_iterator([" a" * 1000], tmp_path)
+    rows = [row["input_ids"][row["attention_mask"] == 1] for row in DocumentDataset(text, 128)]
+    assert torch.cat(rows).tolist() == text[:].tolist()
+    over = sum(len(store.document(n)) > 12 for n in range(53))
+    with pytest.raises(
+        ValueError, match=f"{over} of 53 conversations.*context_length=16.*too_long"
+    ):
+        DocumentLoader(store, 1, 12)
 
 
 def test_bad_arguments(store):
@@ -198,10 +185,10 @@ def test_bad_arguments(store):
         with pytest.raises(ValueError, match=next(iter(wrong))):
             DocumentDataset(store, **{"context_length": 16} | wrong)
     with pytest.raises(ValueError, match="no document gives anything to learn within 1 tokens"):
-        DocumentDataset(store, 1)
+        DocumentDataset(store, 1, too_long="truncate")
     with pytest.raises(TypeError, match="TokenStore or its path"):
         DocumentLoader([1, 2, 3], 1, 2)
     with pytest.raises(ValueError, match="packing was"):
         DocumentLoader(store, 1, 16).load_state_dict(
-            DocumentLoader(store, 1, 16, packing="pad").state_dict()
+            DocumentLoader(store, 1, 16, packing="best_fit").state_dict()
         )

@@ -1,5 +1,6 @@
 """Loaders under DataLoader, whose workers advance only copies."""
 
+import pickle
 from itertools import islice
 
 import pytest
@@ -10,7 +11,6 @@ pytest.importorskip("torch")
 import torch
 from torch.utils.data import DataLoader
 
-pytestmark = pytest.mark.filterwarnings("error:DataLoader's workers")
 each_lifetime = pytest.mark.parametrize("persistent", [False, True])
 
 
@@ -51,11 +51,11 @@ def test_each_pass_is_a_new_one(persistent):
     loader = ten_windows("epoch")
     batches = with_workers(loader, persistent)
     assert [s for _ in range(3) for s in starts(batches)] == starts(ten_windows("shuffled"), 30)
-    assert loader.state_dict()["step"] == 30
+    assert loader.state_dict(batches_consumed=30)["step"] == 30
 
 
 @each_lifetime
-def test_starting_again_is_warned_of_and_the_cure_works(persistent):
+def test_starting_again_is_refused_and_the_cure_works(persistent):
     loader, expected = ten_windows("shuffled"), starts(ten_windows("shuffled"), 12)
     batches, seen = with_workers(loader, persistent), []
     for _ in range(3):
@@ -63,9 +63,11 @@ def test_starting_again_is_warned_of_and_the_cure_works(persistent):
         loader.load_state_dict(loader.state_dict(batches_consumed=4))
     assert seen == expected
     starts(batches, 4)
-    with pytest.warns(UserWarning, match=r"batches will repeat.*batches_consumed"):
-        starts(batches, 4)
-    with pytest.warns(UserWarning, match="give `batches_consumed=`"):
+    again = iter(batches)
+    with pytest.raises(RuntimeError, match=r"stopped midway.*batches_consumed"):
+        next(again)
+    again._shutdown_workers()  # the error holds it in a cycle, whose collection would wait 10 s
+    with pytest.raises(RuntimeError, match="give `batches_consumed=`"):
         loader.state_dict()
 
 
@@ -76,6 +78,31 @@ def test_a_resumed_pass_is_followed_by_whole_ones(persistent):
     resumed.load_state_dict(first.state_dict())
     batches = with_workers(resumed, persistent)
     assert [starts(batches) for _ in range(3)] == [[7, 8, 9], [*range(10)], [*range(10)]]
+
+
+@each_lifetime
+def test_each_iteration_in_sequential_order_is_a_whole_pass(persistent):
+    batches = with_workers(ten_windows("sequential"), persistent)
+    assert [starts(batches, count) for count in (2, 9, None)] == [[0, 1], [*range(9)], [*range(10)]]
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_the_number_of_workers_may_change_from_pass_to_pass():
+    loader = ten_windows("epoch")
+    passes = [starts(DataLoader(loader, None, num_workers=count)) for count in (1, 3, 0, 2, 3)]
+    assert [start for each in passes for start in each] == starts(ten_windows("shuffled"), 50)
+
+
+@pytest.mark.parametrize("taken", [1, 9, 10])
+def test_the_place_is_not_guessed_even_at_the_end_of_a_pass(taken):
+    loader = ten_windows("epoch")
+    starts(with_workers(loader), taken)
+    for save in (loader.state_dict, lambda: pickle.dumps(loader)):
+        with pytest.raises(RuntimeError, match="batches_consumed"):
+            save()
+    assert loader.state_dict(batches_consumed=taken)["step"] == taken
+    loader.set_epoch(1)
+    assert loader.state_dict()["step"] == 10
 
 
 def test_batches_consumed_with_no_workers():

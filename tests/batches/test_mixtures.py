@@ -123,3 +123,68 @@ def test_a_place_is_judged_by_the_true_size_of_its_store():
     state["places"][0] |= {"rows": 999, "taken": 998}
     with pytest.raises(ValueError, match="within their stores"):
         loader.load_state_dict(state)
+
+
+def test_a_dict_gives_the_weights(tmp_path):
+    stores = [tokmill.prepare_from_iterator(["a b c"], tmp_path / name) for name in "ab"]
+    assert Mixture({stores[0]: 0.2, tmp_path / "b": 0.8}).weights == (0.2, 0.8)
+    with pytest.raises(TypeError, match="either"):
+        Mixture({stores[0]: 1}, [1])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_weights_that_change_at_every_step_are_kept_to(seed):
+    rng, due, seen, state = np.random.default_rng(seed), np.zeros(3), [], None
+    for _ in range(100):
+        weights = np.array([0.9, 0.08, 0.02]) * rng.uniform(0.5, 2 + 9 * seed, 3)
+        loader = WindowLoader(Mixture([A, B, C], weights), 8, 10)
+        loader.load_state_dict(state or loader.state_dict(), strict=False)
+        seen.append(starts(loader, 1)[0] // 1000)
+        due, state = due + 8 * weights / weights.sum(), through_json(loader)
+    assert np.bincount(np.ravel(seen)) == pytest.approx(due, abs=2)
+    assert len({at for batch in seen for at in np.flatnonzero(batch)}) == 8  # so on every rank
+
+
+def rows_of(loader, count):
+    """Returns the documents, or the windows' first ids, that are not of the other store."""
+    found = []
+    for batch in islice(loader, count):
+        ids = batch["input_ids"][0].tolist()
+        found += ids[:1] if isinstance(loader, WindowLoader) else dict.fromkeys(ids)
+    return [number for number in found if number < 1000]
+
+
+@pytest.mark.parametrize("kind", ["windows", "pad", "best_fit"])
+def test_a_store_that_grows_keeps_its_place(tmp_path, kind):
+    def add(folder, numbers):
+        pairs = [([n] * (2 + n % 5), [1] * (2 + n % 5)) for n in numbers]
+        return tokmill.prepare_from_iterator(pairs, tmp_path / folder, append=True)
+
+    def make(store):
+        mixture = Mixture({store: 1, other: 1})
+        if kind == "windows":
+            return WindowLoader(mixture, 1, 8, order="shuffled", format="transformers")
+        return tokmill.DocumentLoader(mixture, 1, 8, packing=kind, pad_id=1000)
+
+    other, seen, state = add("other", [1000]), [], None
+    for numbers, steps in [(range(40), 14), (range(40, 50), 8), (range(50, 60), 6), ([], 400)]:
+        loader = make(add("store", numbers) if numbers else tmp_path / "store")
+        loader.load_state_dict(state or loader.state_dict(), strict=not numbers)
+        seen, state = seen + rows_of(loader, steps), through_json(loader)
+    assert sorted(seen[:60]) == sorted(seen[60:120]) == list(range(60))
+
+
+def test_a_longer_context_goes_on_from_the_same_token():
+    first = WindowLoader(Mixture([A, B]), 2, 10, order="sequential")
+    starts(first, 7)
+    longer = WindowLoader(Mixture([A, B]), 1, 20, order="sequential")
+    longer.load_state_dict(through_json(first), strict=False)
+    assert starts(longer, None).ravel().tolist() == [1040, 1060, 1080]
+
+    first, longer = (WindowLoader(A, 1, length, order="shuffled") for length in (10, 20))
+    starts(first, 16)
+    longer.load_state_dict(through_json(first), strict=False)
+    assert (
+        starts(longer, 7).tolist()
+        == starts(WindowLoader(A, 1, 20, order="shuffled"), 15)[8:].tolist()
+    )

@@ -36,7 +36,9 @@ def test_each_pass_has_everything_once(tmp_path):
     lengths = np.random.default_rng(4).integers(2, 17, 30)
     pairs = [([n] * size, [1] * size) for n, size in enumerate(lengths)]
     store = tokmill.prepare_from_iterator(pairs, tmp_path / "store")
-    assert len(tokmill.DocumentDataset(store, 16)) % 4 == 1  # so one rank ends with only padding
+    assert (
+        len(tokmill.DocumentDataset(store, 16, packing="best_fit")) % 4 == 1
+    )  # so one rank ends with only padding
     first, second = run_two_ranks(tmp_path)
 
     resumed = [seen.pop("Trainer, loader, resumed") for seen in (first, second)]

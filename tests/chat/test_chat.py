@@ -1,7 +1,6 @@
 """Our plain chat form, and windows over conversations."""
 
 import json
-from itertools import islice
 
 import pytest
 import tokmill
@@ -60,37 +59,29 @@ def test_the_store_keeps_the_mask(store, enc):
 
 
 @needs_torch
-@pytest.mark.filterwarnings("ignore:.*conversations")
-@pytest.mark.parametrize("order", ["random", "shuffled", "sequential"])
-def test_windows_start_at_conversations_that_have_something_to_learn(store, enc, order):
-    ids, mask, start, expected = store[:].tolist(), store.loss_mask().tolist(), 0, []
+@pytest.mark.parametrize("order", ["epoch", "sequential"])
+@pytest.mark.parametrize("length", [1, 7, 32, 1000])
+def test_a_pass_of_windows_learns_each_token_once_and_within_its_conversation(
+    store, enc, order, length
+):
+    expected = []
     for chat in CHATS:
-        targets = [
-            t if m else -100
-            for t, m in zip(ids[start + 1 :], mask[start + 1 : start + 33], strict=False)
-        ]
-        if len(targets) == 32 and set(targets) != {-100}:
-            expected.append((ids[start : start + 32], targets))
-        start += len(tokmill.encode_chat(enc, chat)[0])
+        ids, mask = tokmill.encode_chat(enc, chat)
+        for at in filter(mask.__getitem__, range(len(ids))):
+            expected.append((ids[(at - 1) // length * length : at], ids[at]))
     rows = [
-        (x[0].tolist(), y[0].tolist())
-        for x, y in islice(tokmill.WindowLoader(store, 1, 32, order=order), 300)
+        (inputs.tolist(), targets.tolist())
+        for x, y in tokmill.WindowLoader(store, 4, length, order=order)
+        for inputs, targets in zip(x, y, strict=True)
     ]
-    assert 0 < len(expected) < len(CHATS)
-    assert set(map(str, rows)) == set(map(str, expected))
-    assert [(x.tolist(), y.tolist()) for x, y in tokmill.WindowDataset(store, 32)] == expected
-
-
-def test_windows_over_conversations_say_what_goes_wrong(store):
-    with pytest.warns(UserWarning) as warned:  # noqa: PT030
-        tokmill.WindowLoader(store, 1, 32)
-    first, second = (str(each.message) for each in warned)
-    assert "DocumentLoader" in first
-    assert "18 of its 30 conversations have nothing to learn within 32 tokens" in second
+    found = [
+        (x[: at + 1], target) for x, y in rows for at, target in enumerate(y) if target != -100
+    ]
+    assert sorted(found) == sorted(expected)
+    assert len(tokmill.WindowDataset(store, length)) == len(rows)
 
 
 @needs_torch
-@pytest.mark.filterwarnings("ignore:.*conversations")
 def test_labels_of_windows_keep_the_mask(store):
     (x, y), item = (
         tokmill.WindowDataset(store, 32, format=f)[0] for f in ("tuple", "transformers")
@@ -115,11 +106,6 @@ def test_weight_0_is_not_learned(enc):
 def test_what_the_plain_form_cannot_hold_is_refused(enc, messages, tools, named):
     with pytest.raises(ValueError, match=f"{named}, which the plain form cannot hold"):
         tokmill.encode_chat(enc, messages, tools=tools)
-
-
-def test_a_context_too_short_for_any_answer(store):
-    with pytest.raises(ValueError, match="raise `context_length`"):
-        tokmill.WindowLoader(store, 1, 8)
 
 
 def test_a_bad_message(tmp_path):

@@ -8,6 +8,7 @@ from operator import itemgetter
 from pathlib import Path
 
 import accelerate
+import pytest
 import tokmill
 import transformers
 from torch.utils.data import DataLoader
@@ -19,7 +20,9 @@ LENGTH, PAD = 16, 99
 
 
 def documents(**options):
-    return tokmill.DocumentLoader(FOLDER / "store", 2, LENGTH, pad_id=PAD, **options)
+    return tokmill.DocumentLoader(
+        FOLDER / "store", 2, LENGTH, packing="best_fit", pad_id=PAD, **options
+    )
 
 
 def dataset(**options):
@@ -32,6 +35,9 @@ def windows():
 
 
 def numbers_in(batch):
+    if "position_ids" in batch:
+        starts = (batch["position_ids"].ravel() == 0).nonzero().ravel().tolist()
+        assert batch["cu_seq_lens_q"].ravel().tolist() == [*starts, batch["input_ids"].numel()]
     rows = batch["input_ids"].reshape(-1, LENGTH).tolist()
     return [number for row in rows for number in dict.fromkeys(row) if number != PAD]
 
@@ -76,7 +82,26 @@ def resumed_under_accelerate(workers):
     return seen + under_accelerate(resumed, None, workers)
 
 
+def through_save_state(batch_size, workers, **settings):
+    seen = []
+    for count in (3, None):
+        loader = documents()
+        accelerator = accelerate.Accelerator(
+            cpu=True, dataloader_config=accelerate.DataLoaderConfiguration(**settings)
+        )
+        accelerator.register_for_checkpointing(loader)
+        batches = accelerator.prepare(DataLoader(loader, batch_size, num_workers=workers))
+        if count is None:
+            accelerator.load_state(FOLDER / "state")
+            return seen + [numbers_in(batch) for _ in range(2) for batch in batches]
+        seen += map(numbers_in, islice(batches, count))
+        assert loader.state_dict()["step"] == count  # on every rank
+        accelerator.save_state(FOLDER / "state")
+        accelerator.wait_for_everyone()
+
+
 def main():
+    early = documents()
     accelerate.PartialState(cpu=True, backend="gloo")
     whole = {"batch_size": 1, "data_collator": itemgetter(0)}
     seen = {
@@ -95,9 +120,17 @@ def main():
         ),
         "accelerate, loader, resumed": resumed_under_accelerate(workers=0),
         "accelerate, loader, three workers, resumed": resumed_under_accelerate(workers=3),
+        "accelerate, loader, save_state": through_save_state(None, workers=0),
+        "accelerate, loader, save_state, workers": through_save_state(None, workers=2),
+        "accelerate, loader, save_state, not dispatched": through_save_state(
+            1, workers=0, dispatch_batches=False
+        ),
+        "early, loader": [numbers_in(batch) for _ in range(2) for batch in early],
         "accelerate, windows": under_accelerate(windows(), None),
         "alone, loader": [numbers_in(batch) for loader in [documents()] * 2 for batch in loader],
     }
+    with pytest.raises(ValueError, match="register_for_checkpointing"):
+        under_accelerate(documents(), None, use_stateful_dataloader=True)
     (FOLDER / f"{os.environ['RANK']}.json").write_text(json.dumps(seen))
 
 

@@ -14,11 +14,20 @@ NAMES = [(name, details) for name, details in RELEASED if " " not in name]
 FLAGS = [(name, details) for name, details in RELEASED if " " in name]
 
 # Defaults that have changed since, each with an upgrade step in CHANGELOG.md.
-NEW_DEFAULTS = {("Encoding.save", "format"): "None"}
+NEW_DEFAULTS = {
+    ("Encoding.save", "format"): "None",
+    ("WindowLoader", "drop_last"): "None",
+    **{(kind, "packing"): "'pad'" for kind in ("DocumentDataset", "DocumentLoader")},
+    **{(kind, "too_long"): "None" for kind in ("DocumentDataset", "DocumentLoader")},
+    **{
+        (f"{kind}.state_dict", "batches_consumed"): "None"
+        for kind in ("WindowLoader", "DocumentLoader")
+    },
+}
 
 
 def as_it_should_be(name, parameter):
-    default = NEW_DEFAULTS.get((name, parameter["name"]))
+    default = NEW_DEFAULTS.get((name.removeprefix("tokmill."), parameter["name"]))
     return parameter if default is None else parameter | {"default": default}
 
 

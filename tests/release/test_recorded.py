@@ -3,16 +3,17 @@
 import json
 import pickle
 import shutil
+from pathlib import Path
 
 import pytest
 import tokmill
 
 from tests.support import observed
-from tests.support.frozen_recipes import RELEASES
+from tests.support.frozen_recipes import FROZEN, RELEASES
 from tests.support.needs import needs_torch
 from tests.support.stores import all_documents
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*conversations", "ignore:left out")
+pytestmark = pytest.mark.filterwarnings("ignore:left out")
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
@@ -91,6 +92,27 @@ def test_loaders(release, name, recorded, monkeypatch):
     from_pickle = pickle.loads(unpickled(release / "loaders.pickle")[name])
     for loader in (resumed, twice, pickle.loads(pickle.dumps(from_pickle)), from_pickle):
         assert observed.of_batches(loader) == recorded["next"]
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    ("kind", "old_defaults"),
+    [
+        ("DocumentLoader", {"packing": "best_fit", "too_long": "split"}),
+        ("WindowLoader", {"drop_last": True}),
+    ],
+)
+def test_a_run_keeps_the_defaults_that_it_began_with(kind, old_defaults, monkeypatch):
+    monkeypatch.chdir(FROZEN / "70226f5")
+    entries = json.loads(Path("loaders.json").read_bytes())
+    recipe, state, expected = map(entries[f"{kind}, texts, epoch"].get, ["recipe", "state", "next"])
+    assert old_defaults.items() <= state["settings"].items()
+    recipe["arguments"] = {k: v for k, v in recipe["arguments"].items() if k not in old_defaults}
+    for _ in range(2):  # and so does the state that it saves next
+        loader = observed.make_loader(recipe)
+        loader.load_state_dict(state)
+        state = json.loads(json.dumps(loader.state_dict()))
+        assert observed.of_batches(loader) == expected
 
 
 @needs_torch

@@ -8,6 +8,7 @@ import re
 import subprocess
 
 import numpy as np
+import pytest
 import tokmill
 import tokmill.load
 from tokmill._tokenizer.alphabet import to_printable
@@ -81,6 +82,8 @@ def run_docstring(name, text):
         code = f"import doctest, tokmill; doctest.run_docstring_examples({text!r}, globals())"
         assert run_python(code) == ""
         return
+    if "to_huggingface(" in text:
+        pytest.importorskip("datasets")
     enc = tokmill.get_encoding("r50k_base")
     names = {"tokmill": tokmill, "enc": enc, "np": np, "pathlib": pathlib, "torch": torch}
     names |= {each: call for each, call in public_calls().items() if "." not in each}

@@ -69,4 +69,4 @@ def mixing_loader(stores, kind, weights=(0.25, 0.75)):
 
 
 def as_lists(batch):
-    return {name: tensor.tolist() for name, tensor in batch.items()}
+    return {name: tensor.tolist() for name, tensor in batch.items() if tensor.ndim == 2}

@@ -4,6 +4,7 @@ import json
 from itertools import islice
 
 import tokmill
+from tokmill._batches.attention import ALL_KEYS
 
 TEXT = "The lowest cafe\u0301 <tool>12345  <mask> it's the newest\r\n\n中文ｆ<|end|></s> ss"
 CHAT = [{"role": "user", "content": "lowest?"}, {"role": "assistant", "content": "lower"}]
@@ -37,7 +38,12 @@ def of_store(store):
 
 
 def of_batches(batches, count=3):
-    return json.loads(json.dumps(list(islice(batches, count)), default=lambda each: each.tolist()))
+    """What a packed batch has for attention follows from its `position_ids`."""
+    rows = [
+        {key: each[key] for key in each if key not in ALL_KEYS} if isinstance(each, dict) else each
+        for each in islice(batches, count)
+    ]
+    return json.loads(json.dumps(rows, default=lambda each: each.tolist()))
 
 
 def make_loader(recipe):

@@ -2,31 +2,41 @@
 
 from __future__ import annotations
 
+import sys
+from collections import UserDict
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tokmill import _native
+from tokmill._base.arguments import Default
 from tokmill._base.files import StrPath
 from tokmill._base.pickling import exported
-from tokmill._base.stored import Json
+from tokmill._batches import attention
 from tokmill._batches.devices import Convert
 from tokmill._batches.documents import Documents, PackingReport, RowShape
-from tokmill._batches.loader import Loader
+from tokmill._batches.frameworks import Reader
+from tokmill._batches.loader import Arrays, Loader
 from tokmill._batches.mixture import Mixture
-from tokmill._batches.windows import IGNORED
+from tokmill._batches.windows import IGNORED, with_more_rows
 from tokmill._store.reader import TokenStore
 
 if TYPE_CHECKING:
     import torch
+
+_PAD: Any = Default("pad")
 
 
 @exported
 class DocumentLoader(Loader):
     """Yields DocumentDataset's rows in batches: dicts of int64 tensors of shape (B, T).
 
-    >>> [batch["labels"].tolist() for batch in tokmill.DocumentLoader(store, 1, 6)]
+    A packed batch also has what transformers needs to keep its documents apart: `cu_seq_lens_q`,
+    `cu_seq_lens_k`, `max_length_q`, `max_length_k` and `use_cache`.
+
+    >>> loader = tokmill.DocumentLoader(store, 1, 6, packing="best_fit")
+    >>> [batch["labels"].tolist() for batch in loader]
     [[[-100, 995, 50256, -100, 50256, -100]]]
 
     Args:
@@ -34,6 +44,7 @@ class DocumentLoader(Loader):
         batch_size: B, for one rank.
         context_length: T.
         packing: As in DocumentDataset, and so are `too_long` and `pad_id`.
+        model: For packed rows. It is tried as in `DocumentDataset.collator`.
         order: As in WindowLoader, and so are the rest. The default is "epoch": each `iter()` is
             one pass, newly shuffled. For a Mixture it is "shuffled", which has no end.
         drop_last: Whether to leave out a pass's last, smaller batch. Among several ranks, that
@@ -41,6 +52,7 @@ class DocumentLoader(Loader):
     """
 
     _sets: list[Documents]
+    _shape: RowShape
 
     def __init__(
         self,
@@ -48,9 +60,10 @@ class DocumentLoader(Loader):
         batch_size: int,
         context_length: int,
         *,
-        packing: Literal["best_fit", "pad"] = "best_fit",
-        too_long: Literal["truncate", "split", "skip"] = "truncate",
+        packing: Literal["best_fit", "pad"] = _PAD,
+        too_long: Literal["truncate", "split", "skip"] | None = None,
         pad_id: int | None = None,
+        model: torch.nn.Module | None = None,
         order: Literal["epoch", "sequential", "shuffled", "random"] | None = None,
         seed: int = 0,
         drop_last: bool = False,
@@ -58,10 +71,16 @@ class DocumentLoader(Loader):
         world_size: int | None = None,
         device: torch.device | str | int | None = None,
     ) -> None:
-        self._shape, self._given_pad_id = RowShape(context_length, packing, too_long), pad_id
+        shape, self._given_pad_id = RowShape.checked(context_length, packing, too_long), pad_id
+        is_tried = shape.is_packed and model is not None
+        self._attention_keys = (
+            attention.require_isolation(model) if is_tried else attention.ALL_KEYS
+        )
+        is_default = {"packing": packing is _PAD, "too_long": too_long is None}
         super().__init__(
             store,
-            lambda each: Documents(each, self._shape),
+            shape,
+            left_to_default=[name for name in is_default if is_default[name]],
             batch_size=batch_size,
             order=order or ("shuffled" if isinstance(store, Mixture) else "epoch"),
             seed=seed,
@@ -76,7 +95,7 @@ class DocumentLoader(Loader):
         """As DocumentDataset's, over all the stores.
 
         >>> tokmill.DocumentLoader(store, 1, 10).report.padding
-        0.5
+        0.75
         """
         return self._shape.report(self._sets)
 
@@ -87,22 +106,42 @@ class DocumentLoader(Loader):
     def _filling(self) -> _native.Filling:
         return self._shape.filling(self._pad_id)
 
-    def _own_settings(self) -> Json:
-        return self._shape.arguments()
-
     def _arguments(self) -> dict[str, Any]:
-        return {**self._loader_arguments(), **self._shape.arguments(), "pad_id": self._pad_id}
+        return {**self._loader_arguments(), **self._shape.settings(), "pad_id": self._pad_id}
 
-    def _share_of(self, rank: int, rows: int) -> tuple[int, int]:
-        """The rows are spread, so that a rank has only padding only if they are too few."""
-        each, more = divmod(rows, self._world_size)
-        return rank * each + min(rank, more), each + 1 if rank < more else each
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"attention_keys": self._attention_keys}
 
-    def _batch(self, first: int, arrays: tuple[NDArray[Any], ...], convert: Convert) -> Any:
-        if self._world_size > 1 and (missing := self._batch_size - len(arrays[0])):
-            length = self._shape.context_length
-            layout = 0 if self._shape.packing == "pad" else np.arange(length)
-            fillers = (self._pad_id, IGNORED, layout)
-            padding = [np.full((missing, length), value, np.int64) for value in fillers]
-            arrays = tuple(map(np.concatenate, zip(arrays, padding, strict=True)))
-        return self._shape.named(map(convert, arrays))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._attention_keys = state.get("attention_keys", attention.ALL_KEYS)
+
+    def _check_reader(self, reader: Reader) -> None:
+        if self._shape.is_packed and reader.dispatches and reader.is_wrapped:
+            raise ValueError(
+                "accelerate would cut up the edges of packed documents; give it the loader "
+                "itself, or turn `dispatch_batches` off"
+            )
+
+    def _filled_up(self, arrays: Arrays, more: int) -> Arrays:
+        layout = np.arange(self._shape.context_length) if self._shape.is_packed else 0
+        fillers = zip(arrays, (self._pad_id, IGNORED, layout), strict=True)
+        return tuple(with_more_rows(array, more, value) for array, value in fillers)
+
+    def _batch(
+        self, first: int, rows: int, arrays: Arrays, convert: Convert, reader: Reader
+    ) -> Any:
+        shape = self._shape
+        batch = shape.named(map(convert, arrays))
+        if not shape.is_packed:
+            return batch
+        if not reader.dispatches:
+            keys, torch = self._attention_keys, sys.modules["torch"]
+            batch |= attention.attention_arguments(arrays[2], keys, convert, torch)
+        # From a dict, Trainer removes the keys that the model takes only among its **kwargs.
+        return UserDict(batch) if reader.is_accelerate else batch
+
+    def _after_dispatch(self, batch: Any) -> Any:
+        if not self._shape.is_packed or not isinstance(batch, Mapping):
+            return batch
+        return attention.with_attention_arguments(batch, self._attention_keys)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.errors import warn
-from tokmill._base.stored import naming
+from tokmill._base.stored import Json, naming
 from tokmill._facade import definition_of
 from tokmill._store.reader import TokenStore
 
@@ -41,31 +41,47 @@ class PackingReport:
         )
 
 
+@dataclass(frozen=True)
 class RowShape:
     """How documents become rows."""
 
-    def __init__(self, context_length: int, packing: str, too_long: str) -> None:
-        one_of(tuple(_FORMS), "packing", packing)
-        one_of(tuple(_TOO_LONG), "too_long", too_long)
-        self.context_length = at_least(1, "context_length", context_length)
-        self.packing, self.too_long = packing, too_long
-        if self.context_length > _native.MAX_PACKED_LENGTH:
-            raise ValueError(f"`context_length` must be at most {_native.MAX_PACKED_LENGTH:,}")
+    context_length: int
+    packing: str
+    too_long: str | None
 
-    def arguments(self) -> dict[str, Any]:
-        """States and pickles hold these, under the names of the public arguments."""
+    @classmethod
+    def checked(cls, context_length: int, packing: str, too_long: str | None) -> RowShape:
+        one_of(tuple(_FORMS), "packing", packing)
+        one_of((*_TOO_LONG, None), "too_long", too_long)
+        length = at_least(1, "context_length", context_length)
+        if length > _native.MAX_PACKED_LENGTH:
+            raise ValueError(f"`context_length` must be at most {_native.MAX_PACKED_LENGTH:,}")
+        return cls(length, str(packing), too_long)
+
+    @property
+    def is_packed(self) -> bool:
+        return self.packing == "best_fit"
+
+    def settings(self) -> Json:
         return {
             "context_length": self.context_length,
             "packing": self.packing,
             "too_long": self.too_long,
         }
 
+    def with_settings(self, settings: Mapping[str, Any]) -> RowShape:
+        return self.checked(**{key: settings.get(key, own) for key, own in self.settings().items()})
+
+    def rows_of(self, store: object, appended_at: tuple[int, ...] = ()) -> Documents:
+        return Documents(store, self, appended_at)
+
     def filling(self, pad_id: int) -> _native.Filling:
         return _native.Filling(_FORMS[self.packing], self.context_length, pad_id)
 
     def named(self, arrays: Iterable[Any]) -> dict[str, Any]:
-        layout = "attention_mask" if self.packing == "pad" else "position_ids"
-        return dict(zip(("input_ids", "labels", layout), arrays, strict=True))
+        ids, labels, layout = arrays
+        key = "position_ids" if self.packing == "best_fit" else "attention_mask"
+        return {"input_ids": ids, "labels": labels, key: layout}
 
     def report(self, stores: list[Documents]) -> PackingReport:
         rows, tokens = sum(s.count for s in stores), sum(s.counts.tokens for s in stores)
@@ -82,33 +98,49 @@ class RowShape:
 
 
 class Documents:
-    def __init__(self, store: object, shape: RowShape) -> None:
+    stride = 0
+
+    def __init__(self, store: object, shape: RowShape, appended_at: tuple[int, ...]) -> None:
         if not isinstance(store, (TokenStore, str, os.PathLike)):
             raise TypeError(
                 f"whole documents need a TokenStore or its path, not {type(store).__name__}"
             )
         self.data = data = store if isinstance(store, TokenStore) else TokenStore(store)
+        self.shape, self.appended_at = shape, appended_at
         with naming(data.path):
             packing = _native.Packing(
                 data._documents.shards,
                 data._loss_mask,
                 length=shape.context_length,
-                too_long=_TOO_LONG[shape.too_long],
-                shares_rows=shape.packing == "best_fit",
+                too_long=_TOO_LONG[shape.too_long or "split"],
+                shares_rows=shape.is_packed,
+                appended_at=appended_at,
             )
         self.count, self.counts = len(packing), packing.counts()
         self.native = _native.Rows.of_packing(data._tokens, data._loss_mask, packing)
+        self._refuse_to_cut_conversations(shape)
         self._say_what_is_lost(shape)
+
+    def _refuse_to_cut_conversations(self, shape: RowShape) -> None:
+        """An answer would lose its end, or its question."""
+        if shape.too_long is None and self.data._loss_mask is not None and self.counts.too_long:
+            raise ValueError(
+                f"{self.data.path}: {self.counts.too_long:,} of {self.data.num_documents:,} "
+                f"conversations have over {shape.context_length} tokens; all would fit with "
+                f'`context_length={self.counts.longest}`, or give `too_long="skip"`, "truncate" '
+                'or "split"'
+            )
 
     def _say_what_is_lost(self, shape: RowShape) -> None:
         cure = "raise `context_length`"
-        cure += "" if shape.too_long == "split" else ', or use `too_long="split"`'
+        is_cut = shape.too_long in ("truncate", "skip")
+        cure += ', or use `too_long="split"`' if is_cut else ""
         if self.count == 0:
             raise ValueError(
                 f"{self.data.path}: no document gives anything to learn within "
                 f"{shape.context_length} tokens; {cure}"
             )
-        if self.counts.truncated or self.counts.skipped:
+        if is_cut and (self.counts.truncated or self.counts.skipped):
             warn(
                 f"{self.data.path}: of {self.data.num_documents:,} documents, "
                 f"{self.counts.truncated:,} are truncated and {self.counts.skipped:,} are skipped, "

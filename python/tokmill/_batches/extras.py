@@ -14,10 +14,11 @@ EXTRAS = ("position_ids", "document_ids", "cu_seqlens")
 
 
 def make_extras(
-    names: Sequence[str], rows: list[tuple[DocumentIndex, int]], length: int
+    names: Sequence[str], rows: list[tuple[DocumentIndex, int]], shape: tuple[int, int]
 ) -> dict[str, NDArray[Any]]:
     """Takes each row's documents and start. The start of a row counts as that of a document."""
-    begins = np.zeros((len(rows), length), dtype=bool)
+    begins = np.zeros(shape, dtype=bool)
+    length = shape[1]
     begins[:, 0] = True
     for row, (documents, start) in enumerate(rows):
         inside = documents.ends_between(start, start + length) - start

@@ -1,52 +1,62 @@
-"""What the loaders share: a cursor over an order, ranks, workers and devices."""
+"""What the loaders share: a cursor over an order, ranks, workers and devices.
+
+The cursor is where reading has come. The training loop is there too, unless something reads ahead:
+DataLoader's workers (workers.py), or accelerate or Lightning (frameworks.py). position.py keeps
+the difference.
+"""
 
 from __future__ import annotations
 
 import operator
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from multiprocessing.context import get_spawning_popen
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
-from tokmill._base.errors import warn
 from tokmill._base.optional import import_extra
 from tokmill._base.pickling import PickledAsArguments
 from tokmill._base.stored import Json
-from tokmill._batches import legacy
-from tokmill._batches.cursor import STATE_VERSION, Cursor
+from tokmill._batches import frameworks, legacy
+from tokmill._batches.cursor import STATE_VERSION, Cursor, SavedState
 from tokmill._batches.devices import Convert, converter
+from tokmill._batches.frameworks import Lightning, Reader
 from tokmill._batches.mixture import Mixture
-from tokmill._batches.order import FINITE_ORDERS, ORDERS, Order, Place
-from tokmill._batches.ranks import is_dealt_within, is_read_by_accelerate, place_in_world
-from tokmill._batches.turns import Turns
-from tokmill._batches.workers import Workers, is_asked_by_a_data_loader, worker_info
+from tokmill._batches.order import FINITE_ORDERS, ORDERS, Order
+from tokmill._batches.position import Position
+from tokmill._batches.ranks import World, find_world
+from tokmill._batches.rows import Rows, Shape
+from tokmill._batches.workers import WorkerSchedule, worker_info
 
 if TYPE_CHECKING:
     import torch
+    from torch.utils.data import IterableDataset
+
+    _Base = IterableDataset[Any]
+else:
+    _Base = object  # a loader's state and length need no torch
+    with suppress(ModuleNotFoundError):
+        from torch.utils.data import IterableDataset as _Base
+
+Arrays = tuple[NDArray[Any], ...]
+
+_FEW_STEPS = 8  # which a user may take to look at, before training
 
 
-class Rows(Protocol):
-    """One store's windows, or its packed documents."""
-
-    data: Any
-    count: int
-    native: _native.Rows
-
-    def fingerprint(self) -> str: ...
-
-
-class Loader(PickledAsArguments):
+class Loader(PickledAsArguments, _Base):
     _PICKLE_VERSION = STATE_VERSION
     _ROWS = "rows"  # for messages
 
     def __init__(
         self,
         store: Any,
-        rows_of: Callable[[Any], Rows],
+        shape: Shape,
+        left_to_default: Sequence[str],
         *,
         batch_size: int,
         order: str,
@@ -56,31 +66,32 @@ class Loader(PickledAsArguments):
         world_size: int | None,
         device: torch.device | str | int | None,
     ) -> None:
+        """`left_to_default` names the settings that an earlier release's state may decide."""
         one_of(tuple(ORDERS), "order", order)
         self._batch_size, self._device = at_least(1, "batch_size", batch_size), device
-        self._rank, self._world_size = place_in_world(rank, world_size)
+        self._given_world = rank, world_size
+        self._world = find_world(rank, world_size, World())
         mixture = store if isinstance(store, Mixture) else Mixture([store], [1.0])
         used = [(s, w) for s, w in zip(mixture.stores, mixture.weights, strict=True) if w > 0]
         if order == "epoch" and len(used) > 1:
             raise ValueError('each store of a mixture has its own epochs; use `order="shuffled"`')
-        self._sets: Sequence[Rows] = [rows_of(each) for each, _ in used]
+        self._shape, self._left_to_default = shape, left_to_default
+        self._sets: Sequence[Rows] = [shape.rows_of(each) for each, _ in used]
         plan = Order(
             name=order,
             seed=operator.index(seed) % 2**64,
-            global_batch=self._batch_size * self._world_size,
+            global_batch=self._batch_size * self._world.size,
             drop_last=bool(drop_last) or order not in FINITE_ORDERS,
             weights=tuple(weight for _, weight in used),
-            places=tuple(Place(rows.count, stream) for stream, rows in enumerate(self._sets)),
+            places=(),
         )
-        if plan.is_finite and plan.steps_for(plan.rows) == 0:
-            raise ValueError(
-                f"there are only {plan.rows} {self._ROWS}, too few for one batch of "
-                f"{plan.global_batch}; use a smaller batch or `drop_last=False`"
-            )
-        self._cursor, self._workers = Cursor(plan), Workers()
-        self._loaded_step = 0
-        self._worker_turns: Turns | None = None
+        self._cursor = Cursor(self._checked(plan.from_the_start(self._sets)))
+        self._position = Position(self._cursor)
+        self._is_announced = False  # accelerate has called `set_epoch`, and is about to iterate
+        self._latest_iterator: weakref.ref[Any] | None = None
+        self._worker_schedule: WorkerSchedule | None = None
         self._is_resuming_worker = False
+        self._reading_of_workers: tuple[Reader, Lightning] | None = None
         self._make_sampler()
 
     # What each kind of loader provides.
@@ -88,85 +99,137 @@ class Loader(PickledAsArguments):
     def _filling(self) -> _native.Filling:
         raise NotImplementedError
 
-    def _own_settings(self) -> Json:
+    def _filled_up(self, arrays: Arrays, more: int) -> Arrays:
+        """Adds rows that have nothing to learn."""
         raise NotImplementedError
 
-    def _share_of(self, rank: int, rows: int) -> tuple[int, int] | None:
-        """Returns where a rank's part of a short global batch starts, and its size, or None."""
+    def _batch(
+        self, first: int, rows: int, arrays: Arrays, convert: Convert, reader: Reader
+    ) -> Any:
+        """Makes a batch. Its first `rows` rows are the samples from `first` on."""
         raise NotImplementedError
 
-    def _batch(self, first: int, arrays: tuple[NDArray[Any], ...], convert: Convert) -> Any:
-        """Makes a batch of the filled rows, of which the first is sample `first`."""
-        raise NotImplementedError
+    def _check_reader(self, reader: Reader) -> None:
+        """Raises ValueError if batches would not come through whole."""
+
+    def _after_dispatch(self, batch: Any) -> Any:
+        """Adds what accelerate could not have sent, since it slices everything by rows."""
+        return batch
+
+    # The order and the ranks.
+
+    def _checked(self, order: Order) -> Order:
+        if order.is_finite and order.steps_for(order.rows) == 0:
+            raise ValueError(
+                f"there are only {order.rows} {self._ROWS}, too few for one batch of "
+                f"{order.global_batch}; use a smaller batch or `drop_last=False`"
+            )
+        return order
 
     def _make_sampler(self) -> None:
         self._schedule = self._cursor.order.native()
         sets = [rows.native for rows in self._sets]
         self._sampler = _native.Sampler(sets, self._schedule, self._filling())
 
-    def _ranks_served(self, is_in_worker: bool = False) -> range:
-        """Whoever deals batches to the ranks must be given those of all of them, in turn."""
-        is_dealt = self._world_size > 1 and (
-            is_read_by_accelerate() or (is_in_worker and self._workers.serves_all_ranks)
-        )
-        return range(self._world_size) if is_dealt else range(self._rank, self._rank + 1)
+    def _follow_world(self) -> None:
+        """The process group may have been made since the loader was."""
+        before, world = self._world, find_world(*self._given_world, self._world)
+        if world.size != before.size:
+            cursor = self._cursor
+            cursor.order = self._checked(cursor.with_global_batch(self._batch_size * world.size))
+            self._make_sampler()
+        self._world = world
+
+    def _ranks_served(self, is_accelerate: bool) -> range:
+        """accelerate hands batches to the ranks, so it must be given those of all, in turn."""
+        rank, size = self._world
+        return range(size) if is_accelerate else range(rank, rank + 1)
 
     def __len__(self) -> int:
-        """The number of batches that this rank gets in one pass."""
-        order, ranks = self._cursor.order, self._ranks_served()
+        """The number of batches in a pass: this rank's, or all once accelerate has prepared it."""
+        self._follow_world()
+        order = self._cursor.order
         if not order.is_finite:
             raise TypeError(f"a loader in {order.name} order is endless, so it has no len()")
-        whole, rest = divmod(order.rows, order.global_batch)
-        last = [self._share_of(rank, rest) for rank in ranks if rest and not order.drop_last]
-        return whole * len(ranks) + len(last) - last.count(None)
+        if self._world.size == 1:
+            return order.steps_for(order.rows)
+        find = frameworks.accelerate_holding
+        if self._is_being_iterated():  # when a loop may ask at every step
+            find = frameworks.accelerate_iterating
+        return order.steps_for(order.rows) * len(self._ranks_served(find(self) is not None))
 
     def __bool__(self) -> bool:
         return True
+
+    # Iterating.
 
     def __iter__(self) -> Iterator[Any]:
         torch = import_extra("torch", "torch", type(self).__name__)
         worker = torch.utils.data.get_worker_info()
         convert = converter(torch, self._device, is_in_worker=worker is not None)
+        self._follow_world()
         if worker is not None:
-            if not self._is_resuming_worker:
-                self._workers.take_up_round(self._cursor)
-                self._worker_turns = Turns.starting_at(self._cursor)
-            ranks = self._ranks_served(is_in_worker=True)
-            return self._batches(self._steps_of_worker(worker, ranks), convert, worker.num_workers)
-        self._workers.catch_up(self._cursor)
-        return self._batches(self._own_steps(self._ranks_served()), convert, workers=1)
+            return self._begin_in_worker(worker, convert)
+        self._cursor.step -= self._batches_with_lightning()  # which it is about to throw away
+        batches = self._own_batches(convert)
+        self._latest_iterator = weakref.ref(batches)
+        return batches
 
-    def _own_steps(self, ranks: range) -> Iterator[tuple[int, range]]:
-        cursor = self._cursor
+    def _is_being_iterated(self) -> bool:
+        return self._latest_iterator is not None and self._latest_iterator() is not None
+
+    def _batches_with_lightning(self) -> int:
+        if self._cursor.order.is_finite or not self._is_being_iterated():
+            return 0
+        ahead = frameworks.lightning_of(self).batches_ahead
+        return min(ahead, self._cursor.step - self._cursor.order.origin)
+
+    def _load_what_lightning_left(self) -> None:
+        if self._position.loaded_step is None and self._cursor.step <= _FEW_STEPS:
+            state = frameworks.lightning_of(self).unloaded_state
+            if state is not None:
+                self.load_state_dict(state.get("dataset_state", state))  # within torchdata's
+
+    def _own_batches(self, convert: Convert) -> Iterator[Any]:
+        """Nothing moves until the first batch is asked for."""
+        reader = frameworks.reader_of(frameworks.accelerate_iterating(self), self)
+        is_announced, self._is_announced = self._is_announced, False
+        if not (is_announced or reader.is_wrapped):
+            reader = (
+                frameworks.PLAIN_READER
+            )  # accelerate's loop was broken off, and this is another
+        self._check_reader(reader)
+        is_watched = reader.dispatches and not (reader.is_wrapped or reader.is_stateful)
+        is_ahead = reader.is_accelerate and not (is_watched or reader.is_stateful)
+        cursor, position = self._cursor, self._position
+        if not is_watched:
+            self._load_what_lightning_left()
+            position.go_to_start(is_resuming=False)
+        shared = position.workers.shared
+        ranks = self._ranks_served(reader.is_accelerate)
         end = cursor.order.pass_at(cursor.step).steps.stop
         while (step := cursor.step) < end:
-            cursor.step += 1
-            yield step, ranks
-        cursor.step = end
-
-    def _steps_of_worker(self, worker: Any, ranks: range) -> Iterator[tuple[int, range]]:
-        turns, self._is_resuming_worker = self._worker_turns, False
-        assert turns is not None
-        if worker.id == 0:
-            self._workers.note_beginning(self._cursor)
-        by_turn = [ranks] if is_dealt_within(worker) else [range(r, r + 1) for r in ranks]
-        for step, served in turns.take(self._cursor, by_turn, worker.id, worker.num_workers):
-            if step == turns.pass_end - 1 and served is by_turn[-1]:
-                self._workers.note_end(turns.pass_end)
-            yield step, served
-
-    def _batches(
-        self, steps: Iterator[tuple[int, range]], convert: Convert, workers: int
-    ) -> Iterator[Any]:
-        size = self._batch_size
-        for step, ranks in steps:
-            start, rows = self._cursor.order.samples_at(step)
-            is_full = rows == size * self._world_size
+            shared.step = cursor.step = step + 1
+            if is_ahead:
+                position.loop_step = step
             for rank in ranks:
-                if share := (rank * size, size) if is_full else self._share_of(rank, rows):
-                    first = start + share[0]
-                    arrays = self._sampler.batch(first, share[1], first + workers * rows)
-                    yield self._batch(first, arrays, convert)
+                yield self._batch_at(step, rank, convert, reader, 1)
+        if is_ahead:
+            position.loop_step = None
+
+    def _batch_at(
+        self, step: int, rank: int, convert: Convert, reader: Reader, workers: int
+    ) -> Any:
+        start, rows = self._cursor.order.samples_at(step)
+        size = count = self._batch_size
+        first = start + rank * size
+        if rows < size * self._world.size:  # it is spread, so that few ranks have no row
+            each, more = divmod(rows, self._world.size)
+            first, count = start + rank * each + min(rank, more), each + (rank < more)
+        arrays = self._sampler.batch(first, count, first + workers * rows)
+        if count < size and self._world.size > 1:  # so that all ranks' batches are of one size
+            arrays = self._filled_up(arrays, size - count)
+        return self._batch(first, count, arrays, convert, reader)
 
     def set_epoch(self, epoch: int) -> None:
         """Skips to the start of pass number `epoch`, unless the loader has come that far already.
@@ -178,61 +241,124 @@ class Loader(PickledAsArguments):
         >>> loader.state_dict()["step"]
         15
         """
-        cursor, epoch = self._cursor, at_least(0, "epoch", epoch)
-        if cursor.order.is_finite and epoch > cursor.order.pass_at(cursor.step).number:
-            cursor.step = cursor.order.later_pass(epoch).steps.start
-        self._before_iteration()
+        epoch = at_least(0, "epoch", epoch)
+        if worker_info() is not None:  # a worker's place comes from the loader that it copies
+            return
+        self._follow_world()
+        prepared = frameworks.accelerate_iterating(self)
+        if prepared is None:
+            self._position.go_on_to_pass(epoch)
+        else:
+            self._begin_under_accelerate(prepared, epoch)
 
-    def _before_iteration(self) -> None:
-        if worker_info() is None:
-            self._workers.before_iteration(self._cursor, len(self._ranks_served()) > 1)
+    def _begin_under_accelerate(self, prepared: Any, epoch: int) -> None:
+        cursor, position, reader = (
+            self._cursor,
+            self._position,
+            frameworks.reader_of(prepared, self),
+        )
+        self._check_reader(reader)
+        self._is_announced = True
+        if prepared.skip_batches:  # Trainer resumes so, and may have used this loader before
+            position.go_back_to_first_step()
+        elif position.go_to_loop() and position.is_just_loaded and position.loaded_step:
+            # accelerate's own count of passes is not part of what it saves.
+            prepared.iteration = epoch = cursor.order.pass_at(cursor.step).number
+        position.go_on_to_pass(epoch)
+        if not reader.dispatches or reader.is_wrapped:
+            return
+        if reader.is_stateful:  # torchdata keeps the place
+            frameworks.Dispatched.watch(prepared, lambda: None, self._after_dispatch)
+            return
+        position.go_to_start(is_resuming=True)
+        position.loop_step, end = cursor.step, cursor.order.pass_at(cursor.step).steps.stop
+        steps = max(1, prepared.state.num_processes // self._world.size)
+        count = partial(self._count_dispatched, steps, end)
+        frameworks.Dispatched.watch(prepared, count, self._after_dispatch)
+
+    def _count_dispatched(self, steps: int, pass_end: int) -> None:
+        self._is_announced, position = False, self._position
+        if position.loop_step is not None:
+            position.loop_step = min(position.loop_step + steps, pass_end)
+
+    # In a worker.
+
+    def _find_reading_of_workers(self) -> tuple[Reader, Lightning]:
+        reader = frameworks.reader_of(frameworks.accelerate_holding(self), self)
+        return reader, frameworks.lightning_of(self)
+
+    def _reading_of_worker(self) -> tuple[Reader, Lightning]:
+        self._reading_of_workers = self._reading_of_workers or self._find_reading_of_workers()
+        return self._reading_of_workers
+
+    def _begin_in_worker(self, worker: Any, convert: Convert) -> Iterator[Any]:
+        """This is not put off until the first batch, since a worker may never be asked for one."""
+        cursor, schedule, workers = self._cursor, self._worker_schedule, self._position.workers
+        try:
+            reader, lightning = self._reading_of_worker()
+            self._check_reader(reader)
+            if schedule is None or not self._is_resuming_worker:
+                workers.go_to_next_pass(worker)
+                lightning.move_fresh_worker(cursor)
+                schedule = WorkerSchedule.starting_at(cursor)
+            else:
+                lightning.check_resumed_worker(cursor)
+        except (RuntimeError, ValueError) as error:
+            return _raising(error)  # a persistent worker would die of it here, and not report it
+        self._worker_schedule, self._is_resuming_worker = schedule, False
+        ranks = self._ranks_served(reader.is_accelerate)
+        by_turn = [range(rank, rank + 1) for rank in ranks] if reader.dispatches else [ranks]
+
+        def note_if_over() -> None:
+            if schedule.is_over(cursor, len(by_turn), worker.id):
+                workers.note_end(worker, schedule.pass_end)
+
+        def batches() -> Iterator[Any]:
+            for step, served in schedule.take(cursor, by_turn, worker.id, worker.num_workers):
+                note_if_over()
+                for rank in served:
+                    yield self._batch_at(step, rank, convert, reader, worker.num_workers)
+
+        workers.note_beginning(worker)
+        note_if_over()
+        return batches()
+
+    # States and pickles.
 
     def _settings(self) -> Json:
-        """Returns all that decides which rows make each global batch."""
-        order = self._cursor.order
-        return {
-            "store": [rows.fingerprint() for rows in self._sets],
-            "weights": list(order.weights),
-            "order": order.name,
-            **self._own_settings(),
-            "seed": order.seed,
-            "global batch size": order.global_batch,
-            "drop_last": order.drop_last,
-        }
+        return self._cursor.order.settings(self._sets, self._shape)
 
-    def state_dict(self, batches_consumed: int = 0) -> dict[str, Any]:
-        """Returns the loader's place, as plain JSON values. It is the same on every rank.
+    def state_dict(self, batches_consumed: int | None = None) -> dict[str, Any]:
+        """Returns the training loop's place, as plain JSON values. It is the same on every rank.
 
-        DataLoader's workers and accelerate read ahead of the training loop. Under them, pass the
-        number of batches that the loop has taken since the loader was made, or last loaded.
+        Under a DataLoader with workers that place cannot be known, and this raises RuntimeError.
+        There, pass the number of batches that the loop has taken since the loader was made, or
+        last loaded.
 
         >>> loader = tokmill.WindowLoader(range(100), 2, 10)
         >>> x, y = next(iter(loader))
         >>> loader.state_dict()["step"]
         1
         """
-        cursor, consumed = self._cursor, at_least(0, "batches_consumed", batches_consumed)
-        if worker_info() is not None:  # for torchdata, which keeps each worker's own state
-            turns = self._worker_turns or Turns.starting_at(cursor)
-            return cursor.state(cursor.step, self._settings()) | turns.state()
-        step_before = cursor.step
-        self._workers.catch_up(cursor)
-        if consumed:
-            began = self._workers.first_step
-            step = (self._loaded_step if began is None else began) + consumed
+        self._follow_world()
+        cursor = self._cursor
+        if worker_info() is None:
+            if batches_consumed is None:
+                step = self._position.step_of_loop() - self._batches_with_lightning()
+            else:
+                step = self._position.step_after(batches_consumed)
             return cursor.state(step, self._settings())
-        if self._workers.have_begun and not (cursor.order.is_finite and cursor.step > step_before):
-            warn(
-                "DataLoader's workers advance only copies of the loader, so this state is from "
-                "before they began; give `batches_consumed=`"
-            )
-        return cursor.state(cursor.step, self._settings())
+        # torchdata keeps each worker's own state.
+        schedule = self._worker_schedule or WorkerSchedule.starting_at(cursor)
+        batches_ahead = 0 if cursor.order.is_finite else self._reading_of_worker()[1].prefetch
+        return cursor.state(cursor.step, self._settings()) | schedule.state(batches_ahead)
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Goes to a saved place. The world size may differ if the global batch size does not.
 
-        Without `strict`, the stores, their weights and the global batch size may differ too. Each
-        store that the state knows keeps its place, and any other starts from its beginning.
+        Without `strict`, the stores, their weights, the global batch size and the context length
+        may differ too. Each store that the state knows keeps its place, even if it has grown, and
+        any other starts from its beginning.
 
         >>> loader = tokmill.WindowLoader(range(100), 2, 10)
         >>> state, (x, y) = loader.state_dict(), next(iter(loader))
@@ -240,18 +366,30 @@ class Loader(PickledAsArguments):
         >>> next(iter(loader))[0].equal(x)
         True
         """
-        cursor = self._cursor  # which a running iterator goes on reading
-        loaded = cursor.loaded(state, self._settings(), strict)
-        has_new_order = loaded.order != cursor.order
-        cursor.order, cursor.step, cursor.retired = loaded.order, loaded.step, loaded.retired
-        self._loaded_step = cursor.step
+        self._follow_world()
+        cursor, saved = (
+            self._cursor,
+            SavedState(state),
+        )  # a running iterator goes on with the cursor
+        inherited = saved.inherited(self._left_to_default)
+        shape = self._shape.with_settings(inherited)
+        sets = [saved.rows_for(rows, shape) for rows in self._sets]
+        order = cursor.order.from_the_start(sets, drop_last=inherited.get("drop_last"))
+        loaded = saved.cursor_for(self._checked(order), sets, shape, strict)
+
+        has_new_order = loaded.order != cursor.order or shape != self._shape
+        vars(cursor).update(vars(loaded))
+        self._shape, self._sets = shape, sets
         self._make_sampler()
         if worker_info() is None:
-            self._workers.place_was_set(cursor, has_new_order)
+            self._position.note_loading(has_new_order)
         else:
-            self._worker_turns, self._is_resuming_worker = Turns.saved_in(state, cursor), True
+            self._worker_schedule = WorkerSchedule.saved_in(state, cursor)
+            self._is_resuming_worker = True
 
     def _loader_arguments(self) -> dict[str, Any]:
+        # One without the other would need the process group, which a worker lacks.
+        rank, world_size = self._world if self._given_world != (None, None) else (None, None)
         order = self._cursor.order
         return {
             "store": Mixture([rows.data for rows in self._sets], order.weights),
@@ -259,32 +397,40 @@ class Loader(PickledAsArguments):
             "order": order.name,
             "seed": order.seed,
             "drop_last": order.drop_last,
-            "rank": self._rank,
-            "world_size": self._world_size,
+            "rank": rank,
+            "world_size": world_size,
             "device": self._device,
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        place = self._cursor.state(self._cursor.step, self._settings())
-        state = super().__getstate__() | {"state": place}
-        if get_spawning_popen() is not None:  # it is going to a worker, and not to a file
-            state["workers"] = self._workers
-        return state
+        self._follow_world()
+        pickled: Json = super().__getstate__() | {"world": tuple(self._world)}
+        if get_spawning_popen() is None:
+            return pickled | {"state": self.state_dict()}
+        # It is going to another process, and not to a file.
+        return pickled | {
+            "state": self._cursor.state(self._cursor.step, self._settings()),
+            "workers": (self._position.workers.for_spawned_copy(), self._find_reading_of_workers()),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if state["version"] < STATE_VERSION:
-            state = state | {"state": legacy.state_in_pickle(state, self._settings())}
-        self.load_state_dict(state["state"])
-        self._workers = state.get("workers", self._workers)
+            self._load_as_saved(legacy.state_in_pickle(state, self._settings()), self._world)
+            return
+        self._load_as_saved(state["state"], World(*state["world"]))
+        if "workers" in state:
+            shared, self._reading_of_workers = state["workers"]
+            self._position.workers.join(shared)
+            self._position.loaded_step = self._cursor.step or None
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type[Loader]:
-        # isinstance comes here. DataLoader asks it whether this is an IterableDataset, and to
-        # inherit from that class would mean importing torch up front. It asks about other classes
-        # before each iteration, which is the only notice of one that we get in this process.
-        if data := sys.modules.get("torch.utils.data"):
-            data.IterableDataset.register(Loader)
-            if is_asked_by_a_data_loader():
-                self._before_iteration()
-        return type(self)
+    def _load_as_saved(self, state: Json, world: World) -> None:
+        """Loads in the world that the state was saved in. The first use follows the present one."""
+        given, self._given_world = self._given_world, world
+        self.load_state_dict(state)
+        self._given_world = given
+
+
+def _raising(error: Exception) -> Iterator[Any]:
+    raise error
+    yield

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tokmill._base.pickling import PickledAsArguments, exported
@@ -15,10 +15,10 @@ from tokmill._store.reader import TokenStore
 
 @exported
 class Mixture(PickledAsArguments):
-    """Goes where a store goes in a loader: `Mixture([web, code], weights=[0.7, 0.3])`.
+    """Goes where a store goes in a loader: `Mixture({web: 0.7, code: 0.3})`.
 
-    Samples are dealt to the stores evenly and in proportion to `weights`, which default to the
-    stores' lengths. Each store then follows the loader's order on its own.
+    It also takes a list of stores, with `weights` that default to their lengths. Samples go to the
+    stores evenly and in proportion. Each store then follows the loader's order on its own.
 
     >>> mixture = tokmill.Mixture([[1] * 9, [2] * 9], weights=[0.75, 0.25])
     >>> x, y = next(iter(tokmill.WindowLoader(mixture, batch_size=4, context_length=1)))
@@ -26,7 +26,15 @@ class Mixture(PickledAsArguments):
     [1, 1, 1, 2]
     """
 
-    def __init__(self, stores: Iterable[Tokens], weights: Iterable[float] | None = None) -> None:
+    def __init__(
+        self, stores: Mapping[Any, float] | Iterable[Tokens], weights: Iterable[float] | None = None
+    ) -> None:
+        if isinstance(stores, Mapping):
+            if weights is not None:
+                raise TypeError("give the weights either in the dict or as `weights`")
+            weights = stores.values()
+        if isinstance(weights, Mapping):
+            raise TypeError("`weights` is a list; or give one dict, from each store to its weight")
         self.stores = tuple(map(as_store_or_array, stores))
         given = list(map(float, map(len, self.stores) if weights is None else weights))
         if len(given) != len(self.stores):

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._batches.dealing import Fork, chained_forks, dealt_to_each, even_forks
+from tokmill._base.stored import Json
+from tokmill._batches import legacy
+from tokmill._batches.dealing import Fork, dealt_to_each, even_forks
+from tokmill._batches.rows import Rows, Shape
 
 ORDERS = {
     "random": _native.Order.RANDOM,
@@ -18,6 +22,10 @@ ORDERS = {
 FINITE_ORDERS = ("sequential", "epoch")
 ENDLESS = 2**62
 
+# How a mixture's samples go to its stores. The last two are for earlier releases' states: "even"
+# shuffles each global batch by its number from the origin, and "chained" does not shuffle it.
+DEALINGS = ("carried", "even", "chained")
+
 
 class Place(NamedTuple):
     """Where a store stands."""
@@ -25,6 +33,10 @@ class Place(NamedTuple):
     rows: int
     stream: int  # names its random numbers, which stay its own if it moves in a mixture
     taken: int = 0  # samples so far; in sequential order, within this pass
+    owed: float = 0.0  # how many samples it is behind its weights so far
+    stride: int = 0  # in tokens, if its rows have one
+    earlier_sizes: tuple[int, ...] = ()  # in rows, if it grew during this epoch
+    appended_at: tuple[int, ...] = ()  # its numbers of shards before each time that it grew
 
 
 class Pass(NamedTuple):
@@ -42,7 +54,50 @@ class Order:
     weights: tuple[float, ...]
     places: tuple[Place, ...]  # at the origin
     origin: int = 0  # the step that takes sample 0: the last at which the stores were changed
-    is_chained: bool = False  # dealt as in version 1 states
+    dealing: str = "carried"
+
+    def from_the_start(self, sets: Sequence[Rows], drop_last: bool | None = None) -> Order:
+        places = tuple(
+            Place(rows.count, stream, stride=rows.stride, appended_at=rows.appended_at)
+            for stream, rows in enumerate(sets)
+        )
+        drop_last = self.drop_last if drop_last is None else bool(drop_last)
+        return replace(self, drop_last=drop_last, places=places, origin=0, dealing="carried")
+
+    def continued(self, places: Sequence[Place], step: int) -> Order:
+        if self.name == "sequential" and all(place.taken == place.rows for place in places):
+            places = [place._replace(taken=0) for place in places]
+        return replace(self, places=tuple(places), origin=step, dealing="carried")
+
+    def carried_over(self, old: Place, fresh: Place, has_grown: bool) -> Place:
+        """Returns a store's place among its present rows, which `fresh` describes."""
+        place = fresh._replace(stream=old.stream, taken=old.taken, owed=old.owed)
+        is_cut_alike = old.stride in (0, fresh.stride)
+        if self.name == "random" or (old.rows == fresh.rows and is_cut_alike):
+            return place._replace(earlier_sizes=old.earlier_sizes if is_cut_alike else ())
+        epoch, done = (0, old.taken) if self.name == "sequential" else divmod(old.taken, old.rows)
+        if has_grown and is_cut_alike and old.rows < fresh.rows:
+            sizes = (*old.earlier_sizes, old.rows) if done else ()
+            return place._replace(taken=epoch * fresh.rows + done, earlier_sizes=sizes)
+        # The rows are others, so only the share of the epoch that is done can be kept.
+        if old.stride and fresh.stride:
+            done = done * old.stride // fresh.stride
+        elif old.rows < ENDLESS // 4096:  # else a version 1 state did not count them
+            done = done * fresh.rows // old.rows
+        done = min(done, fresh.rows) if self.name == "sequential" else done
+        return place._replace(taken=epoch * fresh.rows + done)
+
+    def settings(self, sets: Sequence[Rows], shape: Shape) -> Json:
+        """Returns all that decides which rows make each global batch."""
+        return {
+            "store": [rows.fingerprint() for rows in sets],
+            "weights": list(self.weights),
+            "order": self.name,
+            **shape.settings(),
+            "seed": self.seed,
+            "global batch size": self.global_batch,
+            "drop_last": self.drop_last,
+        }
 
     @cached_property
     def is_finite(self) -> bool:
@@ -54,16 +109,19 @@ class Order:
 
     @cached_property
     def _forks(self) -> list[Fork]:
-        return (chained_forks if self.is_chained else even_forks)(self.weights)
+        if self.dealing == "chained":
+            return legacy.chained_forks(self.weights)
+        return even_forks(self.weights, [place.owed for place in self.places])
 
     def native(self) -> _native.Schedule:
-        is_mixed_evenly = len(self.places) > 1 and not self.is_chained
+        is_mixed_evenly = len(self.places) > 1 and self.dealing != "chained"
         return _native.Schedule(
-            sets=[_native.RowSet(*place) for place in self.places],
+            sets=[_native.RowSet(p.rows, p.stream, p.taken, p.earlier_sizes) for p in self.places],
             forks=[_native.Fork(*fork) for fork in self._forks],
             order=ORDERS[self.name],
             seed=self.seed,
             group=self.global_batch if is_mixed_evenly else 1,
+            first_group=self.origin if self.dealing == "carried" else 0,
         )
 
     def steps_for(self, rows: int) -> int:
@@ -92,6 +150,11 @@ class Order:
         sample = first.samples.stop + (number - first.number - 1) * self.rows
         return Pass(number, range(step, step + steps), range(sample, sample + self.rows))
 
+    def whole_pass_at(self, step: int) -> int:
+        """Returns the first step of this pass, or of the next if only its end is in this order."""
+        _, steps, samples = self.pass_at(step)
+        return steps.start if len(samples) == self.rows else steps.stop
+
     def samples_at(self, step: int) -> tuple[int, int]:
         """Returns the first sample of a global batch, and how many it has."""
         if not self.is_finite:
@@ -103,8 +166,11 @@ class Order:
     def places_at(self, step: int) -> list[Place]:
         sample, _ = self.samples_at(step)
         if self.name != "sequential":
-            dealt = zip(self.places, dealt_to_each(self._forks, sample), strict=True)
-            return [place._replace(taken=place.taken + more) for place, more in dealt]
+            total, dealt = sum(self.weights), dealt_to_each(self._forks, sample)
+            return [
+                _after(place, more, due=sample * weight / total)
+                for place, more, weight in zip(self.places, dealt, self.weights, strict=True)
+            ]
         current, places = self.pass_at(step), []
         left = sample - current.samples.start
         for place in self.places:
@@ -113,3 +179,10 @@ class Order:
             places.append(place._replace(taken=before + more))
             left -= more
         return places
+
+
+def _after(place: Place, samples: int, due: float) -> Place:
+    taken = place.taken + samples
+    is_same_epoch = taken // place.rows == place.taken // place.rows
+    sizes = place.earlier_sizes if is_same_epoch else ()
+    return place._replace(taken=taken, owed=place.owed + due - samples, earlier_sizes=sizes)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.pickling import exported
 from tokmill._batches.indexing import Indexed
 from tokmill._batches.mixture import Mixture
-from tokmill._batches.windows import FORMATS, Tokens, Windows, labels_of
+from tokmill._batches.windows import FORMATS, Tokens, WindowShape, labels_of
 from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
 from tokmill.core import Encoding
 
@@ -26,6 +25,7 @@ class WindowDataset(Indexed[Any]):
     """
 
     _ROW = "window"
+    _PICKLE_VERSION = 2
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class WindowDataset(Indexed[Any]):
             raise TypeError("a Mixture is sampled, not indexed; give it to WindowLoader")
         length = at_least(1, "context_length", context_length)
         step = length if stride is None else at_least(1, "stride", stride)
-        self._windows = Windows(store_or_ids, length, step)
+        self._windows = WindowShape(length, step).rows_of(store_or_ids)
         self._count, self._format = self._windows.count, format
 
     @classmethod
@@ -65,14 +65,24 @@ class WindowDataset(Indexed[Any]):
         windows = self._windows
         return {
             "store_or_ids": windows.data,
-            "context_length": windows.length,
-            "stride": windows.stride,
+            "context_length": windows.shape.context_length,
+            "stride": windows.shape.stride,
             "format": self._format,
         }
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"runs_on": self._windows.shape.runs_on}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state["version"] == 1 or state["runs_on"]:
+            shape = self._windows.shape.with_settings({"runs_on": True})
+            self._windows = shape.rows_of(self._windows.data)
+            self._count = self._windows.count
+
     def _items(self, rows: list[int], torch: Any) -> list[Any]:
         windows = self._windows
-        x, y = windows.native.read(rows, _native.Filling(_native.Form.SHIFTED, windows.length))
+        x, y = windows.native.read(rows, windows.shape.filling())
         if self._format == "tuple":
             return list(zip(torch.from_numpy(x), torch.from_numpy(y), strict=True))
         labels = torch.from_numpy(labels_of(x, y, windows.loss_mask is not None))

@@ -10,12 +10,20 @@ from numpy.typing import NDArray
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.pickling import exported
-from tokmill._base.stored import Json
 from tokmill._batches.devices import Convert
 from tokmill._batches.extras import EXTRAS, make_extras
-from tokmill._batches.loader import Loader
+from tokmill._batches.frameworks import Reader
+from tokmill._batches.loader import Arrays, Loader
 from tokmill._batches.mixture import Mixture
-from tokmill._batches.windows import FORMATS, IGNORED, Tokens, Windows, labels_of
+from tokmill._batches.windows import (
+    FORMATS,
+    IGNORED,
+    Tokens,
+    Windows,
+    WindowShape,
+    labels_of,
+    with_more_rows,
+)
 from tokmill._store.layout import DocumentIndex
 from tokmill._store.reader import TokenStore
 
@@ -27,7 +35,8 @@ if TYPE_CHECKING:
 class WindowLoader(Loader):
     """Yields `(x, y)`: contiguous int64 tensors of shape (B, T), with y one token on from x.
 
-    The loader keeps its place, so a second `iter()` goes on from where the first stopped.
+    The loader keeps its place, so a second `iter()` goes on from where the first stopped. Only in
+    sequential order is each `iter()` a whole pass, unless a state was just loaded.
 
     >>> next(iter(tokmill.WindowLoader([12, 5, 9, 7], batch_size=1, context_length=3)))
     (tensor([[12,  5,  9]]), tensor([[5, 9, 7]]))
@@ -41,7 +50,8 @@ class WindowLoader(Loader):
             "epoch" is like it, but newly shuffled for each pass.
         stride: The distance between windows: by default T, but 1 in random order.
         seed: Decides the order. Every rank must give the same.
-        drop_last: Whether to leave out a pass's last, smaller batch.
+        drop_last: Whether to leave out a pass's last, smaller batch. By default it is kept, and
+            among several ranks it is filled up with rows whose y is -100.
         extras: Any of "position_ids", "document_ids" and "cu_seqlens", as a dict after y.
         format: "transformers" yields one dict in place of the tuple: `input_ids`, `labels` that
             are not shifted, and the extras.
@@ -52,6 +62,7 @@ class WindowLoader(Loader):
 
     _ROWS = "windows"
     _sets: list[Windows]
+    _shape: WindowShape
 
     def __init__(
         self,
@@ -62,7 +73,7 @@ class WindowLoader(Loader):
         order: Literal["random", "shuffled", "sequential", "epoch"] = "random",
         stride: int | None = None,
         seed: int = 0,
-        drop_last: bool = True,
+        drop_last: bool | None = None,
         extras: Sequence[str] = (),
         format: Literal["tuple", "transformers"] = "tuple",
         rank: int | None = None,
@@ -70,16 +81,16 @@ class WindowLoader(Loader):
         device: torch.device | str | int | None = None,
     ) -> None:
         one_of(FORMATS, "format", format)
-        self._length, self._format = at_least(1, "context_length", context_length), format
-        usual_stride = 1 if order == "random" else self._length
-        self._stride = usual_stride if stride is None else at_least(1, "stride", stride)
+        length, self._format = at_least(1, "context_length", context_length), format
+        usual_stride = 1 if order == "random" else length
         super().__init__(
             store,
-            lambda tokens: Windows(tokens, self._length, self._stride),
+            WindowShape(length, usual_stride if stride is None else at_least(1, "stride", stride)),
+            left_to_default=["runs_on", "drop_last"] if drop_last is None else ["runs_on"],
             batch_size=batch_size,
             order=order,
             seed=seed,
-            drop_last=drop_last,
+            drop_last=bool(drop_last),
             rank=rank,
             world_size=world_size,
             device=device,
@@ -100,38 +111,49 @@ class WindowLoader(Loader):
         return self._cursor.order.rows
 
     def _filling(self) -> _native.Filling:
-        return _native.Filling(_native.Form.SHIFTED, self._length)
-
-    def _own_settings(self) -> Json:
-        return {"context_length": self._length, "stride": self._stride}
+        return self._shape.filling()
 
     def _arguments(self) -> dict[str, Any]:
-        own = {**self._own_settings(), "extras": self._extras, "format": self._format}
-        return self._loader_arguments() | own
+        return self._loader_arguments() | {
+            "context_length": self._shape.context_length,
+            "stride": self._shape.stride,
+            "extras": self._extras,
+            "format": self._format,
+        }
 
-    def _share_of(self, rank: int, rows: int) -> tuple[int, int] | None:
-        start = rank * self._batch_size
-        return (start, min(rows - start, self._batch_size)) if start < rows else None
+    def _check_reader(self, reader: Reader) -> None:
+        if reader.dispatches and "cu_seqlens" in self._extras:
+            raise ValueError(
+                "accelerate would cut up cu_seqlens as if it were rows; turn `dispatch_batches` "
+                "off, or ask for position_ids, in which each 0 starts a document"
+            )
 
-    def _batch(self, first: int, arrays: tuple[NDArray[Any], ...], convert: Convert) -> Any:
+    def _filled_up(self, arrays: Arrays, more: int) -> Arrays:
+        x, y = arrays
+        return with_more_rows(x, more, 0), with_more_rows(y, more, IGNORED)
+
+    def _batch(
+        self, first: int, rows: int, arrays: Arrays, convert: Convert, reader: Reader
+    ) -> Any:
         x, y = arrays
         if self._format == "tuple" and not self._extras:
             return convert(x), convert(y)
-        extras = self._make_extras(first, len(x)) if self._extras else {}
+        extras = self._make_extras(first, rows, len(x) - rows) if self._extras else {}
         if self._format == "tuple":
             return convert(x), convert(y), {name: convert(a) for name, a in extras.items()}
         labels = labels_of(x, y, any(windows.loss_mask is not None for windows in self._sets))
+        labels[rows:] = IGNORED
         if "position_ids" in extras:  # which keep a document from seeing the one before
             labels[extras["position_ids"] == 0] = IGNORED
         named = {"input_ids": x, "labels": labels, **extras}
         return {name: convert(array) for name, array in named.items()}
 
-    def _make_extras(self, first: int, rows: int) -> dict[str, NDArray[Any]]:
+    def _make_extras(self, first: int, rows: int, fillers: int) -> dict[str, NDArray[Any]]:
         starts = []
         for index, row in map(self._schedule.pick, range(first, first + rows)):
             windows = self._sets[index]
             starts.append((_documents_of(windows), windows.start_of(row)))
-        return make_extras(self._extras, starts, self._length)
+        return make_extras(self._extras, starts, (rows + fillers, self._shape.context_length))
 
 
 def _documents_of(windows: Windows) -> DocumentIndex:

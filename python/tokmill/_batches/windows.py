@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._base.errors import warn
 from tokmill._base.files import StrPath
+from tokmill._base.stored import Json, naming
+from tokmill._batches import legacy
 from tokmill._store.layout import token_stream
 from tokmill._store.reader import TokenStore, sampled_fingerprint
 
@@ -39,41 +41,62 @@ def as_store_or_array(tokens: Tokens) -> TokenStore | NDArray[Any]:
     return array if array.flags.c_contiguous and array.dtype.isnative else array.astype(np.int64)
 
 
-class Windows:
-    """Window i starts at i * stride, or in a chat store at the i-th usable conversation."""
+@dataclass(frozen=True)
+class WindowShape:
+    context_length: int
+    stride: int
+    runs_on: bool = False  # from one conversation into the next, for earlier releases' states
 
-    def __init__(self, tokens: Tokens, length: int, stride: int) -> None:
+    def settings(self) -> Json:
+        return {
+            "context_length": self.context_length,
+            "stride": self.stride,
+            "runs_on": self.runs_on,
+        }
+
+    def with_settings(self, settings: Mapping[str, Any]) -> WindowShape:
+        return replace(self, runs_on=bool(settings.get("runs_on")))
+
+    def rows_of(self, store: Tokens, appended_at: tuple[int, ...] = ()) -> Windows:
+        return Windows(store, self, appended_at)
+
+    def filling(self) -> _native.Filling:
+        return _native.Filling(_native.Form.SHIFTED, self.context_length)
+
+
+class Windows:
+    """Window i starts at i * stride. In a chat store, each conversation has windows of its own."""
+
+    def __init__(self, tokens: Tokens, shape: WindowShape, appended_at: tuple[int, ...]) -> None:
         self.data = data = as_store_or_array(tokens)
-        self.length, self.stride = length, stride
+        self.shape, self.appended_at, length = shape, appended_at, shape.context_length
         if isinstance(data, TokenStore):
             self.tokens, self.loss_mask = data._tokens, data._loss_mask
         else:
-            self.tokens = token_stream([data], data.dtype)
-            self.loss_mask = None
-        if len(data) <= length:
-            raise ValueError(
-                f"a window with `context_length={length}` needs {length + 1} tokens, "
-                f"and there are only {len(data)}"
-            )
-        self.count = (len(data) - length - 1) // stride + 1
-        self.starts = np.empty(0, dtype=np.int64)
-        if isinstance(data, TokenStore) and self.loss_mask is not None:
-            ends = data._documents.ends_between(0, len(data) - length)
-            starts = np.unique(np.append(ends, 0))
-            self.starts = self.loss_mask.starts_with_loss(starts, length)
-            self.count = len(self.starts)
-            if self.count == 0:
-                raise ValueError(
-                    f"no conversation reaches an assistant's turn within {length} tokens; "
-                    "raise `context_length`"
-                )
-            _warn_of_conversations(data, length)
-        self.native = _native.Rows.of_windows(
-            self.tokens, self.loss_mask, size=length + 1, stride=stride, starts=self.starts
-        )
+            self.tokens, self.loss_mask = token_stream([data], data.dtype), None
+        self.stride = shape.stride if self.loss_mask is None else 0
+
+        if self.loss_mask is None:
+            _require_a_window(len(data), length)
+            self.count = (len(data) - length - 1) // shape.stride + 1
+            self.native = self._at_starts(np.empty(0, dtype=np.int64))
+            return
+        assert isinstance(data, TokenStore)
+        if shape.runs_on:
+            _require_a_window(len(data), length)
+            starts = legacy.starts_of_conversations(data, length)
+            self.count, self.native = len(starts), self._at_starts(starts)
+        else:
+            self.count, self.native = _within_conversations(data, length)
+        if self.count == 0:
+            raise ValueError(f"{data.path}: no window has anything to learn")
+
+    def _at_starts(self, starts: NDArray[np.int64]) -> _native.Rows:
+        size, stride = self.shape.context_length + 1, self.shape.stride
+        return _native.Rows.of_windows(self.tokens, self.loss_mask, size, stride, starts)
 
     def start_of(self, window: int) -> int:
-        return int(self.starts[window]) if len(self.starts) else window * self.stride
+        return window * self.stride if self.stride else self.native.segments(window)[0][0]
 
     def fingerprint(self) -> str:
         if isinstance(self.data, TokenStore):
@@ -81,27 +104,34 @@ class Windows:
         return sampled_fingerprint(self.tokens)
 
 
-def _warn_of_conversations(store: TokenStore, length: int) -> None:
-    warn(
-        f"{store.path} holds conversations, and a window runs on from one into the next, so a pass "
-        "learns some many times and others never; DocumentLoader and DocumentDataset give each once"
-    )
-    within_a_window = _native.Packing(
-        store._documents.shards,
-        store._loss_mask,
-        length=min(length + 1, _native.MAX_PACKED_LENGTH),
-        too_long=_native.TooLong.TRUNCATE,
-        shares_rows=False,
-    )
-    if unlearned := within_a_window.counts().skipped:
-        warn(
-            f"{store.path}: {unlearned:,} of its {store.num_documents:,} conversations have "
-            f"nothing to learn within {length} tokens, and are never learned; "
-            "raise `context_length`"
+def _require_a_window(tokens: int, length: int) -> None:
+    if tokens <= length:
+        raise ValueError(
+            f"a window with `context_length={length}` needs {length + 1} tokens, "
+            f"and there are only {tokens}"
         )
+
+
+def _within_conversations(store: TokenStore, length: int) -> tuple[int, _native.Rows]:
+    """Each learned token is a target in exactly one of these."""
+    if length >= _native.MAX_PACKED_LENGTH:
+        raise ValueError(f"`context_length` must be below {_native.MAX_PACKED_LENGTH:,}")
+    with naming(store.path):
+        packing = _native.Packing(
+            store._documents.shards,
+            store._loss_mask,
+            length=length + 1,
+            too_long=_native.TooLong.OVERLAP,
+            shares_rows=False,
+        )
+    return len(packing), _native.Rows.of_packing(store._tokens, store._loss_mask, packing)
 
 
 def labels_of(x: NDArray[Any], y: NDArray[Any], has_loss_mask: bool) -> NDArray[Any]:
     """transformers shifts labels itself, and so never reads the first."""
     first = np.full_like(x[:, :1], IGNORED) if has_loss_mask else x[:, :1]
     return np.concatenate([first, y[:, :-1]], axis=1)
+
+
+def with_more_rows(array: NDArray[Any], rows: int, value: Any) -> NDArray[Any]:
+    return np.concatenate([array, np.full((rows, array.shape[1]), value, array.dtype)])

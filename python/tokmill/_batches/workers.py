@@ -1,8 +1,8 @@
-"""What a loader shares with its copies in DataLoader's workers.
+"""A loader's copies in DataLoader's workers: which batches each makes, and what they all share.
 
-The workers advance copies, and read ahead, so the loader cannot know how far the training loop has
-come. It can know that they have begun, and that they have finished a pass. Each time that it is
-about to be iterated it settles that, and opens a new *round*, whose step the workers take up.
+Workers advance copies and read ahead, so the loader cannot know how far the training loop has come.
+It can know that they have begun a pass, and that they have finished it. The loader writes its place
+to shared memory, and each worker writes its own progress there, so no lock is needed.
 """
 
 from __future__ import annotations
@@ -10,17 +10,21 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from multiprocessing.sharedctypes import RawValue
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakSet
 
-from tokmill._base.errors import warn
 from tokmill._batches.cursor import Cursor
 
-_DATA_LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
-_REPEATS = (
-    "DataLoader's workers are starting from the same place as last time, so batches will repeat: "
-    "they advance only copies of the loader. Keep one iterator for the whole run, or first call "
-    "loader.load_state_dict(loader.state_dict(batches_consumed=k)) with the k batches taken"
+MAX_WORKERS = 512
+
+REPEATS = (
+    "DataLoader's workers were stopped midway, and they read ahead, so the loader cannot know "
+    "which batch is next. Keep one iterator for the whole run, or first call "
+    "loader.load_state_dict(loader.state_dict(batches_consumed=k)) with the k batches taken. "
+    'To evaluate, use `order="sequential"`, which starts again each time'
 )
 
 
@@ -29,104 +33,156 @@ def worker_info() -> Any:
     return data and data.get_worker_info()
 
 
-def is_asked_by_a_data_loader() -> bool:
-    """Tells who asked for the `__class__` that calls this."""
-    asker = sys._getframe(2)
-    while asker.f_back and asker.f_code.co_name == "__instancecheck__":
-        asker = asker.f_back
-    return asker.f_globals.get("__name__") in _DATA_LOADERS
+@dataclass
+class WorkerSchedule:
+    """Which batches of a pass fall to a worker. DataLoader takes one from each worker in turn.
+
+    A step has one turn, or one for each rank if batches go to the ranks after the workers.
+    """
+
+    pass_end: int  # the step after the last. In a worker, the cursor may have left the pass
+    turn: int = 0  # counted from the cursor's step
+
+    @classmethod
+    def starting_at(cls, cursor: Cursor) -> WorkerSchedule:
+        return cls(cursor.order.pass_at(cursor.step).steps.stop)
+
+    @classmethod
+    def saved_in(cls, state: Mapping[str, Any], cursor: Cursor) -> WorkerSchedule:
+        end, turn = state.get("pass_end"), state.get("turn")
+        return cls(end, turn) if type(end) is type(turn) is int else cls.starting_at(cursor)
+
+    def state(self, batches_ahead: int) -> dict[str, int]:
+        """If every worker goes back by one turn, so does the whole stream."""
+        return {"pass_end": self.pass_end, "turn": self.turn - batches_ahead}
+
+    def is_over(self, cursor: Cursor, turns: int, worker: int) -> bool:
+        return cursor.step + (self.turn + worker) // turns >= self.pass_end
+
+    def take(
+        self, cursor: Cursor, ranks_by_turn: Sequence[range], worker: int, workers: int
+    ) -> Iterator[tuple[int, range]]:
+        """Yields steps with the ranks to serve. The cursor moves first, for a state saved then."""
+        turns = len(ranks_by_turn)
+        while not self.is_over(cursor, turns, worker):
+            steps_ahead, own_turn = divmod(self.turn + worker, turns)
+            step = cursor.step + steps_ahead
+            steps_done, self.turn = divmod(self.turn + workers, turns)
+            cursor.step = min(cursor.step + steps_done, self.pass_end)
+            yield step, ranks_by_turn[own_turn]
+        cursor.step, self.turn = self.pass_end, 0
+
+
+class Progress(NamedTuple):
+    """Of the workers' latest pass."""
+
+    step: int  # its end if it is finished, or else where they began it
+    is_finished: bool
+
+
+class _Slot(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("generation", "step", "is_finished"))
 
 
 class _Shared(ctypes.Structure):
-    _fields_ = tuple(
-        (name, ctypes.c_int64)
-        for name in (
-            # The loader writes these,
-            "round",
-            "step",
-            "order",  # counts the loader's changes of order
-            "serves_all_ranks",
-            # and the workers these.
-            "begun_round",
-            "finished_round",
-            "finished_step",
-        )
+    _fields_ = (
+        # The loader writes these,
+        ("generation", ctypes.c_int64),  # counts the times that its place was set
+        ("order", ctypes.c_int64),  # and that its order changed
+        ("step", ctypes.c_int64),
+        ("is_resuming", ctypes.c_bool),  # a state was just loaded
+        # and the workers these.
+        ("has_rewound", ctypes.c_bool),
+        ("slots", _Slot * MAX_WORKERS),
     )
 
 
 class Workers:
-    def __init__(self) -> None:
-        self._round, self._order = 1, 0  # as far as this copy knows
-        self._own_round = 0  # in which this copy has begun
-        self.first_step: int | None = None  # of the first workers since the place was set
-        self._share()
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self._order, self._generation = 0, 1  # as far as this copy knows
+        self._owner, self.shared = os.getpid(), RawValue(_Shared, self._generation)
+        _ALL.add(self)
 
-    def _share(self) -> None:
-        self._owner = os.getpid()
-        self._shared = RawValue(_Shared, self._round, 0, self._order)
+    def for_spawned_copy(self) -> tuple[Any, ...]:
+        self.claim()
+        return self._owner, self._order, self.shared
+
+    def join(self, given: tuple[Any, ...]) -> None:
+        self._owner, self._order, self.shared = given
 
     # In the loader's own process.
 
-    @property
-    def have_begun(self) -> bool:
-        return self._owner == os.getpid() and bool(self._shared.begun_round == self._round)
+    def claim(self) -> None:
+        """A copy in another process, such as a rank's, has workers of its own."""
+        if self._owner != os.getpid() and worker_info() is None:
+            place = self._cursor.step, self.shared.is_resuming
+            self._owner, self.shared = os.getpid(), RawValue(_Shared, 1, self._order, *place)
 
-    def place_was_set(self, cursor: Cursor, has_new_order: bool) -> None:
+    def set_place(self, is_resuming: bool, has_new_order: bool = False) -> None:
+        """Has workers go on from the cursor, whatever earlier ones did."""
+        self.claim()
         self._order += has_new_order
-        self.first_step = None
-        self._open_round(cursor.step)
+        shared = self.shared
+        shared.order, shared.step, shared.is_resuming = self._order, self._cursor.step, is_resuming
+        shared.generation += 1
 
-    def catch_up(self, cursor: Cursor) -> None:
-        """Moves the cursor on if workers have finished its pass."""
-        if self.have_begun and self.first_step is None:
-            self.first_step = self._shared.step
-        if self.have_begun and self._shared.finished_round == self._round:
-            cursor.step = max(cursor.step, self._shared.finished_step)
-
-    def before_iteration(self, cursor: Cursor, serves_all_ranks: bool) -> None:
-        self.catch_up(cursor)
-        if self.have_begun and cursor.step == self._shared.step:
-            _warn_of_repeats(cursor)
-        if self.have_begun or cursor.step != self._shared.step or self._owner != os.getpid():
-            self._open_round(cursor.step)
-        self._shared.serves_all_ranks = serves_all_ranks
-
-    def _open_round(self, step: int) -> None:
-        if self._owner != os.getpid():  # a copy, such as a rank's, that has workers of its own
-            self._share()
-        self._round += 1
-        self._shared.step, self._shared.order, self._shared.round = step, self._order, self._round
+    def progress(self) -> Progress | None:
+        """Returns None if no worker has begun since the place was set."""
+        self.claim()
+        shared = self.shared
+        if shared.slots[0].generation != shared.generation:
+            return None
+        begun = [slot for slot in shared.slots if slot.generation == shared.generation]
+        if unfinished := [slot.step for slot in begun if not slot.is_finished]:
+            return Progress(max(unfinished), False)
+        return Progress(max(slot.step for slot in begun), True)
 
     # In a worker.
 
-    @property
-    def serves_all_ranks(self) -> bool:
-        return bool(self._shared.serves_all_ranks)
-
-    def take_up_round(self, cursor: Cursor) -> None:
-        """A persistent worker outlives its round."""
-        if self._shared.order != self._order:
+    def go_to_next_pass(self, worker: Any) -> None:
+        """Moves the cursor to where this iteration begins. Each worker comes to the same step."""
+        shared, cursor = self.shared, self._cursor
+        if shared.order != self._order:
             raise RuntimeError(
                 "the loader's order has changed since these persistent workers began; "
                 "make the DataLoader again"
             )
-        if self._shared.round != self._round:
-            self._round, cursor.step = self._shared.round, self._shared.step
+        if worker.num_workers > MAX_WORKERS:
+            raise ValueError(f"a loader can have at most {MAX_WORKERS} workers")
+        slot = shared.slots[worker.id]
+        has_begun = slot.generation == shared.generation
+        cursor.step = step = slot.step if has_begun else shared.step
+        is_stopped = has_begun and not slot.is_finished
+        if cursor.order.name == "sequential" and (has_begun or not shared.is_resuming):
+            cursor.step = cursor.order.whole_pass_at(step)
+            if is_stopped or cursor.step != step:
+                shared.has_rewound = True
+        elif is_stopped:
+            raise RuntimeError(REPEATS)
 
-    def note_beginning(self, cursor: Cursor) -> None:
-        """The loader is not told of an iteration if another dataset wraps it."""
-        if self._shared.begun_round == self._round != self._own_round:
-            _warn_of_repeats(cursor)
-        self._shared.begun_round = self._own_round = self._round
+    def note_beginning(self, worker: Any) -> None:
+        self._generation = self.shared.generation
+        self._note(worker, Progress(self._cursor.step, False))
 
-    def note_end(self, step: int) -> None:
-        self._shared.finished_step, self._shared.finished_round = step, self._round
+    def note_end(self, worker: Any, pass_end: int) -> None:
+        self._note(worker, Progress(pass_end, True))
+
+    def _note(self, worker: Any, progress: Progress) -> None:
+        """The first worker stands in for those that a later DataLoader may have beyond these."""
+        absent = range(worker.num_workers, MAX_WORKERS) if worker.id == 0 else ()
+        slot = _Slot(self._generation, *progress)
+        for number in (*absent, worker.id):
+            self.shared.slots[number] = slot
 
 
-def _warn_of_repeats(cursor: Cursor) -> None:
-    order = cursor.order
-    is_whole_pass = len(order.pass_at(cursor.step).samples) == order.rows and (
-        cursor.step == order.pass_at(cursor.step).steps.start
-    )
-    if not (order.name == "sequential" and is_whole_pass):
-        warn(_REPEATS)
+_ALL: WeakSet[Workers] = WeakSet()
+
+
+def _claim_all() -> None:
+    for workers in list(_ALL):
+        workers.claim()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(before=_claim_all)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -55,12 +54,16 @@ def _usual_length(store: TokenStore) -> int:
 
 
 def _windows(store: TokenStore, rows: int, length: int, seed: int) -> tuple[NDArray[Any], ...]:
-    from tokmill._batches.window_loader import WindowLoader
+    """Returns a WindowLoader's first batch, without the time that torch takes to import."""
+    from tokmill import _native
+    from tokmill._batches.order import Order
+    from tokmill._batches.windows import WindowShape
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they are about training on such windows
-        loader = WindowLoader(store, rows, length, seed=seed)
-    return loader._sampler.batch(first=0, rows=rows, next_first=0)
+    windows = WindowShape(length, stride=1).rows_of(store)
+    order = Order("random", seed % 2**64, rows, drop_last=True, weights=(1.0,), places=())
+    schedule = order.from_the_start([windows]).native()
+    sampler = _native.Sampler([windows.native], schedule, windows.shape.filling())
+    return sampler.batch(first=0, rows=rows, next_first=0)
 
 
 def _show_conversations(store: TokenStore, encoding: Encoding, count: int, seed: int) -> None:
