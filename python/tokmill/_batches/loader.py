@@ -185,7 +185,7 @@ class Loader(PickledAsArguments, _Base):
         return min(ahead, self._cursor.step - self._cursor.order.origin)
 
     def _load_what_lightning_left(self) -> None:
-        if self._position.loaded_step is None and self._cursor.step <= _FEW_STEPS:
+        if not self._position.loaded_step and self._cursor.step <= _FEW_STEPS:
             state = frameworks.lightning_of(self).unloaded_state
             if state is not None:
                 self.load_state_dict(state.get("dataset_state", state))  # within torchdata's
@@ -194,10 +194,8 @@ class Loader(PickledAsArguments, _Base):
         """Nothing moves until the first batch is asked for."""
         reader = frameworks.reader_of(frameworks.accelerate_iterating(self), self)
         is_announced, self._is_announced = self._is_announced, False
-        if not (is_announced or reader.is_wrapped):
-            reader = (
-                frameworks.PLAIN_READER
-            )  # accelerate's loop was broken off, and this is another
+        if not (is_announced or reader.is_wrapped):  # accelerate's loop was broken off before this
+            reader = frameworks.PLAIN_READER
         self._check_reader(reader)
         is_watched = reader.dispatches and not (reader.is_wrapped or reader.is_stateful)
         is_ahead = reader.is_accelerate and not (is_watched or reader.is_stateful)
@@ -252,11 +250,8 @@ class Loader(PickledAsArguments, _Base):
             self._begin_under_accelerate(prepared, epoch)
 
     def _begin_under_accelerate(self, prepared: Any, epoch: int) -> None:
-        cursor, position, reader = (
-            self._cursor,
-            self._position,
-            frameworks.reader_of(prepared, self),
-        )
+        cursor, position = self._cursor, self._position
+        reader = frameworks.reader_of(prepared, self)
         self._check_reader(reader)
         self._is_announced = True
         if prepared.skip_batches:  # Trainer resumes so, and may have used this loader before
@@ -422,7 +417,6 @@ class Loader(PickledAsArguments, _Base):
         if "workers" in state:
             shared, self._reading_of_workers = state["workers"]
             self._position.workers.join(shared)
-            self._position.loaded_step = self._cursor.step or None
 
     def _load_as_saved(self, state: Json, world: World) -> None:
         """Loads in the world that the state was saved in. The first use follows the present one."""

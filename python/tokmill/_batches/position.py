@@ -15,7 +15,7 @@ class Position:
     def __init__(self, cursor: Cursor) -> None:
         self._cursor, self.workers = cursor, Workers(cursor)
         self.loop_step: int | None = None  # while accelerate reads ahead
-        self.loaded_step: int | None = None
+        self.loaded_step = 0
         self._counted_from: int | None = 0  # the step that `batches_consumed` is added to
 
     @property
@@ -59,7 +59,7 @@ class Position:
             self.workers.set_place(is_resuming=False)
 
     def go_back_to_first_step(self) -> None:
-        self._cursor.step = max(self.loaded_step or 0, self._cursor.order.origin)
+        self._cursor.step = max(self.loaded_step, self._cursor.order.origin)
         self.note_loading(has_new_order=False)
 
     def _jump_to(self, step: int, is_from_known_place: bool) -> None:
