@@ -8,6 +8,7 @@ the difference.
 from __future__ import annotations
 
 import operator
+import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -91,7 +92,7 @@ class Loader(PickledAsArguments, _Base):
         self._latest_iterator: weakref.ref[Any] | None = None
         self._worker_schedule: WorkerSchedule | None = None
         self._is_resuming_worker = False
-        self._reading_of_workers: tuple[Reader, Lightning] | None = None
+        self._reading_of_workers: dict[int, tuple[Reader, Lightning]] = {}  # by process id
         self._make_sampler()
 
     # What each kind of loader provides.
@@ -283,8 +284,9 @@ class Loader(PickledAsArguments, _Base):
         return reader, frameworks.lightning_of(self)
 
     def _reading_of_worker(self) -> tuple[Reader, Lightning]:
-        self._reading_of_workers = self._reading_of_workers or self._find_reading_of_workers()
-        return self._reading_of_workers
+        if os.getpid() not in self._reading_of_workers:
+            self._reading_of_workers = {os.getpid(): self._find_reading_of_workers()}
+        return self._reading_of_workers[os.getpid()]
 
     def _begin_in_worker(self, worker: Any, convert: Convert) -> Iterator[Any]:
         """This is not put off until the first batch, since a worker may never be asked for one."""
@@ -415,7 +417,7 @@ class Loader(PickledAsArguments, _Base):
             return
         self._load_as_saved(state["state"], World(*state["world"]))
         if "workers" in state:
-            shared, self._reading_of_workers = state["workers"]
+            shared, self._reading_of_workers[os.getpid()] = state["workers"]
             self._position.workers.join(shared)
 
     def _load_as_saved(self, state: Json, world: World) -> None:
