@@ -48,7 +48,12 @@ class Escaper:
         ]
         values = [messages, conversation.tools, conversation.variables]
         strings: list[str] = []
-        _gather_strings(values, strings)
+        for message in messages:
+            if len(message) == 2 and type(content := message.get("content")) is str:
+                strings += (message["role"], content)
+            else:
+                _gather_strings(message, strings)
+        _gather_strings(values[1:], strings)
         everything = "\0".join(strings)
         if "</think>" in everything:
             self._refuse_token_across_reasoning(everything)

@@ -36,28 +36,31 @@ class HeaderFinder:
     def end_of_header(self, text: str, stretch: Stretch, conversation: Conversation) -> int:
         messages, number = conversation.messages, stretch.message
         previous_role = messages[number - 1]["role"] if number else "user"
-        name = messages[number].get("name")
+        name = str(messages[number]["name"]) if "name" in messages[number] else None
         variables = conversation.variables.items()
         switches = frozenset([(k, v) for k, v in variables if type(v) in (bool, int, str)])
-        headers = self._headers_after(previous_role, None if name is None else str(name), switches)
-        for header in headers:
-            if text.startswith(header.whole, stretch.start, stretch.end):
-                return stretch.start + len(header.whole)
+        for tries_others in (False, True):
+            headers = self._headers_after(previous_role, name, switches, tries_others)
+            for header in headers:
+                if text.startswith(header.whole, stretch.start, stretch.end):
+                    return stretch.start + len(header.whole)
+        if not headers:
+            raise no_mask("the template does not write a plain answer to a plain question")
         for needed, whole in headers:
             if text.startswith(needed, stretch.start, stretch.end):
                 return stretch.start + _shared_length(whole, text, stretch.start)
         raise no_mask(f"message {number + 1} does not begin with {headers[0].needed!r}")
 
-    def _probe_headers(self, role: str, name: str | None, switches: Switches) -> list[_Header]:
+    def _probe_headers(
+        self, role: str, name: str | None, switches: Switches, tries_others: bool
+    ) -> list[_Header]:
         """A turn may reason where the template's default is not to, or the other way round."""
         given = dict(switches)
-        others = [each for each in self._template.switches if each[0] not in given]
+        known = self._template.switches if tries_others else []
+        others = [each for each in known if each[0] not in given]
         settings = [given, *(given | dict([each]) for each in others[:_MAX_SWITCHES])]
         found = (self._probe_header(role, name, variables) for variables in settings)
-        headers = list(dict.fromkeys(header for header in found if header is not None))
-        if not headers:
-            raise no_mask("the template does not write a plain answer to a plain question")
-        return headers
+        return list(dict.fromkeys(header for header in found if header is not None))
 
     def _probe_header(
         self, previous_role: str, name: str | None, variables: dict[str, object]

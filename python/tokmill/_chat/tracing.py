@@ -17,9 +17,10 @@ from jinja2 import TemplateSyntaxError, meta, nodes, pass_context
 from jinja2.runtime import Context
 from jinja2.visitor import NodeTransformer
 
+from tokmill._base.caching import cached_property
 from tokmill._base.stored import Json
 from tokmill._chat.conversation import Conversation
-from tokmill._chat.limits import Budget, TemplateLimitError
+from tokmill._chat.limits import MAX_CHARACTERS, Budget, TemplateLimitError
 from tokmill._chat.sandbox import BUDGET, GENERATION_FILTER, Sandbox
 
 _TRACE = "<trace>"  # a variable that no template can spell
@@ -42,7 +43,7 @@ class Rendering:
     generated: list[Range] | None  # by {% generation %}; None if a block's place is unsure
 
 
-@dataclass
+@dataclass(slots=True)
 class _Round:
     """One round of a loop, or the rest of it after an inner loop."""
 
@@ -82,8 +83,9 @@ class _Trace:
         return item
 
     def spend(self, value: Any) -> Any:
-        self._budget.check_time()
-        if isinstance(value, (str, list)):
+        if monotonic() > self._budget.next_check:
+            self._budget.check_time()
+        if isinstance(value, (str, list)) and len(value) > MAX_CHARACTERS:
             self._budget.check_size(len(value))
         return value
 
@@ -147,7 +149,8 @@ class _Reporter(NodeTransformer):
         self._targets: list[str] = []  # of the loops around a node
 
     def visit_For(self, loop: nodes.For) -> nodes.Node | list[nodes.Node]:
-        if loop.recursive or not isinstance(loop.target, nodes.Name):
+        writes = any(map(loop.find, (nodes.Output, nodes.CallBlock, nodes.FilterBlock)))
+        if loop.recursive or not writes or not isinstance(loop.target, nodes.Name):
             return loop
         self._targets.append(loop.target.name)
         depth = len(self._targets)
@@ -212,14 +215,14 @@ def _names_in(tree: nodes.Template) -> Iterable[str]:
 class TracedTemplate:
     def __init__(self, source: str, variables: Mapping[str, str]) -> None:
         """`variables` are those that the tokenizer gives, such as `bos_token`."""
-        self.source, self._variables = source, variables
+        self.source = source
+        self._variables = {**_SANDBOX.globals, "documents": None, **variables}
         BUDGET.set(Budget(None))  # since Jinja works out constant expressions as it compiles
         try:
             tree = _SANDBOX.parse(source)
             self.names = frozenset(_names_in(tree))  # of all the variables and keys that it reads
             filters = tree.find_all(nodes.Filter)
             self.marks_generation = any(each.name == GENERATION_FILTER for each in filters)
-            self.switches = _switches_in(_SANDBOX.parse(source))  # which changes the tree
             reporting = _Reporter().visit(tree)
             _add_budget_checks(reporting)
             self._compiled = _SANDBOX.from_string(reporting.set_lineno(1).set_environment(_SANDBOX))
@@ -232,12 +235,15 @@ class TracedTemplate:
         if "messages" not in self.names:
             raise ValueError("`chat_template` never reads `messages`, so it is no chat template")
 
+    @cached_property
+    def switches(self) -> list[tuple[str, object]]:
+        return _switches_in(_SANDBOX.parse(self.source))
+
     def render(self, conversation: Conversation, add_generation_prompt: bool = False) -> Rendering:
         budget = Budget([conversation.messages, conversation.tools, conversation.variables])
         BUDGET.set(budget)
         trace = _Trace(conversation.messages, budget)
         variables = {
-            "documents": None,
             **self._variables,
             **conversation.variables,
             "messages": conversation.messages,
@@ -246,7 +252,9 @@ class TracedTemplate:
             _TRACE: trace,
         }
         try:
-            for chunk in self._compiled.generate(variables):
+            # As `generate` does, but for a slow copy of the globals.
+            context = self._compiled.new_context(variables, shared=True)
+            for chunk in self._compiled.root_render_func(context):
                 trace.chunks.append(chunk)  # one at a time, since the reports count them
         except TemplateLimitError:
             raise

@@ -33,12 +33,12 @@ def may_replace(path: Path) -> bool:
 
 
 def write(definition: Definition) -> bytes:
-    lines = map(str.split, definition.tokens.to_rank_file().decode().splitlines())
+    words = definition.tokens.to_rank_file().decode().split()  # each token, and then its rank
     content = {
         "format": _FORMAT,
         "version": VERSION,
         "definition": saved_keys.to_json(definition),
-        "ranks": {token: int(rank) for token, rank in lines},
+        "ranks": dict(zip(words[::2], map(int, words[1::2]), strict=True)),
     }
     return json.dumps(content).encode() + b"\n"
 
