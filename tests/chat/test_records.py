@@ -353,3 +353,10 @@ tokmill.prepare("chat.jsonl", "out", encoding={str(model)!r}, chat_template={slo
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, timeout=300
     )
     assert done.stderr.endswith(b"KeyboardInterrupt\n")
+
+
+def test_a_conversation_after_pairs_does_not_get_plain_markers_unasked(prepare):
+    items = [([1, 2], [0, 1]), HELLO]
+    with pytest.raises(ValueError, match=r"follows .* pairs"):
+        prepare(items)
+    assert texts(prepare(items, chat_template="model"))[1] == texts(prepare([HELLO]))[0]

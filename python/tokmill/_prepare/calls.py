@@ -21,7 +21,7 @@ from tokmill._corpus.stats import ReadStats
 from tokmill._loading import as_encoding
 from tokmill._prepare.appending import base_in
 from tokmill._prepare.folder import StoreFolder
-from tokmill._prepare.items import encode_items, is_pair, is_text, items_of
+from tokmill._prepare.items import encode_items, is_pair, is_text, items_of, only_pairs
 from tokmill._prepare.job import ALL, ChatChoices, ChatSettings, Job
 from tokmill._prepare.parts import write_parts, write_stream
 from tokmill._prepare.plan import Plan
@@ -199,6 +199,8 @@ def prepare_from_iterator(
         is_unrendered = stored is not None or not is_pair(first[0])
         settings = chat.settings(encoding, stored) if is_unrendered else ChatSettings()
         job = replace(job, read=as_chat(options), chat=settings)
+        if not is_unrendered and job.tokenizer.definition.metadata.chat_templates:
+            items = only_pairs(items)
     if base is not None:
         base.refuse_other(job)
     plan, read = Plan(job, [[]], PART_SIZE, base), ReadStats()

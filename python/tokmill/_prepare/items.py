@@ -52,6 +52,17 @@ def is_pair(item: object) -> bool:
     return all(isinstance(half, (list, tuple)) or hasattr(half, "shape") for half in item)
 
 
+def only_pairs(items: Iterable[Any]) -> Iterator[Any]:
+    """A store that began with pairs has no template, and plain markers are not the model's."""
+    for item in items:
+        if not is_pair(item):
+            raise ValueError(
+                "a conversation follows (ids, mask) pairs; "
+                'give `chat_template="model"` for the tokenizer\'s own, or "plain"'
+            )
+        yield item
+
+
 def encode_items(job: Job, items: Iterable[Any], stats: ReadStats) -> Iterator[Encoded]:
     if not job.is_chat:
         texts = (item.get("text", item) if isinstance(item, Mapping) else item for item in items)
