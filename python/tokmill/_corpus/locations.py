@@ -30,7 +30,7 @@ def without_secrets(path: str) -> str:
 
 
 @contextmanager
-def asking(url: str) -> Iterator[None]:
+def asking(url: str, verb: str = "read") -> Iterator[None]:
     """Each remote file system has errors of its own, and some quote the whole URL."""
     try:
         yield
@@ -41,7 +41,7 @@ def asking(url: str) -> Iterator[None]:
     except Exception as error:
         cause = re.sub(r"\w+://[^\s'\"]+", lambda found: without_secrets(found[0]), str(error))
         raise OSError(
-            f"cannot read {without_secrets(url)} ({type(error).__name__}: {cause}); "
+            f"cannot {verb} {without_secrets(url)} ({type(error).__name__}: {cause}); "
             "check `storage_options` and the connection, and run it again"
         ) from None
 

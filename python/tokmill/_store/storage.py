@@ -1,0 +1,145 @@
+"""Where a store's files lie: in a local folder, or under a URL's prefix.
+
+Both have only what a bucket can do. A file appears whole or not at all, and is never changed in
+place. Names are relative, with slashes.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from tokmill._base.files import keep_permissions, sync_file, sync_folder
+from tokmill._base.locks import is_locked, locked
+
+LOCK = ".tokmill.lock"
+MANIFEST = "manifest.json"
+
+FOLDER = -1  # in a listing, in place of a size
+
+
+class Storage(ABC):
+    """A folder of immutable files. It pickles, to go to workers."""
+
+    name: str  # for messages, so it has no secret
+
+    def name_of(self, file: str) -> str:
+        return f"{self.name}/{file}"
+
+    @abstractmethod
+    def read(self, file: str, start: int = 0, stop: int | None = None) -> bytes:
+        """Returns fewer bytes if the file ends first. Raises FileNotFoundError."""
+
+    def read_if_there(self, file: str, stop: int | None = None) -> bytes | None:
+        try:
+            return self.read(file, 0, stop)
+        except FileNotFoundError:
+            return None
+
+    @abstractmethod
+    def list(self, folder: str = "") -> dict[str, int]:
+        """Returns the size of each thing directly in a folder. A missing folder is empty."""
+
+    @abstractmethod
+    def write(self, file: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def write_if_unchanged(self, file: str, old: bytes | None, new: bytes) -> bool:
+        """Writes only if the file holds `old`, or is absent for None. Call it within `locked`."""
+
+    @abstractmethod
+    def new_draft(self, folder: str) -> Path:
+        """Returns a local path to fill, and then `put`. `folder` has it, if that is local."""
+
+    @abstractmethod
+    def put(self, draft: Path, file: str) -> None:
+        """Makes a local file one of these. The draft is used up."""
+
+    @abstractmethod
+    def delete(self, files: Iterable[str]) -> None:
+        """Missing files are passed over, and so are those that Windows has open."""
+
+    @abstractmethod
+    def delete_folder(self, folder: str) -> None: ...
+
+    @abstractmethod
+    def locked(self) -> AbstractContextManager[object]:
+        """Waits until no other writer is within such a block."""
+
+
+class LocalStorage(Storage):
+    """A folder on a disk. Files are flushed before they get their names."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, str(folder)
+
+    def name_of(self, file: str) -> str:
+        return str(self.folder / file)
+
+    def path_of(self, file: str) -> Path:
+        return self.folder / file
+
+    def read(self, file: str, start: int = 0, stop: int | None = None) -> bytes:
+        path = self.path_of(file)
+        if not path.is_file():  # opening a pipe would wait for ever
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+        with path.open("rb") as opened:
+            size = os.fstat(opened.fileno()).st_size
+            opened.seek(start)
+            return opened.read(max((size if stop is None else min(stop, size)) - start, 0))
+
+    def list(self, folder: str = "") -> dict[str, int]:
+        sizes = {}
+        with suppress(FileNotFoundError, NotADirectoryError):
+            for entry in tuple(os.scandir(self.folder / folder)):
+                with suppress(FileNotFoundError):  # another run has removed it
+                    sizes[entry.name] = FOLDER if entry.is_dir() else entry.stat().st_size
+        return sizes
+
+    def write(self, file: str, data: bytes) -> None:
+        draft = self.new_draft(file.rpartition("/")[0])
+        try:
+            draft.write_bytes(data)
+            self.put(draft, file)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def write_if_unchanged(self, file: str, old: bytes | None, new: bytes) -> bool:
+        if self.read_if_there(file) != old:
+            return False
+        self.write(file, new)
+        return True
+
+    def new_draft(self, folder: str) -> Path:
+        (self.folder / folder).mkdir(parents=True, exist_ok=True)
+        draft = self.folder / folder / f".draft-{uuid.uuid4().hex}"
+        draft.touch()
+        keep_permissions(self.folder / MANIFEST, draft)  # the old store may be private
+        return draft
+
+    def put(self, draft: Path, file: str) -> None:
+        target = self.folder / file
+        sync_file(draft)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(target)
+        sync_folder(target.parent)
+
+    def delete(self, files: Iterable[str]) -> None:
+        for file in files:
+            with suppress(FileNotFoundError, PermissionError):
+                (self.folder / file).unlink()
+
+    def delete_folder(self, folder: str) -> None:
+        shutil.rmtree(self.folder / folder, ignore_errors=True)
+
+    def locked(self) -> AbstractContextManager[object]:
+        return locked(self.folder / LOCK)
+
+    def is_locked(self, file: str) -> bool:
+        return is_locked(self.folder / file)
