@@ -55,21 +55,10 @@ def detect_chat(sources: list[Source], options: ReadOptions) -> ReadOptions:
 
 
 def _first_record(source: Source, options: ReadOptions) -> object:
-    if source.replay is None:
-        return _read_first_record(source, options)
-    if source.format == "text":  # so there is no need to wait for the pipe
-        return None
-    source.replay.is_looking = True
-    try:
-        return _read_first_record(source, options)
-    finally:
-        source.replay.is_looking = False
-
-
-def _read_first_record(source: Source, options: ReadOptions) -> object:
-    for file in inputs_of(source, options, ReadStats()):
-        reader = _RECORD_READERS.get(file.format)
-        return reader(file, options).first_record() if reader else None
+    with source.looking():
+        for file in inputs_of(source, options, ReadStats()):
+            reader = _RECORD_READERS.get(file.format)
+            return reader(file, options).first_record() if reader else None
     return None
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import sys
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import IO
 
@@ -19,24 +21,20 @@ _LONG_SOURCE = 128 << 20
 
 
 class Replay:
-    """Lets the start of a pipe be looked at, and then read again."""
+    """Lets a pipe be looked at, any number of times, before it is read."""
 
     def __init__(self) -> None:
         self._rest: Iterator[bytes] | None = None
-        self._seen: IO[bytes] | None = None
+        self._seen = tempfile.SpooledTemporaryFile(8 * blocks.BLOCK_SIZE)  # noqa: SIM115
+        weakref.finalize(self, self._seen.close)
         self.is_looking = False
 
     def blocks(self, from_the_start: Iterator[bytes]) -> Iterator[bytes]:
         self._rest = self._rest or from_the_start
-        if self.is_looking:
-            self._seen = tempfile.SpooledTemporaryFile(8 * blocks.BLOCK_SIZE)  # noqa: SIM115
-        elif self._seen is not None:
-            with self._seen as seen:
-                self._seen = None
-                seen.seek(0)
-                yield from blocks.blocks_of(seen)
+        self._seen.seek(0)
+        yield from blocks.blocks_of(self._seen)
         for block in self._rest:  # not `yield from`, which would close it along with this
-            if self._seen is not None:
+            if self.is_looking:
                 self._seen.write(block)
             yield block
 
@@ -68,6 +66,16 @@ class Source:
     def is_read_in_place(self) -> bool:
         """Whether a format that is read from its end needs no copy."""
         return self.location.can_seek and not self.is_compressed
+
+    @contextmanager
+    def looking(self) -> Iterator[None]:
+        """What is read within this block can be read again, even from a pipe."""
+        replay = self.replay or Replay()
+        replay.is_looking = True
+        try:
+            yield
+        finally:
+            replay.is_looking = False
 
     def divided(self, size: int) -> list[Source]:
         end = self.start + self.length
