@@ -1,0 +1,55 @@
+"""A hash of a file's whole content, which the parts of the file can take side by side.
+
+Each block of the content gets an XXH3-128 that is seeded with its number, and these are added up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import xxhash
+
+HASHED_BLOCK = 64 << 10
+HEAD_SIZE = 1024  # of the start that tells which files could be equal
+
+
+def added(first: int, second: int) -> int:
+    """Joins the hashes of two ranges of one file."""
+    return (first + second) % (1 << 128)
+
+
+def short_hash(data: bytes) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+class ContentHash:
+    """Takes bytes in order, from `start`, which is a multiple of HASHED_BLOCK."""
+
+    def __init__(self, start: int = 0) -> None:
+        self.position, self.head = start, b""
+        self._finished_blocks = 0
+        self._block = xxhash.xxh3_128(seed=start // HASHED_BLOCK)
+
+    def update(self, data: bytes | memoryview) -> None:
+        rest = memoryview(data)
+        if self.position < HEAD_SIZE:
+            self.head += rest[: HEAD_SIZE - self.position]
+        while rest:
+            room = HASHED_BLOCK - self.position % HASHED_BLOCK
+            self._block.update(rest[:room])
+            self.position += min(room, len(rest))
+            rest = rest[room:]
+            if self.position % HASHED_BLOCK == 0:
+                self._finished_blocks += self._block.intdigest()
+                self._block = xxhash.xxh3_128(seed=self.position // HASHED_BLOCK)
+
+    def passing(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        for block in blocks:
+            self.update(block)
+            yield block
+
+    @property
+    def value(self) -> int:
+        """The hash of the bytes so far."""
+        unfinished = self._block.intdigest() if self.position % HASHED_BLOCK else 0
+        return added(self._finished_blocks, unfinished)
