@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -62,7 +62,7 @@ class TokenStore(PickledAsArguments):
     ) -> None:
         one_of(("after", "before", None), "eot", eot)
         names = names_in(path)
-        self._paths = [Path(name).absolute() for name in names]
+        self._paths = list(map(other_tools.absolute, names))
         self._encoding = None if encoding is None else as_encoding(encoding)
         self._eot = eot
         own = open_store(self.path) if len(names) == 1 else None
@@ -206,22 +206,33 @@ class TokenStore(PickledAsArguments):
         if (validation := self.validation) is not None:
             validation.verify()
 
-    def export(self, path: StrPath, format: str, *, overwrite: bool = False) -> None:
+    def export(
+        self,
+        path: StrPath,
+        format: str,
+        *,
+        overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
         """Writes the ids for another tool: "nanogpt", "llmc", "npy", "megatron" or "hdf5".
 
         >>> store.export("tokens.npy", "npy")
         >>> np.load("tokens.npy").tolist()
         [31373, 995, 50256, 17250, 50256]
         """
-        tokens = Exported(
+        other_tools.export(self._exported(), path, format, overwrite, storage_options)
+
+    def _exported(self) -> Exported:
+        mask, validation = self._loss_mask, self.validation
+        return Exported(
             size=len(self),
             is_validation=self.path.name == manifest.VALIDATION,
-            has_loss_mask=self._loss_mask is not None,
+            loss_mask=None if mask is None else lambda start, stop: mask.copy(start, stop - start),
+            validation=None if validation is None else validation._exported(),
             tokenizer_dtype=None if self._manifest is None else self._manifest.dtype,
             blocks=self._blocks,
             document_ends=self._document_ends,
         )
-        other_tools.export(tokens, Path(path), format, overwrite)
 
     def _document_ends(self) -> NDArray[np.int64]:
         return self._documents.all_ends() if self._has_documents else np.array([len(self)])

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import DTypeLike
 
 from tokmill._base.arguments import one_of
 from tokmill._base.errors import warn
+from tokmill._base.files import StrPath
 from tokmill._base.stored import naming, refuse_lfs_pointer
 from tokmill._corpus.listing import Entry, Listing
 from tokmill._corpus.options import ReadOptions
@@ -27,6 +30,11 @@ WRITERS = {
     "hdf5": hdf5.write,
 }
 _SUFFIXES = (".bin", ".npy", ".h5", ".hdf5", ".ds")
+
+
+def absolute(name: str) -> Path:
+    """Returns a path or a pattern that means the same from any folder."""
+    return Path(name).absolute()
 
 
 def _natural_order(path: Path) -> list[int | str]:
@@ -116,10 +124,16 @@ def open_files(paths: list[Path], dtype: DTypeLike | None, encoding: Encoding | 
     return joined
 
 
-def export(store: Exported, path: Path, format: str, overwrite: bool) -> None:
+def export(
+    store: Exported,
+    path: StrPath,
+    format: str,
+    overwrite: bool,
+    storage_options: Mapping[str, Any] | None,
+) -> None:
     one_of(tuple(WRITERS), "format", format)
-    if store.has_loss_mask:
+    if store.loss_mask is not None:
         warn(f"the {format} format has no loss mask, so that is left out")
-    with Destination(store, path, format, overwrite) as destination:
+    with Destination(store, Path(path), format, overwrite) as destination:
         WRITERS[format](destination)
         destination.commit()

@@ -26,7 +26,8 @@ class Exported:
 
     size: int
     is_validation: bool
-    has_loss_mask: bool
+    loss_mask: Callable[[int, int], NDArray[np.uint8]] | None  # from a start to a stop
+    validation: Exported | None
     tokenizer_dtype: str | None  # the narrowest for its tokenizer's ids, if that is known
     blocks: Callable[[int, int | None], Iterator[NDArray[Any]]]  # from a start to a stop
     document_ends: Callable[[], NDArray[np.int64]]
