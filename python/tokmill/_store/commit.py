@@ -1,28 +1,32 @@
-"""How files are changed together: the one protocol of prepare, append, overwrite and export.
+"""How an export replaces several files in a local folder together.
+
+Other tools have no manifest, and go by the files' names. So the names change in three steps.
 
 1. The writer *stages* the new files in a folder of its own, and flushes them. Readers see the old
-   whole. A kill leaves only that folder, to be resumed or cleared.
+   files. A kill leaves only that folder, which the next export clears.
 2. It lists in `moves.json` what is to be moved in and what removed, and renames its folder to
    `tokmill-incoming`. This rename is the *commit*.
-3. It *finishes*: it removes the old files, manifests first, moves the new ones in, manifests last,
-   and removes `tokmill-incoming`. Each step can be repeated, so whoever comes next can finish, and
-   every writer does that before it looks at the folder.
+3. It *finishes*: it removes all the old files, moves the new ones in, and removes
+   `tokmill-incoming`. Each step can be repeated. After a kill, the next export or `TokenStore` in
+   that folder finishes first.
 
-From the commit on, readers see the new whole, because they look for each file in `tokmill-incoming`
-first, and a file only ever moves out of there. One that is overtaken by a commit notices, since it
-reads the manifest again at the end. Other tools may find files missing during step 3, but never old
-ones beside new ones. A lone file needs none of this: its own rename is the commit.
+Other tools may find files missing during step 3, but never old ones beside new ones. A lone file
+needs none of this: its own rename is the commit.
 
-Steps 2 and 3 hold a lock. No file is ever changed in place, so mapped ones stay valid. Windows will
-not remove a mapped file, and then step 3 waits for the next writer, with the new whole in view.
+Steps 2 and 3 hold a lock. No file is changed in place, so mapped ones stay valid. Windows will not
+remove a mapped file, and then step 3 waits for whoever comes next.
+
+Earlier releases committed stores in the same way, and one of those may have been cut off in step 3.
+`with_file` reads such a store as it lies, and `finish` completes it.
 """
 
 from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import TypeVar
 
@@ -40,9 +44,23 @@ class StillOpenError(PermissionError):
     """The commit stands, and cannot be finished yet."""
 
 
+@contextmanager
+def temporary_lock(path: Path) -> Iterator[None]:
+    """Holds a lock file and then removes it, since it lies among the user's own files."""
+    with locked(path):
+        try:
+            yield
+        finally:
+            # Only its holder may remove it: a waiter then sees that it has gone, and makes another.
+            # filelock removes it itself on Windows, and without flock, where it is not empty.
+            with suppress(OSError):
+                if sys.platform != "win32" and path.stat().st_size == 0:
+                    path.unlink()
+
+
 def commit(staged: Path, folder: Path, added: list[str], removed: list[str]) -> None:
-    """The names are relative, with slashes, and manifests come last. The files are flushed."""
-    with locked(folder / LOCK):
+    """The names are relative, with slashes, and are moved in order. The files are flushed."""
+    with temporary_lock(folder / LOCK):
         _finish(folder)
         for name in added:
             if (staged / name).exists():
@@ -64,7 +82,7 @@ def commit(staged: Path, folder: Path, added: list[str], removed: list[str]) -> 
 def finish(folder: Path) -> None:
     """Finishes any commit that was cut off."""
     if (folder / INCOMING).exists() or (folder / LOCK).exists():
-        with locked(folder / LOCK):
+        with temporary_lock(folder / LOCK):
             _finish(folder)
 
 
@@ -113,8 +131,8 @@ def _finish(folder: Path) -> None:
             (incoming / name).replace(folder / name)
     except PermissionError as error:
         raise StillOpenError(
-            f"{error.filename} cannot be replaced, so the new files wait in {incoming}, where "
-            "tokmill finds a store's. Close what has the old ones open; the next write moves them"
+            f"{error.filename} cannot be replaced, so the new files wait in {incoming}. "
+            "Close what has the old ones open; the next write moves them"
         ) from error
     for each in _folders_of(folder, added):
         sync_folder(each)
