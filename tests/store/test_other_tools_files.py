@@ -1,16 +1,16 @@
 """Other tools' token files, in and out."""
 
+import gzip
 import os
 import pickle
 import struct
 import sys
-import warnings
 
 import h5py
 import numpy as np
 import pytest
 import tokmill
-from tokmill._store.other_tools import hdf5, writing
+from tokmill._store.other_tools import checking, hdf5, writing
 
 from tests.support.needs import needs_torch
 from tests.support.oracles import BYTES
@@ -194,17 +194,15 @@ def test_a_megatron_index_whose_documents_stop_early(store, tmp_path):
 
 
 def test_a_bare_file_of_another_type(store, wide, tmp_path):
-    path = tmp_path / "a.bin"
     for written, given, sign in [
         ("u4", "uint16", "zero.*uint32"),
+        ("i8", "uint32", "zero.*uint64"),
         ("u2", "uint32", "lacks.*uint16"),
     ]:
-        store[:100].astype(written).tofile(path)
-        with pytest.warns(UserWarning, match=sign):
+        store[:100].astype(written).tofile(path := tmp_path / f"{written}.bin")
+        with pytest.raises(ValueError, match=sign):
             tokmill.TokenStore(path, dtype=given, encoding="gpt2")
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            tokmill.TokenStore(path, dtype=written, encoding="gpt2")
+        assert len(tokmill.TokenStore(path, dtype=written, encoding="gpt2")) == 100
     with pytest.raises(ValueError, match="for wide it is usually uint32"):
         tokmill.TokenStore(path, encoding=wide(70_000).encoding)
 
@@ -247,3 +245,208 @@ def test_hdf5_on_a_full_disk(tmp_path, room):
             print(error.strerror, os.listdir())
     """
     assert run_python(code, cwd=tmp_path) == "File too large ['store']"
+
+
+def save_ids(path, ids, dtype="u2"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.save(path, np.array(ids, dtype))
+
+
+def ids_in(path, **options):
+    store = tokmill.TokenStore(path, **options)
+    assert pickle.loads(pickle.dumps(store))[:].tolist() == store[:].tolist()
+    return store[:].tolist()
+
+
+@pytest.mark.parametrize("folder", ["run[1]", "run[!2]", "run[0-9]"])
+def test_only_what_was_typed_is_a_pattern(tmp_path, monkeypatch, folder):
+    for name, ids in [(folder, [1, 2]), ("run1", [8, 9])]:
+        save_ids(tmp_path / name / "train_0.npy", ids)
+        save_ids(tmp_path / name / ".cache" / "part" / "0.npy", ids)
+        tokmill.TokenStore(tmp_path / name).export(tmp_path / name / ".cache" / "m", "megatron")
+    save_ids(tmp_path / "run1" / "only_there.npy", [7])
+    monkeypatch.chdir(tmp_path / folder)
+    for name in ["train_*.npy", "train_[0].npy", ".", ".cache/m", ".cache/p*", f"../{folder}/t*"]:
+        assert ids_in(name) == [1, 2], name
+    assert ids_in("../run[01]/train_0.npy") == [8, 9]
+    with pytest.raises(FileNotFoundError, match="only_there"):
+        tokmill.TokenStore("only_there.npy")
+    pickled = pickle.dumps(tokmill.TokenStore("train_*.npy"))
+    monkeypatch.chdir(tmp_path)
+    assert pickle.loads(pickled)[:].tolist() == ids_in(f"{folder}/*.npy") == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", [None, "uint16"])
+def test_our_own_stores_are_not_bare_files(tmp_path, dtype):
+    one, two = tmp_path / "all" / "one", tmp_path / "all" / "two"
+    for folder in (one, two):
+        store = tokmill.prepare_from_iterator(documents()[:9], folder, validation=0.5)
+    for path in [
+        [one, two],
+        [one / "validation", two / "validation"],
+        tmp_path,
+        tmp_path / "all" / "o*",
+        tmp_path / "**" / "*.bin",
+        tmp_path / "all" / "*" / "validation",
+        sorted(one.glob("*.bin")),
+    ]:
+        with pytest.raises(ValueError, match=r"one.* is a tokmill store.*`tokmill\.Mixture`"):
+            tokmill.TokenStore(path, dtype=dtype)
+    store.export(two / "tokens.npy", "npy")
+    assert ids_in(two / "tokens.npy") == store[:].tolist()
+
+
+@pytest.mark.parametrize(
+    "shard",
+    [
+        "shard-00000-g1-0123abcd.bin",
+        "validation/shard-00000-g1-0123abcd.bin",
+        "unfinished/c97bcd6335995380/train/shard-00000.bin",
+    ],
+)
+def test_an_unfinished_store_is_not_bare_files(tmp_path, shard):
+    (tmp_path / "out" / "unfinished").mkdir(parents=True)
+    (tmp_path / "out" / shard).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / "out" / shard).write_bytes(b"abcd")
+    for path in (tmp_path, tmp_path / "out", tmp_path / "**" / "*.bin", tmp_path / "out" / shard):
+        with pytest.raises(ValueError, match="unfinished"):
+            tokmill.TokenStore(path, dtype="uint16")
+
+
+@pytest.mark.parametrize("format", NAMES)
+def test_an_id_past_the_vocabulary(tmp_path, format):
+    random = np.random.default_rng(0)
+    ids = random.integers(0, 50257, 100_000)
+    ids[place := random.integers(len(ids))] = 50257
+    save_ids(tmp_path / "source.npy", ids)
+    tokmill.TokenStore(tmp_path / "source.npy").export(tmp_path / NAMES[format], format)
+    dtype = "uint16" if format == "nanogpt" else None
+    with pytest.raises(ValueError, match=f"the id 50257 at position {place}.*`encoding=`"):
+        tokmill.TokenStore(tmp_path / NAMES[format], dtype=dtype, encoding="gpt2")
+    assert ids_in(tmp_path / NAMES[format], dtype=dtype) == ids.tolist()
+
+
+@pytest.mark.parametrize("place", [0, -1])
+def test_large_files_are_sampled(tmp_path, monkeypatch, place):
+    sample, read = checking._sample, []
+
+    def counted(*arguments):
+        for start, ids in sample(*arguments):
+            read.append(len(ids))
+            yield start, ids
+
+    monkeypatch.setattr(checking, "SAMPLED_TOKENS", 1000)
+    monkeypatch.setattr(checking, "_sample", counted)
+    ids = np.random.default_rng(0).integers(0, 50257, 2_000_001, dtype="i4")
+    ids.tofile(tmp_path / "wide.bin")
+    with pytest.raises(ValueError, match="uint32"):
+        tokmill.TokenStore(tmp_path / "wide.bin", dtype="uint16", encoding="gpt2")
+    assert sum(read) < len(ids) / 4
+    ids[place] = -100
+    for number, shard in enumerate([[1, 2], ids]):
+        save_ids(tmp_path / f"{number}.npy", shard, "i4")
+    with pytest.raises(ValueError, match=r"1\.npy.*the id -100"):
+        tokmill.TokenStore(tmp_path / "*.npy", encoding="gpt2")
+
+
+def test_a_short_text_is_not_taken_for_wide_ids(tmp_path):
+    np.array([17250, 0, 47843, 0], "u2").tofile(tmp_path / "a.bin")
+    assert len(ids_in(tmp_path / "a.bin", dtype="uint16", encoding="gpt2")) == 4
+
+
+IDS, MASK, ENDS = [5, 6, 7, 50256, 8, 9, 50256], [0, 0, 1, 1, 0, 1, 1], [4, 7]
+
+
+def write_olmo(folder, part, dtype="u4", index=True):
+    np.array(IDS, dtype).tofile(folder / f"token_ids_part_{part:04}.npy")
+    np.array(MASK, bool).tofile(folder / f"labels_mask_part_{part:04}.npy")
+    if index:
+        (folder / f"token_ids_part_{part:04}.csv.gz").write_bytes(gzip.compress(b"0,4\n4,7\n"))
+
+
+def write_datatrove(folder, part, dtype="u4", size=7):
+    np.array(IDS[:size], dtype).tofile(folder / f"{part:05}.ds")
+    np.array(MASK[:size], bool).tofile(folder / f"{part:05}.ds.loss")
+    np.array([end for end in ENDS if end <= size], "u8").tofile(folder / f"{part:05}.ds.index")
+
+
+def learned_by_a_loader(store):
+    windows = tokmill.WindowDataset(store, 3)
+    return [int(id) for index in range(len(windows)) for id in windows[index][1] if id != -100]
+
+
+@needs_torch
+@pytest.mark.parametrize("dtype", ["uint16", "uint32"])
+@pytest.mark.parametrize("write", [write_olmo, write_datatrove])
+def test_a_loss_mask_beside_the_ids(tmp_path, write, dtype):
+    for part in range(2):
+        write(tmp_path, part, dtype)
+    for path in (tmp_path, tmp_path / "*", sorted(tmp_path.iterdir())):
+        for given in (None, dtype):
+            store = pickle.loads(pickle.dumps(tokmill.TokenStore(path, dtype=given)))
+            assert (store[:].tolist(), store.loss_mask().tolist()) == (IDS * 2, MASK * 2)
+    assert store.document(3).tolist() == IDS[4:]
+    assert learned_by_a_loader(store) == [7, 50256, 9, 50256] * 2
+
+
+@needs_torch
+def test_olmos_first_names_with_headers_and_no_index(tmp_path):
+    save_ids(tmp_path / "input_ids.npy", IDS)
+    save_ids(tmp_path / "label_mask.npy", MASK, bool)
+    with pytest.raises(ValueError, match="`encoding=` and `eot=`"):
+        learned_by_a_loader(tokmill.TokenStore(tmp_path))
+    store = tokmill.TokenStore(tmp_path, encoding="gpt2", eot="after")
+    assert learned_by_a_loader(store) == [7, 50256, 9, 50256]
+
+
+def test_masks_that_do_not_fit_their_ids(tmp_path):
+    for part in range(2):
+        write_olmo(tmp_path, part)
+    mask = tmp_path / "labels_mask_part_0001.npy"
+    for path in (mask, tmp_path / "labels*"):
+        with pytest.raises(ValueError, match="is a loss mask"):
+            tokmill.TokenStore(path, dtype="uint8")
+    with pytest.raises(ValueError, match="14 uint16 ids, and its loss mask"):
+        tokmill.TokenStore(tmp_path, dtype="uint16")
+    for content, message in [(bytes(6), "cut short"), (b"\2" * 7, "only 0 and 1")]:
+        other = tmp_path / message
+        other.mkdir()
+        write_olmo(other, 1)
+        (other / mask.name).write_bytes(content)
+        with pytest.raises(ValueError, match=message):
+            tokmill.TokenStore(other)
+    np.array(IDS, "u4").tofile(tmp_path / "token_ids_part_0002.npy")
+    with pytest.raises(ValueError, match=r"0002\.npy has none"):
+        tokmill.TokenStore(tmp_path / "*.npy", dtype="uint32")
+
+
+@pytest.mark.parametrize("text", [b"0,4\n", b"0,4\n5,7\n", b"0,9\n9,7\n", b"0\n", b"a,b\n", None])
+def test_a_damaged_olmo_index(tmp_path, text):
+    write_olmo(tmp_path, 0)
+    (tmp_path / "token_ids_part_0000.csv.gz").write_bytes(gzip.compress(text) if text else b"no")
+    with pytest.raises(ValueError, match=r"csv\.gz.*restore it"):
+        tokmill.TokenStore(tmp_path).document(0)
+
+
+@pytest.mark.parametrize("empty", range(3))
+def test_datatrove_with_an_empty_shard(tmp_path, empty):
+    for part in range(3):
+        write_datatrove(tmp_path, part, size=0 if part == empty else 7)
+    store = tokmill.TokenStore(tmp_path, encoding="gpt2")
+    assert (store.dtype, store[:].tolist(), store.num_documents) == ("uint32", IDS * 2, 4)
+    assert ids_in(tmp_path / f"{empty:05}.ds", dtype="uint32") == []
+
+
+def test_megatron_with_its_index_cache(store, tmp_path):
+    folder, key = tmp_path / "data", "0123456789abcdef" * 2
+    store.export(folder / "m", "megatron")
+    for name in [
+        f"m/cache/GPTDataset_indices/{key}-GPTDataset-train-document_index.npy",
+        f"m/cache/GPTDataset_indices/{key}-GPTDataset-valid-shuffle_index.npy",
+        f"{key}-BlendedDataset-train-dataset_sample_index.npy",
+        f"index-cache/{key}_doc_idx.npy",
+        "m_test_indexmap_100ns_2048sl_1234s_sample_idx.npy",
+    ]:
+        save_ids(folder / name, [1, 2, 3], "i4")
+    for path in (folder, folder / "m", folder / "m*", [folder / "m.bin", folder / "m.idx"]):
+        assert ids_in(path) == store[:].tolist()

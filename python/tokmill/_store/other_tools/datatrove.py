@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tokmill import _native
 from tokmill._store.layout import DocumentEnds, Layout
@@ -12,7 +13,8 @@ def has_index(path: Path) -> bool:
     return path.suffix.lower() == ".ds" and Path(f"{path}.index").is_file()
 
 
-def read(path: Path) -> Layout:
+def read(path: Path, dtype: DTypeLike | None) -> Layout:
+    """`dtype` serves only for an empty file, whose size does not show it."""
     index, data = _native.map_file(Path(f"{path}.index")), _native.map_file(path)
     if len(index) % 8:
         raise ValueError("its .index is cut short")
@@ -26,5 +28,6 @@ def read(path: Path) -> Layout:
             raise ValueError(f"{path}.index is damaged: its documents are out of order")
         return [(size, ends)]
 
-    dtype = np.dtype(np.uint16 if len(data) == 2 * size else np.uint32)
-    return Layout("datatrove", dtype, [data], find_documents)
+    if size or dtype is None:
+        dtype = np.uint16 if len(data) == 2 * size else np.uint32
+    return Layout("datatrove", np.dtype(dtype), [data], find_documents)

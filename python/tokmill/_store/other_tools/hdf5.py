@@ -1,6 +1,7 @@
 """HDF5 with a one-dimensional dataset named `tokens`. h5py finds the bytes, and they are mapped."""
 
 import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from tokmill import _native
 from tokmill._base.optional import import_extra
 from tokmill._store.layout import Layout
-from tokmill._store.other_tools.writing import Destination
+from tokmill._store.other_tools import writing
+from tokmill._store.other_tools.writing import Exported, OutputFile
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 _CHUNK_TOKENS = 1 << 20
@@ -101,16 +103,25 @@ class _Forbearing(io.FileIO):
             return size or 0
 
 
-def write(to: Destination) -> None:
+def plan(store: Exported, name: str | None) -> list[OutputFile]:
+    return [OutputFile(name or "train.h5", partial(_write, store), partial(_check, store))]
+
+
+def _check(store: Exported) -> None:
+    import_extra("h5py", "data", "writing HDF5")
+    writing.check_fit(store, np.int32, 0, store.size)
+
+
+def _write(store: Exported, path: Path) -> None:
     h5py = import_extra("h5py", "data", "writing HDF5")
-    size, position = to.store.size, 0
-    with _Forbearing(to.only_file(to.path), "w+") as target:
+    size, position = store.size, 0
+    with _Forbearing(path, "w+") as target:
         with h5py.File(target, "w") as file:
             chunk = min(max(size, 1024), _CHUNK_TOKENS)
             tokens = file.create_dataset(
                 "tokens", (size,), "<i4", maxshape=(None,), chunks=(chunk,)
             )
-            for block in to.blocks(np.int32):
+            for block in writing.blocks_as(store, np.int32, 0, size):
                 tokens[position : position + len(block)] = block
                 position += len(block)
                 if target.failure is not None:

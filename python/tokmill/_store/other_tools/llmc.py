@@ -7,7 +7,8 @@ import numpy as np
 
 from tokmill import _native
 from tokmill._store.layout import Layout
-from tokmill._store.other_tools.writing import Destination
+from tokmill._store.other_tools import writing
+from tokmill._store.other_tools.writing import Exported, OutputFile
 
 _HEADER = struct.Struct("<3i1012x")
 _KINDS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
@@ -32,12 +33,13 @@ def read(path: Path) -> Layout:
     return Layout("llmc", dtype, [data[_HEADER.size :]])
 
 
-def write(to: Destination) -> None:
-    dtype = to.narrowest(np.uint32)
-    for path, start, stop in to.shards(".bin"):
+def plan(store: Exported, name: str | None) -> list[OutputFile]:
+    dtype, files = writing.narrowest(store, np.uint32), []
+    for shard, start, stop in writing.shards(store, name, ".bin"):
         if stop - start >= 2**31:
             raise ValueError(
                 "an llm.c file holds under 2**31 tokens; export to a folder for shards"
             )
         header = _HEADER.pack(*_KINDS[dtype.name], stop - start)
-        to.write(path, header, to.blocks(dtype, start, stop))
+        files.append(writing.ids_file(shard, store, dtype, start, stop, header))
+    return files

@@ -1,5 +1,6 @@
 """Megatron-Core: a bare .bin, and an .idx that lists its sequences and documents."""
 
+import re
 import struct
 from pathlib import Path
 
@@ -7,16 +8,21 @@ import numpy as np
 
 from tokmill import _native
 from tokmill._store.layout import DocumentEnds, Layout
-from tokmill._store.other_tools.writing import Destination
+from tokmill._store.other_tools import writing
+from tokmill._store.other_tools.writing import Exported, OutputFile
 
 _MAGIC = b"MMIDIDX\0\0"
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype, sequences, documents plus one
 _DTYPE_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "uint16": 8}
 
 
+def is_index(head: bytes) -> bool:
+    return head.startswith(_MAGIC[:7])
+
+
 def has_index(path: Path) -> bool:
     index = path.with_suffix(".idx")
-    return index.is_file() and _native.map_file(index)[:7].tobytes() == _MAGIC[:7]
+    return index.is_file() and is_index(_native.map_file(index)[:7].tobytes())
 
 
 def read(path: Path) -> Layout:
@@ -56,17 +62,19 @@ def read(path: Path) -> Layout:
     return Layout("megatron", dtype, [data], find_documents)
 
 
-def write(to: Destination) -> None:
-    ends, dtype = to.store.document_ends(), to.narrowest(np.int32)
+def plan(store: Exported, name: str | None) -> list[OutputFile]:
+    ends, dtype = store.document_ends(), writing.narrowest(store, np.int32)
     lengths = np.diff(ends, prepend=0)
     if lengths.max(initial=0) >= 2**31:
         raise ValueError("a document has 2**31 tokens or more, which Megatron's index cannot hold")
-    prefix = to.path.with_suffix("") if to.path.suffix in (".bin", ".idx") else to.path
-    header = _HEADER.pack(_MAGIC, 1, _DTYPE_CODES[dtype.name], len(ends), len(ends) + 1)
-    arrays = [
-        lengths.astype("<i4"),
-        (ends - lengths) * dtype.itemsize,
-        np.arange(len(ends) + 1, dtype="<i8"),
+
+    def write_index(path: Path) -> None:
+        header = _HEADER.pack(_MAGIC, 1, _DTYPE_CODES[dtype.name], len(ends), len(ends) + 1)
+        offsets, firsts = (ends - lengths) * dtype.itemsize, np.arange(len(ends) + 1, dtype="<i8")
+        writing.write_arrays(path, header, [lengths.astype("<i4"), offsets, firsts])
+
+    prefix = re.sub(r"\.(bin|idx)$", "", name or "train")
+    return [
+        OutputFile(f"{prefix}.idx", write_index),
+        writing.ids_file(f"{prefix}.bin", store, dtype, 0, store.size),
     ]
-    to.write(to.file(Path(f"{prefix}.idx")), header, iter(arrays))
-    to.write(to.file(Path(f"{prefix}.bin")), b"", to.blocks(dtype))

@@ -9,7 +9,8 @@ from numpy.lib import format as npy_format
 
 from tokmill import _native
 from tokmill._store.layout import Layout
-from tokmill._store.other_tools.writing import Destination
+from tokmill._store.other_tools import writing
+from tokmill._store.other_tools.writing import Exported, OutputFile
 
 MAGIC = b"\x93NUMPY"
 
@@ -32,10 +33,11 @@ def read(path: Path) -> Layout:
     return Layout("npy", dtype, [data[header.tell() :]])
 
 
-def write(to: Destination) -> None:
-    dtype = to.narrowest(np.uint32)
-    for path, start, stop in to.shards(".npy"):
+def plan(store: Exported, name: str | None) -> list[OutputFile]:
+    dtype, files = writing.narrowest(store, np.uint32), []
+    for shard, start, stop in writing.shards(store, name, ".npy"):
         header = io.BytesIO()
         description = {"descr": dtype.str, "fortran_order": False, "shape": (stop - start,)}
         npy_format.write_array_header_1_0(header, description)
-        to.write(path, header.getvalue(), to.blocks(dtype, start, stop))
+        files.append(writing.ids_file(shard, store, dtype, start, stop, header.getvalue()))
+    return files

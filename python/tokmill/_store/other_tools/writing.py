@@ -1,23 +1,21 @@
-"""What the export formats share: safe narrowing, and files that appear only once all are whole."""
+"""What the export formats share: the list of files to write, and narrowing ids safely."""
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tokmill._base.files import sync_file
-from tokmill._base.locks import locked
-from tokmill._store import commit
-
 SHARD_TOKENS = 10**8
-_STAGING = ".tokmill-export"
+
+# Stands in for an export's first file in a bucket until the rest are there. It has no format's
+# header, and its length is odd, so that it is no whole number of ids either.
+PLACEHOLDER = b"tokmill: this export is unfinished\n"
 
 
 @dataclass
@@ -33,89 +31,62 @@ class Exported:
     document_ends: Callable[[], NDArray[np.int64]]
 
 
-class Destination(ExitStack):
-    def __init__(self, store: Exported, path: Path, format: str, overwrite: bool) -> None:
-        super().__init__()
-        self.store = store
-        self.path = path
-        self._format = format
-        self._overwrite = overwrite
-        self.split = "val" if store.is_validation else "train"  # loaders go by these words
-        self._staging: Path | None = None
-        self._added: list[str] = []
-        self._removed: list[str] = []
+@dataclass
+class OutputFile:
+    """A file that an export is going to write."""
 
-    def file(self, path: Path) -> Path:
-        """Returns where to write what will become `path`. All go into one folder."""
-        staging = self._staging_in(path.parent)
-        self._claim(path)
-        if path.exists() and not path.is_file():
-            raise OSError(f"cannot write {path}: it is not a regular file")
-        self._added.append(path.name)
-        return staging / path.name
+    name: str
+    write: Callable[[Path], None]
+    check: Callable[[], None] | None = None  # raises what `write` would about the ids
 
-    def only_file(self, path: Path) -> Path:
-        return self.file(path.resolve() if path.is_symlink() else path)
 
-    def _staging_in(self, folder: Path) -> Path:
-        if self._staging is None:
-            folder.mkdir(parents=True, exist_ok=True)
-            self.enter_context(locked(folder / f"{_STAGING}.lock"))
-            commit.finish(folder)
-            self._staging = folder / _STAGING
-            shutil.rmtree(self._staging, ignore_errors=True)  # of an export that was killed
-            self._staging.mkdir()
-            self.callback(shutil.rmtree, self._staging, ignore_errors=True)
-        return self._staging
+def shards(store: Exported, name: str | None, suffix: str) -> Iterator[tuple[str, int, int]]:
+    """Yields each file's name and range: one file if it is named, and else numbered shards."""
+    if name is not None:
+        yield name, 0, store.size
+        return
+    for number, start in enumerate(range(0, max(store.size, 1), SHARD_TOKENS)):
+        yield f"train_{number:06}{suffix}", start, min(start + SHARD_TOKENS, store.size)
 
-    def commit(self) -> None:
-        assert self._staging is not None
-        for name in self._added:
-            sync_file(self._staging / name)
-        commit.commit(self._staging, self._staging.parent, self._added, self._removed)
 
-    def _claim(self, path: Path) -> None:
-        if path.exists() and not self._overwrite:
-            raise FileExistsError(f"{path} exists; `overwrite=True` replaces it")
+def narrowest(store: Exported, wide: DTypeLike) -> np.dtype[Any]:
+    """Returns uint16 if the tokenizer's ids fit it, or failing that knowledge, the store's."""
+    if store.tokenizer_dtype is None:
+        fits = all(block.max() < 1 << 16 for block in store.blocks(0, None))
+    else:
+        fits = store.tokenizer_dtype == "uint16"
+    return np.dtype(np.uint16 if fits else wide)
 
-    def shards(self, suffix: str) -> Iterator[tuple[Path, int, int]]:
-        """Yields each file and its range: one if the path has the suffix, and else a folder."""
-        size = self.store.size
-        if self.path.suffix.lower() == suffix:
-            yield self.only_file(self.path), 0, size
-            return
-        self._staging_in(self.path)
-        left_over = set(self.path.glob(f"{self.split}_{'[0-9]' * 6}{suffix}"))
-        for number, start in enumerate(range(0, max(size, 1), SHARD_TOKENS)):
-            path = self.path / f"{self.split}_{number:06}{suffix}"
-            left_over.discard(path)
-            yield self.file(path), start, min(start + SHARD_TOKENS, size)
-        for path in left_over:  # of a longer export, which would be read as more of this one
-            self._claim(path)
-            self._removed.append(path.name)
 
-    def narrowest(self, wide: DTypeLike) -> np.dtype[Any]:
-        """Returns uint16 if the tokenizer's ids fit it, or failing that knowledge, the store's."""
-        if self.store.tokenizer_dtype is None:
-            fits = all(block.max() < 1 << 16 for block in self.store.blocks(0, None))
-        else:
-            fits = self.store.tokenizer_dtype == "uint16"
-        return np.dtype(np.uint16 if fits else wide)
+def blocks_as(store: Exported, dtype: DTypeLike, start: int, stop: int) -> Iterator[NDArray[Any]]:
+    for block in store.blocks(start, stop):
+        converted = block.astype(dtype, copy=False)
+        if converted is not block and (wrong := np.flatnonzero(converted != block)).size:
+            raise ValueError(
+                f"the id {block[wrong[0]]} at position {start + wrong[0]} does not fit "
+                f"{converted.dtype}, which this format needs; choose another `format=`"
+            )
+        start += len(block)
+        yield converted
 
-    def blocks(
-        self, dtype: DTypeLike, start: int = 0, stop: int | None = None
-    ) -> Iterator[NDArray[Any]]:
-        for block in self.store.blocks(start, stop):
-            converted = block.astype(dtype, copy=False)
-            if converted is not block and (wrong := np.flatnonzero(converted != block)).size:
-                raise ValueError(
-                    f"the id {block[wrong[0]]} at position {start + wrong[0]} does not fit "
-                    f"{converted.dtype}, which {self._format} needs; choose another format"
-                )
-            start += len(block)
-            yield converted
 
-    def write(self, path: Path, header: bytes, blocks: Iterator[NDArray[Any]]) -> None:
-        with path.open("wb") as file:
-            file.write(header)
-            file.writelines(block.data for block in blocks)
+def check_fit(store: Exported, dtype: DTypeLike, start: int, stop: int) -> None:
+    first = next(store.blocks(start, start + 1), None)
+    if first is not None and not np.can_cast(first.dtype, dtype):
+        for _ in blocks_as(store, dtype, start, stop):
+            pass
+
+
+def ids_file(
+    name: str, store: Exported, dtype: DTypeLike, start: int, stop: int, header: bytes = b""
+) -> OutputFile:
+    def write(path: Path) -> None:
+        write_arrays(path, header, blocks_as(store, dtype, start, stop))
+
+    return OutputFile(name, write, partial(check_fit, store, dtype, start, stop))
+
+
+def write_arrays(path: Path, header: bytes, arrays: Iterable[NDArray[Any]]) -> None:
+    with path.open("wb") as file:
+        file.write(header)
+        file.writelines(array.data for array in arrays)

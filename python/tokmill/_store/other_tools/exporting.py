@@ -1,0 +1,135 @@
+"""An export: which files a format has for a store, and the folder or URL that they go to."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tokmill._base.arguments import one_of
+from tokmill._base.files import StrPath
+from tokmill._corpus.locations import without_secrets
+from tokmill._store.bucket import Bucket
+from tokmill._store.other_tools import bare, hdf5, llmc, megatron, names, npy, olmo, publishing
+from tokmill._store.other_tools.publishing import Split
+from tokmill._store.other_tools.writing import Exported, OutputFile
+
+# Each takes a store and a file's name, or None for a folder. The first file that it lists is the
+# one that a tool opens first.
+WRITERS = {
+    "nanogpt": bare.plan,
+    "llmc": llmc.plan,
+    "npy": npy.plan,
+    "megatron": megatron.plan,
+    "hdf5": hdf5.plan,
+    "olmo": olmo.plan,
+}
+# In a folder these have numbered shards. A name is a lone file's only if it has the suffix.
+_SHARDED = {"llmc": ".bin", "npy": ".npy", "olmo": None}
+
+_URL = re.compile(r"(\w+::)*(?P<scheme>[A-Za-z][\w+.-]+):/(?P<second_slash>/?)")
+_PASSWORD = re.compile(r"[^/:]*:(?!\d+/)(?P<password>[^@]*)@")
+
+
+def export(
+    store: Exported,
+    path: StrPath,
+    format: str,
+    overwrite: bool,
+    storage_options: Mapping[str, Any] | None,
+) -> list[str]:
+    """Returns the path or URL of each file: the training files, and then the held-out ones."""
+    one_of(tuple(WRITERS), "format", format)
+    if not isinstance(storage_options or {}, Mapping):
+        raise TypeError("`storage_options` must be a dict")
+    if store.loss_mask is not None and format != "olmo":
+        raise ValueError(
+            f"this store has a loss mask and the {format} format has none, so the prompts would "
+            "be learned too; export it with `format='olmo'`, which keeps the mask"
+        )
+    where = re.sub(r"^(file|local)://", "", os.fspath(path))
+    if _URL.match(where):
+        return _export_to_url(store, where, format, overwrite, dict(storage_options or {}))
+    return _export_to_disk(store, where, format, overwrite)
+
+
+def _export_to_disk(store: Exported, where: str, format: str, overwrite: bool) -> list[str]:
+    path = Path(where)
+    is_folder = _names_a_folder(os.path.basename(where), format)
+    # A Megatron prefix may be a folder's name too: Megatron makes one for its cache.
+    if is_folder or (path.is_dir() and format != "megatron"):
+        folder, name = path, None
+    else:
+        folder, name = path.parent, path.name
+    splits = _plan(store, format, name)
+    first = folder / splits[0].name
+    if len(splits[0].files) == 1 and not splits[0].is_sharded and first.is_symlink():
+        target = first.resolve()
+        folder, splits = target.parent, _plan(store, format, target.name)
+    publishing.write_to_folder(folder, splits, overwrite)
+    return [str(folder / file.name) for split in splits for file in split.files]
+
+
+def _export_to_url(
+    store: Exported, url: str, format: str, overwrite: bool, storage_options: dict[str, Any]
+) -> list[str]:
+    _check_url(url)
+    parent, _, last = url.rpartition("/")
+    is_bucket_name = parent.endswith(":/") and not parent.endswith("memory:/")
+    is_folder = is_bucket_name or _names_a_folder(last, format)
+    if is_folder or (format != "megatron" and Bucket(url, storage_options).list()):
+        folder, name = f"{url}/" if last else url, None
+    else:
+        folder, name = f"{parent}/", last
+    splits = _plan(store, format, name)
+    publishing.write_to_bucket(Bucket(folder, storage_options), splits, overwrite)
+    return [without_secrets(folder) + file.name for split in splits for file in split.files]
+
+
+def _check_url(url: str) -> None:
+    """These messages leave the URL out, since it may hold a secret."""
+    start = _URL.match(url)
+    assert start is not None
+    if not start["second_slash"]:
+        raise ValueError("give a URL as a string, with two slashes: a Path drops one of them")
+    rest = url[start.end() :]
+    if "?" in rest:
+        raise ValueError(
+            "a URL to export to cannot have a query string, which would become part of the "
+            "files' names; give credentials and settings in `storage_options=`"
+        )
+    if "::" in rest and "://" in rest:
+        raise ValueError("an export cannot be written into an archive; give a folder's URL")
+    # Either would be taken for a bucket's or a host's name, and be quoted in the error.
+    login = _PASSWORD.match(rest)
+    if login and (start["scheme"] in ("s3", "s3a", "gs", "gcs") or "/" in login["password"]):
+        raise ValueError("give the credentials in `storage_options=`, and not in the URL")
+
+
+def _names_a_folder(last_part: str, format: str) -> bool:
+    if last_part in ("", ".", ".."):
+        return True
+    return format in _SHARDED and os.path.splitext(last_part)[1].lower() != _SHARDED[format]
+
+
+def _plan(store: Exported, format: str, name: str | None) -> list[Split]:
+    """Returns the store's own files, and then its held-out ones, which may be none."""
+    is_sharded = name is None and format in _SHARDED
+
+    def files_of(part: Exported) -> list[OutputFile]:
+        files = WRITERS[format](part, name)
+        return _as_held_out(files) if store.is_validation and name is None else files
+
+    files = files_of(store)
+    held_out = [] if store.validation is None else _as_held_out(files_of(store.validation))
+    return [
+        Split(files[0].name, files, is_sharded, is_held_out=store.is_validation),
+        Split(names.held_out_name(files[0].name), held_out, is_sharded, is_held_out=True),
+    ]
+
+
+def _as_held_out(files: list[OutputFile]) -> list[OutputFile]:
+    return [replace(file, name=names.held_out_name(file.name)) for file in files]

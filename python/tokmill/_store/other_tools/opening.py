@@ -1,0 +1,112 @@
+"""Telling other tools' token files apart, and joining them into one stream."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from numpy.typing import DTypeLike
+
+from tokmill._base.stored import naming, refuse_lfs_pointer
+from tokmill._store.layout import Layout
+from tokmill._store.other_tools import bare, datatrove, hdf5, llmc, loss_masks, megatron, npy, olmo
+from tokmill._store.other_tools.checking import check_ids, layout_size
+from tokmill._store.other_tools.finding import token_files
+from tokmill._store.other_tools.writing import PLACEHOLDER
+from tokmill.core import Encoding
+
+
+def open_files(paths: list[Path], dtype: DTypeLike | None, encoding: Encoding | None) -> Layout:
+    """Maps the files that these absolute paths and patterns stand for."""
+    files = token_files(paths)
+    if not files:
+        raise ValueError("no token files were given")
+    before = _versions(files)
+    for file in files:
+        _refuse_unfinished_export(file)
+    layouts = [_open_file(file, dtype, encoding) for file in files]
+    if _versions(token_files(paths)) != before:
+        raise ValueError(f"{paths[0]} was being written while it was opened; open it again")
+    # A worker with no input leaves an empty shard, which may not show its type or have a mask.
+    kept = [number for number, layout in enumerate(layouts) if layout_size(layout)] or [0]
+    files, layouts = [files[number] for number in kept], [layouts[number] for number in kept]
+    _check_alike(files, layouts)
+    if encoding is not None:
+        check_ids(files, layouts, encoding)
+    return _joined(layouts)
+
+
+def _versions(files: list[Path]) -> list[tuple[Path, int, int]]:
+    return [(file, (status := file.stat()).st_ino, status.st_mtime_ns) for file in files]
+
+
+def _refuse_unfinished_export(file: Path) -> None:
+    for path in (file, file.with_suffix(".idx")):
+        is_that_size = path.is_file() and path.stat().st_size == len(PLACEHOLDER)
+        if is_that_size and path.read_bytes() == PLACEHOLDER:
+            raise ValueError(
+                f"{path} is the placeholder of an unfinished export; run the export again, "
+                "and copy its files when it has finished"
+            )
+
+
+def _open_file(path: Path, dtype: DTypeLike | None, encoding: Encoding | None) -> Layout:
+    mask_path = loss_masks.path_beside(path)
+    mask = None if mask_path is None else loss_masks.read(mask_path)
+    layout = _open_ids(path, dtype, encoding, None if mask is None else len(mask))
+    if layout.dtype.kind not in "iu" or not layout.dtype.isnative:
+        raise ValueError(f"{path} holds {layout.dtype.str}, not little-endian integers")
+    size = layout_size(layout)
+    if mask is not None:
+        if len(mask) != size:
+            raise ValueError(
+                f"{path} has {size} {layout.dtype} ids, and its loss mask {mask_path} has "
+                f"{len(mask)} values; check `dtype=`, or restore the file that is cut short"
+            )
+        layout.loss_mask = [mask]
+    layout.find_documents = layout.find_documents or olmo.document_finder(path, size)
+    return layout
+
+
+def _open_ids(
+    path: Path, dtype: DTypeLike | None, encoding: Encoding | None, mask_size: int | None
+) -> Layout:
+    with path.open("rb") as file:
+        head = file.read(1024)
+    refuse_lfs_pointer(head, path)
+    head = head[:8]
+    with naming(path):
+        if head.startswith(npy.MAGIC):  # dolma's .npy files are bare
+            return npy.read(path)
+        if head == hdf5.MAGIC or path.suffix.lower() in (".h5", ".hdf5"):
+            return hdf5.read(path)
+        if llmc.is_header(head):
+            return llmc.read(path)
+        if datatrove.has_index(path):
+            return datatrove.read(path, dtype)
+        if megatron.has_index(path):
+            return megatron.read(path)
+        return bare.read(path, dtype, encoding, mask_size)
+
+
+def _check_alike(files: list[Path], layouts: list[Layout]) -> None:
+    first = layouts[0]
+    for file, layout in zip(files, layouts, strict=True):
+        if layout.dtype != first.dtype:
+            raise ValueError(f"{file} holds {layout.dtype}, but {files[0]} holds {first.dtype}")
+        if (layout.loss_mask is None) != (first.loss_mask is None):
+            masked, unmasked = (files[0], file) if layout.loss_mask is None else (file, files[0])
+            raise ValueError(
+                f"{masked} has a loss mask beside it, and {unmasked} has none; restore the "
+                "missing mask, or open the two kinds separately"
+            )
+
+
+def _joined(layouts: list[Layout]) -> Layout:
+    extents = [extent for layout in layouts for extent in layout.extents]
+    joined = Layout(layouts[0].format, layouts[0].dtype, extents)
+    finders = [layout.find_documents for layout in layouts if layout.find_documents]
+    if len(finders) == len(layouts):
+        joined.find_documents = lambda: [shard for find in finders for shard in find()]
+    if layouts[0].loss_mask is not None:
+        joined.loss_mask = [mask for layout in layouts for mask in layout.loss_mask or ()]
+    return joined
