@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tokmill._base.optional import import_extra
+from tokmill._base.optional import import_extra, is_older
 from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, SMALL_FILES
 
 _OLDEST_CLIENT = (0, 26)
@@ -33,7 +33,7 @@ class HubFiles:
         self._model, self._revision = model, revision
         self._prefix = f"{folder.strip('/')}/" if folder.strip("/") else ""
         self._hub = import_extra("huggingface_hub", "huggingface", f"loading hf:{model}")
-        if tuple(map(int, re.findall(r"\d+", self._hub.__version__)[:2])) < _OLDEST_CLIENT:
+        if is_older(self._hub, _OLDEST_CLIENT):
             raise ImportError(
                 f"loading hf:{model} needs huggingface_hub 0.26 or later, not "
                 f"{self._hub.__version__}: pip install -U huggingface_hub"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from tokmill._base.errors import warn
-from tokmill._base.optional import import_extra
+from tokmill._base.optional import import_extra, is_older
 
 _Tokenizer = TypeVar("_Tokenizer")
 
@@ -53,7 +53,7 @@ def speed_up(tokenizer: _Tokenizer) -> _Tokenizer:
 
 def _import_transformers() -> Any:
     transformers = import_extra("transformers", "transformers", "speeding up transformers")
-    if tuple(map(int, transformers.__version__.split(".")[:2])) < _OLDEST:
+    if is_older(transformers, _OLDEST):
         raise ImportError(
             f"tokmill speeds up transformers 4.57 and later, not {transformers.__version__}: "
             "pip install -U transformers"
