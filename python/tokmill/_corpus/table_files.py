@@ -5,7 +5,10 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import IO, Any, NoReturn
+
+import numpy as np
 
 from tokmill._base.optional import import_extra
 from tokmill._corpus import blocks
@@ -17,6 +20,9 @@ Choose = Callable[[Any], list[str]]
 Rows = tuple[int, Any]  # a record batch, after the number of rows before it
 
 _SHORT_ROW = 256  # bytes
+_MAX_BATCH_SIZE = 16 << 20  # bytes, were every row to repeat the longest value
+_CAUTIOUS_ROWS = 32  # in a batch, where the longest value is not known
+_EFFICIENT_BATCH_SIZE = 64 << 10  # bytes. Smaller batches cost time
 
 
 @contextmanager
@@ -59,6 +65,39 @@ def _check_row_count(found: int, stated: int) -> None:
         raise OSError(f"the rows end after {found:,}, and should go on to {stated:,}")
 
 
+def _longest_in_dictionary(reopen: Callable[..., Any], group: int, leaf: str) -> int | None:
+    """The first row comes with the chunk's whole dictionary."""
+    reader = reopen(read_dictionary=[leaf]).reader
+    index = [column.path for column in reader.metadata.schema].index(leaf)
+    first = next(reader.iter_batches(1, [group], [index], use_threads=False), None)
+    values: Any = None if first is None else first.column(0)
+    while hasattr(values, "values") or hasattr(values, "field"):  # a list, or a struct
+        values = values.field(0) if hasattr(values, "field") else values.values
+    words: Any = getattr(values, "dictionary", ())
+    if not len(words):
+        return None
+    kind = np.int64 if str(words.type).startswith("large") else np.int32
+    return int(np.diff(np.frombuffer(words.buffers()[1], kind, len(words) + 1)).max())
+
+
+def _rows_that_fit(count: int, chunk: Any, group: int, reopen: Callable[..., Any]) -> int:
+    """Lowers `count` for a chunk that stores a repeated value once, so its size says too little."""
+    size = max(chunk.total_uncompressed_size, 1)
+    safe = _MAX_BATCH_SIZE // size
+    if chunk.physical_type != "BYTE_ARRAY" or min(count, chunk.num_values) <= max(safe, 1):
+        return count
+    shares_prefixes = "DELTA_BYTE_ARRAY" in chunk.encodings
+    if not shares_prefixes and not chunk.has_dictionary_page:
+        return count
+    # Long rows can come a few at a time, which spares decoding their large dictionary twice.
+    few = _EFFICIENT_BATCH_SIZE * chunk.num_values // size + 1
+    if few > _CAUTIOUS_ROWS and not shares_prefixes:
+        longest = _longest_in_dictionary(reopen, group, chunk.path_in_schema)
+        if longest is not None:
+            return min(count, max(1, _MAX_BATCH_SIZE // max(longest, 1)))
+    return min(count, max(safe, min(few, _CAUTIOUS_ROWS)))
+
+
 def _parquet_rows(
     file: IO[bytes], table: Input, choose: Choose, stats: ReadStats
 ) -> Iterator[Rows]:
@@ -69,6 +108,7 @@ def _parquet_rows(
     if not columns:
         return
     sealed = parquet.ParquetFile(_Sealed(), metadata=metadata, **how)
+    reopen = partial(parquet.ParquetFile, file, metadata=metadata, **how)
     leaves = [
         index
         for index, leaf in enumerate(plain.schema)
@@ -91,13 +131,13 @@ def _parquet_rows(
         numbered = [
             c.path_in_schema
             for c in chunks
-            if c.has_dictionary_page and c.path_in_schema in columns
+            if c.has_dictionary_page and c.path_in_schema in columns and row_size < _SHORT_ROW
         ]
-        if numbered and row_size < _SHORT_ROW:
-            reader = parquet.ParquetFile(file, metadata=metadata, read_dictionary=numbered, **how)
-        else:
-            reader = plain
+        reader = reopen(read_dictionary=numbered) if numbered else plain
         count = max(1, blocks.BLOCK_SIZE // max(row_size, _SHORT_ROW))
+        for chunk in chunks:
+            if chunk.path_in_schema not in numbered:
+                count = _rows_that_fit(count, chunk, group, reopen)
         for rows in reader.iter_batches(count, [group], columns, use_threads=False):
             yield row, rows
             row += rows.num_rows
