@@ -50,6 +50,15 @@ def huggingface_hub_allowed(monkeypatch):
     monkeypatch.setattr(NetworkGuard, "allowed", True)
 
 
+@pytest.fixture
+def only_loopback(monkeypatch):
+    """For a cloud's client, which might look for a metadata service and swallow the refusal."""
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setattr(NetworkGuard, "hosts", set())
+    yield
+    assert NetworkGuard.hosts <= {"127.0.0.1"}
+
+
 @pytest.fixture(autouse=True)
 def undo_patch_transformers():
     """Or a later test's reference would run on tokmill too."""

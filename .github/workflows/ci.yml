@@ -33,7 +33,7 @@ jobs:
       - run: .ci/run ${{ matrix.steps }}
         env:
           # Some of the open models' files are gated, so their tests may skip here.
-          TOKMILL_TEST_REQUIRE: openai,hub,rclone
+          TOKMILL_TEST_REQUIRE: openai,hub,s3
           # PyPI's torch for Linux is a CUDA build of several GB.
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
 

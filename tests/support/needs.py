@@ -10,7 +10,7 @@ CURES = {
     "openai": "point TIKTOKEN_CACHE_DIR at a folder, and run `tokmill fetch`",
     "models": "point TOKMILL_TEST_TOKENIZERS at the folder that docs/contributing.md describes",
     "hub": "let this machine reach huggingface.co",
-    "rclone": "install rclone 1.65 or later",
+    "s3": "install MinIO of 2025 or later, and rclone 1.65 or later",
 }
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX")
