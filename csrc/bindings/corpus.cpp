@@ -21,38 +21,52 @@ auto scanning(const py::object& data, Scan scan) {
                        buffer.bytes().size() > 1 << 16);
 }
 
-py::array joined_bytes(JoinedTexts& texts) {
+py::tuple data_and_offsets(JoinedTexts& texts) {
     const Bytes bytes = texts.bytes.view();
-    return array_owning(std::move(texts.bytes), bytes.data(), bytes.size(),
-                        py::dtype::of<uint8_t>());
+    return py::make_tuple(
+        array_owning(std::move(texts.bytes), bytes.data(), bytes.size(), py::dtype::of<uint8_t>()),
+        copy_to_array(texts.offsets));
 }
 
-py::tuple extract_json_field(const std::vector<py::object>& data, const std::string& field) {
+py::tuple extract_json_field(const std::vector<py::object>& data, const std::string& field,
+                             const std::vector<std::string>& other_fields) {
     std::deque<HeldBuffer> held;
     std::vector<Bytes> runs;
     runs.reserve(data.size());
     for (const py::object& each : data) runs.push_back(held.emplace_back(each).bytes());
-    FieldTexts texts = without_gil([&](Interrupt&) { return extract_field(runs, field); });
-    return py::make_tuple(joined_bytes(texts), copy_to_array(texts.offsets), texts.consumed,
-                          texts.lines);
+    FieldTexts texts =
+        without_gil([&](Interrupt&) { return extract_field(runs, field, other_fields); });
+    py::list others;
+    for (FieldValues& values : texts.others)
+        others.append(py::make_tuple(data_and_offsets(values), values.is_in_any_record));
+    return py::make_tuple(data_and_offsets(texts), copy_to_array(texts.numbers), texts.lines,
+                          texts.consumed, others);
 }
 
 py::tuple split(const py::object& data, const std::string& separator, const std::string& ending) {
-    size_t consumed = 0;
-    JoinedTexts texts = scanning(
-        data, [&](Bytes text) { return split_documents(text, separator, ending, consumed); });
-    return py::make_tuple(joined_bytes(texts), copy_to_array(texts.offsets), consumed);
+    NumberedTexts texts =
+        scanning(data, [&](Bytes text) { return split_documents(text, separator, ending); });
+    return py::make_tuple(data_and_offsets(texts), copy_to_array(texts.numbers), texts.lines,
+                          texts.consumed);
+}
+
+py::tuple take_some(const py::object& data, const Int64Array& offsets, const Int64Array& indexes) {
+    const std::span<const int64_t> edges = span_of(offsets), wanted = span_of(indexes);
+    JoinedTexts texts = scanning(data, [&](Bytes all) { return take_texts(all, edges, wanted); });
+    return data_and_offsets(texts);
 }
 
 py::tuple read_files(const std::vector<SizedFile>& files) {
     JoinedTexts texts = without_gil([&](Interrupt&) { return read_plain_files(files); });
-    return py::make_tuple(joined_bytes(texts), copy_to_array(texts.offsets));
+    return data_and_offsets(texts);
 }
 
 }  // namespace
 
 void bind_corpus(py::module_& module) {
-    module.def("extract_json_field", extract_json_field, "runs"_a, "field"_a);
+    module.def("extract_json_field", extract_json_field, "runs"_a, "field"_a,
+               "other_fields"_a = py::tuple());
+    module.def("take_texts", take_some, "data"_a, "offsets"_a, "indexes"_a);
     module.def("read_plain_files", read_files, "files"_a);
     module.def("split_documents", split, "text"_a, "separator"_a, "ending"_a);
     module.def(

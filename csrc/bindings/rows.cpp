@@ -185,6 +185,9 @@ void bind_packing(py::module_& module) {
     py::class_<Packing>(module, "Packing")
         .def(py::init(&pack_documents), "shards"_a, "loss_mask"_a, "length"_a, "too_long"_a,
              "shares_rows"_a, "appended_at"_a = py::tuple())
+        .def_static(
+            "of_one_row", [](std::vector<uint32_t> lengths) { return Packing(std::move(lengths)); },
+            "lengths"_a)
         .def("__len__", &Packing::rows)
         .def("counts", &Packing::counts);
 }

@@ -25,20 +25,36 @@ size_t count_line_ends(Bytes text) {
     return count;
 }
 
-JoinedTexts split_documents(Bytes text, std::string_view separator, std::string_view ending,
-                            size_t& consumed) {
+NumberedTexts split_documents(Bytes text, std::string_view separator, std::string_view ending) {
     if (separator.empty()) throw InputError("the separator is empty");
     const std::string_view chars = to_chars(text);
-    JoinedTexts texts;
+    NumberedTexts texts;
     texts.bytes.room(text.size());
-    consumed = 0;
-    for (size_t end = chars.find(separator); end != kNone; end = chars.find(separator, consumed)) {
-        const std::string_view document = chars.substr(consumed, end - consumed);
-        consumed = end + separator.size();
+    for (size_t end = chars.find(separator); end != kNone;
+         end = chars.find(separator, texts.consumed), ++texts.lines) {
+        const std::string_view document = chars.substr(texts.consumed, end - texts.consumed);
+        texts.consumed = end + separator.size();
         if (document.find_first_not_of(" \t\n\r\v\f") == kNone) continue;
         texts.bytes.append(to_bytes(document));
         texts.bytes.append(to_bytes(ending));
-        texts.offsets.push_back(static_cast<int64_t>(texts.bytes.size()));
+        texts.end_text();
+        texts.numbers.push_back(static_cast<int64_t>(texts.lines));
+    }
+    return texts;
+}
+
+JoinedTexts take_texts(Bytes data, std::span<const int64_t> offsets,
+                       std::span<const int64_t> indexes) {
+    JoinedTexts texts;
+    texts.bytes.room(data.size() + 1);
+    for (const int64_t signed_index : indexes) {
+        const auto index = static_cast<size_t>(signed_index);
+        if (offsets.empty() || index >= offsets.size() - 1) throw InputError("no such text");
+        const auto start = static_cast<size_t>(offsets[index]);
+        const auto end = static_cast<size_t>(offsets[index + 1]);
+        if (start > end || end > data.size()) throw InputError("the offsets are impossible");
+        texts.bytes.append(data.subspan(start, end - start));
+        texts.end_text();
     }
     return texts;
 }

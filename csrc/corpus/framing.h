@@ -10,16 +10,27 @@
 namespace tokmill {
 
 struct JoinedTexts {
+    void end_text() { offsets.push_back(static_cast<int64_t>(bytes.size())); }
+
     Buffer<uint8_t> bytes;
     std::vector<int64_t> offsets{0};
 };
 
+// The texts of some lines, or of the stretches between separators. Blank ones have none.
+struct NumberedTexts : JoinedTexts {
+    std::vector<int64_t> numbers;  // of each text's line, from 0
+    size_t lines = 0;              // how many were taken
+    size_t consumed = 0;           // where the first that was not taken starts
+};
+
 size_t count_line_ends(Bytes text);
 
-// Returns the stretches that a separator ends, without the blank ones, each followed by `ending`.
-// `consumed` is set to where the last separator ends.
-JoinedTexts split_documents(Bytes text, std::string_view separator, std::string_view ending,
-                            size_t& consumed);
+// Returns the stretches that a separator ends, each followed by `ending`.
+NumberedTexts split_documents(Bytes text, std::string_view separator, std::string_view ending);
+
+// Returns the texts with these indexes, in this order.
+JoinedTexts take_texts(Bytes data, std::span<const int64_t> offsets,
+                       std::span<const int64_t> indexes);
 
 // Returns where the JSON value at the start ends, or nothing if it may go on. Only brackets and
 // quotes are looked at, so the value need not be valid.

@@ -1,44 +1,99 @@
 #include "corpus/json_lines.h"
 
+#include <algorithm>
+
 #include "json/reader.h"
 
 namespace tokmill {
 namespace {
 
+bool is_within(std::string_view field, std::string_view path) {
+    return field.size() > path.size() && field.starts_with(path) && field[path.size()] == '.';
+}
+
+// Reads records in which at most one key leads to each field.
 class LineParser : public JsonReader {
 public:
-    LineParser(Bytes input, uint8_t* out) : JsonReader(input, out, kOneLine) {}
+    LineParser(Bytes input, uint8_t* out, std::string_view field,
+               std::span<const std::string> other_fields)
+        : JsonReader(input, out, kOneLine),
+          input_(input),
+          field_(field),
+          other_fields_(other_fields),
+          values_(other_fields.size()) {}
 
     bool line_end() {
         skip_blanks();
         return peek() < 0 || take('\n');
     }
 
-    bool record(std::string_view field) { return member(field) && line_end(); }
+    bool record() {
+        has_text_ = false;
+        std::ranges::fill(values_, Bytes{});
+        parents_.clear();
+        return members(0) && has_text_ && line_end();
+    }
+
+    // The JSON of one of the last record's other fields. It is empty if there was none.
+    Bytes value(size_t index) const { return values_[index]; }
 
 private:
-    // Reads an object in which exactly one key leads to the field.
-    bool member(std::string_view field) {
-        bool found = false;
-        const auto value = [&](std::string_view key) {
-            if (key == field) return !std::exchange(found, true) && string();
-            const bool is_parent = field.starts_with(key) && field[key.size()] == '.';
-            if (!is_parent) return skip_value();
-            return !std::exchange(found, true) && member(field.substr(key.size() + 1));
-        };
-        return object(value) && found;
+    // The object's own path is the first `prefix` bytes of `path_`, with its dot.
+    bool members(size_t prefix) {
+        return object([&](std::string_view key) {
+            path_.resize(prefix);
+            path_ += key;
+            const auto wanted = std::ranges::find(other_fields_, path_);
+            skip_blanks();
+            const size_t start = position();
+            if (!member()) return false;
+            if (wanted == other_fields_.end()) return true;
+            Bytes& value = values_[static_cast<size_t>(wanted - other_fields_.begin())];
+            return std::exchange(value, input_.subspan(start, position() - start)).empty();
+        });
     }
+
+    bool member() {
+        if (path_ == field_) return !std::exchange(has_text_, true) && string();
+        const auto is_inside = [&](std::string_view field) { return is_within(field, path_); };
+        if (!is_inside(field_) && std::ranges::none_of(other_fields_, is_inside))
+            return skip_value();
+        if (std::ranges::find(parents_, path_) != parents_.end()) return false;
+        parents_.push_back(path_);
+        if (peek() != '{') return skip_value();
+        path_ += '.';
+        return members(path_.size());
+    }
+
+    Bytes input_;
+    std::string_view field_;
+    std::span<const std::string> other_fields_;
+    std::string path_;  // of the member that is being read
+    bool has_text_ = false;
+    std::vector<Bytes> values_;
+    std::vector<std::string> parents_;  // the members of this record that lead on to a field
 };
 
+void add_value(Bytes json, FieldValues& values) {
+    values.is_in_any_record = values.is_in_any_record || !json.empty();
+    values.bytes.append(json.empty() ? to_bytes("null") : json);
+    values.bytes.append(to_bytes("\n"));
+    values.end_text();
+}
+
 // Returns whether it took every line.
-bool take_lines(Bytes lines, std::string_view field, FieldTexts& texts) {
+bool take_lines(Bytes lines, std::string_view field, std::span<const std::string> other_fields,
+                FieldTexts& texts) {
     const size_t before = texts.consumed;
-    LineParser parser(lines, texts.bytes.room(lines.size() + 8));
+    LineParser parser(lines, texts.bytes.room(lines.size() + 8), field, other_fields);
     while (parser.position() < lines.size()) {
         if (!parser.line_end()) {
-            if (!parser.record(field)) return false;
+            if (!parser.record()) return false;
             texts.bytes.set_end(parser.written());
-            texts.offsets.push_back(static_cast<int64_t>(texts.bytes.size()));
+            texts.end_text();
+            texts.numbers.push_back(static_cast<int64_t>(texts.lines));
+            for (size_t i = 0; i < other_fields.size(); ++i)
+                add_value(parser.value(i), texts.others[i]);
         }
         texts.consumed = before + parser.position();
         ++texts.lines;
@@ -48,13 +103,15 @@ bool take_lines(Bytes lines, std::string_view field, FieldTexts& texts) {
 
 }  // namespace
 
-FieldTexts extract_field(std::span<const Bytes> runs, std::string_view field) {
+FieldTexts extract_field(std::span<const Bytes> runs, std::string_view field,
+                         std::span<const std::string> other_fields) {
     FieldTexts texts;
+    texts.others.resize(other_fields.size());
     size_t size = 0;
     for (const Bytes lines : runs) size += lines.size();
     texts.bytes.room(size + 8);
     for (const Bytes lines : runs) {
-        if (!take_lines(lines, field, texts)) break;
+        if (!take_lines(lines, field, other_fields, texts)) break;
     }
     return texts;
 }

@@ -17,7 +17,7 @@ JoinedTexts read_plain_files(std::span<const SizedFile> files) {
         if (valid_utf8_prefix(text) != size || to_chars(text).find('\r') != std::string::npos)
             break;
         texts.bytes.set_end(start + size);
-        texts.offsets.push_back(static_cast<int64_t>(texts.bytes.size()));
+        texts.end_text();
     }
     return texts;
 }

@@ -155,6 +155,15 @@ Packing::Packing(std::span<const ShardIndex> shards, const TokenStream* loss_mas
     if (options.shares_rows) share_rows(options.length, run_ends, interrupt);
 }
 
+Packing::Packing(std::vector<uint32_t> lengths)
+    : starts_(lengths.size()),
+      lengths_(std::move(lengths)),
+      members_(lengths_.size()),
+      row_starts_{0, static_cast<uint32_t>(lengths_.size())} {
+    std::exclusive_scan(lengths_.begin(), lengths_.end(), starts_.begin(), uint64_t{0});
+    std::iota(members_.begin(), members_.end(), 0);
+}
+
 void Packing::add_document(Segment document, const TokenStream* loss_mask,
                            const PackingOptions& options) {
     const bool is_too_long = document.length > options.length;

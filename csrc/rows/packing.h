@@ -45,6 +45,9 @@ public:
     Packing(std::span<const ShardIndex> shards, const TokenStream* loss_mask,
             const PackingOptions& options, Interrupt& interrupt);
 
+    // One row, whose segments lie end to end from the start of a stream.
+    explicit Packing(std::vector<uint32_t> lengths);
+
     size_t rows() const { return members_.empty() ? lengths_.size() : row_starts_.size() - 1; }
     PackingCounts counts() const { return counts_; }
 

@@ -107,8 +107,9 @@ def test_a_documents_first_token_is_never_learned(tmp_path):
 def test_a_document_cannot_end_in_the_next_shard(tmp_path):
     (tmp_path / "a.txt").write_text("a b\nc d\n")
     path = tokmill.prepare(tmp_path / "a.txt", tmp_path / "store", per_line=True, part_size=4).path
-    (path / "shard-00000.idx").unlink()
-    np.array([4], "<i8").tofile(path / "shard-00000.idx")
+    (ends,) = path.glob("shard-00000-*.idx")
+    ends.unlink()
+    np.array([4], "<i8").tofile(ends)
     with pytest.raises(ValueError, match="damaged"):
         DocumentDataset(path, 9)
 

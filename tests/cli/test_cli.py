@@ -415,5 +415,20 @@ def test_training_spares_a_tokenizer_that_a_model_or_a_store_relies_on(run, tmp_
     (tmp_path / "model" / "config.json").write_text("{}")
     assert "--overwrite" in run(*training, "model", "--format", "transformers", fails=True)
     run("prepare", "text.txt", "-o", "store", "-e", "model")
-    assert "--overwrite" in run(*training, "store/tokenizer.tokmill", fails=True)
+    (stores_own,) = (tmp_path / "store").glob("tokenizer-*")
+    assert "--overwrite" in run(*training, str(stores_own), fails=True)
     assert "is a folder" in run(*training, "new/", fails=True)
+
+
+def test_fields_filters_and_the_documents_of_a_step(run, tmp_path):
+    records = [{"text": f"Text {n}", "id": n, "lang": lang} for n, lang in enumerate("abcab")]
+    (tmp_path / "a.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in records) + "{\n")
+    prepare = ["prepare", "a.jsonl", "-o", "store", "--keep", "id,lang", "--skip-bad"]
+    for mistake in ("lang!=a and lang!=b", "lang not in a b", "lang"):
+        assert "--filter" in run(*prepare, "--filter", mistake, fails=True)
+    summary = run(*prepare, "--filter", "lang in a,b", "--filter", "id >= 1")
+    assert "Of 6 records: 3 stored, 2 filtered, 1 skipped.\nSkipped 1: not valid JSON" in summary
+    shown = run(
+        "sample", "store", "--step", "1", "-B", "1", "--packing", "pad", "--order", "sequential"
+    )
+    assert "document 1  a.jsonl:4  id=3  lang='a'\n    'Text 3<|endoftext|>'" in shown

@@ -14,7 +14,7 @@ import pytest
 import tokmill
 from click.testing import CliRunner
 from tokmill._cli import main
-from tokmill._corpus.reading import sample_of
+from tokmill._corpus.sampling import sample_of
 
 from tests.support.conversations import assistant, user
 from tests.support.corpus_files import as_bytes, lines, parquet, tar, zipped
@@ -112,7 +112,7 @@ def test_what_is_not_unpacked(read):
         read("a.tar", tar({"b": tar({"c": tar({"d": tar({"e.txt": "deep"})})})}))
 
 
-CELLS = ["plain", "a, b; c\td", 'two\nlines, "quoted"', "中文"]
+CELLS = ["plain", "a, b; c\td", 'two\r\nlines, "quoted"', "中文"]
 SHEET = (
     'id{0}text\r\n1{0}plain\r\n2{0}"a, b; c\td"\r\n3{0}"two\r\nlines, ""quoted"""\r\n4{0}中文\r\n'
 )
@@ -126,8 +126,11 @@ SHEET = (
         ("a.csv", "sep=|\r\n" + SHEET.format("|").replace("text", " Text", 1).rstrip()),
         ("a.tsv", SHEET.format(", ")),
         ("a.tsv", SHEET.format("\t").encode("utf-16")),
-        ("a.csv.gz", gzip.compress(SHEET.format(",").replace("\r\n", "\r").encode())),
-        ("a.csv", 'text\nplain\na, b; c\td\n"two\nlines, ""quoted"""\n中文\n'),
+        (
+            "a.csv.gz",
+            gzip.compress(SHEET.format(",").replace("\r\n", "\r").replace("o\r", "o\r\n").encode()),
+        ),
+        ("a.csv", 'text\nplain\na, b; c\td\n"two\r\nlines, ""quoted"""\n中文\n'),
     ],
     ids=range(7),
 )
@@ -136,9 +139,7 @@ def test_spreadsheets(read, name, content):
 
 
 def test_spreadsheets_that_are_unclear(read):
-    with pytest.raises(
-        ValueError, match=r"no column 'body' in its first row \(there are: 'id', 'text'"
-    ):
+    with pytest.raises(ValueError, match=r"no column 'body' \(there are: 'id', 'text'"):
         read("a.csv", SHEET.format(","), field="body")
     with pytest.raises(ValueError, match=r"a\.csv, line 7: it has 3 cells, and the header has 2"):
         read("a.csv", SHEET.format(",") + "5,one, two\r\n")
@@ -147,8 +148,9 @@ def test_spreadsheets_that_are_unclear(read):
     with pytest.raises(ValueError, match='format="tsv-unquoted"'):
         read("a.tsv", 'id\ttext\n1\t"Hi," he said\n')
     assert read("a.tsv", format="tsv-unquoted") == ['"Hi," he said']
-    with pytest.warns(UserWarning, match="no column 'text', so all of it is one text"):
-        assert read("a.csv", "x,y\n1,2") == ["x,y\n1,2"]
+    with pytest.raises(ValueError, match=r"no column 'text' \(there are: 'x', 'y'\)"):
+        read("a.csv", "x,y\n1,2")
+    assert read("a.csv", format="text") == ["x,y\n1,2"]
     assert read("a.csv", per_line=True) == ["x,y", "1,2"]
     assert read("a.csv", "text,n\n" + "long " * 50_000 + ",1") == ["long " * 50_000]
 
@@ -163,7 +165,8 @@ def test_conversations_beside_a_card(folder, tmp_path):
             "b.csv": "prompt,completion\nHi,Hello",
         }
     )
-    (tmp_path / "a.tar").write_bytes(tar({"README.md": "A card", "a.jsonl": talk, "b.jsonl": talk}))
+    members = {"README.md": "A card", "a.jsonl": talk, "b.jsonl": talk.replace("Hi", "Hey")}
+    (tmp_path / "a.tar").write_bytes(tar(members))
     for name in ("in", "in/*", "a.tar"):
         store = tokmill.prepare(tmp_path / name, tmp_path / "out", overwrite=True)
         assert store.encoding.decode(store[:][store.loss_mask() == 1]) == "Hello<|endoftext|>" * 2
@@ -202,7 +205,8 @@ def test_several_splits_are_refused(read, folder, first, second, named):
     with pytest.raises(ValueError, match=f"several splits, which would be merged: {named}"):
         read("in")
     assert len(read("in", exclude=second)) == 1
-    assert len(read("in/*/*")) == 2
+    with pytest.raises(ValueError, match=f"several splits, which would be merged: {named}"):
+        read("in/*/*")
 
 
 @pytest.mark.heavy

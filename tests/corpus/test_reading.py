@@ -65,7 +65,8 @@ def test_compression(read, suffix):
     for damaged in (frames[:-5], frames[:20], b"", b"not an archive", frames + b"trailing junk"):
         with pytest.raises(ValueError, match=rf"a\.jsonl\.{suffix} is truncated or damaged"):
             read(f"a.jsonl.{suffix}", damaged)
-    assert read(f"a.jsonl.{suffix}", frames + bytes(512)) == TEXTS
+    if suffix != "zst":  # whose format has no padding
+        assert read(f"a.jsonl.{suffix}", frames + bytes(512)) == TEXTS
 
 
 def test_gzip_with_the_standard_library(read, monkeypatch):
@@ -344,19 +345,23 @@ JSON_BITS = [
 )
 def test_the_native_json_path_takes_only_what_json_agrees_with(bits, shape):
     line = shape % "".join(bits)
-    data, _, consumed, _ = _native.extract_json_field([line.encode()], "text")
-    assert not consumed or json.loads(line)["text"] == data.tobytes().decode()
+    (data, _), _, _, consumed, others = _native.extract_json_field([line.encode()], "text", ["a"])
+    if consumed:
+        record, (((kept, _), _),) = json.loads(line), others
+        assert (record["text"], record.get("a")) == (bytes(data).decode(), json.loads(bytes(kept)))
 
 
 @given(text=st.text(), escaped=st.booleans())
 def test_the_native_json_path_takes_ordinary_lines(text, escaped):
     line = json.dumps({"meta": {"a": [1.5e10, None, text]}, "text": text}, ensure_ascii=escaped)
-    assert _native.extract_json_field([line.encode()], "text")[0].tobytes() == text.encode()
+    assert _native.extract_json_field([line.encode()], "text")[0][0].tobytes() == text.encode()
 
 
 @given(text=st.text("ab \n"), separator=st.sampled_from(["\n", "\n\n", "aa", "ab"]))
 def test_native_splitting(text, separator):
-    data, offsets, consumed = _native.split_documents(text.encode(), separator.encode(), b"!")
+    (data, offsets), _, _, consumed = _native.split_documents(
+        text.encode(), separator.encode(), b"!"
+    )
     *finished, rest = text.split(separator)
     found = [data[start:end].tobytes().decode() for start, end in itertools.pairwise(offsets)]
     assert (found, text[consumed:]) == ([f"{each}!" for each in finished if each.strip()], rest)

@@ -130,9 +130,9 @@ def mixed(tmp_path, monkeypatch):
         some = texts[number : number + 10]
         lines = "".join(json.dumps({"text": text}) + "\n" for text in some).encode()
         (folder / f"{number}.jsonl").write_bytes(lines + b"bad\n")
-        (folder / f"{number}.jsonl.gz").write_bytes(gzip.compress(lines))
+        (folder / f"{number}-b.jsonl.gz").write_bytes(gzip.compress(lines))
         (folder / f"{number}.txt").write_text("".join(some), "utf-8")
-        pq.write_table(pa.table({"text": some}), folder / f"{number}.parquet", row_group_size=2)
+        pq.write_table(pa.table({"text": some}), folder / f"{number}-c.parquet", row_group_size=2)
     return folder
 
 

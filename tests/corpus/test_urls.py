@@ -2,29 +2,27 @@
 
 import gzip
 import http.server
+import itertools
 import json
-import os
-import shutil
-import socket
 import socketserver
-import subprocess
 import threading
-import time
+import zlib
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing import get_context
 
+import aiohttp
 import fsspec
 import pytest
 import tokmill
 from click.testing import CliRunner
 from tokmill._cli import main
+from tokmill._corpus.locations import asking, file_system, without_secrets
+from tokmill._corpus.sampling import sample_of
 
 from tests.support.corpus_files import lines, parquet, tar, zipped
-from tests.support.needs import lack
-from tests.support.network import NetworkGuard
-from tests.support.processes import HANG
-from tests.support.stores import all_documents, contents
+from tests.support.s3 import SECRET, Proxy, options_for, s3_server
+from tests.support.stores import all_texts, contents
 from tests.support.texts import documents
 
 pytestmark = pytest.mark.filterwarnings("ignore:left out")
@@ -39,11 +37,6 @@ FILES = {
     "e.zip": zipped({"e.jsonl": lines(*TEXTS[50:55])}),
     "f.tar": tar({"f.jsonl": lines(*TEXTS[55:])}),
 }
-SECRET = "a-secret-key"
-
-
-def texts_in(store):
-    return [store.encoding.decode(ids[:-1]) for ids in all_documents(store)]
 
 
 @contextmanager
@@ -61,14 +54,14 @@ def test_folders_and_globs(tmp_path):
     system, folder = fsspec.filesystem("memory"), f"/{tmp_path.name}"
     system.pipe({f"{folder}/{name}": content for name, content in FILES.items()})
     url = f"memory:/{folder}"
-    assert texts_in(tokmill.prepare(url, tmp_path / "all", part_size=50_000)) == TEXTS
-    assert texts_in(tokmill.prepare(f"{url}/**/*.gz", tmp_path / "some")) == TEXTS[30:40]
+    assert all_texts(tokmill.prepare(url, tmp_path / "all", part_size=50_000)) == TEXTS
+    assert all_texts(tokmill.prepare(f"{url}/**/*.gz", tmp_path / "some")) == TEXTS[30:40]
     assert (
         tokmill.train(url, 300)._mergeable_ranks
         == tokmill.train_from_iterator(TEXTS, 300)._mergeable_ranks
     )
     assert (
-        texts_in(tokmill.prepare(f"zip://*.jsonl::{url}/e.zip", tmp_path / "chained"))
+        all_texts(tokmill.prepare(f"zip://*.jsonl::{url}/e.zip", tmp_path / "chained"))
         == TEXTS[50:55]
     )
     for missing in ("nothing", "*.nothing"):
@@ -104,63 +97,105 @@ def test_a_web_server(tmp_path):
         urls = [
             f"{site}/{name}?token={SECRET}" for name in FILES if name[-3:] not in (".md", "den")
         ]
-        assert texts_in(tokmill.prepare(urls, tmp_path / "out", part_size=50_000)) == TEXTS
+        assert all_texts(tokmill.prepare(urls, tmp_path / "out", part_size=50_000)) == TEXTS
         with pytest.raises(OSError, match=rf"cannot read {site}/a\.jsonl \(") as failure:
             tokmill.prepare(f"{site}/a.jsonl?cut={SECRET}", tmp_path / "cut")
     assert SECRET not in str(failure.value) + str(contents(tmp_path))
 
 
+def answering(status, content=b"", **headers):
+    class Answer(Files):
+        def do_HEAD(self):
+            self.send_response(status)
+            for name, value in {"Content_Length": len(content), **headers}.items():
+                self.send_header(name.replace("_", "-"), str(value))
+            self.end_headers()
+            return content
+
+    return serving(Answer)
+
+
+TWO_FRAMES = gzip.compress(lines("a").encode()) + gzip.compress(lines("b").encode())
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "content"),
+    [
+        ("a.jsonl.gz", "gzip", TWO_FRAMES),
+        ("a.jsonl.gz", "gzip", gzip.compress(TWO_FRAMES)),
+        ("a.jsonl", "gzip", TWO_FRAMES),
+        ("a.parquet", "gzip", gzip.compress(parquet("a", "b"))),
+        ("a.jsonl.gz", "deflate", zlib.compress(TWO_FRAMES)),
+        ("records", "identity", lines("a", "b").encode()),
+    ],
+    ids=range(6),
+)
+def test_content_encodings(name, encoding, content):
+    with answering(200, content, Content_Encoding=encoding) as port:
+        url = f"http://127.0.0.1:{port}/{name}"
+        assert sample_of([url, f"{url}?again"], {}, 99) == ["a", "b"]
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 500, 503])
+@pytest.mark.parametrize("chain", ["", "zip://*.txt::"])
+def test_a_status_is_named_and_no_secret(status, chain):
+    with answering(status) as port, pytest.raises(OSError, match=r"/a\.zip") as failure:
+        sample_of(f"{chain}http://me:{SECRET}@127.0.0.1:{port}/a.zip?{SECRET}", {}, 99)
+    assert ("no such file" if status == 404 else f"status {status}") in str(failure.value)
+    assert SECRET not in str(failure.value)
+    assert failure.value.__context__ is failure.value.__cause__ is None
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://me:SECRET@host:8/a@b?SECRET", "https://host:8/a@b"),
+        ("https://host?to=a@SECRET", "https://host"),
+        ("abfs://container@account/a?sig=SECRET", "abfs://container@account/a"),
+        ("s3://key:SEC/RET@bucket/a?.txt", "s3://bucket/a?.txt"),
+        ("zip://a?.txt::https://[::1]/a.zip?key=SECRET", "zip://a?.txt::https://[::1]/a.zip"),
+    ],
+)
+def test_secrets_are_removed(url, shown):
+    assert without_secrets(url) == shown
+    with pytest.raises(OSError, match="cannot read") as failure, asking(url):
+        raise RuntimeError(f"{url} or {url.rpartition('://')[2]}")
+    assert "SEC" not in str(failure.value)
+
+
+def test_a_download_may_take_any_time():
+    timeout = file_system("http://127.0.0.1/a", {})[0].client_kwargs["timeout"]
+    assert (timeout.total, timeout.sock_read) == (None, 300)
+    own = {"client_kwargs": {"timeout": aiohttp.ClientTimeout(5)}}
+    assert file_system("http://127.0.0.1/a", own)[0].client_kwargs == own["client_kwargs"]
+
+
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
     """Yields the server's port."""
-    if not shutil.which("rclone"):
-        lack("rclone", "an S3 server")
     root = tmp_path_factory.mktemp("s3")
     for name, content in FILES.items():
         (root / "bucket" / "set" / name).parent.mkdir(parents=True, exist_ok=True)
         (root / "bucket" / "set" / name).write_bytes(content)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    flags = [f"--addr=127.0.0.1:{port}", f"--auth-key=tester,{SECRET}", f"--config={os.devnull}"]
-    server = subprocess.Popen(["rclone", "serve", "s3", root, *flags], stderr=subprocess.DEVNULL)
-    try:
-        for _ in range(HANG * 10):
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                break
-            time.sleep(0.1)
+    with s3_server("rclone", root) as port:
         yield port
-    finally:
-        server.kill()
-        server.wait()
-
-
-@pytest.fixture
-def options_for(monkeypatch):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setattr(NetworkGuard, "hosts", set())
-    yield lambda port, secret=SECRET: {
-        "key": "tester",
-        "secret": secret,
-        "endpoint_url": f"http://127.0.0.1:{port}",
-        "client_kwargs": {"region_name": "us-east-1"},
-        "config_kwargs": {"retries": {"max_attempts": 1}},
-    }
-    assert NetworkGuard.hosts == {"127.0.0.1"}
 
 
 @pytest.mark.heavy
-def test_s3(s3, options_for, tmp_path):
+def test_s3(s3, only_loopback, tmp_path):
     options = {"storage_options": options_for(s3), "part_size": 50_000}
     store = tokmill.prepare("s3://bucket/set", tmp_path / "out", **options)
-    assert texts_in(store) == TEXTS
+    assert all_texts(store) == TEXTS
     assert SECRET not in str(contents(tmp_path))
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         tokmill.prepare("s3://bucket/set/", tmp_path / "pool", executor=pool, **options)
     assert contents(tmp_path / "pool") == contents(store.path)
 
     grown = tokmill.prepare("s3://bucket/set/*.jsonl", tmp_path / "grown", **options)
-    assert texts_in(grown) == TEXTS[:30]
-    assert texts_in(tokmill.prepare("s3://bucket/set", grown.path, append=True, **options)) == TEXTS
+    assert all_texts(grown) == TEXTS[:30]
+    assert (
+        all_texts(tokmill.prepare("s3://bucket/set", grown.path, append=True, **options)) == TEXTS
+    )
 
     flag = ["--storage-options", json.dumps(options_for(s3))]
     counted = CliRunner().invoke(main, ["count", "-f", "s3://bucket/set", "--json", *flag])
@@ -173,33 +208,40 @@ def test_s3(s3, options_for, tmp_path):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("drops", [1, 10**6])
-def test_s3_with_connections_that_drop(s3, options_for, tmp_path, drops):
-    dropped = []
+def test_s3_with_connections_that_drop(s3, only_loopback, tmp_path, drops):
+    downloads = itertools.count()
 
-    class Relay(socketserver.BaseRequestHandler):
-        def handle(self):
-            with suppress(OSError), socket.create_connection(("127.0.0.1", s3)) as server:
-                threading.Thread(target=self.pass_on_requests, args=[server], daemon=True).start()
-                while data := server.recv(20_000):
-                    self.request.sendall(data)
-                    self.answered += len(data)
-                    if self.answered > 50_000 and len(dropped) < drops:
-                        dropped.append(self.request.shutdown(socket.SHUT_RDWR))
+    def fate(method, path):
+        is_download = method == "GET" and path.endswith("a.jsonl")
+        return "end" if is_download and next(downloads) < drops else None
 
-        def pass_on_requests(self, server):
-            with suppress(OSError):
-                while data := self.request.recv(65_536):
-                    self.answered = 0
-                    server.sendall(data)
-
-    with serving(Relay) as port:
+    with Proxy(s3) as proxy:
+        proxy.fate, port = fate, proxy.port
         try:
-            found = texts_in(
+            found = all_texts(
                 tokmill.prepare(
                     "s3://bucket/set/a.jsonl", tmp_path, storage_options=options_for(port)
                 )
             )
         except OSError as error:
             found = str(error).partition(" (")[0]
-    assert dropped
+    assert next(downloads) > 1
     assert found == (TEXTS[:30] if drops == 1 else "cannot read s3://bucket/set/a.jsonl")
+
+
+class Pages(Files):
+    """Its query says which page, and it does not state a page's length."""
+
+    def do_HEAD(self):
+        self.send_response(200)
+        self.end_headers()
+        return lines(f"Page {self.path[-1]}").encode()
+
+
+def test_appending_pages_of_unknown_length(tmp_path):
+    with serving(Pages) as port:
+        for page in (1, 2, 1, 2):
+            url = f"http://127.0.0.1:{port}/a.jsonl?key={SECRET}&page={page}"
+            store = tokmill.prepare(url, tmp_path, append=True)
+    assert all_texts(store) == ["Page 1", "Page 2"]
+    assert SECRET not in str(contents(tmp_path))

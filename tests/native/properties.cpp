@@ -152,7 +152,13 @@ void check_rank_file(Bytes file) {
 }
 
 void check_json_lines(Bytes lines) {
-    const FieldTexts texts = extract_field(std::array{lines}, "t");
+    const FieldTexts texts =
+        extract_field(std::array{lines}, "t", std::array<std::string, 2>{"t", "a.b"});
+    for (const FieldValues& values : texts.others) {
+        const auto line_ends = static_cast<size_t>(std::ranges::count(values.bytes.view(), '\n'));
+        CHECK(values.offsets.size() == texts.offsets.size() &&
+              line_ends + 1 == values.offsets.size());
+    }
     CHECK(texts.consumed <= lines.size() &&
           valid_utf8_prefix(texts.bytes.view()) == texts.bytes.size());
     std::string written;

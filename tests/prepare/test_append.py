@@ -1,14 +1,20 @@
 """Stores that grow, and holding documents out by their content."""
 
+import gzip
 import json
+import lzma
+import os
 import pickle
 import shutil
+from collections import Counter
 
 import pytest
 import tokmill
-from tokmill._corpus import blocks
+from tokmill._corpus import blocks, content
+from tokmill._corpus.sources import Source
 from tokmill._prepare import splitting
 
+from tests.support.corpus_files import as_bytes, lines, parquet, tar
 from tests.support.frozen_recipes import FROZEN, huggingface
 from tests.support.stores import all_documents, contents
 from tests.support.texts import documents
@@ -47,7 +53,9 @@ def test_what_is_there_stays_as_it_is(write, tmp_path, enc):
     everything = [[*ids, enc.eot_token] for ids in enc.encode_ordinary_batch(documents())]
     assert sorted(both_sides(new)[0] + both_sides(new)[1]) == sorted(everything)
     assert {path: path.stat().st_ino for path in shards} == shards
-    assert all_documents(pickle.loads(saved)) == all_documents(old)
+    as_it_was = pickle.loads(saved)
+    assert (both_sides(as_it_was), as_it_was.records) == (both_sides(old), old.records)
+    old.verify()
 
 
 def test_no_file_goes_in_twice(write, tmp_path):
@@ -132,10 +140,129 @@ def test_equal_documents_go_to_the_same_side(write, tmp_path, monkeypatch, block
 
 
 def test_a_list_of_inputs_that_an_earlier_release_left_behind(write, tmp_path):
-    """That release overwrites a store without knowing of the list."""
-    out, first = tmp_path / "out", write("a.jsonl", ["first"])
-    stale = (tokmill.prepare(first, out).path / "inputs.tokmill").read_bytes()
-    tokmill.prepare(write("b.jsonl", ["second"]), out, overwrite=True)
-    (out / "inputs.tokmill").write_bytes(stale)
+    """The first release overwrites a store without knowing of the list."""
+    out = shutil.copytree(FROZEN / "store-1-huggingface", tmp_path / "out")
+    shutil.copy(FROZEN / "70226f5" / "stores" / "bytes" / "inputs.tokmill", out)
+    options = {"encoding": huggingface(), "allowed_special": "all", "append": True}
     with pytest.raises(ValueError, match="has no list of its first files"):
-        tokmill.prepare(first, out, append=True)
+        tokmill.prepare(write("a.jsonl", ["first"]), out, **options)
+
+
+LONG = [f"{number:04} " + "word " * 400 for number in range(90)]
+
+
+def test_an_edit_that_keeps_the_size_is_named(write, tmp_path):
+    path = write("a.jsonl", LONG)
+    tokmill.prepare(path, tmp_path / "out", part_size=50_000)
+    path.write_bytes(path.read_bytes().replace(b"0020 word", b"0020 bird"))
+    os.utime(path, (1, 1))
+    with pytest.raises(ValueError, match=r"a\.jsonl has changed since"):
+        tokmill.prepare(path, tmp_path / "out", append=True)
+
+
+@pytest.mark.parametrize("part_size", [1000, 7777, 10**9])
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, bytes])
+def test_a_file_is_known_by_its_content(write, tmp_path, monkeypatch, part_size, compress):
+    monkeypatch.setattr(content, "HASHED_BLOCK", 4096)
+    path = write("a.jsonl", LONG[:20])
+    before = contents(tokmill.prepare(path, tmp_path / "out", part_size=part_size).path)
+    (tmp_path / "other name").write_bytes(compress(path.read_bytes()))
+    tokmill.prepare(tmp_path / "other name", tmp_path / "out", append=True)
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("form", [lines, parquet])
+@pytest.mark.parametrize("texts", [LONG, ["a", "b", "c"]], ids=["long", "short"])
+def test_a_file_that_grew_in_a_folder_that_moved(tmp_path, form, texts):
+    (tmp_path / "old").mkdir()
+    name = "a.jsonl" if form is lines else "a.parquet"
+    (tmp_path / "old" / name).write_bytes(as_bytes(form(*texts)))
+    tokmill.prepare(tmp_path / "old", tmp_path / "out")
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    (moved / name).write_bytes(as_bytes(form(*texts, "more")))
+    with pytest.raises(ValueError, match=f"seems to be old/{name}, which has changed"):
+        tokmill.prepare(moved, tmp_path / "out", append=True)
+
+
+def test_files_that_look_alike_are_each_read_a_few_times(write, tmp_path, monkeypatch):
+    def alike(number):
+        return write(f"{number:03}.jsonl", [*LONG[:9], f"{number:03}", *LONG[9:40]])
+
+    tokmill.prepare(list(map(alike, range(20))), tmp_path / "out")
+    reads, read = Counter(), Source._blocks
+    monkeypatch.setattr(Source, "_blocks", lambda it: reads.update([it.name]) or read(it))
+    store = tokmill.prepare(list(map(alike, range(20, 40))), tmp_path / "out", append=True)
+    assert store.num_documents == 40 * 41
+    assert max(reads.values()) <= 4
+    reads.clear()
+    assert len(tokmill.prepare(tmp_path / "in", tmp_path / "out", append=True)) == len(store)
+    assert len(reads) <= 1  # the first record tells texts from conversations
+
+
+def test_appending_takes_the_stores_fields_and_filters(tmp_path):
+    records = [{"text": "a", "id": number} for number in range(4)]
+    options = {"keep": "id", "filters": [("id", "!=", 1)]}
+    tokmill.prepare_from_iterator(records[:1], tmp_path / "out", **options)
+    grown = tokmill.prepare_from_iterator(records[1:], tmp_path / "out", append=True)
+    assert (list(grown.column("id")), grown.records.filtered) == ([0, 2, 3], 1)
+    with pytest.raises(ValueError, match="another `filters`"):
+        tokmill.prepare_from_iterator(records, grown.path, append=True, filters=[("id", ">", 1)])
+
+
+FIRST = {"train-00000-of-00001.jsonl": lines(*LONG[:30])}
+AS_AN_ARCHIVE = {"all.tar": tar({"a.txt": "a", "b.txt": "b"})}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (FIRST, {"train-00000-of-00002.jsonl": lines(*LONG[:20])}),
+        (FIRST, {"renamed.jsonl": lines(*LONG[:20])}),
+        (FIRST, {"moved/converted.parquet": parquet(*LONG[:30])}),
+        (FIRST, {"moved/train-00000-of-00001.jsonl": lines("edited", *LONG[1:30])}),
+        ({"a.json": json.dumps([*"ab"])}, {"moved/a.json": json.dumps([*"abc"])}),
+        (AS_AN_ARCHIVE, {"unpacked/a.txt": "a", "unpacked/b.txt": "b"}),
+        (AS_AN_ARCHIVE, {"later/more.tar": tar({"a.txt": "a", "b.txt": "b", "c.txt": "c"})}),
+    ],
+    ids=range(7),
+)
+def test_a_stored_file_in_another_form_is_named(tmp_path, before, after):
+    def only(files):
+        shutil.rmtree(tmp_path / "in", ignore_errors=True)
+        for name, data in files.items():
+            (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "in" / name).write_bytes(as_bytes(data))
+        return tmp_path / "in"
+
+    store = tokmill.prepare(only(before), tmp_path / "out")
+    with pytest.raises(ValueError, match=f"seems to be in/{next(iter(before))}"):
+        tokmill.prepare(only(after), store.path, append=True)
+    assert len(tokmill.prepare(only(after), store.path, append=True, assume_new=True)) > len(store)
+
+
+def test_a_transform_sees_each_record_of_an_append_once(write, tmp_path):
+    def remembering(record):
+        seen.append(record["text"])
+        return record["text"]
+
+    seen = []
+    for name in "ab":
+        path = write(f"{name}.jsonl", [f"{name}{number}" for number in range(3)])
+        tokmill.prepare(path, tmp_path / "out", append=True, transform=remembering)
+    assert seen == ["a0", "a1", "a2", "b0", "b1", "b2"]
+    (tmp_path / "c.parquet").write_bytes(parquet(*seen[:3]))
+    with pytest.raises(ValueError, match=r"seems to be a\.jsonl"):
+        tokmill.prepare(
+            tmp_path / "c.parquet", tmp_path / "out", append=True, transform=remembering
+        )
+
+
+def test_an_old_store_loses_its_tokenizers_path_when_it_grows(tmp_path):
+    out = shutil.copytree(FROZEN / "store-1-huggingface", tmp_path / "out")
+    for file in (out / "manifest.json", out / "tokenizer.tokmill"):
+        file.write_bytes(file.read_bytes().replace(b'"name": "tokenizer"', b'"name": "/private/t"'))
+    options = {"encoding": huggingface(), "allowed_special": "all", "append": True}
+    grown = tokmill.prepare_from_iterator(["a"], out, **options)
+    grown.verify()
+    assert grown.encoding.name == "t"
+    assert "private" not in str(contents(out))

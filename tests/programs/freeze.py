@@ -20,7 +20,6 @@ import sys
 import tempfile
 import warnings
 from base64 import b64encode
-from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from unittest import mock
@@ -139,55 +138,34 @@ def freeze_encodings(encodings, folder):
 # Stores.
 
 
-class Killed(BaseException):
-    pass
-
-
-def cut_off_commit(write):
-    """Stops a writer when it has moved two of its committed files into place."""
-    moved = []
-
-    def replace(path, target, replace=Path.replace):
-        if "tokmill-incoming" in path.parts:
-            moved.append(path)
-        if len(moved) > 2:
-            raise Killed
-        return replace(path, target)
-
-    with mock.patch.object(Path, "replace", replace), suppress(Killed):
-        write()
-    assert len(moved) == 3
-
-
-def grown_store(out, first, second, is_cut_off=False, **options):
+def grown_store(out, first, second, **options):
     """Returns the options that a later append needs."""
     Path("first.jsonl").write_text("".join(first))
     Path("second.jsonl").write_text("".join(second))
     options |= {"validation": 0.3, "validation_by": "position", "add_special_tokens": False}
     tokmill.prepare("first.jsonl", out, **options)
-
-    def append():
-        tokmill.prepare("second.jsonl", out, append=True, **options)
-
-    cut_off_commit(append) if is_cut_off else append()
+    tokmill.prepare("second.jsonl", out, append=True, **options)
     return {name: value for name, value in options.items() if name != "encoding"}
 
 
 def freeze_stores(encodings, folder):
     texts = [json.dumps({"text": text}) + "\n" for text in CORPUS]
+    records = [
+        json.dumps({"text": text, "id": number, "meta": {"tags": ["é", None]}}) + "\n"
+        for number, text in enumerate(CORPUS)
+    ]
+    kept = {"encoding": "r50k_base", "keep": ["id", "meta.tags"], "filters": [("id", "!=", 1)]}
     empty_texts = ['{"text": ""}\n'] * 4
     kinds = {
         "bytes": (texts[:5], texts[5:], {"encoding": encodings["tiktoken"]}),
         "characters": (texts[:5], texts[5:], {"encoding": encodings["llama"]}),
+        "columns": (records[:5], records[5:], kept | {"part_size": 200}),
         "empty-shard": (texts, empty_texts, {"encoding": "r50k_base", "eot": None}),
     }
     chats = {"bytes": encodings["roberta"], "characters": encodings["llama"]}
     options = {}
     for name, (first, second, given) in kinds.items():
         options[name] = grown_store(folder / name, first, second, **given)
-        options[f"{name}-cut-off"] = grown_store(
-            folder / f"{name}-cut-off", first, second, is_cut_off=True, **given
-        )
     for name, encoding in chats.items():
         options[f"{name}-chat"] = grown_store(
             folder / f"{name}-chat", CHATS[:5], CHATS[5:], encoding=encoding, chat_template="model"

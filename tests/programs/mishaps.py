@@ -4,6 +4,7 @@ import errno
 import fcntl
 import itertools
 import os
+import re
 import shutil
 import signal
 import sys
@@ -57,7 +58,12 @@ def seen():
 
 
 def files():
-    return {path: path.is_file() and path.read_bytes() for path in Path("out").rglob("*")}
+    """An overwrite that had finished is done again, as one more generation."""
+    found = {path: path.is_file() and path.read_bytes() for path in Path("out").rglob("*")}
+    if JOB == "overwrite":
+        found[Path("out/manifest.json")] = seen()
+        return {re.sub(r"-g\d+-", "-", str(path)): data for path, data in found.items()}
+    return found
 
 
 def write_until(step):
@@ -111,6 +117,7 @@ def main():
             write()
         except FileExistsError:
             assert found == new, step
+        assert len(list(Path("out").rglob("*"))) == len(new_files), step
         assert files() == new_files, (step, files().keys() ^ new_files.keys())
 
 

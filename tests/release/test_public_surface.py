@@ -17,6 +17,8 @@ FLAGS = [(name, details) for name, details in RELEASED if " " in name]
 NEW_DEFAULTS = {
     ("Encoding.save", "format"): "None",
     ("WindowLoader", "drop_last"): "None",
+    **{(call, "add_special_tokens"): "None" for call in ("prepare", "prepare_from_iterator")},
+    **{(call, "validation_by"): "'content'" for call in ("prepare", "prepare_from_iterator")},
     **{(kind, "packing"): "'pad'" for kind in ("DocumentDataset", "DocumentLoader")},
     **{(kind, "too_long"): "None" for kind in ("DocumentDataset", "DocumentLoader")},
     **{
@@ -24,6 +26,7 @@ NEW_DEFAULTS = {
         for kind in ("WindowLoader", "DocumentLoader")
     },
 }
+NEW_FLAG_DEFAULTS = {"prepare --validation-by": None, "prepare --add-special-tokens": None}
 
 
 def as_it_should_be(name, parameter):
@@ -57,7 +60,7 @@ def test_commands_and_flags():
         now = today[flag]
         assert (now["takes_value"], now["default"]) == (
             released["takes_value"],
-            released["default"],
+            NEW_FLAG_DEFAULTS.get(flag, released["default"]),
         ), flag
         assert now["repeats"] >= released["repeats"], flag
         assert now["required"] <= released["required"], flag

@@ -57,7 +57,7 @@ def test_stores(release, name, recorded):
 @each_entry("stores/expected.json")
 def test_stores_grow(release, name, recorded, tmp_path):
     out = shutil.copytree(release / "stores" / name, tmp_path / "out")
-    record = {"messages": observed.CHAT} if "chat" in name else {"text": "lowest"}
+    record = {"messages": observed.CHAT} if "chat" in name else {"text": "lowest", "id": 9}
     (tmp_path / "more.jsonl").write_text(f"{json.dumps(record)}\n" * 9)
     options = recorded["options"] | {"encoding": tokmill.TokenStore(out).encoding}
     grown = tokmill.prepare(tmp_path / "more.jsonl", out, append=True, **options)

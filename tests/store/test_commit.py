@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import tokmill
 from tokmill._store import commit, own
+from tokmill._store.files import MappedFiles
 
 from tests.support.needs import posix_only
 from tests.support.processes import HANG, ROOT, run_python
@@ -87,43 +88,34 @@ def test_six_runs_overwrite_at_once(corpus, names):
 
 def test_a_reader_that_a_commit_overtakes(tmp_path, monkeypatch):
     out = tokmill.prepare_from_iterator(["a", "b c d"], tmp_path / "out").path
-    contents_of, overtaken = own._contents, threading.Event()
+    read, overtaken = MappedFiles._read_or_map, threading.Event()
 
-    def overtake(folder, name, size):
-        if name.endswith(".bin") and not overtaken.is_set():  # the old ends have been read
+    def overtake(files, file):
+        if file.name.endswith(".idx") and not overtaken.is_set():  # the old ids have been read
             overtaken.set()
             tokmill.prepare_from_iterator(["e f g", "h"], out, overwrite=True)
-        return contents_of(folder, name, size)
+        return read(files, file)
 
-    monkeypatch.setattr(own, "_contents", overtake)
+    monkeypatch.setattr(MappedFiles, "_read_or_map", overtake)
     store = tokmill.TokenStore(out)
     assert store.encoding.decode(store.document(0)) == "e f g<|endoftext|>"
 
 
 def test_files_that_are_open_cannot_go_as_on_windows(corpus, tmp_path, monkeypatch):
-    options = {"validation": 0.3, "overwrite": True}
-    out = tokmill.prepare(tmp_path / "a.jsonl", tmp_path / "out", **options).path
-    expected = tokmill.prepare(corpus, tmp_path / "expected", **options)
+    out = tokmill.prepare(tmp_path / "a.jsonl", tmp_path / "out").path
+    (in_use,) = out.glob("*.bin")
 
-    def unlink(path, *rest, unlink=os.unlink, **more):
-        if Path(path) == out / "shard-00000.bin":
+    def unlink(path, missing_ok=False, unlink=Path.unlink):
+        if path == in_use:
             raise PermissionError(errno.EACCES, "It is in use", str(path))
-        unlink(path, *rest, **more)
+        unlink(path, missing_ok)
 
     with monkeypatch.context() as windows:
-        windows.setattr(
-            Path, "unlink", lambda path, missing_ok=False: path.exists() and unlink(path)
-        )
-        with pytest.warns(UserWarning, match="the new files wait in"):
-            tokmill.prepare(corpus, out, **options)
-        with pytest.raises(PermissionError, match="Close what has the old ones open"):
-            tokmill.prepare_from_iterator(["third"], out, overwrite=True)
-    tokmill.TokenStore(out).verify()
-    assert tokmill.TokenStore(out)[:].tolist() == expected[:].tolist()
-    assert tokmill.TokenStore(out / "validation")[:].tolist() == expected.validation[:].tolist()
-    with pytest.raises(FileExistsError, match="already holds a store"):
-        tokmill.prepare(tmp_path / "a.jsonl", out)
-    assert contents(out) == contents(expected.path)
+        windows.setattr(Path, "unlink", unlink)
+        assert tokmill.prepare(corpus, out, overwrite=True).num_documents == 12
+    assert in_use.exists()
+    tokmill.prepare_from_iterator(["third"], out, append=True).verify()
+    assert not in_use.exists()
 
 
 @posix_only
@@ -146,7 +138,9 @@ def test_a_file_system_without_flock_or_flushing_folders(corpus, tmp_path):
         tokmill.prepare("b.jsonl", "out", overwrite=True).export("shards", "npy")
     """
     assert run_python(code, cwd=tmp_path) == "another prepare is running"
-    assert contents(tmp_path / "out") == contents(tokmill.prepare(corpus, tmp_path / "whole").path)
+    tokmill.prepare_from_iterator(["first"], tmp_path / "whole")
+    whole = tokmill.prepare(corpus, tmp_path / "whole", overwrite=True)
+    assert contents(tmp_path / "out") == contents(whole.path)
     assert os.listdir(tmp_path / "shards") == ["train_000000.npy"]
 
 
@@ -187,30 +181,26 @@ def test_a_file_is_found_though_a_commit_comes_between_two_looks(tmp_path):
     assert commit.with_file(tmp_path, "a", read_and_be_overtaken) == commit.INCOMING
 
 
-def test_files_are_flushed_before_the_commit_and_manifests_move_last(corpus, tmp_path, monkeypatch):
-    out, flushed, unflushed, moved = tmp_path / "out", set(), [], []
-
-    def rename(path, target, rename=Path.rename):
-        if target.name == commit.INCOMING:
-            files = [path / "moves.json", *path.rglob("shard-*"), *path.rglob("manifest.json")]
-            unflushed.append([file.name for file in files if file.stat().st_ino not in flushed])
-        return rename(path, target)
+@posix_only
+def test_all_is_flushed_before_the_manifest_is_written(corpus, tmp_path, monkeypatch):
+    out, flushed, unflushed = tmp_path / "out", set(), []
 
     def replace(path, target, replace=Path.replace):
-        if commit.INCOMING in path.parts:
-            moved.append(path.relative_to(out / commit.INCOMING).as_posix())
+        if target.name == "manifest.json":
+            needed = [path, out, out / "validation", *out.rglob("shard-*"), *out.glob("inputs-*")]
+            unflushed.append([each.name for each in needed if each.stat().st_ino not in flushed])
+        flushed.discard(target.parent.stat().st_ino)
         return replace(path, target)
 
     monkeypatch.setattr(os, "fsync", lambda file: flushed.add(os.fstat(file).st_ino))
-    monkeypatch.setattr(Path, "rename", rename)
     monkeypatch.setattr(Path, "replace", replace)
     tokmill.prepare(corpus, out, validation=0.3)
     assert unflushed == [[]]
-    assert moved[-2:] == ["validation/manifest.json", "manifest.json"]
+    assert out.stat().st_ino in flushed
 
 
 def test_document_ends_that_are_mapped_late_belong_to_the_same_store(tmp_path, monkeypatch):
-    monkeypatch.setattr(own, "_MANY_SHARDS", 0)
+    monkeypatch.setattr(own, "_FEW_FILES", 0)
     out = tokmill.prepare_from_iterator(["a", "b c d"], tmp_path / "out").path
     store = tokmill.TokenStore(out)
     tokmill.prepare_from_iterator(["e f g", "h"], out, overwrite=True)

@@ -124,8 +124,10 @@ def test_overwriting_leaves_nothing_stale(held, plain, out, format, name, train,
     with pytest.raises(FileExistsError, match="`overwrite=True`"):
         plain.export(f"{out.where}/{name}", format)
     assert out.files() == before
-    plain.export(f"{out.where}/{name}", format, overwrite=True)
+    with pytest.warns(UserWarning, match="stays as it was: this store holds nothing out"):
+        plain.export(f"{out.where}/{name}", format, overwrite=True)
     plain.export(f"fresh/{name}", format)
+    held.validation.export(f"fresh/{name and val}", format)
     assert out.files() == contents(Path("fresh"))
 
 
@@ -184,17 +186,20 @@ def test_a_chat_store_for_olmo(chat, plain, out):
     spans = gzip.decompress((copy / "token_ids_part_0000.csv.gz").read_bytes()).split()
     assert spans[0] == b"0,%d" % len(chat.document(0))
     assert spans[-1].endswith(b",%d" % size)
-    plain.export(out.where, "olmo", overwrite=True)
-    opened = tokmill.TokenStore(out.copy(), dtype="uint16")
+    with pytest.warns(UserWarning, match="stays as it was"):
+        plain.export(out.where, "olmo", overwrite=True)
+    opened = tokmill.TokenStore(out.copy() / "token_ids_*.npy", dtype="uint16")
     assert (all_documents(opened), opened.loss_mask()) == (all_documents(plain), None)
 
 
 @each_export
+@pytest.mark.heavy
 @pytest.mark.parametrize("grows", [False, True])
 def test_a_lost_connection_at_every_step(
     held, plain, tmp_path, monkeypatch, format, name, train, val, grows
 ):
-    old, new = (plain, held) if grows else (held, plain)
+    smaller = tokmill.prepare_from_iterator(documents()[12:18], "smaller", validation=0.4)
+    old, new = (plain, held) if grows else (held, smaller)
     request = Bucket._request
 
     def seen(folder, pattern):

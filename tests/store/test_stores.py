@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import pickle
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +16,13 @@ import pytest
 import tokmill
 from tokmill._corpus import blocks
 from tokmill._prepare.part_writer import PartWriter
+from tokmill._store.reader import data_of
 
+from tests.support.frozen_recipes import FROZEN
 from tests.support.needs import posix_only
 from tests.support.oracles import BYTES
 from tests.support.processes import command, run_python
-from tests.support.stores import all_documents, contents
+from tests.support.stores import all_documents, all_texts, contents, file_of
 from tests.support.texts import documents
 
 PARTS = {"part_size": 40_000, "validation": 0.2}
@@ -184,12 +187,9 @@ def test_what_is_replaced(corpus, tmp_path):
     tokmill.TokenStore(tmp_path / "out").verify()
     (tmp_path / "out" / "notes.txt").write_text("mine")
     tokmill.prepare_from_iterator(["a"], tmp_path / "out", overwrite=True)
-    assert sorted(os.listdir(tmp_path / "out")) == [
-        "manifest.json",
-        "notes.txt",
-        "shard-00000.bin",
-        "shard-00000.idx",
-    ]
+    left = [re.sub("-g2-[0-9a-f]+", "", name) for name in sorted(contents(tmp_path / "out"))]
+    arrays = [f"shard-00000.{array}" for array in ("bin", "files", "idx", "record")]
+    assert left == ["manifest.json", "notes.txt", *arrays]
     assert np.array_equal(old[:], before)
 
     (tmp_path / "manifest.json").write_text('{"name": "another tool"}')
@@ -204,10 +204,10 @@ def test_an_empty_corpus(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["shard-00001.bin", "shard-00002.idx", "validation/shard-00000.bin"]
+    "name", ["shard-00001-*.bin", "shard-00002-*.idx", "validation/shard-00000-*.bin"]
 )
 def test_damaged_files(corpus, tmp_path, name):
-    path = tokmill.prepare(corpus, tmp_path / "out", **PARTS).path / name
+    path = file_of(tokmill.prepare(corpus, tmp_path / "out", **PARTS), name)
     data = path.read_bytes()
     for damaged, message in [
         (data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
@@ -226,7 +226,7 @@ def test_damaged_files(corpus, tmp_path, name):
     ("old", "new"),
     [
         ('"version": 4', '"version": 99'),
-        ('"shard-00000"', '"../shard-00000"'),
+        ('"shard-00000', '"../shard-00000'),
         ('"bin"', '"bin/../../x"'),
         ('"tokens": 2', '"tokens": 99999999999999999999'),
         ('"tokens": 2', '"tokens": -2'),
@@ -255,16 +255,18 @@ def test_a_shard_that_is_left_out_or_listed_twice(corpus, tmp_path, times):
     if times == 2:
         content |= {key: content[key] + last[key] for key in ("tokens", "documents")}
     path.write_text(json.dumps(content))
-    with pytest.raises(ValueError, match="do not add up"):
+    with pytest.raises(ValueError, match=r"do not add up|lists a shard twice"):
         tokmill.TokenStore(path.parent)
 
 
 def test_another_tokenizer_file_in_a_store(tmp_path):
     own, other = (tokmill.train_from_iterator([text], 258) for text in ("aaa", "bbb"))
-    out = tokmill.prepare_from_iterator(["a"], tmp_path / "out", encoding=own).path
-    other.save(out / "tokenizer.tokmill")
+    store = tokmill.prepare_from_iterator(["a"], tmp_path / "out", encoding=own)
+    other.save(file_of(store, "tokenizer-*"))
     with pytest.raises(ValueError, match="not the one that the manifest describes"):
-        tokmill.TokenStore(out).verify()
+        tokmill.TokenStore(store.path).encoding.encode("a")
+    with pytest.raises(ValueError, match="checksum differs"):
+        tokmill.TokenStore(store.path).verify()
 
 
 def test_max_tokens_within_a_huge_document(tmp_path, monkeypatch, enc):
@@ -293,7 +295,7 @@ def test_thousands_of_shards_need_few_open_files(tmp_path):
         store = tokmill.prepare("lines.txt", "out", per_line=True, part_size=2, num_threads=2)
         print(len(os.listdir("out")), store[:].tolist() == [64, 50256] * 2000)
     """
-    assert run_python(code, cwd=tmp_path) == "4002 True"
+    assert run_python(code, cwd=tmp_path) == "8003 True"
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows would write the whole of the sparse file")
@@ -337,14 +339,64 @@ def test_a_store_is_not_opened_with_another_tokenizer(tmp_path):
 @pytest.mark.heavy
 def test_more_shards_than_a_process_may_map(tmp_path):
     store = tokmill.prepare_from_iterator(["a"], tmp_path / "out")
-    (shard,) = store._manifest.shards
+    manifest = data_of(store).manifest
+    (shard,) = manifest.splits["train"]
     shards = [dataclasses.replace(shard, name=f"shard-{number:05}") for number in range(33_000)]
-    for each, kind in itertools.product(shards[1:], ("bin", "idx")):
-        os.link(store.path / f"shard-00000.{kind}", store.path / f"{each.name}.{kind}")
-    manifest = dataclasses.replace(store._manifest, shards=shards)
-    (store.path / "manifest.json").write_bytes(manifest.to_json())
+    for each, kind in itertools.product(shards, ("bin", "idx")):
+        os.link(store.path / f"{shard.name}.{kind}", store.path / f"{each.name}.{kind}")
+    manifest = dataclasses.replace(manifest, splits={"train": shards})
+    (store.path / "manifest.json").write_bytes(manifest.to_bytes())
     many, also = tokmill.TokenStore(store.path), tokmill.TokenStore(store.path)
     assert (many.num_documents, many.document(-1).tolist()) == (33_000, [64, 50256])
     tokmill.prepare_from_iterator(["b"], store.path, overwrite=True)
     with pytest.raises(ValueError):
         also.document(0)  # whose ends were not yet read
+
+
+def test_a_store_that_is_overwritten_while_open(tmp_path):
+    own = tokmill.train_from_iterator(["aaa"], 258)
+    store = tokmill.prepare_from_iterator(["aa"], tmp_path / "out", encoding=own)
+    tokmill.prepare_from_iterator(["b"], tmp_path / "out", overwrite=True)
+    assert store.encoding.decode(store.document(0)) == "aa<|endoftext|>"
+    assert store.origin(0) == (None, 1)
+    with pytest.raises(ValueError, match="has been replaced since it was opened"):
+        store.verify()
+
+
+def test_equal_texts_are_held_out_together(tmp_path):
+    texts = [f"Text number {number}." for number in range(500)] * 2
+    store = tokmill.prepare_from_iterator(texts, tmp_path / "out", validation=0.1)
+    assert 60 < store.validation.num_documents < 140
+    assert not set(all_texts(store)) & set(all_texts(store.validation))
+
+
+def test_the_begin_token(tmp_path):
+    llama = tokmill.load_encoding(FROZEN / "inputs" / "chars.model")
+    ids, end = llama.encode("low"), [llama.eot_token]
+
+    def stored(items, encoding=llama, **options):
+        options |= {"encoding": encoding, "allowed_special": "all", "overwrite": True}
+        return all_documents(tokmill.prepare_from_iterator(items, tmp_path / "out", **options))
+
+    begun = [llama.bos_token, *ids]
+    for chosen in (None, True):
+        assert stored(["low", ids, begun], add_special_tokens=chosen) == [begun + end] * 3
+        assert stored(["<s>low"], add_special_tokens=chosen)[0].count(llama.bos_token) == 1
+    assert stored(["low"], add_special_tokens=False) == [ids + end]
+    grown = tokmill.prepare_from_iterator(
+        ["low"], tmp_path / "out", encoding=llama, allowed_special="all", append=True
+    )
+    assert all_documents(grown) == [ids + end] * 2
+    assert stored(["Hi"], "gpt2") == [[17250, 50256]]
+
+
+def test_a_store_names_no_folder_above_what_it_was_given(corpus, tmp_path):
+    private = tmp_path / "private"
+    shutil.copytree(FROZEN / "inputs", private / "model", ignore=shutil.ignore_patterns("c*"))
+    (private / "web" / "en").mkdir(parents=True)
+    shutil.copy(corpus, private / "web" / "en")
+    options = {"encoding": private / "model", "eot": None, "exclude": f"{private}/b.jsonl"}
+    store = tokmill.prepare(private / "web", tmp_path / "out", **options)
+    store.encoding.save(store.path / "saved.tokmill")
+    assert store.origin(0).file == "web/en/corpus.jsonl"
+    assert not [name for name, data in contents(store.path).items() if b"private" in data]

@@ -13,7 +13,14 @@ from tokmill._patterns import known
 
 from tests.support.conversations import PLAIN_TALK, REASONING, TOOL_USE, assistant, user
 from tests.support.frozen_recipes import FROZEN, INPUTS
-from tests.support.fuzz_targets import ENDINGS, ORDERS, STORE_FILES, TEXT
+from tests.support.fuzz_targets import (
+    ENDINGS,
+    NEWEST_FILES,
+    NEWEST_STORE,
+    ORDERS,
+    STORE_FILES,
+    TEXT,
+)
 from tests.support.small_models import BYTE_NAMES, from_tokenizers
 
 LINES = b'{"text": "a\\n\\u00e9", "n": [1e5, null]}\r\n\n{"text": "\\ud83d\\udc4d b"}\n'
@@ -95,6 +102,11 @@ def tokenizer_file(targets):
 def store_file(_):
     folder = FROZEN / "store-3-incoming" / "tokmill-incoming"
     return [bytes([i]) + (folder / name).read_bytes() for i, name in enumerate(STORE_FILES)]
+
+
+def newest_store(_):
+    seeds = [bytes([i]) + (NEWEST_STORE / name).read_bytes() for i, name in enumerate(NEWEST_FILES)]
+    return seeds + seeds[:1] * len(seeds)
 
 
 def token_file(targets):

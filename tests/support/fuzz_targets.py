@@ -16,7 +16,7 @@ import tokmill
 from tokmill import _native
 from tokmill._corpus import blocks
 from tokmill._corpus.json_values import JsonValues
-from tokmill._corpus.reading import sample_of
+from tokmill._corpus.sampling import sample_of
 from tokmill._patterns import engine, respelling, tree
 from tokmill._patterns.parser import parse
 from tokmill._patterns.properties import only
@@ -27,6 +27,8 @@ from tests.support.frozen_recipes import FROZEN
 
 TEXT = "It's the 12 lowest\n\n中文 "
 ENDINGS = [".txt", ".jsonl", ".json", ".csv", ".tsv", ".tar", ".zip", ".jsonl.gz"]
+NEWEST_STORE = FROZEN / "unreleased" / "stores" / "columns"
+NEWEST_FILES = ["manifest.json", *sorted(p.name for p in NEWEST_STORE.glob("shard-00000-*"))]
 STORE_FILES = ["manifest.json", "inputs.tokmill", "moves.json"]
 ORDERS = ["random", "shuffled", "sequential"]
 TEMPLATE = (
@@ -80,6 +82,7 @@ class Targets:
         "conversation",
         "tokenizer_file",
         "store_file",
+        "newest_store",
         "token_file",
         "loader_state",
     )
@@ -170,8 +173,23 @@ class Targets:
         replace_file(store / "tokmill-incoming" / name, content)
         read_store(store)
         if name != "manifest.json":
-            with suppress(ValueError):
+            with suppress(ValueError, FileExistsError):  # a changed move can undo the store
                 tokmill.prepare(FROZEN / "inputs" / "corpus.jsonl", store, eot=None, append=True)
+
+    def newest_store(self, data):
+        """One file of a store with columns and origins is replaced."""
+        store = self.folder / "store"
+        shutil.rmtree(store, ignore_errors=True)
+        shutil.copytree(NEWEST_STORE, store)
+        name, content = chosen(NEWEST_FILES, data)
+        replace_file(store / name, content)
+        read_store(store)
+        with suppress(ValueError):
+            opened = tokmill.TokenStore(store)
+            for number in range(opened.num_documents):
+                opened.origin(number)
+            for column in map(opened.column, opened.columns):
+                assert len(list(column)) == opened.num_documents
 
     def token_file(self, data):
         """As a file of its own, and as the index of a Megatron pair."""

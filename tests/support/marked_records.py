@@ -177,5 +177,5 @@ def refused_shapes(store, marked):
         assert [marker for marker in each.learned if marker not in learned] == [], shape
         texts = [marker for marker in each.learned if not marker.startswith("n")]
         assert [learned.count(marker) for marker in texts] == [1] * len(texts), shape
-    assert len(refused) == store._manifest.skipped
+    assert len(refused) == store.records.skipped
     return refused

@@ -27,8 +27,12 @@ def of_encoding(encoding):
 
 
 def of_store(store):
-    mask = store.loss_mask()
-    return {
+    mask, numbers = store.loss_mask(), range(store.num_documents)
+    records = {
+        "columns": {name: list(store.column(name)) for name in store.columns},
+        "origins": [list(store.origin(number)) for number in numbers if store.columns],
+    }
+    return (records if store.columns else {}) | {
         "documents": [store.document(i).tolist() for i in range(store.num_documents)],
         "mask": None if mask is None else mask.tolist(),
         "chat template": store.chat_template,

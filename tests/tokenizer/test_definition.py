@@ -121,7 +121,7 @@ def test_impossible_ids_are_named(arguments, message):
     [
         ("_formats.legacy._pre_tokenizers", lambda: FROZEN / "encoding-1-dialect.tokmill"),
         ("_formats.huggingface.added_tokens.Matching", lambda: INPUTS),
-        ("_store.manifest.Shard", lambda: tokmill.TokenStore(FROZEN / "store-1")),
+        ("_store.manifest.Shard.from_json", lambda: tokmill.TokenStore(FROZEN / "store-1")),
     ],
 )
 def test_our_own_mistake_is_not_blamed_on_the_file(monkeypatch, error, function, read):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 Convert = Callable[[Any], Any]
@@ -28,6 +28,23 @@ def text_in(value: str | None) -> str | None:
 def records_in(rows: Any) -> list[Any]:
     """Takes a table or a record batch."""
     return list(map(_of_struct(rows.schema), rows.to_pylist()))
+
+
+def whole_records_in(rows: Any, tidied: Container[str]) -> list[Any]:
+    """The same, with every column. Only those that are `tidied` lose the nulls within them."""
+    names = rows.schema.names
+    tidy = [f.name for f in rows.schema if f.name.lower() in tidied or needs_converting(f)]
+    records = [dict.fromkeys(names) for _ in range(rows.num_rows)]
+    exact = [name for name in names if name not in tidy]
+    for some in (rows.select(exact).to_pylist(), records_in(rows.select(tidy))):
+        for record, values in zip(records, some, strict=False):  # with no columns there is none
+            record.update(values)
+    return records
+
+
+def needs_converting(field: Any) -> bool:
+    described = f"{field.type} {field.metadata}"
+    return "arrow.json" in described or "map<" in described
 
 
 def without_any_nulls(value: Any) -> Any:

@@ -42,7 +42,7 @@ def refuse_lfs_pointer(head: bytes, path: object) -> None:
         )
 
 
-def parse_json_object(data: bytes, path: Path) -> Json:
+def parse_json_object(data: bytes, path: object) -> Json:
     try:
         value = json.loads(data)
     except (ValueError, RecursionError) as error:

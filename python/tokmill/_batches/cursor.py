@@ -13,7 +13,7 @@ from tokmill._base.stored import Json, check_version
 from tokmill._batches import legacy
 from tokmill._batches.order import DEALINGS, ENDLESS, Order, Place
 from tokmill._batches.rows import Rows, Shape
-from tokmill._store.reader import TokenStore
+from tokmill._store.reader import TokenStore, data_of
 
 STATE_VERSION = 3
 
@@ -137,8 +137,7 @@ class SavedState:
 
 def _names_of(rows: Rows) -> list[tuple[str, tuple[int, ...]]]:
     """Returns a store's fingerprint, then those that it had, each with its shards at the time."""
-    manifest = rows.data._manifest if isinstance(rows.data, TokenStore) else None
-    earlier = [] if manifest is None else manifest.fingerprints_of_first_shards()[:-1]
+    earlier = data_of(rows.data).fingerprints[1:-1] if isinstance(rows.data, TokenStore) else []
     grown = [(name, (shards,)) for shards, name in enumerate(earlier, 1)]
     return [(rows.fingerprint(), ()), *reversed(grown)]
 

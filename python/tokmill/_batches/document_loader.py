@@ -16,8 +16,9 @@ from tokmill._base.pickling import exported
 from tokmill._batches import attention
 from tokmill._batches.devices import Convert
 from tokmill._batches.documents import Documents, PackingReport, RowShape
+from tokmill._batches.fetching import Arrays
 from tokmill._batches.frameworks import Reader
-from tokmill._batches.loader import Arrays, Loader
+from tokmill._batches.loader import Loader
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.windows import IGNORED, with_more_rows
 from tokmill._store.reader import TokenStore

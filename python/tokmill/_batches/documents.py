@@ -11,8 +11,9 @@ from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.errors import warn
 from tokmill._base.stored import Json, naming
+from tokmill._batches.fetching import packed_rows
 from tokmill._facade import definition_of
-from tokmill._store.reader import TokenStore
+from tokmill._store.reader import TokenStore, data_of
 
 _FORMS = {"best_fit": _native.Form.PACKED, "pad": _native.Form.PADDED}
 _TOO_LONG = {
@@ -107,23 +108,24 @@ class Documents:
             )
         self.data = data = store if isinstance(store, TokenStore) else TokenStore(store)
         self.shape, self.appended_at = shape, appended_at
+        self._stored = stored = data_of(data)
         with naming(data.path):
             packing = _native.Packing(
-                data._documents.shards,
-                data._loss_mask,
+                stored.documents.shards(),
+                stored.mapped_loss_mask,
                 length=shape.context_length,
                 too_long=_TOO_LONG[shape.too_long or "split"],
                 shares_rows=shape.is_packed,
                 appended_at=appended_at,
             )
         self.count, self.counts = len(packing), packing.counts()
-        self.native = _native.Rows.of_packing(data._tokens, data._loss_mask, packing)
+        self.native = packed_rows(stored, packing)
         self._refuse_to_cut_conversations(shape)
         self._say_what_is_lost(shape)
 
     def _refuse_to_cut_conversations(self, shape: RowShape) -> None:
         """An answer would lose its end, or its question."""
-        if shape.too_long is None and self.data._loss_mask is not None and self.counts.too_long:
+        if shape.too_long is None and self._stored.loss_mask is not None and self.counts.too_long:
             raise ValueError(
                 f"{self.data.path}: {self.counts.too_long:,} of {self.data.num_documents:,} "
                 f"conversations have over {shape.context_length} tokens; all would fit with "
@@ -148,13 +150,13 @@ class Documents:
             )
 
     def fingerprint(self) -> str:
-        return self.data._fingerprint
+        return self._stored.fingerprint
 
     def pad_id(self, given: int | None) -> int:
         """Padding is never learned from, so any id would do."""
         if given is not None:
             return at_least(0, "pad_id", given)
-        described = self.data._manifest
+        described = self._stored.manifest
         if described is not None and described.tokenizer["builtin"]:  # so, with no download
             return int(described.tokenizer.get("eot_token") or 0)
         encoding = self.data.encoding

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._store.layout import DocumentIndex
+from tokmill._store.documents import DocumentIndex
 
 EXTRAS = ("position_ids", "document_ids", "cu_seqlens")
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from tokmill._base.stored import Json
 from tokmill._batches.dealing import Fork, share_of
-from tokmill._store.reader import TokenStore
+from tokmill._store.data import StoreData
 
 _MORE_ROWS_THAN_ANY_STORE = 2**61
 
@@ -65,8 +65,8 @@ def chained_forks(weights: Sequence[float]) -> list[Fork]:
     return forks
 
 
-def starts_of_conversations(store: TokenStore, length: int) -> NDArray[np.int64]:
+def starts_of_conversations(store: StoreData, length: int) -> NDArray[np.int64]:
     """Returns those that have room for a whole window, and something to learn in it."""
-    assert store._loss_mask is not None
-    ends = store._documents.ends_between(0, len(store) - length)
-    return store._loss_mask.starts_with_loss(np.unique(np.append(ends, 0)), length)
+    assert store.mapped_loss_mask is not None
+    ends = store.documents.ends_between(0, len(store.tokens) - length)
+    return store.mapped_loss_mask.starts_with_loss(np.unique(np.append(ends, 0)), length)

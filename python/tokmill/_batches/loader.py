@@ -16,8 +16,6 @@ from functools import partial
 from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
-
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.optional import import_extra
@@ -26,7 +24,9 @@ from tokmill._base.stored import Json
 from tokmill._batches import frameworks, legacy
 from tokmill._batches.cursor import STATE_VERSION, Cursor, SavedState
 from tokmill._batches.devices import Convert, converter
+from tokmill._batches.fetching import Arrays, sampler_of
 from tokmill._batches.frameworks import Lightning, Reader
+from tokmill._batches.locating import RowDocuments, locate
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.order import FINITE_ORDERS, ORDERS, Order
 from tokmill._batches.position import Position
@@ -43,8 +43,6 @@ else:
     _Base = object  # a loader's state and length need no torch
     with suppress(ModuleNotFoundError):
         from torch.utils.data import IterableDataset as _Base
-
-Arrays = tuple[NDArray[Any], ...]
 
 _FEW_STEPS = 8  # which a user may take to look at, before training
 
@@ -86,7 +84,7 @@ class Loader(PickledAsArguments, _Base):
             weights=tuple(weight for _, weight in used),
             places=(),
         )
-        self._cursor = Cursor(self._checked(plan.from_the_start(self._sets)))
+        self._cursor = Cursor(plan.from_the_start(self._sets).checked(self._ROWS))
         self._position = Position(self._cursor)
         self._is_announced = False  # accelerate has called `set_epoch`, and is about to iterate
         self._latest_iterator: weakref.ref[Any] | None = None
@@ -119,25 +117,19 @@ class Loader(PickledAsArguments, _Base):
 
     # The order and the ranks.
 
-    def _checked(self, order: Order) -> Order:
-        if order.is_finite and order.steps_for(order.rows) == 0:
-            raise ValueError(
-                f"there are only {order.rows} {self._ROWS}, too few for one batch of "
-                f"{order.global_batch}; use a smaller batch or `drop_last=False`"
-            )
-        return order
-
     def _make_sampler(self) -> None:
         self._schedule = self._cursor.order.native()
         sets = [rows.native for rows in self._sets]
-        self._sampler = _native.Sampler(sets, self._schedule, self._filling())
+        self._sampler = sampler_of(sets, self._schedule, self._filling())
 
     def _follow_world(self) -> None:
         """The process group may have been made since the loader was."""
         before, world = self._world, find_world(*self._given_world, self._world)
         if world.size != before.size:
             cursor = self._cursor
-            cursor.order = self._checked(cursor.with_global_batch(self._batch_size * world.size))
+            cursor.order = cursor.with_global_batch(self._batch_size * world.size).checked(
+                self._ROWS
+            )
             self._make_sampler()
         self._world = world
 
@@ -158,6 +150,19 @@ class Loader(PickledAsArguments, _Base):
         if self._is_being_iterated():  # when a loop may ask at every step
             find = frameworks.accelerate_iterating
         return order.steps_for(order.rows) * len(self._ranks_served(find(self) is not None))
+
+    def locate(self, step: int) -> list[RowDocuments]:
+        """Returns, for each row of a step's global batch, its `store` and its `documents`.
+
+        Steps count from 0. Rank 0's rows come first. No token is read, and the loader stays where
+        it is.
+
+        >>> loader = tokmill.WindowLoader(store, 1, 2, order="sequential")
+        >>> loader.locate(1)[0].documents
+        [0, 1]
+        """
+        self._follow_world()
+        return locate(self._cursor.order, self._sets, step)
 
     def __bool__(self) -> bool:
         return True
@@ -212,7 +217,12 @@ class Loader(PickledAsArguments, _Base):
             if is_ahead:
                 position.loop_step = step
             for rank in ranks:
-                yield self._batch_at(step, rank, convert, reader, 1)
+                try:
+                    batch = self._batch_at(step, rank, convert, reader, 1)
+                except BaseException:  # a bucket may fail, and this batch is still to come
+                    shared.step = cursor.step = step
+                    raise
+                yield batch
         if is_ahead:
             position.loop_step = None
 
@@ -372,7 +382,7 @@ class Loader(PickledAsArguments, _Base):
         shape = self._shape.with_settings(inherited)
         sets = [saved.rows_for(rows, shape) for rows in self._sets]
         order = cursor.order.from_the_start(sets, drop_last=inherited.get("drop_last"))
-        loaded = saved.cursor_for(self._checked(order), sets, shape, strict)
+        loaded = saved.cursor_for(order.checked(self._ROWS), sets, shape, strict)
 
         has_new_order = loaded.order != cursor.order or shape != self._shape
         vars(cursor).update(vars(loaded))

@@ -10,7 +10,7 @@ from tokmill._base.pickling import PickledAsArguments, exported
 from tokmill._batches.windows import Tokens, as_store_or_array
 from tokmill._facade import definition_of
 from tokmill._formats.fingerprint import fingerprint
-from tokmill._store.reader import TokenStore
+from tokmill._store.reader import TokenStore, data_of
 
 
 @exported
@@ -49,7 +49,7 @@ class Mixture(PickledAsArguments):
 
 
 def _refuse_different_tokenizers(stores: list[TokenStore]) -> None:
-    by_recorded = {store._recorded_tokenizer_fingerprint: store for store in stores}
+    by_recorded = {data_of(store).tokenizer_fingerprint: store for store in stores}
     by_recorded.pop(None, None)
     if len(by_recorded) < 2:
         return

@@ -64,6 +64,15 @@ class Order:
         drop_last = self.drop_last if drop_last is None else bool(drop_last)
         return replace(self, drop_last=drop_last, places=places, origin=0, dealing="carried")
 
+    def checked(self, rows: str) -> Order:
+        """Refuses a pass that has no batch. `rows` is their name, for the message."""
+        if self.is_finite and self.steps_for(self.rows) == 0:
+            raise ValueError(
+                f"there are only {self.rows} {rows}, too few for one batch of "
+                f"{self.global_batch}; use a smaller batch or `drop_last=False`"
+            )
+        return self
+
     def continued(self, places: Sequence[Place], step: int) -> Order:
         if self.name == "sequential" and all(place.taken == place.rows for place in places):
             places = [place._replace(taken=0) for place in places]

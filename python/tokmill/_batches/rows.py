@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from tokmill import _native
 from tokmill._base.stored import Json
+from tokmill._batches.fetching import AnyRows
 
 
 class Shape(Protocol):
@@ -30,6 +30,6 @@ class Rows(Protocol):
     count: int
     stride: int  # from one row's first token to the next one's, or 0 if that varies
     appended_at: tuple[int, ...]
-    native: _native.Rows
+    native: AnyRows
 
     def fingerprint(self) -> str: ...

@@ -12,8 +12,9 @@ from tokmill._base.arguments import at_least, one_of
 from tokmill._base.pickling import exported
 from tokmill._batches.devices import Convert
 from tokmill._batches.extras import EXTRAS, make_extras
+from tokmill._batches.fetching import Arrays
 from tokmill._batches.frameworks import Reader
-from tokmill._batches.loader import Arrays, Loader
+from tokmill._batches.loader import Loader
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.windows import (
     FORMATS,
@@ -24,8 +25,8 @@ from tokmill._batches.windows import (
     labels_of,
     with_more_rows,
 )
-from tokmill._store.layout import DocumentIndex
-from tokmill._store.reader import TokenStore
+from tokmill._store.documents import DocumentIndex
+from tokmill._store.reader import TokenStore, data_of
 
 if TYPE_CHECKING:
     import torch
@@ -159,4 +160,4 @@ class WindowLoader(Loader):
 def _documents_of(windows: Windows) -> DocumentIndex:
     if not isinstance(windows.data, TokenStore):
         raise ValueError("extras need a TokenStore, since an array does not record its documents")
-    return windows.data._documents
+    return data_of(windows.data).documents

@@ -14,8 +14,10 @@ from tokmill import _native
 from tokmill._base.files import StrPath
 from tokmill._base.stored import Json, naming
 from tokmill._batches import legacy
+from tokmill._batches.fetching import AnyRows, packed_rows, rows_over
+from tokmill._store.data import StoreData, sampled_fingerprint
 from tokmill._store.layout import token_stream
-from tokmill._store.reader import TokenStore, sampled_fingerprint
+from tokmill._store.reader import TokenStore, data_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -71,7 +73,7 @@ class Windows:
         self.data = data = as_store_or_array(tokens)
         self.shape, self.appended_at, length = shape, appended_at, shape.context_length
         if isinstance(data, TokenStore):
-            self.tokens, self.loss_mask = data._tokens, data._loss_mask
+            self.tokens, self.loss_mask = data_of(data).tokens, data_of(data).mapped_loss_mask
         else:
             self.tokens, self.loss_mask = token_stream([data], data.dtype), None
         self.stride = shape.stride if self.loss_mask is None else 0
@@ -84,24 +86,29 @@ class Windows:
         assert isinstance(data, TokenStore)
         if shape.runs_on:
             _require_a_window(len(data), length)
-            starts = legacy.starts_of_conversations(data, length)
+            starts = legacy.starts_of_conversations(data_of(data), length)
             self.count, self.native = len(starts), self._at_starts(starts)
         else:
-            self.count, self.native = _within_conversations(data, length)
+            self.count, self.native = _within_conversations(data_of(data), length)
         if self.count == 0:
             raise ValueError(f"{data.path}: no window has anything to learn")
 
-    def _at_starts(self, starts: NDArray[np.int64]) -> _native.Rows:
+    def _at_starts(self, starts: NDArray[np.int64]) -> AnyRows:
         size, stride = self.shape.context_length + 1, self.shape.stride
-        return _native.Rows.of_windows(self.tokens, self.loss_mask, size, stride, starts)
+        mask = self.loss_mask
+        return rows_over(
+            self.tokens,
+            mask,
+            lambda tokens: _native.Rows.of_windows(tokens, mask, size, stride, starts),
+        )
 
     def start_of(self, window: int) -> int:
         return window * self.stride if self.stride else self.native.segments(window)[0][0]
 
     def fingerprint(self) -> str:
         if isinstance(self.data, TokenStore):
-            return self.data._fingerprint
-        return sampled_fingerprint(self.tokens)
+            return data_of(self.data).fingerprint
+        return sampled_fingerprint(token_stream([self.data], self.data.dtype))
 
 
 def _require_a_window(tokens: int, length: int) -> None:
@@ -112,19 +119,19 @@ def _require_a_window(tokens: int, length: int) -> None:
         )
 
 
-def _within_conversations(store: TokenStore, length: int) -> tuple[int, _native.Rows]:
+def _within_conversations(store: StoreData, length: int) -> tuple[int, AnyRows]:
     """Each learned token is a target in exactly one of these."""
     if length >= _native.MAX_PACKED_LENGTH:
         raise ValueError(f"`context_length` must be below {_native.MAX_PACKED_LENGTH:,}")
-    with naming(store.path):
+    with naming(store.name):
         packing = _native.Packing(
-            store._documents.shards,
-            store._loss_mask,
+            store.documents.shards(),
+            store.mapped_loss_mask,
             length=length + 1,
             too_long=_native.TooLong.OVERLAP,
             shares_rows=False,
         )
-    return len(packing), _native.Rows.of_packing(store._tokens, store._loss_mask, packing)
+    return len(packing), packed_rows(store, packing)
 
 
 def labels_of(x: NDArray[Any], y: NDArray[Any], has_loss_mask: bool) -> NDArray[Any]:

@@ -68,7 +68,7 @@ def bench(
     for a Hugging Face model those of tokenizers.
     """
     from tokmill._bench.race import Track, race
-    from tokmill._corpus.reading import sample_of
+    from tokmill._corpus.sampling import sample_of
 
     with tempfile.TemporaryDirectory() as folder:
         corpus = Path(folder, "corpus.txt")

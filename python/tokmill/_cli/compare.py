@@ -28,14 +28,15 @@ def _hold_out(text: str, fraction: float) -> tuple[str, str]:
 
 def _samples(files: tuple[str, ...], read: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yields the name of each file or folder, with the start of its text."""
-    from tokmill._corpus.finding import find_inputs
+    from tokmill._corpus.finding import find_sources
     from tokmill._corpus.locations import without_secrets
     from tokmill._corpus.options import ReadOptions
-    from tokmill._corpus.reading import sample_from
+    from tokmill._corpus.sampling import sample_from
     from tokmill._corpus.stats import ReadStats
 
     read_options = ReadOptions(**read)
-    for name, sources in zip(files, find_inputs(files, read_options, ReadStats()), strict=True):
+    for name in files:
+        sources = find_sources(name, read_options, ReadStats())
         if sample := sample_from(sources, read_options, _SAMPLE_SIZE):
             yield without_secrets(name), "\n".join(sample)
 

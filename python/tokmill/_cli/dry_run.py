@@ -2,44 +2,30 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any
-
 from tokmill._cli.terminal import inert
-from tokmill._corpus.finding import find_sources
 from tokmill._corpus.opening import inputs_of
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.reading import as_chat, detect_chat
-from tokmill._corpus.sources import Source
 from tokmill._corpus.stats import ReadStats
-from tokmill._prepare.appending import Base
-from tokmill._store.own import open_store
+from tokmill._prepare.run import Run
 
 
 class _Shown(ReadStats):
+    """Prints each file that is left out."""
+
     def leave_out(self, name: str, reason: str, count: int = 1) -> None:
         print(f"leave out  {inert(name)}: {reason}")
 
 
-def show_inputs(files: tuple[str, ...], read: dict[str, Any], settings: dict[str, Any]) -> None:
+def show_inputs(run: Run, files: tuple[str, ...], assume_new: bool) -> None:
     """An archive is read through for its members, and of any other file only the start."""
-    options, shown = ReadOptions(**read), _Shown()
-    out = None if settings["out"] is None else Path(settings["out"]).resolve()
-    sources = find_sources(files, options, shown, out)
-    options = as_chat(options) if settings["chat_template"] else detect_chat(sources, options)
-    if settings["append"] and out is not None and (store := open_store(out)):
-        sources = Base(store).lacking(sources, shown, settings["assume_new"])
+    run.stats = shown = _Shown()
+    sources, options = run.find_sources(files, assume_new), run.read
     for source in sources:
-        for name, format in _contents_of(source, options, shown):
-            print(f"read       {inert(name)}: {format}, {_documents_of(format, options)}")
+        for file in inputs_of(source, options, shown):
+            documents = _documents_of(file.format, options)
+            print(f"read       {inert(file.name)}: {file.format}, {documents}")
     size = sum(source.length for source in sources)
     print(f"{len(sources):,} file(s) of {size:,} bytes would be read. Nothing was written.")
-
-
-def _contents_of(source: Source, options: ReadOptions, shown: ReadStats) -> list[tuple[str, str]]:
-    if source.location.size is None:  # a pipe can be read only once
-        return [(source.name, source.format)]
-    return [(file.name, file.format) for file in inputs_of(source, options, shown)]
 
 
 def _documents_of(format: str, options: ReadOptions) -> str:

@@ -69,16 +69,12 @@ class Reader:
     @cached_property
     def _chat_job(self) -> Job:
         from tokmill._corpus.reading import as_chat
-        from tokmill._prepare.job import ChatChoices, Job
+        from tokmill._prepare.job import Choices
 
-        return Job(
-            self._encoding,
-            as_chat(self._options),
-            eot="after",
+        choices = Choices(
+            encoding=self._encoding,
             allowed_special=self._allowed,
-            max_tokens=None,
-            validation=0.0,
-            seed=0,
             num_threads=1,
-            chat=ChatChoices(self._template).settings(self._encoding),
+            chat_template=self._template,
         )
+        return choices.job(as_chat(self._options), store=None)

@@ -11,14 +11,13 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tokmill._base.errors import warn
 from tokmill._base.optional import import_extra
-from tokmill._corpus.options import ERROR_HANDLERS, FORMATS, ReadOptions
+from tokmill._corpus.options import ERROR_HANDLERS, FORMATS, ReadKeywords
 from tokmill.model import MODEL_TO_ENCODING, encoding_name_for_model
 
 if TYPE_CHECKING:
@@ -77,7 +76,7 @@ def reading(format_flag: str = "--format") -> Decorator:
     def gather(command: Command) -> Command:
         @functools.wraps(command)
         def run(**given: Any) -> Any:
-            read = {field.name: given.pop(f"read_{field.name}") for field in fields(ReadOptions)}
+            read = {name: given.pop(f"read_{name}") for name in ReadKeywords.__annotations__}
             read["separator"] = read["separator"] and _unescape(read["separator"])
             return command(read=read, **given)
 
@@ -207,6 +206,9 @@ chat_template = click.option(
     "--chat-template",
     metavar="TEMPLATE",
     help="For conversations: 'plain', or Jinja text or its file.  [default: the tokenizer's own]",
+)
+storage_options = click.option(
+    "--storage-options", callback=_json_object, metavar="JSON", help="For URLs: fsspec's options."
 )
 files = click.argument("files", nargs=-1, required=True)
 threads = click.option("--threads", type=click.IntRange(1), help="Cores to use.  [default: all]")

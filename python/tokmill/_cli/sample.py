@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,11 +12,11 @@ from tokmill._cli.terminal import console, inert
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
+    from tokmill._batches.locating import RowDocuments
     from tokmill._store.reader import TokenStore
 
 _LEARNED_STYLE = "bold green"
+_SHOWN_TOKENS = 24
 
 
 @click.command(epilog="Example: tokmill sample store -B 4 -T 16")
@@ -28,21 +28,73 @@ _LEARNED_STYLE = "bold green"
     "-T", "--context-length", type=click.IntRange(1), help="Tokens in a row.  [default: 12]"
 )
 @click.option("--seed", type=int, default=0, help="Decides which windows are drawn.")
-def sample(store: TokenStore, batch_size: int, context_length: int | None, seed: int) -> None:
+@click.option(
+    "--step",
+    type=click.IntRange(0),
+    help="Show the documents behind this step's global batch, with their files and lines.",
+)
+@click.option(
+    "--order",
+    type=click.Choice(["random", "shuffled", "sequential", "epoch"]),
+    help="The loader's order.  [default: random; with --packing, epoch]",
+)
+@click.option("--stride", type=click.IntRange(1), help="The loader's distance between windows.")
+@click.option(
+    "--packing", type=click.Choice(["pad", "best_fit"]), help="With --step: for a DocumentLoader."
+)
+@click.option(
+    "--too-long", type=click.Choice(["truncate", "split", "skip"]), help="With --packing: its own."
+)
+@click.option("--drop-last", is_flag=True, help="The loader leaves out a pass's smaller batch.")
+def sample(
+    store: TokenStore,
+    batch_size: int,
+    context_length: int | None,
+    seed: int,
+    step: int | None,
+    order: str | None,
+    stride: int | None,
+    packing: str | None,
+    too_long: str | None,
+    drop_last: bool,
+) -> None:
     """Show one batch of a store: inputs x and targets y, as ids and as text.
 
-    Of a chat store it shows whole conversations too, with the learned tokens in colour.
+    Of a chat store it shows whole conversations too, with the learned tokens in colour. To see a
+    step of a training run, give the loader's settings, with the rows of all ranks as -B.
     """
-    x, y = _windows(store, batch_size, context_length or _usual_length(store), seed)
+    # A loader itself would import torch, which takes seconds.
+    from tokmill._batches.documents import RowShape
+    from tokmill._batches.fetching import sampler_of
+    from tokmill._batches.locating import locate
+    from tokmill._batches.order import FINITE_ORDERS, Order
+    from tokmill._batches.windows import WindowShape
+
+    if step is None and packing is not None:
+        raise click.UsageError("--packing goes with --step")
+    length, order = (
+        context_length or _usual_length(store),
+        order or ("epoch" if packing else "random"),
+    )
+    windows = WindowShape(length, stride or (1 if order == "random" else length))
+    rows = (RowShape.checked(length, packing, too_long) if packing else windows).rows_of(store)
+    drop_last = drop_last or order not in FINITE_ORDERS
+    plan = Order(order, seed % 2**64, batch_size, drop_last, weights=(1.0,), places=())
+    plan = plan.from_the_start([rows]).checked("rows")
+    if step is not None:
+        _show_documents(step, locate(plan, [rows], step))
+        return
+    _, count = plan.samples_at(0)
+    x, y = sampler_of([rows.native], plan.native(), windows.filling()).batch(0, count, 0)
     print(f"x and y: {x.dtype}, shape (B, T) = {x.shape}")
     width = max(len(str(edge)) for edge in (x.max(), y.max(), y.min()))
-    for row in range(batch_size):
+    for row in range(count):
         print()
         for name, ids in (("x", x[row]), ("y", y[row])):
             print(f"{name}[{row}]", *(f"{token:>{width}}" for token in ids))
         if store.encoding is not None:
             print(f"text {store.encoding.decode(x[row], skip_unknown=True)!r}")
-    if store._loss_mask is not None and store.encoding is not None:
+    if store.loss_mask(0, 0) is not None and store.encoding is not None:
         _show_conversations(store, store.encoding, batch_size, seed)
 
 
@@ -53,23 +105,38 @@ def _usual_length(store: TokenStore) -> int:
     return max(1, min(wanted, len(store) - 1))
 
 
-def _windows(store: TokenStore, rows: int, length: int, seed: int) -> tuple[NDArray[Any], ...]:
-    """Returns a WindowLoader's first batch, without the time that torch takes to import."""
-    from tokmill import _native
-    from tokmill._batches.order import Order
-    from tokmill._batches.windows import WindowShape
+def _show_documents(step: int, located: list[RowDocuments]) -> None:
+    from tokmill._store.reader import data_of
 
-    windows = WindowShape(length, stride=1).rows_of(store)
-    order = Order("random", seed % 2**64, rows, drop_last=True, weights=(1.0,), places=())
-    schedule = order.from_the_start([windows]).native()
-    sampler = _native.Sampler([windows.native], schedule, windows.shape.filling())
-    return sampler.batch(first=0, rows=rows, next_first=0)
+    print(f"step {step}: {len(located)} rows")
+    for row, (store, documents) in enumerate(located):
+        print(f"\nrow {row}")
+        for number in documents:
+            kept = [f"{name}={store.column(name)[number]!r:.80}" for name in store.columns]
+            print(
+                "  " + inert("  ".join([f"document {number}", *_origin_of(store, number), *kept]))
+            )
+            if store.encoding is not None:
+                start, end = data_of(store).documents.span(number)
+                ids = store[start : min(end, start + _SHOWN_TOKENS)]
+                more = "..." if end - start > _SHOWN_TOKENS else ""
+                print(f"    {store.encoding.decode(ids, skip_unknown=True)!r}{more}")
+
+
+def _origin_of(store: TokenStore, document: int) -> list[str]:
+    try:
+        file, record = store.origin(document)
+    except ValueError:  # another tool or an earlier release stored it
+        return []
+    return [f"item {record}" if file is None else f"{file}:{record}"]
 
 
 def _show_conversations(store: TokenStore, encoding: Encoding, count: int, seed: int) -> None:
     import random
 
     from rich.text import Text
+
+    from tokmill._store.reader import data_of
 
     terminal = console()
     has_colour = terminal.color_system is not None and not terminal.no_color
@@ -78,7 +145,7 @@ def _show_conversations(store: TokenStore, encoding: Encoding, count: int, seed:
         range(store.num_documents), min(count, store.num_documents)
     )
     for number in sorted(numbers):
-        ids, mask = store.document(number), store.loss_mask(*store._documents.span(number))
+        ids, mask = store.document(number), store.loss_mask(*data_of(store).documents.span(number))
         assert mask is not None
         print(f"\nconversation {number}: {mask.sum()} of {len(ids)} tokens are learned, {how}")
         # One stream, so that each run is decoded as it is within the whole.

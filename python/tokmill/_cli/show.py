@@ -116,7 +116,7 @@ def show(words: tuple[str, ...], encoding: Encoding, merges: bool) -> None:
 
     A space is ·, a line break ↵ and a tab →. Ids joined by + share a character.
     """
-    from tokmill._corpus.reading import sample_of
+    from tokmill._corpus.sampling import sample_of
 
     text = options.as_typed(" ".join(words)) if words else "".join(sample_of("-", {}, 2**62))
     if merges and len(text) > 1000:

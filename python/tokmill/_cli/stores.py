@@ -15,12 +15,15 @@ import click
 
 from tokmill._cli import options
 from tokmill._cli.terminal import inert
-from tokmill.core import Encoding
+from tokmill._corpus.locations import without_secrets
 
 if TYPE_CHECKING:
+    from tokmill._prepare.run import Run
     from tokmill._store.reader import TokenStore
 
 _FORMAT_OF_SUFFIX = {".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5"}  # three tools use .bin
+_CONDITION = re.compile(r"(.+?)\s*([<>=!]=|[<>=]|(?<=\s)(?:not\s+)?in(?=\s))\s*([^<>=].*)")
+_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
 
 def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | None:
@@ -29,6 +32,32 @@ def _parse_part(_: object, __: object, value: str | None) -> tuple[int, int] | N
     if match := re.fullmatch(r"(\d+)/(\d+)", value):
         return int(match[1]), int(match[2])
     raise click.BadParameter("give it as I/N, such as 0/8")
+
+
+def _parse_condition(text: str) -> tuple[str, str, Any]:
+    found = _CONDITION.fullmatch(text.strip())
+    if found is None:
+        raise click.BadParameter(f"{text!r} is no condition such as 'score>=3' or 'lang in en,de'")
+    field, operator, value = found[1], " ".join(found[2].split()), found[3]
+    if operator not in ("in", "not in"):
+        return field, operator, _parse_value(value)
+    if isinstance(listed := _parse_value(value), list):
+        return field, operator, listed
+    return field, operator, [_parse_value(item.strip()) for item in value.strip("[]()").split(",")]
+
+
+def _parse_value(text: str) -> Any:
+    """What is no JSON is a text, with or without single quotes."""
+    with suppress(ValueError):
+        return json.loads(_PYTHON_WORDS.get(text, text))
+    if re.fullmatch(r"'[^']*'", text):
+        return text[1:-1]
+    if re.search(r"""[\s<>=&|"']""", text):
+        raise click.BadParameter(
+            f"{text!r} is not one value. Give each condition its own --filter, commas between the "
+            "values of a list, and quotes around a text with spaces"
+        )
+    return text
 
 
 def _parse_object(_: object, __: object, value: str | None) -> Any:
@@ -40,11 +69,15 @@ def _parse_object(_: object, __: object, value: str | None) -> Any:
 
 @click.command(epilog="Example: tokmill prepare 'data/*.jsonl.zst' -o store --validation 0.01")
 @options.files
-@click.option("-o", "--out", help="The folder to write.  [required, but for --dry-run]")
+@click.option("-o", "--out", help="The folder or URL to write.  [required, but for --dry-run]")
 @options.encoding()
 @options.eot("after", "Where end-of-text goes in each document.")
 @options.allowed_special
-@options.add_special_tokens
+@click.option(
+    "--add-special-tokens/--no-special-tokens",
+    default=None,
+    help="Add all that the model puts around a text, or none.  [default: only its begin token]",
+)
 @options.chat_template
 @click.option(
     "--chat-template-kwargs",
@@ -58,6 +91,21 @@ def _parse_object(_: object, __: object, value: str | None) -> Any:
     help="Which answers of a conversation to learn.  [default: all]",
 )
 @click.option(
+    "--keep",
+    multiple=True,
+    metavar="FIELD",
+    callback=lambda _, __, given: [name for names in given for name in names.split(",")],
+    help="Store these fields beside each document, such as id,url.",
+)
+@click.option(
+    "--filter",
+    "filters",
+    multiple=True,
+    metavar="CONDITION",
+    callback=lambda _, __, given: list(map(_parse_condition, given)),
+    help="Store only records that meet this, such as 'score>=3' or 'language in en,de'.",
+)
+@click.option(
     "--max-tokens", type=options.Amount(), help="Stop at this many training tokens, such as 10B."
 )
 @click.option(
@@ -66,8 +114,7 @@ def _parse_object(_: object, __: object, value: str | None) -> Any:
 @click.option(
     "--validation-by",
     type=click.Choice(["position", "content"]),
-    default="position",
-    help="With 'content', equal documents go to the same side.",
+    help="With 'content', equal documents go to the same side.  [default: content]",
 )
 @click.option("--seed", type=int, default=0, help="Decides which are held out.")
 @click.option("--overwrite", is_flag=True, help="Replace a store that is there.")
@@ -75,7 +122,7 @@ def _parse_object(_: object, __: object, value: str | None) -> Any:
 @click.option(
     "--assume-new",
     is_flag=True,
-    help="For a store with no list of its inputs: these files are not in it.",
+    help="These files are not in the store, even if its list of inputs cannot tell.",
 )
 @click.option(
     "--dry-run", is_flag=True, help="Show what would be read, and as what. Write nothing."
@@ -92,46 +139,84 @@ def _parse_object(_: object, __: object, value: str | None) -> Any:
 @options.reading()
 def prepare(
     files: tuple[str, ...],
+    out: str | None,
     threads: int | None,
     dask: str | None,
     dry_run: bool,
+    overwrite: bool,
+    append: bool,
+    assume_new: bool,
+    part: tuple[int, int] | None,
+    part_size: int,
+    progress: bool,
     read: dict[str, Any],
-    **settings: Any,
+    **chosen: Any,
 ) -> None:
     """Encode files into a token store. If it is stopped, the same command goes on."""
-    from tokmill._prepare import calls
+    from tokmill._corpus.options import ReadOptions
+    from tokmill._prepare.job import Choices
+    from tokmill._prepare.run import Run
 
-    if settings["learn"] is None:
-        del settings["learn"]
+    if out is None and not dry_run:
+        raise click.UsageError("Missing option '-o' / '--out'.")
+    for name in ("learn", "validation_by"):  # whose defaults give way to a growing store's
+        if chosen[name] is None:
+            del chosen[name]
+    started, choices = time.monotonic(), Choices(num_threads=threads, **chosen)
+    run = Run(choices, ReadOptions(**read), out or os.devnull, overwrite=overwrite, append=append)
     if dry_run:
         from tokmill._cli.dry_run import show_inputs
 
-        return show_inputs(files, read, settings)
-    if settings["out"] is None:
-        raise click.UsageError("Missing option '-o' / '--out'.")
-    started = time.monotonic()
+        return show_inputs(run, files, assume_new)
     with options.executor_at(dask) as executor:
         warnings.filterwarnings("ignore", "left out ")  # which the summary says
-        store = calls.prepare(files, num_threads=threads, executor=executor, **settings, **read)
+        store = run.from_files(
+            files,
+            executor=executor,
+            assume_new=assume_new,
+            part=part,
+            part_size=part_size,
+            progress=progress,
+        )
     if store is None:
         print("This share is written. The last one to finish commits the store.")
         return
-    seconds = time.monotonic() - started
-    if settings["append"]:
-        print(f"{inert(settings['out'])} holds {_summary(store)}, after {seconds:.1f} s.")
+    name, seconds = inert(without_secrets(str(out))), time.monotonic() - started
+    if append:
+        print(f"{name} holds {_summary(store)}, after {seconds:.1f} s.")
     else:
-        print(f"Wrote {_summary(store)} to {inert(settings['out'])} in {seconds:.1f} s.")
+        print(f"Wrote {_summary(store)} to {name} in {seconds:.1f} s.")
     if store.validation is not None:
         print(f"Held out {_summary(store.validation)} in its validation folder.")
-    for files_and_reason in store._left_out:
+    _account_for_records(run, store)
+    for files_and_reason in run.stats.what_was_left_out():
         print(f"Left out {inert(files_and_reason)}.")
-    if store._unused_keys:
-        print(f"Keys that went unused: {inert(', '.join(store._unused_keys))}.")
+    if run.stats.unused_keys:
+        print(f"Keys that went unused: {inert(', '.join(run.stats.unused_keys))}.")
 
 
 def _summary(store: TokenStore) -> str:
     documents = store.num_documents
     return f"{len(store):,} tokens in {documents:,} {'document' if documents == 1 else 'documents'}"
+
+
+def _account_for_records(run: Run, store: TokenStore) -> None:
+    """Says what became of this run's records, if any were neither stored nor held out."""
+    counts = store.records._asdict()
+    if run.base is not None:
+        counts = {
+            name: counts[name] - old for name, old in run.base.manifest.records._asdict().items()
+        }
+    if counts["filtered"] or counts["dropped"] or counts["skipped"]:
+        print(f"Of {sum(counts.values()):,} records: {_listed(counts)}.")
+    for cause, count in run.stats.causes_of_skips.items():
+        print(f"Skipped {count:,}: {inert(cause)}.")
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(
+        f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count
+    )
 
 
 def opening_store(command: options.Command) -> options.Command:
@@ -145,11 +230,13 @@ def opening_store(command: options.Command) -> options.Command:
     )
     @options.encoding(default=None)
     @options.eot("none", "Where another tool's files have end-of-text.")
+    @options.storage_options
     @functools.wraps(command)
-    def run(path: str, dtype: str | None, encoding: Encoding | None, eot: Any, **given: Any) -> Any:
+    def run(path: str, **given: Any) -> Any:
         from tokmill._store.reader import TokenStore
 
-        return command(store=TokenStore(path, dtype=dtype, encoding=encoding, eot=eot), **given)
+        how = {name: given.pop(name) for name in ("dtype", "encoding", "eot", "storage_options")}
+        return command(store=TokenStore(path, **how), **given)
 
     return run
 
@@ -160,21 +247,28 @@ def opening_store(command: options.Command) -> options.Command:
 @options.as_json
 def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
     """Describe a token store, or another tool's token files."""
+    from tokmill._store.own import OwnData
+    from tokmill._store.reader import data_of
+
+    data = data_of(store)
     facts: dict[str, Any] = {
-        "format": store._layout.format,
+        "format": data.format,
         "tokens": len(store),
         "dtype": store.dtype.name,
     }
-    if store._has_documents:
+    if data.has_documents:
         facts["documents"] = store.num_documents
-    if (manifest := store._manifest) is not None:
+    if isinstance(data, OwnData):
+        manifest, records = data.manifest, store.records._asdict()
         facts |= {
-            "shards": len(manifest.shards),
+            "shards": len(data.shards),
             "tokenizer": manifest.tokenizer["name"],
             "vocabulary": manifest.tokenizer["n_vocab"],
             "eot": manifest.eot,
             "loss_mask": manifest.has_loss_mask,
-            "skipped": manifest.skipped,
+            "skipped": manifest.records.skipped,
+            "records": records if as_json else _listed(records),
+            "columns": store.columns if as_json else ", ".join(store.columns) or None,
         }
         if store.chat_template is not None:
             size = f"{len(store.chat_template):,} characters of Jinja, which --json shows"
@@ -195,10 +289,10 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
 
 @click.command(epilog="Example: tokmill export store -o train.bin --format nanogpt")
 @opening_store
-@click.option("-o", "--out", required=True, help="The file, prefix or folder to write.")
+@click.option("-o", "--out", required=True, help="The file, prefix, folder or URL to write.")
 @click.option(
     "--format",
-    type=click.Choice(["nanogpt", "llmc", "npy", "megatron", "hdf5"]),
+    type=click.Choice(["nanogpt", "llmc", "npy", "megatron", "hdf5", "olmo"]),
     help="The tool to write for.  [default: from the name, for .npy, .h5 and .hdf5]",
 )
 @click.option("--overwrite", is_flag=True, help="Replace files that are there.")
@@ -207,8 +301,11 @@ def export(store: TokenStore, out: str, format: str | None, overwrite: bool) -> 
     format = format or _FORMAT_OF_SUFFIX.get(os.path.splitext(out)[1].lower())
     if format is None:
         raise click.UsageError(
-            f"the name {out} does not tell the format; "
-            "give --format nanogpt, llmc, npy, megatron or hdf5"
+            f"the name {without_secrets(out)} does not tell the format; "
+            "give --format nanogpt, llmc, npy, megatron, hdf5 or olmo"
         )
-    store.export(out, format, overwrite=overwrite)
-    print(f"Wrote {len(store):,} tokens to {inert(out)}.")
+    storage_options = click.get_current_context().params["storage_options"]
+    store.export(out, format, overwrite=overwrite, storage_options=storage_options)
+    print(f"Wrote {len(store):,} tokens to {inert(without_secrets(out))}.")
+    if store.validation is not None:
+        print(f"Wrote the {len(store.validation):,} held-out tokens beside them.")

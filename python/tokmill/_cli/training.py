@@ -57,13 +57,13 @@ def _refuse_to_replace(out: Path, base: str | None) -> None:
     """Only what tokmill is sure to have written goes without asking."""
     from tokmill._formats import saved
     from tokmill._formats.huggingface.pretrained import holds_another_tokenizer
-    from tokmill._store.manifest import MANIFEST, TOKENIZER, is_manifest
+    from tokmill._store.manifest import MANIFEST, is_manifest
 
     if not out.exists():
         return
     if base is not None and _is_same_file(base, out):
         raise FileExistsError(f"{out} is the --base; choose another name, or give --overwrite")
-    if out.name == TOKENIZER and is_manifest(out.with_name(MANIFEST)):
+    if out.match("tokenizer*.tokmill") and is_manifest(out.with_name(MANIFEST)):
         raise FileExistsError(f"{out} is a store's; choose another name, or give --overwrite")
     if holds_another_tokenizer(out) if out.is_dir() else not saved.may_replace(out):
         raise FileExistsError(
@@ -146,7 +146,7 @@ def train(
     **settings: Any,
 ) -> None:
     """Train a BPE vocabulary, or add to one."""
-    from tokmill._corpus.reading import sample_of
+    from tokmill._corpus.sampling import sample_of
     from tokmill._facade import definition_of
     from tokmill._formats.table import save
     from tokmill._loading import load_encoding

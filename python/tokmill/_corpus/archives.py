@@ -23,27 +23,43 @@ from tokmill._corpus.stats import ReadStats
 
 _SURVEYED_BYTES, _SURVEYED_NAMES = 8 << 20, 2000
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+# These hold the next member's name and attributes, and tarfile reads them whole.
+_EXTENDED_HEADERS = (
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+)
+_MAX_HEADER_SIZE, _MAX_HEADERS_IN_A_ROW = 1 << 20, 16
 _RARE_ZIP_METHODS = {12: "bzip2", 93: "zstd"}
 _ZIP_ENTRY_MARK = b"PK\1\2"
 
 
 class Member(NamedTuple):
+    """A file in an archive."""
+
     name: str
+    size: int
     read: Callable[[], Iterator[bytes]] | None  # None for a link or a device
 
 
 @contextmanager
-def opened(archive: Input, stats: ReadStats) -> Iterator[tuple[list[str], Iterator[Member]]]:
-    """Yields the names, or the first of them, and the members, each to be read before the next."""
+def opened(archive: Input, stats: ReadStats) -> Iterator[tuple[Iterator[Member], Iterator[Member]]]:
+    """Yields a survey, and then the members, each to be read before the next.
+
+    The survey is the members, or the first of them, for a look ahead. Their bytes may end early.
+    """
     with _naming_damage(archive):
         if archive.format == "tar":
-            names, archive = _surveyed(archive)
-            yield names, _tar_members(archive)
+            start = _start_of(archive)
+            whole = replace(archive, blocks=chain(iter(start), archive.blocks))
+            yield _survey_of_tar(replace(archive, blocks=iter(start))), _tar_members(whole)
             return
         with archive.seekable() as file, _open_zip(file) as packed:
             members = [member for member in packed.infolist() if not member.is_dir()]
-            names = [_normal(member.filename) for member in members]
-            yield names, _zip_members(archive, packed, members, stats)
+            survey = _zip_members(archive, packed, members, ReadStats())
+            yield survey, _zip_members(archive, packed, members, stats)
 
 
 @contextmanager
@@ -94,7 +110,7 @@ def _zip_members(
     for member in members:
         read = partial(_read_from_zip, archive, packed, member)
         is_link = stat.S_ISLNK(member.external_attr >> 16)
-        yield Member(_normal(member.filename), None if is_link else read)
+        yield Member(_normal(member.filename), member.file_size, None if is_link else read)
         stats.bytes_read += member.compress_size if archive.in_place else 0
 
 
@@ -112,6 +128,16 @@ class _StrictHeader(tarfile.TarInfo):
                 raise
             raise tarfile.ReadError(f"{error} at byte {archive.offset:,}") from None
 
+    def _proc_member(self, archive: Any) -> Any:
+        """tarfile's hook for subclasses, called before anything after the header is read."""
+        is_extended = self.type in _EXTENDED_HEADERS
+        archive.headers_in_a_row = getattr(archive, "headers_in_a_row", 0) + 1 if is_extended else 0
+        if is_extended and not 0 <= self.size <= _MAX_HEADER_SIZE:
+            raise tarfile.ReadError(f"a member's name or attributes claim {self.size:,} bytes")
+        if archive.headers_in_a_row > _MAX_HEADERS_IN_A_ROW:
+            raise tarfile.ReadError("a member has too many headers")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
 
 def _read_from_tar(archive: Input, packed: Any, member: tarfile.TarInfo) -> Iterator[bytes]:
     with _naming_damage(archive), packed.extractfile(member) as file:
@@ -128,18 +154,19 @@ def _tar_members(archive: Input) -> Iterator[Member]:
             packed.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
             read = partial(_read_from_tar, archive, packed, member)
             if not member.isdir():
-                yield Member(_normal(member.name), read if member.isfile() else None)
+                yield Member(_normal(member.name), member.size, read if member.isfile() else None)
 
 
-def _surveyed(archive: Input) -> tuple[list[str], Input]:
-    """A tar has no index. Returns the names near its start, and the archive as it was."""
+def _start_of(archive: Input) -> list[bytes]:
     start: list[bytes] = []
     size = 0
     while size < _SURVEYED_BYTES and (block := next(archive.blocks, None)) is not None:
         start.append(block)
         size += len(block)
-    names = []
+    return start
+
+
+def _survey_of_tar(start: Input) -> Iterator[Member]:
+    """A tar has no index, so only the members near its start are known ahead."""
     with suppress(tarfile.TarError):
-        for member in islice(_tar_members(replace(archive, blocks=iter(start))), _SURVEYED_NAMES):
-            names.append(member.name)  # one at a time, to keep those before the cut
-    return names, replace(archive, blocks=chain(iter(start), archive.blocks))
+        yield from islice(_tar_members(start), _SURVEYED_NAMES)

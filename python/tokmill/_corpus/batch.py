@@ -1,11 +1,11 @@
-"""What every reader yields: UTF-8 bytes and document offsets."""
+"""What every reader yields: a batch of documents, with their origins and their kept fields."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,38 +13,57 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import refuse_single_text, to_utf8
-from tokmill._chat.conversation import Conversation, text_of
+from tokmill._chat.conversation import Conversation
+from tokmill._corpus.content import FIRST_DOCUMENTS, short_hash
 from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.values import Strings
 
 BATCH_SIZE = 4 << 20  # bytes, about, of the texts of an iterator
 MAX_DOCUMENT_SIZE = 256 << 20  # of a JSON record, or of text that has nowhere to be cut
 
 
 @dataclass
+class Metadata:
+    """For each of some documents: its origin, and the values of its kept fields."""
+
+    records: NDArray[np.int64]  # its line, row or item, from 1
+    columns: list[Strings] = field(default_factory=list)
+    files: NDArray[np.object_] | None = None  # None for an iterator
+
+    def take(self, indexes: NDArray[np.int64]) -> Metadata:
+        files = None if self.files is None else self.files[indexes]
+        return Metadata(self.records[indexes], [c.take(indexes) for c in self.columns], files)
+
+    @classmethod
+    def joined(cls, runs: Sequence[Metadata]) -> Metadata:
+        columns = zip(*(run.columns for run in runs), strict=True)
+        files = [run.files for run in runs if run.files is not None]
+        return cls(
+            np.concatenate([run.records for run in runs]),
+            list(map(Strings.joined, columns)),
+            np.concatenate(files) if files else None,
+        )
+
+
+class GivenIds(NamedTuple):
+    """A document that the caller has encoded."""
+
+    ids: NDArray[Any]
+    loss_mask: NDArray[Any] | None = None
+
+
+@dataclass
 class TextBatch:
-    data: bytes | memoryview | NDArray[np.uint8]
-    offsets: NDArray[np.int64]
-    place_of: Callable[[int], str]  # where the i-th text came from, for errors
+    """Some documents of one kind: texts, conversations, or ids."""
+
+    strings: Strings  # in UTF-8. In chat data each is one turn
+    metadata: Metadata
+    place_of: Callable[[int], str]  # where the i-th document came from, for errors
     # A huge document comes as batches of one text each, cut where that changes no id.
     starts_document: bool = True
     ends_document: bool = True
-    # In chat data each text is one turn, and `place_of` goes by these.
     conversations: list[Conversation] | None = None
-
-    @classmethod
-    def of(
-        cls, texts: Sequence[bytes], place_of: Callable[[int], str], **details: Any
-    ) -> TextBatch:
-        offsets = np.zeros(len(texts) + 1, dtype=np.int64)
-        np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=offsets[1:])
-        return cls(b"".join(texts), offsets, place_of, **details)
-
-    @classmethod
-    def of_conversations(
-        cls, conversations: list[Conversation], place_of: Callable[[int], str]
-    ) -> TextBatch:
-        turns = [to_utf8(text_of(message)) for each in conversations for message in each.messages]
-        return cls.of(turns, place_of, conversations=conversations)
+    given_ids: list[GivenIds] | None = None
 
     @classmethod
     def joined(cls, batches: Sequence[TextBatch]) -> TextBatch:
@@ -56,31 +75,54 @@ class TextBatch:
             number = bisect_right(firsts, index) - 1
             return places[number](index - firsts[number])
 
-        data, offsets = [], [0]
-        for batch in batches:
-            start, *ends = batch.offsets.tolist()
-            data.append(batch.data[start : ends[-1]])
-            shift = offsets[-1] - start
-            offsets += [end + shift for end in ends]
-        return cls(b"".join(data), np.array(offsets, np.int64), place_of)  # type: ignore[arg-type]
+        strings = Strings.joined(batch.strings for batch in batches)
+        return cls(strings, Metadata.joined([batch.metadata for batch in batches]), place_of)
+
+    def take(self, indexes: NDArray[np.int64]) -> TextBatch:
+        """Returns some of its texts."""
+        place_of = self.place_of
+        return replace(
+            self,
+            strings=self.strings.take(indexes),
+            metadata=self.metadata.take(indexes),
+            place_of=lambda index: place_of(int(indexes[index])),
+        )
 
     @property
     def is_whole_texts(self) -> bool:
-        return self.starts_document and self.ends_document and self.conversations is None
+        is_texts = self.conversations is None and self.given_ids is None
+        return is_texts and self.starts_document and self.ends_document
+
+    @property
+    def size(self) -> int:
+        return int(self.strings.offsets[-1] - self.strings.offsets[0])
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return len(self.metadata.records)
 
     def ends_within(self, ends: tuple[list[int], list[int]]) -> tuple[list[int], list[int]]:
         """Of the ids that go before a document and after it, returns those within this batch."""
         before, after = ends
         return before if self.starts_document else [], after if self.ends_document else []
 
+    def first_hashes(self) -> list[str]:
+        """Returns those of its first few documents, if they are whole."""
+        first: Iterable[bytes] = ()
+        if self.conversations is not None:
+            first = (repr(each.messages).encode(errors="replace") for each in self.conversations)
+        elif self.given_ids is not None:
+            first = (each.ids.astype(np.int64).tobytes() for each in self.given_ids)
+        elif self.is_whole_texts:
+            data, offsets = self.strings
+            first = (bytes(data[start:end]) for start, end in pairwise(offsets))
+        return list(map(short_hash, islice(first, FIRST_DOCUMENTS)))
+
     def native(self) -> _native.Texts:
-        return _native.Texts.of_buffer(self.data, self.offsets, self.starts_document)
+        return _native.Texts.of_buffer(*self.strings, self.starts_document)
 
     def texts(self) -> list[bytes]:
-        return [bytes(self.data[start:end]) for start, end in pairwise(self.offsets.tolist())]
+        data, offsets = self.strings
+        return [bytes(data[start:end]) for start, end in pairwise(offsets.tolist())]
 
 
 class Parcel(NamedTuple):
@@ -91,25 +133,35 @@ class Parcel(NamedTuple):
 
     @classmethod
     def of(cls, batch: TextBatch) -> Parcel:
-        return cls(len(batch.data), lambda _: [batch])
+        return cls(batch.size, lambda _: [batch])
 
 
 def numbered(what: str, first: int) -> Callable[[int], str]:
     return lambda index: f"{what} {first + index}"
 
 
-def batches_of_texts(texts: Iterable[object], stats: ReadStats) -> Iterator[TextBatch]:
+def batches_of_texts(
+    texts: Iterable[object], stats: ReadStats, before: int = 0
+) -> Iterator[TextBatch]:
+    """`before` is how many items of the iterator came before these."""
     refuse_single_text(texts)
     held: list[bytes] = []
-    size = done = 0
+    size = 0
+
+    def batch() -> TextBatch:
+        records = np.arange(before + 1, before + 1 + len(held))
+        return TextBatch(Strings.of(held), Metadata(records), numbered("text", before))
+
     for text in texts:
         if not isinstance(text, (str, bytes)):
-            raise TypeError(f"text {done + len(held)} is a {type(text).__name__}, not str or bytes")
+            raise TypeError(
+                f"text {before + len(held)} is a {type(text).__name__}, not str or bytes"
+            )
         held.append(to_utf8(text))
         stats.bytes_read += len(held[-1])
         size += len(held[-1]) + 32  # so that empty texts fill a batch too
         if size >= BATCH_SIZE:
-            yield TextBatch.of(held, numbered("text", done))
-            held, size, done = [], 0, done + len(held)
+            yield batch()
+            held, size, before = [], 0, before + len(held)
     if held:
-        yield TextBatch.of(held, numbered("text", done))
+        yield batch()

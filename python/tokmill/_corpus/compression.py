@@ -28,13 +28,13 @@ def _library(compression: str) -> tuple[Decompress, type[Exception]]:
         isal = import_module("isal.igzip_lib")
         return partial(_frames, partial(isal.IgzipDecompressor, isal.DECOMP_GZIP)), isal.IsalError
     if compression == "gzip":
-        return _gzip, import_module("zlib").error
+        return partial(_through, import_module("gzip").open), import_module("zlib").error
     if compression == "zstd":
         zstd = import_module(
             "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
         )
         any_window = {zstd.DecompressionParameter.window_log_max: 31}  # as Reddit's dumps need
-        return partial(_frames, partial(zstd.ZstdDecompressor, options=any_window)), zstd.ZstdError
+        return partial(_through, partial(zstd.open, options=any_window)), zstd.ZstdError
     if compression == "xz":
         lzma = import_module("lzma")
         return partial(_frames, lzma.LZMADecompressor), lzma.LZMAError
@@ -45,11 +45,9 @@ def error_of(compression: str) -> type[Exception]:
     return _library(compression)[1]
 
 
-def _gzip(packed: Iterable[bytes]) -> Iterator[bytes]:
-    import gzip
-
+def _through(open_file: Callable[[Any], Any], packed: Iterable[bytes]) -> Iterator[bytes]:
     file = blocks.BlockFile(packed)
-    yield from blocks.blocks_of(gzip.GzipFile(fileobj=io.BufferedReader(file)))
+    yield from blocks.blocks_of(open_file(io.BufferedReader(file)))
     if file.position == 0:
         raise EOFError("it is empty")
 

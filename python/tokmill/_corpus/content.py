@@ -5,12 +5,13 @@ Each block of the content gets an XXH3-128 that is seeded with its number, and t
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import xxhash
 
-HASHED_BLOCK = 64 << 10
+HASHED_BLOCK = 1 << 20
 HEAD_SIZE = 1024  # of the start that tells which files could be equal
+FIRST_DOCUMENTS = 8  # whose hashes tell a file in any format, even if some are edited
 
 
 def added(first: int, second: int) -> int:
@@ -20,6 +21,12 @@ def added(first: int, second: int) -> int:
 
 def short_hash(data: bytes) -> str:
     return xxhash.xxh3_64_hexdigest(data)
+
+
+def start_alike(first_documents: Collection[str], others: Collection[str]) -> bool:
+    """Whether most of one file's first documents are among another's."""
+    own, theirs = set(first_documents), set(others)
+    return 2 * len(own & theirs) > min(len(own), len(theirs))
 
 
 class ContentHash:

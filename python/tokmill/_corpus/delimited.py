@@ -8,13 +8,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
-from tokmill._chat.records import KEYS, MESSAGES, has_chat_shape
+from tokmill._chat.records import MESSAGES, has_chat_shape
 from tokmill._corpus import blocks
 from tokmill._corpus.batch import MAX_DOCUMENT_SIZE, Parcel
 from tokmill._corpus.charsets import utf8_blocks
+from tokmill._corpus.headers import NO_DELIMITER, find_header, lines_to_search, spelled_as_wanted
 from tokmill._corpus.inputs import Input
 from tokmill._corpus.json_values import TOO_LONG
 from tokmill._corpus.options import ReadOptions
@@ -22,7 +23,7 @@ from tokmill._corpus.records import Records
 from tokmill._corpus.stats import ReadStats
 
 _LONGEST_CELL = 32 << 20  # characters. A quote that is never closed makes one of the whole file
-_NO_DELIMITER = "\x1f"  # for one column, whose header does not say which was in use
+_MAX_CELLS = 1 << 20  # in a row
 
 
 def holds_documents(file: Input, options: ReadOptions) -> bool:
@@ -31,32 +32,33 @@ def holds_documents(file: Input, options: ReadOptions) -> bool:
         columns = DelimitedReader(start, replace(options, errors="replace")).columns
     except ValueError:
         return False
-    return "text" in columns or has_chat_shape(columns)
+    return options.has_transform or (options.field or "text") in columns or has_chat_shape(columns)
 
 
 class DelimitedReader:
+    """Reads the rows under a table's header as records."""
+
     def __init__(self, file: Input, options: ReadOptions) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         self._name, self._options, self._format = file.name, options, file.format
         content = io.BufferedReader(blocks.BlockFile(utf8_blocks(file, options, check=True)))
-        text = io.TextIOWrapper(content, "utf-8", newline="" if options.keep_newlines else None)
-        lines = self._bounded(text)
-        self._lines_before, delimiters = 0, ",;\t|" if file.format == "csv" else "\t,;|"
-        for line in lines:
-            if hint := re.fullmatch(r"(?i)\"?sep=(.)\"?[\r\n]*", line):  # Excel's
-                delimiters = hint[1]
-            elif line.strip(f"{delimiters} \r\n"):
-                break
-            self._lines_before += 1
-        else:
-            line = ""
-        delimiter = self._delimiter_in(line, delimiters)
-        is_spaced = line.count(f"{delimiter} ") == line.count(delimiter) > 0
-        self._rows = self._reader(
-            chain([line], lines), delimiter, strict=True, skipinitialspace=is_spaced
+        lines = self._bounded(io.TextIOWrapper(content, "utf-8", newline=""))
+        first_lines = lines_to_search(lines)
+        self._lines_before, self._delimiter = find_header(first_lines, file.format, options)
+        rest = first_lines[self._lines_before :]
+        header = rest[0] if rest else ""
+        self._row_line = 1  # where the row being read starts, counted from the header
+        self._rows: Any = csv.reader(
+            self._of_bounded_width(chain(iter(rest), lines)),
+            delimiter=self._delimiter,
+            quoting=csv.QUOTE_NONE if file.format == "tsv-unquoted" else csv.QUOTE_MINIMAL,
+            strict=True,
+            skipinitialspace=header.count(f"{self._delimiter} ")
+            == header.count(self._delimiter)
+            > 0,
         )
         self._header = self._next_row() or []
-        self.columns = self._spelled_as_wanted(self._header)
+        self.columns = spelled_as_wanted(self._header, options)
 
     def _bounded(self, text: io.TextIOBase) -> Iterator[str]:
         while line := text.readline(MAX_DOCUMENT_SIZE):
@@ -64,38 +66,60 @@ class DelimitedReader:
                 raise ValueError(f"{self._name}: {TOO_LONG}")
             yield line
 
-    def _reader(self, lines: Any, delimiter: str, **dialect: Any) -> Any:
-        quoting: Any = csv.QUOTE_NONE if self._format == "tsv-unquoted" else csv.QUOTE_MINIMAL
-        return csv.reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
+    def _of_bounded_width(self, lines: Iterator[str]) -> Iterator[str]:
+        """csv makes a list of all of a row's cells before anyone can count them."""
+        length = cells = 0
+        for line in lines:
+            starts_row = self._rows.line_num < self._row_line
+            length, cells = (len(line), 0) if starts_row else (length + len(line), cells)
+            if length > _MAX_CELLS:
+                cells += self._cells_in(line if starts_row else f'"{line}')
+                if cells > _MAX_CELLS:
+                    raise ValueError(
+                        f"{self._place(self._row_line)}: the row has over {_MAX_CELLS:,} cells; "
+                        'mend it, or give `format="text"` if this is no table'
+                    )
+            yield line
 
-    def _delimiter_in(self, header: str, delimiters: str) -> str:
-        def merit(delimiter: str) -> tuple[bool, int]:
-            names: list[str] = next(self._reader([header], delimiter), [])
-            return (self._options.field or "text") in self._spelled_as_wanted(names), len(names)
-
-        best = max(delimiters, key=merit)
-        return best if merit(best)[1] > 1 else _NO_DELIMITER
-
-    def _spelled_as_wanted(self, names: list[str]) -> list[str]:
-        """Letter case and spaces around a name count only where they tell two apart."""
-        wanted = {name.casefold(): name for name in (*KEYS, "text", self._options.field or "text")}
-        found = (wanted.get(name.strip().casefold(), name) for name in names)
-        return [name if new in names else new for name, new in zip(names, found, strict=True)]
+    def _cells_in(self, line: str) -> int:
+        """Counts the delimiters outside quotes, until they are too many."""
+        if self._format == "tsv-unquoted":
+            return line.count(self._delimiter)
+        delimiter = re.escape(self._delimiter)
+        found = re.finditer(rf'(?<![^{delimiter}" ])"[^"]*"?|({delimiter})', line)
+        return sum(1 for _ in islice((each for each in found if each[1]), _MAX_CELLS + 1))
 
     def _place(self, line: int) -> str:
         return f"{self._name}, line {self._lines_before + line}"
 
     def _next_row(self) -> list[str] | None:
-        line = self._rows.line_num + 1
+        self._row_line = self._rows.line_num + 1
         try:
             return next(self._rows, None)
         except csv.Error as error:
             cure = "double the quotes inside a quoted cell"
-            if self._format == "tsv":
+            if self._format == "tsv" or self._delimiter == "\t":
                 cure += ', or give `format="tsv-unquoted"` if a quote is only text here'
             raise ValueError(
-                f"{self._place(line)}: not valid {self._format.upper()} ({error}); {cure}"
+                f"{self._place(self._row_line)}: not valid {self._format.upper()} ({error}); {cure}"
             ) from None
+
+    def _check_is_one_row(self, row: list[str]) -> None:
+        """Many TSV files have no quoting, and in those two stray quotes would join rows."""
+        if self._delimiter == NO_DELIMITER:
+            is_unclear = self._format == "tsv" and '"' not in row[0]  # which was doubled
+        elif self._delimiter == "\t" and self._options.format != "csv":
+            first, *_, last = re.split("[\r\n]", "\t".join(row))
+            is_unclear = first.count("\t") == last.count("\t") == len(self.columns) - 1
+        else:
+            is_unclear = False
+        if is_unclear:
+            raise ValueError(
+                f"{self._place(self._row_line)}: a quote joins this line and those up to line "
+                f"{self._lines_before + self._rows.line_num}, which look like rows of their own; "
+                'give `format="tsv-unquoted"` if a quote is only text here, or `format="csv"` '
+                "if cells are quoted"
+            )
 
     def first_record(self) -> dict[str, str]:
         return dict.fromkeys(self.columns, "")
@@ -103,18 +127,21 @@ class DelimitedReader:
     def parcels(self, stats: ReadStats) -> Iterator[Parcel]:
         if not self._header:
             return
-        self._check_columns()
-        new_records = partial(Records, self._place, self._options, stats)
+        if not self._options.has_transform:
+            self._check_columns()
+        new_records = partial(Records, self._place, self._options, stats, are_cells=True)
         records, size, line = new_records(), 0, self._rows.line_num + 1
         while (row := self._next_row()) is not None:
+            if self._rows.line_num > line:
+                self._check_is_one_row(row)
             is_header_again = len(row) > 1 and [row[0].lstrip("\ufeff"), *row[1:]] == self._header
             if any(map(str.strip, row)) and not is_header_again:
                 records.add(line, row, self._record_of)
             size, line = size + sum(map(len, row)) + 32, self._rows.line_num + 1
             if size >= blocks.BLOCK_SIZE:
-                yield Parcel.of(records.batch())
+                yield records.parcel()
                 records, size = new_records(), 0
-        yield Parcel.of(records.batch())
+        yield records.parcel()
 
     def _check_columns(self) -> None:
         field = self._options.field or "text"
@@ -123,18 +150,18 @@ class DelimitedReader:
         if field not in self.columns and not (field == MESSAGES and has_chat_shape(self.columns)):
             names = ", ".join(repr(name[:40]) for name in self._header[:20])
             raise ValueError(
-                f"{self._name} has no column {field!r} in its first row (there are: {names}); "
-                "choose with `field=`"
+                f"{self._name} has no column {field!r} (there are: {names}); "
+                'choose with `field=`, or give `format="text"` to read it whole'
             )
 
     def _record_of(self, row: list[str]) -> dict[str, str]:
         width = len(self.columns)
         if len(row) < width or any(row[width:]):
             raise ValueError(f"it has {len(row)} cells, and the header has {width}")
-        cells = zip(self.columns, row, strict=False)
-        wanted = self._options.field or "text"
-        return {
-            name: cell
-            for name, cell in cells
-            if cell or name in (wanted, "output", "completion", "response")
-        }
+        cells, options = zip(self.columns, row, strict=False), self._options
+        if not options.is_chat or options.has_transform:
+            return dict(cells)
+        # An empty cell is a part that the conversation lacks.
+        named = options.steps.fields if options.steps else []
+        needed = (options.field, "output", "completion", "response", *named)
+        return {name: cell for name, cell in cells if cell or name in needed}

@@ -5,60 +5,134 @@ from __future__ import annotations
 import glob
 import json
 import os
-from collections.abc import Iterator
+import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 from tokmill._base.files import Paths, names_in
-from tokmill._corpus.kinds import HEAD_SIZE
-from tokmill._corpus.listing import Entry, Listing
-from tokmill._corpus.locations import STDIN, Location, asking, file_system, is_url, without_secrets
+from tokmill._corpus import kinds
+from tokmill._corpus.content import short_hash
+from tokmill._corpus.duplicates import Found, duplicates_in
+from tokmill._corpus.listing import Entry, Listing, fixed_start
+from tokmill._corpus.locations import (
+    STDIN,
+    Location,
+    asking,
+    file_system,
+    is_on_the_web,
+    is_url,
+    without_secrets,
+)
+from tokmill._corpus.opening import head_of
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.selection import (
+    MAX_CARD_SIZE,
+    File,
     Selection,
+    are_only_scripts,
+    common_folder,
+    file_of,
+    files_of_stores,
     is_about_the_data,
-    is_hub_card,
     matcher,
-    several_splits,
+    shards_among,
 )
-from tokmill._corpus.sources import Replay, Source, describe, is_binary
-from tokmill._corpus.stats import ABOUT_THE_DATA, BINARY, EXCLUDED, ReadStats
+from tokmill._corpus.sources import Replay, Source, describe
+from tokmill._corpus.stats import (
+    A_STORE,
+    ABOUT_THE_DATA,
+    DUPLICATE,
+    EXCLUDED,
+    IGNORED,
+    LINK,
+    ReadStats,
+)
 
 _REQUESTS_AT_ONCE = 16
+_LOOK_SIZE = 128 << 10  # a block of zstd, which yields nothing until it is whole
+_URL_IN_A_PATH = re.compile(r"^(\w\w+):[/\\]+")  # pathlib drops one of its slashes
+# No data is looked for in what a program's tools have made.
+_TOOLS_FOLDERS = (
+    "node_modules",
+    "site-packages",
+    "venv",
+    "build",
+    "dist",
+    "target",
+    "logs",
+    "wandb",
+)
 
 
-def find_sources(
-    files: Paths, options: ReadOptions, stats: ReadStats, output: Path | None = None
-) -> list[Source]:
-    """Expands folders and globs, in name order. The folder `output` is passed over."""
-    return [source for found in find_inputs(files, options, stats, output) for source in found]
+def find_sources(files: Paths, options: ReadOptions, stats: ReadStats) -> list[Source]:
+    """Expands folders and globs, in name order."""
+    inputs = _found_in(files, options, stats, None)
+    return [each.source for found in inputs for each in found]
 
 
 def find_inputs(
     files: Paths, options: ReadOptions, stats: ReadStats, output: Path | None = None
 ) -> list[list[Source]]:
-    """The same, with a list for each name that was given."""
-    finder = _Finder(options, stats, None if output is None else str(output))
-    inputs = [finder.sources_of(name) for name in names_in(files)]
+    """The same for a corpus, which has nothing twice. Returns a list for each name.
+
+    The folder `output` is passed over.
+    """
+    inputs = _found_in(files, options, stats, output)
+    everything = [each for found in inputs for each in found]
+    duplicates, numbers = duplicates_in(everything, options), count()
+    for index in sorted(duplicates):
+        stats.leave_out(everything[index].source.name, DUPLICATE)
+    return [[each.source for each in found if next(numbers) not in duplicates] for found in inputs]
+
+
+def _found_in(
+    files: Paths, options: ReadOptions, stats: ReadStats, output: Path | None
+) -> list[list[Found]]:
+    passed_over = None if output is None else str(output)
+    inputs = [
+        _Finder(_with_paths_excluded(options, name), stats, passed_over).found_in(name)
+        for name in names_in(files)
+    ]
     if not any(inputs):
         raise ValueError("every input is excluded" if inputs else "no input files were given")
     return inputs
 
 
+def _with_paths_excluded(options: ReadOptions, name: str) -> ReadOptions:
+    """Patterns count from within the folder. One may be written as a path through it, too."""
+    if not options.exclude:
+        return options
+    folder = fixed_start(name) if glob.has_magic(name) and not os.path.isdir(name) else name
+    roots = [folder] if is_url(name) else [os.path.normpath(folder), os.path.abspath(folder)]
+    starts = {f"{root.replace(os.sep, '/').rstrip('/')}/" for root in roots}
+    paths = [pattern.replace(os.sep, "/").removeprefix("./") for pattern in options.exclude]
+    within = [f"/{p.removeprefix(s)}" for p in paths for s in starts if p.startswith(s) and p != s]
+    return replace(options, exclude=(*options.exclude, *within))
+
+
 class _Finder:
+    """Lists each name that was given, looks at the start of each file, and selects."""
+
     def __init__(self, options: ReadOptions, stats: ReadStats, output: str | None) -> None:
         self._options, self._stats, self._output = options, stats, output
+        self._seen: dict[Entry, Found] = {}  # a folder may be listed in several ways
 
-    def sources_of(self, name: str) -> list[Source]:
+    def found_in(self, name: str) -> list[Found]:
         if name == STDIN:
-            return [Source(Location(STDIN), self._options.format or "text", replay=Replay())]
+            source = Source(Location(STDIN), self._options.format or "text", replay=Replay())
+            return [Found(source, File(name, 0, "text"), start="")]
         listing = self._list_url(name) if is_url(name) else self._list(name)
         if listing is not None:
-            return self._sources_in(name, listing)
-        if matcher(tuple(self._options.exclude))(Path(name).as_posix()):
+            return self._selected_from(name, listing)
+        shown = Path(without_secrets(name)).as_posix()
+        if matcher(tuple(self._options.exclude))(shown):
             self._stats.leave_out(without_secrets(name), EXCLUDED)
             return []
-        return [describe(self._locate(name), self._options)[0]]
+        return [self._look_at(Entry(shown, name), is_named=True)]
 
     def _locate(self, path: str) -> Location:
         if is_url(path):
@@ -67,19 +141,21 @@ class _Finder:
 
     def _list(self, name: str) -> Listing | None:
         """Returns None for one file."""
-        listing = Listing(self._options, self._output)
         if os.path.isdir(name):
-            listing.add_folder(name, obeys_git=True)
-            # A folder of data often has git ignore the data itself.
-            if all(is_about_the_data(entry.name) for entry in listing.files):
-                listing = Listing(self._options, self._output)
-                listing.add_folder(name)
-        elif os.path.exists(name):
+            return self._list_folder(name)
+        listing = Listing(self._options, self._output)
+        if os.path.exists(name):
             if self._output is None or Path(self._output) not in Path(name).resolve().parents:
                 return None
-        elif len(name) < 4096 and "\n" not in name and glob.has_magic(name):
+        elif (
+            len(name) < 4096
+            and "\n" not in name
+            and glob.has_magic(name)
+            and not _URL_IN_A_PATH.match(name)
+        ):
             listing.add_glob(name)
         else:
+            name = without_secrets(_URL_IN_A_PATH.sub(r"\1://", name))
             shown = name if len(name) < 200 and name.isprintable() else f"{name[:40]!r}..."
             raise FileNotFoundError(
                 f"{shown}: no such file or folder. Give paths here; texts go to the "
@@ -87,8 +163,54 @@ class _Finder:
             )
         return listing
 
+    def _list_folder(self, folder: str) -> Listing:
+        """A source tree leaves out its links and what git ignores, but data is often just those."""
+        listing = Listing(self._options, self._output, follows_links=False)
+        listing.add_folder(folder, obeys_git=True)
+        reasons = {reason for _, reason in listing.left_out}
+        if LINK in reasons and not self._is_source_tree(listing):
+            listing = Listing(self._options, self._output)
+            listing.add_folder(folder, obeys_git=True)
+        if IGNORED in reasons or LINK in reasons:
+            if all(is_about_the_data(entry.name) for entry in listing.files):
+                listing = Listing(self._options, self._output)
+                listing.add_folder(folder)
+            elif are_only_scripts(self._files_of(listing.files)):
+                self._add_shards(folder, listing)
+        return listing
+
+    def _is_source_tree(self, listing: Listing) -> bool:
+        files = self._files_of(listing.files)
+        data = [file for file in files if not is_about_the_data(file.name)]
+        if not data or Selection("", files, self._options).is_data_set:
+            return False
+        return listing.is_under_git or not all(file.base_name.endswith(".txt") for file in data)
+
+    def _add_shards(self, folder: str, listing: Listing) -> None:
+        """Takes back the shards among the links and the ignored files."""
+        exclude = (*self._options.exclude, *(f"{name}/" for name in _TOOLS_FOLDERS))
+        whole = Listing(replace(self._options, exclude=exclude), self._output)
+        whole.add_folder(folder)
+        listed = set(listing.files)
+        others = [entry for entry in whole.files if entry not in listed]
+        taken = shards_among(self._files_of(others), self._files_of(listing.files))
+        if not (names := {file.name for file in taken}):
+            return
+        shards = {entry for entry in others if entry.name in names}
+        listing.files = sorted(listed | shards, key=lambda entry: entry.name.split("/"))
+        # A folder that was left out whole is now left out file by file.
+        reasons, replaced, files = dict(listing.left_out), set(), []
+        for entry in others:
+            path = entry.path
+            while path not in reasons and path != os.path.dirname(path):
+                path = os.path.dirname(path)
+            replaced.add(path)
+            if entry not in shards:
+                files.append((entry.path, reasons.get(path, IGNORED)))
+        listing.left_out = [each for each in listing.left_out if each[0] not in replaced] + files
+
     def _list_url(self, url: str) -> Listing | None:
-        if url.startswith(("http://", "https://")):
+        if is_on_the_web(url):
             return None
         system, path = file_system(url, self._options.storage_options or {})
         with asking(url):
@@ -101,51 +223,73 @@ class _Finder:
         listing.add_url(url)
         return listing
 
-    def _sources_in(self, name: str, listing: Listing) -> list[Source]:
-        whole, entries = without_secrets(name), listing.files
-        is_folder = os.path.isdir(name) or not glob.has_magic(name)
+    def _selected_from(self, name: str, listing: Listing) -> list[Found]:
+        whole, in_stores = without_secrets(name), files_of_stores([e.name for e in listing.files])
+        entries = [entry for entry in listing.files if entry.name not in in_stores]
+        for entry in (entry for entry in listing.files if entry.name in in_stores):
+            self._stats.leave_out(without_secrets(entry.path), A_STORE)
         for path, reason in listing.left_out:
             self._stats.leave_out(path, reason)
-        card = self._start_of("README.md", entries, HEAD_SIZE)
-        names = [entry.name for entry in entries]
-        selection = Selection(whole, names, self._options, is_hub_card(card))
+        found = self._look_at_all(entries)
+        files = [each.file for each in found]
+        selection = Selection(whole, files, self._options, *self._readme_of(name, entries))
         stale = self._stale_arrow_files(entries)
         kept = []
-        for entry in entries:
-            if entry.name in stale or selection.is_beside_the_data(entry.name):
-                self._stats.leave_out(without_secrets(entry.path), ABOUT_THE_DATA)
+        for each in found:
+            is_stale = each.file.name in stale
+            if against := ABOUT_THE_DATA if is_stale else selection.reason_to_leave_out(each.file):
+                self._stats.leave_out(each.source.name, against)
             else:
-                kept.append(entry)
-        found = dict(self._describe_all(kept, is_among_texts=not selection.is_data_set))
-        if is_folder:
-            self._refuse_saved_splits(whole, entries, list(found))
-            selection.refuse_several_splits(found)
-        if not found:
+                kept.append(_in_data_set(each, self._options) if selection.is_data_set else each)
+        if len(splits := self._saved_splits(entries, kept)) > 1:
+            raise selection.several_splits(splits)
+        selection.check([each.file for each in kept])
+        if not kept:
             left_out = "; ".join(self._stats.what_was_left_out())
             besides = left_out and f"; left out are {left_out}"
             raise FileNotFoundError(f"{whole}: there are no files to read here{besides}")
-        return list(found.values())
+        return kept
 
-    def _describe_all(
-        self, entries: list[Entry], is_among_texts: bool
-    ) -> Iterator[tuple[str, Source]]:
-        def look_at(entry: Entry) -> tuple[Source, bool]:
-            source, head = describe(
-                self._locate(entry.path),
-                self._options,
-                is_named=False,
-                is_among_texts=is_among_texts,
-            )
-            return source, is_binary(entry.name, head, self._options)
+    def _files_of(self, entries: list[Entry]) -> list[File]:
+        return [each.file for each in self._look_at_all(entries)]
 
+    def _look_at_all(self, entries: list[Entry]) -> list[Found]:
+        new = [entry for entry in entries if entry not in self._seen]
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            is_remote = bool(entries) and is_url(entries[0].path)
-            looks = pool.map(look_at, entries) if is_remote else map(look_at, entries)
-            for entry, (source, is_left_out) in zip(entries, looks, strict=True):
-                if is_left_out:
-                    self._stats.leave_out(source.name, BINARY)
-                else:
-                    yield entry.name, source
+            is_remote = bool(new) and is_url(new[0].path)
+            looks = pool.map(self._look_at, new) if is_remote else map(self._look_at, new)
+            self._seen.update(zip(new, looks, strict=True))
+        return [self._seen[entry] for entry in entries]
+
+    def _look_at(self, entry: Entry, is_named: bool = False) -> Found:
+        """A file that was not named is among texts, until its folder is known for a data set."""
+        location = self._locate(entry.path)
+        source, raw = describe(location, self._options, is_named)
+        head: bytes | None = raw
+        if location.size is None and location.storage_options is None:
+            head = None  # a pipe, whose writer may be waiting for another to be read
+        elif source.is_compressed and len(raw) == location.size:
+            head = head_of(source.name, [raw])
+        elif source.is_compressed or location.size is None:
+            with location.open(sparsely=True) as opened:
+                head = head_of(source.name, iter(partial(opened.read, _LOOK_SIZE), b""))
+        file = file_of(entry.name, location.size or 0, head, self._options)
+        if not is_named and _is_guess(source, self._options):
+            source = replace(source, format="json")  # which is never divided, as it may be text
+        return Found(source, file, short_hash(head) if head else "")
+
+    def _readme_of(self, name: str, entries: list[Entry]) -> tuple[str, str]:
+        """Returns the README of the files' common folder or beside a glob, and that folder."""
+        root = common_folder(entry.name for entry in entries)
+        readme = self._start_of(f"{root}README.md", entries, MAX_CARD_SIZE)
+        if readme or not glob.has_magic(name) or os.path.isdir(name) or "::" in name:
+            return kinds.decoded(readme), root
+        with suppress(OSError):
+            location = self._locate(f"{fixed_start(name) or '.'}/README.md")
+            if location.size:
+                with location.open(sparsely=True) as file:
+                    return kinds.decoded(file.read(MAX_CARD_SIZE)), ""
+        return "", root
 
     def _start_of(self, name: str, entries: list[Entry], size: int) -> bytes:
         for entry in entries:
@@ -173,8 +317,22 @@ class _Finder:
                 stale |= {name for name in beside if name.endswith(".arrow")} - own
         return stale
 
-    def _refuse_saved_splits(self, whole: str, entries: list[Entry], kept: list[str]) -> None:
-        listed = self._listed_in("dataset_dict.json", "splits", entries)
-        folders = {name.partition("/")[0] for name in kept}
-        if len(splits := [split for split in map(str, listed) if split in folders]) > 1:
-            raise several_splits(whole, splits)
+    def _saved_splits(self, entries: list[Entry], kept: list[Found]) -> list[str]:
+        """Returns those of a saved DatasetDict that would be read."""
+        root = common_folder(entry.name for entry in entries)
+        listed = self._listed_in(f"{root}dataset_dict.json", "splits", entries)
+        folders = {each.file.name.removeprefix(root).partition("/")[0] for each in kept}
+        return [split for split in map(str, listed) if split in folders]
+
+
+def _is_guess(source: Source, options: ReadOptions) -> bool:
+    """Whether only its content says that it is JSON Lines."""
+    is_jsonl = source.format == "jsonl" and options.format is None
+    return is_jsonl and kinds.format_by_name(source.name) == "text"
+
+
+def _in_data_set(found: Found, options: ReadOptions) -> Found:
+    source, file, start = found
+    is_surely_jsonl = file.format == "jsonl" and options.format is None and not options.divides_text
+    format = "jsonl" if is_surely_jsonl else source.format
+    return Found(replace(source, format=format, is_among_texts=False), file, start)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
+from tokmill._base.caching import cached_property
 from tokmill._corpus.blocks import spooled
 from tokmill._corpus.sources import Source
 
@@ -18,6 +19,7 @@ class Input:
     head: bytes
     blocks: Iterator[bytes]  # from the start, head and all
     source: Source | None = None  # if these are its bytes as they lie
+    lines: int = 0  # how many line ends a reader of lines has passed
 
     @property
     def start(self) -> int:
@@ -25,6 +27,16 @@ class Input:
 
     def first_byte(self) -> int:
         return self.source.first_byte() if self.source else 0
+
+    @cached_property
+    def _lines_before(self) -> int:
+        return self.source.lines_before() if self.source else 0
+
+    def place_of_line(self, line: int, is_one_of_many: bool) -> str:
+        """`line` counts from where reading began. Counting those before reads the file again."""
+        if is_one_of_many and self.start:
+            return f"{self.name}, line {line} after byte {self.start}"
+        return f"{self.name}, line {self._lines_before + line}"
 
     @property
     def in_place(self) -> Source | None:

@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._corpus import batch, blocks
-from tokmill._corpus.batch import Parcel, TextBatch
+from tokmill._corpus import batch, blocks, kinds
+from tokmill._corpus.batch import Metadata, Parcel, TextBatch
 from tokmill._corpus.charsets import checked_utf8, undecodable, utf8_blocks
 from tokmill._corpus.inputs import Input
-from tokmill._corpus.json_values import DECODER, TOO_LONG, JsonValues, NotJson
+from tokmill._corpus.json_values import DECODER, TOO_LONG, Item, JsonValues, NotJson
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.records import Records, is_document
+from tokmill._corpus.records import Records, filtered, is_document
 from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.steps import RecordSteps
+from tokmill._corpus.values import Strings, values_in
+
+_WRAPPER_KEYS = ("data", "records", "rows", "items", "examples", "instances", "texts")
+_WRAPPER_KEY = re.compile(rb'(?i)"(%s)"\s*:\s*\[' % "|".join(_WRAPPER_KEYS).encode())
 
 
 class _Lines(NamedTuple):
@@ -41,51 +49,97 @@ def holds_documents(file: Input, options: ReadOptions) -> tuple[bool, Input]:
     return is_document(record, options), replace(file, blocks=chain(iter(taken), file.blocks))
 
 
-class JsonReader:
-    def __init__(self, file: Input, options: ReadOptions) -> None:
-        self._file, self._options = file, options
+class _Layout(Enum):
+    LINES = auto()
+    VALUES = auto()  # arrays of records, or records that span lines
+    WRAPPED = auto()  # as in {"data": [...]}
 
-    def parcels(self, stats: ReadStats) -> Iterator[Parcel]:
-        content, is_lines = self._open()
-        if is_lines:
-            for lines in self._whole_lines(content):
-                yield Parcel(sum(map(len, lines.runs)), partial(self._parse, lines))
-            return
-        records, size = Records(self._place, self._options, stats), 0
-        for line, record, length in self._values(content):
-            records.add(line, record)
-            if (size := size + length) >= blocks.BLOCK_SIZE:
-                yield Parcel.of(records.batch())
-                records, size = Records(self._place, self._options, stats), 0
-        yield Parcel.of(records.batch())
 
-    def first_record(self) -> Any:
-        """Returns the first record, or None if it is not JSON."""
-        content, _ = self._open()
+def _layout_of(start: bytes, format: str, options: ReadOptions) -> _Layout:
+    """`start` is a file's first block, which may end within a value."""
+
+    def first_of(read: Callable[[JsonValues], Any]) -> Any:
         try:
-            return next(JsonValues(content, self._file.name).items())[1]
+            return read(JsonValues([start], ""))
         except (NotJson, UnicodeDecodeError, StopIteration):
             return None
 
-    def _open(self) -> tuple[Iterator[bytes], bool]:
-        """Returns the blocks, and whether they hold a record on each line."""
-        head, content = blocks.peek(utf8_blocks(self._file, self._options, check=False))
-        is_whole = self._file.source is None or self._file.source.end is None
-        is_indented = is_whole and re.match(rb"\s*[\[{][ \t]*[\r\n]", head)
-        is_array = self._file.format == "json" and re.match(rb"\s*\[", head)
-        return content, not (is_indented or is_array)
+    if re.match(rb"\s*\[", start):
+        # Else its lines are lists: of messages, or of ids.
+        item = first_of(lambda values: next(values.items()).value)
+        is_record = isinstance(item, dict) and not item.keys() & {"role", "from"}
+        if format == "json" or is_record or (item is None and re.match(rb"\s*\[\s*\{", start)):
+            return _Layout.VALUES
+    elif _WRAPPER_KEY.search(start, 0, 1 << 16):
+        has_own_text = is_document(first_of(JsonValues.first_value), replace(options, steps=None))
+        item = first_of(lambda values: next(values.wrapped_items(_WRAPPER_KEYS)).value)
+        is_one_of_lines = format == "jsonl" and re.search(rb"\}\s*\n\{", start)
+        if not (has_own_text or is_one_of_lines) and is_document(item, options):
+            return _Layout.WRAPPED
+    return _Layout.VALUES if re.match(rb"\s*[\[{][ \t]*[\r\n]", start) else _Layout.LINES
 
-    def _values(self, content: Iterable[bytes]) -> Iterator[tuple[int, Any, int]]:
-        return JsonValues(checked_utf8(content, self._file), self._file.name).items()
+
+def is_by_lines(start: bytes, options: ReadOptions) -> bool:
+    """Whether a .jsonl file that starts so has a record on each line."""
+    return _layout_of(start.removeprefix(BOM_UTF8), "jsonl", options) is _Layout.LINES
+
+
+class JsonReader:
+    """Reads the records of a JSON or JSON Lines file."""
+
+    def __init__(self, file: Input, options: ReadOptions) -> None:
+        self._file, self._options = file, options
+        self._steps = options.steps or RecordSteps()
+
+    def _new_records(self, stats: ReadStats, layout: _Layout) -> Records:
+        """A list is ids only where the file's first record is one. Elsewhere it is a bad record."""
+        start = rb"\s*\[" if layout is _Layout.LINES else rb"[^\[]*\[\s*\["
+        takes_lists = bool(re.match(start, self._start_of_file))
+        return Records(self._place, self._options, stats, takes_lists=takes_lists)
 
     @cached_property
-    def _lines_before(self) -> int:
-        return self._file.source.lines_before() if self._file.source else 0
+    def _start_of_file(self) -> bytes:
+        head, source = self._file.head, self._file.source
+        if source is not None and source.start:
+            with source.location.open(sparsely=True) as file:
+                head = file.read(kinds.HEAD_SIZE)
+        return kinds.decoded(head).encode(errors="replace")
+
+    def parcels(self, stats: ReadStats) -> Iterator[Parcel]:
+        content, layout = self._open()
+        if layout is _Layout.LINES:
+            for lines in self._whole_lines(content):
+                yield Parcel(sum(map(len, lines.runs)), partial(self._parse, lines))
+            return
+        records, size = self._new_records(stats, layout), 0
+        for number, item in enumerate(self._items(checked_utf8(content, self._file), layout), 1):
+            records.add(item.line, item.value, origin=number)
+            if (size := size + item.length) >= blocks.BLOCK_SIZE:
+                yield records.parcel()
+                records, size = self._new_records(stats, layout), 0
+        yield records.parcel()
+
+    def first_record(self) -> Any:
+        """Returns the first record, or None if it is not JSON."""
+        try:
+            return next(self._items(*self._open())).value
+        except (NotJson, UnicodeDecodeError, StopIteration):
+            return None
+
+    def _open(self) -> tuple[Iterator[bytes], _Layout]:
+        content = utf8_blocks(self._file, self._options, check=False)
+        if self._file.source is not None and self._file.source.end is not None:
+            return content, _Layout.LINES  # the plan has seen that
+        _, content = blocks.peek(content)
+        start = next(content, b"")
+        return chain([start], content), _layout_of(start, self._file.format, self._options)
+
+    def _items(self, content: Iterable[bytes], layout: _Layout) -> Iterator[Item]:
+        values = JsonValues(content, self._file.name)
+        return values.wrapped_items(_WRAPPER_KEYS) if layout is _Layout.WRAPPED else values.items()
 
     def _place(self, line: int) -> str:
-        if self._options.skip_bad and self._file.start:  # or each part counts from the top
-            return f"{self._file.name}, line {line} after byte {self._file.start}"
-        return f"{self._file.name}, line {self._lines_before + line}"
+        return self._file.place_of_line(line, is_one_of_many=self._options.skip_bad)
 
     def _whole_lines(self, content: Iterable[bytes]) -> Iterator[_Lines]:
         """Regroups blocks to end at line ends, copying only the lines that span two."""
@@ -108,24 +162,42 @@ class JsonReader:
                 lines, size, count = _Lines([], lines.first + count, lines.offset + size), 0, 0
         lines.runs.append(b"".join(pending))
         del pending
+        self._file.lines = lines.first - 1 + count
         yield lines
 
     def _parse(self, lines: _Lines, stats: ReadStats) -> Iterator[TextBatch]:
         consumed = count = 0
-        if not self._options.is_chat:
-            field = self._options.field or "text"
-            data, offsets, consumed, count = _native.extract_json_field(lines.runs, field)
-            yield TextBatch(data, offsets, self._line_finder(lines))
+        if not self._options.is_chat and self._steps.transform is None:
+            with suppress(ValueError):  # a value that cannot be filtered by
+                texts, count, consumed = self._parse_natively(lines, stats)
+                yield texts
             if consumed == sum(map(len, lines.runs)):
                 return
         # From the first line that the fast path would not vouch for, json reads the rest.
-        records, offset = Records(self._place, self._options, stats), lines.offset + consumed
+        records, offset = self._new_records(stats, _Layout.LINES), lines.offset + consumed
         rest = b"".join(lines.runs)[consumed:].split(b"\n")
         for number, line in enumerate(rest, lines.first + count):
             for record in _records_on(line):
                 records.add(number, record, partial(self._parse_line, offset))
             offset += len(line) + 1
-        yield records.batch()
+        yield from records.batches()
+
+    def _parse_natively(self, lines: _Lines, stats: ReadStats) -> tuple[TextBatch, int, int]:
+        """Returns the texts, and how many lines and bytes it took."""
+        steps, field = self._steps, self._options.field or "text"
+        strings, numbers, count, consumed, others = _native.extract_json_field(
+            lines.runs, field, steps.fields
+        )
+        columns = {}
+        for name, (values, is_in_any_record) in zip(steps.fields, others, strict=True):
+            columns[name] = Strings(*values)
+            if is_in_any_record:
+                stats.fields_seen.add(name)
+        numbers += lines.first
+        metadata = Metadata(numbers, [columns[name] for name in steps.keep])
+        texts = TextBatch(Strings(*strings), metadata, lambda index: self._place(numbers[index]))
+        tested = {name: values_in(columns[name].data) for name in steps.filter.fields}
+        return filtered(texts, tested, steps, stats), count, consumed
 
     def _parse_line(self, offset: int, line: bytes) -> Any:
         try:
@@ -133,17 +205,6 @@ class JsonReader:
             return DECODER.decode(line.decode().removeprefix("\ufeff").rstrip("\r"))
         except UnicodeDecodeError as error:
             raise ValueError(undecodable(self._file, offset + error.start, "UTF-8")) from None
-
-    def _line_finder(self, lines: _Lines) -> Callable[[int], str]:
-        filled: list[int] = []
-
-        def place_of(index: int) -> str:
-            if not filled:
-                each = b"".join(lines.runs).split(b"\n")
-                filled.extend(number for number, line in enumerate(each) if line.strip())
-            return self._place(lines.first + filled[index])
-
-        return place_of
 
 
 def _records_on(line: bytes) -> list[bytes]:

@@ -1,14 +1,15 @@
 """Streams the items of a JSON array, or values that each span several lines.
 
-ijson would do this, but it cannot say which line an item is on, and refuses NaN.
+ijson would do this, but it cannot say which line an item is on, turns a lone surrogate into a
+question mark, and refuses NaN.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Container, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from tokmill import _native
 from tokmill._corpus import batch
@@ -30,22 +31,61 @@ def syntax_problem(error: json.JSONDecodeError) -> str:
     return error.msg.removesuffix(" at")
 
 
+class Item(NamedTuple):
+    line: int
+    value: Any
+    length: int
+
+
+def _has_texts(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(it, dict) and "text" in it for it in value)
+
+
 class JsonValues:
+    """Reads values one at a time from a stream."""
+
     def __init__(self, blocks: Iterable[bytes], name: str) -> None:
         """The blocks are valid UTF-8."""
         self._rest, self._name = iter(blocks), name
         self._text, self._at, self._line = b"", 0, 1
 
-    def items(self) -> Iterator[tuple[int, Any, int]]:
-        """Yields the line, the value and the length of each."""
+    def items(self) -> Iterator[Item]:
+        """Yields the values, and in place of an array its items."""
+        while first := self._next_char():
+            yield from self._items_of_array() if first == b"[" else [self._value()]
+
+    def first_value(self) -> Any:
+        return self._value().value
+
+    def wrapped_items(self, keys: Container[str]) -> Iterator[Item]:
+        """Yields the items of the array that each object has under one of `keys`."""
         while self._next_char():
-            if not self._take(b"["):
-                yield self._value()
-                continue
-            while not self._take(b"]"):
-                yield self._value()
-                if not self._take(b",") and self._next_char() != b"]":
-                    raise self._error("not valid JSON (expected , or ])")
+            self._expect(b"{", "expected an object")
+            has_found = False
+            while not self._take(b"}"):
+                key = str(self._value().value)
+                self._expect(b":", "expected :")
+                if key.lower() in keys and self._next_char() == b"[" and not has_found:
+                    has_found = True
+                    yield from self._items_of_array()
+                elif _has_texts(self._value().value):
+                    raise self._error(
+                        f"it has records under several keys, such as {key!r}; "
+                        "save those that you want as JSON Lines"
+                    )
+                if self._next_char() != b"}":
+                    self._expect(b",", "expected , or }")
+
+    def _items_of_array(self) -> Iterator[Item]:
+        self._take(b"[")
+        while not self._take(b"]"):
+            yield self._value()
+            if self._next_char() != b"]":
+                self._expect(b",", "expected , or ]")
+
+    def _expect(self, char: bytes, problem: str) -> None:
+        if not self._take(char):
+            raise self._error(f"not valid JSON ({problem})")
 
     def _error(self, problem: str, lines_on: int = 0) -> NotJson:
         return NotJson(f"{self._name}, line {self._line + lines_on}: {problem}")
@@ -80,13 +120,13 @@ class JsonValues:
         self._at += found
         return found
 
-    def _value(self) -> tuple[int, Any, int]:
+    def _value(self) -> Item:
         self._next_char()
         length = self._length_of_value()
         line, end = self._line, self._at + length
         value = self._parsed(self._text[self._at : end].decode(), is_whole=True)
         self._advance(end)
-        return line, value, length
+        return Item(line, value, length)
 
     def _parsed(self, text: str, is_whole: bool) -> Any:
         try:

@@ -12,11 +12,16 @@ TABLES = ("parquet", "arrow")
 DELIMITED = ("csv", "tsv", "tsv-unquoted")
 
 _COMPRESSED_NAMES = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz", ".bz2": "bzip2"}
-_OTHER_COMPRESSED_NAMES = (".gzip", ".bzip2", ".bgz")  # pandas calls plain Parquet .parquet.gzip
+# pandas calls plain Parquet .parquet.gzip, so these others do not say that it is compressed.
+_ALL_COMPRESSED_NAMES = (*_COMPRESSED_NAMES, ".gzip", ".bzip2", ".bgz")
 _FORMATS = {f".{name}": name for name in ("jsonl", "json", "parquet", "csv", "tsv", "tar", "zip")}
-_FORMATS |= {".ndjson": "jsonl", ".tab": "tsv"}
+_FORMATS |= dict.fromkeys([".ndjson", ".jsonlines", ".ldjson"], "jsonl") | {".tab": "tsv"}
 _FORMATS |= dict.fromkeys([".arrow", ".feather", ".ipc"], "arrow")
 _FORMATS |= dict.fromkeys([".tgz", ".tbz", ".tbz2", ".txz", ".tzst"], "tar")
+# As `split` and sharding tools number them: a.jsonl.00, a.jsonl.aa, a.csv-00000-of-00008.
+_NUMBERED = re.compile(
+    r"(\.(?:jsonl?|ndjson|[ct]sv))(?:[._-]?(?:part)?[\d_-]+(?:of-\d+)?|\.a[a-z])"
+)
 
 _COMPRESSION = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08)"
@@ -33,6 +38,12 @@ _CONTAINER = re.compile(
 _ZIP_OF_A_PROGRAM = re.compile(
     r"(?i).*\.(doc[xm]|xls[xmb]|pptx|od[tspg]|epub|pages|numbers|[jwa]ar|apk|whl|egg|npz|pth?|keras)"
 )
+_WORKBOOK = re.compile(r"(?i).*\.(xls[xmb]?|ods|numbers)")
+_DASK_PART = re.compile(r"(.*[/\\])?\d+\.part")
+_JSON_START = re.compile(rb"[\xef\xbb\xbf\xfe\xff\0\s]*[\[{]")  # after any BOM
+_OTHER_SUFFIX = re.compile(r"(?i)\.(?!jl$)[a-z]+$")
+_FIRST_KEY = r'\{\s*"(?:[^"\\\n]|\\.)*"\s*:'
+_JSON_OBJECT, _JSON_RECORDS = re.compile(_FIRST_KEY), re.compile(rf"(\[\s*)?{_FIRST_KEY}")
 _WIDE_BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -50,11 +61,59 @@ def compression_by_name(name: str) -> str | None:
     return _COMPRESSED_NAMES.get(_last_suffix(name)[1])
 
 
+def without_compression(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(_ALL_COMPRESSED_NAMES) else name
+
+
+def is_format_suffix(suffix: str) -> bool:
+    return f".{suffix.lower()}" in _FORMATS
+
+
 def format_by_name(name: str) -> str:
-    stem, suffix = _last_suffix(name)
-    if suffix in _COMPRESSED_NAMES or suffix in _OTHER_COMPRESSED_NAMES:
-        _, suffix = _last_suffix(stem)
-    return _FORMATS.get(suffix, "text")
+    stem, suffix = _last_suffix(without_compression(name))
+    if format := _FORMATS.get(suffix):
+        return format
+    if suffix == ".txt":  # of which there may be very many
+        return "text"
+    numbered = _NUMBERED.fullmatch(suffix) or _NUMBERED.fullmatch(_last_suffix(stem)[1] + suffix)
+    return _FORMATS[numbered[1]] if numbered else "text"
+
+
+def decoded(head: bytes) -> str:
+    """Good enough to look for names and punctuation in, whatever the charset."""
+    return head.decode(charset_by_bom(head) or "utf-8-sig", "replace")
+
+
+def json_by_content(head: bytes, name: str) -> str | None:
+    """Returns "jsonl" for a record on each line, and "json" for what may be only a text of JSON.
+
+    This is how `.jl` is told too, since Julia's programs have that name.
+    """
+    starts_as_json = _JSON_START.match(head)
+    if not starts_as_json and b'\n{"' not in head:
+        return None
+    text, is_named_otherwise = decoded(head).strip(), _OTHER_SUFFIX.search(name)
+    lines = [line for line in map(str.strip, re.split("[\r\n]", text)) if line]
+    if len(head) == HEAD_SIZE and len(lines) > 1 and not _JSON_OBJECT.match(lines[-1]):
+        lines.pop()  # it may be cut within its first key
+    if _JSON_RECORDS.match(text) and not _JSON_OBJECT.match(lines[0]):
+        return "json"  # an array, or an indented object
+    objects = sum(bool(_JSON_OBJECT.match(line)) for line in lines)
+    if not is_named_otherwise:  # some lines may be broken, even the first
+        return "jsonl" if objects and 2 * objects >= len(lines) + (not starts_as_json) else None
+    if not text.startswith("{") or 2 * objects <= len(lines):  # a text that quotes records
+        return None
+    return "json" if len(lines) == 1 and len(head) < HEAD_SIZE else "jsonl"
+
+
+def is_part_of_a_csv(head: bytes, name: str) -> bool:
+    """Dask writes a table as 0.part, 1.part and so on."""
+    return bool(_DASK_PART.fullmatch(name) and re.match(rb"[\w ]*(,[\w .]+)+\r?\n", head))
+
+
+def is_workbook(head: bytes, name: str) -> bool:
+    """Some programs give a table of plain text such a name."""
+    return head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")) and bool(_WORKBOOK.fullmatch(name))
 
 
 def compression_of(head: bytes) -> str | None:

@@ -12,28 +12,45 @@ from typing import NamedTuple
 from tokmill._corpus.locations import asking, file_system, without_secrets
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.selection import matcher, reason_to_pass_over
-from tokmill._corpus.stats import EXCLUDED, HIDDEN, IGNORED, NO_FILE
+from tokmill._corpus.stats import EXCLUDED, HIDDEN, IGNORED, LINK, NO_FILE
 
-Rules = tuple[tuple[str, Callable[[str], bool | None]], ...]  # each .gitignore, after its folder
+
+class _IgnoreFile(NamedTuple):
+    """A .gitignore, and how a name within the listed folder becomes one within its own."""
+
+    matches: Callable[[str], bool | None]
+    added: str = ""  # for one above the listed folder
+    removed: str = ""  # for one below it
+
+
+Rules = tuple[_IgnoreFile, ...]  # the nearest first
 
 
 class Entry(NamedTuple):
+    """A file that was listed."""
+
     name: str  # within the folder, with slashes
     path: str
 
 
 @dataclass
 class Listing:
+    """Gathers files, and what was left out for its name or its type."""
+
     options: ReadOptions
     output: str | None = None  # the real path of the store being written
     files: list[Entry] = field(default_factory=list)
     left_out: list[tuple[str, str]] = field(default_factory=list)  # paths, and why
+    follows_links: bool = True
+    is_under_git: bool = False
 
     def add_folder(self, folder: str, obeys_git: bool = False) -> None:
-        self.files += self._walk(folder, "", () if obeys_git else None, frozenset())
+        rules = _rules_above(folder) if obeys_git else None
+        self.is_under_git = bool(rules) or os.path.exists(os.path.join(folder, ".git"))
+        self.files += self._walk(folder, "", rules, frozenset())
 
     def add_glob(self, pattern: str) -> None:
-        base = _fixed_start(pattern)
+        base = fixed_start(pattern)
         found: dict[str, Entry] = {}  # a ** pattern matches both a folder and what is in it
         for path in sorted(glob.glob(pattern, recursive=True)):
             name = Path(os.path.relpath(path, base or ".")).as_posix()
@@ -54,7 +71,7 @@ class Listing:
                 paths = [each for each in paths if not system.isdir(each)]
             else:
                 paths = system.find(path)
-        base = _fixed_start(path).rstrip("/")
+        base = fixed_start(path).rstrip("/")
         for each in sorted(paths, key=lambda each: each.split("/")):
             whole = _with_path(url, path.rstrip("/"), each) or system.unstrip_protocol(each)
             name = each.removeprefix(base).lstrip("/")
@@ -86,8 +103,8 @@ class Listing:
             return
         ignore_file = Path(folder, ".gitignore")
         if rules is not None and ignore_file.is_file():
-            lines = ignore_file.read_text("utf-8-sig", "replace").splitlines()
-            rules = ((within, matcher(tuple(lines))), *rules)
+            rules = (_IgnoreFile(_matcher_of(ignore_file), removed=within), *rules)
+            self.is_under_git = True
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             is_link = entry.is_symlink()  # which may lead nowhere, or in a circle
             is_folder = os.path.isdir(entry.path) if is_link else entry.is_dir()
@@ -96,6 +113,8 @@ class Listing:
             reason = reason_to_pass_over(name, self.options)
             if reason is None and rules and _is_ignored(name, rules):
                 reason = IGNORED
+            if reason is None and is_link and not self.follows_links and (is_folder or is_file):
+                reason = LINK
             if not self._takes(entry.path, reason or (None if is_folder or is_file else NO_FILE)):
                 continue
             if is_folder:
@@ -114,13 +133,34 @@ def _with_path(url: str, old: str, new: str) -> str | None:
     return None
 
 
+def _matcher_of(ignore_file: Path) -> Callable[[str], bool | None]:
+    return matcher(tuple(ignore_file.read_text("utf-8-sig", "replace").splitlines()))
+
+
+def _rules_above(folder: str) -> Rules:
+    """Goes up to the repository's root. Rules that ignore the named folder itself do not count."""
+    named = Path(folder).resolve()
+    rules = []
+    for parent in (named, *named.parents):
+        way_down = "" if parent == named else f"{named.relative_to(parent).as_posix()}/"
+        for name in (".gitignore", ".git/info/exclude") if way_down else (".git/info/exclude",):
+            if os.path.isfile(parent / name) and os.access(parent / name, os.R_OK):
+                matches = _matcher_of(parent / name)
+                if not (way_down and matches(way_down)):
+                    rules.append(_IgnoreFile(matches, added=way_down))
+        if os.path.exists(parent / ".git"):
+            break
+    return tuple(rules)
+
+
 def _is_ignored(name: str, rules: Rules) -> bool:
     """The nearest file that speaks of it decides."""
-    verdicts = (matches(name.removeprefix(folder)) for folder, matches in rules)
+    verdicts = (rule.matches(rule.added + name.removeprefix(rule.removed)) for rule in rules)
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
-def _fixed_start(pattern: str) -> str:
+def fixed_start(pattern: str) -> str:
+    """Returns the folder that all of a glob's matches are in."""
     while glob.has_magic(pattern):
         pattern = os.path.dirname(pattern)
     return pattern

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
+from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
 from tokmill._base.optional import import_extra
 
@@ -19,14 +21,78 @@ STDIN = "-"
 _URL = re.compile(r"(\w+::)*[a-zA-Z][\w+.-]+://")
 _VERSION_KEYS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "created")
 _REQUEST_SIZE = 8 << 20
+_WEB = ("http://", "https://")
+_CONNECT_SECONDS, _SILENT_SECONDS = 60, 300
+_ENCODINGS_THAT_WE_DECOMPRESS = ("identity", "gzip", "x-gzip", "zstd")
+
+_NEXT_IN_CHAIN = re.compile(r"::(?=[\w+.-]+(?:://|::))")
+# A password may hold a slash that was not escaped. Digits before one are a port.
+_USER = re.compile(r"(?<=://)(?:[^/?]*|[^/:@\[]*:(?!\d*[/?])[^@]*)@")
+# Only on the web is every ? a query. Elsewhere it may be a glob's.
+_WEB_QUERY, _QUERY = re.compile(r"(?s)[?#].*"), re.compile(r"(?s)\?.*=.*")
+_AZURE_CONTAINER = re.compile(r"(abfss?|az|wasbs?)://[\w-]+@")  # which stands where a user would
+
+# If a forked child dropped one of these, it would close its parent's connections. So it keeps them.
+_in_use: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_inherited: list[Any] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _inherited.extend(_in_use.values()), after_in_parent=_inherited.clear
+    )
 
 
 def is_url(name: str) -> bool:
     return bool(_URL.match(name)) and not os.path.exists(name)
 
 
+def is_on_the_web(url: str) -> bool:
+    return url.startswith(_WEB)
+
+
+def is_on_s3(url: str) -> bool:
+    return url.startswith(("s3://", "s3a://"))
+
+
+def _secrets_in(url: str) -> Iterator[str]:
+    """Yields each user with their password, and each query, with the @ or the ?."""
+    for link in _NEXT_IN_CHAIN.split(url):
+        if (user := _USER.search(link)) and not _AZURE_CONTAINER.match(link):
+            yield user[0]
+            link = link.replace(user[0], "", 1)
+        if query := (_WEB_QUERY if is_on_the_web(link.lower()) else _QUERY).search(link):
+            yield query[0]
+
+
 def without_secrets(path: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@|(?<=\?).*=.*", "", path).rstrip("?") if is_url(path) else path
+    for secret in _secrets_in(path) if is_url(path) else ():
+        path = path.replace(secret, "", 1)
+    return path
+
+
+def _cause_of(error: BaseException, url: str) -> str:
+    """Words a library's error. It may quote the URL, a part of it, or one that it was sent to."""
+    if isinstance(status := getattr(error, "status", None), int) and status >= 400:
+        cause = f"HTTP status {status} {getattr(error, 'message', '')}".strip()
+    else:
+        cause = f"{type(error).__name__}: {error}"
+    for secret in _secrets_in(url):
+        hidden = secret[:-1].split(":", 1)[-1] if secret.endswith("@") else secret[1:]
+        for spelling in filter(None, (secret, hidden, unquote(hidden))):
+            cause = cause.replace(spelling, "")
+    return re.sub(r"\w+://[^\s'\"]+", lambda found: without_secrets(found[0]), cause)
+
+
+def _our_error(error: BaseException, url: str, verb: str) -> OSError:
+    if is_on_the_web(_NEXT_IN_CHAIN.split(url)[-1]):
+        # fsspec says "not found" of whatever goes wrong with a web server.
+        while isinstance(error, FileNotFoundError) and error.__cause__ is not None:
+            error = error.__cause__
+    if isinstance(error, FileNotFoundError) or getattr(error, "status", None) == 404:
+        return FileNotFoundError(f"{without_secrets(url)}: no such file or folder")
+    return OSError(
+        f"cannot {verb} {without_secrets(url)} ({_cause_of(error, url)}); "
+        "check `storage_options` and the connection, and run it again"
+    )
 
 
 @contextmanager
@@ -36,33 +102,65 @@ def asking(url: str, verb: str = "read") -> Iterator[None]:
         yield
     except ImportError:
         raise
-    except FileNotFoundError:
-        raise FileNotFoundError(f"{without_secrets(url)}: no such file or folder") from None
     except Exception as error:
-        cause = re.sub(r"\w+://[^\s'\"]+", lambda found: without_secrets(found[0]), str(error))
-        raise OSError(
-            f"cannot {verb} {without_secrets(url)} ({type(error).__name__}: {cause}); "
-            "check `storage_options` and the connection, and run it again"
-        ) from None
+        ours = _our_error(error, url, verb)
+        try:
+            raise ours from None
+        finally:
+            ours.__context__ = None  # `from None` only hides it, and error trackers still look
+
+
+def _without_total_timeout(storage_options: Mapping[str, Any]) -> dict[str, Any]:
+    """aiohttp gives a whole download 5 minutes. Only a server's silence should end one."""
+    aiohttp = import_extra("aiohttp", "data", "reading http URLs")
+    timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_SILENT_SECONDS)
+    client = {"timeout": timeout, **(storage_options.get("client_kwargs") or {})}
+    return {**storage_options, "client_kwargs": client}
+
+
+def _without_range_checksums(storage_options: Mapping[str, Any]) -> dict[str, Any]:
+    """Some servers send a whole object's checksum with a range of it, and botocore compares."""
+    setting, config = "response_checksum_validation", storage_options.get("config_kwargs") or {}
+    botocore = import_extra("botocore.config", None, "an s3 URL", "s3fs")
+    if setting in botocore.Config.OPTION_DEFAULTS:
+        config = {setting: "when_required", **config}
+    return {**storage_options, "config_kwargs": config}
 
 
 def file_system(url: str, storage_options: Mapping[str, Any]) -> tuple[Any, str]:
     """Returns fsspec's file system, and the path within it."""
     core = import_extra("fsspec.core", "data", "reading URLs")
+    options, outermost = dict(storage_options), _NEXT_IN_CHAIN.split(url)[-1]
+    if is_on_the_web(outermost):
+        protocol = outermost.partition(":")[0]
+        own = options.pop(protocol, {})  # in a chain, each link's options go under its protocol
+        if outermost == url:
+            options = _without_total_timeout(own | options)
+        else:
+            options[protocol] = _without_total_timeout(own)
+    elif is_on_s3(url):
+        options = _without_range_checksums(options)
     with asking(url):
-        return core.url_to_fs(url, **storage_options)  # type: ignore[no-any-return]
+        system, path = core.url_to_fs(url, **options)
+    _in_use[id(system)] = system
+    return system, path
 
 
 def version_in(details: Mapping[str, Any]) -> str:
     return next((str(details[key]) for key in _VERSION_KEYS if details.get(key)), "")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Location:
+    """A file's place, with its size and version when it was found."""
+
     path: str  # absolute, so that a worker in another folder finds it; or a URL
     size: int | None = None  # None for a pipe, which can be read only once
     version: int | str = 0  # when it was modified, or the server's tag
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)  # for a URL
+
+    def __repr__(self) -> str:
+        return f"Location({without_secrets(self.path)!r}, {self.size!r}, {self.version!r})"
 
     @classmethod
     def of_file(cls, path: str) -> Location:
@@ -92,7 +190,7 @@ class Location:
     @property
     def can_seek(self) -> bool:
         """A web server need not answer for a range."""
-        return self.size is not None and not self.path.startswith(("http://", "https://"))
+        return self.size is not None and not is_on_the_web(self.path)
 
     @contextmanager
     def open(self, sparsely: bool = False) -> Iterator[IO[bytes]]:
@@ -127,11 +225,28 @@ class _RemoteFile(io.RawIOBase):
 
     def __init__(self, location: Location) -> None:
         system, path = file_system(location.path, location.storage_options or {})
-        how = {"cache_type": "none"} if location.can_seek else {"block_size": 0}
+        self._size = location.size
         with asking(location.path):
-            self._file = system.open(path, "rb", **how)
+            if is_on_the_web(location.path):
+                self._download(system, path)
+            elif location.can_seek:
+                self._file = system.open(path, "rb", cache_type="none")
+            else:
+                self._file = system.open(path, "rb", block_size=0)
         self._system = system  # some close their files when they are dropped
         self._location, self._position = location, 0
+
+    def _download(self, system: Any, url: str) -> None:
+        """Takes gzip as it is sent: the header cannot say whether the file itself is a .gz."""
+        headers = {"Accept-Encoding": "identity", **system.kwargs.get("headers", {})}
+        how = {"block_size": 0, "size": 1, "headers": headers}  # a size spares asking for it
+        self._file = system.open(url, "rb", auto_decompress=False, **how)
+        encoding = self._file.r.headers.get("Content-Encoding", "").lower() or "identity"
+        if encoding != "identity":
+            self._size = None
+        if encoding not in _ENCODINGS_THAT_WE_DECOMPRESS:
+            self._file.close()
+            self._file = system.open(url, "rb", **how)
 
     def readable(self) -> bool:
         return True
@@ -143,11 +258,12 @@ class _RemoteFile(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = int(self._file.seek(offset, whence))
+        with asking(self._location.path):
+            self._position = int(self._file.seek(offset, whence))
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        size = self._location.size
+        size = self._size
         with asking(self._location.path):
             data = self._file.read(len(buffer))
             if not data and size is not None and self._position < size:

@@ -2,95 +2,239 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
+import io
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from tokmill._base.errors import warn
 from tokmill._base.stored import refuse_lfs_pointer
 from tokmill._corpus import delimited, json_files, kinds
-from tokmill._corpus.blocks import peek
+from tokmill._corpus.blocks import BlockFile, blocks_of, peek, spooled
 from tokmill._corpus.compression import decompressed
+from tokmill._corpus.content import ContentHash, short_hash
 from tokmill._corpus.inputs import Input
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.selection import Selection, reason_to_pass_over
+from tokmill._corpus.selection import (
+    MAX_CARD_SIZE,
+    File,
+    Selection,
+    common_folder,
+    file_of,
+    reason_to_pass_over,
+)
 from tokmill._corpus.sources import Source, format_of, is_binary
-from tokmill._corpus.stats import ABOUT_THE_DATA, BINARY, NO_FILE, ReadStats
+from tokmill._corpus.stats import BINARY, DUPLICATE, NO_FILE, ReadStats
+
+if TYPE_CHECKING:
+    from tokmill._corpus.archives import Member
 
 MAX_ARCHIVE_DEPTH = 3
 
+_SURVEYED_MEMBERS, _SURVEYED_SIZE = 200, 64 << 20  # past these, only a member's name is looked at
+_OFFICE_MEMBERS = ({"[Content_Types].xml", "_rels/.rels"}, {"mimetype", "content.xml"})
 
-def inputs_of(source: Source, options: ReadOptions, stats: ReadStats) -> Iterator[Input]:
-    """Each is to be read before the next is taken."""
+
+Tap = Callable[[Iterator[bytes]], Iterator[bytes]]
+
+
+def inputs_of(
+    source: Source, options: ReadOptions, stats: ReadStats, tap: Tap = iter
+) -> Iterator[Input]:
+    """Each is to be read before the next is taken. The decompressed blocks pass through `tap`."""
     if source.start:  # the plan has seen what it is
-        return iter([Input(source.name, source.format, *peek(source.read(stats)), source)])
+        return iter([Input(source.name, source.format, *peek(tap(source.read(stats))), source)])
     if source.is_read_in_place and source.format in (*kinds.TABLES, "zip"):
         with source.location.open(sparsely=True) as file:
             found = Input(source.name, source.format, file.read(kinds.HEAD_SIZE), iter(()), source)
     else:
         found = Input(source.name, source.format, *peek(source.read(stats)), source)
-    return _Opener(options, stats).open(found, source.is_named, source.is_among_texts, depth=0)
+    return _Opener(options, stats, tap).open(found, source.is_named, source.is_among_texts, depth=0)
+
+
+def content_of(name: str, blocks: Iterable[bytes]) -> Input:
+    """Returns a file out of any compression."""
+    return _decompressed(Input(name, "text", *peek(iter(blocks))))
+
+
+def head_of(name: str, blocks: Iterable[bytes]) -> bytes | None:
+    """Returns the decompressed start. Damage gives None, and is reported if the file is read."""
+    try:
+        return content_of(name, blocks).head
+    except ValueError:
+        return None
+
+
+def _decompressed(file: Input) -> Input:
+    refuse_lfs_pointer(file.head, file.name)
+    compression = kinds.compression_of(file.head) or kinds.compression_by_name(file.name)
+    for _ in range(2):  # a web server may compress a .gz again
+        if compression:
+            content = decompressed(file.blocks, compression, file.name)
+            file = Input(file.name, file.format, *peek(content))
+            compression = kinds.compression_of(file.head)
+    return file
+
+
+def _not_a_corpus(name: str, is_workbook: bool) -> ValueError:
+    if is_workbook:
+        return ValueError(f"{name} is a workbook, which cannot be read; save its sheet as CSV")
+    return ValueError(f"{name} is an office document, which cannot be read; save it as text")
 
 
 class _Opener:
-    def __init__(self, options: ReadOptions, stats: ReadStats) -> None:
-        self._options, self._stats = options, stats
+    """Opens one source, and the archives within it."""
+
+    def __init__(self, options: ReadOptions, stats: ReadStats, tap: Tap) -> None:
+        self._options, self._stats, self._tap = options, stats, tap
+        # The members so far, by their start and then by the hash of their content.
+        self._members: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
 
     def open(
         self, found: Input, is_named: bool, is_among_texts: bool, depth: int
     ) -> Iterator[Input]:
-        refuse_lfs_pointer(found.head, found.name)
-        name = found.name
-        if compression := kinds.compression_of(found.head) or kinds.compression_by_name(name):
-            found = Input(name, found.format, *peek(decompressed(found.blocks, compression, name)))
-            name = os.path.splitext(name)[0] if kinds.compression_by_name(name) else name
+        if depth == 0:
+            found = _decompressed(found)
+            found.blocks = self._tap(found.blocks)
+        name = kinds.without_compression(found.name)
+        if kinds.is_workbook(found.head, name):
+            raise _not_a_corpus(found.name, is_workbook=True)
         found.format = format_of(name, found.head, self._options, may_be_archive=depth == 0)
         if found.format in kinds.ARCHIVES:
-            yield from self._open_members(found, depth + 1)
+            yield from self._open_members(found, is_named, depth + 1)
         elif not is_named and is_binary(name, found.head, self._options):
             self._stats.leave_out(found.name, BINARY)
         else:
-            yield self._as_text_if_no_records(found, is_among_texts)
+            yield self._obeying_field(self._as_text_if_no_records(found, is_among_texts))
 
-    def _open_members(self, archive: Input, depth: int) -> Iterator[Input]:
+    def _open_members(self, archive: Input, is_named: bool, depth: int) -> Iterator[Input]:
         from tokmill._corpus import archives
 
         if depth > MAX_ARCHIVE_DEPTH:
             raise ValueError(f"{archive.name} is an archive within {depth - 1} others; unpack them")
-        with archives.opened(archive, self._stats) as (names, members):
-            visible = [name for name in names if not reason_to_pass_over(name, self._options)]
-            selection = Selection(archive.name, visible, self._options)
-            selection.refuse_several_splits(
-                n for n in visible if not selection.is_beside_the_data(n)
-            )
-            for name, read in members:
-                whole_name = f"{archive.name}/{name}"
-                reason = reason_to_pass_over(name, self._options)
-                reason = reason or (ABOUT_THE_DATA if selection.is_beside_the_data(name) else None)
-                if reason or read is None:
-                    self._stats.leave_out(whole_name, reason or NO_FILE)
-                    continue
-                selection.refuse_several_splits([name])
-                member = Input(whole_name, "text", *peek(read()))
-                yield from self.open(member, False, not selection.is_data_set, depth)
+        with archives.opened(archive, self._stats) as (survey, members):
+            names, files, readmes = self._surveyed(survey)
+            if any(names >= signs for signs in _OFFICE_MEMBERS) and self._options.format != "zip":
+                if is_named:
+                    raise _not_a_corpus(archive.name, any(n.startswith("xl/") for n in names))
+                self._stats.leave_out(archive.name, BINARY)
+                return
+            root = common_folder(file.name for file in files)
+            readme = readmes.get(f"{root}README.md", "")
+            selection = Selection(archive.name, files, self._options, readme, root)
+            selection.check_splits(f for f in files if not selection.reason_to_leave_out(f))
+            for member in members:
+                yield from self._open_member(
+                    f"{archive.name}/{member.name}", member, selection, depth
+                )
+
+    def _surveyed(self, survey: Iterator[Member]) -> tuple[set[str], list[File], dict[str, str]]:
+        """Returns all the names, the files that may be read, and the READMEs near the top."""
+        names, readmes, size = set(), {}, 0
+        files: list[File] = []
+        looks: dict[str, File] = {}
+        for name, length, read in survey:
+            names.add(name)
+            if read is None or reason_to_pass_over(name, self._options):
+                continue
+            head = None
+            if name.rpartition("/")[2] == "README.md" and name.count("/") < 3:
+                readmes[name] = _readme_in(read())
+            elif len(files) < _SURVEYED_MEMBERS and size < _SURVEYED_SIZE:
+                head, size = head_of(name, read()), size + min(length, _SURVEYED_SIZE // 8)
+            file = file_of(name, length, head, self._options)
+            shape = re.sub(r"\d+", "0", name)
+            if head is not None:
+                looks[shape] = file
+            elif shape in looks:  # part-00900 is what part-00000 is
+                file = looks[shape]._replace(name=name, size=length)
+            files.append(file)
+        return names, files, readmes
+
+    def _open_member(
+        self, name: str, member: Member, selection: Selection, depth: int
+    ) -> Iterator[Input]:
+        reason = reason_to_pass_over(member.name, self._options)
+        if reason or member.read is None:
+            self._stats.leave_out(name, reason or NO_FILE)
+            return
+        try:
+            found = content_of(name, member.read())
+        except ValueError:
+            # An unfinished download may well be damaged.
+            unseen = file_of(member.name, member.size, None, self._options)
+            if (reason := selection.reason_to_leave_out(unseen)) is None:
+                raise
+            self._stats.leave_out(name, reason)
+            return
+        file = file_of(member.name, member.size, found.head, self._options)
+        if reason := selection.reason_to_leave_out(file):
+            self._stats.leave_out(name, reason)
+            return
+        selection.check([file])
+        for each in self.open(found, False, not selection.is_data_set, depth):
+            yield from self._once(each) if each.name == name else [each]
+
+    def _once(self, member: Input) -> Iterator[Input]:
+        """Leaves out a copy of an earlier member. Only one that starts alike is read ahead."""
+        is_whole_text = member.format == "text" and not self._options.divides_text
+        scope = kinds.without_compression(member.name) if is_whole_text else ""
+        earlier, content = self._members[scope, short_hash(member.head)], ContentHash()
+        with ExitStack() as stack:
+            blocks = content.passing(member.blocks)
+            if earlier and member.head:
+                blocks = blocks_of(stack.enter_context(spooled(blocks)))
+                # Two whole texts of one name are of archives that were joined.
+                first = earlier.get(content.value)
+                if first is not None and not (is_whole_text and first == member.name):
+                    self._stats.leave_out(member.name, DUPLICATE)
+                    return
+            yield replace(member, blocks=blocks)
+        earlier.setdefault(content.value, member.name)
 
     def _as_text_if_no_records(self, found: Input, is_among_texts: bool) -> Input:
-        """JSON in a source tree is mostly settings, and a table may have no column of text."""
+        """JSON in a source tree is mostly settings, and a table there may have no text column."""
         options = self._options
-        if options.format not in (None, *kinds.ARCHIVES) or options.is_chat:
+        if options.format not in (None, *kinds.ARCHIVES) or options.field is not None:
             return found
-        if found.format == "json" and is_among_texts:
+        if found.format in kinds.DELIMITED:
+            if options.divides_text or (
+                is_among_texts and not delimited.holds_documents(found, options)
+            ):
+                return replace(found, format="text")
+        elif _may_be_text(found, is_among_texts or options.divides_text, is_among_texts):
             has_documents, found = json_files.holds_documents(found, options)
             return found if has_documents else replace(found, format="text")
-        if found.format not in kinds.DELIMITED or options.field is not None:
+        return found
+
+    def _obeying_field(self, found: Input) -> Input:
+        field = self._options.field
+        if found.format != "text" or field is None:
             return found
-        if options.per_line or options.separator:
-            return replace(found, format="text")
-        if delimited.holds_documents(found, options):
+        if not found.head.strip():  # an empty shard
+            return replace(found, format="jsonl")
+        if self._options.is_chat:  # which has an error of its own
             return found
-        if not is_among_texts:
-            warn(
-                f"{found.name} has no column 'text', so all of it is one text; "
-                'choose a column with `field=`, or give `format="text"`'
-            )
-        return replace(found, format="text")
+        raise ValueError(
+            f"{found.name} is read as text, which has no field {field!r}; say what it is with "
+            "`format=`, leave it out with `exclude=`, or do not give `field=`"
+        )
+
+
+def _may_be_text(file: Input, expects_text: bool, is_among_texts: bool) -> bool:
+    """Whether JSON that holds no documents is a text, and not an error."""
+    if kinds.format_by_name(file.name) != "text":
+        return file.format == "json" and is_among_texts
+    if file.format == "jsonl":
+        return is_among_texts
+    is_one_object = kinds.decoded(file.head[:64]).lstrip().startswith("{")
+    return file.format == "json" and (expects_text or is_one_object)
+
+
+def _readme_in(blocks: Iterator[bytes]) -> str:
+    try:
+        return kinds.decoded(io.BufferedReader(BlockFile(blocks)).read(MAX_CARD_SIZE))
+    except ValueError:  # it is damaged, or goes on past the survey
+        return ""

@@ -5,10 +5,13 @@ from __future__ import annotations
 import codecs
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from tokmill._base.arguments import one_of
 from tokmill._corpus.kinds import ARCHIVES, DELIMITED, TABLES
+
+if TYPE_CHECKING:
+    from tokmill._corpus.steps import RecordSteps
 
 FORMATS = ("text", "jsonl", "json", *TABLES, *DELIMITED, *ARCHIVES)
 ERROR_HANDLERS = ("strict", "replace", "ignore")
@@ -31,7 +34,9 @@ class ReadKeywords(TypedDict, total=False):
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
-    format: str | None = None  # else by the file's extension
+    """How files are read, from the keywords that a public function does not know itself."""
+
+    format: str | None = None  # else by the file's name and first bytes
     field: str | None = None  # else "text"
     per_line: bool = False
     separator: str | None = None
@@ -41,8 +46,20 @@ class ReadOptions:
     skip_bad: bool = False
     exclude: str | Iterable[str] = ()
     storage_options: Mapping[str, Any] | None = dataclasses.field(default=None, repr=False)
+    steps: RecordSteps | None = None  # only `prepare` has any, and takes ids
 
     is_chat: ClassVar[bool] = False
+
+    @classmethod
+    def of_keywords(cls, keywords: Mapping[str, Any]) -> ReadOptions:
+        """Python's own message for an unknown one would name this class, which is no user's."""
+        known = ReadKeywords.__annotations__
+        if unknown := [name for name in keywords if name not in known]:
+            raise TypeError(
+                f"unexpected keyword argument {unknown[0]!r}; those for reading files are "
+                + ", ".join(f"`{name}=`" for name in known)
+            )
+        return cls(**keywords)
 
     def __post_init__(self) -> None:
         one_of((*FORMATS, None), "format", self.format)
@@ -62,7 +79,7 @@ class ReadOptions:
                 ) from None
 
     def recorded(self) -> dict[str, Any]:
-        """Returns what a manifest says of them. `storage_options` may hold secrets."""
+        """Returns what a manifest says of them. `storage_options` and `exclude` may be private."""
         return {
             "format": self.format,
             "field": self.field,
@@ -72,7 +89,6 @@ class ReadOptions:
             "errors": self.errors,
             "keep_newlines": self.keep_newlines,
             "skip_bad": self.skip_bad,
-            "exclude": list(self.exclude),
         }
 
     @property
@@ -80,6 +96,15 @@ class ReadOptions:
         """Whether a NUL byte is no sign that a file is beside the point."""
         charset = codecs.lookup(self.charset or "utf-8").name
         return self.format in TABLES or charset.startswith(("utf-16", "utf-32"))
+
+    @property
+    def has_transform(self) -> bool:
+        """If so, a record need not have a text."""
+        return self.steps is not None and self.steps.transform is not None
+
+    @property
+    def divides_text(self) -> bool:
+        return self.per_line or self.separator is not None
 
     @property
     def expects_utf8(self) -> bool:

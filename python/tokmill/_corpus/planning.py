@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from tokmill._corpus.blocks import BLOCK_SIZE
 from tokmill._corpus.charsets import charset_of
+from tokmill._corpus.json_files import is_by_lines
 from tokmill._corpus.kinds import HEAD_SIZE, compression_by_name
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
@@ -18,7 +20,9 @@ def _can_start_anywhere(source: Source, options: ReadOptions) -> bool:
         return False
     if source.format == "jsonl" or (source.format == "text" and options.per_line):
         with source.location.open(sparsely=True) as file:
-            return charset_of(file.read(HEAD_SIZE), source.name, options) is None
+            start = file.read(BLOCK_SIZE)
+        is_utf8 = charset_of(start[:HEAD_SIZE], source.name, options) is None
+        return is_utf8 and (source.format == "text" or is_by_lines(start, options))
     return source.format == "parquet"
 
 

@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, islice
-from typing import Any
+from itertools import count, groupby, islice
+
+import numpy as np
 
 from tokmill import _native
-from tokmill._base.files import Paths
-from tokmill._chat.records import MESSAGES, has_chat_shape
+from tokmill._chat.records import MESSAGES
 from tokmill._corpus import blocks, kinds
-from tokmill._corpus.batch import Parcel, TextBatch
+from tokmill._corpus.batch import Metadata, Parcel, TextBatch
+from tokmill._corpus.content import FIRST_DOCUMENTS
 from tokmill._corpus.delimited import DelimitedReader
-from tokmill._corpus.finding import find_sources
+from tokmill._corpus.hashing import SourceHasher, summary_of_text
 from tokmill._corpus.inputs import Input
 from tokmill._corpus.json_files import JsonReader
 from tokmill._corpus.opening import inputs_of
 from tokmill._corpus.options import ChatOptions, ReadOptions
 from tokmill._corpus.planning import plan_lanes
-from tokmill._corpus.records import look_up
+from tokmill._corpus.records import is_conversation
 from tokmill._corpus.sources import Source
-from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.stats import InputRead, ReadStats
+from tokmill._corpus.steps import RecordSteps
 from tokmill._corpus.tables import TableReader
-from tokmill._corpus.text_files import FindCut, TextReader
+from tokmill._corpus.text_files import FindCut, TextReader, as_records
+from tokmill._corpus.values import Strings
 
 _RECORD_READERS: dict[str, type[JsonReader | TableReader | DelimitedReader]] = {
     **dict.fromkeys(("json", "jsonl"), JsonReader),
@@ -44,14 +48,11 @@ def detect_chat(sources: list[Source], options: ReadOptions) -> ReadOptions:
     if options.field == MESSAGES:
         return as_chat(options)
     record = _first_record(sources[0], options)
-    if not isinstance(record, dict):
-        return options
-    if options.field is None:
-        is_chat = "text" not in record and has_chat_shape(record)
-    else:
-        value = look_up(record, options.field)
-        is_chat = isinstance(value, list) and any(isinstance(item, dict) for item in value)
-    return as_chat(options) if is_chat else options
+    return (
+        as_chat(options)
+        if isinstance(record, dict) and is_conversation(record, options)
+        else options
+    )
 
 
 def _first_record(source: Source, options: ReadOptions) -> object:
@@ -67,12 +68,14 @@ def _parcels_of(
 ) -> Iterator[Parcel]:
     if file.format != "text":
         return _RECORD_READERS[file.format](file, options).parcels(stats)
-    if options.is_chat:
+    steps = options.steps or RecordSteps()
+    if options.is_chat and steps.transform is None:
         raise ValueError(
             f"{file.name}: chat data must be JSON Lines, JSON or a table, and by its name this "
             "is text; `format=` says otherwise, and `exclude=` leaves it out"
         )
-    return TextReader(file, options, find_cut).parcels()
+    parcels = TextReader(file, options, find_cut).parcels()
+    return as_records(parcels, options) if steps.need_records else parcels
 
 
 @dataclass
@@ -84,7 +87,7 @@ class Load:
 
     def batches(self) -> Iterator[TextBatch]:
         parsed = (batch for parcel in self.parcels for batch in parcel.parse(self.stats))
-        filled = (batch for batch in parsed if len(batch) or batch.conversations)
+        filled = (batch for batch in parsed if len(batch))
         for are_whole, run in groupby(filled, lambda batch: batch.is_whole_texts):
             batches = list(run)
             yield from [TextBatch.joined(batches)] if are_whole and len(batches) > 1 else batches
@@ -94,8 +97,31 @@ def _read_one_by_one(
     sources: Iterable[Source], options: ReadOptions, stats: ReadStats, find_cut: FindCut
 ) -> Iterator[Parcel]:
     for source in sources:
-        for file in inputs_of(source, options, stats):
-            yield from _parcels_of(file, options, stats, find_cut)
+        if not source.label:
+            for file in inputs_of(source, options, stats):
+                yield from _parcels_of(file, options, stats, find_cut)
+            continue
+        hasher, numbers = SourceHasher(source), count()
+        if source.start == 0 and options.has_transform:
+            hashes = " ".join(first_documents_of(source, options))
+            stats.note_input(source.key, InputRead(first_documents=hashes))
+        for file in inputs_of(source, options, stats, hasher.passing):
+            label = source.label + file.name.removeprefix(source.name)  # within an archive
+            for parcel in _parcels_of(file, options, stats, find_cut):
+                is_early = source.start == 0 and next(numbers) < FIRST_DOCUMENTS
+                key = source.key if is_early and not options.has_transform else None
+                yield Parcel(parcel.size, partial(_labelled, parcel, label, key))
+            stats.note_input(source.key, InputRead(lines=file.lines))
+        stats.note_input(source.key, hasher.finish())
+
+
+def _labelled(parcel: Parcel, label: str, key: str | None, stats: ReadStats) -> Iterator[TextBatch]:
+    """With its source's `key`, the hashes of its first documents are noted."""
+    for batch in parcel.parse(stats):
+        batch.metadata.files = np.array([label], object).repeat(len(batch))
+        if key is not None:
+            stats.note_input(key, InputRead(first_documents=" ".join(batch.first_hashes())))
+        yield batch
 
 
 def _read_together(
@@ -103,12 +129,17 @@ def _read_together(
 ) -> Iterator[TextBatch]:
     while sources:
         data, offsets = _native.read_plain_files([(s.location.path, s.length) for s in sources])
-        count = len(offsets) - 1
-        taken, odd, sources = sources[:count], sources[count : count + 1], sources[count + 1 :]
+        plain = len(offsets) - 1
+        taken, odd, sources = sources[:plain], sources[plain : plain + 1], sources[plain + 1 :]
         for source in taken:
             source.location.check_unchanged()
         stats.bytes_read += len(data)
-        yield TextBatch(data, offsets, partial(_name_among, taken))
+        labels = np.array([source.label for source in taken], object)
+        metadata = Metadata(np.ones(plain, np.int64), files=labels)
+        batch = TextBatch(Strings(data, offsets), metadata, partial(_name_among, taken))
+        for source, text in zip(taken, batch.texts() if any(labels) else (), strict=False):
+            stats.note_input(source.key, summary_of_text(text))
+        yield batch
         for parcel in _read_one_by_one(odd, options, stats, find_cut):
             yield from parcel.parse(stats)
 
@@ -120,9 +151,8 @@ def _name_among(sources: list[Source], index: int) -> str:
 def _parcels_in(
     sources: Iterable[Source], options: ReadOptions, stats: ReadStats, find_cut: FindCut
 ) -> Iterator[Parcel]:
-    is_whole = options.expects_utf8 and not (
-        options.per_line or options.separator or options.is_chat
-    )
+    is_records = options.is_chat or (options.steps or RecordSteps()).need_records
+    is_whole = options.expects_utf8 and not (options.per_line or options.separator or is_records)
 
     def is_small_text(source: Source) -> bool:
         return is_whole and source.is_plain and source.length < blocks.BLOCK_SIZE // 16
@@ -166,26 +196,24 @@ def read_batches(
         yield from load.batches()
 
 
-def _last_line_start(text: memoryview) -> int:
+def last_line_start(text: memoryview) -> int:
     return bytes(text).rfind(b"\n") + 1
 
 
-def sample_of(
-    files: Paths, read_options: dict[str, Any], size: int, pipes: bool = True
-) -> list[str]:
-    """Returns the first documents, up to `size` bytes of them."""
-    options = ReadOptions(**read_options)
-    sources = find_sources(files, options, ReadStats())
-    sources = [source for source in sources if pipes or source.location.size is not None]
-    return sample_from(sources, options, size)
+def first_documents_of(source: Source, options: ReadOptions) -> list[str]:
+    """Returns their hashes. A fault in the file is reported when it is read in earnest.
 
-
-def sample_from(sources: list[Source], options: ReadOptions, size: int) -> list[str]:
-    options = detect_chat(sources, options) if sources else options
-    sample = []
-    for batch in read_batches(sources, options, ReadStats(), _last_line_start):
-        for text in batch.texts():
-            sample.append(text[:size].decode("utf-8", "ignore"))
-            if (size := size - len(text)) <= 0:
-                return sample
-    return sample
+    A `transform` may remember what it saw, so it is not called: the whole records count.
+    """
+    if options.has_transform:
+        options = replace(ReadOptions(**vars(options)), steps=RecordSteps(transform=ascii))
+    hashes: list[str] = []
+    with suppress(ValueError), source.looking():
+        parcels = _read_one_by_one(
+            [replace(source, label="")], options, ReadStats(), last_line_start
+        )
+        for parcel in islice(parcels, FIRST_DOCUMENTS):
+            hashes += (each for batch in parcel.parse(ReadStats()) for each in batch.first_hashes())
+            if len(hashes) >= FIRST_DOCUMENTS:
+                break
+    return hashes[:FIRST_DOCUMENTS]

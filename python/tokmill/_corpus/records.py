@@ -1,24 +1,37 @@
-"""From a file's records, as Python values, to a batch of their texts or conversations."""
+"""From records, as Python values, to batches: filter, keep, transform, and take the document.
+
+This is the plain way, a record at a time. JSON Lines and tables have fast paths beside it.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tokmill._base.arguments import to_utf8
-from tokmill._chat.records import has_chat_shape, read_record
-from tokmill._corpus.batch import TextBatch
+from tokmill._chat.conversation import Conversation, text_of
+from tokmill._chat.records import MESSAGES, has_chat_shape, read_record
+from tokmill._corpus.batch import GivenIds, Metadata, Parcel, TextBatch
 from tokmill._corpus.json_values import TOO_DEEP, syntax_problem
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.steps import RecordSteps, TransformError
+from tokmill._corpus.values import Strings, line_of
 
 ABSENT = object()
+# Beside ids, these may say that some are padding or not to be learned: each by this value.
+MASK_KEYS = {"labels": -100} | dict.fromkeys(
+    ("attention_mask", "completion_mask", "assistant_masks", "loss_mask"), 0
+)
 
 
 def look_up(record: object, field: str) -> Any:
     """`field` is a key, or else a path such as "page.body". Returns ABSENT if it leads nowhere."""
-    if not isinstance(record, dict):
+    if not isinstance(record, Mapping):
         return ABSENT
     if field in record:
         return record[field]
@@ -28,59 +41,267 @@ def look_up(record: object, field: str) -> Any:
     return ABSENT
 
 
+def spelling_of(field: str, names: Iterable[Any]) -> str:
+    """Letter case and spaces around a name count only where they tell two apart."""
+    alike = [name for name in names if str(name).strip().casefold() == field.casefold()]
+    return alike[0] if len(alike) == 1 else field
+
+
+def text_field_of(record: object, options: ReadOptions) -> Any:
+    """Returns what a record has in place of a text, or ABSENT."""
+    field = options.field or "text"
+    if (value := look_up(record, field)) is ABSENT and isinstance(record, Mapping):
+        return record.get(spelling_of(field, record), ABSENT)
+    return value
+
+
 def is_document(record: object, options: ReadOptions) -> bool:
+    if options.has_transform:
+        return isinstance(record, (dict, str))
     if options.field is not None:
-        return look_up(record, options.field) is not ABSENT
+        return text_field_of(record, options) is not ABSENT
     if isinstance(record, dict):
-        return isinstance(record.get("text"), str) or has_chat_shape(record)
+        return isinstance(text_field_of(record, options), str) or has_chat_shape(record)
     return isinstance(record, str)
 
 
-class Records:
-    def __init__(self, place: Callable[[int], str], options: ReadOptions, stats: ReadStats) -> None:
-        """`place` words a record's number, for errors."""
-        self._place, self._options, self._stats = place, options, stats
-        self._field = options.field or "text"
-        self._documents: list[Any] = []
-        self._numbers: list[int] = []
+def is_ids(value: Any) -> bool:
+    """Whether it looks like a list of ids, and not like one of messages."""
+    if hasattr(value, "shape"):
+        return len(value.shape) == 1 and str(getattr(value, "dtype", "")) != "object"
+    is_list = isinstance(value, Sequence) and not isinstance(value, (str, bytes))
+    return is_list and (not value or _is_number(value[0]))
 
-    def add(self, number: int, given: Any, parse: Callable[[Any], Any] = lambda it: it) -> None:
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, (int, float, np.number)) or getattr(value, "shape", None) == ()
+
+
+def is_pair(value: object) -> bool:
+    """Whether it is `(ids, mask)`."""
+    if not isinstance(value, (list, tuple)) or len(value) != 2:
+        return False
+    return all(
+        isinstance(half, (list, tuple)) or len(getattr(half, "shape", ())) > 0 for half in value
+    )
+
+
+def is_conversation(record: object, options: ReadOptions) -> bool:
+    """It has a conversation and no text, or `field` names a list of messages, or it is one."""
+    if not isinstance(record, Mapping):
+        if not isinstance(record, (list, tuple)) or is_ids(record):
+            return False
+        return not isinstance(record[0], str)
+    value = text_field_of(record, options)
+    if value is ABSENT:
+        return options.field in (None, MESSAGES) and has_chat_shape(record)
+    has_messages = isinstance(value, list) and any(isinstance(item, dict) for item in value)
+    return options.field is not None and has_messages
+
+
+class Stepped(NamedTuple):
+    """A record that has passed the filter, as the transform left it."""
+
+    number: int  # for errors
+    record: Any
+    kept: list[bytes]
+
+
+class _Taken(NamedTuple):
+    document: bytes | Conversation | GivenIds
+    number: int  # for errors
+    origin: int
+    kept: list[bytes]
+
+
+class Records:
+    """Gathers records, and rejects the bad ones."""
+
+    def __init__(
+        self,
+        place: Callable[[int], str],
+        options: ReadOptions,
+        stats: ReadStats,
+        are_cells: bool = False,
+        takes_lists: bool = True,
+    ) -> None:
+        """`place` words a record's number, for errors. `are_cells` is for a CSV.
+
+        With `takes_lists`, a bare list of numbers is a document's ids.
+        """
+        self._place, self._options, self._stats = place, options, stats
+        self._field, self._are_cells = options.field or "text", are_cells
+        self._takes_lists = takes_lists
+        self._steps = options.steps or RecordSteps()
+        self._need_steps = self._steps.need_records
+        self._taken: list[_Taken] = []
+        self.size = 0  # about, in bytes
+
+    def add(
+        self,
+        number: int,
+        given: Any,
+        parse: Callable[[Any], Any] = lambda it: it,
+        origin: int | None = None,
+    ) -> None:
+        """`origin` is the record's number in a store, if that is not the one for errors."""
+        if (stepped := self.stepped(number, given, parse)) is not None:
+            self.take(stepped, origin or number)
+
+    def stepped(
+        self, number: int, given: Any, parse: Callable[[Any], Any] = lambda it: it
+    ) -> Stepped | None:
+        """The first half of `add`. Returns None if the record is left out."""
         try:
             record = parse(given)
-            read = self._conversation_of if self._options.is_chat else self._text_of
-            self._documents.append(read(record))
-        except json.JSONDecodeError as error:
-            problem = f"not valid JSON ({syntax_problem(error)} at column {error.colno})"
-        except RecursionError:
-            problem = TOO_DEEP
-        except ValueError as error:
-            problem = str(error)
+            if self._need_steps:
+                return self._after_steps(record, number)
+            return Stepped(number, record, [])
+        except (ValueError, RecursionError) as error:
+            self._reject(number, error)
+            return None
+
+    def take(self, stepped: Stepped, origin: int) -> None:
+        """The second half."""
+        read = self._conversation_of if self._options.is_chat else self._text_of
+        try:
+            document = read(stepped.record)
+        except (ValueError, RecursionError) as error:
+            self._reject(stepped.number, error)
         else:
-            self._numbers.append(number)
-            return
-        self._stats.reject(f"{self._place(number)}: {problem}", self._options.skip_bad)
+            self._taken.append(_Taken(document, stepped.number, origin, stepped.kept))
+            self.size += _size_of(document) + sum(map(len, stepped.kept))
 
-    def batch(self) -> TextBatch:
-        place, numbers = self._place, self._numbers
-        make = TextBatch.of_conversations if self._options.is_chat else TextBatch.of
-        return make(self._documents, lambda index: place(numbers[index]))
+    def _reject(self, number: int, error: Exception) -> None:
+        problem = TOO_DEEP if isinstance(error, RecursionError) else str(error)
+        if isinstance(error, json.JSONDecodeError):
+            problem = f"not valid JSON ({syntax_problem(error)} at column {error.colno})"
+        try:
+            self._stats.reject(self._place(number), problem, self._options.skip_bad)
+        except ValueError as refusal:
+            raise refusal from None
 
-    def _conversation_of(self, record: Any) -> Any:
+    def _after_steps(self, record: Any, number: int) -> Stepped | None:
+        steps, stats = self._steps, self._stats
+        values = dict.fromkeys(steps.fields) | self._values_in(record, steps.fields)
+        if steps.filter.alternatives and not steps.filter.passes(values, self._are_cells):
+            stats.filtered += 1
+            return None
+        kept = {name: line_of(values[name]) for name in steps.keep}  # before it can be changed
+        if steps.transform is not None:
+            try:
+                record = steps.transform(record)
+            except Exception as error:
+                raise TransformError(
+                    f"{self._place(number)}: `transform` raised {error!r}"
+                ) from error
+            if record is None:
+                stats.dropped += 1
+                return None
+            kept |= {name: line_of(new) for name, new in self._values_in(record, kept).items()}
+        return Stepped(number, record, list(kept.values()))
+
+    def _values_in(self, record: Any, fields: Iterable[str]) -> dict[str, Any]:
+        found = {name: value for name in fields if (value := look_up(record, name)) is not ABSENT}
+        self._stats.fields_seen.update(found)
+        return found
+
+    def batches(self) -> list[TextBatch]:
+        """Returns what has gathered, and starts again from nothing."""
+        runs = groupby(self._taken, lambda taken: type(taken.document))
+        self._taken, self.size = [], 0
+        return [self._batch_of(list(run)) for _, run in runs]
+
+    def parcel(self) -> Parcel:
+        size, batches = self.size, self.batches()
+        return Parcel(size, lambda _: batches)
+
+    def _batch_of(self, taken: list[_Taken]) -> TextBatch:
+        documents, numbers, origins, kept = zip(*taken, strict=True)
+        columns = list(map(Strings.of, zip(*kept, strict=True)))
+        place, metadata = self._place, Metadata(np.array(origins, np.int64), columns)
+        batch = TextBatch(Strings.of([]), metadata, lambda index: place(numbers[index]))
+        if isinstance(documents[0], GivenIds):
+            batch.given_ids = list(documents)
+        elif isinstance(documents[0], Conversation):
+            turns = [to_utf8(text_of(turn)) for each in documents for turn in each.messages]
+            batch.strings, batch.conversations = Strings.of(turns), list(documents)
+        else:
+            batch.strings = Strings.of(documents)
+        return batch
+
+    def _conversation_of(self, record: Any) -> Conversation | GivenIds:
+        if self._options.steps is not None and is_pair(record):
+            return _pair_of(*record)
         if "." in self._field and (messages := look_up(record, self._field)) is not ABSENT:
             record = record | {self._field: messages}
         return read_record(record, self._field)
 
-    def _text_of(self, record: Any) -> bytes:
-        if isinstance(record, str) and self._options.field is None:
-            return to_utf8(record)
-        if not isinstance(record, dict):
-            raise ValueError(f"expected an object with a {self._field!r} field")
-        text = look_up(record, self._field)
-        if text is ABSENT:
-            fields = ", ".join(map(repr, list(record)[:20])) or "none"
+    def _text_of(self, record: Any) -> bytes | GivenIds:
+        if isinstance(record, Mapping):
+            text = text_field_of(record, self._options)
+            if text is ABSENT:
+                fields = ", ".join(map(repr, list(record)[:20])) or "none"
+                raise ValueError(
+                    f"no field {self._field!r} (there are: {fields}); choose with `field=`"
+                )
+            problem = f"the field {self._field!r} is not a string"
+            if isinstance(text, Mapping):
+                problem += ' (pandas writes such a file unless it is told `orient="records"`)'
+        else:
+            is_bare = self._options.field is None and (self._takes_lists or not is_ids(record))
+            text = record if is_bare or self._steps.transform is not None else None
+            problem = f"expected an object with a {self._field!r} field"
+            if self._steps.transform is not None:
+                problem = f"`transform` gave a {type(record).__name__}, among texts or ids"
+        if isinstance(text, (str, bytes)):
+            return to_utf8(text)
+        if self._options.steps is not None and is_ids(text):
+            _refuse_masks(record)
+            return GivenIds(_whole_numbers(text))
+        raise ValueError(problem)
+
+
+def _size_of(document: bytes | Conversation | GivenIds) -> int:
+    if isinstance(document, Conversation):
+        return 4096  # far more work than a text of its length
+    return 32 + (document.ids.nbytes if isinstance(document, GivenIds) else len(document))
+
+
+def _refuse_masks(record: Any) -> None:
+    for key, left_out in MASK_KEYS.items():
+        if is_ids(mask := look_up(record, key)) and left_out in mask:
             raise ValueError(
-                f"no field {self._field!r} (there are: {fields}); choose with `field=`"
+                f"its {key!r} would be lost, so every id would be learned; have `transform` "
+                "return `(ids, mask)`, or only the ids"
             )
-        if not isinstance(text, str):
-            raise ValueError(f"the field {self._field!r} is not a string")
-        return to_utf8(text)
+
+
+def _whole_numbers(given: Any) -> Any:
+    """It is a copy, since a generator may yield one array again and again."""
+    ids = np.asarray(given).copy()
+    if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+        raise ValueError("ids must be whole numbers, in one list")
+    return ids
+
+
+def _pair_of(given_ids: Any, given_mask: Any) -> GivenIds:
+    ids, mask = np.asarray(given_ids), np.asarray(given_mask)
+    if ids.ndim != 1 or ids.shape != mask.shape:
+        raise ValueError(f"ids and mask must be of one length, not {ids.shape} and {mask.shape}")
+    if mask.dtype.kind not in "biuf" or not ((mask == 0) | (mask == 1)).all():
+        raise ValueError("a mask may hold only 0 and 1")
+    if not mask.any():
+        raise ValueError("its mask is empty, so it has nothing to learn")
+    return GivenIds(_whole_numbers(ids), mask.astype(np.uint8))
+
+
+def filtered(
+    batch: TextBatch, values: Mapping[str, list[Any]], steps: RecordSteps, stats: ReadStats
+) -> TextBatch:
+    """The fast paths' filter. Raises ValueError if only the plain way can name the bad record."""
+    if not steps.filter.alternatives:
+        return batch
+    passing = np.flatnonzero(steps.filter.passing(values))
+    stats.filtered += len(batch) - len(passing)
+    return batch if len(passing) == len(batch) else batch.take(passing)

@@ -39,7 +39,7 @@ class Replay:
             yield block
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Source:
     """A file, or the records of one that start within a range of its bytes."""
 
@@ -50,6 +50,8 @@ class Source:
     is_among_texts: bool = False  # where a JSON file may be one more of them
     digest: str = ""  # of its size and of a few places in it
     is_plain: bool = False  # a local file that starts as UTF-8 text with nothing to change
+    label: str = ""  # its name in a store. Only a source that has one is hashed
+    key: str = ""  # tells it from the other files of a run
     start: int = 0
     end: int | None = None
     replay: Replay | None = field(default=None, compare=False)  # for a pipe
@@ -126,7 +128,7 @@ class Source:
             yield block
 
 
-def describe(location: Location, options: ReadOptions, **how_found: bool) -> tuple[Source, bytes]:
+def describe(location: Location, options: ReadOptions, is_named: bool) -> tuple[Source, bytes]:
     """Returns a source and its first bytes. A pipe is not looked into."""
     head, digest = _sample(location) if location.size is not None else (b"", "")
     is_local = location.storage_options is None
@@ -134,10 +136,18 @@ def describe(location: Location, options: ReadOptions, **how_found: bool) -> tup
     is_compressed = bool(kinds.compression_by_name(name) or kinds.compression_of(head))
     format = format_of(name, head, options)
     is_text_file = format == "text" and is_local and bool(digest) and not is_compressed
-    is_plain = is_text_file and kinds.is_plain(head)
-    facts = {"is_compressed": is_compressed, "is_plain": is_plain, **how_found}
-    replay = Replay() if location.size is None else None
-    return Source(location, format, digest=digest, start=0, end=None, replay=replay, **facts), head
+    is_plain = is_text_file and kinds.is_plain(head) and options.field is None
+    source = Source(
+        location,
+        format,
+        is_compressed=is_compressed,
+        is_named=is_named,
+        is_among_texts=not is_named,
+        digest=digest,
+        is_plain=is_plain,
+        replay=Replay() if location.size is None else None,
+    )
+    return source, head
 
 
 def format_of(name: str, head: bytes, options: ReadOptions, may_be_archive: bool = True) -> str:
@@ -146,20 +156,30 @@ def format_of(name: str, head: bytes, options: ReadOptions, may_be_archive: bool
     if container in kinds.ARCHIVES:
         return container
     is_for_others = options.format in kinds.ARCHIVES and not may_be_archive
-    if options.format is None or is_for_others or by_name in kinds.ARCHIVES:
+    if options.format is not None and not is_for_others and by_name not in kinds.ARCHIVES:
+        return options.format
+    if container or by_name != "text":
         return container or by_name
-    return options.format
+    if kinds.is_part_of_a_csv(head, name):
+        return "csv"
+    by_content = kinds.json_by_content(head, name)
+    # Only "json" can still turn out to be text, and so it is never divided into parts.
+    return "json" if by_content and options.divides_text else by_content or "text"
 
 
 def _sample(location: Location) -> tuple[bytes, str]:
-    size = location.size or 0
     with location.open(sparsely=True) as file:
-        head = file.read(kinds.HEAD_SIZE)
-        digest = hashlib.sha256(b"%d %s" % (size, head))
-        if size > kinds.HEAD_SIZE and location.can_seek:
-            for start in (size // 2, size - kinds.HEAD_SIZE):
-                file.seek(start)
-                digest.update(file.read(kinds.HEAD_SIZE))
+        return sampled_digest(file, location.size or 0, location.can_seek)
+
+
+def sampled_digest(file: IO[bytes], size: int, can_seek: bool) -> tuple[bytes, str]:
+    """Returns a file's start, and a hash of its size and three places, as old stores have it."""
+    head = file.read(kinds.HEAD_SIZE)
+    digest = hashlib.sha256(b"%d %s" % (size, head))
+    if size > kinds.HEAD_SIZE and can_seek:
+        for start in (size // 2, size - kinds.HEAD_SIZE):
+            file.seek(start)
+            digest.update(file.read(kinds.HEAD_SIZE))
     return head, digest.hexdigest()[:32]
 
 

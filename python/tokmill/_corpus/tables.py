@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
-from tokmill._base.arrow_values import is_json, records_in, text_in
+from tokmill._base.arrow_values import (
+    is_json,
+    needs_converting,
+    records_in,
+    text_in,
+    whole_records_in,
+)
 from tokmill._base.optional import import_extra
 from tokmill._chat.records import KEYS, MESSAGES, has_chat_shape, usual_spelling
 from tokmill._corpus import blocks
-from tokmill._corpus.batch import Parcel, TextBatch
+from tokmill._corpus.batch import Metadata, Parcel, TextBatch
 from tokmill._corpus.inputs import Input
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.records import Records
+from tokmill._corpus.records import ABSENT, MASK_KEYS, Records, filtered, look_up, spelling_of
 from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.steps import RecordSteps
 from tokmill._corpus.table_files import naming_damage, rows_of
+from tokmill._corpus.values import Strings, line_of
 
-_CONVERSATIONS_AT_ONCE = 512
+_RECORDS_AT_ONCE = 512
 
 
 def _path_to(field: str, columns: Any) -> list[int] | None:
@@ -35,23 +45,58 @@ def _path_to(field: str, columns: Any) -> list[int] | None:
     return None
 
 
+def _column_for(field: str, schema: Any) -> str | None:
+    """Returns what to read for a field. One may lie within a column of JSON, or a map."""
+    if _path_to(field, schema) is not None:
+        return field
+    around = (column for column in schema if field.startswith(f"{column.name}."))
+    return next((column.name for column in around if needs_converting(column)), None)
+
+
+def _partition_in(path: str) -> dict[str, Any]:
+    """Spark and pandas take a column out of the files, and name folders such as `year=2024`."""
+    found: dict[str, Any] = {}
+    for name, text in re.findall(r"(?:^|(?<=[/\\]))(\w+)=([^/\\]*)(?=[/\\])", path):
+        value = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
+        found[name] = int(text) if re.fullmatch(r"-?\d{1,18}", text) else value
+    return found
+
+
 def _keys_of_chats(names: list[str]) -> list[str]:
     return [name for name in names if usual_spelling(name) in KEYS]
 
 
+def _column_at(field: str, rows: Any) -> Any:
+    top, *within = _path_to(field, rows.schema) or [0]
+    column = rows.column(top)
+    for index in within:
+        column = column.flatten()[index]
+    return column
+
+
+def _is_list(column: Any) -> bool:
+    return hasattr(column.type, "value_field")
+
+
 class TableReader:
+    """Reads the rows of a Parquet or Arrow file."""
+
     def __init__(self, table: Input, options: ReadOptions) -> None:
         self._arrow = import_extra("pyarrow", "data", f"reading {table.format} files")
         self._table, self._options, self._field = table, options, options.field or "text"
+        self._steps = options.steps or RecordSteps()
+        self._other_fields: list[str] = []  # those to keep or filter by that the table has
         self._unread: list[str] = []
+        self._partition: dict[str, Any] = {}
 
     def first_record(self) -> dict[str, Any] | None:
         """Returns as much of the first row as tells whether it holds text or a conversation."""
 
         def choose(schema: Any) -> list[str]:
+            field = spelling_of(self._field, schema.names)
             if self._options.field is None:
-                return [] if "text" in schema.names else _keys_of_chats(schema.names)
-            return [] if _path_to(self._field, schema) is None else [self._field]
+                return [] if field in schema.names else _keys_of_chats(schema.names)
+            return [] if _path_to(field, schema) is None else [field]
 
         with rows_of(self._table, choose, ReadStats()) as runs:
             for _, rows in runs:
@@ -61,10 +106,13 @@ class TableReader:
         return None
 
     def parcels(self, stats: ReadStats) -> Iterator[Parcel]:
-        divide = self._conversations if self._options.is_chat else self._texts
         with rows_of(self._table, self._columns, stats) as runs:
             for before, rows in runs:
                 rows.validate(full=True)
+                for name, value in self._partition.items():
+                    rows = rows.append_column(name, self._arrow.repeat(value, rows.num_rows))
+                stats.fields_seen.update(self._other_fields)
+                divide = self._texts if self._holds_texts(rows) else self._records
                 yield from divide(before, rows)
 
     def _place(self, row: int) -> str:
@@ -72,35 +120,54 @@ class TableReader:
 
     def _columns(self, schema: Any) -> list[str]:
         is_chat, names = self._options.is_chat, schema.names
+        if self._steps.need_records:
+            in_path = _partition_in(self._table.name).items()
+            self._partition = {name: value for name, value in in_path if name not in names}
+        columns = {name: _column_for(name, schema) for name in self._steps.fields}
+        self._other_fields = [name for name in columns if columns[name] or name in self._partition]
+        if self._steps.transform is not None:
+            return list(names)
+        self._field = spelling_of(self._field, names)
         is_there = _path_to(self._field, schema) is not None
         if not is_there and not (is_chat and self._field == MESSAGES and has_chat_shape(names)):
             raise ValueError(
                 f"{self._table.name} has no column {self._field!r} "
                 f"(there are: {', '.join(map(repr, names))}); choose with `field=`"
             )
-        others = [name for name in _keys_of_chats(names) if is_chat and name != self._field]
-        self._unread = [name for name in names if name not in (*others, self._field.split(".")[0])]
-        return [self._field, *others] if is_there else others
+        wanted = [self._field] if is_there else []
+        wanted += [*(_keys_of_chats(names) if is_chat else []), *filter(None, columns.values())]
+        if is_there and self._options.steps is not None and not is_chat:
+            wanted += [name for name in names if name in MASK_KEYS]
+        read = {*wanted, *(name.split(".")[0] for name in wanted)}
+        self._unread = [name for name in names if is_chat and name not in read]
+        return list(dict.fromkeys(wanted))
 
-    def _conversations(self, before: int, rows: Any) -> Iterator[Parcel]:
-        for first in range(0, rows.num_rows, _CONVERSATIONS_AT_ONCE):
-            some = rows.slice(first, _CONVERSATIONS_AT_ONCE)
-            yield Parcel(
-                blocks.BLOCK_SIZE, partial(self._parse_conversations, before + first, some)
-            )
+    def _holds_texts(self, rows: Any) -> bool:
+        if self._options.is_chat or self._steps.transform is not None:
+            return False
+        return self._options.steps is None or not _is_list(_column_at(self._field, rows))
 
-    def _parse_conversations(self, before: int, rows: Any, stats: ReadStats) -> list[TextBatch]:
-        records = Records(self._place, self._options, stats)
-        stats.note_unused(name for name in self._unread if name != self._field)
+    def _records(self, before: int, rows: Any) -> Iterator[Parcel]:
+        for first in range(0, rows.num_rows, _RECORDS_AT_ONCE):
+            some = rows.slice(first, _RECORDS_AT_ONCE)
+            yield Parcel(blocks.BLOCK_SIZE, partial(self._parse_records, before + first, some))
+
+    def _values_of(self, rows: Any) -> list[dict[str, Any]]:
         try:
-            read = records_in(rows)
+            if not self._steps.need_records:
+                return records_in(rows)
+            return whole_records_in(rows, tidied=(*KEYS, self._field.split(".")[0].lower()))
         except ValueError as error:
             raise ValueError(
                 f"{self._table.name} has a column of JSON that is not ({error})"
             ) from None
-        for number, record in enumerate(read, before + 1):
+
+    def _parse_records(self, before: int, rows: Any, stats: ReadStats) -> list[TextBatch]:
+        records = Records(self._place, self._options, stats)
+        stats.note_unused(self._unread)
+        for number, record in enumerate(self._values_of(rows), before + 1):
             records.add(number, record)
-        return [records.batch()]
+        return records.batches()
 
     def _texts(self, before: int, rows: Any) -> Iterator[Parcel]:
         column = self._text_column(rows)
@@ -111,15 +178,13 @@ class TableReader:
             # A few rows over a block are not worth a parcel of their own.
             is_last = ends[-1] - start < 2 * blocks.BLOCK_SIZE
             last = len(column) if is_last else int(ends.searchsorted(start + blocks.BLOCK_SIZE)) + 1
-            parse = partial(self._parse_texts, before + first, column[first:last])
+            some = rows.slice(first, last - first)
+            parse = partial(self._parse_texts, before + first, column[first:last], some)
             yield Parcel(int(ends[last - 1]) - start, parse)
             first = last
 
     def _text_column(self, rows: Any) -> Any:
-        top, *within = _path_to(self._field, rows.schema) or [0]
-        column = rows.column(top)
-        for index in within:
-            column = column.flatten()[index]
+        column = _column_at(self._field, rows)
         if is_json(column.type):
             column = self._arrow.array(map(text_in, column.to_pylist()), self._arrow.large_string())
         kind = getattr(column.type, "value_type", column.type)  # a dictionary's values
@@ -149,15 +214,38 @@ class TableReader:
         sizes = self._sizes_in(self._as_strings(column.dictionary))
         return sizes[column.indices.fill_null(0).to_numpy()]
 
-    def _parse_texts(self, before: int, column: Any, stats: ReadStats) -> Iterator[TextBatch]:
+    def _parse_texts(
+        self, before: int, column: Any, rows: Any, stats: ReadStats
+    ) -> list[TextBatch]:
         with naming_damage(self._table):
             column = self._as_strings(column)
-        rows = np.arange(len(column)) + before + 1
+        numbers = np.arange(len(column)) + before + 1
+        if column.null_count and self._steps.fields:  # the filter may leave those rows out
+            return self._parse_records(before, rows, stats)
         if column.null_count:
             is_null = column.is_null().to_numpy(zero_copy_only=False)
-            for number in rows[is_null]:
-                stats.reject(f"{self._place(number)}: the text is null", self._options.skip_bad)
-            column, rows = column.drop_null(), rows[~is_null]
-        if len(column):
-            data = memoryview(column.buffers()[2] or b"").cast("B")
-            yield TextBatch(data, self._offsets_in(column), lambda index: self._place(rows[index]))
+            for number in numbers[is_null]:
+                stats.reject(self._place(number), "the text is null", self._options.skip_bad)
+            column, numbers = column.drop_null(), numbers[~is_null]
+        if not len(column):
+            return []
+        strings = Strings(
+            memoryview(column.buffers()[2] or b"").cast("B"), self._offsets_in(column)
+        )
+        texts = TextBatch(strings, Metadata(numbers), lambda index: self._place(numbers[index]))
+        try:
+            values = {name: self._values_in(name, rows) for name in self._steps.fields}
+            for name in self._steps.keep:
+                texts.metadata.columns.append(Strings.of(list(map(line_of, values[name]))))
+            return [filtered(texts, values, self._steps, stats)]
+        except ValueError:
+            return self._parse_records(before, rows, stats)  # which names the row
+
+    def _values_in(self, field: str, rows: Any) -> list[Any]:
+        if field not in self._other_fields:
+            return [None] * rows.num_rows
+        path = _path_to(field, rows.schema)
+        if path is not None and not needs_converting(rows.schema.field(path[0])):
+            return _column_at(field, rows).to_pylist()  # type: ignore[no-any-return]
+        values = (look_up(record, field) for record in self._values_of(rows))
+        return [None if value is ABSENT else value for value in values]

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import to_utf8
 from tokmill._corpus import batch, blocks
-from tokmill._corpus.batch import Parcel, TextBatch, numbered
+from tokmill._corpus.batch import Metadata, Parcel, TextBatch, numbered
 from tokmill._corpus.charsets import utf8_blocks
 from tokmill._corpus.inputs import Input
 from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.records import Records
+from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.values import Strings
 
 # Returns the last place where UTF-8 text can be cut without changing its ids, or 0.
 FindCut = Callable[[memoryview], int]
@@ -28,14 +34,15 @@ def _unix_newlines(content: Iterable[bytes]) -> Iterator[bytes]:
 
 class TextReader:
     def __init__(self, file: Input, options: ReadOptions, find_cut: FindCut) -> None:
-        self._name, self._find_cut = file.name, find_cut
+        self._file, self._name, self._find_cut = file, file.name, find_cut
+        self._is_per_line, self._skips_bad = options.per_line, options.skip_bad
         self._content = utf8_blocks(file, options, check=True)
         self._separator = b"\n" if options.per_line else to_utf8(options.separator or "")
         if not options.keep_newlines:
             self._content = _unix_newlines(self._content)
             self._separator = b"".join(_unix_newlines([self._separator]))
         self._line_end = b"\n" if options.per_line and options.keep_newlines else b""
-        self._documents = 0
+        self._documents = 0  # that have ended
         self._is_continuing = False  # a document whose start has gone out
 
     def parcels(self) -> Iterator[Parcel]:
@@ -58,8 +65,23 @@ class TextReader:
 
     def _one_text(self, text: bytes | memoryview, ends_document: bool) -> Parcel:
         starts_document, self._is_continuing = not self._is_continuing, not ends_document
-        offsets, name = np.array([0, len(text)], np.int64), self._name
-        return Parcel.of(TextBatch(text, offsets, lambda _: name, starts_document, ends_document))
+        strings = Strings(text, np.array([0, len(text)], np.int64))
+        piece = self._batch_of(strings, lines=np.zeros(1, np.int64))
+        piece.starts_document, piece.ends_document = starts_document, ends_document
+        self._documents += ends_document
+        return Parcel.of(piece)
+
+    def _batch_of(self, strings: Strings, lines: NDArray[np.int64]) -> TextBatch:
+        """`lines` count from the first that has not been passed."""
+        name, first = self._name, self._documents + 1
+        if self._is_per_line:
+            records = lines + (self._file.lines + 1)
+            return TextBatch(strings, Metadata(records), partial(self._place_of_line, records))
+        place_of = numbered(f"{name}, document", first) if self._separator else lambda _: name
+        return TextBatch(strings, Metadata(np.arange(first, first + len(lines))), place_of)
+
+    def _place_of_line(self, lines: NDArray[np.int64], index: int) -> str:
+        return self._file.place_of_line(int(lines[index]), self._skips_bad)
 
     def _finished_documents(self, text: bytes) -> Generator[Parcel, None, bytes]:
         """Returns what follows the last separator."""
@@ -68,10 +90,13 @@ class TextReader:
         if self._is_continuing:
             yield self._one_text(text[:first_end] + self._line_end, ends_document=True)
             text = text[first_end + len(self._separator) :]
-        data, offsets, consumed = _native.split_documents(text, self._separator, self._line_end)
-        place_of = numbered(f"{self._name}, document", self._documents + 1)
-        self._documents += len(offsets) - 1
-        yield Parcel.of(TextBatch(data, offsets, place_of))
+            self._file.lines += 1
+        strings, lines, count, consumed = _native.split_documents(
+            text, self._separator, self._line_end
+        )
+        yield Parcel.of(self._batch_of(Strings(*strings), lines))
+        self._documents += len(lines)
+        self._file.lines += count
         return text[consumed:]
 
     def _start_of_document(self, text: bytes) -> Generator[Parcel, None, bytes]:
@@ -84,3 +109,28 @@ class TextReader:
                 "encoding can cut it; divide it with `per_line=True` or `separator=`"
             )
         return text[cut:]
+
+
+def as_records(parcels: Iterable[Parcel], options: ReadOptions) -> Iterator[Parcel]:
+    """For `filters`, `keep` and `transform`, each whole text is the record {"text": ...}."""
+    pieces: list[bytes] = []
+    for parcel in parcels:
+        (texts,) = parcel.parse(ReadStats())
+        if not texts.is_whole_texts:
+            pieces += texts.texts()
+            if sum(map(len, pieces)) > batch.MAX_DOCUMENT_SIZE:
+                raise ValueError(
+                    f"{texts.place_of(0)} is over the limit of 256 MiB for a record; "
+                    "divide it with `per_line=True` or `separator=`"
+                )
+            if not texts.ends_document:
+                continue
+            texts, pieces = replace(texts, strings=Strings.of([b"".join(pieces)])), []
+        yield Parcel(texts.size, partial(_records_of, texts, options))
+
+
+def _records_of(texts: TextBatch, options: ReadOptions, stats: ReadStats) -> list[TextBatch]:
+    records, origins = Records(texts.place_of, options, stats), texts.metadata.records.tolist()
+    for index, text in enumerate(texts.texts()):
+        records.add(index, {"text": text.decode()}, origin=origins[index])
+    return records.batches()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from base64 import b64decode
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from tokmill import _native
 from tokmill._base.stored import Json, check_each, check_version, damaged, refuse_unknown, required
@@ -32,7 +32,15 @@ def may_replace(path: Path) -> bool:
         return file.read(len(start)) in (start, b"")
 
 
+def public_name(name: str) -> str:
+    """A local tokenizer is named by its path, whose folders are not for others to see."""
+    path = PureWindowsPath(name)  # which knows both kinds of slash
+    leads_outside = bool(path.root) or ".." in path.parts
+    return path.name if leads_outside else name
+
+
 def write(definition: Definition) -> bytes:
+    definition = definition.named(public_name(definition.metadata.name))
     words = definition.tokens.to_rank_file().decode().split()  # each token, and then its rank
     content = {
         "format": _FORMAT,

@@ -24,11 +24,17 @@ def no_files(name: str) -> None:
 
 
 class TokenizerFile:
-    def __init__(self, path: Path, name: str, find: FindFile = no_files) -> None:
-        """`name` is for the tokenizer, and `find` finds the files that belong with this one."""
+    def __init__(
+        self, path: Path, name: str, find: FindFile = no_files, data: bytes | None = None
+    ) -> None:
+        """`name` is for the tokenizer, and `find` finds the files that belong with this one.
+
+        With `data`, the path is only for messages.
+        """
         self.path, self.name, self.find = path, name, find
-        refuse_other_kinds(path)
-        self.data = read_bounded(path)
+        if data is None:
+            refuse_other_kinds(path)
+        self.data = read_bounded(path) if data is None else data
         if not self.data:
             raise ValueError(f"{path} is empty; fetch or make it again")
         if self.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from tokmill._base.arguments import Default, at_least, check_threads, one_of
@@ -12,42 +12,114 @@ from tokmill._base.files import StrPath
 from tokmill._base.stored import Json
 from tokmill._chat.choice import Templates, checked_variables, choose_templates, form_of
 from tokmill._chat.encoded import ChatForm
+from tokmill._corpus.filters import Filter
 from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.steps import RecordSteps, Transform
 from tokmill._facade import tokenizer_of
-from tokmill._store.manifest import Manifest
+from tokmill._prepare.transforms import name_of
+from tokmill._store.manifest import TRAIN, VALIDATION, Manifest
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot, Specials
 
-SPLITS = ("train", "validation")
-
-
+# These defaults give way to the settings of a store that is to grow.
 ALL: Any = Default("all")
+CONTENT: Any = Default("content")
+
+Around = tuple[list[int], list[int]]  # the ids before a document, and after it
 
 
 @dataclass(frozen=True)
-class ChatChoices:
-    """The caller's arguments for conversations."""
+class ChatSettings:
+    """How conversations are rendered, and which answers are learned."""
 
+    templates: Templates = field(default_factory=dict)
+    variables: Json = field(default_factory=dict)
+    learn: str = "all"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """The caller's arguments. Those that were left out are as in the store that is to grow."""
+
+    encoding: Encoding
+    eot: Eot = "after"
+    num_threads: int | None = None
+    allowed_special: Specials = ()
+    add_special_tokens: bool | None = None
     chat_template: StrPath | None = None
     chat_template_kwargs: Mapping[str, Any] | None = None
     learn: str = ALL
+    keep: str | Iterable[str] = ()
+    filters: Iterable[Any] | None = ()
+    transform: Transform | None = None
+    max_tokens: int | None = None
+    validation: float = 0.0
+    validation_by: str = CONTENT
+    seed: int = 0
 
     @property
-    def are_given(self) -> bool:
+    def are_for_chat(self) -> bool:
         has_kwargs = self.chat_template_kwargs is not None
         return self.chat_template is not None or has_kwargs or self.learn != "all"
 
-    def settings(self, encoding: Encoding, store: Manifest | None = None) -> ChatSettings:
-        """What was not given is as in the `store` that is to grow."""
+    def with_steps(self, read: ReadOptions, store: Manifest | None) -> ReadOptions:
+        keep = tuple(dict.fromkeys([self.keep] if isinstance(self.keep, str) else self.keep or ()))
+        if not all(isinstance(name, str) for name in keep):
+            raise TypeError(f'`keep` must be names of fields, such as ["id", "url"], not {keep!r}')
+        if self.transform is not None and not callable(self.transform):
+            raise TypeError(f"`transform` must be a function, not {type(self.transform).__name__}")
+        steps = RecordSteps(Filter.of(self.filters), keep, self.transform)
+        if store is not None and set(keep) in (set(), set(store.columns)):
+            steps = replace(steps, keep=tuple(store.columns))
+        if store is not None and not steps.filter.alternatives:
+            steps = replace(steps, filter=Filter.from_json(store.options.get("filters")))
+        return replace(read, steps=steps)
+
+    def job(self, read: ReadOptions, store: Manifest | None, renders: bool = True) -> Job:
+        """Without `renders`, the conversations come as ids, and the store records no template."""
         one_of(("all", "last"), "learn", self.learn)
+        steps = read.steps or RecordSteps()
+        is_as_stored = store is not None and self.validation_by is CONTENT
+        return Job(
+            encoding=self.encoding,
+            read=read,
+            eot=self.eot,
+            allowed_special=self.allowed_special,
+            around=self._around(read.is_chat, store),
+            chat=self._chat_settings(store) if read.is_chat and renders else ChatSettings(),
+            transform_name=None if self.transform is None else name_of(self.transform),
+            required_fields=steps.fields if store is None else steps.filter.fields,
+            max_tokens=self.max_tokens,
+            validation=self.validation,
+            validation_by=str(
+                store.options.get("validation_by") if store and is_as_stored else self.validation_by
+            ),
+            seed=self.seed,
+            num_threads=self.num_threads,
+        )
+
+    def _around(self, is_chat: bool, store: Manifest | None) -> Around:
+        if is_chat and self.add_special_tokens:
+            raise _fixed_form()
+        if is_chat or not (self.add_special_tokens or self.add_special_tokens is None):
+            return [], []
+        before, after = tokenizer_of(self.encoding).around
+        if self.add_special_tokens:
+            return before, after
+        if store is not None:
+            before, after = store.options.get("add_special_tokens") or ([], [])
+            return before, after
+        return before[:1], []
+
+    def _chat_settings(self, store: Manifest | None) -> ChatSettings:
         recorded = store.options if store is not None and store.has_loss_mask else None
         if recorded is not None and self.chat_template is None:
             templates = recorded["chat_templates"] or {}
         else:
-            templates = choose_templates(tokenizer_of(encoding), self.chat_template)
+            templates = choose_templates(tokenizer_of(self.encoding), self.chat_template)
         variables, learn = checked_variables(self.chat_template_kwargs), str(self.learn)
         if recorded is not None and self.chat_template_kwargs is None:
             variables = recorded["chat_template_kwargs"] or {}
@@ -57,26 +129,29 @@ class ChatChoices:
         return ChatSettings(templates, variables, learn)
 
 
-@dataclass(frozen=True)
-class ChatSettings:
-    templates: Templates = field(default_factory=dict)
-    variables: Json = field(default_factory=dict)
-    learn: str = "all"
+def _fixed_form() -> ValueError:
+    return ValueError(
+        "chat data has a fixed form: `eot` and `add_special_tokens` cannot be changed"
+    )
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Job:
+    """The settings of one `prepare`, checked and complete."""
+
     encoding: Encoding
     read: ReadOptions
     eot: Eot
     allowed_special: Specials
+    around: Around
+    chat: ChatSettings
+    transform_name: str | None
+    required_fields: list[str]  # which some record must have, or they are taken for typing errors
     max_tokens: int | None
     validation: float
+    validation_by: str
     seed: int
     num_threads: int | None
-    add_special_tokens: bool = False
-    chat: ChatSettings = field(default_factory=ChatSettings)
-    validation_by: str = "position"
     chat_time: str | None = None  # what `strftime_now` tells a template, for the whole store
 
     def __post_init__(self) -> None:
@@ -92,7 +167,7 @@ class Job:
             )
         if self.is_chat:
             self._check_chat()
-        self.tokenizer.ends(self.eot, self.add_special_tokens)  # which may need end-of-text
+        self.ends = self.tokenizer.with_eot(self.eot, *self.around)
         self.tokenizer.added(self.allowed_special)  # which refuses one token outside a list
         if self.allowed_special != "all":
             self.allowed_special = sorted(self.allowed_special)
@@ -104,11 +179,8 @@ class Job:
             self.chat_form()  # which refuses a broken template
 
     def _check_chat(self) -> None:
-        usual_eots = ("after", None) if self.chat.templates else ("after",)
-        if self.eot not in usual_eots or self.add_special_tokens:
-            raise ValueError(
-                "chat data has a fixed form: `eot` and `add_special_tokens` cannot be changed"
-            )
+        if self.eot not in (("after", None) if self.chat.templates else ("after",)):
+            raise _fixed_form()
         if self.chat.templates:  # which write their own
             self.eot = None
 
@@ -120,8 +192,16 @@ class Job:
         return tokenizer_of(self.encoding)
 
     @property
+    def steps(self) -> RecordSteps:
+        return self.read.steps or RecordSteps()
+
+    @property
     def is_chat(self) -> bool:
         return self.read.is_chat
+
+    @property
+    def kind(self) -> str:
+        return "chat" if self.is_chat else "text"
 
     @property
     def needs_time(self) -> bool:
@@ -129,19 +209,21 @@ class Job:
 
     @property
     def splits(self) -> tuple[str, ...]:
-        return SPLITS if self.validation else SPLITS[:1]
+        return (TRAIN, VALIDATION) if self.validation else (TRAIN,)
 
     @property
     def is_split_by_content(self) -> bool:
         return bool(self.validation) and self.validation_by == "content"
 
-    def options(self) -> dict[str, Any]:
-        """Returns all that shapes the store, besides the inputs and the tokenizer."""
-        return {
+    def options(self) -> Json:
+        """Returns all that shapes the store, besides the inputs, the tokenizer and the columns."""
+        options = {
             **self.read.recorded(),
+            "filters": self.steps.filter.to_json(),
+            "transform": self.transform_name,
             "eot": self.eot,
             "allowed_special": self.allowed_special,
-            "add_special_tokens": list(self.tokenizer.around) if self.add_special_tokens else None,
+            "add_special_tokens": self.around if any(self.around) else None,
             "chat_templates": self.chat.templates or None,
             "chat_template_kwargs": self.chat.variables or None,
             "learn": self.chat.learn,
@@ -150,3 +232,4 @@ class Job:
             "validation_by": "content" if self.is_split_by_content else "position",
             "seed": self.seed,
         }
+        return json.loads(json.dumps(options))  # type: ignore[no-any-return]

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from tokmill import _native
 from tokmill._base.arguments import native_threads
@@ -18,14 +17,30 @@ from tokmill._corpus.sources import Source, total_size
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.encoding import Encoded, encode_documents
 from tokmill._prepare.job import Job
-from tokmill._prepare.part_writer import PartWriter, Receipt
+from tokmill._prepare.part_writer import PartWriter
 from tokmill._prepare.splitting import checksums_of
+from tokmill._prepare.work import Receipt, Work
 
 Parts = dict[int, list[Source]]  # by number
 Worked = tuple[list[Encoded], ReadStats]
 
+_RECORDS_TO_FIND_FIELDS = 100_000  # so that a typing error does not cost a whole run
+
+
+def require_fields(job: Job, stats: ReadStats) -> None:
+    """A record may lack a field, which is then null. But some record must have it."""
+    for name in job.required_fields:
+        if name not in stats.fields_seen:
+            argument = "keep" if name in job.steps.keep else "filters"
+            raise ValueError(
+                f"`{argument}` names the field {name!r}, and no record so far has it; check its "
+                "spelling, or begin with a file that has it"
+            )
+
 
 class _Progress:
+    """How far the parts have come, in bytes and in tokens."""
+
     def __init__(self, job: Job) -> None:
         self._max_tokens, self._tokens = job.max_tokens, 0
         self.reading: dict[int, ReadStats] = {}  # by part
@@ -33,14 +48,18 @@ class _Progress:
     def bytes_read(self) -> int:
         return sum(stats.bytes_read for stats in list(self.reading.values()))
 
+    @property
+    def tokens_left(self) -> int | None:
+        return None if self._max_tokens is None else self._max_tokens - self._tokens
+
     def wants_more(self, receipt: Receipt) -> bool:
         """Is given the receipts in order."""
-        self._tokens += receipt.shards["train"].tokens
+        self._tokens += receipt.tokens
         return self._max_tokens is None or self._tokens < self._max_tokens
 
 
 def write_parts(
-    job: Job, work: Path, parts: Parts, executor: Executor | None, shows_progress: bool
+    job: Job, work: Work, parts: Parts, executor: Executor | None, shows_progress: bool
 ) -> None:
     size, progress = total_size(s for sources in parts.values() for s in sources), _Progress(job)
     with progress_bar(shows_progress, "encoding", size, progress.bytes_read):
@@ -53,7 +72,7 @@ def write_parts(
 
 
 def write_stream(
-    job: Job, work: Path, part: int, batches: Iterable[Encoded], stats: ReadStats
+    job: Job, work: Work, part: int, batches: Iterable[Encoded], stats: ReadStats
 ) -> Receipt:
     with PartWriter(job, work, part) as writer, ThreadPoolExecutor(1) as disk:
         if receipt := writer.begin():
@@ -70,23 +89,27 @@ def write_stream(
         return writer.finish(stats)
 
 
-def _write_in_turn(job: Job, work: Path, parts: Parts, progress: _Progress) -> None:
+def _write_in_turn(job: Job, work: Work, parts: Parts, progress: _Progress) -> None:
     find_cut = job.tokenizer.cut_finder(job.allowed_special)
     for number, sources in parts.items():
         stats = progress.reading[number] = ReadStats()
         batches = read_batches(sources, job.read, stats, find_cut)
         encoded = map(partial(encode_documents, job, stats=stats), batches)
-        if not progress.wants_more(write_stream(job, work, number, encoded, stats)):
+        up_to_the_limit = replace(job, max_tokens=progress.tokens_left)  # it cannot be read again
+        if not progress.wants_more(write_stream(up_to_the_limit, work, number, encoded, stats)):
             return
 
 
 class _Part(side_by_side.Output[Load, Worked]):
+    """One part, as a pool of threads reads, encodes and writes it."""
+
     receipt: Receipt
 
     def __init__(
-        self, job: Job, work: Path, number: int, sources: list[Source], stats: ReadStats
+        self, job: Job, work: Work, number: int, sources: list[Source], stats: ReadStats
     ) -> None:
         self._job, self._sources, self._stats = job, sources, stats
+        self._is_first = sources[0].key == "0" and sources[0].start == 0
         self._writer, self._was_finished = PartWriter(job, work, number), False
 
     def open(self) -> list[Iterator[Load]]:
@@ -109,6 +132,8 @@ class _Part(side_by_side.Output[Load, Worked]):
     def add(self, worked: Worked) -> bool:
         batches, stats = worked
         self._stats.add(stats)
+        if self._is_first and self._writer.records + self._stats.filtered > _RECORDS_TO_FIND_FIELDS:
+            require_fields(self._job, self._stats)
         return all(map(self._writer.append, batches))
 
     def finish(self) -> None:
@@ -119,7 +144,7 @@ class _Part(side_by_side.Output[Load, Worked]):
         self._writer.close()
 
 
-def _write_side_by_side(job: Job, work: Path, parts: Parts, progress: _Progress) -> list[Receipt]:
+def _write_side_by_side(job: Job, work: Work, parts: Parts, progress: _Progress) -> list[Receipt]:
     threads = _native.thread_count(native_threads(job.num_threads))
     for_one_thread, receipts = replace(job, num_threads=1), []
 
@@ -136,12 +161,12 @@ def _write_side_by_side(job: Job, work: Path, parts: Parts, progress: _Progress)
     return receipts
 
 
-def _write_one(job: Job, work: Path, number: int, sources: list[Source]) -> Receipt:
+def _write_one(job: Job, work: Work, number: int, sources: list[Source]) -> Receipt:
     return _write_side_by_side(job, work, {number: sources}, _Progress(job))[0]
 
 
 def _write_elsewhere(
-    job: Job, work: Path, parts: Parts, progress: _Progress, executor: Executor
+    job: Job, work: Work, parts: Parts, progress: _Progress, executor: Executor
 ) -> None:
     calls = (partial(_write_one, job, work, number, sources) for number, sources in parts.items())
     finished: dict[int, Future[Receipt]] = {}

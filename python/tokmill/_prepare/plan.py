@@ -6,94 +6,166 @@ import hashlib
 import json
 import re
 import uuid
+from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from tokmill import __version__
+from tokmill._corpus.content import short_hash
 from tokmill._corpus.locations import without_secrets
+from tokmill._corpus.planning import plan_parts
 from tokmill._corpus.sources import Source, total_size
+from tokmill._corpus.stats import ReadStats
 from tokmill._facade import definition_of
+from tokmill._formats import saved
 from tokmill._formats.fingerprint import fingerprint
 from tokmill._loading import is_builtin
 from tokmill._prepare.appending import Base
+from tokmill._prepare.inputs import InputList, StoredInput
 from tokmill._prepare.job import Job
-from tokmill._prepare.ledger import Ledger, entries_of, read_ledger
-from tokmill._store.manifest import VERSION, Manifest
+from tokmill._prepare.work import Receipt
+from tokmill._store import legacy
+from tokmill._store.manifest import (
+    TRAIN,
+    VALIDATION,
+    VERSION,
+    File,
+    Manifest,
+    RecordCounts,
+    unique_name,
+)
 
 _STREAM = "the stream"
 
 
 class Plan:
+    """A job's parts, and how their receipts add up to a manifest."""
+
     def __init__(
-        self, job: Job, parts: list[list[Source]], part_size: int, base: Base | None
+        self,
+        job: Job,
+        sources: list[Source],
+        part_size: int,
+        base: Base | None,
+        transform_hash: str | None = None,
     ) -> None:
         """An iterator is one part with no sources."""
         self.job, self.base = job, base
+        self._sources = [replace(each, key=str(number)) for number, each in enumerate(sources)]
+        parts = plan_parts(self._sources, job.read, part_size)
         self.parts = dict(enumerate(parts, base.next_part if base else 0))
-        sources = [source for part in parts for source in part]
-        self.template = _empty_manifest(job, part_size, total_size(sources) if sources else None)
-        self._files = entries_of(sources)
-        self._terms: dict[str, Any] = {
+        self._empty = _empty_manifest(job, part_size, total_size(sources) if sources else None)
+        facts = list(map(_facts_of, sources))
+        terms: dict[str, Any] = {
             # Parts are only ever joined with those of the same release.
             "the release of tokmill": [__version__, VERSION],
-            **{f"the option {name}": value for name, value in self.template.options.items()},
-            "the tokenizer": self.template.tokenizer,
-            **{f"the file {_path_of(source)}": _facts_of(source) for source in sources},
-            "the list of inputs": list(map(_path_of, sources)),
+            **{f"the option {name}": value for name, value in self._empty.options.items()},
+            "the option exclude": short_hash(json.dumps(list(job.read.exclude)).encode()),
+            "the option keep": self._empty.columns,
+            "the code of `transform`, or a value that it uses,": transform_hash,
+            "the tokenizer": self._empty.tokenizer,
+            **{f"the file {each.label}": hash for each, hash in zip(sources, facts, strict=True)},
+            "the list of inputs": short_hash(" ".join(facts).encode()),
         }
         if base is not None:
-            self._terms["the store"] = [each.fingerprint() for each in base.manifests.values()]
-        if self.template.input_bytes is None:  # a stream need not be the same twice
-            self._terms[_STREAM] = uuid.uuid4().hex
-        self.text = json.dumps(self._terms).encode()
+            terms["the store"] = hashlib.sha256(base.store.files.manifest).hexdigest()
+        self.is_repeatable = self._empty.input_bytes is not None
+        if not self.is_repeatable:  # a stream need not be the same twice
+            terms[_STREAM] = uuid.uuid4().hex
+        self.text = json.dumps(terms).encode()
         self.name = hashlib.sha256(self.text).hexdigest()[:16]
-
-    def ledger(self) -> Ledger:
-        before = self.base.ledger if self.base else Ledger([])
-        return replace(before, files=before.files + self._files)
-
-    def is_carried_out(self, folder: Path, found: Manifest) -> bool:
-        if _STREAM in self._terms:
-            return False
-        files = read_ledger(folder, found).files
-        if self.base is not None:
-            return {*self._files} <= {*files}
-        bare = replace(found, has_validation=False, skipped=0, shards=[], chat_time=None)
-        return bare == self.template and files == self._files
 
     def change_from(self, other_text: bytes) -> str | None:
         """Names what differs from another plan, or returns None if that could never be resumed."""
-        other = json.loads(other_text)
-        changes = (key for key in self._terms | other if other.get(key) != self._terms.get(key))
+        own, other = json.loads(self.text), json.loads(other_text)
+        changes = (key for key in own | other if other.get(key) != own.get(key))
         changed = re.sub(r"^the option (\w+)$", r"the option `\1`", next(changes, "the plan"))
         return None if _STREAM in other else changed
 
+    def outcome(
+        self, receipts: dict[int, Receipt], stats: ReadStats, generation: int
+    ) -> tuple[Manifest, dict[str, bytes]]:
+        """Returns the manifest, and the files besides shards that it needs. `stats` are of all."""
+        old = self._empty if self.base is None else self.base.manifest
+        size, more = old.input_bytes, 0 if self.base is None else self._empty.input_bytes
+        contents = self._other_contents(stats)
+        files = {role: _file_for(role, data, generation) for role, data in contents.items()}
+        manifest = replace(
+            old,
+            splits={split: list(shards) for split, shards in old.splits.items()},
+            records=_added(old.records, receipts, stats),
+            input_bytes=None if size is None or more is None else size + more,
+            tokenizer=old.tokenizer | {"name": saved.public_name(old.tokenizer["name"])},
+            options={name: value for name, value in old.options.items() if name != "exclude"},
+            other_files=old.other_files | files,
+            chat_time=self.job.chat_time,
+            generation=generation,
+            plan=self.name if self.is_repeatable else None,
+        )
+        lines: Counter[str] = Counter()  # so far, of each file
+        for part, receipt in receipts.items():
+            first = self.parts[part][0] if self.parts[part] else None
+            continues = (first.label, lines[first.key]) if first and lines[first.key] else None
+            for split, shard in receipt.shards.items():
+                manifest.splits[split].append(replace(shard, continues=continues))
+            lines.update({key: it.lines for key, it in receipt.stats.inputs.items() if it.lines})
+        return manifest, {files[role].name: data for role, data in contents.items()}
 
-def _path_of(source: Source) -> str:
-    return without_secrets(source.location.path)
+    def _other_contents(self, stats: ReadStats) -> dict[str, bytes]:
+        contents, base = {}, self.base
+        inputs = InputList() if base is None else base.inputs
+        if self.job.max_tokens is None:  # else some were not read to their ends
+            read = [
+                StoredInput.of(source, stats.inputs.pop(source.key)) for source in self._sources
+            ]
+            inputs = replace(inputs, files=inputs.files + read)
+        if inputs.files or not inputs.is_complete:
+            contents["inputs"] = inputs.to_bytes()
+        if base is None and not self._empty.tokenizer["builtin"]:
+            contents["tokenizer"] = saved.write(definition_of(self.job.encoding))
+        elif base and (file := base.manifest.other_files.get("tokenizer")) and not file.sha256:
+            contents["tokenizer"] = legacy.publishable(base.store.files.whole([file])[0].tobytes())
+        return contents
 
 
-def _facts_of(source: Source) -> list[object]:
-    return [source.location.size, source.location.version, source.format]
+def _file_for(role: str, data: bytes, generation: int) -> File:
+    checksum = hashlib.sha256(data).hexdigest()
+    return File(f"{unique_name(role, generation, checksum)}.tokmill", len(data), checksum)
+
+
+def _added(old: RecordCounts, receipts: dict[int, Receipt], stats: ReadStats) -> RecordCounts:
+    return RecordCounts(
+        stored=old.stored + sum(each.records[TRAIN] for each in receipts.values()),
+        held_out=old.held_out + sum(each.records.get(VALIDATION, 0) for each in receipts.values()),
+        filtered=old.filtered + stats.filtered,
+        dropped=old.dropped + stats.dropped,
+        skipped=old.skipped + stats.skipped,
+    )
+
+
+def _facts_of(source: Source) -> str:
+    """Returns a hash. A URL may be signed anew for the next run, so its query is left out."""
+    location = source.location
+    path = location.path if location.storage_options is None else without_secrets(location.path)
+    facts = source.label, path, location.size, location.version, source.digest, source.format
+    return short_hash(ascii(facts).encode())
 
 
 def _empty_manifest(job: Job, part_size: int, input_bytes: int | None) -> Manifest:
     encoding = job.encoding
     return Manifest(
+        kind=job.kind,
         dtype=job.tokenizer.id_dtype().name,
         eot=job.eot,
-        has_loss_mask=job.is_chat,
-        has_validation=False,
         tokenizer={
-            "name": encoding.name,
+            "name": saved.public_name(encoding.name),
             "builtin": is_builtin(encoding),
             "fingerprint": fingerprint(definition_of(encoding)),
             "n_vocab": encoding.n_vocab,
             "eot_token": encoding.eot_token if job.eot else None,
         },
-        options=json.loads(json.dumps({**job.options(), "part_size": part_size})),
+        options={**job.options(), "part_size": part_size},
         input_bytes=input_bytes,
-        skipped=0,
-        shards=[],
+        splits={split: [] for split in job.splits},
+        columns=list(job.steps.keep),
     )

@@ -1,76 +1,123 @@
-"""Writes one shard's files, and their checksums."""
+"""Writes one shard's arrays to local drafts, which get their names once they are whole."""
 
 from __future__ import annotations
 
 import hashlib
+import json
 import os
-import uuid
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
+from contextlib import ExitStack, suppress
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokmill._corpus.batch import Metadata
 from tokmill._prepare.encoding import Encoded
-from tokmill._store.manifest import Shard
+from tokmill._prepare.job import Job
+from tokmill._prepare.work import Work
+from tokmill._store.manifest import (
+    ENDS,
+    FILE_NAMES,
+    IDS,
+    MASK,
+    RECORD_NUMBERS,
+    Shard,
+    arrays_of,
+    column_arrays,
+    unique_name,
+)
+from tokmill._store.storage import LocalStorage
 
 _FLUSH_EVERY = 1 << 21  # tokens
+_NO_FILE_YET = object()
+
+
+class _Draft:
+    """One array's file, with its size and its checksum so far."""
+
+    def __init__(self, work: Work, cleanup: ExitStack) -> None:
+        self.path = work.storage.new_draft(work.folder)
+        cleanup.callback(self.path.unlink, missing_ok=True)
+        self.file: IO[bytes] = self.path.open("wb")
+        cleanup.callback(self._abandon)
+        self.size, self.digest = 0, hashlib.sha256()
+
+    def write(self, data: Any) -> None:
+        self.size += self.file.write(data)
+        self.digest.update(data)
+
+    def _abandon(self) -> None:
+        with suppress(OSError):  # a full disk has been reported once
+            self.file.close()
 
 
 class ShardWriter:
-    def __init__(self, folder: Path, part: int, has_loss_mask: bool, cleanup: ExitStack) -> None:
-        """The files get their names only once they are whole."""
-        self.shard, self._folder = Shard(f"shard-{part:05}", 0, 0, {}), folder
-        kinds = ("bin", "idx", "mask") if has_loss_mask else ("bin", "idx")
-        drafts = folder / f"drafts-{part}"
-        drafts.mkdir(exist_ok=True)
-        for left_over in drafts.iterdir():
-            left_over.unlink()
-        self._drafts = {k: drafts / f"{uuid.uuid4().hex}-{self.shard.name}.{k}" for k in kinds}
-        self._files = {k: cleanup.enter_context(self._drafts[k].open("wb")) for k in kinds}
-        self._digests = {kind: hashlib.sha256() for kind in kinds}
-        self._last_end = self._flushed = 0
+    """Takes the documents of one split of one part."""
+
+    def __init__(self, job: Job, work: Work, cleanup: ExitStack) -> None:
+        self._work = work
+        self.tokens = self.documents = self.records = 0
+        arrays = arrays_of(job.tokenizer.id_dtype().name, job.kind, len(job.steps.keep))
+        self._drafts = {array.name: _Draft(work, cleanup) for array in arrays}
+        self._last_file: object = _NO_FILE_YET
+        self._flushed = 0
         self._flusher = cleanup.enter_context(ThreadPoolExecutor(1))
         self._flushing: Future[None] | None = None
 
-    def _write(self, kind: str, array: NDArray[Any]) -> None:
-        self._files[kind].write(array.data)
-        self._digests[kind].update(array.data)
-
-    def _end_documents(self, ends: NDArray[np.int64]) -> None:
-        self._write("idx", ends)
-        self.shard.documents += len(ends)
-        self._last_end = int(ends[-1]) if len(ends) else self._last_end
-
     def append(self, encoded: Encoded) -> None:
-        self._write("bin", encoded.ids)
+        self._drafts[IDS].write(encoded.ids.data)
         if encoded.loss_mask is not None:
-            self._write("mask", encoded.loss_mask)
-        if encoded.ends_document:
-            self._end_documents(self.shard.tokens + encoded.lengths.cumsum())
-        self.shard.tokens += len(encoded.ids)
-        # The disk works while we encode, so that little is left for it at the end.
-        is_due = self.shard.tokens - self._flushed >= _FLUSH_EVERY
+            self._drafts[MASK].write(encoded.loss_mask.data)
+        if encoded.ends_document and len(encoded.lengths):
+            self._drafts[ENDS].write((self.tokens + encoded.lengths.cumsum()).data)
+            self._write_origins(encoded.metadata)
+            self._write_columns(encoded.metadata)
+            self.documents += len(encoded.lengths)
+            self.records += encoded.count_of_records
+        self.tokens += len(encoded.ids)
+        if isinstance(self._work.storage, LocalStorage):
+            self._flush_now_and_then()
+
+    def _write_origins(self, metadata: Metadata) -> None:
+        if metadata.records[-1] >= 1 << 32:
+            raise ValueError("an input may have at most 4 billion records; divide it into several")
+        self._drafts[RECORD_NUMBERS].write(metadata.records.astype(np.uint32).data)
+        files: NDArray[Any] = np.array([None]) if metadata.files is None else metadata.files
+        for index in [0, *(np.flatnonzero(files[1:] != files[:-1]) + 1).tolist()]:
+            if files[index] != self._last_file:
+                self._last_file = files[index]
+                run = json.dumps([self.documents + index, files[index]])
+                self._drafts[FILE_NAMES].write(f"{run}\n".encode())
+
+    def _write_columns(self, metadata: Metadata) -> None:
+        for number, column in enumerate(metadata.columns):
+            values, ends = (self._drafts[name] for name in column_arrays(number))
+            ends.write((column.offsets[1:] + values.size).data)
+            values.write(column.data)
+
+    def _flush_now_and_then(self) -> None:
+        """The disk works while we encode, so that little is left for it at the end."""
+        is_due = self.tokens - self._flushed >= _FLUSH_EVERY
         if is_due and (self._flushing is None or self._flushing.done()):
             self._wait_for_disk()
-            self._flushed = self.shard.tokens
-            self._flushing = self._flusher.submit(os.fsync, self._files["bin"].fileno())
+            self._flushed = self.tokens
+            self._flushing = self._flusher.submit(os.fsync, self._drafts[IDS].file.fileno())
 
     def _wait_for_disk(self) -> None:
         if self._flushing is not None:
             self._flushing.result()
 
-    def finish(self) -> Shard:
-        if self._last_end < self.shard.tokens:  # max_tokens stopped it within a huge document
-            self._end_documents(np.array([self.shard.tokens], dtype=np.int64))
+    def finish(self, part: int, split: str) -> Shard | None:
+        """Puts the files in their places. Returns None if there is no document."""
         self._wait_for_disk()
-        for kind, file in self._files.items():
-            file.flush()
-            os.fsync(file.fileno())
-            file.close()
-            self.shard.sha256[kind] = self._digests[kind].hexdigest()
-        for kind, draft in self._drafts.items():
-            draft.replace(self._folder / f"{self.shard.name}.{kind}")
-        return self.shard
+        if not self.documents:
+            return None
+        sizes = {name: draft.size for name, draft in self._drafts.items()}
+        checksums = {name: draft.digest.hexdigest() for name, draft in self._drafts.items()}
+        name = unique_name(f"shard-{part:05}", self._work.generation, " ".join(checksums.values()))
+        shard = Shard(name, self.tokens, self.documents, sizes, checksums)
+        for array, draft in self._drafts.items():
+            draft.file.close()
+            self._work.storage.put(draft.path, shard.file(split, array).name)
+        return shard

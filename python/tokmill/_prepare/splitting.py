@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -25,10 +26,6 @@ def _chosen(job: Job, part: int, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
     return mixed < np.uint64(int(job.validation * 2**64))
 
 
-def held_out_by_position(job: Job, part: int, first: int, count: int) -> NDArray[np.bool_]:
-    return _chosen(job, part, np.arange(first, first + count, dtype=np.uint64))
-
-
 def checksums_of(encoded: Encoded) -> NDArray[np.uint64]:
     ids, spans = encoded.ids.data, pairwise(accumulate(encoded.lengths.tolist(), initial=0))
     found = [zlib.crc32(ids[start : min(end, start + CHECKED_TOKENS)]) for start, end in spans]
@@ -43,37 +40,30 @@ class Splitter:
         self._short_start: Encoded | None = None  # of a document, too little to judge it by
         self._side_so_far: NDArray[np.bool_] | None = None  # of a document that goes on
 
-    def split(self, encoded: Encoded) -> list[Encoded]:
-        """Returns what each split gets now, if anything."""
+    def sides_of(self, encoded: Encoded) -> tuple[Encoded, NDArray[np.bool_]] | None:
+        """Returns the documents that can be judged now, and whether each is held out."""
         if not self._job.validation:
-            return [encoded]
+            return encoded, np.zeros(len(encoded.lengths), bool)
         if self._short_start is not None:
             ids = np.concatenate([self._short_start.ids, encoded.ids])
-            encoded = Encoded(ids, np.array([len(ids)]), None, encoded.ends_document)
+            encoded = replace(encoded, ids=ids, lengths=np.array([len(ids)]), checksums=None)
             self._short_start = None
         is_short_start = not encoded.ends_document and len(encoded.ids) < CHECKED_TOKENS
         if self._job.is_split_by_content and self._side_so_far is None and is_short_start:
             self._short_start = encoded
-            return []
+            return None
         held_out = self._held_out(encoded) if self._side_so_far is None else self._side_so_far
         self._side_so_far = None if encoded.ends_document else held_out
-        self._records += _count_of_records(encoded) if encoded.ends_document else 0
-        return [encoded.select(~held_out), encoded.select(held_out)]
+        self._records += encoded.count_of_records
+        return encoded, held_out
 
     def _held_out(self, encoded: Encoded) -> NDArray[np.bool_]:
         """A record's documents go together, since each holds the start of the next."""
-        job, records = self._job, encoded.records
-        if job.is_split_by_content:
+        lasts = np.flatnonzero(encoded.ends_of_records())
+        if self._job.is_split_by_content:
             checksums = checksums_of(encoded) if encoded.checksums is None else encoded.checksums
-            held_out = _chosen(
-                job, 0, checksums if records is None else checksums[records.cumsum() - 1]
-            )
+            held_out = _chosen(self._job, 0, checksums[lasts])
         else:
-            held_out = held_out_by_position(
-                job, self._part, self._records, _count_of_records(encoded)
-            )
-        return held_out if records is None else held_out.repeat(records)
-
-
-def _count_of_records(encoded: Encoded) -> int:
-    return len(encoded.lengths if encoded.records is None else encoded.records)
+            positions = np.arange(self._records, self._records + len(lasts), dtype=np.uint64)
+            held_out = _chosen(self._job, self._part, positions)
+        return held_out.repeat(np.diff(lasts, prepend=-1))

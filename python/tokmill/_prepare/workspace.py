@@ -1,163 +1,260 @@
-"""The work on one plan, which several runs may share.
+"""How a store is written: the one protocol of prepare, append and overwrite.
 
-Parts are written under `unfinished/<hash of the plan>/`, and a run killed at any point can be
-finished by the next. Each run holds a lock there, so that one with another plan sees it and stops.
+Each commit has a *generation*, one more than that of the manifest it replaces. A file's name holds
+its generation and a hash of its content, so no file is ever changed, and no name is used again.
+
+1. **Begin.** The run writes its plan to `unfinished/g<generation>-<hash of the plan>/`.
+2. **Parts.** Anyone with the same plan puts a part's shards in the store's folder, and then its
+   receipt beside the plan. No manifest lists those shards, so readers do not see them.
+3. **Commit.** Once all the receipts are there, the manifest is written, provided that it is still
+   the one that the run began with. Of two writers, the second is told that it was overtaken.
+4. **Sweep.** The files that the manifest does not list are deleted. Those of the next generation
+   are spared: only a writer of that one can still commit.
+
+A kill before step 3 leaves the old store, and the same call goes on from the receipts. A kill after
+it leaves the new store, and the next writer sweeps. On a local disk, each run also holds a lock in
+its folder, so that one with another plan is refused before it does any work.
 """
 
 from __future__ import annotations
 
-import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from datetime import datetime
-from pathlib import Path
 
-from tokmill._base.errors import warn
-from tokmill._base.files import write_atomically
 from tokmill._base.locks import locked
 from tokmill._corpus.stats import ReadStats
-from tokmill._prepare.folder import PLAN, StoreFolder
-from tokmill._prepare.part_writer import Receipt, is_staged, lock_of, read_receipt
+from tokmill._prepare.destination import Destination, generation_of
+from tokmill._prepare.parts import Parts, require_fields
 from tokmill._prepare.plan import Plan
-from tokmill._prepare.staging import publish, stage
-from tokmill._store.commit import StillOpenError
+from tokmill._prepare.work import PLAN, Receipt, Work, receipt_name
+from tokmill._store import legacy
+from tokmill._store.manifest import MANIFEST, UNFINISHED, VALIDATION, File
+from tokmill._store.storage import DRAFT
 
 _TIME = "time.txt"
 
+# Writes some parts, each up to a number of tokens.
+Write = Callable[[Work, Parts, int | None], None]
+
 
 class Workspace:
-    def __init__(self, folder: StoreFolder, plan: Plan, overwrite: bool, is_shared: bool) -> None:
-        self._folder, self._plan = folder, plan
+    """One run's way through those steps."""
+
+    _replaced: bytes | None  # the manifest that the run began with
+    _work: Work
+
+    def __init__(
+        self, destination: Destination, plan: Plan, overwrite: bool, is_shared: bool
+    ) -> None:
+        self._destination, self._storage, self._plan = destination, destination.storage, plan
         self._overwrite, self._is_shared = overwrite, is_shared
-        self._work = folder.unfinished / plan.name
-        self._sign_of_life = self._work / f"run-{uuid.uuid4().hex}.lock"
+        self._attempted: bytes | None = None  # the manifest that it has tried to write
+        self._new_files: set[File] = set()  # the shards' files that only that one lists
 
-    def run(self, write: Callable[[Path], None], stats: ReadStats) -> bool:
-        """Has `write` do its parts, and commits if all are there. Returns whether the store is."""
-        self._folder.refuse_other_files()
+    def run(self, write: Write, parts: Parts, stats: ReadStats) -> bool:
+        """Writes these parts, and commits if all are there. Returns whether the store is."""
+        self._destination.refuse_other_files()
         with ExitStack() as alive:
-            with self._folder.held():
-                if not self._begin():
+            with self._destination.locked_if_local():
+                if not self._begin(parts, alive):
                     return True
-                alive.enter_context(locked(self._sign_of_life))
             try:
-                write(self._work)
-            except FileNotFoundError:
-                with self._folder.held():
-                    if not self._was_committed_by_another():
-                        raise
-                    return True
-            with self._folder.held():
-                if self._was_committed_by_another():
-                    return True
-                alive.close()  # Windows would not remove it while it is held
-                return self._commit(stats)
-
-    def _begin(self) -> bool:
-        """Returns False if the store has already been made."""
-        folder = self._folder
-        has_committed = self._work in folder.clear_spent_work()
-        if (has_committed or self._is_shared or self._plan.base) and self._is_published():
+                write(self._work, parts, self._plan.job.max_tokens)
+                is_committed = self._commit(write, stats, alive)
+            except OSError as error:
+                if (found := self._manifest_after(error)) == self._replaced:
+                    raise
+            else:
+                found = self._attempted if is_committed else self._destination.manifest_bytes()
+        # Otherwise a commit has come: this run's, with its answer lost, or another's.
+        if found == self._replaced:
+            if not self._is_shared:
+                raise self._overtaken_error()
             return False
-        others = [work for work in folder.work_folders() if work != self._work]
-        folder.refuse_if_in_use(others)
-        self._refuse_if_blocked()
-        for other in others:
-            self._discard(other)
-        if not is_staged(self._work):
-            for split in self._plan.job.splits:
-                (self._work / split).mkdir(parents=True, exist_ok=True)
-        if not (self._work / PLAN).exists():
-            write_atomically(self._work / PLAN, self._plan.text)
-        if self._plan.job.needs_time:
-            self._plan.job.chat_time = self._time_of_store()
-        return True
-
-    def _time_of_store(self) -> str:
-        """It is that of the first run, so that a store has one date however it is made."""
-        path, base = self._work / _TIME, self._plan.base
-        if not path.exists():
-            time = base and base.manifests["train"].chat_time
-            write_atomically(path, (time or datetime.now().isoformat(timespec="seconds")).encode())
-        return path.read_text("ascii")
-
-    def _discard(self, other: Path) -> None:
-        changed = self._plan.change_from((other / PLAN).read_bytes())
-        if changed and not self._overwrite and any(other.glob("[0-9]*.json")):
-            cure = "start again, with `overwrite=True`"
-            if self._plan.base is not None:
-                cure = f"run that again as it was, or remove {other} to start again"
-            raise ValueError(
-                f"{self._folder.path} holds an unfinished store, and {changed} has changed "
-                f"since; {cure}"
-            )
-        shutil.rmtree(other)
-
-    def _is_published(self) -> bool:
-        found = self._folder.manifest()
-        return found is not None and self._plan.is_carried_out(self._folder.path, found)
-
-    def _was_committed_by_another(self) -> bool:
-        if self._sign_of_life.exists() and (self._work / "train").exists():
-            return False
-        with suppress(StillOpenError):
-            self._folder.clear_spent_work()
-        if not self._is_published():
+        is_done = (found is not None and found == self._attempted) or self._is_carried_out(found)
+        # The commit stands in any case, and the next writer sweeps too.
+        with suppress(OSError), self._destination.locked_if_local():
+            self._destination.sweep()
+            if is_done and (old := self._destination.parsed(self._replaced)) is not None:
+                self._storage.delete(legacy.own_tokenizer_file(old))
+        if not is_done:
             raise self._overtaken_error()
         return True
 
-    def _refuse_if_blocked(self) -> None:
-        base = self._plan.base
-        if base is not None and self._folder.manifest() != base.manifests["train"]:
-            raise self._overtaken_error()
-        may_replace = base is not None or self._overwrite or is_staged(self._work)
-        if self._folder.holds_store() and not may_replace:
-            raise self._folder.exists_error()
+    def _manifest_after(self, error: OSError) -> bytes | None:
+        try:
+            return self._destination.manifest_bytes()
+        except OSError:
+            if self._attempted is None or self._plan.is_repeatable:
+                raise error from None
+            raise OSError(
+                f"the connection was lost while {self._destination.name} was committed, so it may "
+                "hold these documents or not; look before you give them again"
+            ) from error
+
+    def _is_carried_out(self, manifest: bytes | None) -> bool:
+        """A stream has no plan to be known by, and the store may have grown since."""
+        found = self._destination.parsed(manifest)
+        if found is None:
+            return False
+        has_own_shards = bool(self._new_files) and self._new_files <= set(found.files())
+        return found.plan == self._plan.name or has_own_shards
 
     def _overtaken_error(self) -> FileExistsError:
         return FileExistsError(
-            f"another prepare was running in {self._folder.path}, and has changed it; run it again"
+            f"another prepare was running in {self._destination.name}, and has changed it; "
+            "run it again"
         )
 
-    def _needed_receipts(self) -> dict[int, Receipt] | None:
-        """Returns the receipts of the parts that the store needs, or None if any is unfinished."""
-        receipts, tokens, max_tokens = {}, 0, self._plan.job.max_tokens
-        for part in self._plan.parts:
-            if (receipt := read_receipt(self._work, part)) is None:
-                return None
-            receipts[part] = receipt
-            tokens += receipt.shards["train"].tokens
-            if max_tokens is not None and tokens >= max_tokens:
-                break
-        return receipts
+    # Step 1.
 
-    def _commit(self, stats: ReadStats) -> bool:
-        if (receipts := self._needed_receipts()) is None:
-            if not self._is_shared:  # another run is doing one of the parts again
-                raise self._overtaken_error()
+    def _begin(self, parts: Parts, alive: ExitStack) -> bool:
+        """Returns False if the store has already been made."""
+        destination, plan = self._destination, self._plan
+        self._replaced = replaced = destination.manifest_bytes()
+        works = destination.works()
+        was_cut_off = Work(self._storage, generation_of(replaced), plan.name) in works
+        destination.sweep()
+        if (was_cut_off or self._is_shared or plan.base) and self._is_carried_out(replaced):
             return False
-        for receipt in receipts.values():
-            stats.add(receipt.stats)
-        self._refuse_if_blocked()
-        self._refuse_if_empty(list(receipts.values()), stats)
-        if not is_staged(self._work):
-            with locked(lock_of(self._work, max(receipts))):  # which may be cut short
-                stage(self._plan, self._work, receipts)
-        try:
-            publish(self._work, self._folder.path, is_appended=self._plan.base is not None)
-        except StillOpenError as error:
-            if (self._work / "train").exists():  # it is an earlier commit that waits
-                raise
-            warn(str(error))
-        shutil.rmtree(self._work, ignore_errors=True)
+        self._work = work = Work(self._storage, generation_of(replaced) + 1, plan.name)
+        others = [each for each in works if each.generation == work.generation and each != work]
+        destination.refuse_if_in_use(others)
+        if plan.base is not None and replaced != plan.base.store.files.manifest:
+            raise self._overtaken_error()
+        if replaced is not None and plan.base is None and not self._overwrite:
+            raise destination.exists_error()
+        self._clear_away(others)
+        self._storage.write(work.file(PLAN), plan.text)
+        self._forget_broken_parts(parts)
+        if plan.job.needs_time:
+            plan.job.chat_time = self._time_of_store()
+        if destination.local is not None:
+            if not destination.is_alive(work):
+                left_over = [name for name in self._storage.list(work.folder) if DRAFT in name]
+                self._storage.delete(map(work.file, left_over))
+            sign_of_life = work.file(f"run-{uuid.uuid4().hex}.lock")
+            alive.enter_context(locked(destination.local.path_of(sign_of_life)))
         return True
 
-    def _refuse_if_empty(self, receipts: list[Receipt], stats: ReadStats) -> None:
-        if self._plan.base is None and not any(each.shards["train"].tokens for each in receipts):
-            shutil.rmtree(self._work, ignore_errors=True)
-            left_out = "; ".join(stats.what_was_left_out())
-            raise ValueError(
-                "there is nothing to store: no document, or all were held out"
-                + (left_out and f"; left out are {left_out}")
+    def _clear_away(self, others: list[Work]) -> None:
+        """In a bucket their runs may be alive, so there they stay until a commit."""
+        for name in filter(legacy.is_work, self._storage.list(UNFINISHED)):
+            if legacy.has_finished_parts(self._storage, name):
+                self._refuse_to_lose(f"{UNFINISHED}/{name}", "the release of tokmill")
+        for other in others:
+            text = self._storage.read_if_there(other.file(PLAN))
+            if text and other.finished_parts() and (changed := self._plan.change_from(text)):
+                self._refuse_to_lose(other.folder, changed)
+        if self._destination.local is not None:
+            for other in others:
+                other.discard()
+
+    def _refuse_to_lose(self, folder: str, changed: str) -> None:
+        if self._overwrite:
+            return
+        cure = "start again, with `overwrite=True`"
+        if self._plan.base is not None:
+            cure = f"run that again as it was, or remove {self._storage.name_of(folder)}"
+        raise ValueError(
+            f"{self._destination.name} holds an unfinished store, and {changed} has changed "
+            f"since; {cure}"
+        )
+
+    def _forget_broken_parts(self, parts: Parts) -> None:
+        names = [name for name, part in self._work.finished_parts().items() if part in parts]
+        self._storage.delete(map(self._work.file, self._broken(self._work.receipts(names))))
+
+    def _broken(self, receipts: dict[str, Receipt]) -> list[str]:
+        sizes = self._destination.sizes() if receipts else {}
+        return [
+            name
+            for name, receipt in receipts.items()
+            if any(sizes.get(file.name) != file.size for file in receipt.files())
+        ]
+
+    def _time_of_store(self) -> str:
+        """It is that of the first run, so that a store has one date however it is made."""
+        file, base = self._work.file(_TIME), self._plan.base
+        time = (base and base.manifest.chat_time) or datetime.now().isoformat(timespec="seconds")
+        self._storage.write_if_unchanged(file, None, time.encode())
+        return self._storage.read(file).decode()
+
+    # Step 3.
+
+    def _needed_receipts(self, write: Write) -> dict[int, tuple[str, Receipt]] | None:
+        """Returns each with its name, or None if a part that the store needs is unfinished."""
+        work, max_tokens = self._work, self._plan.job.max_tokens
+        finished = work.finished_parts()
+        if max_tokens is None and len(finished) < len(self._plan.parts):
+            return None
+        receipts, needed, left = work.receipts(list(finished)), {}, max_tokens
+        for part, sources in self._plan.parts.items():
+            exact, usual = receipt_name(part, left), receipt_name(part, max_tokens)
+            name = exact if exact in receipts else usual
+            if (
+                left is not None
+                and name != exact
+                and name in receipts
+                and receipts[name].tokens >= left
+            ):
+                write(work, {part: sources}, left)
+                receipts, name = receipts | work.receipts([exact]), exact
+            if name not in receipts:
+                return None
+            needed[part] = name, receipts[name]
+            if left is not None and (left := left - receipts[name].tokens) == 0:
+                break
+        return needed
+
+    def _commit(self, write: Write, stats: ReadStats, alive: ExitStack) -> bool:
+        """Returns False if a part is unfinished, or another writer came first."""
+        if (needed := self._needed_receipts(write)) is None:
+            return False
+        receipts = {part: receipt for part, (_, receipt) in needed.items()}
+        for receipt in receipts.values():
+            stats.add(receipt.stats)
+        try:
+            if stats.filtered or any(receipt.shards for receipt in receipts.values()):
+                require_fields(self._plan.job, stats)
+            self._refuse_if_empty(receipts.values(), stats)
+        except ValueError:
+            with self._destination.locked_if_local():
+                alive.close()  # Windows would not remove a lock that is held
+                self._work.discard()
+                self._destination.remove_empty_folders()
+            raise
+        manifest, files = self._plan.outcome(receipts, stats, self._work.generation)
+        for name, data in files.items():
+            self._storage.write(name, data)
+        if broken := self._broken(dict(needed.values())):
+            self._storage.delete(map(self._work.file, broken))
+            raise FileNotFoundError(
+                f"files of a finished part have gone from {self._destination.name}; run it again"
             )
+        new = manifest.to_bytes()
+        with self._storage.locked():
+            self._attempted = new
+            self._new_files = {file for receipt in receipts.values() for file in receipt.files()}
+            return self._storage.write_if_unchanged(MANIFEST, self._replaced, new)
+
+    def _refuse_if_empty(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
+        """An append may add nothing. But files that were misread must not count as stored."""
+        tokens = held_out = 0
+        for receipt in receipts:
+            tokens += receipt.tokens
+            held_out += receipt.records.get(VALIDATION, 0)
+        if tokens or (self._plan.base is not None and (held_out or not stats.skipped)):
+            return
+        skipped = f"{stats.skipped:,} bad record(s) were skipped, such as {stats.first_problem}"
+        causes = {
+            skipped: stats.skipped,
+            f"`filters` left out {stats.filtered:,} record(s)": stats.filtered,
+            f"`transform` gave None for {stats.dropped:,} record(s)": stats.dropped,
+            f"all {held_out:,} were held out by `validation`": held_out,
+            f"left out are {'; '.join(stats.what_was_left_out())}": stats.left_out,
+        }
+        found = "; ".join(cause for cause, is_so in causes.items() if is_so)
+        raise ValueError(f"there is nothing to store: {found or 'no document has a token'}")

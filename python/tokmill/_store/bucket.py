@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import errno
+import functools
+import glob
+import inspect
 import os
 import random
+import re
 import tempfile
 import time
 import uuid
@@ -15,43 +19,108 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tokmill._base.files import StrPath
-from tokmill._corpus.locations import asking, file_system, is_url, without_secrets
-from tokmill._store.storage import FOLDER, LocalStorage, Storage
+from tokmill._corpus.locations import asking, file_system, is_on_s3, is_on_the_web, without_secrets
+from tokmill._store.signed import SignedRanges
+from tokmill._store.storage import DRAFT, FOLDER, LocalStorage, Storage
 
 REQUESTS_AT_ONCE = 64
 CLAIM = ".tokmill-claim-"
 CLAIM_SECONDS = 10.0  # after which a claim is taken to be that of a killed writer
 RETRY_SECONDS = (0.05, 0.2, 0.5, 1.0, 2.0)
+_PATIENCE_SECONDS = 20  # the file system's own retries come on top of ours
 
-_S3_UPLOAD = {"chunksize": 8 << 20, "max_concurrency": 4}  # s3fs would hold 500 MB at once
+_URL = re.compile(r"(?P<chain>\w+::)*(?P<scheme>[A-Za-z][\w+.-]+):/(?P<second_slash>/?)")
+_PASSWORD = re.compile(r"[^/:]*:(?!\d+[/?])(?P<password>[^@]*)@")
+_OBJECT_STORES = {"s3", "gs", "abfs", "oss", "oci"}  # where an upload appears whole or not at all
+_S3_UPLOAD = {"chunksize": 8 << 20, "max_concurrency": 2}  # s3fs would hold 500 MB at once
 _Result = TypeVar("_Result")
+
+
+@functools.cache
+def _pool_of(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(REQUESTS_AT_ONCE, "tokmill-request")
+
+
+def requests() -> ThreadPoolExecutor:
+    """Returns the threads that wait for servers. A forked process gets its own."""
+    return _pool_of(os.getpid())
+
+
+def without_file_scheme(name: str) -> str:
+    return re.sub(r"^(file|local)://(/(?=[A-Za-z]:))?", "", name)  # Windows has file:///C:/
+
+
+def is_meant_as_url(name: str) -> bool:
+    """It is true of a URL that has lost a slash in a Path, too."""
+    return bool(_URL.match(name)) and not os.path.exists(name)
 
 
 def storage_at(where: StrPath, storage_options: Mapping[str, Any] | None = None) -> Storage:
     """Returns the storage for a path or a URL."""
-    name = os.fspath(where)
+    name = without_file_scheme(os.fspath(where))
     if not isinstance(storage_options or {}, Mapping):
         raise TypeError("`storage_options` must be a dict")
-    if name.startswith(("file://", "local://")):
-        name = name.partition("://")[2]
-    if is_url(name):
+    if is_meant_as_url(name):
         return Bucket(name, dict(storage_options or {}))
-    if name.startswith(("s3:/", "gs:/", "gcs:/", "az:/", "abfs:/")) and not os.path.exists(name):
-        raise ValueError("give a URL as a string: a Path drops one of its two slashes")
     return LocalStorage(Path(name).resolve())
+
+
+def _check_url(url: str) -> None:
+    """These messages leave the URL out, since it may hold a secret."""
+    start = _URL.match(url)
+    assert start is not None
+    if not start["second_slash"]:
+        raise ValueError("give a URL as a string, with two slashes: a Path drops one of them")
+    rest = url[start.end() :]
+    if "?" in rest and not is_on_the_web(url):
+        raise ValueError(
+            "this URL cannot have a query string, which would become part of the files' names; "
+            "give credentials and settings in `storage_options=`"
+        )
+    if start["chain"] or ("::" in rest and "://" in rest):  # a cache would hide another's commit
+        raise ValueError(
+            "token files cannot lie behind fsspec's caches or within an archive; give the "
+            "folder's own URL. TokenStore has a `cache=` of its own"
+        )
+    if "//" in rest.lstrip("/").partition("?")[0] and not _PASSWORD.match(rest):
+        raise ValueError("this URL has two slashes in a row within its path; take one out")
+    # Either would be taken for a bucket's or a host's name, and be quoted in the error.
+    login = _PASSWORD.match(rest)
+    if login and (start["scheme"] in ("s3", "s3a", "gs", "gcs") or "/" in login["password"]):
+        raise ValueError("give the credentials in `storage_options=`, and not in the URL")
+
+
+def _known_to(method: Callable[..., Any], **options: int) -> dict[str, int]:
+    """Returns the options that this release of s3fs has."""
+    known = inspect.signature(method).parameters
+    return {name: value for name, value in options.items() if name in known}
+
+
+def _lacks_conditions(error: Exception) -> bool:
+    """ENOSYS is how s3fs says "501 Not Implemented". The other is an older botocore's."""
+    is_refused = getattr(error, "errno", None) == errno.ENOSYS
+    return is_refused or type(error).__name__ == "ParamValidationError"
 
 
 class Bucket(Storage):
     """A prefix in any of fsspec's file systems. On S3, the commit is a conditional put."""
 
     def __init__(self, url: str, storage_options: dict[str, Any]) -> None:
+        _check_url(url)
         self.url, self.storage_options = url, storage_options
         self.name = without_secrets(url).rstrip("/")
-        self._is_s3 = url.startswith(("s3://", "s3a://"))
+        self._is_s3 = is_on_s3(url)
         self._connection: tuple[int, Any, str] | None = None
+        self._signed: SignedRanges | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bucket, (self.url, self.storage_options)
+
+    def parent_if_named(self, name: str) -> Storage | None:
+        address, mark, query = self.url.partition("?")
+        parent, _, last = address.rstrip("/").rpartition("/")
+        is_named = last == name and not parent.endswith(":/")
+        return Bucket(parent + mark + query, self.storage_options) if is_named else None
 
     def _connect(self) -> tuple[Any, str]:
         """A forked process cannot use its parent's connections."""
@@ -60,6 +129,8 @@ class Bucket(Storage):
             if self._is_s3:
                 given = options.get("config_kwargs") or {}
                 options["config_kwargs"] = {"max_pool_connections": REQUESTS_AT_ONCE, **given}
+                if "proxies" not in given:
+                    self._signed = SignedRanges(self.url, options, REQUESTS_AT_ONCE)
             self._connection = os.getpid(), *file_system(self.url, options)
         return self._connection[1:]
 
@@ -67,6 +138,7 @@ class Bucket(Storage):
         system, root = self._connect()
         root, mark, query = root.partition("?") if self.url.startswith("http") else (root, "", "")
         path = f"{root.rstrip('/')}/{file}".rstrip("/") + mark + query
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         with asking(self.name_of(file).rstrip("/"), verb):
             for seconds in RETRY_SECONDS:
                 try:
@@ -74,6 +146,8 @@ class Bucket(Storage):
                 except (FileNotFoundError, PermissionError, NotImplementedError, ImportError):
                     raise
                 except Exception:
+                    if time.monotonic() > deadline:
+                        raise
                     time.sleep(seconds)
             return send(system, path)
 
@@ -81,11 +155,18 @@ class Bucket(Storage):
         def send(system: Any, path: str) -> bytes:
             if start == 0 and stop is None:
                 # By default s3fs asks for the size first, and then for several ranges.
-                how = {"max_concurrency": 1} if self._is_s3 else {}
+                how = _known_to(system._cat_file, max_concurrency=1) if self._is_s3 else {}
                 return bytes(system.cat_file(path, **how))
             return bytes(system.cat_file(path, start=start, end=stop))
 
         return b"" if start == stop else self._request("read", file, send)
+
+    def read_often(self, file: str, start: int, stop: int) -> bytes:
+        _, root = self._connect()
+        data = None
+        if self._signed is not None and start < stop:
+            data = self._signed.read(f"{root.rstrip('/')}/{file}", start, stop)
+        return self.read(file, start, stop) if data is None else data
 
     def list(self, folder: str = "") -> dict[str, int]:
         def send(system: Any, path: str) -> dict[str, int]:
@@ -104,14 +185,27 @@ class Bucket(Storage):
     def _create(self, file: str, send: Callable[[Any, str], object]) -> None:
         def send_and_rename(system: Any, path: str) -> None:
             """A file system such as SFTP shows a file while it is written, and has folders."""
-            folder = path.rpartition("/")[0]
-            if not getattr(system, "async_impl", False):  # as object stores are, which have none
-                system.makedirs(folder, exist_ok=True)
-            draft = f"{folder}/.draft-{uuid.uuid4().hex}"
-            send(system, draft)
-            system.mv(draft, path)
+            system.makedirs(path.rpartition("/")[0], exist_ok=True)
+            draft = f"{path}{DRAFT}{uuid.uuid4().hex}"
+            try:
+                send(system, draft)
+                system.mv(draft, path)
+            except Exception:
+                with suppress(Exception):
+                    system.rm_file(draft)
+                raise
 
-        self._request("write", file, send if self._is_s3 else send_and_rename)
+        system, _ = self._connect()
+        protocols = [system.protocol] if isinstance(system.protocol, str) else system.protocol
+        is_atomic = not _OBJECT_STORES.isdisjoint(protocols)
+        if not is_atomic and glob.has_magic(self.url):  # which fsspec's `mv` takes for a pattern
+            raise ValueError(f"cannot write to {self.name}; choose a name without *, ? or [")
+        try:
+            self._request("write", file, send if is_atomic else send_and_rename)
+        except FileNotFoundError:
+            raise FileNotFoundError(
+                f"cannot write to {self.name}: there is no such bucket; create it first"
+            ) from None
 
     def write(self, file: str, data: bytes) -> None:
         self._create(file, lambda system, path: system.pipe_file(path, data))
@@ -126,8 +220,8 @@ class Bucket(Storage):
                 return found == new  # an earlier attempt's answer may have been lost
             try:
                 system.pipe_file(path, new, chunksize=1 << 30, **condition)
-            except OSError as error:
-                if error.errno != errno.ENOSYS:  # which is how s3fs says "501 Not Implemented"
+            except Exception as error:
+                if not _lacks_conditions(error):
                     raise
                 system.pipe_file(path, new)
             return True
@@ -145,8 +239,11 @@ class Bucket(Storage):
         return Path(path)
 
     def put(self, draft: Path, file: str) -> None:
-        how = _S3_UPLOAD if self._is_s3 else {}
-        self._create(file, lambda system, path: system.put_file(str(draft), path, **how))
+        def send(system: Any, path: str) -> None:
+            how = _known_to(system._put_file, **_S3_UPLOAD) if self._is_s3 else {}
+            system.put_file(str(draft), path, **how)
+
+        self._create(file, send)
         draft.unlink()
 
     def delete(self, files: Iterable[str]) -> None:
@@ -154,8 +251,7 @@ class Bucket(Storage):
             with suppress(FileNotFoundError):
                 self._request("delete", file, lambda system, path: system.rm_file(path))
 
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            tuple(pool.map(delete_one, files))
+        tuple(requests().map(delete_one, files))
 
     def delete_folder(self, folder: str) -> None:
         listed = self.list(folder)

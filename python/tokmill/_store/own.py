@@ -1,191 +1,257 @@
-"""Opening a store of our own: one whole version of it, whatever a writer does meanwhile."""
+"""A store of our own: one whole version of it, whatever a writer does meanwhile."""
 
 from __future__ import annotations
 
-import errno
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._base.files import sha256_of
-from tokmill._base.stored import Json, naming, read_bounded
+from tokmill._base.caching import cached_property
+from tokmill._base.stored import naming
 from tokmill._facade import definition_of, encoding_of
 from tokmill._formats import saved
 from tokmill._formats.fingerprint import fingerprint
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._store import legacy
-from tokmill._store.commit import with_file
-from tokmill._store.layout import DocumentEnds, Layout
+from tokmill._store.cache import BlockCache
+from tokmill._store.data import StoreData
+from tokmill._store.documents import DocumentIndex
+from tokmill._store.files import Files, MappedFiles
 from tokmill._store.manifest import (
+    ENDS,
+    FILE_NAMES,
+    IDS,
     MANIFEST,
-    TOKENIZER,
+    MASK,
+    RECORD_NUMBERS,
+    TRAIN,
     UNFINISHED,
     VALIDATION,
+    File,
     Manifest,
-    is_another_tools,
-    parse_manifest,
-    verify_manifest,
+    RecordCounts,
+    check_seal,
+    fingerprints_of,
 )
+from tokmill._store.remote import RemoteFiles, RemoteStream
+from tokmill._store.storage import LocalStorage, Storage
+from tokmill._store.versions import manifest_bytes, parse_manifest
 from tokmill.core import Encoding
 from tokmill.registry import get_encoding
 
-# Linux lets a process map 65,530 files. So small ones are read, and of many shards, the document
-# ends are mapped only when they are needed.
-_SMALL_FILE = 64 << 10
-_MANY_SHARDS = 256
+# A store of more files maps only its tokens at once, to open quickly and stay within Linux's limit.
+_FEW_FILES = 4096
 
 
-@dataclass
-class OwnStore:
-    folder: Path
+class Origin(NamedTuple):
+    """Where a document came from."""
+
+    file: str | None  # None for an iterator
+    record: int  # its line, row or item, from 1
+
+
+class OwnData(StoreData):
+    """One split of a store."""
+
     manifest: Manifest
-    layout: Layout
-    held_out: OwnStore | None = None
 
-    def validation(self) -> OwnStore:
-        """If it could not be opened with this store, opening it again says why."""
-        held_out = self.held_out or open_store(self.folder / VALIDATION)
-        if held_out is None:
-            raise FileNotFoundError(f"{self.folder / VALIDATION} is missing; restore it")
-        return held_out
+    def __init__(self, files: Files, manifest: Manifest, split: str) -> None:
+        self.files, self.manifest, self.split = files, manifest, split
+        self.shards, storage = manifest.splits[split], files.storage
+        self.name = storage.name if split == TRAIN else storage.name_of(split)
+        self.format, self.dtype, self.has_documents = "tokmill", np.dtype(manifest.dtype), True
+        self.tokens = files.stream(self.files_of(IDS), self.dtype)
+        self.loss_mask = None
+        if manifest.has_loss_mask:
+            self.loss_mask = files.stream(self.files_of(MASK), np.dtype(np.uint8))
+        self._file_names: dict[int, tuple[list[int], list[str | None]]] = {}  # of one shard
 
-    def with_first_shards(self, count: int) -> OwnStore:
-        earlier = replace(self.manifest, shards=self.manifest.shards[:count])
-        return replace(self, manifest=earlier, layout=_map_shards(self.folder, earlier))
+    def files_of(self, array: str) -> list[File]:
+        return [shard.file(self.split, array) for shard in self.shards]
 
-    def load_tokenizer(self) -> Encoding:
+    def with_first_shards(self, counts: dict[str, int | None], records: RecordCounts) -> OwnData:
+        """`counts` is by split."""
+        splits = {name: each[: counts.get(name)] for name, each in self.manifest.splits.items()}
+        if splits == self.manifest.splits:
+            return self
+        manifest = replace(self.manifest, splits=splits, records=records)
+        return OwnData(self.files, manifest, self.split)
+
+    @cached_property
+    def held_out(self) -> OwnData | None:
+        if self.split != TRAIN or VALIDATION not in self.manifest.splits:
+            return None
+        if self.manifest.generation == 0:
+            if manifest_bytes(self.files.storage) != self.files.manifest:
+                raise self.files.fault_of(File(MANIFEST, None, None), "has changed")
+            legacy.add_held_out(self.manifest, self.files.storage)
+        return OwnData(self.files, self.manifest, VALIDATION)
+
+    @cached_property
+    def documents(self) -> DocumentIndex:
+        files, shards, split = self.files, self.shards, self.split
+
+        def load(numbers: Sequence[int]) -> list[NDArray[np.int64]]:
+            wanted = [shards[number].file(split, ENDS) for number in numbers]
+            return [data.view(np.int64) for data in files.whole(wanted)]
+
+        return DocumentIndex([s.tokens for s in shards], [s.documents for s in shards], load)
+
+    @cached_property
+    def mapped_loss_mask(self) -> _native.TokenStream | None:
+        if isinstance(self.loss_mask, RemoteStream):
+            return self.loss_mask.spooled()
+        return super().mapped_loss_mask
+
+    @cached_property
+    def fingerprints(self) -> list[str]:
+        return fingerprints_of(self.shards)
+
+    @cached_property
+    def tokenizer_fingerprint(self) -> str:
+        return str(self.manifest.tokenizer["fingerprint"])
+
+    @cached_property
+    def encoding(self) -> Encoding:
         described = self.manifest.tokenizer
         if described["builtin"]:
             encoding, saved_as = get_encoding(described["name"]), None
         else:
-            encoding, saved_as = with_file(self.folder, TOKENIZER, _read_tokenizer)
-        found, expected = definition_of(encoding), described["fingerprint"]
+            file = self.manifest.other_files["tokenizer"]
+            (data,), name = self.files.whole([file]), self.files.storage.name_of(file.name)
+            with naming(name):
+                read = TokenizerFile(Path(name), "tokenizer", data=data.tobytes())
+                encoding, saved_as = encoding_of(saved.read(read)), read.json
+        found, expected = definition_of(encoding), self.tokenizer_fingerprint
         if fingerprint(found) != expected and legacy.old_fingerprint(found, saved_as) != expected:
             raise ValueError(
-                f"{self.folder}: its tokenizer is not the one that the manifest describes"
+                f"{self.name}: its tokenizer is not the one that the manifest describes"
             )
         return encoding
 
     def refuse_other_tokenizer(self, encoding: Encoding) -> None:
-        given, described = fingerprint(definition_of(encoding)), self.manifest.tokenizer
-        if given == described["fingerprint"]:
-            return
+        given = fingerprint(definition_of(encoding))
         # An older store has a fingerprint of another kind.
-        if given != fingerprint(definition_of(self.load_tokenizer())):
+        if given != self.tokenizer_fingerprint and given != fingerprint(
+            definition_of(self.encoding)
+        ):
             raise ValueError(
-                f"{self.folder} was made with another tokenizer, {described['name']}; "
+                f"{self.name} was made with another tokenizer, {self.manifest.tokenizer['name']}; "
                 "give that as `encoding=`, as TokenStore(...).encoding has it"
             )
 
     def verify(self) -> None:
-        with_file(self.folder, MANIFEST, verify_manifest)
-        for shard in self.manifest.shards:
-            for extension, expected in shard.sha256.items():
-                name = f"{shard.name}.{extension}"
-                if with_file(self.folder, name, sha256_of) != expected:
-                    raise ValueError(
-                        f"{self.folder / name} is damaged: its checksum differs; "
-                        "prepare the store again"
-                    )
-        if not self.manifest.tokenizer["builtin"]:
-            self.load_tokenizer()
+        storage, others = self.files.storage, self.manifest.other_files
+        now = manifest_bytes(storage)
+        for data in filter(None, (self.files.manifest, now)):
+            check_seal(data, storage.name_of(MANIFEST))
+        for shard in self.shards:
+            for file in shard.files(self.split):
+                self.files.verify(file)
+        if "tokenizer" in others:
+            self.files.verify(others["tokenizer"])
+            self.refuse_other_tokenizer(self.encoding)  # which an older store has no checksum of
+        if now != self.files.manifest:  # an append replaces the rest
+            return
+        if "inputs" in others:
+            self.files.verify(others["inputs"])
+        if self.split == VALIDATION and self.manifest.generation == 0:
+            file_name = f"{VALIDATION}/{MANIFEST}"
+            check_seal(storage.read(file_name), storage.name_of(file_name))
 
-
-def manifest_bytes(folder: Path) -> bytes | None:
-    try:
-        return with_file(folder, MANIFEST, read_bounded)
-    except OSError as error:
-        # Windows calls a path with a glob in it invalid.
-        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EINVAL):
-            return None
-        raise
-
-
-def open_store(folder: Path) -> OwnStore | None:
-    """Returns None if this is no store of ours."""
-    while True:
-        data = manifest_bytes(folder)
-        if data is None and (folder / UNFINISHED).exists():
+    def origin(self, document: int) -> Origin:
+        number, index = self.documents.shard_of(document)
+        shard = self.shards[number]
+        if RECORD_NUMBERS not in shard.sizes:
             raise ValueError(
-                f"{folder} is an unfinished store; run the same prepare again to finish it"
+                f"{self.name}: document {document} was stored by an earlier release, which "
+                "recorded no origins; prepare the store again to have them"
             )
-        if data is None or is_another_tools(data):
+        data = self.files.read(shard.file(self.split, RECORD_NUMBERS), 4 * index, 4 * index + 4)
+        record = int.from_bytes(data, "little")
+        firsts, names = self._file_names_in(number)
+        run = bisect_right(firsts, index) - 1
+        if run == 0 and shard.continues is not None and shard.continues[0] == names[0]:
+            record += shard.continues[1]
+        return Origin(names[run], record)
+
+    def _file_names_in(self, shard: int) -> tuple[list[int], list[str | None]]:
+        """Returns the first document of each run that came from one file, and the files."""
+        if (found := self._file_names.get(shard)) is None:
+            file = self.shards[shard].file(self.split, FILE_NAMES)
+            (data,) = self.files.whole([file])
+            try:
+                runs = [json.loads(line) for line in data.tobytes().splitlines()]
+                found = [int(first) for first, _ in runs], [name for _, name in runs]
+                found[0].index(0)
+            except (ValueError, TypeError, RecursionError):
+                raise self.files.fault_of(file, "is damaged") from None
+            self._file_names = dict(list(self._file_names.items())[-63:]) | {shard: found}
+        return found
+
+
+def open_store(storage: Storage, cache: BlockCache | None = None) -> OwnData | None:
+    """Returns None if this is no store of ours. A store's folder `validation` opens too."""
+    parent = storage.parent_if_named(VALIDATION)
+    held_out = None if parent is None else _open(parent, VALIDATION, cache)
+    opened = held_out or _open(storage, TRAIN, cache)
+    if opened is None and any(map(is_work, storage.list(UNFINISHED))):
+        opened = _open(storage, TRAIN, cache)  # which a commit may have finished meanwhile
+        if opened is None:
+            raise ValueError(
+                f"{storage.name} is an unfinished store; run the same prepare again to finish it"
+            )
+    return opened
+
+
+def is_work(name: str) -> bool:
+    """Whether this entry of the folder of unfinished work is a run's."""
+    return bool(re.fullmatch(r"g\d+-[0-9a-f]{16}", name)) or legacy.is_work(name)
+
+
+def _open(storage: Storage, split: str, cache: BlockCache | None) -> OwnData | None:
+    while True:
+        current = legacy.as_committed(storage)
+        if (data := manifest_bytes(current)) is None:
             return None
+        manifest = parse_manifest(data, current)
+        if split == VALIDATION and (manifest.generation == 0 or split not in manifest.splits):
+            return None
+        if not isinstance(current, LocalStorage):
+            return _with_held_out(OwnData(RemoteFiles(current, data, cache), manifest, split))
         try:
-            store = _open(folder, parse_manifest(data, folder / MANIFEST))
+            opened = _mapped(MappedFiles(current, data), manifest, split)
         except ValueError:
-            if manifest_bytes(folder) == data:
+            if manifest_bytes(legacy.as_committed(storage)) == data:
                 raise
         else:
-            if manifest_bytes(folder) == data:
-                return store
+            if manifest_bytes(legacy.as_committed(storage)) == data:
+                return opened
 
 
-def _open(folder: Path, described: Manifest) -> OwnStore:
-    store = OwnStore(folder, described, _map_shards(folder, described))
-    if described.has_validation:
-        with suppress(ValueError):
-            store.held_out = open_store(folder / VALIDATION)
+def _with_held_out(store: OwnData) -> OwnData:
+    """Opens that part now, before a writer can replace it."""
+    with suppress(ValueError):  # asking for it again says why
+        _ = store.held_out
     return store
 
 
-def _read_tokenizer(path: Path) -> tuple[Encoding, Json]:
-    path.stat()  # for the error that says to look elsewhere
-    with naming(path):
-        file = TokenizerFile(path, path.stem)
-        return encoding_of(saved.read(file)), file.json
-
-
-def _read_or_map(size: int, path: Path) -> NDArray[np.uint8]:
-    if size <= _SMALL_FILE and path.is_file() and path.stat().st_size == size:
-        return np.frombuffer(path.read_bytes(), np.uint8)
-    try:
-        return _native.map_file(path)
-    except OSError as error:
-        if error.errno != errno.ENOMEM:
-            raise
-        raise OSError(
-            f"cannot map {path}: this process has too many files mapped, or too little address "
-            "space; raise the system's vm.max_map_count, or prepare with a larger `part_size`"
-        ) from error
-
-
-def _contents(folder: Path, name: str, size: int) -> NDArray[np.uint8]:
-    try:
-        data = with_file(folder, name, partial(_read_or_map, size))
-    except FileNotFoundError:
-        raise ValueError(
-            f"{folder / name} is missing; restore it, or prepare the store again"
-        ) from None
-    if len(data) != size:  # reading past the end of a short file would kill the process
-        raise ValueError(
-            f"{folder / name} has {len(data)} bytes and should have {size}; "
-            "restore it, or prepare the store again"
-        )
-    return data
-
-
-def _map_shards(folder: Path, described: Manifest) -> Layout:
-    shards = described.shards
-
-    def of_kind(extension: str) -> list[NDArray[np.uint8]]:
-        files = ((f"{s.name}.{extension}", s.file_sizes(described.id_size)) for s in shards)
-        return [_contents(folder, name, sizes[name]) for name, sizes in files]
-
-    mapped_ends = of_kind("idx") if len(shards) <= _MANY_SHARDS else None
-
-    def find_documents() -> DocumentEnds:
-        files = of_kind("idx") if mapped_ends is None else mapped_ends
-        if mapped_ends is None:
-            now = parse_manifest(manifest_bytes(folder) or b"", folder / MANIFEST)
-            if now.shards[: len(shards)] != shards:
-                raise ValueError(f"{folder} has been replaced since it was opened; open it again")
-        return [(s.tokens, ends.view(np.int64)) for s, ends in zip(shards, files, strict=True)]
-
-    masks = of_kind("mask") if described.has_loss_mask else None
-    return Layout("tokmill", np.dtype(described.dtype), of_kind("bin"), find_documents, masks)
+def _mapped(files: MappedFiles, manifest: Manifest, split: str) -> OwnData:
+    """What is mapped stays readable after an overwrite."""
+    opened = _with_held_out(OwnData(files, manifest, split))
+    if len(few := list(islice(manifest.files(), _FEW_FILES))) < _FEW_FILES:
+        files.whole(opened.files_of(ENDS))  # which refuses a damaged store at once
+        files.hold(few)
+    elif "tokenizer" in manifest.other_files:
+        files.hold([manifest.other_files["tokenizer"]])
+    return opened

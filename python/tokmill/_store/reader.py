@@ -1,40 +1,40 @@
-"""TokenStore: a memory-mapped stream of token ids."""
+"""TokenStore: a stream of token ids, and the documents that it is made of."""
 
 from __future__ import annotations
 
-import hashlib
-import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tokmill import _native
-from tokmill._base.arguments import one_of
-from tokmill._base.caching import cached_property
-from tokmill._base.files import Paths, StrPath, names_in
+from tokmill._base.arguments import at_least, one_of
+from tokmill._base.files import Paths, StrPath, names_in, refuse_url
 from tokmill._base.pickling import PickledAsArguments, exported
-from tokmill._facade import definition_of, tokenizer_of
-from tokmill._formats.fingerprint import fingerprint
+from tokmill._corpus.locations import is_url
 from tokmill._loading import as_encoding
-from tokmill._store import manifest, other_tools
-from tokmill._store.layout import DocumentEnds, DocumentIndex, Layout, token_stream
+from tokmill._store import other_tools
+from tokmill._store.bucket import Bucket, storage_at, without_file_scheme
+from tokmill._store.cache import DEFAULT_SIZE, BlockCache
+from tokmill._store.columns import Column
+from tokmill._store.data import BLOCK_TOKENS, ForeignData, StoreData
+from tokmill._store.documents import position_of
+from tokmill._store.manifest import VALIDATION, RecordCounts
 from tokmill._store.other_tools.writing import Exported
-from tokmill._store.own import OwnStore, open_store
+from tokmill._store.own import Origin, OwnData, open_store
+from tokmill._store.storage import Storage
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot
 
-_BLOCK_TOKENS = 1 << 22
 _FAR_APART = 4096
 
 
 @exported
 class TokenStore(PickledAsArguments):
-    """Token ids on disk, memory-mapped: `len(store)`, `store[a:b]`, `store.document(i)`.
+    """Token ids on a disk or in a bucket: `len(store)`, `store[a:b]`, `store.document(i)`.
 
     >>> tokmill.prepare_from_iterator(["hello world", "Hi"], "greetings")
     <TokenStore '...greetings': 5 uint16 tokens>
@@ -42,15 +42,19 @@ class TokenStore(PickledAsArguments):
     [31373, 995, 50256]
 
     Args:
-        path: A folder from `prepare`; or another tool's file, or a folder, glob or list of shards.
+        path: A folder or a URL from `prepare`; or another tool's file, or a folder, glob or list
+            of its shards.
         dtype: The type of the ids in a bare `.bin` file, which does not say.
         encoding: For another tool's files: the tokenizer that made them, if known.
         eot: For another tool's files: whether end-of-text comes "after" or "before" each
             document. With `encoding`, this lets documents be found.
+        storage_options: For a URL: fsspec's options.
+        cache: For a URL: a local folder that keeps what was fetched. Processes may share it.
+        cache_size: The most bytes that the cache may hold; 10 GiB by default.
     """
 
-    _left_out: Sequence[str] = ()  # by the `prepare` that returned this, for the command's summary
-    _unused_keys: Sequence[str] = ()  # likewise
+    _data: StoreData
+    _path: Path | str
 
     def __init__(
         self,
@@ -59,34 +63,67 @@ class TokenStore(PickledAsArguments):
         dtype: DTypeLike | None = None,
         encoding: Encoding | StrPath | None = None,
         eot: Eot = None,
+        storage_options: Mapping[str, Any] | None = None,
+        cache: StrPath | None = None,
+        cache_size: int = DEFAULT_SIZE,
     ) -> None:
         one_of(("after", "before", None), "eot", eot)
         names = names_in(path)
-        self._paths = list(map(other_tools.absolute, names))
         self._encoding = None if encoding is None else as_encoding(encoding)
-        self._eot = eot
-        own = open_store(self.path) if len(names) == 1 else None
-        layout = own.layout if own else other_tools.open_files(self._paths, dtype, self._encoding)
-        if dtype is not None and np.dtype(dtype) != layout.dtype:
-            raise ValueError(f"{self.path} holds {layout.dtype}, not {np.dtype(dtype)}")
-        self._take_up(layout, own)
-        if own is not None and self._encoding is not None:
-            own.refuse_other_tokenizer(self._encoding)
+        storage = storage_at(names[0], storage_options) if len(names) == 1 else None
+        if isinstance(storage, Bucket):
+            self._open_url(storage, cache, at_least(0, "cache_size", cache_size))
+        else:
+            self._open_paths(list(map(without_file_scheme, names)), storage, dtype, eot)
+        if dtype is not None and np.dtype(dtype) != self.dtype:
+            raise ValueError(f"{self.path} holds {self.dtype}, not {np.dtype(dtype)}")
+        if isinstance(self._data, OwnData) and self._encoding is not None:
+            self._data.refuse_other_tokenizer(self._encoding)
 
-    def _take_up(self, layout: Layout, own: OwnStore | None) -> None:
-        self._layout, self._own, self._manifest = layout, own, own.manifest if own else None
-        self._tokens = token_stream(layout.extents, layout.dtype)
-        masks = layout.loss_mask
-        self._loss_mask = None if masks is None else token_stream(masks, np.dtype(np.uint8))
+    def _open_url(self, bucket: Bucket, cache: StrPath | None, cache_size: int) -> None:
+        refuse_url(cache or "")
+        folder = None if cache is None else Path(cache).expanduser().absolute()
+        blocks = None if folder is None else BlockCache(folder, cache_size)
+        if (own := open_store(bucket, blocks)) is None:
+            raise FileNotFoundError(
+                f"{bucket.name}: there is no token store here; another tool's files open only "
+                "from a local disk"
+            )
+        self._data, self._path = own, bucket.name
+        self._opened_with: dict[str, Any] = {
+            "path": [bucket.url],
+            "storage_options": bucket.storage_options,
+            "cache": None if blocks is None else str(blocks.folder),
+            "cache_size": cache_size,
+        }
+
+    def _open_paths(
+        self, names: list[str], storage: Storage | None, dtype: DTypeLike | None, eot: Eot
+    ) -> None:
+        if any(map(is_url, names)):
+            raise ValueError("open each URL by itself, and join the stores with tokmill.Mixture")
+        paths = list(map(other_tools.absolute, names))
+        data: StoreData | None = None if storage is None else open_store(storage)
+        if data is None:
+            layout = other_tools.open_files(paths, dtype, self._encoding)
+            data = ForeignData(str(paths[0]), layout, self._encoding, eot)
+        self._data, self._path = data, paths[0]
+        given = self._encoding if data.manifest is None else None
+        self._opened_with = {
+            "path": list(map(str, paths)),
+            "dtype": data.dtype.name,
+            "encoding": given,
+            "eot": eot,
+        }
 
     @property
-    def path(self) -> Path:
-        """The folder or file that was opened, or the first of several.
+    def path(self) -> Path | Any:  # a str only for a URL, so type checkers should not demand a test
+        """The folder or file that was opened, or the first of several. A URL is a string.
 
         >>> store.path.name
         'store'
         """
-        return self._paths[0]
+        return self._path
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -95,7 +132,7 @@ class TokenStore(PickledAsArguments):
         >>> store.dtype
         dtype('uint16')
         """
-        return self._layout.dtype
+        return self._data.dtype
 
     @property
     def encoding(self) -> Encoding | None:
@@ -104,23 +141,28 @@ class TokenStore(PickledAsArguments):
         >>> store.encoding
         <Encoding 'r50k_base'>
         """
-        if self._encoding is None and self._own is not None:
-            self._encoding = self._own.load_tokenizer()
-        return self._encoding
+        return self._encoding or self._data.encoding
 
     @property
     def validation(self) -> TokenStore | None:
         """The documents that `prepare(..., validation=...)` held out, or None.
 
-        >>> tokmill.prepare_from_iterator(["Hi"] * 99, "out", validation=0.1).validation
+        >>> tokmill.prepare_from_iterator(map(str, range(99)), "out", validation=0.1).validation
         <TokenStore '...validation': ... uint16 tokens>
         """
-        if self._own is None or not self._own.manifest.has_validation:
+        data = self._data.held_out if isinstance(self._data, OwnData) else None
+        if data is None:
             return None
-        own = self._own.validation()
+        address, mark, query = self._opened_with["path"][0].partition("?")
         held_out = TokenStore.__new__(TokenStore)
-        held_out._paths, held_out._encoding, held_out._eot = [own.folder], None, None
-        held_out._take_up(own.layout, own)
+        held_out._data, held_out._encoding = data, self._encoding
+        if isinstance(self._path, Path):
+            held_out._path = self._path / VALIDATION
+            address = str(held_out._path)
+        else:
+            held_out._path = data.name
+            address = f"{address.rstrip('/')}/{VALIDATION}{mark}{query}"
+        held_out._opened_with = self._opened_with | {"path": [address]}
         return held_out
 
     @property
@@ -130,7 +172,8 @@ class TokenStore(PickledAsArguments):
         >>> store.chat_template is None
         True
         """
-        templates = self._manifest and self._manifest.options.get("chat_templates")
+        manifest = self._data.manifest
+        templates = manifest and manifest.options.get("chat_templates")
         return templates.get("default") if isinstance(templates, dict) else None
 
     @property
@@ -140,10 +183,57 @@ class TokenStore(PickledAsArguments):
         >>> store.num_documents
         2
         """
-        return len(self._documents)
+        return len(self._data.documents)
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the fields that `prepare(..., keep=...)` kept.
+
+        >>> store.columns
+        []
+        """
+        return [] if self._data.manifest is None else list(self._data.manifest.columns)
+
+    @property
+    def records(self) -> RecordCounts:
+        """How many records were `stored`, `held_out`, `filtered`, `dropped` or `skipped`.
+
+        >>> store.records
+        RecordCounts(stored=2, held_out=0, filtered=0, dropped=0, skipped=0)
+        """
+        return self._own("counts of records").manifest.records
+
+    def column(self, name: str) -> Sequence[Any]:
+        """Returns a kept field, as a sequence with a Python value for each document.
+
+        >>> records = [{"text": "Hi", "id": "a"}, {"text": "Bye", "id": "b"}]
+        >>> tokmill.prepare_from_iterator(records, "out", keep=["id"]).column("id")[1]
+        'b'
+        """
+        if name not in self.columns:
+            raise ValueError(
+                f"{self.path} has no column {name!r} (there are: "
+                f"{', '.join(map(repr, self.columns)) or 'none'}); prepare it with `keep=`"
+            )
+        return Column(self._own("columns"), name)
+
+    def origin(self, index: int) -> Origin:
+        """Returns the `file` that a document came from, and its `record`: a line, row or item.
+
+        Records count from 1. The file is None for an iterator.
+
+        >>> store.origin(1)
+        Origin(file=None, record=2)
+        """
+        return self._own("origins").origin(index)
+
+    def _own(self, needed: str) -> OwnData:
+        if not isinstance(self._data, OwnData):
+            raise ValueError(f"{self.path} has no {needed}: tokmill did not make it")
+        return self._data
 
     def __len__(self) -> int:
-        return len(self._tokens)
+        return len(self._data.tokens)
 
     def __repr__(self) -> str:
         return f"<TokenStore {str(self.path)!r}: {len(self):,} {self.dtype} tokens>"
@@ -155,13 +245,13 @@ class TokenStore(PickledAsArguments):
     def __getitem__(self, index: int | slice) -> int | NDArray[Any]:
         """Returns one id, or a copy of a range as an array."""
         if not isinstance(index, slice):
-            position = _position(index, len(self), "token")
+            position = position_of(index, len(self), "token")
             return int(self[position : position + 1][0])
         wanted = range(len(self))[index]
         if wanted.step == 1:
-            return self._tokens.copy(wanted.start, len(wanted)).view(self.dtype)
+            return self._data.tokens.copy(wanted.start, len(wanted)).view(self.dtype)
         # Little is copied besides what is returned.
-        count = 1 if abs(wanted.step) > _FAR_APART else _BLOCK_TOKENS // abs(wanted.step)
+        count = 1 if abs(wanted.step) > _FAR_APART else BLOCK_TOKENS // abs(wanted.step)
         found = np.empty(len(wanted), self.dtype)
         for at in range(0, len(wanted), count):
             some = wanted[at : at + count]
@@ -178,7 +268,7 @@ class TokenStore(PickledAsArguments):
         >>> store.document(1).tolist()
         [17250, 50256]
         """
-        start, end = self._documents.span(_position(index, self.num_documents, "document"))
+        start, end = self._data.documents.span(index)
         if not 0 <= start <= end <= len(self):
             raise ValueError(
                 f"{self.path} is damaged: the offsets of document {index} are impossible"
@@ -191,8 +281,8 @@ class TokenStore(PickledAsArguments):
         >>> store.loss_mask() is None
         True
         """
-        wanted = range(len(self))[start:stop]
-        return None if self._loss_mask is None else self._loss_mask.copy(wanted.start, len(wanted))
+        wanted, mask = range(len(self))[start:stop], self._data.loss_mask
+        return None if mask is None else mask.copy(wanted.start, len(wanted))
 
     def verify(self) -> None:
         """Reads the whole store, and raises ValueError if a file differs from its checksum.
@@ -200,9 +290,7 @@ class TokenStore(PickledAsArguments):
         >>> store.verify() is None
         True
         """
-        if self._own is None:
-            raise ValueError(f"{self.path} has no checksums to verify: tokmill did not make it")
-        self._own.verify()
+        self._own("checksums to verify").verify()
         if (validation := self.validation) is not None:
             validation.verify()
 
@@ -214,7 +302,9 @@ class TokenStore(PickledAsArguments):
         overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        """Writes the ids for another tool: "nanogpt", "llmc", "npy", "megatron" or "hdf5".
+        """Writes the ids as "nanogpt", "llmc", "npy", "megatron", "hdf5" or "olmo" has them.
+
+        `path` is a file, a folder or a URL. The held-out part is written beside the rest.
 
         >>> store.export("tokens.npy", "npy")
         >>> np.load("tokens.npy").tolist()
@@ -223,96 +313,47 @@ class TokenStore(PickledAsArguments):
         other_tools.export(self._exported(), path, format, overwrite, storage_options)
 
     def _exported(self) -> Exported:
-        mask, validation = self._loss_mask, self.validation
+        data, mask, validation = self._data, self._data.loss_mask, self.validation
+
+        def document_ends() -> NDArray[np.int64]:
+            return data.documents.all_ends() if data.has_documents else np.array([len(self)])
+
         return Exported(
             size=len(self),
-            is_validation=self.path.name == manifest.VALIDATION,
+            is_validation=Path(self.path).name == VALIDATION,
             loss_mask=None if mask is None else lambda start, stop: mask.copy(start, stop - start),
             validation=None if validation is None else validation._exported(),
-            tokenizer_dtype=None if self._manifest is None else self._manifest.dtype,
-            blocks=self._blocks,
-            document_ends=self._document_ends,
+            tokenizer_dtype=None if data.manifest is None else data.manifest.dtype,
+            blocks=data.blocks,
+            document_ends=document_ends,
         )
 
-    def _document_ends(self) -> NDArray[np.int64]:
-        return self._documents.all_ends() if self._has_documents else np.array([len(self)])
-
     def _arguments(self) -> dict[str, Any]:
-        given = self._encoding if self._manifest is None else None
-        paths = list(map(str, self._paths))
-        return {"path": paths, "dtype": self.dtype.name, "encoding": given, "eot": self._eot}
+        return self._opened_with
 
     def __getstate__(self) -> dict[str, Any]:
-        shards = len(self._manifest.shards) if self._manifest else None
-        return super().__getstate__() | {"fingerprint": self._fingerprint, "shards": shards}
+        state = super().__getstate__() | {"fingerprint": self._data.fingerprint, "shards": None}
+        if isinstance(data := self._data, OwnData):
+            state |= {"shards": len(data.shards), "records": list(data.manifest.records)}
+            state |= {"held_out_shards": len(data.manifest.splits.get(VALIDATION, ()))}
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A store that has grown since is opened as it was."""
         super().__setstate__(state)
         if "fingerprint" not in state:  # the first release pickled only the arguments
             return
-        if self._own is not None and len(self._own.manifest.shards) > (state["shards"] or 0):
-            earlier = self._own.with_first_shards(state["shards"] or 0)
-            self._take_up(earlier.layout, earlier)
-        if self._fingerprint != state["fingerprint"]:
+        if isinstance(data := self._data, OwnData):
+            counts = {VALIDATION: state.get("held_out_shards"), data.split: state["shards"] or 0}
+            records = RecordCounts(*state.get("records", data.manifest.records))
+            self._data = data.with_first_shards(counts, records)
+        if self._data.fingerprint != state["fingerprint"]:
             raise ValueError(
                 f"{self.path} has been replaced since it was pickled; open it again, "
                 "or restore the old one"
             )
 
-    def _blocks(self, start: int = 0, stop: int | None = None) -> Iterator[NDArray[Any]]:
-        stop = len(self) if stop is None else min(stop, len(self))
-        for first in range(start, stop, _BLOCK_TOKENS):
-            yield self[first : min(first + _BLOCK_TOKENS, stop)]
 
-    @property
-    def _has_documents(self) -> bool:
-        can_scan = self._eot is not None and self._encoding is not None
-        return can_scan or self._layout.find_documents is not None
-
-    @cached_property
-    def _documents(self) -> DocumentIndex:
-        if not self._has_documents:
-            raise ValueError(
-                f"{self.path} does not record its documents; open it with `encoding=` and `eot=` "
-                "so that they can be found"
-            )
-        return DocumentIndex((self._layout.find_documents or self._scan_for_documents)())
-
-    def _scan_for_documents(self) -> DocumentEnds:
-        assert self._encoding is not None
-        eot, ends = tokenizer_of(self._encoding).require_eot_token(), [np.array([len(self)])]
-        for number, block in enumerate(self._blocks()):
-            shift = number * _BLOCK_TOKENS + (1 if self._eot == "after" else 0)
-            ends.append(np.flatnonzero(block == eot) + shift)
-        distinct = np.unique(np.concatenate(ends))
-        return [(len(self), distinct[distinct > 0])]
-
-    @cached_property
-    def _recorded_tokenizer_fingerprint(self) -> str | None:
-        if self._manifest is not None:
-            return str(self._manifest.tokenizer["fingerprint"])
-        return None if self._encoding is None else fingerprint(definition_of(self._encoding))
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        """Tells this store's contents from another's, wherever it lies, without reading it all."""
-        if self._manifest is None:
-            return sampled_fingerprint(self._tokens)
-        return self._manifest.fingerprint()
-
-
-def sampled_fingerprint(tokens: _native.TokenStream) -> str:
-    size = len(tokens)
-    width = min(max(size - 1, 0), 1024)
-    starts = [(size - 1 - width) * step // 63 for step in range(64)] if size else []
-    windows = _native.Rows.of_windows(tokens, None, width + 1, 1, np.empty(0, np.int64))
-    inputs, targets = windows.read(starts, _native.Filling(_native.Form.SHIFTED, width))
-    sample = b"%d %s %s" % (size, inputs.tobytes(), targets.tobytes())
-    return hashlib.sha256(sample).hexdigest()[:16]
-
-
-def _position(index: int, size: int, what: str) -> int:
-    if not -size <= operator.index(index) < size:
-        raise IndexError(f"there is no {what} {index}: the store has {size}")
-    return operator.index(index) % size
+def data_of(store: TokenStore) -> StoreData:
+    """Returns what loaders and commands read of a store."""
+    return store._data

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import errno
 import os
+import posixpath
 import shutil
 import uuid
 from abc import ABC, abstractmethod
@@ -17,9 +18,10 @@ from pathlib import Path
 
 from tokmill._base.files import keep_permissions, sync_file, sync_folder
 from tokmill._base.locks import is_locked, locked
+from tokmill._store.manifest import MANIFEST, VALIDATION
 
 LOCK = ".tokmill.lock"
-MANIFEST = "manifest.json"
+DRAFT = ".draft-"  # follows the name of a file that is being written
 
 FOLDER = -1  # in a listing, in place of a size
 
@@ -33,8 +35,16 @@ class Storage(ABC):
         return f"{self.name}/{file}"
 
     @abstractmethod
+    def parent_if_named(self, name: str) -> Storage | None:
+        """Returns the folder around this one, if this one has that name."""
+
+    @abstractmethod
     def read(self, file: str, start: int = 0, stop: int | None = None) -> bytes:
         """Returns fewer bytes if the file ends first. Raises FileNotFoundError."""
+
+    def read_often(self, file: str, start: int, stop: int) -> bytes:
+        """The same, for a file that many ranges will be read of."""
+        return self.read(file, start, stop)
 
     def read_if_there(self, file: str, stop: int | None = None) -> bytes | None:
         try:
@@ -82,12 +92,15 @@ class LocalStorage(Storage):
     def name_of(self, file: str) -> str:
         return str(self.folder / file)
 
+    def parent_if_named(self, name: str) -> Storage | None:
+        return LocalStorage(self.folder.parent) if self.folder.name == name else None
+
     def path_of(self, file: str) -> Path:
         return self.folder / file
 
     def read(self, file: str, start: int = 0, stop: int | None = None) -> bytes:
         path = self.path_of(file)
-        if not path.is_file():  # opening a pipe would wait for ever
+        if not os.path.isfile(path):  # opening a pipe would wait for ever
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
         with path.open("rb") as opened:
             size = os.fstat(opened.fileno()).st_size
@@ -95,30 +108,39 @@ class LocalStorage(Storage):
             return opened.read(max((size if stop is None else min(stop, size)) - start, 0))
 
     def list(self, folder: str = "") -> dict[str, int]:
-        sizes = {}
-        with suppress(FileNotFoundError, NotADirectoryError):
+        sizes: dict[str, int] = {}
+        if not os.path.isdir(self.folder / folder):
+            return sizes
+        with suppress(FileNotFoundError):  # another run may remove any of it
             for entry in tuple(os.scandir(self.folder / folder)):
-                with suppress(FileNotFoundError):  # another run has removed it
+                with suppress(FileNotFoundError):
                     sizes[entry.name] = FOLDER if entry.is_dir() else entry.stat().st_size
         return sizes
 
     def write(self, file: str, data: bytes) -> None:
-        draft = self.new_draft(file.rpartition("/")[0])
+        draft = self._new_file(f"{file}{DRAFT}{uuid.uuid4().hex}")
         try:
             draft.write_bytes(data)
             self.put(draft, file)
+            sync_folder(draft.parent)
         finally:
             draft.unlink(missing_ok=True)
 
     def write_if_unchanged(self, file: str, old: bytes | None, new: bytes) -> bool:
         if self.read_if_there(file) != old:
             return False
+        for folder in (self.folder, self.folder / VALIDATION):  # for the names that it lists
+            if folder.is_dir():
+                sync_folder(folder)
         self.write(file, new)
         return True
 
     def new_draft(self, folder: str) -> Path:
-        (self.folder / folder).mkdir(parents=True, exist_ok=True)
-        draft = self.folder / folder / f".draft-{uuid.uuid4().hex}"
+        return self._new_file(posixpath.join(folder, f"{DRAFT}{uuid.uuid4().hex}"))
+
+    def _new_file(self, file: str) -> Path:
+        draft = self.folder / file
+        draft.parent.mkdir(parents=True, exist_ok=True)
         draft.touch()
         keep_permissions(self.folder / MANIFEST, draft)  # the old store may be private
         return draft
@@ -128,7 +150,6 @@ class LocalStorage(Storage):
         sync_file(draft)
         target.parent.mkdir(parents=True, exist_ok=True)
         draft.replace(target)
-        sync_folder(target.parent)
 
     def delete(self, files: Iterable[str]) -> None:
         for file in files:
@@ -137,6 +158,8 @@ class LocalStorage(Storage):
 
     def delete_folder(self, folder: str) -> None:
         shutil.rmtree(self.folder / folder, ignore_errors=True)
+        with suppress(OSError):  # an earlier release kept a file there too
+            (self.folder / folder).unlink()
 
     def locked(self) -> AbstractContextManager[object]:
         return locked(self.folder / LOCK)

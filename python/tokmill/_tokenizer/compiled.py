@@ -109,9 +109,14 @@ class Tokenizer:
         return before, after
 
     def ends(self, eot: Eot, add_special_tokens: bool) -> tuple[list[int], list[int]]:
-        """Returns the ids before a document and after it. End-of-text is never doubled."""
+        """Returns the ids before a document and after it."""
+        return self.with_eot(eot, *(self.around if add_special_tokens else ([], [])))
+
+    def with_eot(
+        self, eot: Eot, before: list[int], after: list[int]
+    ) -> tuple[list[int], list[int]]:
+        """Adds end-of-text to those. It is never doubled."""
         one_of(("after", "before", None), "eot", eot)
-        before, after = self.around if add_special_tokens else ([], [])
         if eot == "before" and before[:1] != [self.require_eot_token()]:
             before = [self.eot_token, *before]
         if eot == "after" and after[-1:] != [self.require_eot_token()]:

@@ -15,6 +15,7 @@ from tokmill._base.files import Paths, StrPath, names_in
 from tokmill._base.progress import progress_bar
 from tokmill._corpus.batch import batches_of_texts
 from tokmill._corpus.finding import find_inputs
+from tokmill._corpus.iterators import texts_of
 from tokmill._corpus.locations import without_secrets
 from tokmill._corpus.options import ReadKeywords, ReadOptions
 from tokmill._corpus.sources import total_size
@@ -78,7 +79,8 @@ def train(
         on_merge: Called with each merge's left bytes, right bytes and count.
         read_options: How files are read, as in `prepare`.
     """
-    settings, options, stats = Settings.among(locals()), ReadOptions(**read_options), ReadStats()
+    settings = Settings.among(locals())
+    options, stats = ReadOptions.of_keywords(read_options), ReadStats()
     names = names_in(files)
     weights = None if weights is None else checked(weights, len(names))
     inputs = find_inputs(names, options, stats)
@@ -125,7 +127,7 @@ def train_from_iterator(
     counter = Counter(splittings_for(settings), settings.num_threads)
 
     def count(documents: Iterable[object]) -> Counts:
-        return counter.count_batches(batches_of_texts(documents, stats))
+        return counter.count_batches(batches_of_texts(texts_of(documents), stats))
 
     with progress_bar(progress, "counting", None, lambda: stats.bytes_read):
         if weights is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 from tokmill._base.arguments import one_of
 from tokmill._base.files import StrPath
 from tokmill._corpus.locations import without_secrets
-from tokmill._store.bucket import Bucket
+from tokmill._store.bucket import Bucket, is_meant_as_url, without_file_scheme
 from tokmill._store.other_tools import bare, hdf5, llmc, megatron, names, npy, olmo, publishing
 from tokmill._store.other_tools.publishing import Split
 from tokmill._store.other_tools.writing import Exported, OutputFile
@@ -29,9 +28,6 @@ WRITERS = {
 }
 # In a folder these have numbered shards. A name is a lone file's only if it has the suffix.
 _SHARDED = {"llmc": ".bin", "npy": ".npy", "olmo": None}
-
-_URL = re.compile(r"(\w+::)*(?P<scheme>[A-Za-z][\w+.-]+):/(?P<second_slash>/?)")
-_PASSWORD = re.compile(r"[^/:]*:(?!\d+/)(?P<password>[^@]*)@")
 
 
 def export(
@@ -50,8 +46,8 @@ def export(
             f"this store has a loss mask and the {format} format has none, so the prompts would "
             "be learned too; export it with `format='olmo'`, which keeps the mask"
         )
-    where = re.sub(r"^(file|local)://", "", os.fspath(path))
-    if _URL.match(where):
+    where = without_file_scheme(os.fspath(path))
+    if is_meant_as_url(where):
         return _export_to_url(store, where, format, overwrite, dict(storage_options or {}))
     return _export_to_disk(store, where, format, overwrite)
 
@@ -76,37 +72,19 @@ def _export_to_disk(store: Exported, where: str, format: str, overwrite: bool) -
 def _export_to_url(
     store: Exported, url: str, format: str, overwrite: bool, storage_options: dict[str, Any]
 ) -> list[str]:
-    _check_url(url)
+    bucket = Bucket(url, storage_options)
+    if "?" in url:
+        raise ValueError("a URL to export to cannot have a query string; use `storage_options=`")
     parent, _, last = url.rpartition("/")
     is_bucket_name = parent.endswith(":/") and not parent.endswith("memory:/")
     is_folder = is_bucket_name or _names_a_folder(last, format)
-    if is_folder or (format != "megatron" and Bucket(url, storage_options).list()):
+    if is_folder or (format != "megatron" and bucket.list()):
         folder, name = f"{url}/" if last else url, None
     else:
         folder, name = f"{parent}/", last
     splits = _plan(store, format, name)
     publishing.write_to_bucket(Bucket(folder, storage_options), splits, overwrite)
     return [without_secrets(folder) + file.name for split in splits for file in split.files]
-
-
-def _check_url(url: str) -> None:
-    """These messages leave the URL out, since it may hold a secret."""
-    start = _URL.match(url)
-    assert start is not None
-    if not start["second_slash"]:
-        raise ValueError("give a URL as a string, with two slashes: a Path drops one of them")
-    rest = url[start.end() :]
-    if "?" in rest:
-        raise ValueError(
-            "a URL to export to cannot have a query string, which would become part of the "
-            "files' names; give credentials and settings in `storage_options=`"
-        )
-    if "::" in rest and "://" in rest:
-        raise ValueError("an export cannot be written into an archive; give a folder's URL")
-    # Either would be taken for a bucket's or a host's name, and be quoted in the error.
-    login = _PASSWORD.match(rest)
-    if login and (start["scheme"] in ("s3", "s3a", "gs", "gcs") or "/" in login["password"]):
-        raise ValueError("give the credentials in `storage_options=`, and not in the URL")
 
 
 def _names_a_folder(last_part: str, format: str) -> bool:

@@ -21,6 +21,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tokmill._base.errors import warn
 from tokmill._base.files import sync_file
 from tokmill._store import commit
 from tokmill._store.other_tools import megatron, names
@@ -125,8 +126,9 @@ def _changes(
                 raise OSError(f"cannot write {storage.name_of(name)}: it is not a regular file")
         old = _old_files(storage, sizes, split)
         is_unfinished = _is_placeholder(storage, sizes, split.name)
-        # Held-out files beside no training files are the user's own, and not an older export's.
-        if not split.files and not (old and (replaces_an_export or is_unfinished)):
+        if not split.files and not is_unfinished:  # any that are there may be another store's
+            if old and replaces_an_export:
+                warn(f"{storage.name_of(old[0])} stays as it was: this store holds nothing out")
             continue
         if old and not overwrite and not is_unfinished:
             # A program may export a store and then its validation part, or the reverse.

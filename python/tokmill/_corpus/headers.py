@@ -1,0 +1,151 @@
+"""Where the header of a CSV or TSV is, and which delimiter it has.
+
+The header is the row that names the wanted column. A row of data can hold that word too, so a row
+further down counts only if those above it are titles, comments or one more header.
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tokmill._chat.records import KEYS, has_chat_shape
+from tokmill._corpus.options import ReadOptions
+
+NO_DELIMITER = "\x1f"  # for one column, whose header does not say which was in use
+
+_SEARCHED_LINES, _SEARCHED_SIZE = 100, 1 << 20
+_MAX_TITLES_OF_ONE_COLUMN = 3
+_EXCELS_HINT = re.compile(r"(?i)\"?sep=(.)\"?[,;\t]*[\r\n]*")
+_NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
+_PLACEHOLDER = re.compile(r"(?i)|[a-z]|\d+|(col(umn)?|field|var|unnamed|[a-z])[ _:]*\d+")
+_USUAL_COLUMN = re.compile(r"(?i)(.*_)?(id|idx|index|label|url|title|source|date|lang(uage)?)")
+
+
+class _Row(NamedTuple):
+    """A line near the top of the file, split by the delimiter that suits it best."""
+
+    number: int
+    delimiter: str
+    cells: list[str]
+    names_the_column: bool
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith(("#", "//"))
+
+
+def lines_to_search(lines: Iterator[str]) -> list[str]:
+    """Takes the first lines. Blank ones do not count."""
+    taken, count, size = [], 0, 0
+    while count < _SEARCHED_LINES and size < _SEARCHED_SIZE and (line := next(lines, "")):
+        taken.append(line)
+        count, size = count + (not line.isspace()), size + len(line)
+    return taken
+
+
+def spelled_as_wanted(names: list[str], options: ReadOptions) -> list[str]:
+    """Letter case and spaces around a name count only where they tell two apart."""
+    named = [options.field or "text", *(options.steps.fields if options.steps else ())]
+    wanted = {name.casefold(): name for name in (*KEYS, "text", *named)}
+    found, exact = (wanted.get(name.strip().casefold(), name) for name in names), set(names)
+    return [name if new in exact else new for name, new in zip(names, found, strict=True)]
+
+
+def find_header(lines: list[str], format: str, options: ReadOptions) -> tuple[int, str]:
+    """Returns how many lines are above the header, and the delimiter."""
+    rows = list(_rows_of(lines, format, options))
+    header = None
+    for index, row in enumerate(rows):
+        if not row.names_the_column:
+            continue
+        above, below = rows[:index], rows[index + 1 :]
+        if header is None:
+            header = row if _are_titles(above, row, below) else None
+        elif _is_title_after_all(header, above, row, below):
+            header = row
+    if header is None:  # the error will list its columns
+        plain = [row for row in rows if not row.is_comment] or rows
+        header = next((row for row in plain if row.filled > 1), plain[0] if plain else None)
+    return (len(lines), NO_DELIMITER) if header is None else (header.number, header.delimiter)
+
+
+def _rows_of(lines: list[str], format: str, options: ReadOptions) -> Iterator[_Row]:
+    """Yields those that are not blank."""
+    delimiters = ",;\t|" if format == "csv" else "\t,;|"
+    quoting: Any = csv.QUOTE_NONE if format == "tsv-unquoted" else csv.QUOTE_MINIMAL
+    wanted = (options.field or "text").strip().casefold()
+    may_be_chat = options.field is None or options.is_chat
+
+    def split(number: int, line: str, delimiter: str) -> _Row:
+        rows = csv.reader([line], delimiter=delimiter, quoting=quoting, skipinitialspace=True)
+        cells = [cell.strip() for cell in next(rows)]
+        names = set(map(str.casefold, cells))
+        is_header = wanted in names or (may_be_chat and has_chat_shape(names))
+        return _Row(number, delimiter, cells, is_header)
+
+    is_at_the_top = True
+    for number, whole in enumerate(lines):
+        line = whole[:_SEARCHED_SIZE].replace("\0", " ")
+        if is_at_the_top and (hint := _EXCELS_HINT.fullmatch(line)):
+            delimiters = hint[1]
+        elif line.strip(f'{delimiters}" \t\r\n'):
+            is_at_the_top = False
+            ways = [split(number, line, each) for each in delimiters if each in line]
+            ways = [way for way in ways if len(way.cells) > 1]
+            ways.append(split(number, line, NO_DELIMITER))
+            yield max(ways, key=lambda way: (way.names_the_column, len(way.cells)))
+
+
+def _are_titles(above: list[_Row], header: _Row, below: list[_Row]) -> bool:
+    """Whether the rows above `header` can be dropped, since they are not a table of their own."""
+    above = [row for row in above if not row.is_comment]
+    if not above:
+        return True
+    if not _could_be_names(header):
+        return False
+    is_set_apart = above[-1].number + 1 < header.number
+    if header.filled == 1:
+        is_worded = all(" " in " ".join(row.cells).strip() for row in above)
+        return len(above) <= _MAX_TITLES_OF_ONE_COLUMN and (is_worded or is_set_apart)
+    as_wide = [r for r in above if r.delimiter == header.delimiter and r.filled >= header.filled]
+    if not as_wide:
+        return True
+    if len(as_wide) == 1 and (is_set_apart or all(map(_PLACEHOLDER.fullmatch, as_wide[0].cells))):
+        return True
+    # A label with its value, such as "Exported,2024-01-31", is as wide as a table of two columns.
+    is_few = len(as_wide) <= (2 if header.filled > 2 and not is_set_apart else 8)
+    return is_few and _is_surely_a_header(header, below)
+
+
+def _is_title_after_all(first: _Row, above: list[_Row], later: _Row, below: list[_Row]) -> bool:
+    """A comment, a title or an upper header can name the column too."""
+    if any(row.number > first.number and not row.is_comment for row in above):
+        return False
+    if first.is_comment and first.cells[0] != "#":  # which heads a column of numbers
+        return _could_be_names(later)
+    is_next = above[-1] is first
+    return is_next and later.filled > 1 and _is_surely_a_header(later, below)
+
+
+def _could_be_names(row: _Row) -> bool:
+    names = list(filter(None, row.cells))
+    return len(set(names)) == len(names) and not any(map(_NUMBER.fullmatch, names))
+
+
+def _is_surely_a_header(row: _Row, below: list[_Row]) -> bool:
+    """It has another usual name, or a word at the top of a column of numbers."""
+    if not _could_be_names(row):
+        return False
+    table = [each.cells for each in below if len(each.cells) == len(row.cells)]
+    has_numbers = any(
+        name and all(map(_NUMBER.fullmatch, column))
+        for name, column in zip(row.cells, zip(*table, strict=True), strict=False)
+    )
+    return has_numbers or any(map(_USUAL_COLUMN.fullmatch, row.cells))

@@ -1,0 +1,97 @@
+"""The folder of one plan's unfinished work, and the receipts of the parts that are done."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tokmill._corpus.stats import ReadStats
+from tokmill._store.bucket import requests
+from tokmill._store.manifest import TRAIN, UNFINISHED, File, Shard
+from tokmill._store.storage import LocalStorage, Storage
+
+PLAN = "plan.json"
+
+_RECEIPT = re.compile(r"part-(\d+)(-up-to-\d+)?\.json")
+
+
+@dataclass
+class Receipt:
+    """Vouches for one part's shards. It is written after them."""
+
+    shards: dict[str, Shard]  # by split, if it has a document
+    records: dict[str, int]  # by split
+    stats: ReadStats
+
+    @property
+    def tokens(self) -> int:
+        return self.shards[TRAIN].tokens if TRAIN in self.shards else 0
+
+    def files(self) -> Iterator[File]:
+        for split, shard in self.shards.items():
+            yield from shard.files(split)
+
+
+def receipt_name(part: int, max_tokens: int | None) -> str:
+    """The last part may be done twice: the second time only as far as the store needs it."""
+    return f"part-{part}.json" if max_tokens is None else f"part-{part}-up-to-{max_tokens}.json"
+
+
+@dataclass(frozen=True)
+class Work:
+    """It pickles, to go to workers."""
+
+    storage: Storage
+    generation: int  # of the manifest that it is to become
+    plan: str  # its hash
+
+    @classmethod
+    def named(cls, storage: Storage, name: str) -> Work | None:
+        found = re.fullmatch(r"g(\d+)-([0-9a-f]{16})", name)
+        return found and cls(storage, int(found[1]), found[2])
+
+    @property
+    def name(self) -> str:
+        return f"g{self.generation}-{self.plan}"
+
+    @property
+    def folder(self) -> str:
+        return f"{UNFINISHED}/{self.name}"
+
+    def file(self, name: str) -> str:
+        return f"{self.folder}/{name}"
+
+    def finished_parts(self) -> dict[str, int]:
+        """Returns the part of each receipt, by its name."""
+        found = map(_RECEIPT.fullmatch, self.storage.list(self.folder))
+        return {match[0]: int(match[1]) for match in found if match}
+
+    def receipt(self, name: str) -> Receipt | None:
+        if (data := self.storage.read_if_there(self.file(name))) is None:
+            return None
+        content = json.loads(data)
+        shards = {split: Shard.from_json(shard) for split, shard in content["shards"].items()}
+        return Receipt(shards, content["records"], ReadStats.from_json(content["stats"]))
+
+    def receipts(self, names: Sequence[str]) -> dict[str, Receipt]:
+        """Leaves out those that are not there."""
+        each = map if isinstance(self.storage, LocalStorage) else requests().map
+        found = zip(names, each(self.receipt, names), strict=True)
+        return {name: receipt for name, receipt in found if receipt is not None}
+
+    def write_receipt(self, name: str, receipt: Receipt) -> None:
+        content = {
+            "shards": {split: shard.to_json() for split, shard in receipt.shards.items()},
+            "records": receipt.records,
+            "stats": receipt.stats.to_json(),
+        }
+        self.storage.write(self.file(name), json.dumps(content).encode())
+
+    def discard(self) -> None:
+        """In a bucket, another writer may be committing equal shards. A sweep takes those."""
+        if isinstance(self.storage, LocalStorage):
+            receipts = self.receipts(list(self.finished_parts())).values()
+            self.storage.delete(file.name for receipt in receipts for file in receipt.files())
+        self.storage.delete_folder(self.folder)

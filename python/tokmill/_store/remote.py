@@ -1,0 +1,149 @@
+"""A store in a bucket, read by ranges on a pool of threads."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill import _native
+from tokmill._store import cache
+from tokmill._store.bucket import requests
+from tokmill._store.cache import BlockCache
+from tokmill._store.files import Files
+from tokmill._store.layout import token_stream
+from tokmill._store.manifest import File
+from tokmill._store.storage import Storage
+
+Range = tuple[int, int]  # a start and a length, in tokens
+
+_LARGEST_REQUEST = 4 << 20  # bytes
+_SMALL_GAP = 16 << 10  # which is quicker to read than to ask again
+_SPOOLED_AT_ONCE = 32 << 20
+
+
+class RemoteFiles(Files):
+    """A bucket's files, perhaps behind a cache."""
+
+    def __init__(self, storage: Storage, manifest: bytes, blocks: BlockCache | None) -> None:
+        super().__init__(storage, manifest)
+        self._cache = blocks
+
+    def read(self, file: File, start: int, stop: int) -> bytes:
+        if self._cache is None or file.size is None or file.sha256 is None or start >= stop:
+            return self._fetch(file, start, stop)
+        size = cache.BLOCK_SIZE
+        numbers = range(start // size, (stop - 1) // size + 1)
+        blocks = {number: self._cache.get(file.sha256, number) for number in numbers}
+        if missing := [number for number in numbers if blocks[number] is None]:
+            first, last = missing[0], missing[-1]
+            data = self._fetch(file, first * size, min((last + 1) * size, file.size))
+            for number in missing:
+                block = blocks[number] = data[(number - first) * size :][:size]
+                self._cache.put(file.sha256, number, block)
+        return b"".join(filter(None, blocks.values()))[start % size :][: stop - start]
+
+    def _fetch(self, file: File, start: int, stop: int | None) -> bytes:
+        try:
+            if stop is None:
+                return self.storage.read(file.name)
+            data = self.storage.read_often(file.name, start, stop)
+        except FileNotFoundError:
+            raise self.fault_of(file, "is missing") from None
+        if len(data) != stop - start:
+            raise self.fault_of(file, f"gave {len(data):,} bytes for a range of {stop - start:,}")
+        return data
+
+    def fault_of(self, file: File, problem: str) -> ValueError:
+        if self._cache is not None and file.sha256 and file.size:
+            self._cache.forget(file.sha256, file.size)
+        return super().fault_of(file, problem)
+
+    def _read_whole(self, file: File) -> NDArray[np.uint8]:
+        data = self._fetch(file, 0, None) if file.size is None else self.read(file, 0, file.size)
+        if file.sha256 not in (None, hashlib.sha256(data).hexdigest()):
+            raise self.fault_of(file, "is damaged: its checksum differs")
+        return np.frombuffer(data, np.uint8)
+
+    def whole(self, files: Sequence[File]) -> list[NDArray[np.uint8]]:
+        return list(requests().map(self._read_whole, files))
+
+    def stream(self, files: Sequence[File], dtype: np.dtype[Any]) -> RemoteStream:
+        return RemoteStream(self, files, dtype)
+
+
+class RemoteStream:
+    """Files end to end, as the extension's TokenStream has them, but fetched when asked for."""
+
+    def __init__(self, source: Files, files: Sequence[File], dtype: np.dtype[Any]) -> None:
+        self._source, self._files, self.dtype = source, files, dtype
+        self._starts = list(accumulate((file.size or 0 for file in files), initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1] // self.dtype.itemsize
+
+    def copy(self, start: int, count: int) -> NDArray[np.uint8]:
+        return np.frombuffer(self.request([(start, count)]).take(start, count), np.uint8)
+
+    def request(self, ranges: Sequence[Range]) -> Download:
+        """Returns at once. Ranges that lie close together share a request."""
+        merged: list[list[int]] = []
+        for first, count in sorted(ranges):
+            if not 0 <= first <= first + count <= len(self):
+                raise ValueError(f"{count} tokens from {first} run past the end, at {len(self)}")
+            start, stop = first * self.dtype.itemsize, (first + count) * self.dtype.itemsize
+            if merged and start <= merged[-1][1] + _SMALL_GAP:
+                merged[-1][1] = max(merged[-1][1], stop)
+            else:
+                merged.append([start, stop])
+        pieces = dict(piece for start, stop in merged for piece in self._pieces(start, stop))
+        return Download(pieces, self.dtype.itemsize)
+
+    def _pieces(self, start: int, stop: int) -> Iterator[tuple[int, Future[bytes]]]:
+        while start < stop:
+            number = bisect_right(self._starts, start) - 1
+            offset = self._starts[number]
+            end = min(stop, self._starts[number + 1], start + _LARGEST_REQUEST)
+            file = self._files[number]
+            yield start, requests().submit(self._source.read, file, start - offset, end - offset)
+            start = end
+
+    def spooled(self) -> _native.TokenStream:
+        """Downloads all of it into a temporary file, and maps that."""
+        if len(self) == 0:
+            return token_stream([], self.dtype)
+        with tempfile.TemporaryFile() as file:
+            for start in range(0, len(self), _SPOOLED_AT_ONCE):
+                file.write(self.copy(start, min(_SPOOLED_AT_ONCE, len(self) - start)).data)
+            file.flush()
+            return token_stream([np.memmap(file, np.uint8, "r")], self.dtype)
+
+
+class Download:
+    """Ranges that are on their way."""
+
+    def __init__(self, pieces: dict[int, Future[bytes]], item_size: int) -> None:
+        """The pieces are in order, by their first bytes."""
+        self._starts, self._pieces, self._item_size = list(pieces), list(pieces.values()), item_size
+
+    def take(self, start: int, count: int) -> bytearray:
+        """Waits for one of the ranges."""
+        at, size = start * self._item_size, count * self._item_size
+        taken = bytearray()
+        number = bisect_right(self._starts, at) - 1
+        while len(taken) < size:
+            offset = at + len(taken) - self._starts[number]
+            taken += memoryview(self._pieces[number].result())[offset : offset + size - len(taken)]
+            number += 1
+        return taken
+
+    def cancel(self) -> None:
+        for piece in self._pieces:
+            piece.cancel()

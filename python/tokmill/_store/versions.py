@@ -1,0 +1,33 @@
+"""Reads whichever version of the manifest a folder has."""
+
+from __future__ import annotations
+
+from tokmill._base.stored import (
+    MAX_FILE_SIZE,
+    check_version,
+    naming,
+    parse_json_object,
+    refuse_lfs_pointer,
+)
+from tokmill._store import legacy
+from tokmill._store.manifest import FORMAT, MANIFEST, VERSION, Manifest, is_another_tools
+from tokmill._store.storage import LocalStorage, Storage
+
+
+def manifest_bytes(storage: Storage) -> bytes | None:
+    """Returns None if there is no manifest of ours."""
+    most = MAX_FILE_SIZE if isinstance(storage, LocalStorage) else None
+    data = storage.read_if_there(MANIFEST, most)
+    return None if data is None or is_another_tools(data) else data
+
+
+def parse_manifest(data: bytes, storage: Storage) -> Manifest:
+    name = storage.name_of(MANIFEST)
+    refuse_lfs_pointer(data, name)
+    content = parse_json_object(data, name)
+    with naming(name):
+        if content.get("format") != FORMAT:
+            raise ValueError("this is not the manifest of a token store")
+        check_version(content.get("version"), VERSION, name)
+        is_old = content["version"] < VERSION
+        return legacy.manifest_in(content) if is_old else Manifest.from_json(content)
