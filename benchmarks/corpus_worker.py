@@ -11,8 +11,8 @@ import pyarrow.parquet  # noqa: F401  (so that it is not imported on the clock)
 import tokmill
 from tokmill import _native
 from tokmill._bench.worker import _peak_memory
-from tokmill._corpus import sources
-from tokmill._corpus.finding import find_sources
+from tokmill._corpus import content, sources
+from tokmill._corpus.finding import find_inputs
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.planning import PART_SIZE, plan_parts
 from tokmill._corpus.stats import ReadStats
@@ -57,7 +57,8 @@ def serial_shares():
         (_native.Engine, "encode_flat"),
         (_native, "extract_json_field"),
         (_native, "count_line_ends"),
-        (shard_writer.ShardWriter, "_write"),
+        (shard_writer._Draft, "write"),
+        (content.ContentHash, "update"),
         (ClockedBlocks, "__next__"),
         (os, "fsync"),
     ]:
@@ -74,7 +75,7 @@ def serial_shares():
 
 def plan():
     options = ReadOptions()
-    plan_parts(find_sources(path, options, ReadStats()), options, PART_SIZE)
+    plan_parts(find_inputs(path, options, ReadStats())[0], options, PART_SIZE)
 
 
 actions = {

@@ -100,6 +100,7 @@ def tables(rows: list[Row]) -> Iterable[str]:
 
     yield from training_tables(of("extending"), of("superwords"))
     yield from corpus_tables(of("second core"), of("serial"), of("corpora"))
+    yield from store_tables(of("records"), of("buckets"), of("opening"))
     yield from call_tables(of("arrow"), of("free threads"))
     yield from transformers_tables(of("transformers"))
     yield from model_tables(of("added"), races=encoding)
@@ -179,6 +180,46 @@ def corpus_tables(cores: list[Row], serial: list[Row], cases: list[Row]) -> Iter
         "Preparing other shapes of input, 2 cores",
         ["", "planning, s", "in all, s", "peak MB"],
         costs,
+    )
+
+
+def store_tables(records: list[Row], buckets: list[Row], opening: list[Row]) -> Iterable[str]:
+    def beside(times: Row, way: str, other: str) -> str:
+        return f"{times[way]:.2f}" + (
+            f", {times[other] / times[way]:.2f}×" if other in times else ""
+        )
+
+    costs = (
+        [
+            r["case"],
+            f"{r['times']['earlier']:.2f}" if "earlier" in r["times"] else "",
+            beside(r["times"], "plain", "earlier"),
+            beside(r["times"], "steps", "plain"),
+            f"{r['origin']:.2f}",
+            f"{r['peak'] / 1e6:.0f}",
+        ]
+        for r in records
+    )
+    headings = ["", "earlier, s", "tokmill, s", "with two fields and a filter, s"]
+    yield table("Records", [*headings, "bytes of an origin", "peak MB"], costs)
+    speeds = (
+        [
+            name,
+            f"{32 * 2048 / r['seconds'] / 1e6:.2f}",
+            f"{r['first']:.2f}",
+            f"{r['peak'] / 1e6:.0f}",
+        ]
+        for row in buckets
+        for name, r in row["found"].items()
+    )
+    yield table("Buckets", ["", "million tokens a second", "first batch, s", "peak MB"], speeds)
+    times = (
+        [place, f"{r['seconds']:.2f}", f"{r['again']:.2f}", f"{r['peak'] / 1e6:.0f}"]
+        for row in opening
+        for place, r in row["found"].items()
+    )
+    yield table(
+        "Opening 10,000 shards", ["", "in a fresh process, s", "again, s", "peak MB"], times
     )
 
 

@@ -13,7 +13,7 @@ B, T = 32, 1024
 
 
 def ways_to_sample(folder):
-    data, rng = np.memmap(folder / "shard-00000.bin", np.uint16, "r"), np.random.default_rng(0)
+    data, rng = np.memmap(min(folder.glob("*.bin")), np.uint16, "r"), np.random.default_rng(0)
     windows = np.lib.stride_tricks.sliding_window_view(data, T + 1)
 
     def gather():
@@ -69,6 +69,6 @@ def test_in_memory(record, folder):
 def test_cold_page_cache(record, folder):
     best = {}
     for name in list(ways_to_sample(folder))[:3] * 3:
-        evict(folder / "shard-00000.bin")  # which works only while nothing maps the file
+        evict(min(folder.glob("*.bin")))  # which works only while nothing maps the file
         best[name] = min(best.get(name, 1e9), seconds_for_each(ways_to_sample(folder)[name], 10))
     record(best["tokmill"], table="loading", cache="cold", times=best)
