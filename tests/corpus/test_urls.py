@@ -245,3 +245,32 @@ def test_appending_pages_of_unknown_length(tmp_path):
             store = tokmill.prepare(url, tmp_path, append=True)
     assert all_texts(store) == ["Page 1", "Page 2"]
     assert SECRET not in str(contents(tmp_path))
+
+
+@pytest.mark.parametrize("knows_ranges", [True, False])
+def test_a_store_on_a_web_server(tmp_path, knows_ranges):
+    class Store(Files):
+        def do_GET(self):
+            name, _, query = self.path[1:].partition("?")
+            if query != SECRET or not (tmp_path / name).is_file():
+                return self.send_error(404)
+            content = (tmp_path / name).read_bytes()
+            if knows_ranges and (wanted := self.headers["Range"]):
+                first, last = map(int, wanted.removeprefix("bytes=").split("-"))
+                content = content[first : last + 1]
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(content)
+
+    local = tokmill.prepare_from_iterator(TEXTS[:9], tmp_path / "store", validation=0.3)
+    with serving(Store) as port:
+        store = tokmill.TokenStore(f"http://127.0.0.1:{port}/store?{SECRET}")
+        assert SECRET not in f"{store} {store.validation}"
+        if knows_ranges:
+            store.verify()
+            assert all_texts(store.validation) == all_texts(local.validation)
+        else:
+            with pytest.raises(ValueError, match="bytes for a range of"):
+                store.document(1)
+        with pytest.raises(FileNotFoundError, match="there is no token store here"):
+            tokmill.TokenStore(f"http://127.0.0.1:{port}/nothing?{SECRET}")
