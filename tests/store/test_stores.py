@@ -400,3 +400,30 @@ def test_a_store_names_no_folder_above_what_it_was_given(corpus, tmp_path):
     store.encoding.save(store.path / "saved.tokmill")
     assert store.origin(0).file == "web/en/corpus.jsonl"
     assert not [name for name, data in contents(store.path).items() if b"private" in data]
+
+
+@pytest.mark.parametrize("how", [{}, {"overwrite": True}, {"append": True}])
+def test_a_held_out_part_is_not_written_by_itself(corpus, tmp_path, how):
+    before = contents(tokmill.prepare(corpus, tmp_path / "out", **PARTS).path)
+    with pytest.raises(FileExistsError, match="held-out part of the store around it"):
+        tokmill.prepare(corpus, tmp_path / "out" / "validation", **how)
+    assert contents(tmp_path / "out") == before
+
+
+def test_a_store_of_its_own_in_the_folder_validation(tmp_path):
+    out = tokmill.prepare_from_iterator(["a"], tmp_path / "out").path
+    before = contents(tokmill.prepare_from_iterator(["b"], out / "validation").path)
+    tokmill.prepare_from_iterator(["c"], out, overwrite=True)
+    with pytest.raises(FileExistsError, match="is a store of its own"):
+        tokmill.prepare_from_iterator(["c"], out, overwrite=True, validation=0.1)
+    assert contents(out / "validation") == before
+
+    old = shutil.copytree(FROZEN / "store-1-chat", tmp_path / "old")
+    shutil.copytree(FROZEN / "store-1-chat", old / "validation")
+    with pytest.raises(FileExistsError, match="is a store of its own"):
+        tokmill.prepare_from_iterator(["c"], old, overwrite=True)
+
+
+def test_a_store_named_validation_beside_another_programs_manifest(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"audio": 1}\n{"audio": 2}\n')
+    assert len(tokmill.prepare_from_iterator(["a"], tmp_path / "validation")) == 2

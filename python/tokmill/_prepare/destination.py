@@ -61,6 +61,32 @@ class Destination:
                 "choose a new or empty folder"
             )
 
+    def refuse_to_share_validation(self, holds_out: bool) -> None:
+        """A folder `validation` is either the held-out part of the store around it, or a store."""
+        parent = self.storage.parent_if_named(VALIDATION)
+        around = parent and self.parsed(manifest_bytes(legacy.as_committed(parent)))
+        if around and VALIDATION in around.splits:
+            raise FileExistsError(
+                f"{self.name} is the held-out part of the store around it, and is written only "
+                "with that; choose another folder"
+            )
+        own = self.parsed(self.manifest_bytes())
+        if own is None or VALIDATION in own.splits or self._inner_manifest() is None:
+            return
+        # Beside an older store, a sweep could not tell it from a held-out part.
+        if holds_out or (own.generation == 0 and not self._has_inner_store()):
+            raise FileExistsError(
+                f"{self.storage.name_of(VALIDATION)} is a store of its own, where the held-out "
+                "part belongs; move it"
+            )
+
+    def _inner_manifest(self) -> bytes | None:
+        return self.storage.read_if_there(f"{VALIDATION}/{MANIFEST}")
+
+    def _has_inner_store(self) -> bool:
+        is_begun = UNFINISHED in self.storage.list(VALIDATION)
+        return is_begun or generation_of(self._inner_manifest()) > 0
+
     def _is_empty_or_ours(self) -> bool:
         """The looks go in the order that a run writes in, so one that goes on is not missed."""
         if self.local is not None and not self.local.folder.is_dir():
@@ -119,6 +145,8 @@ class Destination:
         present, work_names = self.sizes(), self.storage.list(UNFINISHED)
         if self.manifest_bytes() != data:  # so some of those may be a later commit's
             return
+        if VALIDATION not in manifest.splits and self._has_inner_store():
+            present = {name: size for name, size in present.items() if "/" not in name}
         listed, coming = {file.name for file in manifest.files()}, manifest.generation + 1
         for name in legacy.spent_files(present, listed):
             self.storage.delete([name])

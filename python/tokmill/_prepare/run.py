@@ -46,6 +46,7 @@ class Run:
             raise ValueError(f"`append=True` cannot go with {other}")
         self._choices, self._out, self._overwrite, self._append = choices, out, overwrite, append
         self._destination = Destination(out, read.storage_options)
+        self._destination.refuse_to_share_validation(bool(choices.validation))
         self.base = self._destination.base() if append else None
         self._stored = None if self.base is None else self.base.manifest
         self.read, self.stats = choices.with_steps(read, self._stored), ReadStats()

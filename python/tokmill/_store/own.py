@@ -30,6 +30,7 @@ from tokmill._store.files import Files, MappedFiles
 from tokmill._store.manifest import (
     ENDS,
     FILE_NAMES,
+    FORMAT,
     IDS,
     MANIFEST,
     MASK,
@@ -223,6 +224,8 @@ def _open(storage: Storage, split: str, cache: BlockCache | None) -> OwnData | N
     while True:
         current = legacy.as_committed(storage)
         if (data := manifest_bytes(current)) is None:
+            return None
+        if split == VALIDATION and FORMAT.encode() not in data:  # it may be any folder
             return None
         manifest = parse_manifest(data, current)
         if split == VALIDATION and (manifest.generation == 0 or split not in manifest.splits):
