@@ -189,6 +189,8 @@ def test_what_is_replaced(corpus, tmp_path):
     tokmill.prepare_from_iterator(["a"], tmp_path / "out", overwrite=True)
     left = [re.sub("-g2-[0-9a-f]+", "", name) for name in sorted(contents(tmp_path / "out"))]
     arrays = [f"shard-00000.{array}" for array in ("bin", "files", "idx", "record")]
+    if os.name == "nt":  # where files that are open stay until a later writer comes
+        left = [name for name in left if "-g1-" not in name and name != "validation"]
     assert left == ["manifest.json", "notes.txt", *arrays]
     assert np.array_equal(old[:], before)
 

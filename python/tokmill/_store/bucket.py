@@ -29,7 +29,7 @@ CLAIM_SECONDS = 10.0  # after which a claim is taken to be that of a killed writ
 RETRY_SECONDS = (0.05, 0.2, 0.5, 1.0, 2.0)
 _PATIENCE_SECONDS = 20  # the file system's own retries come on top of ours
 
-_URL = re.compile(r"(?P<chain>\w+::)*(?P<scheme>[A-Za-z][\w+.-]+):/(?P<second_slash>/?)")
+_URL = re.compile(r"(?P<chain>\w+::)*(?P<scheme>[A-Za-z][\w+.-]+):[/\\](?P<second_slash>/?)")
 _PASSWORD = re.compile(r"[^/:]*:(?!\d+[/?])(?P<password>[^@]*)@")
 _OBJECT_STORES = {"s3", "gs", "abfs", "oss", "oci"}  # where an upload appears whole or not at all
 _S3_UPLOAD = {"chunksize": 8 << 20, "max_concurrency": 2}  # s3fs would hold 500 MB at once
