@@ -31,44 +31,44 @@ public:
         has_text_ = false;
         std::ranges::fill(values_, Bytes{});
         parents_.clear();
-        return members(0) && has_text_ && line_end();
+        return members({}) && has_text_ && line_end();
     }
 
     // The JSON of one of the last record's other fields. It is empty if there was none.
     Bytes value(size_t index) const { return values_[index]; }
 
 private:
-    // The object's own path is the first `prefix` bytes of `path_`, with its dot.
-    bool members(size_t prefix) {
+    // `parent` is the object's own path with its dot, or empty for the record.
+    bool members(const std::string& parent) {
         return object([&](std::string_view key) {
-            path_.resize(prefix);
-            path_ += key;
-            const auto wanted = std::ranges::find(other_fields_, path_);
-            skip_blanks();
-            const size_t start = position();
-            if (!member()) return false;
-            if (wanted == other_fields_.end()) return true;
-            Bytes& value = values_[static_cast<size_t>(wanted - other_fields_.begin())];
-            return std::exchange(value, input_.subspan(start, position() - start)).empty();
+            return parent.empty() ? member(key) : member(parent + std::string(key));
         });
     }
 
-    bool member() {
-        if (path_ == field_) return !std::exchange(has_text_, true) && string();
-        const auto is_inside = [&](std::string_view field) { return is_within(field, path_); };
+    // `path` may last only until a string is read.
+    bool member(std::string_view path) {
+        const auto wanted = std::ranges::find(other_fields_, path);
+        skip_blanks();
+        const size_t start = position();
+        if (!value_at(path)) return false;
+        if (wanted == other_fields_.end()) return true;
+        Bytes& value = values_[static_cast<size_t>(wanted - other_fields_.begin())];
+        return std::exchange(value, input_.subspan(start, position() - start)).empty();
+    }
+
+    bool value_at(std::string_view path) {
+        if (path == field_) return !std::exchange(has_text_, true) && string();
+        const auto is_inside = [&](std::string_view field) { return is_within(field, path); };
         if (!is_inside(field_) && std::ranges::none_of(other_fields_, is_inside))
             return skip_value();
-        if (std::ranges::find(parents_, path_) != parents_.end()) return false;
-        parents_.push_back(path_);
-        if (peek() != '{') return skip_value();
-        path_ += '.';
-        return members(path_.size());
+        if (std::ranges::find(parents_, path) != parents_.end()) return false;
+        parents_.emplace_back(path);
+        return peek() == '{' ? members(parents_.back() + '.') : skip_value();
     }
 
     Bytes input_;
     std::string_view field_;
     std::span<const std::string> other_fields_;
-    std::string path_;  // of the member that is being read
     bool has_text_ = false;
     std::vector<Bytes> values_;
     std::vector<std::string> parents_;  // the members of this record that lead on to a field

@@ -2,6 +2,7 @@
 // wording of errors, to Python's json.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <charconv>
 #include <utility>
@@ -137,30 +138,42 @@ private:
         return digits();
     }
 
+    // By the letter after a backslash: the byte that it stands for, or 0.
+    static constexpr std::array<uint8_t, 256> kEscapes = [] {
+        constexpr std::string_view kNames = "nt\"\\/rbf", kMeanings = "\n\t\"\\/\r\b\f";
+        std::array<uint8_t, 256> meanings{};
+        for (size_t i = 0; i < kNames.size(); ++i)
+            meanings[static_cast<uint8_t>(kNames[i])] = static_cast<uint8_t>(kMeanings[i]);
+        return meanings;
+    }();
+
+    // It takes the short escapes too, since every line of a text ends in one.
     void copy_plain_bytes() {
         const uint8_t* in = input_.data() + at_;
         const uint8_t* const end = input_.data() + input_.size();
         uint8_t* out = out_;
-        while (end - in >= 8) {
+        while (end - in > 8) {
             const auto word = load<uint64_t>(in);
             std::memcpy(out, &word, sizeof word);
-            if (const uint64_t marks = mark_special_bytes(word)) {
-                in += std::countr_zero(marks) / 8;
-                out += std::countr_zero(marks) / 8;
-                break;
+            const uint64_t marks = mark_special_bytes(word);
+            if (marks == 0) {
+                in += 8;
+                out += 8;
+                continue;
             }
-            in += 8;
-            out += 8;
+            in += std::countr_zero(marks) / 8;
+            out += std::countr_zero(marks) / 8;
+            if (in[0] != '\\' || kEscapes[in[1]] == 0) break;
+            *out++ = kEscapes[in[1]];
+            in += 2;
         }
         at_ = static_cast<size_t>(in - input_.data());
         out_ = out;
     }
 
     bool escape() {
-        constexpr std::string_view kNames = "nt\"\\/rbf", kMeanings = "\n\t\"\\/\r\b\f";
-        for (size_t i = 0; i < kNames.size(); ++i) {
-            if (!take(kNames[i])) continue;
-            *out_++ = static_cast<uint8_t>(kMeanings[i]);
+        if (peek() >= 0 && kEscapes[input_[at_]] != 0) {
+            *out_++ = kEscapes[input_[at_++]];
             return true;
         }
         uint32_t code = 0, low = 0;
