@@ -68,11 +68,11 @@ class Workspace:
                     raise
             else:
                 found = self._attempted if is_committed else self._destination.manifest_bytes()
-        # Otherwise a commit has come: this run's, with its answer lost, or another's.
         if found == self._replaced:
             if not self._is_shared:
                 raise self._overtaken_error()
             return False
+        # A commit has come: this run's, perhaps with its answer lost, or another's.
         is_done = (found is not None and found == self._attempted) or self._is_carried_out(found)
         # The commit stands in any case, and the next writer sweeps too.
         with suppress(OSError), self._destination.locked_if_local():
@@ -99,8 +99,9 @@ class Workspace:
         found = self._destination.parsed(manifest)
         if found is None:
             return False
-        has_own_shards = bool(self._new_files) and self._new_files <= set(found.files())
-        return found.plan == self._plan.name or has_own_shards
+        if self._plan.is_repeatable:
+            return found.plan == self._plan.name
+        return bool(self._new_files) and self._new_files <= set(found.files())
 
     def _overtaken_error(self) -> FileExistsError:
         return FileExistsError(
