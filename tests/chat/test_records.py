@@ -346,6 +346,7 @@ def test_ctrl_c_does_not_wait_for_a_slow_template(model, tmp_path):
     slow = "{% for i in range(99999) %}{% endfor %}" + CHATML
     code = f"""
 import os, signal, threading, tokmill
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 threading.Timer(2, os.kill, [os.getpid(), signal.SIGINT]).start()
 tokmill.prepare("chat.jsonl", "out", encoding={str(model)!r}, chat_template={slow!r}, num_threads=2)
 """
