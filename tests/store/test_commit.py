@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import tokmill
-from tokmill._store import commit, own
+from tokmill._store import commit, own, storage
 from tokmill._store.files import MappedFiles
 
 from tests.support.needs import posix_only
@@ -206,3 +206,14 @@ def test_document_ends_that_are_mapped_late_belong_to_the_same_store(tmp_path, m
     tokmill.prepare_from_iterator(["e f g", "h"], out, overwrite=True)
     with pytest.raises(ValueError, match="replaced since it was opened"):
         store.document(0)
+
+
+def test_a_file_that_another_process_has_open(tmp_path, monkeypatch):
+    """Windows refuses to replace one. Racing writers meet that with shards and receipts."""
+    folder = storage.LocalStorage(tmp_path)
+    folder.write("shard", b"same")
+    with (tmp_path / "shard").open("rb") as held:
+        folder.write("shard", b"same")
+        monkeypatch.setattr(storage.time, "sleep", lambda _: held.close())
+        folder.write("shard", b"other")
+    assert (folder.list(), folder.read("shard")) == ({"shard": 5}, b"other")

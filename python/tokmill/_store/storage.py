@@ -7,14 +7,18 @@ place. Names are relative, with slashes.
 from __future__ import annotations
 
 import errno
+import filecmp
 import os
 import posixpath
 import shutil
+import sys
+import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from tokmill._base.files import keep_permissions, sync_file, sync_folder
 from tokmill._base.locks import is_locked, locked
@@ -24,6 +28,20 @@ LOCK = ".tokmill.lock"
 DRAFT = ".draft-"  # follows the name of a file that is being written
 
 FOLDER = -1  # in a listing, in place of a size
+
+# Windows will not replace a file that is open, nor open one that is being renamed.
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 3) if sys.platform == "win32" else ()  # seconds
+
+Result = TypeVar("Result")
+
+
+def _when_free(step: Callable[[], Result]) -> Result:
+    """Takes a step that fails while another process is using the file for a moment."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            return step()
+        time.sleep(pause)
+    return step()
 
 
 class Storage(ABC):
@@ -102,7 +120,7 @@ class LocalStorage(Storage):
         path = self.path_of(file)
         if not os.path.isfile(path):  # opening a pipe would wait for ever
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-        with path.open("rb") as opened:
+        with _when_free(lambda: path.open("rb")) as opened:
             size = os.fstat(opened.fileno()).st_size
             opened.seek(start)
             return opened.read(max((size if stop is None else min(stop, size)) - start, 0))
@@ -149,7 +167,7 @@ class LocalStorage(Storage):
         target = self.folder / file
         sync_file(draft)
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.replace(target)
+        _when_free(lambda: _replace_unless_equal(draft, target))
 
     def delete(self, files: Iterable[str]) -> None:
         for file in files:
@@ -166,3 +184,13 @@ class LocalStorage(Storage):
 
     def is_locked(self, file: str) -> bool:
         return is_locked(self.folder / file)
+
+
+def _replace_unless_equal(draft: Path, target: Path) -> None:
+    try:
+        draft.replace(target)
+    except PermissionError:
+        # Two runs may write the same shard, and a reader may keep the first one mapped.
+        if not (target.is_file() and filecmp.cmp(draft, target, shallow=False)):
+            raise
+        draft.unlink()
