@@ -124,10 +124,12 @@ def test_overwriting_leaves_nothing_stale(held, plain, out, format, name, train,
     with pytest.raises(FileExistsError, match="`overwrite=True`"):
         plain.export(f"{out.where}/{name}", format)
     assert out.files() == before
-    with pytest.warns(UserWarning, match="stays as it was: this store holds nothing out"):
+    with pytest.raises(FileExistsError, match="may hold documents that the new training files"):
         plain.export(f"{out.where}/{name}", format, overwrite=True)
-    plain.export(f"fresh/{name}", format)
-    held.validation.export(f"fresh/{name and val}", format)
+    assert out.files() == before
+    smaller = tokmill.prepare_from_iterator(documents()[12:18], "smaller", validation=0.4)
+    smaller.export(f"{out.where}/{name}", format, overwrite=True)
+    smaller.export(f"fresh/{name}", format)
     assert out.files() == contents(Path("fresh"))
 
 
@@ -144,7 +146,8 @@ def test_held_out_files_from_another_store(held, plain, out):
     plain.export(f"{out.where}/val.bin", "nanogpt")
     with pytest.raises(FileExistsError, match=r"val\.bin exists"):
         held.export(f"{out.where}/train.bin", "nanogpt")
-    held.validation.export(f"{out.where}/train.bin", "nanogpt", overwrite=True)
+    for _ in range(2):  # the second changes nothing, so `val.bin` is as good as it was
+        held.validation.export(f"{out.where}/train.bin", "nanogpt", overwrite=True)
     assert out.files() == {"train.bin": held.validation[:].tobytes(), "val.bin": plain[:].tobytes()}
 
 
@@ -173,7 +176,7 @@ def test_a_format_without_a_loss_mask(chat, format):
     assert os.listdir() == []
 
 
-def test_a_chat_store_for_olmo(chat, plain, out):
+def test_a_chat_store_for_olmo(chat, out):
     chat.export(out.where, "olmo")
     copy = out.copy()
     for store, start in [(chat, ""), (chat.validation, "val_")]:
@@ -186,8 +189,8 @@ def test_a_chat_store_for_olmo(chat, plain, out):
     spans = gzip.decompress((copy / "token_ids_part_0000.csv.gz").read_bytes()).split()
     assert spans[0] == b"0,%d" % len(chat.document(0))
     assert spans[-1].endswith(b",%d" % size)
-    with pytest.warns(UserWarning, match="stays as it was"):
-        plain.export(out.where, "olmo", overwrite=True)
+    plain = tokmill.prepare_from_iterator(documents()[12:18], "texts", validation=0.4)
+    plain.export(out.where, "olmo", overwrite=True)
     opened = tokmill.TokenStore(out.copy() / "token_ids_*.npy", dtype="uint16")
     assert (all_documents(opened), opened.loss_mask()) == (all_documents(plain), None)
 
@@ -264,9 +267,9 @@ def test_an_unfinished_export_can_be_run_again(held, tmp_path, monkeypatch):
     assert ids_in(out.copy() / "train_*", "npy") == held[:].tolist()
 
 
-def test_an_id_that_does_not_fit_leaves_the_old_export(held, tmp_path):
+def test_an_id_that_does_not_fit_leaves_the_old_export(plain, tmp_path):
     out = Memory(tmp_path)
-    held.export(f"{out.where}/", "nanogpt")
+    plain.export(f"{out.where}/", "nanogpt")
     before = out.files()
     np.save("wide.npy", np.array([1, 70_000], "u4"))
     with pytest.raises(ValueError, match="70000 at position 1 does not fit"):

@@ -21,7 +21,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokmill._base.errors import warn
 from tokmill._base.files import sync_file
 from tokmill._store import commit
 from tokmill._store.other_tools import megatron, names
@@ -118,7 +117,7 @@ def _changes(
     storage: Storage, sizes: dict[str, int], splits: list[Split], overwrite: bool
 ) -> list[_Change]:
     """Raises if something is in the way. `sizes` has the files that are there."""
-    changes, replaces_an_export = [], False
+    changes, replaced = [], None
     for split in splits:
         new = [file.name for file in split.files]
         for name in new:
@@ -127,15 +126,19 @@ def _changes(
         old = _old_files(storage, sizes, split)
         is_unfinished = _is_placeholder(storage, sizes, split.name)
         if not split.files and not is_unfinished:  # any that are there may be another store's
-            if old and replaces_an_export:
-                warn(f"{storage.name_of(old[0])} stays as it was: this store holds nothing out")
+            if old and replaced is not None and not _is_there(storage, sizes, *replaced):
+                raise FileExistsError(
+                    f"{storage.name_of(old[0])} may hold documents that the new training files "
+                    "have too, and this store has no validation part to replace it with; "
+                    "remove it or move it away first"
+                )
             continue
         if old and not overwrite and not is_unfinished:
             # A program may export a store and then its validation part, or the reverse.
             if split.is_held_out and _is_there(storage, sizes, split, old):
                 continue
             raise FileExistsError(f"{storage.name_of(old[0])} exists; `overwrite=True` replaces it")
-        replaces_an_export = bool(old)
+        replaced = (split, old) if old else None
         changes.append(_Change(split.name, split.files, sorted(set(old) - set(new))))
     return changes
 
