@@ -1,8 +1,8 @@
 #include "encode/batch.h"
 
+#include <condition_variable>
 #include <mutex>
 #include <numeric>
-#include <shared_mutex>
 
 #include "base/parallel.h"
 #include "simd/best_instructions.h"
@@ -19,7 +19,7 @@ void store_as(std::span<const TokenId> ids, void* out, size_t offset) {
 }
 
 // Puts the tasks' ids end to end. A task's place is known once all before it have finished, so the
-// thread that fills a gap copies what was waiting behind it, and no thread ever waits.
+// thread that fills a gap copies what was waiting behind it. Threads wait only while it grows.
 class OrderedOutput {
 public:
     OrderedOutput(size_t tasks, ResultMemory& out, size_t id_size)
@@ -32,11 +32,13 @@ public:
         while (next_task_ < waiting_.size() && waiting_[next_task_]) {
             Buffer<TokenId> ready = std::move(waiting_[next_task_++]).value_or(Buffer<TokenId>());
             const size_t offset = std::exchange(size_, size_ + ready.size());
-            make_room();
+            make_room(lock);
+            ++storing_;
             lock.unlock();
             store(ready.view(), offset);
             ready.clear();
             lock.lock();
+            if (--storing_ == 0) nobody_stores_.notify_all();
             spare_.push_back(std::move(ready));
         }
         if (spare_.empty()) return;
@@ -45,24 +47,25 @@ public:
     }
 
 private:
-    void make_room() {
-        if (size_ * id_size_ <= out_.size()) return;
-        const std::scoped_lock nobody_stores(moving_);
-        out_.grow(std::max(size_ * id_size_, out_.size() * 2));
+    // Growing may move the memory. MinGW's shared_mutex can fail to lock at its first use, with no
+    // error, so those who are storing are counted instead.
+    void make_room(std::unique_lock<std::mutex>& lock) {
+        const auto has_room = [&] { return size_ * id_size_ <= out_.size(); };
+        nobody_stores_.wait(lock, [&] { return has_room() || storing_ == 0; });
+        if (!has_room()) out_.grow(std::max(size_ * id_size_, out_.size() * 2));
     }
 
     void store(std::span<const TokenId> ids, size_t offset) {
-        const std::shared_lock stays_in_place(moving_);
         if (id_size_ == 2) return store_as<uint16_t>(ids, out_.as<void>(), offset);
         if (id_size_ == 4) return store_as<uint32_t>(ids, out_.as<void>(), offset);
         store_as<uint64_t>(ids, out_.as<void>(), offset);
     }
 
-    std::shared_mutex moving_;
     std::mutex mutex_;
+    std::condition_variable nobody_stores_;
     std::vector<std::optional<Buffer<TokenId>>> waiting_;
     std::vector<Buffer<TokenId>> spare_;
-    size_t next_task_ = 0, size_ = 0;
+    size_t next_task_ = 0, size_ = 0, storing_ = 0;
     ResultMemory& out_;
     size_t id_size_;
 };
