@@ -7,7 +7,10 @@
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
 #include "bindings/texts.h"
+#include "bpe/affixed.h"
 #include "encode/batch.h"
+#include "model/unigram.h"
+#include "model/wordpiece.h"
 
 namespace tokmill {
 namespace {
@@ -82,33 +85,10 @@ py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens
     return lists;
 }
 
-// A result's memory may be a mapping of its own, and a process can hold only some 65,000. So a
-// small one is copied, and so is every one while many others are kept.
-py::array to_array(ResultMemory ids, const py::dtype& dtype) {
-    constexpr size_t kCopyBelow = 1 << 15, kMostKept = 1024;
-    static std::atomic<size_t> kept = 0;
-    const void* data = ids.as<void>();
-    const size_t count = ids.size() / static_cast<size_t>(dtype.itemsize());
-    if (count < kCopyBelow || kept >= kMostKept) {
-        return {dtype, {static_cast<py::ssize_t>(count)}, data};
-    }
-    ++kept;
-    const auto forget = [](const ResultMemory* memory) {
-        --kept;
-        delete memory;
-    };
-    return array_owning(std::shared_ptr<ResultMemory>(new ResultMemory(std::move(ids)), forget),
-                        data, count, dtype);
-}
-
 py::tuple encode_flat(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
                       size_t threads, const py::dtype& dtype, const std::vector<TokenId>& before,
                       const std::vector<TokenId>& after, std::optional<uint32_t> max_ids) {
-    const BatchOptions options{thread_count(threads), static_cast<size_t>(dtype.itemsize()), before,
-                               after, max_ids};
-    if (options.id_size != 2 && options.id_size != 4 && options.id_size != 8) {
-        throw InputError("`dtype` must be an integer type of 2, 4 or 8 bytes");
-    }
+    const BatchOptions options{thread_count(threads), id_size_of(dtype), before, after, max_ids};
     FlatIds flat = without_gil([&](Interrupt& interrupt) {
         return encode_batch(engine, texts.documents(), added, options, interrupt);
     });
@@ -156,7 +136,53 @@ std::optional<TokenId> find_token(const PyEngine& engine, const py::bytes& token
     return id == kNoToken ? std::nullopt : std::optional(id);
 }
 
+std::unique_ptr<PyEngine> make_bpe(const TokenList& tokens, const TokenList& others,
+                                   const MergeRules& rules, const Pipeline& pipeline,
+                                   const DecodeRules& decode_rules, const std::string& prefix,
+                                   const std::string& suffix) {
+    const size_t count = tokens.size() + others.size();
+    if (prefix.empty() && suffix.empty())
+        return std::make_unique<PyEngine>(count, tokens, others, rules, pipeline, decode_rules);
+    return std::make_unique<PyEngine>(
+        count, std::make_unique<AffixedBpe>(tokens, others, rules, prefix, suffix), pipeline,
+        decode_rules);
+}
+
+template <class Kind>
+std::unique_ptr<PyEngine> make_engine(const TokenList& tokens, const TokenList& others,
+                                      const typename Kind::Options& options,
+                                      const Pipeline& pipeline, const DecodeRules& decode_rules) {
+    return std::make_unique<PyEngine>(tokens.size() + others.size(),
+                                      std::make_unique<Kind>(tokens, others, options), pipeline,
+                                      decode_rules);
+}
+
 }  // namespace
+
+// A result's memory may be a mapping of its own, and a process can hold only some 65,000. So a
+// small one is copied, and so is every one while many others are kept.
+py::array to_array(ResultMemory ids, const py::dtype& dtype) {
+    constexpr size_t kCopyBelow = 1 << 15, kMostKept = 1024;
+    static std::atomic<size_t> kept = 0;
+    const void* data = ids.as<void>();
+    const size_t count = ids.size() / static_cast<size_t>(dtype.itemsize());
+    if (count < kCopyBelow || kept >= kMostKept) {
+        return {dtype, {static_cast<py::ssize_t>(count)}, data};
+    }
+    ++kept;
+    const auto forget = [](const ResultMemory* memory) {
+        --kept;
+        delete memory;
+    };
+    return array_owning(std::shared_ptr<ResultMemory>(new ResultMemory(std::move(ids)), forget),
+                        data, count, dtype);
+}
+
+size_t id_size_of(const py::dtype& dtype) {
+    const auto size = static_cast<size_t>(dtype.itemsize());
+    if (size == 2 || size == 4 || size == 8) return size;
+    throw InputError("`dtype` must be an integer type of 2, 4 or 8 bytes");
+}
 
 void bind_engine(py::module_& module) {
     module.def("lists_of_one_number", lists_of_one_number, "number"_a, "lengths"_a);
@@ -165,12 +191,15 @@ void bind_engine(py::module_& module) {
     bind_decoding(engine_class);
     bind_spans(module, engine_class);
     engine_class
-        .def(py::init<const TokenList&, const TokenList&, const MergeRules&, const Pipeline&,
-                      const DecodeRules&>(),
-             "tokens"_a, "others"_a, "rules"_a, "pipeline"_a, "decode_rules"_a)
+        .def_static("of_bpe", make_bpe, "tokens"_a, "others"_a, "rules"_a, "pipeline"_a,
+                    "decode_rules"_a, "prefix"_a, "suffix"_a)
+        .def_static("of_wordpiece", make_engine<WordPiece>, "tokens"_a, "others"_a, "options"_a,
+                    "pipeline"_a, "decode_rules"_a)
+        .def_static("of_unigram", make_engine<Unigram>, "tokens"_a, "others"_a, "options"_a,
+                    "pipeline"_a, "decode_rules"_a)
         .def(
             "isolates",
-            [](const PyEngine& engine, uint8_t byte) { return engine.model().isolates(byte); },
+            [](const PyEngine& engine, uint8_t byte) { return engine.bpe().isolates(byte); },
             "byte"_a)
         .def("merges_in_two_steps",
              [](const PyEngine& engine) { return engine.merges_in_two_steps(); })
@@ -185,7 +214,7 @@ void bind_engine(py::module_& module) {
         .def("encode_piece", encode_piece, "piece"_a)
         .def("count", count, "texts"_a, "added"_a, "threads"_a = 0)
         .def("find_token", find_token, "token"_a)
-        .def("merges", [](const PyEngine& engine) { return MergeList{engine.model().merges()}; });
+        .def("merges", [](const PyEngine& engine) { return MergeList{engine.bpe().merges()}; });
 }
 
 }  // namespace tokmill

@@ -1,6 +1,8 @@
 // The engine, with what only Python needs of it.
 #pragma once
 
+#include "base/result_memory.h"
+#include "bindings/arrays.h"
 #include "bindings/id_lists.h"
 #include "encode/engine.h"
 
@@ -19,14 +21,19 @@ struct DecodeBuffers {
 };
 
 struct PyEngine : Engine {
-    PyEngine(const TokenList& tokens, const TokenList& others, const MergeRules& rules,
-             const Pipeline& pipeline, const DecodeRules& decode_rules)
-        : Engine(tokens, others, rules, pipeline, decode_rules),
-          to_list(tokens.size() + others.size() + 256) {}
+    template <class... Arguments>
+    explicit PyEngine(size_t token_count, Arguments&&... arguments)
+        : Engine(std::forward<Arguments>(arguments)...), to_list(token_count + 256) {}
 
     ListMaker to_list;
     mutable Pool<DecodeBuffers> idle_buffers;
 };
+
+// Takes over a result's memory, or copies it.
+py::array to_array(ResultMemory ids, const py::dtype& dtype);
+
+// Throws InputError unless ids can be stored as that type.
+size_t id_size_of(const py::dtype& dtype);
 
 void bind_decoding(py::class_<PyEngine>& engine_class);
 void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class);

@@ -7,59 +7,62 @@
 #include "bindings/engine.h"
 #include "bindings/gil.h"
 #include "bindings/texts.h"
+#include "encode/batch.h"
 #include "encode/chunker.h"
 #include "encode/masked.h"
 
 namespace tokmill {
 namespace {
 
-// Returns the ids as a list.
-py::object encode_with_spans(PyEngine& engine, const py::object& str, const AddedTokens& added,
-                             std::vector<TokenSpan>& spans) {
-    const Text text = text_of_str(str.ptr());
-    const Engine::Lease encoder(engine);
-    without_gil([&](Interrupt& interrupt) { encoder->encode(text, added, interrupt, spans); },
-                text.length() >= kKeepGilBelow);
-    return engine.to_list(encoder->ids.view());
-}
-
-py::tuple encode_with_offsets(PyEngine& engine, const py::object& str, const AddedTokens& added) {
-    std::vector<TokenSpan> spans;
-    const py::object ids = encode_with_spans(engine, str, added, spans);
-    std::vector<size_t> starts(spans.size());
-    std::ranges::transform(spans, starts.begin(), &TokenSpan::begin);
-    return py::make_tuple(ids, starts);
-}
-
-// As the ByteLevel post-processor of tokenizers has it. It may spare one space at a text's start.
-std::pair<size_t, size_t> trimmed(const TokenSpan& span, bool spares_a_space) {
-    const size_t leading = spares_a_space && span.leading_spaces == 1 ? 0 : span.leading_spaces;
-    const size_t begin = std::min(span.begin + leading, span.end);
-    const size_t trailing = span.trailing_spaces <= span.end ? span.trailing_spaces : 0;
-    return {begin, std::max(span.end - trailing, begin)};
-}
-
+// One text's tokens. Python keeps the engine alive for it.
 struct Spans {
     // Those of the tokens from `first` up to `last`, taken as a text of their own.
-    py::list list(size_t first, size_t last, bool trims, bool spares_first_space) const {
+    py::list list(size_t first, size_t last, const std::optional<Trimming>& trimming) const {
         py::list pairs;
         for (size_t i = first; i < std::min(last, tokens.size()); ++i) {
-            const TokenSpan& span = tokens[i];
-            const bool spares = spares_first_space && (i == first || span.begin == 0);
-            const auto [begin, end] =
-                trims ? trimmed(span, spares) : std::pair(span.begin, span.end);
-            pairs.append(py::make_tuple(begin, end));
+            const Range range =
+                trimming ? trimming->trim(tokens[i], ids[i], i == first, engine->decoder())
+                         : Range{tokens[i].begin, tokens[i].end};
+            pairs.append(py::make_tuple(range.begin, range.end));
         }
         return pairs;
     }
 
-    std::vector<TokenSpan> tokens;
+    std::vector<uint32_t> column(uint32_t TokenSpan::* field) const {
+        std::vector<uint32_t> values(tokens.size());
+        std::ranges::transform(tokens.view(), values.begin(), field);
+        return values;
+    }
+
+    PyEngine* engine;
+    Buffer<TokenId> ids = {};
+    Buffer<TokenSpan> tokens = {};
 };
 
-py::tuple encode_and_keep_spans(PyEngine& engine, const py::object& str, const AddedTokens& added) {
-    Spans spans;
-    const py::object ids = encode_with_spans(engine, str, added, spans.tokens);
-    return py::make_tuple(ids, std::move(spans));
+Spans find_spans(PyEngine& engine, const py::object& str, const AddedTokens& added) {
+    const Text text = text_of_str(str.ptr());
+    const Engine::Lease encoder(engine);
+    Spans spans{&engine};
+    without_gil(
+        [&](Interrupt& interrupt) { encoder->encode(text, added, interrupt, spans.tokens); },
+        text.length() >= kKeepGilBelow);
+    spans.ids.append(encoder->ids.view());
+    return spans;
+}
+
+py::tuple encode_flat_spans(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
+                            size_t threads, const py::dtype& dtype,
+                            const std::vector<TokenId>& before, const std::vector<TokenId>& after,
+                            const std::optional<Trimming>& trimming) {
+    const BatchOptions options{thread_count(threads), id_size_of(dtype), before, after};
+    FlatSpans result = without_gil([&](Interrupt& interrupt) {
+        return encode_batch_with_spans(engine, texts.documents(), added, options, trimming,
+                                       interrupt);
+    });
+    const py::dtype int32 = py::dtype::of<int32_t>();
+    return py::make_tuple(
+        to_array(std::move(result.flat.ids), dtype), copy_to_array(result.flat.offsets),
+        to_array(std::move(result.spans), int32), to_array(std::move(result.words), int32));
 }
 
 py::list chunk(const PyEngine& engine, const py::object& str, const AddedTokens& added,
@@ -111,10 +114,17 @@ void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class) {
         .value("WORD", Boundary::kWord)
         .value("SENTENCE", Boundary::kSentence)
         .value("PARAGRAPH", Boundary::kParagraph);
+    py::class_<Trimming>(module, "Trimming")
+        .def(py::init<bool, bool, bool>(), "spares_first_space"_a, "is_byte_level"_a,
+             "has_space_mark"_a);
     py::class_<Spans>(module, "Spans")
-        .def("list", &Spans::list, "first"_a, "last"_a, "trims"_a, "spares_first_space"_a);
-    engine_class.def("encode_with_offsets", encode_with_offsets, "text"_a, "added"_a)
-        .def("encode_with_spans", encode_and_keep_spans, "text"_a, "added"_a)
+        .def("ids", [](const Spans& spans) { return spans.engine->to_list(spans.ids.view()); })
+        .def("starts", [](const Spans& spans) { return spans.column(&TokenSpan::begin); })
+        .def("words", [](const Spans& spans) { return spans.column(&TokenSpan::word); })
+        .def("list", &Spans::list, "first"_a, "last"_a, "trimming"_a);
+    engine_class.def("find_spans", find_spans, "text"_a, "added"_a, py::keep_alive<0, 1>())
+        .def("encode_flat_spans", encode_flat_spans, "texts"_a, "added"_a, "threads"_a, "dtype"_a,
+             "before_each"_a, "after_each"_a, "trimming"_a)
         .def("encode_with_masks", encode_with_masks, "texts"_a, "learned"_a, "exempt"_a, "added"_a,
              "threads"_a)
         .def("chunk", chunk, "text"_a, "added"_a, "max_tokens"_a, "overlap"_a, "max_chunks"_a,

@@ -3,11 +3,15 @@
 
 #include "bindings/gil.h"
 #include "bindings/texts.h"
-#include "normalize/nfc.h"
+#include "normalize/bert.h"
+#include "normalize/precompiled.h"
 #include "normalize/prepend.h"
 #include "normalize/replace.h"
 #include "normalize/sentencepiece.h"
+#include "normalize/strip.h"
 #include "pretokenize/metaspace.h"
+#include "pretokenize/scripts.h"
+#include "pretokenize/words.h"
 #include "split/splitter.h"
 
 namespace tokmill {
@@ -50,8 +54,9 @@ size_t find_last_cut(const Pipeline& pipeline, const py::object& data, const Add
 void bind_added_tokens(py::module_& module) {
     using List = std::vector<AddedToken>;
     py::class_<AddedToken>(module, "AddedToken")
-        .def(py::init<std::string, TokenId, bool, bool, bool>(), "text"_a, "id"_a,
-             "lstrip"_a = false, "rstrip"_a = false, "spares_spaces"_a = false);
+        .def(py::init<std::string, TokenId, bool, bool, bool, bool>(), "text"_a, "id"_a,
+             "lstrip"_a = false, "rstrip"_a = false, "spares_spaces"_a = false,
+             "single_word"_a = false);
     py::class_<AddedTokenSet>(module, "AddedTokenSet")
         .def(py::init<List>(), "tokens"_a)
         .def(
@@ -69,7 +74,33 @@ void bind_added_tokens(py::module_& module) {
 
 void bind_normalizers(py::module_& module) {
     const StageClass<Normalizer> normalizer(module, "Normalizer");
-    StageClass<Nfc, Normalizer>(module, "Nfc").def(py::init<>());
+    StageClass<UnicodeForm, Normalizer>(module, "UnicodeForm")
+        .def(py::init([](bool composes, bool for_compatibility) {
+                 return UnicodeForm({composes, for_compatibility});
+             }),
+             "composes"_a, "for_compatibility"_a);
+    StageClass<EachChar, Normalizer>(module, "EachChar")
+        .def_static("lowercase", [] { return std::make_shared<EachChar>(lower_cased); })
+        .def_static("strip_accents", [] { return std::make_shared<EachChar>(without_accent); })
+        .def_static("nmt", [] { return std::make_shared<EachChar>(cleaned_for_nmt); })
+        .def_static("printable_bytes",
+                    [] { return std::make_shared<EachChar>(as_printable_bytes, 2); });
+    StageClass<BertNormalizer, Normalizer>(module, "BertNormalizer")
+        .def(py::init([](bool cleans, bool spaces_cjk, bool strips_accents, bool lowercases) {
+                 return std::make_shared<BertNormalizer>(
+                     BertNormalizer::Options{cleans, spaces_cjk, strips_accents, lowercases});
+             }),
+             "cleans"_a, "spaces_cjk"_a, "strips_accents"_a, "lowercases"_a);
+    StageClass<Precompiled, Normalizer>(module, "Precompiled")
+        .def(py::init([](const py::bytes& char_map) {
+                 return std::make_shared<Precompiled>(bytes_of(char_map));
+             }),
+             "char_map"_a);
+    StageClass<Strip, Normalizer>(module, "StripSpace")
+        .def(py::init<bool, bool>(), "left"_a, "right"_a);
+    StageClass<ReplaceMatches, Normalizer>(module, "ReplaceMatches")
+        .def(py::init<std::shared_ptr<const RegexSplit>, CharSet, std::string>(), "finder"_a,
+             "matched"_a, "new"_a);
     StageClass<Prepend, Normalizer>(module, "Prepend").def(py::init<std::string>(), "prefix"_a);
     StageClass<Replace, Normalizer>(module, "Replace")
         .def(py::init<std::string, std::string>(), "old"_a, "new"_a);
@@ -83,7 +114,13 @@ void bind_normalizers(py::module_& module) {
     StageClass<TrimEnd, Normalizer>(module, "TrimEnd").def(py::init<>());
 }
 
-void bind_metaspace(py::module_& module) {
+void bind_pre_tokenizers(py::module_& module) {
+    StageClass<WordSplit, PreTokenizer>(module, "WordSplit")
+        .def(py::init<bool>(), "isolates_punctuation"_a);
+    StageClass<SpacedWords, PreTokenizer>(module, "SpacedWords")
+        .def(py::init<char32_t>(), "mark"_a);
+    StageClass<ScriptSplit, PreTokenizer>(module, "ScriptSplit")
+        .def(py::init<char32_t>(), "space_as"_a);
     py::enum_<Metaspace::Prefix>(module, "Prefix")
         .value("EACH_PIECE", Metaspace::kEachPiece)
         .value("FIRST_OF_DOCUMENT", Metaspace::kFirstOfDocument)
@@ -100,7 +137,7 @@ void bind_metaspace(py::module_& module) {
 void bind_stages(py::module_& module) {
     bind_normalizers(module);
     const StageClass<PreTokenizer> pre_tokenizer(module, "PreTokenizer");
-    bind_metaspace(module);
+    bind_pre_tokenizers(module);
     bind_added_tokens(module);
     py::class_<Pipeline>(module, "Pipeline")
         .def(py::init<Pipeline::Normalizers, Pipeline::PreTokenizers>(), "normalizers"_a,

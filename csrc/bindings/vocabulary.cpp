@@ -4,6 +4,8 @@
 #include "bindings/gil.h"
 #include "bindings/texts.h"
 #include "bpe/rules.h"
+#include "model/unigram.h"
+#include "model/wordpiece.h"
 #include "vocab/decoder.h"
 #include "vocab/rank_file.h"
 #include "vocab/tokenizer_json.h"
@@ -66,63 +68,96 @@ Triples merges_to_triples(const MergeList& list) {
     return triples;
 }
 
-py::object read_json(const py::bytes& file) {
+py::object read_json(const py::bytes& file, bool rounds_correctly) {
     const Bytes bytes = bytes_of(file);
-    auto found = without_gil([&](Interrupt&) { return read_tokenizer_json(bytes); });
+    const Rounding rounding = rounds_correctly ? Rounding::kCorrect : Rounding::kAsTokenizers;
+    auto found = without_gil([&](Interrupt&) { return read_tokenizer_json(bytes, rounding); });
     if (!found) return py::none();
-    return py::make_tuple(std::move(found->bpe), py::bytes(found->rest));
+    const py::bytes scores(reinterpret_cast<const char*>(found->scores.data()),
+                           found->scores.size() * sizeof(double));
+    return py::make_tuple(std::move(found->names), scores, py::bytes(found->rest));
 }
 
-void bind_named_bpe(py::module_& module) {
-    py::class_<NamedBpe>(module, "NamedBpe")
-        .def(py::init<TokenList, const TokenList&>(), "names"_a, "merges"_a)
-        .def_static("of_tokenizer_json", read_json, "file"_a)
+py::list tokens_to_pairs(const TokenList& tokens) {
+    py::list pairs;
+    for (size_t i = 0; i < tokens.size(); ++i)
+        pairs.append(py::make_tuple(to_python(tokens.bytes(i)), tokens.id(i)));
+    return pairs;
+}
+
+void bind_named_tokens(py::module_& module) {
+    module.def("read_tokenizer_json", read_json, "file"_a, "rounds_correctly"_a = false);
+    py::class_<NamedTokens>(module, "NamedTokens")
+        .def(py::init<TokenList, const TokenList&, size_t>(), "names"_a, "merges"_a,
+             "prefix_size"_a = 0)
         .def(
             "id_of",
-            [](const NamedBpe& bpe, const py::bytes& name) { return bpe.id_of(bytes_of(name)); },
+            [](const NamedTokens& bpe, const py::bytes& name) { return bpe.id_of(bytes_of(name)); },
             "name"_a)
         .def(
             "is_in_a_merge",
-            [](const NamedBpe& bpe, const py::bytes& name) {
+            [](const NamedTokens& bpe, const py::bytes& name) {
                 return bpe.is_in_a_merge(bytes_of(name));
             },
             "name"_a)
         .def(
             "spell",
-            [](const NamedBpe& bpe, bool is_byte_level, char32_t space_mark,
+            [](const NamedTokens& bpe, bool is_byte_level, char32_t space_mark,
                const std::vector<std::string>& left_out) {
-                NamedBpe::Spelled spelled = bpe.spell({is_byte_level, space_mark}, left_out);
+                NamedTokens::Spelled spelled = bpe.spell({is_byte_level, space_mark}, left_out);
                 return py::make_tuple(std::move(spelled.tokens), std::move(spelled.merges),
                                       std::move(spelled.inert));
             },
             "is_byte_level"_a, "space_mark"_a, "left_out"_a)
-        .def("__len__", &NamedBpe::size);
+        .def("__len__", &NamedTokens::size);
 }
 
 using Ids = std::vector<TokenId>;
 
-MergeRules make_merge_rules(std::shared_ptr<const MergeList> list, Ids priorities,
-                            bool whole_pieces, bool over_chars,
-                            const std::vector<std::optional<TokenId>>& byte_ids,
-                            std::optional<TokenId> unknown, bool fuses_unknown) {
+Fallback make_fallback(const std::vector<std::optional<TokenId>>& byte_ids,
+                       std::optional<TokenId> unknown, bool fuses_unknown) {
     Fallback fallback{{}, unknown.value_or(kNoToken), fuses_unknown};
     for (const std::optional<TokenId> id : byte_ids)
         fallback.byte_ids.push_back(id.value_or(kNoToken));
-    return {std::move(list), std::move(priorities), whole_pieces, over_chars, std::move(fallback)};
+    return fallback;
+}
+
+Unigram::Options make_unigram_options(const py::bytes& scores, double unknown_score,
+                                      bool single_precision, Fallback fallback, Ids special_ids,
+                                      bool over_chars) {
+    const Bytes bytes = bytes_of(scores);
+    std::vector<double> numbers(bytes.size() / sizeof(double));
+    for (size_t i = 0; i < numbers.size(); ++i)
+        numbers[i] = load<double>(&bytes[i * sizeof(double)]);
+    return {std::move(numbers),  unknown_score,          single_precision,
+            std::move(fallback), std::move(special_ids), over_chars};
 }
 
 void bind_rules(py::module_& module) {
+    py::class_<Fallback>(module, "Fallback")
+        .def(py::init(&make_fallback), "byte_ids"_a, "unknown"_a, "fuses_unknown"_a);
     py::class_<MergeRules>(module, "MergeRules")
-        .def(py::init(&make_merge_rules), "merges"_a, "priorities"_a, "whole_pieces"_a,
-             "over_chars"_a, "byte_ids"_a, "unknown"_a, "fuses_unknown"_a);
+        .def(py::init<std::shared_ptr<const MergeList>, Ids, bool, bool, Fallback>(), "merges"_a,
+             "priorities"_a, "whole_pieces"_a, "over_chars"_a, "fallback"_a);
+    py::class_<WordPiece::Options>(module, "WordPieceOptions")
+        .def(py::init([](std::optional<TokenId> unknown, std::string prefix, size_t max_chars,
+                         Ids special_ids, bool over_chars) {
+                 return WordPiece::Options{unknown.value_or(kNoToken), std::move(prefix), max_chars,
+                                           std::move(special_ids), over_chars};
+             }),
+             "unknown"_a, "prefix"_a, "max_chars"_a, "special_ids"_a, "over_chars"_a);
+    py::class_<Unigram::Options>(module, "UnigramOptions")
+        .def(py::init(&make_unigram_options), "scores"_a, "unknown_score"_a, "single_precision"_a,
+             "fallback"_a, "special_ids"_a, "over_chars"_a);
     py::enum_<DecodeRules::Strip>(module, "Strip")
         .value("NOTHING", DecodeRules::kNothing)
         .value("ONE_SPACE", DecodeRules::kOneSpace)
         .value("SPACES_OF_FIRST_TOKEN", DecodeRules::kSpacesOfFirstToken);
     py::class_<DecodeRules>(module, "DecodeRules")
-        .def(
-            py::init<DecodeRules::Strip, Ids, Ids, Ids, std::unordered_map<TokenId, std::string>>(),
-            "strip"_a, "special_ids"_a, "byte_ids"_a, "literal_space_ids"_a, "respelled"_a);
+        .def(py::init<DecodeRules::Strip, Ids, Ids, Ids, std::unordered_map<TokenId, std::string>,
+                      std::optional<std::string>, bool>(),
+             "strip"_a, "special_ids"_a, "byte_ids"_a, "literal_space_ids"_a, "respelled"_a,
+             "word_prefix"_a, "cleans_up"_a);
 }
 
 }  // namespace
@@ -135,6 +170,7 @@ void bind_vocabulary(py::module_& module) {
             "of_rank_file", [](const py::bytes& file) { return parse_rank_file(bytes_of(file)); },
             "file"_a)
         .def("to_dict", tokens_to_dict)
+        .def("to_pairs", tokens_to_pairs)
         .def("to_rank_file",
              [](const TokenList& tokens) { return py::bytes(write_rank_file(tokens)); })
         .def("max_id", max_id)
@@ -143,7 +179,7 @@ void bind_vocabulary(py::module_& module) {
         .def(py::init(&merges_of_triples), "triples"_a)
         .def("to_triples", merges_to_triples)
         .def("__len__", [](const MergeList& list) { return list.merges.size(); });
-    bind_named_bpe(module);
+    bind_named_tokens(module);
     bind_rules(module);
 }
 

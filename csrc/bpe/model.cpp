@@ -14,18 +14,16 @@ size_t most_merges(const TokenList& tokens, const MergeRules& rules) {
 }  // namespace
 
 BpeModel::BpeModel(const TokenList& tokens, const TokenList& others, const MergeRules& rules)
-    : token_bytes_(tokens, others),
+    : Model(tokens, others),
       whole_pieces_(rules.whole_pieces),
       over_chars_(rules.over_chars),
       has_priorities_(!rules.priorities.empty()),
       fallback_(rules.fallback),
       // A list may hold several merges for a token, but only one is ever used.
       pairs_(tokens.size() + others.size(), most_merges(tokens, rules)) {
-    if (!fallback_.byte_ids.empty() && fallback_.byte_ids.size() != 256) {
-        throw InputError("byte fallback needs a place for each of the 256 bytes");
-    }
+    fallback_.check();
     if (over_chars_) byte_seams_ = std::make_shared<ByteSeams>();
-    Symbols symbols(tokens, token_bytes_, rules);
+    Symbols symbols(tokens, token_bytes(), rules);
     ids_ = std::move(symbols.ids);
     sizes_ = std::move(symbols.sizes);
     first_merge_ = symbols.first_merge;
@@ -136,11 +134,12 @@ void BpeModel::find_unreachable_tokens(const TokenList& tokens) {
 void BpeModel::keep_unknown_runs_whole() {
     if (fallback_.unknown == kNoToken) return;
     std::bitset<256> known;
+    bool can_be_unknown = false;
     for (Symbol byte = 0; byte < kByteSymbols; ++byte) {
         known[byte] = ids_[byte] != kNoToken;
-        can_be_unknown_ |= !known[byte] && byte_id(static_cast<uint8_t>(byte)) == kNoToken;
+        can_be_unknown |= !known[byte] && fallback_.byte_id(static_cast<uint8_t>(byte)) == kNoToken;
     }
-    if (!can_be_unknown_) return;
+    if (!can_be_unknown) return;
     if (!over_chars_) {
         wide_seams_ = nullptr;
         return;
@@ -171,7 +170,7 @@ TokenId BpeModel::find(Bytes token) const {
     if (token.size() > kMaxTokenSize) return kNoToken;
     const auto found = unreachable_.find(std::string(to_chars(token)));
     if (found != unreachable_.end()) return found->second;
-    if (token.size() == 1 && ids_[token[0]] == kNoToken) return byte_id(token[0]);
+    if (token.size() == 1 && ids_[token[0]] == kNoToken) return fallback_.byte_id(token[0]);
     Merger merger = make_merger();
     Interrupt never;
     const std::span<const Symbol> symbols = merger.merge(token, never);
@@ -184,7 +183,7 @@ std::vector<Merge> BpeModel::merges() const {
         const auto [left, right] = parts_[symbol];
         if (left == kNoMerge) continue;
         if (ids_[left] == kNoToken || ids_[right] == kNoToken) {
-            const Bytes token = token_bytes_.at(ids_[symbol]);
+            const Bytes token = token_bytes().at(ids_[symbol]);
             throw_missing(ids_[left] == kNoToken ? token.first(sizes_[left])
                                                  : token.last(sizes_[right]));
         }

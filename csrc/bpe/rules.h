@@ -4,16 +4,10 @@
 #include <memory>
 #include <vector>
 
+#include "model/model.h"
 #include "vocab/merge_list.h"
 
 namespace tokmill {
-
-// What becomes of a character, or a byte, that has no token.
-struct Fallback {
-    std::vector<TokenId> byte_ids;  // none, or 256 with kNoToken for those that are missing
-    TokenId unknown = kNoToken;     // for what the bytes cannot spell
-    bool fuses_unknown = false;     // one id stands for a whole run
-};
 
 struct MergeRules {
     // In order of priority. Without a list, any two neighbours that make a token merge.

@@ -98,15 +98,18 @@ void encode_start(const Engine::Lease& encoder, const Slice& slice, size_t max_i
     ids.set_end(ids.data() + std::min(ids.size(), enough));
 }
 
-// Encodes each task and hands its ids to `deliver`. Returns how many ids each text has.
+size_t threads_for(const Engine& engine, const WorkPlan& plan, size_t wanted) {
+    return engine.pipeline().usable_threads(std::clamp<size_t>(wanted, 1, plan.tasks() + 1));
+}
+
+// Calls encode(encoder, thread, slice) to append each slice's ids, and deliver(ids, thread, task)
+// after each task. Returns how many ids each text has.
+template <class Encode, class Deliver>
 std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
-                                  const AddedTokens& added, const BatchOptions& options,
-                                  Interrupt& interrupt,
-                                  const std::function<void(size_t, Buffer<TokenId>&)>& deliver) {
-    const size_t wanted = std::clamp<size_t>(options.threads, 1, plan.tasks() + 1);
-    const size_t threads = engine.pipeline().usable_threads(wanted);
+                                  const BatchOptions& options, Interrupt& interrupt, Encode encode,
+                                  Deliver deliver) {
+    const size_t threads = threads_for(engine, plan, options.threads);
     std::vector<std::optional<Engine::Lease>> leases(threads);
-    const CutFinder cuts(engine.pipeline(), added, interrupt);
     std::vector<int64_t> slice_counts(plan.slices.size());
     run_tasks(plan.tasks(), threads, interrupt, [&](size_t thread, size_t task) {
         std::optional<Engine::Lease>& lease = leases[thread];
@@ -116,15 +119,11 @@ std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
         for (const Slice& slice : plan.slices_of(task)) {
             const size_t first = ids.size();
             if (slice.starts_document) ids.append(options.before_each);
-            if (options.max_ids) {
-                encode_start(encoder, slice, *options.max_ids, cuts, added, interrupt);
-            } else {
-                encoder->encode(slice, added, interrupt);
-            }
+            encode(encoder, thread, slice);
             if (slice.ends_document) ids.append(options.after_each);
             slice_counts[index++] = static_cast<int64_t>(ids.size() - first);
         }
-        deliver(task, ids);
+        deliver(ids, thread, task);
     });
 
     std::vector<int64_t> counts;
@@ -135,28 +134,107 @@ std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
     return counts;
 }
 
+void finish(FlatIds& flat, const std::vector<int64_t>& counts, size_t id_size) {
+    std::partial_sum(counts.begin(), counts.end(), std::back_inserter(flat.offsets));
+    flat.ids.shrink(static_cast<size_t>(flat.offsets.back()) * id_size);
+}
+
+// One thread's spans and words, laid out as the result has them.
+struct SpanColumns {
+    void add_none(size_t count) {
+        spans.set_end(std::fill_n(spans.room(2 * count), 2 * count, 0));
+        words.set_end(std::fill_n(words.room(count), count, ~uint32_t{0}));
+    }
+
+    // Adds those in `found`. `range_of` takes the place of one there.
+    template <class RangeOf>
+    void add_found(RangeOf range_of) {
+        uint32_t* span = spans.room(2 * found.size());
+        uint32_t* word = words.room(found.size());
+        for (size_t i = 0; i < found.size(); ++i) {
+            const Range range = range_of(i);
+            *span++ = static_cast<uint32_t>(range.begin);
+            *span++ = static_cast<uint32_t>(range.end);
+            *word++ = found[i].word;
+        }
+        spans.set_end(span);
+        words.set_end(word);
+    }
+
+    Buffer<TokenSpan> found;  // of one text
+    Buffer<uint32_t> spans, words;
+};
+
 }  // namespace
 
 FlatIds encode_batch(const Engine& engine, const Documents& documents, const AddedTokens& added,
                      const BatchOptions& options, Interrupt& interrupt) {
+    const CutFinder cuts(engine.pipeline(), added, interrupt);
     const WorkPlan plan = options.max_ids
                               ? WorkPlan(documents, *options.max_ids * kUsualTokenLength)
-                              : WorkPlan(documents, CutFinder(engine.pipeline(), added, interrupt));
+                              : WorkPlan(documents, cuts);
     FlatIds flat{ResultMemory(likely_ids(documents, options) * options.id_size), {0}};
     OrderedOutput output(plan.tasks(), flat.ids, options.id_size);
-    const std::vector<int64_t> counts =
-        encode_tasks(engine, plan, added, options, interrupt,
-                     [&](size_t task, Buffer<TokenId>& ids) { output.deliver(task, ids); });
-    std::partial_sum(counts.begin(), counts.end(), std::back_inserter(flat.offsets));
-    flat.ids.shrink(static_cast<size_t>(flat.offsets.back()) * options.id_size);
+    const auto encode = [&](const Engine::Lease& encoder, size_t, const Slice& slice) {
+        if (!options.max_ids) return encoder->encode(slice, added, interrupt);
+        encode_start(encoder, slice, *options.max_ids, cuts, added, interrupt);
+    };
+    const auto deliver = [&](Buffer<TokenId>& ids, size_t, size_t task) {
+        output.deliver(task, ids);
+    };
+    finish(flat, encode_tasks(engine, plan, options, interrupt, encode, deliver), options.id_size);
     return flat;
+}
+
+FlatSpans encode_batch_with_spans(const Engine& engine, const Documents& documents,
+                                  const AddedTokens& added, const BatchOptions& options,
+                                  const std::optional<Trimming>& trimming, Interrupt& interrupt) {
+    constexpr size_t kSize = sizeof(uint32_t);
+    const WorkPlan plan(documents, kMaxSpannedLength);
+    const size_t likely = likely_ids(documents, options);
+    FlatSpans result{{ResultMemory(likely * options.id_size), {0}},
+                     ResultMemory(2 * likely * kSize),
+                     ResultMemory(likely * kSize)};
+    OrderedOutput all_ids(plan.tasks(), result.flat.ids, options.id_size);
+    OrderedOutput all_spans(plan.tasks(), result.spans, kSize),
+        all_words(plan.tasks(), result.words, kSize);
+    std::vector<SpanColumns> by_thread(threads_for(engine, plan, options.threads));
+
+    const auto encode = [&](const Engine::Lease& encoder, size_t thread, const Slice& slice) {
+        SpanColumns& columns = by_thread[thread];
+        Buffer<TokenSpan>& found = columns.found;
+        const size_t first = encoder->ids.size();
+        found.clear();
+        encoder->encode(slice.text, added, interrupt, found);
+        if (slice.starts_document) columns.add_none(options.before_each.size());
+        columns.add_found([&](size_t i) {
+            if (!trimming) return Range{found[i].begin, found[i].end};
+            return trimming->trim(found[i], encoder->ids[first + i], i == 0, engine.decoder());
+        });
+        columns.add_none(options.after_each.size());
+    };
+    const auto deliver = [&](Buffer<TokenId>& ids, size_t thread, size_t task) {
+        all_ids.deliver(task, ids);
+        all_spans.deliver(task, by_thread[thread].spans);
+        all_words.deliver(task, by_thread[thread].words);
+    };
+    finish(result.flat, encode_tasks(engine, plan, options, interrupt, encode, deliver),
+           options.id_size);
+    const auto count = static_cast<size_t>(result.flat.offsets.back());
+    result.spans.shrink(2 * count * kSize);
+    result.words.shrink(count * kSize);
+    return result;
 }
 
 std::vector<int64_t> count_batch(const Engine& engine, const Documents& documents,
                                  const AddedTokens& added, size_t threads, Interrupt& interrupt) {
     const WorkPlan plan(documents, CutFinder(engine.pipeline(), added, interrupt));
-    return encode_tasks(engine, plan, added, {.threads = threads}, interrupt,
-                        [](size_t, Buffer<TokenId>& ids) { ids.clear(); });
+    return encode_tasks(
+        engine, plan, {.threads = threads}, interrupt,
+        [&](const Engine::Lease& encoder, size_t, const Slice& slice) {
+            encoder->encode(slice, added, interrupt);
+        },
+        [](Buffer<TokenId>& ids, size_t, size_t) { ids.clear(); });
 }
 
 }  // namespace tokmill

@@ -21,6 +21,17 @@ struct FlatIds {
 FlatIds encode_batch(const Engine& engine, const Documents& documents, const AddedTokens& added,
                      const BatchOptions& options, Interrupt& interrupt);
 
+// The tokens before and after each text have the span (0, 0), and the word -1.
+struct FlatSpans {
+    FlatIds flat;
+    ResultMemory spans, words;  // of 32-bit numbers: two for each id, and one
+};
+
+// Each text goes whole to one thread. `options` has no `max_ids`.
+FlatSpans encode_batch_with_spans(const Engine& engine, const Documents& documents,
+                                  const AddedTokens& added, const BatchOptions& options,
+                                  const std::optional<Trimming>& trimming, Interrupt& interrupt);
+
 // How many ids each text has.
 std::vector<int64_t> count_batch(const Engine& engine, const Documents& documents,
                                  const AddedTokens& added, size_t threads, Interrupt& interrupt);

@@ -101,12 +101,13 @@ private:
         const size_t first_length = last_window_ > 0 ? last_window_ : wanted * kUsualTokenLength;
         for (size_t length = first_length;; length *= 2) {
             const Text window = window_of(length);
-            spans_.clear();
+            found_spans_.clear();
             encoder_->ids.clear();
-            encoder_->encode(window, added_, interrupt_, spans_);
+            encoder_->encode(window, added_, interrupt_, found_spans_);
+            spans_ = found_spans_.view();
             if (window.length() == text.length()) return window;
             if (spans_.size() < wanted) continue;
-            last_window_ = spans_[wanted - 1].end * 5 / 4 + kSpareTokens;
+            last_window_ = size_t{spans_[wanted - 1].end} * 5 / 4 + kSpareTokens;
             return window;
         }
     }
@@ -127,7 +128,8 @@ private:
     const AddedTokens& added_;
     size_t max_tokens_;
     Interrupt& interrupt_;
-    std::vector<TokenSpan> spans_;
+    Buffer<TokenSpan> found_spans_;
+    std::span<const TokenSpan> spans_;
     size_t last_window_ = 0;  // with room to spare, what the last chunk needed
 };
 

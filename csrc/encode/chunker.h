@@ -1,4 +1,5 @@
 // Cuts text into substrings that each encode, on their own, to at most so many tokens.
+// A text in UTF-8 must be ASCII, since spans count characters.
 #pragma once
 
 #include "encode/boundaries.h"

@@ -9,80 +9,84 @@ namespace {
 constexpr size_t kLongText = 4096;
 
 // A piece has no more ids than bytes. The hole also takes what a copy in chunks writes in excess.
-constexpr size_t kHoleSize = ShortMerger::kMaxSize;
+constexpr size_t kHoleSize = kMaxRunPieceSize;
 static_assert(kHoleSize % kChunk<TokenId> == 0);
 
 }  // namespace
 
-Encoder::Encoder(const BpeModel& model, const Pipeline& pipeline, const TwoSteps* two_steps)
-    : model_(two_steps != nullptr ? two_steps->early : model),
-      two_steps_(two_steps),
+Encoder::Encoder(const Model& model, const Pipeline& pipeline, const TwoSteps* two_steps)
+    : two_steps_(two_steps),
       splitter_(pipeline),
-      merger_(model_.make_merger()) {}
+      worker_(two_steps != nullptr ? two_steps->early.make_worker() : model.make_worker()),
+      span_finder_(model, splitter_) {}
 
-void Encoder::run(const Slice& slice, const AddedTokens& added, Interrupt& interrupt,
-                  std::vector<TokenSpan>* spans) {
-    interrupt_ = &interrupt;
-    spans_ = spans;
+void Encoder::run(const Slice& slice, const AddedTokens& added, Interrupt& call_interrupt,
+                  Keeping keeping) {
+    interrupt = &call_interrupt;
+    added_ = &added;
+    finds_spans_ = keeping == Keeping::kSpansAndWords;
     miss_count_ = 0;
     has_seen_long_text_ |= slice.text.length() >= kLongText;
-    splitter_.split(slice, added, *this, interrupt);
-    merge_misses();
+    splitter_.split(slice, added, *this, call_interrupt, keeping);
+    encode_misses();
 }
 
 void Encoder::encode(const Slice& slice, const AddedTokens& added, Interrupt& interrupt) {
-    run(slice, added, interrupt, nullptr);
+    run(slice, added, interrupt, Keeping::kIds);
 }
 
 void Encoder::encode(const Text& text, const AddedTokens& added, Interrupt& interrupt,
-                     std::vector<TokenSpan>& spans) {
+                     Buffer<TokenSpan>& spans) {
+    if (text.length() > kMaxSpannedLength)
+        throw InputError("a text with spans is over the limit of 2 billion characters; divide it");
     const size_t first = spans.size();
-    run({text}, added, interrupt, &spans);
-
-    // From the offsets of first and last bytes in the UTF-8 form, to positions in the text itself.
-    size_t position = 0, offset = 0;
-    const auto char_holding = [&](size_t byte) -> Range {
-        while (position < text.length()) {
-            const Char next = text.char_at(position);
-            const size_t size = next.code == kInvalidChar ? 1 : utf8_size(next.code);
-            if (offset + size > byte) return {position, position + next.size};
-            offset += size;
-            position += next.size;
-        }
-        return {position, position};
-    };
-    for (TokenSpan& span : std::span(spans).subspan(first)) {
-        span.begin = char_holding(span.begin).begin;
-        span.end = char_holding(span.end).end;
-    }
+    span_finder_.begin_text(spans);
+    run({text}, added, interrupt, Keeping::kSpansAndWords);
+    if (!text.has_surrogates()) return;
+    // A pair of surrogates is one character, which takes two places.
+    for (size_t i = first; i < spans.size(); ++i)
+        spans[i].end += text.char_at(spans[i].end - 1).size - 1;
 }
 
-void Encoder::encode_piece(Bytes piece, Interrupt& interrupt) {
+void Encoder::encode_piece(Bytes piece, Interrupt& call_interrupt) {
+    if (piece.empty()) return;
+    if (piece.size() > kMaxUncutSize) throw InputError("a piece is over the limit of 1 GiB");
+    interrupt = &call_interrupt;
+    added_ = nullptr;
     const size_t first_id = ids.size();
-    merge_piece(piece, interrupt);
+    encode_uncached(piece);
     if (two_steps_ == nullptr) return;
     TokenId* const first = ids.data() + first_id;
     const std::span early_ids(first, ids.size() - first_id);
-    ids.set_end(late_merger_.merge(two_steps_->late, early_ids, first, interrupt));
+    ids.set_end(late_merger_.merge(two_steps_->late, early_ids, first, *interrupt));
 }
 
-void Encoder::merge_piece(Bytes piece, Interrupt& interrupt) {
+void Encoder::encode_uncached(Bytes piece) {
     has_seen_long_text_ |= piece.size() >= kLongText;
-    model_.append_ids(piece, merger_.merge(piece, interrupt), ids);
+    worker_->encode(piece, ids, *this);
+}
+
+bool Encoder::allows(TokenId special) {
+    has_met_special_ = true;
+    return added_ != nullptr &&
+           (added_->allowed.has(special) || added_->allowed_after_normalizing.has(special));
 }
 
 void Encoder::reset() {
     ids.clear_and_trim();
     if (!std::exchange(has_seen_long_text_, false)) return;
     splitter_.trim();
-    merger_.trim();
+    worker_->trim();
     late_merger_.trim();
+    span_finder_.trim();
 }
 
 void Encoder::add_pieces(const PieceList& list) {
     const size_t first_id = ids.size();
     two_steps_ == nullptr ? look_up(list) : add_in_two_steps(list);
-    if (spans_ != nullptr) note_spans(list, first_id);
+    if (!finds_spans_) return;
+    encode_misses();
+    span_finder_.add_pieces(list, ids.view().subspan(first_id), *this);
 }
 
 void Encoder::add_in_two_steps(const PieceList& list) {
@@ -91,14 +95,14 @@ void Encoder::add_in_two_steps(const PieceList& list) {
         if (last + 1 < list.count && list.ends[last] == list.begins[last + 1]) continue;
         look_up_fragments(list, std::exchange(first, last + 1), last);
     }
-    merge_misses();
+    encode_misses();
 
     TokenId* end = ids.data() + first_id;
     TokenId* next = end;
     for (size_t i = 0; i < list.count; ++i) {
         TokenId* const first = next;
         for (size_t left = list[i].size(); left > 0;) left -= two_steps_->size_of(*next++);
-        end = late_merger_.merge(two_steps_->late, {first, next}, end, *interrupt_);
+        end = late_merger_.merge(two_steps_->late, {first, next}, end, *interrupt);
     }
     ids.set_end(end);
 }
@@ -108,7 +112,7 @@ void Encoder::look_up_fragments(const PieceList& list, size_t first, size_t last
     const uint32_t end = list.ends[last];
     uint32_t bounds[1 + kMaxPiecesAtOnce + kBlockSize];
     bounds[0] = list.begins[first];
-    for (uint32_t block = bounds[0]; block < end; interrupt_->check()) {
+    for (uint32_t block = bounds[0]; block < end; interrupt->check()) {
         uint32_t* next = bounds + 1;
         for (; block < end && next <= bounds + kMaxPiecesAtOnce - kBlockSize; block += kBlockSize) {
             uint64_t ends = two_steps_->seams.seams_after(list.text + block);
@@ -129,7 +133,7 @@ void Encoder::look_up(const PieceList& list) {
     // To clear more than 32 items, compilers use an instruction that is slow to start.
     constexpr size_t kAhead = 31;
     if (cache_.is_crowded()) {
-        merge_misses();
+        encode_misses();
         cache_.renew();
     }
     const size_t count = list.count;
@@ -170,50 +174,13 @@ void Encoder::look_up(const PieceList& list) {
     ids.set_end(end);
 }
 
-TokenSpan Encoder::span_of(Bytes token) const {
-    return {splitter_.original_offset(&token.front()), splitter_.original_offset(&token.back())};
-}
-
-void Encoder::note_spans(const PieceList& pieces, size_t first_id) {
-    merge_misses();
-    const TokenId* id = ids.data() + first_id;
-    for (size_t i = 0; i < pieces.count; ++i) {
-        const Bytes piece = pieces[i];
-        std::vector<size_t> sizes;
-        if (!model_.sizes_follow_from_ids())
-            sizes = model_.token_sizes(piece, merger_.merge(piece, *interrupt_));
-        for (size_t at = 0, token = 0; at < piece.size(); ++id, ++token) {
-            const size_t size = sizes.empty()
-                                    ? model_.token_bytes().find(*id).value_or(piece).size()
-                                    : sizes[token];
-            const Bytes covered = piece.subspan(at, std::clamp<size_t>(size, 1, piece.size() - at));
-            const std::string_view chars = to_chars(covered);
-            TokenSpan& span = spans_->emplace_back(span_of(covered));
-            span.leading_spaces =
-                static_cast<uint32_t>(std::min(chars.find_first_not_of(' '), chars.size()));
-            span.trailing_spaces =
-                static_cast<uint32_t>(chars.size() - (chars.find_last_not_of(' ') + 1));
-            at += covered.size();
-        }
-    }
-}
-
 void Encoder::add_token(Bytes text, TokenId id) {
     ids.push_back(id);
-    if (spans_ == nullptr) return;
-    TokenSpan& span = spans_->emplace_back(span_of(text));
-    span.is_added = true;
-    bool is_leading = true;
-    for (size_t at = 0; at < text.size(); at += decode_utf8(text, at).size) {
-        const bool is_space = class_of(decode_utf8(text, at).code) == kWhitespace;
-        is_leading &= is_space;
-        span.leading_spaces += is_leading ? 1 : 0;
-        span.trailing_spaces = is_space ? span.trailing_spaces + 1 : 0;
-    }
+    if (finds_spans_) span_finder_.add_token(text);
 }
 
 void Encoder::add_long(Bytes piece) {
-    if (piece.size() > PieceCache::kMaxPieceSize) return merge_piece(piece, *interrupt_);
+    if (piece.size() > PieceCache::kMaxPieceSize) return encode_uncached(piece);
     const PieceKey key = PieceCache::long_key(piece);
     add_slowly(*cache_.index().home(key), key, piece);
 }
@@ -221,10 +188,12 @@ void Encoder::add_long(Bytes piece) {
 // For a piece that is long, has many ids, is in its bucket's second slot, or is new.
 void Encoder::add_slowly(PieceCache::Bucket& home, const PieceKey& key, Bytes piece) {
     if (cache_.find(home, key, piece, ids)) return;
-    if (piece.size() > ShortMerger::kMaxSize) {
+    if (piece.size() > kMaxRunPieceSize) {
         const size_t first = ids.size();
-        merge_piece(piece, *interrupt_);
-        return cache_.add(home, key, piece, ids.view().subspan(first));
+        has_met_special_ = false;
+        encode_uncached(piece);
+        if (!has_met_special_) cache_.add(home, key, piece, ids.view().subspan(first));
+        return;
     }
     Miss& miss = misses_[miss_count_++];
     miss.key = key;
@@ -233,17 +202,17 @@ void Encoder::add_slowly(PieceCache::Bucket& home, const PieceKey& key, Bytes pi
     miss.size = piece.size();
     miss.position = ids.size();
     ids.set_end(ids.room(kHoleSize) + kHoleSize);
-    if (miss_count_ == std::size(misses_)) merge_misses();
+    if (miss_count_ == std::size(misses_)) encode_misses();
 }
 
-void Encoder::merge_misses() {
+void Encoder::encode_misses() {
     if (miss_count_ == 0) return;
     const std::span<const Miss> misses(misses_, std::exchange(miss_count_, 0));
 
     // A new word tends to come again at once, so repeats share a lane.
     Bytes* const pieces = lane_pieces_;
-    const Miss* first_misses[ShortMerger::kLanes];
-    uint8_t lane_of[ShortMerger::kLanes] = {}, lanes = 0;
+    const Miss* first_misses[kMaxRun];
+    uint8_t lane_of[kMaxRun] = {}, lanes = 0;
     for (size_t i = 0; i < misses.size(); ++i) {
         const Miss& miss = misses[i];
         uint8_t& lane =
@@ -255,17 +224,10 @@ void Encoder::merge_misses() {
         }
         lane_of[i] = lane;
     }
-    merger_.short_pieces.merge({pieces, lanes});
-    for (size_t lane = 0; lane < lanes; ++lane) {
-        // A fixed number, wanted or not, so that there is no loop to mispredict.
-        const Symbol* symbols = merger_.short_pieces.result(lane).data();
-        for (size_t i = 0; i < PieceCache::kInlineIds; ++i) model_.prefetch_id(symbols[i]);
-    }
-
     missed_ids_.clear();
-    for (size_t lane = 0; lane < lanes; ++lane) {
-        model_.append_ids(pieces[lane], merger_.short_pieces.result(lane), missed_ids_);
-        lane_offsets_[lane + 1] = missed_ids_.size();
+    has_met_special_ = false;
+    worker_->encode_run({pieces, lanes}, missed_ids_, lane_offsets_ + 1, *this);
+    for (size_t lane = 0; lane < lanes && !has_met_special_; ++lane) {
         cache_.add(*first_misses[lane]->home, first_misses[lane]->key, pieces[lane], ids_of(lane));
     }
     fill_holes(misses, lane_of);

@@ -3,25 +3,37 @@
 
 #include "base/pool.h"
 #include "encode/encoder.h"
-#include "vocab/decoder.h"
 
 namespace tokmill {
 
 class Engine {
 public:
+    Engine(std::unique_ptr<const Model> model, const Pipeline& pipeline,
+           DecodeRules decode_rules = {})
+        : model_(std::move(model)),
+          pipeline_(pipeline),
+          decoder_(model_->token_bytes(), std::move(decode_rules)) {}
+
+    // For plain BPE, which has seams, and perhaps two steps.
     Engine(const TokenList& tokens, const TokenList& others, const MergeRules& rules,
            const Pipeline& pipeline, DecodeRules decode_rules = {})
-        : model_(tokens, others, rules),
-          two_steps_(TwoSteps::of(model_, tokens)),
-          pipeline_(pipeline),
-          decoder_(model_.token_bytes(), std::move(decode_rules)) {
+        : Engine(std::make_unique<BpeModel>(tokens, others, rules), pipeline,
+                 std::move(decode_rules)) {
+        two_steps_ = TwoSteps::of(bpe(), tokens);
         // Seams reason about pieces that are made of whole characters.
         if (pipeline.can_split_chars()) return;
-        for (const auto& stage : model_.seams()) pipeline_ = pipeline_.followed_by(stage);
+        for (const auto& stage : bpe().seams()) pipeline_ = pipeline_.with_seams(stage);
     }
 
     const Decoder& decoder() const { return decoder_; }
-    const BpeModel& model() const { return model_; }
+    const Model& model() const { return *model_; }
+
+    // Throws InputError for any other model.
+    const BpeModel& bpe() const {
+        const auto* const found = dynamic_cast<const BpeModel*>(model_.get());
+        if (found == nullptr) throw InputError("this needs a plain BPE model");
+        return *found;
+    }
 
     bool merges_in_two_steps() const { return two_steps_ != nullptr; }
 
@@ -31,12 +43,12 @@ public:
     // The sole use of an encoder, which goes back to the engine afterwards with its cache warm.
     struct Lease : Pool<Encoder>::Lease {
         explicit Lease(const Engine& engine)
-            : Pool<Encoder>::Lease(engine.idle_, engine.model_, engine.pipeline_,
+            : Pool<Encoder>::Lease(engine.idle_, *engine.model_, engine.pipeline_,
                                    engine.two_steps_.get()) {}
     };
 
 private:
-    BpeModel model_;
+    std::unique_ptr<const Model> model_;
     std::unique_ptr<const TwoSteps> two_steps_;
     Pipeline pipeline_;
     Decoder decoder_;

@@ -30,12 +30,12 @@ MaskedIds encode_some(const Engine& engine, std::span<const MarkedText> texts, A
                       Interrupt& interrupt) {
     const Engine::Lease encoder(engine);
     MaskedIds result;
-    std::vector<TokenSpan> tokens;
+    Buffer<TokenSpan> tokens;
     for (const MarkedText& text : texts) {
         tokens.clear();
         added.exempt = text.exempt;
         encoder->encode(text.text, added, interrupt, tokens);
-        append_mask(text, tokens, result.mask);
+        append_mask(text, tokens.view(), result.mask);
         result.lengths.push_back(static_cast<int64_t>(tokens.size()));
     }
     const std::span<const TokenId> ids = encoder->ids.view();

@@ -105,6 +105,15 @@ public:
         return std::from_chars(text + begin, text + at_, value).ec == std::errc{};
     }
 
+    // Gives the number as it is written.
+    bool number_text(std::string_view& text) {
+        skip_blanks();
+        const size_t begin = at_;
+        if (!number()) return false;
+        text = to_chars(input_).substr(begin, at_ - begin);
+        return true;
+    }
+
 private:
     static constexpr int kMaxDepth = 64;
 

@@ -81,6 +81,16 @@ std::optional<CharMap::Rule> CharMap::longest(Bytes text) const {
     return found;
 }
 
+std::optional<Bytes> CharMap::shortest(Bytes text) const {
+    std::optional<Node> node = root_;
+    for (const uint8_t byte : text) {
+        node = child(*node, byte);
+        if (!node) break;
+        if (node->ends_rule) return replacement_of(*node);
+    }
+    return std::nullopt;
+}
+
 bool CharMap::has_rule_starting_with(Bytes prefix) const {
     std::optional<Node> node = root_;
     for (const uint8_t byte : prefix) {

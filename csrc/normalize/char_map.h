@@ -24,6 +24,9 @@ public:
     // The longest rule that fits the start of `text`.
     std::optional<Rule> longest(Bytes text) const;
 
+    // What the shortest rule that fits the start of `text` gives.
+    std::optional<Bytes> shortest(Bytes text) const;
+
     bool has_rule_starting_with(Bytes prefix) const;
 
     // Every byte that some rule has after its first.

@@ -8,11 +8,14 @@ namespace tokmill {
 
 class Normalizer : public Stage {
 public:
-    // `editor` was made for `text`, which is not empty.
-    virtual void normalize(Bytes text, Follows follows, Editor& editor) const = 0;
+    // `text` is a stretch of the newest version, and is not empty. Returns what it has become.
+    virtual Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const = 0;
 
     // How many characters can become one, leaving aside any that are dropped.
-    virtual size_t shrinkage() const = 0;
+    virtual size_t shrinkage() const { return 1; }
+
+    // Whether the origins that it gives can depend on text from before a harmless cut.
+    virtual bool shifts_origins() const { return false; }
 };
 
 }  // namespace tokmill

@@ -11,12 +11,13 @@ class Prepend final : public Normalizer {
 public:
     explicit Prepend(std::string prefix) : prefix_(std::move(prefix)) {}
 
-    void normalize(Bytes, Follows follows, Editor& editor) const override {
+    Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const override {
+        Editor editor(versions, text);
         if (follows != Follows::kCut) editor.replace(0, 0, to_bytes(prefix_));
+        return editor.finish();
     }
     Cut judge_cut(Neighbours&) const override { return Cut::kHarmless; }
     size_t growth() const override { return 1 + prefix_.size(); }
-    size_t shrinkage() const override { return 1; }
 
 private:
     std::string prefix_;

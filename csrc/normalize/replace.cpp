@@ -5,27 +5,27 @@
 
 namespace tokmill {
 
-size_t find_string(Bytes text, size_t from, Bytes wanted) {
-    const Bytes first = wanted.first(1), second = wanted.subspan(1, wanted.size() > 1 ? 1 : 0);
-    for (size_t at = from; at < text.size(); ++at) {
-        at += kernel().find_pair(text.data() + at, text.size() - at, first, second);
-        if (at < text.size() && to_chars(text.subspan(at)).starts_with(to_chars(wanted))) return at;
-    }
-    return text.size();
+namespace {
+
+// As in tokenizers, the new text comes from the last character of the old.
+void replace_range(Bytes text, size_t begin, size_t end, Bytes new_text, Editor& editor) {
+    editor.replace(begin, end, new_text, end - decode_utf8_before(text, end).size);
 }
+
+}  // namespace
 
 Replace::Replace(std::string old_text, std::string new_text)
     : old_(std::move(old_text)), new_(std::move(new_text)) {
     if (old_.empty()) throw InputError("a normalizer cannot replace the empty string");
 }
 
-void Replace::normalize(Bytes text, Follows, Editor& editor) const {
+Bytes Replace::normalize(Bytes text, Follows, TextVersions& versions) const {
+    Editor editor(versions, text);
     for (size_t at = find_string(text, 0, to_bytes(old_)); at < text.size();) {
-        // As in tokenizers, the new text comes from the last character of the old.
-        const size_t end = at + old_.size();
-        editor.replace(at, end, to_bytes(new_), end - decode_utf8_before(text, end).size);
-        at = find_string(text, end, to_bytes(old_));
+        replace_range(text, at, at + old_.size(), to_bytes(new_), editor);
+        at = find_string(text, at + old_.size(), to_bytes(old_));
     }
+    return editor.finish();
 }
 
 Cut Replace::judge_cut(Neighbours& neighbours) const {
@@ -40,6 +40,37 @@ Cut Replace::judge_cut(Neighbours& neighbours) const {
 
 size_t Replace::growth() const {
     return std::max<size_t>(1, (new_.size() + old_.size() - 1) / old_.size());
+}
+
+ReplaceMatches::ReplaceMatches(std::shared_ptr<const RegexSplit> finder, CharSet matched,
+                               std::string new_text)
+    : finder_(std::move(finder)), matched_(std::move(matched)), new_(std::move(new_text)) {
+    if (finder_ == nullptr) throw InputError("a stage is missing");
+}
+
+Bytes ReplaceMatches::normalize(Bytes text, Follows, TextVersions& versions) const {
+    Interrupt never;
+    Pieces pieces;
+    pieces.interrupt = &never;
+    pieces.reset(text);
+    finder_->split(pieces);
+    if (!pieces.has_dropped()) return text;
+
+    Editor editor(versions, text);
+    pieces.starts().set(text.size());
+    for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
+        end = pieces.starts().next(begin);
+        if (pieces.dropped().test(begin)) replace_range(text, begin, end, to_bytes(new_), editor);
+    }
+    return editor.finish();
+}
+
+// Later stages judge by the neighbours too, so both must be the same whether they match or not.
+Cut ReplaceMatches::judge_cut(Neighbours& neighbours) const {
+    const bool stays =
+        !matched_.contains(neighbours.right) || new_.starts_with(to_utf8(neighbours.right));
+    if (matched_.contains(neighbours.left) || !stays) return Cut::kUnsafe;
+    return finder_->judge_cut(neighbours) == Cut::kUnsafe ? Cut::kUnsafe : Cut::kHarmless;
 }
 
 }  // namespace tokmill

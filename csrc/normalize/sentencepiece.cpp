@@ -32,7 +32,8 @@ CharMap::Rule SentencePieceRules::rule_for(Bytes text) const {
     return {size, text.first(size)};
 }
 
-void SentencePieceRules::normalize(Bytes text, Follows follows, Editor& editor) const {
+Bytes SentencePieceRules::normalize(Bytes text, Follows follows, TextVersions& versions) const {
+    Editor editor(versions, text);
     const bool starts_stretch = follows != Follows::kCut;
     if (starts_stretch && dummy_prefix_) editor.replace(0, 0, to_bytes(" "));
     bool drops_spaces = starts_stretch && squeezes_spaces_;
@@ -47,6 +48,7 @@ void SentencePieceRules::normalize(Bytes text, Follows follows, Editor& editor) 
         if (!is_same) editor.replace(at, at + size, replacement);
         at += size;
     }
+    return editor.finish();
 }
 
 // Later stages judge by the neighbours too, so both must come through unchanged.
@@ -59,12 +61,12 @@ Cut SentencePieceRules::judge_cut(Neighbours& neighbours) const {
     return ends_rule || joins_rule || squeezes ? Cut::kUnsafe : Cut::kHarmless;
 }
 
-void TrimEnd::normalize(Bytes text, Follows, Editor& editor) const {
+Bytes TrimEnd::normalize(Bytes text, Follows, TextVersions&) const {
     size_t end = text.size();
     while (end > 0 && is_space(decode_utf8_before(text, end).code)) {
         end -= decode_utf8_before(text, end).size;
     }
-    if (end < text.size()) editor.replace(end, text.size(), {});
+    return text.first(end);
 }
 
 Cut TrimEnd::judge_cut(Neighbours& neighbours) const {

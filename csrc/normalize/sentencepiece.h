@@ -18,7 +18,7 @@ public:
 
     SentencePieceRules(Bytes char_map, const Options& options);
 
-    void normalize(Bytes text, Follows follows, Editor& editor) const override;
+    Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const override;
     Cut judge_cut(Neighbours& neighbours) const override;
     size_t growth() const override { return map_.growth() + 1; }
     size_t shrinkage() const override { return 4; }
@@ -35,9 +35,8 @@ private:
 // Drops the spaces and space marks that end a stretch. It goes with `squeezes_spaces`.
 class TrimEnd final : public Normalizer {
 public:
-    void normalize(Bytes text, Follows follows, Editor& editor) const override;
+    Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const override;
     Cut judge_cut(Neighbours& neighbours) const override;
-    size_t shrinkage() const override { return 1; }
 };
 
 }  // namespace tokmill

@@ -1,7 +1,5 @@
 #include "pretokenize/metaspace.h"
 
-#include "normalize/replace.h"
-
 namespace tokmill {
 
 size_t Metaspace::next_mark(Bytes text, size_t from) const {
@@ -18,7 +16,7 @@ size_t Metaspace::end_of_prefixed_pieces(Pieces& pieces) const {
     }
     size_t end = 0;
     if (options_.prefix == kFirstOfDocument && pieces.is_first_slice) {
-        while (end < text.size() && pieces.versions.original_offset(&text[end]) == 0) {
+        while (end < text.size() && pieces.versions.is_from_first_char(&text[end])) {
             end = pieces.starts().next(end);
         }
     }

@@ -14,9 +14,15 @@ Bits Pieces::dropped() {
     return Bits(dropped_.data());
 }
 
+void Pieces::keep_word_starts() {
+    std::copy_n(starts_.data(), blocks(), word_starts_.room(blocks()));
+    word_starts().set(0);
+}
+
 void Pieces::trim() {
     versions.trim();
     starts_.clear_and_trim();
+    word_starts_.clear_and_trim();
     dropped_.clear_and_trim();
     masks_.clear_and_trim();
     spare_bits.clear_and_trim();

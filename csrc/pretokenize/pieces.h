@@ -32,6 +32,18 @@ public:
         return masks_.data();
     }
 
+    // Masks that know only what single bytes tell, which are quicker to make.
+    const BlockMasks* byte_masks() {
+        BlockMasks* const masks = masks_.room(blocks() + 1);
+        kernel().classify(text_.data(), text_.size(), masks);
+        has_masks_ = false;
+        return masks;
+    }
+
+    // Remembers the starts as those of words, before pieces are cut further at their seams.
+    void keep_word_starts();
+    Bits word_starts() { return Bits(word_starts_.data()); }
+
     // For a stage that has found every character to be one byte. It may spare making the masks.
     void note_single_bytes() { has_only_single_bytes_ = true; }
 
@@ -56,7 +68,7 @@ public:
 
 private:
     Bytes text_;
-    Buffer<uint64_t> starts_, dropped_;
+    Buffer<uint64_t> starts_, word_starts_, dropped_;
     Buffer<BlockMasks> masks_;
     bool has_dropped_ = false, has_masks_ = false, has_wide_chars_ = false,
          has_only_single_bytes_ = false;
@@ -72,6 +84,9 @@ public:
 
     // Whether a stretch that was one piece still is afterwards.
     virtual bool keeps_whole() const { return false; }
+
+    // Whether it asks which bytes come from a document's first character.
+    virtual bool needs_origins() const { return false; }
 
     // Whether a piece may end inside a character.
     virtual bool can_split_chars() const { return false; }

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bitset>
+#include <numeric>
 
 #include "base/errors.h"
 #include "simd/kernel.h"
+#include "unicode/tokenizers_chars.h"
 #include "unicode/utf8.h"
 
 namespace tokmill {
@@ -15,6 +17,11 @@ constexpr size_t kMaxBytesToCompare = 32;
 
 bool can_strip(const AddedToken& token, char32_t code) {
     return class_of(code) == kWhitespace && (code != ' ' || !token.spares_spaces);
+}
+
+bool touches_a_word(Bytes text, size_t begin, size_t end) {
+    return (begin > 0 && tokenizers::is_word_char(decode_utf8_before(text, begin).code)) ||
+           (end < text.size() && tokenizers::is_word_char(decode_utf8(text, end).code));
 }
 
 }  // namespace
@@ -41,6 +48,9 @@ AddedTokenTrie::AddedTokenTrie(std::vector<AddedToken> tokens) : tokens_(std::mo
         nodes_[node].token = static_cast<int32_t>(index);
     }
     list_leading_bytes();
+    by_id_.resize(tokens_.size());
+    std::iota(by_id_.begin(), by_id_.end(), 0);
+    std::ranges::sort(by_id_, {}, [&](size_t index) { return tokens_[index].id; });
 }
 
 void AddedTokenTrie::list_leading_bytes() {
@@ -93,28 +103,33 @@ AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : uses_(tokens.size
 AddedTokenSet AddedTokenSet::used_as(Bytes uses) const {
     if (uses.size() != uses_.size()) throw InputError("each added token needs a use");
     AddedTokenSet chosen;
-    if (std::ranges::find(uses, kFind) == uses.end()) return chosen;
+    if (std::ranges::count(uses, kIgnore) == std::ssize(uses)) return chosen;
     chosen.trie_ = trie_;
     chosen.uses_.assign(uses.begin(), uses.end());
     return chosen;
 }
 
-std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text) const {
+bool AddedTokenSet::has(TokenId id) const {
+    return !empty() && std::ranges::any_of(trie_->with_id(id),
+                                           [&](size_t index) { return uses_[index] != kIgnore; });
+}
+
+std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text, size_t done) const {
     if (empty()) return std::nullopt;
     const AddedTokenTrie& trie = *trie_;
-    for (size_t at = trie.next_candidate(text, 0); at < text.size();
+    for (size_t at = trie.next_candidate(text, done); at < text.size();
          at = trie.next_candidate(text, at + 1)) {
         const std::optional<size_t> index = trie.longest_at(text, at, uses_);
         if (!index) continue;
         const AddedToken* token = &trie.tokens()[*index];
-        if (uses_[*index] == kPassOver) {
-            at += token->text.size() - 1;
-            continue;
-        }
         const size_t text_begin = at;
         size_t end = at + token->text.size();
-        while (token->lstrip && at > 0) {
-            const Char previous = decode_utf8_before(text, at);
+        if (uses_[*index] == kPassOver || (token->single_word && touches_a_word(text, at, end))) {
+            at = end - 1;
+            continue;
+        }
+        while (token->lstrip && at > done) {
+            const Char previous = decode_utf8_before(text.subspan(done), at - done);
             if (!can_strip(*token, previous.code)) break;
             at -= previous.size;
         }
@@ -132,6 +147,8 @@ bool AddedTokenSet::is_disturbed_by_cut(Bytes text, size_t at) const {
     if (empty()) return false;
     if (trie_->any_strips() && class_of(decode_utf8_before(text, at).code) == kWhitespace)
         return true;
+    const std::optional<size_t> next = trie_->longest_at(text, at, uses_);
+    if (next && trie_->tokens()[*next].single_word) return true;
     for (size_t begin = at - std::min(at, longest()); begin < at; ++begin) {
         const std::optional<size_t> index = trie_->longest_at(text, begin, uses_);
         if (index && begin + trie_->tokens()[*index].text.size() >= at) return true;

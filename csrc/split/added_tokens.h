@@ -1,6 +1,7 @@
 // Finding added tokens in text: leftmost first, then longest.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -21,6 +22,8 @@ struct AddedToken {
     bool rstrip = false;
     // The text's spaces stand for a model's marks, which are not white space.
     bool spares_spaces = false;
+    // It is not found next to a letter, a digit or an underscore.
+    bool single_word = false;
 };
 
 // Some added tokens, ready to be looked for. It never changes.
@@ -31,6 +34,12 @@ public:
     const std::vector<AddedToken>& tokens() const { return tokens_; }
     size_t longest() const { return longest_; }
     bool any_strips() const { return any_strips_; }
+
+    // The indices of the tokens with this id.
+    auto with_id(TokenId id) const {
+        return std::ranges::equal_range(by_id_, id, {},
+                                        [&](size_t index) { return tokens_[index].id; });
+    }
 
     // The next place where one might start. `text` must be followed by kReadPadding readable bytes.
     size_t next_candidate(Bytes text, size_t from) const;
@@ -50,6 +59,7 @@ private:
     uint32_t child_of(uint32_t node, uint8_t byte) const;
 
     std::vector<AddedToken> tokens_;
+    std::vector<size_t> by_id_;
     std::vector<Node> nodes_{1};
     std::array<uint32_t, 256> roots_{};
     size_t longest_ = 0;
@@ -80,10 +90,14 @@ public:
     bool empty() const { return trie_ == nullptr; }
     size_t longest() const { return empty() ? 0 : trie_->longest(); }
 
-    // `text` must be followed by kReadPadding readable bytes.
-    std::optional<Match> find(Bytes text) const;
+    // Whether a token with this id is looked for.
+    bool has(TokenId id) const;
 
-    // Whether an occurrence spans `at` or ends there, or might swallow the white space before it.
+    // The first occurrence after `done`. `text` must be followed by kReadPadding readable bytes.
+    std::optional<Match> find(Bytes text, size_t done = 0) const;
+
+    // Whether an occurrence spans `at` or ends there, or might swallow or look at what is before
+    // it.
     bool is_disturbed_by_cut(Bytes text, size_t at) const;
 
 private:
@@ -99,7 +113,7 @@ struct AddedTokens {
     // The second kind, less any prefix that a normalizer gave them. No cut may disturb these
     // either.
     AddedTokenSet unprefixed = {};
-    // For a call on one whole text: sorted offsets in its UTF-8 form that no token may cover.
+    // For a call that keeps spans: sorted indices of characters that no token may cover.
     std::vector<size_t> exempt = {};
 };
 

@@ -40,7 +40,7 @@ bool CutFinder::is_safe(const Text& text, size_t at, Neighbours neighbours,
                         Neighbours& last_refused) const {
     // Text with no cut is mostly a run of one character, so the stages are asked about it once.
     if (neighbours == last_refused) return false;
-    if (!pipeline_.is_safe_cut(neighbours)) {
+    if (!pipeline_.is_safe_cut(neighbours, keeping_)) {
         last_refused = neighbours;
         return false;
     }
@@ -51,7 +51,7 @@ bool CutFinder::is_safe(const Text& text, size_t at, Neighbours neighbours,
 }
 
 size_t CutFinder::next(const Text& text, size_t from) const {
-    if (from >= text.length()) return text.length();
+    if (from >= text.length() || !pipeline_.may_have_cuts(keeping_)) return text.length();
     size_t at = text.char_start(from);
     char32_t left = at == from && at > 0 ? text.char_before(at).code : kInvalidChar;
     Neighbours refused{kInvalidChar, kInvalidChar};
@@ -66,7 +66,7 @@ size_t CutFinder::next(const Text& text, size_t from) const {
 }
 
 size_t CutFinder::last(const Text& text, size_t at_most) const {
-    if (text.length() <= reach()) return 0;
+    if (text.length() <= reach() || !pipeline_.may_have_cuts(keeping_)) return 0;
     size_t at = text.char_start(std::min(text.length() - reach(), at_most));
     char32_t right = text.char_at(at).code;
     Neighbours refused{kInvalidChar, kInvalidChar};

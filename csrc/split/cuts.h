@@ -9,8 +9,9 @@ namespace tokmill {
 
 class CutFinder {
 public:
-    CutFinder(const Pipeline& pipeline, const AddedTokens& added, Interrupt& interrupt)
-        : pipeline_(pipeline), added_(added), interrupt_(interrupt) {}
+    CutFinder(const Pipeline& pipeline, const AddedTokens& added, Interrupt& interrupt,
+              Keeping keeping = Keeping::kIds)
+        : pipeline_(pipeline), added_(added), interrupt_(interrupt), keeping_(keeping) {}
 
     // The first safe cut at or after `from`, or the text's length.
     size_t next(const Text& text, size_t from) const;
@@ -28,6 +29,7 @@ private:
     const Pipeline& pipeline_;
     const AddedTokens& added_;
     Interrupt& interrupt_;
+    Keeping keeping_;
 };
 
 }  // namespace tokmill

@@ -3,12 +3,6 @@
 #include "base/errors.h"
 
 namespace tokmill {
-namespace {
-
-// Or a small tokenizer file could make a small text fill the memory.
-constexpr size_t kMaxGrowth = 256;
-
-}  // namespace
 
 Pipeline::Pipeline(Normalizers normalizers, PreTokenizers pre_tokenizers)
     : normalizers_(std::move(normalizers)), pre_tokenizers_(std::move(pre_tokenizers)) {
@@ -24,35 +18,43 @@ Pipeline::Pipeline(Normalizers normalizers, PreTokenizers pre_tokenizers)
                 "the tokenizer's stages could grow a text over the limit of 256 times");
         }
     }
-    for (const auto& normalizer : normalizers_)
+    for (const auto& normalizer : normalizers_) {
         shrinkage_ = std::min(shrinkage_ * normalizer->shrinkage(), kMaxGrowth);
-
-    bool is_whole = true;
+        shifts_origins_ |= normalizer->shifts_origins();
+    }
     for (const auto& pre_tokenizer : pre_tokenizers_) {
-        if (pre_tokenizer->must_come_first() && !is_whole) {
+        if (pre_tokenizer->must_come_first() && !keeps_whole_) {
             throw InputError("a pre-tokenizer that must come first follows another");
         }
-        is_whole &= pre_tokenizer->keeps_whole();
+        keeps_whole_ &= pre_tokenizer->keeps_whole();
+        needs_origins_ |= pre_tokenizer->needs_origins() && pre_tokenizer.get() != stages_[0];
     }
 }
 
-Pipeline Pipeline::followed_by(std::shared_ptr<const PreTokenizer> last) const {
-    PreTokenizers longer = pre_tokenizers_;
-    longer.push_back(std::move(last));
-    return {normalizers_, std::move(longer)};
+Pipeline Pipeline::with_seams(std::shared_ptr<const PreTokenizer> seams) const {
+    Pipeline longer = *this;
+    longer.seams_.push_back(std::move(seams));
+    return longer;
+}
+
+bool Pipeline::may_have_cuts(Keeping keeping) const {
+    if (keeping == Keeping::kSpansAndWords) return !keeps_whole_ && !shifts_origins_;
+    return !keeps_whole_ || !seams_.empty();
 }
 
 bool Pipeline::can_split_chars() const {
     return std::ranges::any_of(pre_tokenizers_, &PreTokenizer::can_split_chars);
 }
 
-bool Pipeline::is_safe_cut(Neighbours neighbours) const {
+bool Pipeline::is_safe_cut(Neighbours neighbours, Keeping keeping) const {
     if (neighbours.left == kInvalidChar || neighbours.right == kInvalidChar) return false;
     for (const Stage* stage : stages_) {
         const Cut cut = stage->judge_cut(neighbours);
         if (cut != Cut::kHarmless) return cut == Cut::kBoundary;
     }
-    return false;
+    // Only the first stage of seams judges cuts.
+    return keeping == Keeping::kIds && !seams_.empty() &&
+           seams_[0]->judge_cut(neighbours) == Cut::kBoundary;
 }
 
 }  // namespace tokmill

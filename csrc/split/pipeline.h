@@ -9,6 +9,9 @@
 
 namespace tokmill {
 
+// What a cut must leave unchanged.
+enum class Keeping : uint8_t { kIds, kSpansAndWords };
+
 class Pipeline {
 public:
     using Normalizers = std::vector<std::shared_ptr<const Normalizer>>;
@@ -17,25 +20,32 @@ public:
     // Throws InputError if a stage is missing, or is where it cannot run.
     Pipeline(Normalizers normalizers, PreTokenizers pre_tokenizers);
 
-    Pipeline followed_by(std::shared_ptr<const PreTokenizer> last) const;
+    // With a last stage that cuts pieces at their seams. Those pieces are still one word.
+    Pipeline with_seams(std::shared_ptr<const PreTokenizer> seams) const;
 
     // `text` must be a stretch of the newest version.
     Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const {
         for (const auto& normalizer : normalizers_) {
             if (text.empty()) break;
-            Editor editor(versions, text);
-            normalizer->normalize(text, follows, editor);
-            text = editor.finish();
+            text = normalizer->normalize(text, follows, versions);
         }
         return text;
     }
 
     void pre_tokenize(Pieces& pieces) const {
         for (const auto& pre_tokenizer : pre_tokenizers_) pre_tokenizer->split(pieces);
+        if (pieces.versions.keeps_origins()) pieces.keep_word_starts();
+        for (const auto& seams : seams_) seams->split(pieces);
     }
 
     // Whether some stage always ends a piece here, and the cut disturbs none before that one.
-    bool is_safe_cut(Neighbours neighbours) const;
+    bool is_safe_cut(Neighbours neighbours, Keeping keeping = Keeping::kIds) const;
+
+    // If not, there is no need to look for one.
+    bool may_have_cuts(Keeping keeping) const;
+
+    // Whether a stage asks for origins after another may have rewritten the text.
+    bool needs_origins() const { return needs_origins_; }
 
     bool can_split_chars() const;
     size_t shrinkage() const { return shrinkage_; }
@@ -43,10 +53,11 @@ public:
 
 private:
     Normalizers normalizers_;
-    PreTokenizers pre_tokenizers_;
+    PreTokenizers pre_tokenizers_, seams_;
     std::vector<const Stage*> stages_;
     size_t shrinkage_ = 1;
-    bool runs_on_any_thread_ = true;
+    bool runs_on_any_thread_ = true, needs_origins_ = false;
+    bool keeps_whole_ = true, shifts_origins_ = false;
 };
 
 }  // namespace tokmill

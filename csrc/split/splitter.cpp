@@ -10,29 +10,20 @@ namespace {
 // A slice of this length, with its masks, fits the L1 and L2 caches.
 constexpr size_t kSliceLength = size_t{16} << 10;
 
-void deliver_undropped(const PieceList& all, Bits dropped, PieceSink& sink) {
-    uint32_t begins[kMaxPiecesAtOnce + kKeysAtOnce], ends[kMaxPiecesAtOnce + kKeysAtOnce];
-    size_t kept = 0;
-    for (size_t i = 0; i < all.count; ++i) {
-        begins[kept] = all.begins[i];
-        ends[kept] = all.ends[i];
-        kept += dropped.test(all.begins[i]) ? 0 : 1;
-    }
-    std::fill_n(begins + kept, kKeysAtOnce, 0);
-    std::fill_n(ends + kept, kKeysAtOnce, 0);
-    if (kept > 0) sink.add_pieces({all.text, begins, ends, kept});
-}
+// A list is filled in steps of this many blocks, until another step could overfill it.
+constexpr size_t kStep = 4, kFull = kMaxPiecesAtOnce - kStep * kBlockSize;
 
 }  // namespace
 
 void Splitter::split(const Slice& slice, const AddedTokens& added, PieceSink& sink,
-                     Interrupt& interrupt) {
+                     Interrupt& interrupt, Keeping keeping) {
     pieces_.interrupt = &interrupt;
-    slice_offset_ = 0;
+    slice_start_ = 0;
+    keeps_spans_ = keeping == Keeping::kSpansAndWords;
     const Text& text = slice.text;
     Follows follows = slice.starts_document ? Follows::kNothing : Follows::kCut;
     if (text.length() <= kSliceLength) return split_small(text, follows, added, sink);
-    const CutFinder cuts(pipeline_, added, interrupt);
+    const CutFinder cuts(pipeline_, added, interrupt, keeping);
     for (size_t begin = 0; begin < text.length(); follows = Follows::kCut) {
         const size_t end = cuts.next(text, begin + kSliceLength);
         split_small(text.slice(begin, end), follows, added, sink);
@@ -41,17 +32,17 @@ void Splitter::split(const Slice& slice, const AddedTokens& added, PieceSink& si
     }
 }
 
-std::optional<AddedTokenSet::Match> Splitter::find(Bytes text, const AddedTokenSet& set,
+std::optional<AddedTokenSet::Match> Splitter::find(Bytes text, size_t done,
+                                                   const AddedTokenSet& set,
                                                    const AddedTokens& added) const {
-    for (size_t from = 0;;) {
-        const auto match = set.find(text.subspan(from));
+    for (;;) {
+        const auto match = set.find(text, done);
         if (!match || added.exempt.empty()) return match;
-        const size_t text_begin = from + match->text_begin, end = from + match->end;
-        const auto next =
-            std::ranges::lower_bound(added.exempt, original_offset(&text[text_begin]));
-        if (next == added.exempt.end() || *next > original_offset(&text[end - 1]))
-            return {{from + match->begin, end, match->id, text_begin}};
-        from = text_begin + 1;
+        const size_t first = slice_start_ + *origins(&text[match->text_begin]);
+        const size_t last = slice_start_ + *origins(&text[match->end - 1]);
+        const auto next = std::ranges::lower_bound(added.exempt, first);
+        if (next == added.exempt.end() || *next > last) return match;
+        done = match->text_begin + 1;
     }
 }
 
@@ -60,21 +51,24 @@ void Splitter::split_at_added_tokens(Bytes text, Follows follows, const AddedTok
                                      const AddedTokens& added, PieceSink& sink, Ordinary ordinary) {
     TextVersions& versions = pieces_.versions;
     const size_t version_count = versions.count();
-    while (const auto match = set.empty() ? std::nullopt : find(text, set, added)) {
-        if (match->begin > 0) ordinary(text.first(match->begin), follows);
+    size_t done = 0;
+    while (const auto match = set.empty() ? std::nullopt : find(text, done, set, added)) {
+        if (match->begin > done) ordinary(text.subspan(done, match->begin - done), follows);
         versions.keep_first(version_count);
         sink.add_token(text.subspan(match->begin, match->end - match->begin), match->id);
-        text = text.subspan(match->end);
+        done = match->end;
         follows = Follows::kAddedToken;
     }
-    if (!text.empty()) ordinary(text, follows);
+    if (done < text.size()) ordinary(text.subspan(done), follows);
 }
 
 void Splitter::split_small(const Text& text, Follows follows, const AddedTokens& added,
                            PieceSink& sink) {
     TextVersions& versions = pieces_.versions;
-    const Bytes bytes = versions.load(text);
     pieces_.is_first_slice = follows == Follows::kNothing;
+    const bool keeps_origins =
+        keeps_spans_ || (pieces_.is_first_slice && pipeline_.needs_origins());
+    const Bytes bytes = versions.load(text, keeps_origins);
     if (const auto match = added.disallowed.find(bytes)) {
         throw DisallowedSpecial({&bytes[match->begin], bytes.data() + match->end});
     }
@@ -82,14 +76,14 @@ void Splitter::split_small(const Text& text, Follows follows, const AddedTokens&
         pieces_.reset(stretch);
         pieces_.follows = before;
         pipeline_.pre_tokenize(pieces_);
-        deliver_pieces(sink);
+        pieces_.has_dropped() ? deliver_undropped(sink) : deliver_pieces(sink);
     };
     const auto normalize = [&](Bytes stretch, Follows before) {
         split_at_added_tokens(pipeline_.normalize(stretch, before, versions), before,
                               added.allowed_after_normalizing, added, sink, pre_tokenize);
     };
     split_at_added_tokens(bytes, follows, added.allowed, added, sink, normalize);
-    slice_offset_ += bytes.size();
+    slice_start_ += versions.original_length();
 }
 
 void Splitter::deliver_pieces(PieceSink& sink) {
@@ -101,8 +95,6 @@ void Splitter::deliver_pieces(PieceSink& sink) {
     ends.clear(0);
     ends.set(text.size());
 
-    // A list is filled in steps, until another step could overfill it.
-    constexpr size_t kStep = 4, kFull = kMaxPiecesAtOnce - kStep * kBlockSize;
     uint32_t bounds[1 + kMaxPiecesAtOnce + kBlockSize];
     bounds[0] = 0;
     for (size_t block = 0; block < blocks;) {
@@ -115,13 +107,48 @@ void Splitter::deliver_pieces(PieceSink& sink) {
         }
         std::fill_n(last + 1, kKeysAtOnce, 0);
         const PieceList list{text.data(), bounds, bounds + 1, static_cast<size_t>(last - bounds)};
-        if (pieces_.has_dropped()) {
-            deliver_undropped(list, pieces_.dropped(), sink);
-        } else if (list.count > 0) {
-            sink.add_pieces(list);
-        }
+        if (list.count > 0) sink.add_pieces(list);
         bounds[0] = *last;
         if (first_byte > kSliceLength) pieces_.interrupt->check();  // text with no safe cut
+    }
+}
+
+// Pieces no longer end where the next begins, so their beginnings and ends are listed apart.
+void Splitter::deliver_undropped(PieceSink& sink) {
+    const Bytes text = pieces_.text();
+    const size_t blocks = pieces_.blocks();
+    const Bits edges = pieces_.starts(), dropped = pieces_.dropped();
+    dropped.word(blocks - 1) |= ~uint64_t{0} << text.size() % kBlockSize;
+
+    uint32_t begins[1 + kMaxPiecesAtOnce + kBlockSize], ends[1 + kMaxPiecesAtOnce + kBlockSize];
+    uint32_t* last_begin = begins;
+    After after_kept;
+    for (size_t block = 0; block < blocks;) {
+        const size_t first_byte = block * kBlockSize;
+        uint32_t* last_end = ends;
+        for (; block < blocks && last_end <= ends + kFull; block += kStep) {
+            const size_t count = std::min(kStep, blocks - block);
+            uint64_t begin_bits[kStep], end_bits[kStep];
+            for (size_t i = 0; i < count; ++i) {
+                const uint64_t kept = ~dropped.word(block + i);
+                const uint64_t follows_kept = after_kept(kept);
+                begin_bits[i] = kept & (edges.word(block + i) | ~follows_kept);
+                end_bits[i] = follows_kept & (edges.word(block + i) | ~kept);
+            }
+            const auto first = static_cast<uint32_t>(block * kBlockSize);
+            last_begin = kernel().list_bits({begin_bits, count}, first, last_begin);
+            last_end = kernel().list_bits({end_bits, count}, first, last_end);
+        }
+        // The last piece to begin may end in the next list.
+        const auto count = static_cast<size_t>(last_end - ends);
+        const bool is_open = last_begin > begins + count;
+        const uint32_t open_begin = is_open ? begins[count] : 0;
+        std::fill_n(begins + count, kKeysAtOnce, 0);
+        std::fill_n(ends + count, kKeysAtOnce, 0);
+        if (count > 0) sink.add_pieces({text.data(), begins, ends, count});
+        begins[0] = open_begin;
+        last_begin = begins + (is_open ? 1 : 0);
+        if (first_byte > kSliceLength) pieces_.interrupt->check();
     }
 }
 

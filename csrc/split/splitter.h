@@ -22,12 +22,14 @@ class Splitter {
 public:
     explicit Splitter(const Pipeline& pipeline) : pipeline_(pipeline) {}
 
-    void split(const Slice& slice, const AddedTokens& added, PieceSink& sink, Interrupt& interrupt);
+    void split(const Slice& slice, const AddedTokens& added, PieceSink& sink, Interrupt& interrupt,
+               Keeping keeping = Keeping::kIds);
 
-    // For a sink to call: where `at` was in the UTF-8 form of the text being split.
-    size_t original_offset(const uint8_t* at) const {
-        return slice_offset_ + pieces_.versions.original_offset(at);
-    }
+    // For a sink to call, if spans and words are kept. A byte came from the character whose index
+    // is its origin plus slice_start(). Word starts go by place in the list's text.
+    const uint32_t* origins(const uint8_t* at) const { return pieces_.versions.origins(at); }
+    size_t slice_start() const { return slice_start_; }
+    Bits word_starts() { return pieces_.word_starts(); }
 
     // Gives back what a huge input took.
     void trim() { pieces_.trim(); }
@@ -35,9 +37,10 @@ public:
 private:
     void split_small(const Text& text, Follows follows, const AddedTokens& added, PieceSink& sink);
     void deliver_pieces(PieceSink& sink);
+    void deliver_undropped(PieceSink& sink);
 
-    // The first occurrence from one of `added`'s sets that is not exempt.
-    std::optional<AddedTokenSet::Match> find(Bytes text, const AddedTokenSet& set,
+    // The first occurrence after `done`, from one of `added`'s sets, that is not exempt.
+    std::optional<AddedTokenSet::Match> find(Bytes text, size_t done, const AddedTokenSet& set,
                                              const AddedTokens& added) const;
 
     // Hands each occurrence to the sink, and the stretches around them to `ordinary`.
@@ -47,7 +50,8 @@ private:
 
     const Pipeline& pipeline_;
     Pieces pieces_;
-    size_t slice_offset_ = 0;
+    size_t slice_start_ = 0;
+    bool keeps_spans_ = false;
 };
 
 }  // namespace tokmill

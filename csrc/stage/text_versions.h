@@ -1,7 +1,8 @@
 // A slice of text and the versions that stages have rewritten it into, each from a stretch of the
-// one before. A place in the newest can be traced back to the first.
+// one before. If asked, each byte keeps its origin: the character of the slice that it came from.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "simd/kernel.h"
@@ -15,58 +16,102 @@ inline constexpr size_t kReadPadding = 2 * kBlockSize;
 // The most text that may pass without a safe cut. Positions within it fit 32 bits.
 inline constexpr size_t kMaxUncutSize = size_t{1} << 30;
 
+// How many times larger the stages may make a text. Or a small file could fill the memory.
+inline constexpr size_t kMaxGrowth = 256;
+
 class TextVersions {
 public:
     // Starts again, from a copy of `text` in UTF-8. Throws InputError past kMaxUncutSize.
-    Bytes load(const Text& text);
+    Bytes load(const Text& text, bool keeps_origins = false);
 
     size_t count() const { return count_; }
     void keep_first(size_t count) { count_ = count; }
 
-    // Where a byte of the newest version was in the first.
-    size_t original_offset(const uint8_t* at) const;
+    bool keeps_origins() const { return keeps_origins_; }
+
+    // The origins of the newest version's bytes, from `at` on. Each is an index as Python counts.
+    const uint32_t* origins(const uint8_t* at) const {
+        const Version& newest = versions_[count_ - 1];
+        return newest.origins.data() + (at - newest.text.data());
+    }
+
+    // The slice's length, counted in the same way.
+    size_t original_length() const { return original_length_; }
+
+    // Without origins, this is known only until the text is rewritten.
+    bool is_from_first_char(const uint8_t* at) const {
+        return keeps_origins_ ? *origins(at) == 0 : at == versions_[0].text.data();
+    }
 
     // Gives back what a huge input took.
     void trim();
 
 private:
-    friend class Editor;
-
-    struct Edit {
-        uint32_t source, old_end, new_begin, new_end;
-    };
+    friend class Draft;
 
     struct Version {
         Buffer<uint8_t> text;
-        Buffer<Edit> edits;
-        size_t origin = 0;  // of the stretch that it was made from, in the version before
+        Buffer<uint32_t> origins;
     };
 
+    void number_chars(const Text& text, Bytes utf8);
+
     std::vector<Version> versions_{1};  // those past `count_` are kept for their memory
-    size_t count_ = 1;
+    size_t count_ = 1, original_length_ = 0;
+    bool keeps_origins_ = false;
 };
 
-// Makes a new version from a stretch of the newest. With no replacement, it costs nothing.
+// A new version, being written from a stretch of the newest. A byte's source is where in that
+// stretch its character came from.
+class Draft {
+public:
+    Draft(TextVersions& versions, Bytes stretch);
+
+    // Both throw InputError if the text grows past a limit.
+    void copy(size_t begin, size_t end);
+    void append(Bytes bytes, size_t source);
+
+    // Returns the new version.
+    Bytes finish();
+
+    // For loops that write for themselves. `sources` is null unless origins are kept.
+    Buffer<uint8_t>& text;
+    Buffer<uint32_t>* sources;
+    void check_size() const;
+
+private:
+    static TextVersions::Version& add_version(TextVersions& versions);
+
+    TextVersions& versions_;
+    Bytes stretch_;
+};
+
+// A draft for stages that change little. With no replacement, it costs nothing.
 class Editor {
 public:
     Editor(TextVersions& versions, Bytes stretch) : versions_(versions), stretch_(stretch) {}
 
-    // Calls must go from left to right. What is put in traces back to the character at `source`.
+    // Calls must go from left to right. What is put in comes from the character at `source`.
     void replace(size_t begin, size_t end, Bytes replacement, size_t source);
     void replace(size_t begin, size_t end, Bytes replacement) {
         replace(begin, end, replacement, begin);
     }
 
-    // Returns the edited stretch. Throws InputError past kMaxUncutSize.
-    Bytes finish() { return edited_ == nullptr ? stretch_ : finish_edited(); }
+    // Returns the edited stretch.
+    Bytes finish() {
+        if (!draft_) return stretch_;
+        draft_->copy(copied_, stretch_.size());
+        return draft_->finish();
+    }
 
 private:
-    Bytes finish_edited();
-
     TextVersions& versions_;
     Bytes stretch_;
-    TextVersions::Version* edited_ = nullptr;
+    std::optional<Draft> draft_;
     size_t copied_ = 0;
 };
+
+// The first occurrence at or after `from`, or the text's size. The text is padded.
+size_t find_string(Bytes text, size_t from, Bytes wanted);
 
 }  // namespace tokmill

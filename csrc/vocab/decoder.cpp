@@ -17,6 +17,24 @@ void erase_if(Buffer<TokenId>& ids, Test test) {
     ids.set_end(std::remove_if(ids.data(), ids.data() + ids.size(), test));
 }
 
+// As tokenizers does it, to one token at a time.
+std::string cleaned_up(std::string text) {
+    constexpr std::pair<std::string_view, std::string_view> kChanges[] = {
+        {" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},
+        {" ' ", "'"},  {" n't", "n't"}, {" 'm", "'m"},  {" do not", " don't"},
+        {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"}};
+    for (const auto& [old_text, new_text] : kChanges) {
+        for (size_t at = 0; (at = text.find(old_text, at)) != std::string::npos;
+             at += new_text.size())
+            text.replace(at, old_text.size(), new_text);
+    }
+    return text;
+}
+
+bool may_need_cleaning(std::string_view name) {
+    return name.find_first_of(" .?!,'") != std::string_view::npos;
+}
+
 }  // namespace
 
 Decoder::Decoder(const TokenBytes& token_bytes, DecodeRules rules)
@@ -35,12 +53,16 @@ Bytes Decoder::decode(Buffer<TokenId>& ids, const Options& options, Buffer<uint8
 
     const DecodeRules::Strip strip = options.starts_text ? rules_.strip : DecodeRules::kNothing;
     const bool is_plain = strip != DecodeRules::kSpacesOfFirstToken && rules_.respelled.empty() &&
-                          !options.replaces_broken_runs;
+                          !options.replaces_broken_runs && !rules_.word_prefix;
     if (is_plain) {
         append(ids.view(), options.skip_unknown, out, interrupt);
     } else {
         if (options.skip_unknown) erase_if(ids, [&](TokenId id) { return !token_bytes_.find(id); });
-        append_one_by_one(ids.view(), options, out);
+        if (rules_.word_prefix) {
+            append_words(ids.view(), *rules_.word_prefix, options.starts_text, out);
+        } else {
+            append_one_by_one(ids.view(), options, out);
+        }
     }
     const bool strips = strip == DecodeRules::kOneSpace && !out.empty() && out[0] == ' ';
     return out.view().subspan(strips ? 1 : 0);
@@ -55,6 +77,23 @@ void Decoder::append(std::span<const TokenId> ids, bool skip_unknown, Buffer<uin
         if (done < wanted && !skip_unknown) throw UnknownId(ids[done]);
         ids = ids.subspan(std::min(done + 1, wanted));
         if (!ids.empty()) interrupt.check();
+    }
+}
+
+bool Decoder::is_byte_token(TokenId id) const { return has(rules_.byte_ids, id); }
+
+void Decoder::append_words(std::span<const TokenId> ids, std::string_view prefix, bool starts_text,
+                           Buffer<uint8_t>& out) const {
+    for (const TokenId id : ids) {
+        std::string_view name = to_chars(bytes_of(id));
+        const size_t begin = out.size();
+        if (!std::exchange(starts_text, false))
+            name.starts_with(prefix) ? name.remove_prefix(prefix.size()) : out.push_back(' ');
+        out.append(to_bytes(name));
+        if (!rules_.cleans_up || !may_need_cleaning(name)) continue;
+        const std::string clean = cleaned_up(std::string(to_chars(out.view().subspan(begin))));
+        out.set_end(out.data() + begin);
+        out.append(to_bytes(clean));
     }
 }
 

@@ -15,6 +15,10 @@ struct DecodeRules {
     std::vector<TokenId> byte_ids;           // those of byte fallback
     std::vector<TokenId> literal_space_ids;  // their spaces stand for no mark, and are not taken
     std::unordered_map<TokenId, std::string> respelled;  // what these show, in place of their bytes
+
+    // WordPiece's decoder, which puts a space before each token that lacks this prefix.
+    std::optional<std::string> word_prefix = {};
+    bool cleans_up = false;  // it leaves no space before ".", "n't" and their like
 };
 
 struct UnknownId : std::exception {
@@ -34,6 +38,8 @@ public:
 
     Decoder(const TokenBytes& token_bytes, DecodeRules rules);
 
+    const TokenBytes& token_bytes() const { return token_bytes_; }
+    bool is_byte_token(TokenId id) const;
     bool has_byte_tokens() const { return !rules_.byte_ids.empty(); }
 
     // Returns the text, which lies in `out`. `ids` loses those that are skipped. Throws UnknownId.
@@ -45,6 +51,8 @@ private:
                 Interrupt& interrupt) const;
     void append_one_by_one(std::span<const TokenId> ids, const Options& options,
                            Buffer<uint8_t>& out) const;
+    void append_words(std::span<const TokenId> ids, std::string_view prefix, bool starts_text,
+                      Buffer<uint8_t>& out) const;
     Bytes bytes_of(TokenId id) const;
 
     const TokenBytes& token_bytes_;

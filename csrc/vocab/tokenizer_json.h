@@ -1,16 +1,19 @@
 // The fast path for a tokenizer.json, nearly all of which is its vocabulary and its merges.
 #pragma once
 
-#include "vocab/named_bpe.h"
+#include "json/numbers.h"
+#include "vocab/named_tokens.h"
 
 namespace tokmill {
 
 struct TokenizerJson {
-    NamedBpe bpe;
-    std::string rest;  // the file, with null for the model's vocabulary and for its merges
+    NamedTokens names;
+    std::vector<double> scores;  // a Unigram model's, by id
+    std::string rest;            // the file, with null for the model's vocabulary and its merges
 };
 
-// Takes only a strictly valid file of a BPE model. Any other is for a full parser to judge.
-std::optional<TokenizerJson> read_tokenizer_json(Bytes file);
+// Takes only a strictly valid file. Any other is for a full parser to judge.
+std::optional<TokenizerJson> read_tokenizer_json(Bytes file,
+                                                 Rounding rounding = Rounding::kAsTokenizers);
 
 }  // namespace tokmill

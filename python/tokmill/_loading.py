@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 from tokmill._base.files import StrPath
 from tokmill._base.stored import naming
@@ -14,6 +15,7 @@ from tokmill._formats import folders
 from tokmill._formats.builtin import BUILTIN_ENCODINGS
 from tokmill._formats.downloads import without_password
 from tokmill._formats.hub import HubFiles, parse_address
+from tokmill._formats.huggingface.reading import read_live
 from tokmill._formats.table import Format, format_of
 from tokmill._formats.tokenizer_file import TokenizerFile, files_in, no_files
 from tokmill._pattern_argument import PATTERN_NAMES, stages_for_ranks
@@ -22,8 +24,14 @@ from tokmill.core import Encoding
 from tokmill.registry import ENCODINGS, _has_our_constructor, get_encoding, list_encoding_names
 
 
+class LiveTokenizer(Protocol):
+    """A `tokenizers.Tokenizer`."""
+
+    def to_str(self) -> str: ...
+
+
 def load_encoding(
-    source: StrPath,
+    source: StrPath | LiveTokenizer,
     *,
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
@@ -40,7 +48,8 @@ def load_encoding(
     Args:
         source: An encoding's name, a file, a model's folder, or "hf:org/model", perhaps with
             "@revision". A file may be one from `Encoding.save`, a `tokenizer.json`, a
-            SentencePiece BPE model, a `tekken.json` or a rank file.
+            SentencePiece model, a `vocab.txt`, a `tekken.json`, a GGUF file or a rank file.
+            It may also be a `tokenizers.Tokenizer`.
         pattern: For a rank file, which does not hold one: a regex, or the name of a model
             or an encoding, such as "llama3".
         special_tokens: Special tokens to add, with ids that no other kind of token has.
@@ -69,8 +78,20 @@ def is_builtin(encoding: Encoding) -> bool:
 
 
 def _open(
-    source: StrPath, pattern: str | None, revision: str | None, subfolder: str | None
+    source: StrPath | LiveTokenizer,
+    pattern: str | None,
+    revision: str | None,
+    subfolder: str | None,
 ) -> Encoding:
+    if not isinstance(source, (str, os.PathLike)):
+        if not hasattr(source, "to_str"):
+            raise TypeError(
+                "`source` must be a name, a path or a tokenizers.Tokenizer, not "
+                f"{type(source).__name__}; for one of transformers, give its backend_tokenizer"
+            )
+        if (pattern, revision, subfolder) != (None, None, None):
+            raise ValueError("a tokenizers.Tokenizer takes no `pattern`, `revision` or `subfolder`")
+        return encoding_of(read_live(source))
     name = os.fspath(source)
     is_built_in = isinstance(source, str) and name in BUILTIN_ENCODINGS
     if isinstance(source, str) and name.startswith("hf:"):
@@ -136,8 +157,8 @@ def _refuse_pattern(name: object, pattern: str | None) -> None:
 
 
 def _read_file(path: Path) -> tuple[Definition, Format]:
-    # Only a file of this name belongs with the configuration beside it.
-    find = files_in(path.parent) if path.name == "tokenizer.json" else no_files
+    # Only a file of these names belongs with the configuration beside it.
+    find = files_in(path.parent) if path.name in ("tokenizer.json", "vocab.txt") else no_files
     with naming(path):
         file = TokenizerFile(path, path.stem, find)
         format = format_of(file)

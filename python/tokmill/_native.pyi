@@ -62,6 +62,7 @@ class TokenList:
     @staticmethod
     def of_rank_file(file: bytes) -> TokenList: ...
     def to_dict(self) -> dict[bytes, int]: ...
+    def to_pairs(self) -> list[tuple[bytes, int]]: ...
     def to_rank_file(self) -> bytes: ...
     def max_id(self) -> int: ...
     def __len__(self) -> int: ...
@@ -73,16 +74,45 @@ class MergeList:
     def __len__(self) -> int: ...
 
 # Each of `merges` is two names joined, with the size of the first in place of an id.
-class NamedBpe:
-    def __init__(self, names: TokenList, merges: TokenList) -> None: ...
-    @staticmethod
-    def of_tokenizer_json(file: bytes) -> tuple[NamedBpe, bytes] | None: ...  # and the rest of it
+class NamedTokens:
+    def __init__(self, names: TokenList, merges: TokenList, prefix_size: int = 0) -> None: ...
     def id_of(self, name: bytes) -> int | None: ...
     def is_in_a_merge(self, name: bytes) -> bool: ...
     def spell(
         self, is_byte_level: bool, space_mark: str, left_out: Sequence[bytes]
     ) -> tuple[TokenList, MergeList, TokenList]: ...  # last, the names that stand for no bytes
     def __len__(self) -> int: ...
+
+# Returns the names, a Unigram model's scores as float64s, and the rest of the file.
+def read_tokenizer_json(
+    file: bytes, rounds_correctly: bool = False
+) -> tuple[NamedTokens, bytes, bytes] | None: ...
+
+class Fallback:
+    def __init__(
+        self, byte_ids: Sequence[int | None], unknown: int | None, fuses_unknown: bool
+    ) -> None: ...
+
+class WordPieceOptions:
+    def __init__(
+        self,
+        unknown: int | None,
+        prefix: bytes,
+        max_chars: int,
+        special_ids: Sequence[int],
+        over_chars: bool,
+    ) -> None: ...
+
+class UnigramOptions:
+    def __init__(
+        self,
+        scores: bytes,
+        unknown_score: float,
+        single_precision: bool,
+        fallback: Fallback,
+        special_ids: Sequence[int],
+        over_chars: bool,
+    ) -> None: ...
 
 class MergeRules:
     def __init__(
@@ -91,9 +121,7 @@ class MergeRules:
         priorities: Sequence[int],
         whole_pieces: bool,
         over_chars: bool,
-        byte_ids: Sequence[int | None],
-        unknown: int | None,
-        fuses_unknown: bool,
+        fallback: Fallback,
     ) -> None: ...
 
 class Strip:
@@ -109,6 +137,8 @@ class DecodeRules:
         byte_ids: Sequence[int],
         literal_space_ids: Sequence[int],
         respelled: dict[int, bytes],
+        word_prefix: bytes | None,
+        cleans_up: bool,
     ) -> None: ...
 
 class Normalizer: ...
@@ -127,10 +157,43 @@ class SentencePieceRules(Normalizer):
 class TrimEnd(Normalizer):
     def __init__(self) -> None: ...
 
-class Nfc(Normalizer):
-    def __init__(self) -> None: ...
+class UnicodeForm(Normalizer):
+    def __init__(self, composes: bool, for_compatibility: bool) -> None: ...
+
+class EachChar(Normalizer):
+    @staticmethod
+    def lowercase() -> EachChar: ...
+    @staticmethod
+    def strip_accents() -> EachChar: ...
+    @staticmethod
+    def nmt() -> EachChar: ...
+    @staticmethod
+    def printable_bytes() -> EachChar: ...
+
+class BertNormalizer(Normalizer):
+    def __init__(
+        self, cleans: bool, spaces_cjk: bool, strips_accents: bool, lowercases: bool
+    ) -> None: ...
+
+class Precompiled(Normalizer):
+    def __init__(self, char_map: bytes) -> None: ...
+
+class StripSpace(Normalizer):
+    def __init__(self, left: bool, right: bool) -> None: ...
+
+class ReplaceMatches(Normalizer):
+    def __init__(self, finder: RegexSplit, matched: CharSet, new: bytes) -> None: ...
 
 class PreTokenizer: ...
+
+class WordSplit(PreTokenizer):
+    def __init__(self, isolates_punctuation: bool) -> None: ...
+
+class SpacedWords(PreTokenizer):
+    def __init__(self, mark: str) -> None: ...
+
+class ScriptSplit(PreTokenizer):
+    def __init__(self, space_as: str) -> None: ...
 
 class Prefix:
     EACH_PIECE: ClassVar[Prefix]
@@ -218,6 +281,7 @@ class AddedToken:
         lstrip: bool = False,
         rstrip: bool = False,
         spares_spaces: bool = False,
+        single_word: bool = False,
     ) -> None: ...
 
 # `uses` has a byte for each token: 0 to ignore it, 1 to find it, and 2 to pass over it.
@@ -240,9 +304,17 @@ class Boundary:
     SENTENCE: ClassVar[Boundary]
     PARAGRAPH: ClassVar[Boundary]
 
+class Trimming:
+    def __init__(
+        self, spares_first_space: bool, is_byte_level: bool, has_space_mark: bool
+    ) -> None: ...
+
 class Spans:
+    def ids(self) -> builtins.list[int]: ...
+    def starts(self) -> builtins.list[int]: ...
+    def words(self) -> builtins.list[int]: ...
     def list(
-        self, first: int, last: int, trims: bool, spares_first_space: bool
+        self, first: int, last: int, trimming: Trimming | None
     ) -> builtins.list[tuple[int, int]]: ...
 
 class Pipeline:
@@ -257,14 +329,33 @@ class Pipeline:
 
 # Wherever a number of threads is taken, 0 means one for each core.
 class Engine:
-    def __init__(
-        self,
+    @staticmethod
+    def of_bpe(
         tokens: TokenList,
         others: TokenList,
         rules: MergeRules,
         pipeline: Pipeline,
         decode_rules: DecodeRules,
-    ) -> None: ...
+        prefix: bytes,
+        suffix: bytes,
+    ) -> Engine: ...
+    @staticmethod
+    def of_wordpiece(
+        tokens: TokenList,
+        others: TokenList,
+        options: WordPieceOptions,
+        pipeline: Pipeline,
+        decode_rules: DecodeRules,
+    ) -> Engine: ...
+    @staticmethod
+    def of_unigram(
+        tokens: TokenList,
+        others: TokenList,
+        options: UnigramOptions,
+        pipeline: Pipeline,
+        decode_rules: DecodeRules,
+    ) -> Engine: ...
+    def token_bytes(self, id: int) -> bytes: ...
     def merges_in_two_steps(self) -> bool: ...
     def isolates(self, byte: int) -> bool: ...
     def pipeline(self) -> Pipeline: ...
@@ -299,8 +390,18 @@ class Engine:
         added: AddedTokens,
         threads: int,
     ) -> tuple[NDArray[np.uint32], _Int64s, NDArray[np.uint8]]: ...
-    def encode_with_offsets(self, text: str, added: AddedTokens) -> tuple[list[int], list[int]]: ...
-    def encode_with_spans(self, text: str, added: AddedTokens) -> tuple[list[int], Spans]: ...
+    def find_spans(self, text: str, added: AddedTokens) -> Spans: ...
+    # Returns the ids and their offsets, the spans' starts and ends in turn, and the word ids.
+    def encode_flat_spans(
+        self,
+        texts: Texts,
+        added: AddedTokens,
+        threads: int,
+        dtype: np.dtype[Any],
+        before_each: Sequence[int],
+        after_each: Sequence[int],
+        trimming: Trimming | None,
+    ) -> tuple[NDArray[Any], _Int64s, NDArray[np.int32], NDArray[np.int32]]: ...
     def encode_piece(self, piece: bytes) -> list[int]: ...
     def count(self, texts: Texts, added: AddedTokens, threads: int = 0) -> list[int]: ...
     def chunk(

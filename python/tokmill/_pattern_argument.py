@@ -10,9 +10,9 @@ from tokmill._facade import definition_of
 from tokmill._formats.builtin import BUILTIN_ENCODINGS
 from tokmill._patterns import checks
 from tokmill._patterns.known import NAMED, SUPERWORDS
-from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.split import Split
 from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
+from tokmill._tokenizer.stages.unicode_forms import Nfc
 from tokmill.registry import get_encoding, list_encoding_names
 
 PATTERN_NAMES = ", ".join([*NAMED, "superwords", "r50k_base", "cl100k_base", "o200k_base"])

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tokmill._base.files import StrPath
     from tokmill._tokenizer.columns import Arrow
     from tokmill._tokenizer.compiled import Eot, FlatIds, Specials
+    from tokmill._tokenizer.spans import FlatSpans
 
     Tokens: TypeAlias = Sequence[int] | NDArray[Any] | Tensor
     Boundary: TypeAlias = Literal["word", "sentence", "paragraph"] | None
@@ -90,6 +91,7 @@ class Encoding:
     def _set_up(self, definition: Definition) -> None:
         self._tokenizer = tokenizer = Tokenizer(definition)
         self._engine = engine = tokenizer.engine
+        self._decoder = tokenizer.decoder
         self._encode_ordinary = engine.encode_function(tokenizer.added())
         self._encode_checked = engine.encode_function(tokenizer.added(disallowed="all"))
         self._count_ordinary = engine.count_function(tokenizer.added())
@@ -321,7 +323,60 @@ class Encoding:
         >>> enc.encode_with_offsets("hello world")
         ([31373, 995], [0, 5])
         """
-        return self._engine.encode_with_offsets(text, self._tokenizer.added(allowed_special))
+        found = self._engine.find_spans(text, self._tokenizer.added(allowed_special))
+        return found.ids(), found.starts()
+
+    def encode_with_spans(
+        self, text: str, *, allowed_special: Specials = (), add_special_tokens: bool = False
+    ) -> tuple[list[int], list[tuple[int, int]], list[int | None]]:
+        """Returns the ids, where each token starts and ends in `text`, and the number of its word.
+
+        They equal the offsets and word ids of tokenizers. A token that `add_special_tokens` adds
+        has the span (0, 0), and None for its word.
+
+        >>> enc.encode_with_spans("hello tokmill")
+        ([31373, 284, 13276, 359], [(0, 5), (5, 8), (8, 10), (10, 13)], [0, 1, 1, 1])
+        """
+        tokenizer = self._tokenizer
+        before, after = tokenizer.ends(None, add_special_tokens)
+        found = self._engine.find_spans(text, tokenizer.choices_for_words.get(allowed_special))
+        ids = found.ids()
+        spans = found.list(0, len(ids), tokenizer.trimming(tokenizer.definition.post_processor))
+        return (
+            before + ids + after,
+            [(0, 0)] * len(before) + spans + [(0, 0)] * len(after),
+            [*[None] * len(before), *found.words(), *[None] * len(after)],
+        )
+
+    def encode_batch_spans(
+        self,
+        texts: Iterable[str] | Arrow,
+        *,
+        dtype: DTypeLike | None = None,
+        num_threads: int | None = None,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> FlatSpans:
+        """Returns arrays `(ids, offsets, spans, word_ids)`: `encode_with_spans`, for much text.
+
+        The first two are those of `encode_batch_flat`. An added special token's word is -1.
+
+        >>> found = enc.encode_batch_spans(["hello world", "Hi"])
+        >>> found.spans.tolist(), found.word_ids.tolist()
+        ([[0, 5], [5, 11], [0, 2]], [0, 1, 0])
+        """
+        from tokmill._tokenizer.spans import FlatSpans
+
+        tokenizer = self._tokenizer
+        ids, offsets, spans, words = self._engine.encode_flat_spans(
+            read_column(texts),
+            tokenizer.choices_for_words.get(allowed_special),
+            native_threads(num_threads),
+            tokenizer.id_dtype(dtype),
+            *tokenizer.ends(None, add_special_tokens),
+            tokenizer.trimming(tokenizer.definition.post_processor),
+        )
+        return FlatSpans(ids, offsets, spans.reshape(-1, 2), words)
 
     def encode_with_unstable(
         self,
@@ -338,6 +393,7 @@ class Encoding:
         """
         from tokmill._tokenizer.unstable import encode_with_unstable
 
+        self._definition.plain_bpe("`encode_with_unstable`")
         added = self._checked([text], allowed_special, disallowed_special)
         return encode_with_unstable(self._tokenizer, text, added)
 
@@ -397,14 +453,17 @@ class Encoding:
         *,
         keep: Literal["start", "end"] = "start",
         allowed_special: Specials = (),
+        add_special_tokens: bool = False,
     ) -> str:
         """Returns as much of the start of `text`, or its end, as encodes to at most `max_tokens`.
+
+        `add_special_tokens` leaves room for those that the model puts around a text.
 
         >>> enc.truncate("one two three", 2), enc.truncate("one two three", 2, keep="end")
         ('one two', ' two three')
         """
         one_of(("start", "end"), "keep", keep)
-        max_tokens = at_least(0, "max_tokens", max_tokens)
+        max_tokens = self._tokenizer.room(max_tokens, add_special_tokens, least=0)
         if max_tokens == 0:
             return text[:0]
         added = self._tokenizer.added(allowed_special)
@@ -421,12 +480,14 @@ class Encoding:
         *,
         boundary: Boundary = None,
         allowed_special: Specials = (),
+        add_special_tokens: bool = False,
     ) -> list[str]:
         """Cuts `text` into substrings that each encode to at most `max_tokens` tokens.
 
         Each repeats the last `overlap` tokens of the one before. With none, they join up to `text`.
         A chunk ends after a "paragraph", "sentence" or "word" if one of that `boundary` fits, and
-        else after the next smaller kind.
+        else after the next smaller kind. `add_special_tokens` leaves room for those that the model
+        puts around a text, so that a chunk fits its embedder.
 
         >>> enc.chunk("one two three", 2, overlap=1)
         ['one two', ' two three']
@@ -434,7 +495,12 @@ class Encoding:
         ['It rains.', ' We stay in.']
         """
         spans = self.chunk_spans(
-            text, max_tokens, overlap, boundary=boundary, allowed_special=allowed_special
+            text,
+            max_tokens,
+            overlap,
+            boundary=boundary,
+            allowed_special=allowed_special,
+            add_special_tokens=add_special_tokens,
         )
         return [text[start:end] for start, end in spans]
 
@@ -446,6 +512,7 @@ class Encoding:
         *,
         boundary: Boundary = None,
         allowed_special: Specials = (),
+        add_special_tokens: bool = False,
     ) -> list[tuple[int, int]]:
         """Returns where each of `chunk`'s substrings starts and ends, in characters.
 
@@ -453,13 +520,14 @@ class Encoding:
         [(0, 7), (7, 13)]
         """
         one_of(tuple(_BOUNDARIES), "boundary", boundary)
-        max_tokens = at_least(1, "max_tokens", max_tokens)
-        if at_least(0, "overlap", overlap) >= max_tokens:
-            raise ValueError(f"`overlap={overlap}` must be less than `max_tokens={max_tokens}`")
+        room = self._tokenizer.room(max_tokens, add_special_tokens, least=1)
+        if at_least(0, "overlap", overlap) >= room:
+            around = f", less {max_tokens - room} special token(s)" if room < max_tokens else ""
+            raise ValueError(
+                f"`overlap={overlap}` must be less than `max_tokens={max_tokens}`{around}"
+            )
         added = self._tokenizer.added(allowed_special)
-        return self._engine.chunk(
-            text, added, max_tokens, overlap, len(text), _BOUNDARIES[boundary]
-        )
+        return self._engine.chunk(text, added, room, overlap, len(text), _BOUNDARIES[boundary])
 
     # Ids to text.
 
@@ -480,7 +548,7 @@ class Encoding:
         >>> enc.decode([31373, 995])
         'hello world'
         """
-        return self._engine.decode_text(tokens, errors, skip_unknown, skip_special_tokens)
+        return self._decoder.decode_text(tokens, errors, skip_unknown, skip_special_tokens)
 
     def decode_bytes(
         self, tokens: Tokens, *, skip_unknown: bool = False, skip_special_tokens: bool = False
@@ -490,7 +558,7 @@ class Encoding:
         >>> enc.decode_bytes([31373, 995])
         b'hello world'
         """
-        return self._engine.decode_bytes(
+        return self._decoder.decode_bytes(
             tokens, skip_unknown, skip_special_tokens, starts_text=True
         )
 
@@ -501,6 +569,10 @@ class Encoding:
         b' world'
         """
         try:
+            if (
+                self._tokenizer.definition.decoder.steps
+            ):  # what they make of it depends on its place
+                return self._engine.token_bytes(token)
             return self._engine.decode_bytes([token])
         except KeyError:
             raise KeyError(str(token)) from None
@@ -522,7 +594,11 @@ class Encoding:
         continuations = bytes(range(0x80, 0xC0))
         ids = list(tokens)
         each_token, offsets, length = self.decode_tokens_bytes(ids), [], 0
-        if each_token:
+        if each_token and self._tokenizer.definition.decoder.steps:
+            stream = self.decode_stream()
+            each_token = [stream.push(token).encode() for token in ids]
+            each_token[-1] += stream.flush().encode()
+        elif each_token:
             each_token[0] = self._engine.decode_bytes(ids[:1], starts_text=True)
         for token in each_token:
             starts_inside = token != b"" and token[0] in continuations

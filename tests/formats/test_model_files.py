@@ -206,7 +206,7 @@ def test_the_fast_reader_agrees_with_the_plain_one(tmp_path):
         json.dumps(content).encode("utf-8-sig"),
         json.dumps(content).replace('"vocab": {', '"vocab": {"<s>": 7, ').encode(),
     ]
-    taken = [_native.NamedBpe.of_tokenizer_json(form) is not None for form in forms]
+    taken = [_native.NamedTokens.of_tokenizer_json(form) is not None for form in forms]
     assert taken == [True, True, False, False]
     fingerprints = set()
     for form in reversed(forms):

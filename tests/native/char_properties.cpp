@@ -161,7 +161,7 @@ void check_tokenizer_json(Bytes file) {
     if (!found) return;
     CHECK(!read_tokenizer_json(to_bytes(found->rest)));
     for (const bool is_byte_level : {false, true}) {
-        const NamedBpe::Spelled spelled = found->bpe.spell({is_byte_level, U'\u2581'}, {});
+        const NamedTokens::Spelled spelled = found->bpe.spell({is_byte_level, U'\u2581'}, {});
         CHECK(spelled.tokens.size() + spelled.inert.size() == found->bpe.size());
     }
 }

@@ -21,6 +21,7 @@ _JSON_KINDS = {
     list: "a list",
     str: "a string",
     int: "a whole number",
+    float: "a number with a fraction",
     bool: "true or false",
 }
 

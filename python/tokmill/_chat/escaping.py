@@ -26,7 +26,7 @@ _REASONING_TAG = re.compile(r"</?think>")
 class MarkedText(NamedTuple):
     text: str
     learned: list[Range]  # in characters
-    exempt: list[int]  # UTF-8 offsets that no added token may cover
+    exempt: list[int]  # the characters that no added token may cover
 
 
 class Escaper:
@@ -109,6 +109,6 @@ def unescape(text: str, learned: list[Range], mark: str) -> MarkedText:
     def moved(place: int) -> int:
         return place - len(mark) * bisect_left(ends, place + 1)
 
-    sizes = accumulate(len(to_utf8(piece)) for piece in pieces[:-1])
+    sizes = accumulate(len(piece) for piece in pieces[:-1])
     exempt = [size - 1 for size in sizes if size]
     return MarkedText("".join(pieces), [(moved(a), moved(b)) for a, b in learned], exempt)

@@ -85,6 +85,7 @@ def print_tokens(out: Console, encoding: Encoding, text: str) -> None:
 def _print_merges(encoding: Encoding, text: str) -> None:
     """Replays merging in plain Python, from the same merges that the engine uses."""
     tokenizer, bytes_of = tokenizer_of(encoding), encoding.decode_single_token_bytes
+    tokenizer.definition.plain_bpe("--merges")
     merges = {
         (bytes_of(left), bytes_of(right)): (order, made)
         for order, (left, right, made) in enumerate(tokenizer.engine.merges().to_triples())

@@ -11,11 +11,17 @@ from tokmill._formats.huggingface import reading
 from tokmill._formats.huggingface.bare_files import configured
 from tokmill._formats.huggingface.config import Config
 from tokmill._formats.huggingface.file_pair import describe_file_pair
-from tokmill._formats.refusal import refuse
 from tokmill._formats.tokenizer_file import FindFile, TokenizerFile, files_in
 from tokmill._tokenizer.definition import Definition
 
-_USUAL_NAMES = ("tekken.json", "tokenizer.model", "tiktoken.model", "spiece.model")
+_USUAL_NAMES = (
+    "tekken.json",
+    "tokenizer.model",
+    "tiktoken.model",
+    "spiece.model",
+    "spm.model",
+    "vocab.txt",
+)
 _OTHER_NAMES = ("*.model", "*.model.v*", "*.tiktoken", "*.tokmill", "tekken*.json", "*.gguf")
 
 
@@ -48,8 +54,6 @@ def from_files(
         raise ValueError(f"{name} has {others[0].name} and {others[1].name}; name the file to load")
     if others:
         return _read(others[0], name, find)
-    if find("vocab.txt"):
-        refuse(f"the WordPiece model, which {name} has")
     raise FileNotFoundError(
         f"{name} has no tokenizer.json, nor a vocab.json and a merges.txt, "
         f"nor any of {', '.join(_USUAL_NAMES)}"

@@ -8,6 +8,7 @@ its usual value, so adding one changes no fingerprint.
 from __future__ import annotations
 
 import operator
+from base64 import b64decode, b64encode
 from types import UnionType
 from typing import Any, NamedTuple, TypeVar, cast, get_args, get_origin
 
@@ -23,20 +24,24 @@ from tokmill._tokenizer.definition import (
     InertToken,
     Matching,
     Metadata,
+    Unigram,
+    WordPiece,
 )
 from tokmill._tokenizer.post_processor import PostProcessor, Slot
 from tokmill._tokenizer.stages.metaspace import Metaspace
-from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.prefix_space import PrefixSpace
 from tokmill._tokenizer.stages.prepend import Prepend
 from tokmill._tokenizer.stages.punctuation import Punctuation
-from tokmill._tokenizer.stages.replace import Replace, SpaceMark
+from tokmill._tokenizer.stages.replace import Replace, ReplacePattern, SpaceMark
 from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 from tokmill._tokenizer.stages.split import Split
 from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
+from tokmill._tokenizer.stages.table import NORMALIZERS, PRE_TOKENIZERS
+from tokmill._tokenizer.stages.unicode_forms import Nfc
 
 _Record = TypeVar("_Record", bound=Record)
 _REQUIRED = object()
+_MODEL = object()  # as a kind: any of the models
 
 
 class Key(NamedTuple):
@@ -49,7 +54,7 @@ class Key(NamedTuple):
 
 KEYS: dict[type[Record], dict[str, Key]] = {
     Definition: {
-        "model": Key("model", Bpe),
+        "model": Key("model", _MODEL),
         "normalizers": Key("normalizers", list[Normalizer]),
         "pre_tokenizers": Key("pre_tokenizers", list[PreTokenizer]),
         "added_tokens": Key("added_tokens", list[AddedToken]),
@@ -65,6 +70,21 @@ KEYS: dict[type[Record], dict[str, Key]] = {
         "whole_pieces": Key("whole_pieces", bool, True),
         "over_chars": Key("over_chars", bool, False),
         "fallback": Key("fallback", Fallback, {}),
+        "prefix": Key("prefix", str, ""),
+        "suffix": Key("suffix", str, ""),
+    },
+    WordPiece: {
+        "unknown": Key("unknown", int | None, None),
+        "prefix": Key("prefix", str),
+        "max_chars": Key("max_chars", int),
+        "over_chars": Key("over_chars", bool, True),
+    },
+    Unigram: {
+        "scores": Key("scores", bytes),
+        "unknown_score": Key("unknown_score", float),
+        "fallback": Key("fallback", Fallback, {}),
+        "single_precision": Key("single_precision", bool, False),
+        "over_chars": Key("over_chars", bool, True),
     },
     Fallback: {
         "byte_ids": Key("byte_ids", list[int | None], []),
@@ -81,11 +101,13 @@ KEYS: dict[type[Record], dict[str, Key]] = {
         "lstrip": Key("lstrip", bool, False),
         "rstrip": Key("rstrip", bool, False),
         "normalized": Key("normalized", bool, False),
+        "single_word": Key("single_word", bool, False),
     },
     InertToken: {"text": Key("text", str), "id": Key("id", int)},
     Decoder: {
         "strips": Key("strips", str, "nothing"),
         "reads_bytes": Key("reads_bytes", bool, True),
+        "steps": Key("steps", list[dict], []),
     },
     PostProcessor: {
         "single": Key("single", list[Slot], [{"text": "A"}]),
@@ -109,6 +131,7 @@ KEYS: dict[type[Record], dict[str, Key]] = {
     Nfc: {},
     Prepend: {"text": Key("text", str)},
     Replace: {"old": Key("old", str), "new": Key("new", str)},
+    ReplacePattern: {"pattern": Key("pattern", str), "new": Key("new", str)},
     SentencePieceRules: {
         "dummy_prefix": Key("dummy_prefix", bool),
         "squeezes_spaces": Key("squeezes_spaces", bool, False),
@@ -139,6 +162,7 @@ _STAGES: dict[str, type[Record]] = {
     "nfc": Nfc,
     "prepend": Prepend,
     "replace": Replace,
+    "replace_pattern": ReplacePattern,
     "sentencepiece": SentencePieceRules,
     "space_mark": SpaceMark,
     "metaspace": Metaspace,
@@ -146,11 +170,20 @@ _STAGES: dict[str, type[Record]] = {
     "punctuation": Punctuation,
     "split": Split,
 }
-_STAGE_NAMES = {kind: name for name, kind in _STAGES.items()}
+
+# The other stages have the type and the keys that they have in a tokenizer.json.
+for _stage in (*NORMALIZERS.values(), *PRE_TOKENIZERS.values()):
+    if _stage not in KEYS:
+        _STAGES[_stage.file_type] = _stage
+        KEYS[_stage] = {key: Key(field, _stage.kind_of(field)) for key, field in _stage.file_keys}
+
+# A model says which it is under the key "type" too, unless it is BPE.
+_MODELS: dict[str, type[Record]] = {"wordpiece": WordPiece, "unigram": Unigram}
+_TYPE_NAMES = {kind: name for name, kind in (_STAGES | _MODELS).items()}
 
 
 def to_json(record: Record) -> Json:
-    content: Json = {"type": _STAGE_NAMES[type(record)]} if type(record) in _STAGE_NAMES else {}
+    content: Json = {"type": _TYPE_NAMES[type(record)]} if type(record) in _TYPE_NAMES else {}
     for name, key in KEYS[type(record)].items():
         value = _write(getattr(record, key.field), key.kind)
         if value != key.usual:
@@ -169,6 +202,8 @@ def _write(value: Any, kind: Any) -> object:
         return dict(value)
     if kind is _native.MergeList:
         return value.to_triples()
+    if kind is bytes:
+        return b64encode(value).decode()
     if kind is int:
         return operator.index(value)  # a caller may have given one of numpy's
     return to_json(value) if isinstance(value, Record) else value
@@ -196,6 +231,10 @@ def _read(value: object, kind: Any, what: str) -> object:
         return tuple((name, _read(item, get_args(kind)[1], what)) for name, item in items)
     if kind is _native.MergeList:
         return _read_merges(checked(value, list, what))
+    if kind is bytes:
+        return b64decode(checked(value, str, what), validate=True)
+    if kind is _MODEL:
+        return _read_model(checked(value, dict, what))
     if kind in (Normalizer, PreTokenizer):
         return _read_stage(checked(value, dict, what), kind)
     if kind in KEYS:
@@ -208,6 +247,16 @@ def _read_merges(triples: list[Any]) -> _native.MergeList:
         return _native.MergeList(triples)
     except TypeError:
         raise damaged("each of 'merges' should be three ids") from None
+
+
+def _read_model(content: Json) -> Record:
+    if "type" not in content:
+        return from_json(content, Bpe, "'model'")
+    if (name := required(content, "type", str)) not in _MODELS:
+        raise ValueError(f"it has the model {name!r}, which this tokmill lacks; upgrade it")
+    return from_json(
+        {key: content[key] for key in content.keys() - {"type"}}, _MODELS[name], "'model'"
+    )
 
 
 def _read_stage(content: Json, base: type[Record]) -> Record:

@@ -1,8 +1,9 @@
-"""A SentencePiece BPE model, read with sentencepiece's own protobuf classes."""
+"""A SentencePiece model, BPE or Unigram, read with sentencepiece's own protobuf classes."""
 
 from __future__ import annotations
 
 import math
+from array import array
 from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from tokmill._formats.refusal import refuse
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._tokenizer.decoding import byte_name
 from tokmill._tokenizer.definition import (
+    UNKNOWN_PENALTY,
     AddedToken,
     Bpe,
     Decoder,
@@ -22,6 +24,7 @@ from tokmill._tokenizer.definition import (
     InertToken,
     Matching,
     Metadata,
+    Unigram,
 )
 from tokmill._tokenizer.post_processor import PostProcessor
 from tokmill._tokenizer.stages.replace import SpaceMark
@@ -29,7 +32,8 @@ from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 
 _MARK = "\u2581"
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED, _BYTE = range(1, 7)
-_MODEL_NAMES = {1: "Unigram", 3: "word", 4: "character"}
+_UNIGRAM = 1
+_MODEL_NAMES = {3: "word", 4: "character"}
 
 
 def recognises(file: TokenizerFile) -> bool:
@@ -47,10 +51,21 @@ def read(file: TokenizerFile) -> Definition:
     ids = {text: token_id for token_id, (text, _) in enumerate(pieces)}
     if len(ids) < len(pieces) or not all(isinstance(text, str) and text for text in ids):
         raise damaged("a piece is empty, is not UTF-8, or comes twice")
-    normal = {text: ids[text] for text, kind in pieces if kind == _NORMAL and " " not in text}
-    added = _added_tokens(pieces)
-    inert = _inert_tokens(pieces, {*normal, *(token.text for token in added)})
+    # To Unigram, a user-defined symbol is a piece that scores high. BPE takes it out first.
+    is_unigram = proto.trainer_spec.model_type == _UNIGRAM
+    ordinary = (_NORMAL, _USER_DEFINED) if is_unigram else (_NORMAL,)
+    normal = {text: ids[text] for text, kind in pieces if kind in ordinary and " " not in text}
+    added = tuple(token for token in _added_tokens(pieces) if token.text not in normal)
+    if not is_unigram:
+        _refuse_merges_through_unused(pieces)
+    used = {*normal, *(token.text for token in added)}
+    inert = tuple(
+        InertToken(text=text, id=ids[text])
+        for text, kind in pieces
+        if kind != _BYTE and text not in used
+    )
     unknown = next((ids[text] for text, kind in pieces if kind == _UNKNOWN), None)
+    fallback = Fallback(byte_ids=_byte_ids(proto, ids), unknown=unknown, fuses_unknown=True)
     rules = _rules(proto, tuple(text for text, kind in pieces if kind == _USER_DEFINED))
     roles = _roles(proto, added)
     eot = roles.pop("eos_token", None)
@@ -59,12 +74,7 @@ def read(file: TokenizerFile) -> Definition:
         tokens=_native.TokenList.of_pairs(
             (text.replace(_MARK, " ").encode(), token_id) for text, token_id in normal.items()
         ),
-        model=Bpe(
-            whole_pieces=False,
-            over_chars=True,
-            priorities=_priorities([piece.score for piece in proto.pieces]),
-            fallback=Fallback(byte_ids=_byte_ids(proto, ids), unknown=unknown, fuses_unknown=True),
-        ),
+        model=_unigram(proto, fallback) if is_unigram else _bpe(proto, fallback),
         normalizers=(rules, SpaceMark(mark=_MARK)),
         added_tokens=added,
         inert_tokens=inert,
@@ -72,6 +82,25 @@ def read(file: TokenizerFile) -> Definition:
         decoder=Decoder(strips="one_space" if rules.dummy_prefix else "nothing"),
         metadata=Metadata(name=file.name, roles=tuple(roles.items())),
         eot=eot,
+    )
+
+
+def _bpe(proto: Any, fallback: Fallback) -> Bpe:
+    priorities = _priorities([piece.score for piece in proto.pieces])
+    return Bpe(whole_pieces=False, over_chars=True, priorities=priorities, fallback=fallback)
+
+
+def _unigram(proto: Any, fallback: Fallback) -> Unigram:
+    scores = [
+        0.1 * (len(piece.piece.encode()) - 1) if piece.type == _USER_DEFINED else piece.score
+        for piece in proto.pieces
+    ]
+    lowest = min((piece.score for piece in proto.pieces if piece.type == _NORMAL), default=0.0)
+    return Unigram(
+        scores=array("d", scores).tobytes(),
+        unknown_score=lowest - UNKNOWN_PENALTY,
+        fallback=fallback,
+        single_precision=True,
     )
 
 
@@ -133,18 +162,13 @@ def _added_tokens(pieces: Sequence[tuple[str, int]]) -> tuple[AddedToken, ...]:
     return tuple(added)
 
 
-def _inert_tokens(pieces: Sequence[tuple[str, int]], used: set[str]) -> tuple[InertToken, ...]:
+def _refuse_merges_through_unused(pieces: Sequence[tuple[str, int]]) -> None:
     """sentencepiece merges into an unused piece and later takes it apart, which we cannot."""
     mergeable = {text for text, kind in pieces if kind in (_NORMAL, _UNUSED)}
     for text in (text for text, kind in pieces if kind == _UNUSED):
         for cut in range(1, len(text)):
             if all(len(side) == 1 or side in mergeable for side in (text[:cut], text[cut:])):
                 refuse(f"the unused piece {text!r}, which merging passes through", "sentencepiece")
-    return tuple(
-        InertToken(text=text, id=token_id)
-        for token_id, (text, kind) in enumerate(pieces)
-        if kind != _BYTE and text not in used
-    )
 
 
 def _byte_ids(proto: Any, ids: dict[str, int]) -> tuple[int, ...]:

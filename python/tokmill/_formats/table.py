@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tokmill._base.arguments import one_of
 from tokmill._base.files import StrPath, write_atomically
 from tokmill._formats import rank_file, saved, sentencepiece, tekken
-from tokmill._formats.huggingface import reading, writing
+from tokmill._formats.huggingface import reading, vocab_txt, writing
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._tokenizer.definition import Definition
 
@@ -26,6 +26,7 @@ class Format(NamedTuple):
 FORMATS = {
     "tokmill": Format(saved.recognises, saved.read, saved.write),
     "sentencepiece": Format(sentencepiece.recognises, sentencepiece.read, is_bare=True),
+    "vocab.txt": Format(vocab_txt.recognises, vocab_txt.read),
     "tiktoken": Format(
         rank_file.recognises, rank_file.read, rank_file.write, holds_pattern=False, is_bare=True
     ),
@@ -46,6 +47,7 @@ _NAMES_OF_OTHER_FORMATS = (
     "tokenizer.model",
     "spiece.model",
     "vocab.json",
+    "vocab.txt",
     "merges.txt",
 )
 

@@ -9,10 +9,30 @@ from pathlib import Path
 from tokmill import _native
 from tokmill._base.caching import cached_property
 from tokmill._base.stored import Json, parse_json_object, read_bounded
-from tokmill._formats.refusal import refuse_other_kinds
 
 # Returns what has that name in a model's folder or on the hub, or None if it has none.
 FindFile = Callable[[str], Path | None]
+
+
+class Vocabulary(NamedTuple):
+    """The bulk of a tokenizer.json."""
+
+    names: _native.NamedTokens
+    scores: bytes = b""  # a Unigram model's: a float64 for each id
+
+
+def parse_tokenizer_json(
+    data: bytes, path: object, rounds_correctly: bool = False
+) -> tuple[Vocabulary | None, Json]:
+    """With a vocabulary, the JSON has null for that and for the merges.
+
+    tokenizers misreads some scores in a file, but a live tokenizer's own text has them exactly.
+    """
+    found = _native.read_tokenizer_json(data.removeprefix(BOM_UTF8), rounds_correctly)
+    if found is None:
+        return None, parse_json_object(data, path)
+    names, scores, rest = found
+    return Vocabulary(names, scores), parse_json_object(rest, path)
 
 
 def files_in(folder: Path) -> FindFile:
@@ -45,15 +65,14 @@ class TokenizerFile:
         return self.data[:4096].removeprefix(BOM_UTF8).lstrip().startswith(b"{")
 
     @cached_property
-    def _parsed(self) -> tuple[_native.NamedBpe | None, Json]:
-        named_bpe, rest = _native.NamedBpe.of_tokenizer_json(self.data) or (None, self.data)
-        return named_bpe, parse_json_object(rest, self.path)
+    def _parsed(self) -> tuple[Vocabulary | None, Json]:
+        return parse_tokenizer_json(self.data, self.path)
 
     @property
     def json(self) -> Json:
-        """If there is a `named_bpe`, the model's vocabulary and merges are null here."""
+        """If there is a `vocabulary`, the model's own and its merges are null here."""
         return self._parsed[1]
 
     @property
-    def named_bpe(self) -> _native.NamedBpe | None:
+    def vocabulary(self) -> Vocabulary | None:
         return self._parsed[0]

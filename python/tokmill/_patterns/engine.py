@@ -35,6 +35,21 @@ def compile_split(
         return slow_split(root, behavior, invert, byte_chars, space_as)
 
 
+def compile_finder(pattern: str) -> tuple[_native.RegexSplit, _native.CharSet]:
+    """Returns a split that drops the matches, and every character that one could hold."""
+    root, finder = parse(pattern), compile_split(pattern, Behavior.REMOVED)
+    if tree.can_be_empty(root) or not isinstance(finder, _native.RegexSplit):
+        raise ValueError(
+            f"tokmill does not replace by the pattern {pattern!r}, which can match nothing, refers "
+            "back, or looks far behind; use the tokenizers package for this one"
+        )
+    members = _native.CharSet([])
+    for node in tree.walk(root):
+        if isinstance(node, tree.Chars):
+            members |= node.members
+    return finder, members
+
+
 def to_native(node: Node) -> Regex:
     match node:
         case tree.Chars():

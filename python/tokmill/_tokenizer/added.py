@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._tokenizer.alphabet import is_white_space
-from tokmill._tokenizer.definition import AddedToken, Definition
+from tokmill._tokenizer.definition import AddedToken, Bpe, Definition
 from tokmill._tokenizer.pipeline import compile_pipeline, mark_after
 from tokmill._tokenizer.stages.replace import SpaceMark
 
@@ -26,6 +26,8 @@ def normalized_forms(
 ) -> dict[str, tuple[bytes, bytes]]:
     """Returns what to look for in normalized text, and the same less any prefix, by token."""
     texts = [token.text for token in tokens if token.matching.normalized]
+    if not texts:
+        return {}
     steps = [step for step in normalizers if step.rewrites_added_tokens]
     normalize = compile_pipeline(steps, []).normalize
     return {text: (normalize(text, True), normalize(text, False)) for text in texts}
@@ -35,14 +37,23 @@ class _Group:
     """The tokens that are looked for at one stage. A call chooses among the special ones."""
 
     def __init__(
-        self, tokens: list[tuple[AddedToken, str | bytes]], strips: bool = True, mark: str = " "
+        self,
+        tokens: list[tuple[AddedToken, str | bytes]],
+        has_options: bool = True,
+        mark: str = " ",
     ) -> None:
         """Each token comes with the text to look for. There, a space stands for the `mark`."""
         native = []
         for token, form in tokens:
-            lstrip, rstrip = strips and token.matching.lstrip, strips and token.matching.rstrip
+            lstrip, rstrip = (
+                has_options and token.matching.lstrip,
+                has_options and token.matching.rstrip,
+            )
             spares_spaces = not is_white_space(mark)
-            native.append(_native.AddedToken(form, token.id, lstrip, rstrip, spares_spaces))
+            single_word = has_options and token.matching.single_word
+            native.append(
+                _native.AddedToken(form, token.id, lstrip, rstrip, spares_spaces, single_word)
+            )
         self._all = _native.AddedTokenSet(native)
         self._places: dict[str, list[int]] = {}  # of each special token
         for place, (token, _) in enumerate(tokens):
@@ -77,7 +88,7 @@ class AddedTokenChoices:
                 for size in range(1, len(form) - len(bare) + 1)
             ]
         )
-        self._refusable = _Group([(t, t.text) for t in tokens if t.special], strips=False)
+        self._refusable = _Group([(t, t.text) for t in tokens if t.special], has_options=False)
         self._max_choices = max(64, _CACHE_SIZE // (len(tokens) + 1024))
         self._choices: dict[tuple[Specials, Specials], _native.AddedTokens] = {}
 
@@ -133,10 +144,13 @@ def _found_by_merging(definition: Definition, engine: _native.Engine) -> Iterato
     else in the tokenizer could tell that they end a stretch.
     """
     steps = (*definition.normalizers, *definition.pre_tokenizers)
-    if not definition.model.over_chars or not all(isinstance(step, SpaceMark) for step in steps):
+    model = definition.model
+    if not (isinstance(model, Bpe) and model.over_chars) or model.prefix or model.suffix:
+        return
+    if not all(isinstance(step, SpaceMark) for step in steps):
         return
     tokens = definition.added_tokens
-    if any(t.matching.lstrip or t.matching.rstrip for t in tokens):
+    if any(t.matching.lstrip or t.matching.rstrip or t.matching.single_word for t in tokens):
         return
     for char in "\n\t":
         runs = sorted((t for t in tokens if char in t.text), key=lambda token: len(token.text))

@@ -49,7 +49,9 @@ def _merges_by_rank(tokenizer: Tokenizer) -> bool:
     definition, model = tokenizer.definition, tokenizer.definition.model
     if model == Bpe():
         return True
-    if model != Bpe(merges=model.merges, whole_pieces=model.whole_pieces):
+    if not isinstance(model, Bpe) or model != Bpe(
+        merges=model.merges, whole_pieces=model.whole_pieces
+    ):
         return False
     by_rank = Tokenizer(Definition(tokens=definition.tokens)).engine.merges().to_triples()
     longer_than_a_byte = sum(len(token) > 1 for token in definition.tokens.to_dict())

@@ -5,12 +5,12 @@ from __future__ import annotations
 from itertools import count
 
 from tokmill import _native
-from tokmill._base.arguments import native_threads, one_of
+from tokmill._base.arguments import at_least, native_threads, one_of
 from tokmill._base.caching import cached_property
 from tokmill._base.errors import disallowed_special
 from tokmill._tokenizer.added import AddedTokenChoices, normalized_forms, tokens_to_search_for
-from tokmill._tokenizer.decoding import compile_decoding
-from tokmill._tokenizer.definition import END_OF_TEXT, Definition
+from tokmill._tokenizer.decoding import compile_decoding, runs_in_the_core
+from tokmill._tokenizer.definition import END_OF_TEXT, Bpe, Definition, WordPiece
 from tokmill._tokenizer.pipeline import compile_pipeline
 
 TYPE_CHECKING = False
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
     from tokmill._tokenizer.added import Specials as Specials
+    from tokmill._tokenizer.decoder_steps import StepDecoder
+    from tokmill._tokenizer.post_processor import PostProcessor
 
     Eot: TypeAlias = Literal["after", "before"] | None
     FlatIds: TypeAlias = tuple[NDArray[Any], NDArray[np.int64]]
@@ -36,17 +38,75 @@ class Tokenizer:
         self._added_ids = {token.text: token.id for token in definition.added_tokens}
         self._pipeline = compile_pipeline(definition.normalizers, definition.pre_tokenizers)
         forms = normalized_forms(definition.added_tokens, definition.normalizers)
-        others, decode_rules = compile_decoding(
-            definition, {t: form for t, (form, _) in forms.items()}
-        )
+        normalized = {text: form for text, (form, _) in forms.items()}
+        others, decode_rules = compile_decoding(definition, normalized)
         self.max_id = max(definition.tokens.max_id(), others.max_id())
         self._check_id("the unknown token has", definition.model.fallback.unknown or 0)
-        rules = definition.model.compile()
-        self.engine = _native.Engine(definition.tokens, others, rules, self._pipeline, decode_rules)
+        self.engine = self._compile_engine(others, decode_rules)
+        self.decoder: _native.Engine | StepDecoder = self.engine
+        if not runs_in_the_core(definition):
+            from tokmill._tokenizer import decoder_steps
+
+            self.decoder = decoder_steps.StepDecoder(definition, normalized)
         searched = tokens_to_search_for(definition, self.engine)
+        self._searches_for_all = len(searched) == len(definition.added_tokens)
         self.choices = AddedTokenChoices(searched, definition.normalizers)
         # Returns the added tokens that a call looks for, and the special ones that it refuses.
         self.added = self.choices.get
+
+    def _compile_engine(
+        self, others: _native.TokenList, decode_rules: _native.DecodeRules
+    ) -> _native.Engine:
+        tokens, model, spelled = (
+            self.definition.tokens,
+            self.definition.model,
+            self.definition.spelled,
+        )
+        stages = (self._pipeline, decode_rules)
+        if isinstance(model, Bpe):
+            affixes = (spelled(model.prefix), spelled(model.suffix))
+            return _native.Engine.of_bpe(tokens, others, model.compile(), *stages, *affixes)
+        special_ids = list(self.special_tokens.values())
+        if isinstance(model, WordPiece):
+            wordpiece = _native.WordPieceOptions(
+                model.unknown, spelled(model.prefix), model.max_chars, special_ids, model.over_chars
+            )
+            return _native.Engine.of_wordpiece(tokens, others, wordpiece, *stages)
+        unigram = _native.UnigramOptions(
+            model.scores,
+            model.unknown_score,
+            model.single_precision,
+            model.fallback.compile(),
+            special_ids,
+            model.over_chars,
+        )
+        return _native.Engine.of_unigram(tokens, others, unigram, *stages)
+
+    @cached_property
+    def choices_for_words(self) -> AddedTokenChoices:
+        """Each added token is a word, so for word ids even those that merging finds are sought."""
+        if self._searches_for_all:
+            return self.choices
+        return AddedTokenChoices(self.definition.added_tokens, self.definition.normalizers)
+
+    def trimming(self, processor: PostProcessor) -> _native.Trimming | None:
+        """Returns how that post-processor takes spaces out of spans, if it does."""
+        if not processor.trims_offsets:
+            return None
+        return _native.Trimming(
+            spares_first_space=processor.spares_first_space,
+            is_byte_level=not self.definition.model.over_chars,
+            has_space_mark=self.definition.space_mark != " ",
+        )
+
+    def room(self, max_tokens: int, add_special_tokens: bool, least: int) -> int:
+        """Returns how many of `max_tokens` are left for a text."""
+        around = sum(map(len, self.ends(None, add_special_tokens)))
+        if at_least(least, "max_tokens", max_tokens) < least + around:
+            raise ValueError(
+                f"`max_tokens={max_tokens}` leaves no room beside the {around} special token(s); raise it"
+            )
+        return at_least(least, "max_tokens", max_tokens) - around
 
     def _check_id(self, what: str, token_id: int) -> None:
         """Arrays are sized by the highest id, so nothing may give a higher."""
@@ -73,7 +133,12 @@ class Tokenizer:
 
     @cached_property
     def sorted_tokens(self) -> list[bytes]:
-        return sorted(self.definition.tokens.to_dict())
+        special_ids = (
+            () if isinstance(self.definition.model, Bpe) else set(self.special_tokens.values())
+        )
+        return sorted(
+            token for token, i in self.definition.tokens.to_pairs() if i not in special_ids
+        )
 
     @cached_property
     def byte_ids(self) -> frozenset[int]:

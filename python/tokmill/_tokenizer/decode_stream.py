@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any, SupportsIndex
 
+    from tokmill._tokenizer.decoder_steps import StepStream
+
 
 class DecodeStream:
     """Joined up, what `push` and `flush` return equals `decode` of all the ids, up to any stop.
@@ -42,9 +44,18 @@ class DecodeStream:
         self._run_is_broken = False
         self._utf8 = codecs.getincrementaldecoder("utf-8")("strict" if self._byte_ids else errors)
         has_rules = self._byte_ids or tokenizer.definition.decoder.strips != "nothing"
-        self._is_plain = not (has_rules or stop)
-        for token in self._deciding_end(context):
-            self._text_of(token)
+        self._is_plain = not (has_rules or stop or tokenizer.definition.decoder.steps)
+        self._by_steps: StepStream | None = None
+        if tokenizer.decoder is tokenizer.engine:
+            for token in self._deciding_end(context):
+                self._text_of(token)
+        else:
+            from tokmill._tokenizer import decoder_steps
+
+            decode = tokenizer.decoder.decode_text
+            self._by_steps = decoder_steps.StepStream(
+                lambda ids: decode(ids, errors, *self._skips), _as_ids(context)
+            )
 
     def _deciding_end(self, context: Any) -> list[int]:
         """Returns the last ids of a prompt, from one that nothing before it has a bearing on."""
@@ -94,19 +105,24 @@ class DecodeStream:
         if self.stopped:
             return ""
         self._has_begun = False
-        rest = self._end_run() if self._byte_ids else self._utf8.decode(b"", final=True)
+        if self._by_steps is not None:
+            rest = self._by_steps.flush()
+        else:
+            rest = self._end_run() if self._byte_ids else self._utf8.decode(b"", final=True)
         return self._stops.take(rest) + self._stops.release()
 
     def _push_one(self, token: int) -> str:
         return "" if self._stops.stopped else self._stops.take(self._text_of(token))
 
     def _text_of(self, token: int) -> str:
+        if self._by_steps is not None:
+            return self._by_steps.push(token)
         data = self._decode([token], *self._skips)
+        if not self._has_begun:
+            as_first = self._decode([token], *self._skips, starts_text=True)
+            self._has_begun, data = bool(data or as_first), as_first
         if not data:
             return ""
-        if not self._has_begun:
-            self._has_begun = True
-            data = self._decode([token], *self._skips, starts_text=True)
         if not self._byte_ids:
             return self._utf8.decode(data)
         if token not in self._byte_ids:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._native import Strip
-from tokmill._tokenizer.definition import Definition
+from tokmill._tokenizer.definition import Definition, Unigram
 
 STRIPS = {
     "nothing": Strip.NOTHING,
@@ -15,6 +15,25 @@ STRIPS = {
 
 def byte_name(byte: int) -> str:
     return f"<0x{byte:02X}>"
+
+
+def runs_in_the_core(definition: Definition) -> bool:
+    """Of the chains of steps, only WordPiece's alone does, and only where names are bytes."""
+    kinds = [step.get("type") for step in definition.decoder.steps]
+    has_plain_names = definition.model.over_chars and definition.space_mark == " "
+    return not kinds or (
+        kinds == ["WordPiece"] and has_plain_names and not definition.model.fallback.byte_ids
+    )
+
+
+def _word_rules(definition: Definition) -> tuple[bytes | None, bool]:
+    """Returns the prefix that WordPiece's decoder takes off, and whether it cleans up."""
+    if not definition.decoder.steps or not runs_in_the_core(definition):
+        return None, False
+    from tokmill._base.stored import required
+
+    (step,) = definition.decoder.steps
+    return required(step, "prefix", str).encode(), required(step, "cleanup", bool)
 
 
 def compile_decoding(
@@ -48,11 +67,16 @@ def compile_decoding(
     respelled = {token_id: changed[token_id] for token_id in changed.keys() & ordinary_ids}
     if not definition.decoder.reads_bytes:
         respelled |= {token_id: byte_name(byte).encode() for token_id, byte in byte_of.items()}
+    elif isinstance(definition.model, Unigram):  # which may list them by name among its tokens
+        respelled |= {token_id: bytes([byte]) for token_id, byte in byte_of.items()}
+    word_prefix, cleans_up = _word_rules(definition)
     rules = _native.DecodeRules(
         strip=STRIPS[definition.decoder.strips],
         special_ids=list(definition.special_tokens.values()),
         byte_ids=list(byte_of),
         literal_space_ids=literal_space_ids,
         respelled=respelled,
+        word_prefix=word_prefix,
+        cleans_up=cleans_up,
     )
     return tokens, rules

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
 
 END_OF_TEXT = "<|endoftext|>"
+UNKNOWN_PENALTY = 10  # in Unigram, an unknown character scores this much below the lowest token
 
 
 class Fallback(Record):
@@ -25,6 +26,9 @@ class Fallback(Record):
     byte_ids: tuple[int | None, ...] = ()  # of each of the 256 bytes, with byte fallback
     unknown: int | None = None  # the id for what those cannot spell
     fuses_unknown: bool = False  # one such id stands for a whole run
+
+    def compile(self) -> _native.Fallback:
+        return _native.Fallback(**self.as_dict())
 
 
 class Bpe(Record):
@@ -36,21 +40,45 @@ class Bpe(Record):
     whole_pieces: bool = True
     over_chars: bool = False  # merging starts from characters, and not from bytes
     fallback: Fallback = Fallback()
+    prefix: str = ""  # on the name of each token that continues a word
+    suffix: str = ""  # on the name of each that ends one
 
     def compile(self) -> _native.MergeRules:
+        fallback = self.fallback.compile()
         return _native.MergeRules(
-            self.merges,
-            self.priorities,
-            self.whole_pieces,
-            self.over_chars,
-            **self.fallback.as_dict(),
+            self.merges, self.priorities, self.whole_pieces, self.over_chars, fallback
         )
+
+
+class WordPiece(Record):
+    """The longest token that fits, again and again. The special tokens are among the tokens."""
+
+    unknown: int | None  # for a word that the tokens cannot spell
+    prefix: str = "##"  # on the name of each token that continues a word
+    max_chars: int = 100  # a longer word is unknown
+    over_chars: bool = True
+
+    @property
+    def fallback(self) -> Fallback:
+        return Fallback(unknown=self.unknown)
+
+
+class Unigram(Record):
+    """The tokens whose scores have the highest sum. The special tokens may be among them."""
+
+    scores: bytes  # a little-endian float64 for each id
+    unknown_score: float
+    fallback: Fallback
+    single_precision: bool = False  # the sums are sentencepiece's, of 32 bits
+    over_chars: bool = True
 
 
 class Decoder(Record):
     # What goes from a text's start: "nothing", "one_space", or the spaces of the "first_token".
     strips: str = "nothing"
     reads_bytes: bool = True  # else a byte's token shows as its name, such as <0x0A>
+    # In place of those two: any other chain of tokenizers' decoders, as its files write them.
+    steps: tuple[Json, ...] = ()
 
 
 class Matching(Record):
@@ -59,6 +87,7 @@ class Matching(Record):
     lstrip: bool = False  # it takes the white space before it
     rstrip: bool = False  # and after it
     normalized: bool = False  # it is looked for after the normalizers have run
+    single_word: bool = False  # it is not found next to a letter, a digit or an underscore
 
 
 class AddedToken(Record):
@@ -92,7 +121,7 @@ class Metadata(Record):
 
 class Definition(Record):
     tokens: _native.TokenList  # the ordinary ones: each id's bytes, with spaces for marks
-    model: Bpe = Bpe()
+    model: Bpe | WordPiece | Unigram = Bpe()
     normalizers: tuple[Normalizer, ...] = ()
     pre_tokenizers: tuple[PreTokenizer, ...] = ()
     added_tokens: tuple[AddedToken, ...] = ()
@@ -128,6 +157,31 @@ class Definition(Record):
     def space_mark(self) -> str:
         """What the model's own files write for a space."""
         return mark_after([*self.normalizers, *self.pre_tokenizers])
+
+    @property
+    def normalized_mark(self) -> str:
+        """What stands for a space once the normalizers have run."""
+        return mark_after(self.normalizers)
+
+    def plain_bpe(self, purpose: str) -> Bpe:
+        """Returns the model, if it is BPE with no word prefix or suffix, as `purpose` needs."""
+        if not isinstance(self.model, Bpe):
+            kind = f"a {type(self.model).__name__} model"
+        elif self.model.prefix or self.model.suffix:
+            kind = "BPE with a word prefix or suffix"
+        else:
+            return self.model
+        raise ValueError(
+            f"{purpose} is only for plain BPE, and {self.metadata.name or 'this'} is {kind}"
+        )
+
+    def spelled(self, name: str) -> bytes:
+        """Returns the bytes that a token's name, or a part of one, stands for."""
+        if self.model.over_chars or not name:
+            return name.replace(self.space_mark, " ").encode()
+        from tokmill._tokenizer.alphabet import from_printable
+
+        return from_printable(name)
 
     @property
     def named_tokens(self) -> tuple[AddedToken | InertToken, ...]:

@@ -32,11 +32,24 @@ def compile_pipeline(
             step.compile(place == 0, mark_after(stages[: len(normalizers) + place]))
             for place, step in enumerate(pre_tokenizers)
         ]
-        return _native.Pipeline(native_normalizers, steps)
+        return _native.Pipeline(native_normalizers, _with_spaced_words(pre_tokenizers, steps))
     # A grammar needs text that is still whole, so it can only stand for the first splits.
     whole = 1 if pre_tokenizers and pre_tokenizers[0].keeps_whole else 0
     steps = [step.compile(is_first=True) for step in pre_tokenizers[:whole]]
     return _native.Pipeline(native_normalizers, steps + _compile_splits(pre_tokenizers[whole:]))
+
+
+def _with_spaced_words(
+    stages: Sequence[PreTokenizer], steps: list[_native.PreTokenizer]
+) -> list[_native.PreTokenizer]:
+    """T5 and XLM-R begin with two stages that run much faster as one."""
+    from tokmill._tokenizer.stages.metaspace import Metaspace
+    from tokmill._tokenizer.stages.words import WhitespaceSplit
+
+    match stages:
+        case [WhitespaceSplit(), Metaspace(prepend_scheme="always", split=True, mark=mark), *_]:
+            return [_native.SpacedWords(mark), *steps[2:]]
+    return steps
 
 
 def mark_after(stages: Sequence[Stage]) -> str:
@@ -52,9 +65,12 @@ def _compile_splits(steps: Sequence[PreTokenizer]) -> list[_native.PreTokenizer]
         if grammar := GRAMMARS.get(_plain_patterns(steps[:count])):
             return [grammar.compile(), *(step.compile(is_first=False) for step in steps[count:])]
 
+    compiled = [step.compile(is_first=False) for step in steps]
+    if not steps or not isinstance(compiled[0], _native.RegexSplit):
+        return compiled
+
     from tokmill._patterns.recognition import recognise
 
-    compiled = [step.compile(is_first=False) for step in steps]
     for count in range(min(len(steps), _LONGEST_GRAMMAR), 0, -1):
         if grammar := recognise(compiled[:count]):
             return [grammar.compile(), *compiled[count:]]

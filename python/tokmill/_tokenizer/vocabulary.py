@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from tokmill._tokenizer.compiled import Tokenizer
+from tokmill._tokenizer.definition import Bpe, Definition, Unigram
 
 
 def token_lengths(tokenizer: Tokenizer) -> NDArray[np.int64]:
@@ -15,10 +18,25 @@ def token_lengths(tokenizer: Tokenizer) -> NDArray[np.int64]:
     for token in definition.named_tokens:
         lengths[token.id] = len(token.text.replace(mark, " ").encode())
     ordinary = definition.tokens.to_dict()
-    lengths[list(ordinary.values())] = list(map(len, ordinary))
+    lengths[list(ordinary.values())] = list(map(_length_in(definition), ordinary))
     lengths[[token for token in definition.model.fallback.byte_ids if token is not None]] = 1
     lengths[list(tokenizer.special_tokens.values())] = 0
     return lengths
+
+
+def _length_in(definition: Definition) -> Callable[[bytes], int]:
+    """An affix is no text. But a token that begins a word, or ends one, stands for a space too."""
+    model = definition.model
+    prefix = b"" if isinstance(model, Unigram) else definition.spelled(model.prefix)
+    suffix = definition.spelled(model.suffix) if isinstance(model, Bpe) else b""
+    if not (prefix or suffix):
+        return len
+
+    def length(token: bytes) -> int:
+        has_space = token.endswith(suffix) if suffix else not token.startswith(prefix)
+        return len(token.removeprefix(prefix).removesuffix(suffix)) + has_space
+
+    return length
 
 
 def old_ids(extended: Tokenizer, base: Tokenizer) -> dict[int, list[int]]:

@@ -48,7 +48,9 @@ class Merging:
             reserved=list(reserved),
             threads=native_threads(settings.num_threads),
         )
-        return _native.Trainer(pieces, start.tokens, start.model.compile(), first_id, options)
+        return _native.Trainer(
+            pieces, start.tokens, start.plain_bpe("training").compile(), first_id, options
+        )
 
     def continue_ranks(
         self, pieces: _native.PieceTable, start: Definition, size: int, across_spaces: bool = False

@@ -47,7 +47,7 @@ def decode_rows(tokenizer: Any, twin: Twin, rows: Iterable[Any], options: Json) 
     if cleans and not hasattr(tokenizer, "clean_up_tokenization"):  # as in transformers 5.0 to 5.2
         raise Rare
     texts = _decode(twin, rows, skips)
-    if cleans and not vars(tokenizer).get(_FORCES_CLEANING, True):
+    if cleans and twin.is_bpe and not vars(tokenizer).get(_FORCES_CLEANING, True):
         _say_that_cleaning_is_ignored(tokenizer)
         return texts
     return list(map(tokenizer.clean_up_tokenization, texts)) if cleans else texts

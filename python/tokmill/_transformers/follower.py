@@ -19,6 +19,8 @@ _MODEL_OPTIONS = (
     "fuse_unk",
     "byte_fallback",
     "ignore_merges",
+    "max_input_chars_per_word",
+    "alpha",
 )
 
 

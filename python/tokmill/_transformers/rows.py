@@ -113,15 +113,10 @@ class _RowBuilder:
         if "offset_mapping" not in self._columns:
             self._ids = engine.encode_lists(texts, added)
             return
-        trims = self._template.processor.trims_offsets
-        if trims and not self._template.trims_plainly:
+        if self._template.processor.trims_offsets and not self._template.trims_plainly:
             raise Rare
-        if not self._twin.has_the_same_spans(request.texts, trims):
-            raise Rare
-        for text in request.texts:
-            ids, spans = engine.encode_with_spans(text, added)
-            self._ids.append(ids)
-            self._spans.append(spans)
+        self._spans = [engine.find_spans(text, added) for text in request.texts]
+        self._ids = [spans.ids() for spans in self._spans]
 
     def _add_rows(self, first: int, count: int) -> int:
         """Adds the rows of one text or one pair, and returns how many they are."""
@@ -155,11 +150,8 @@ class _RowBuilder:
         ]
 
     def _add_window(self, text: int, start: int, end: int, type_id: int) -> None:
-        processor, offsets = self._template.processor, []
-        if self._spans:
-            offsets = self._spans[text].list(
-                start, end, processor.trims_offsets, processor.spares_first_space
-            )
+        trimming = self._twin.tokenizer.trimming(self._template.processor)
+        offsets = self._spans[text].list(start, end, trimming) if self._spans else []
         self._extend(self._ids[text][start:end], type_id, offsets, special=0)
 
     def _extend(

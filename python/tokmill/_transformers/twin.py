@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import pickle
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,13 +11,11 @@ from tokmill import _native
 from tokmill._base.caching import cached_property
 from tokmill._base.stored import Json
 from tokmill._formats.huggingface.config import Config
-from tokmill._formats.huggingface.reading import read_content
+from tokmill._formats.huggingface.reading import read_content, refuse_other_ids, text_of_live
 from tokmill._formats.huggingface.steps import steps_of
-from tokmill._formats.tokenizer_file import no_files
+from tokmill._formats.tokenizer_file import no_files, parse_tokenizer_json
 from tokmill._tokenizer.compiled import Tokenizer
-from tokmill._tokenizer.definition import Definition
-from tokmill._tokenizer.stages.nfc import Nfc
-from tokmill._tokenizer.stages.replace import Replace
+from tokmill._tokenizer.definition import Bpe, Definition
 from tokmill._transformers.backend_lock import BACKEND_LOCK
 from tokmill._transformers.rare import Rare
 
@@ -29,10 +25,7 @@ _TWINS: WeakValueDictionary[bytes, Twin] = WeakValueDictionary()
 
 def twin_of(backend: Any) -> Twin:
     """Raises ValueError, with the reason, if we cannot run it exactly."""
-    try:
-        source = backend.to_str().encode()
-    except Exception as error:  # tokenizers raises nothing more particular
-        raise ValueError(f"it has a part that is written in Python ({error})") from None
+    source = text_of_live(backend)
     twin = _TWINS.get(source)
     if twin is None:
         twin = _TWINS[source] = Twin(source, backend)
@@ -42,22 +35,22 @@ def twin_of(backend: Any) -> Twin:
 
 class Twin:
     def __init__(self, source: bytes, backend: Any) -> None:
-        names, rest = _native.NamedBpe.of_tokenizer_json(source) or (None, source)
-        content = json.loads(rest)
-        definition = read_content("", content, Config(no_files), names)
-        tokenizer = Tokenizer(definition)
-        for token in definition.added_tokens:
-            if backend.token_to_id(token.text) != token.id:
-                raise ValueError(f"its added token {token.text!r} would load with another id")
+        vocabulary, content = parse_tokenizer_json(source, "the tokenizer", rounds_correctly=True)
+        definition = read_content("", content, Config(no_files), vocabulary)
+        self.tokenizer = tokenizer = Tokenizer(definition)
+        refuse_other_ids(definition, backend)
 
         self.engine = engine = tokenizer.engine
+        self.is_bpe = isinstance(definition.model, Bpe)
         self._added = {False: tokenizer.added("all")}
-        if not _may_find_a_special_whole(tokenizer, names):
+        if not _may_find_a_special_whole(tokenizer, vocabulary and vocabulary.names):
             self._added[True] = tokenizer.choices.passing_over_specials()
         self._encode = {
             split: engine.encode_function(added) for split, added in self._added.items()
         }
-        self.decodes = _decodes_alike(content)
+        # CLIP's class wraps the backend's own method.
+        is_wrapped = bool(content["model"].get("end_of_word_suffix"))
+        self.decodes = tokenizer.decoder is engine and _decodes_alike(content) and not is_wrapped
         self.odd_ids = frozenset(
             _ids_that_decode_otherwise(definition, engine, backend) if self.decodes else ()
         )
@@ -87,21 +80,6 @@ class Twin:
             raise Rare
         return self._encode[split_special_tokens](text)
 
-    def has_the_same_spans(self, texts: Sequence[str], trims: bool) -> bool:
-        """tokenizers has its own way to say where rewritten text came from."""
-        definition = self._definition
-        if any(isinstance(step, Replace) for step in definition.normalizers):
-            return False
-        # When it trims, it takes this letter for a space even in an added token.
-        if trims and (definition.model.over_chars or self._has_a_letter_for_space):
-            return False
-        is_nfc = Nfc() in definition.normalizers
-        return not is_nfc or all(unicodedata.is_normalized("NFC", text) for text in texts)
-
-    @cached_property
-    def _has_a_letter_for_space(self) -> bool:
-        return any("Ġ" in token.text for token in self._definition.added_tokens)
-
     def reference_encodings(self, inputs: Sequence[Any], settings: Json) -> list[Any]:
         """Returns tokenizers' own Encodings, from a copy that later changes cannot reach."""
         with BACKEND_LOCK:
@@ -124,10 +102,10 @@ class Twin:
         return Backend.from_buffer(self._source)
 
 
-def _may_find_a_special_whole(tokenizer: Tokenizer, names: _native.NamedBpe | None) -> bool:
+def _may_find_a_special_whole(tokenizer: Tokenizer, names: _native.NamedTokens | None) -> bool:
     """Under ignore_merges, tokenizers gives a special token's id to a piece that spells it."""
     model = tokenizer.definition.model
-    if not model.whole_pieces:
+    if not isinstance(model, Bpe) or not model.whole_pieces:
         return False
     listed = [
         text

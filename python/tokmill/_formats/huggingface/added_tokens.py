@@ -11,10 +11,11 @@ from tokmill._tokenizer.added import normalized_forms
 from tokmill._tokenizer.alphabet import from_printable, is_white_space
 from tokmill._tokenizer.definition import AddedToken, Definition, Matching
 from tokmill._tokenizer.pipeline import mark_after
-from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.prepend import Prepend
-from tokmill._tokenizer.stages.replace import Replace
+from tokmill._tokenizer.stages.replace import SpaceMark
+from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 from tokmill._tokenizer.stages.stage import Normalizer
+from tokmill._tokenizer.stages.unicode_forms import Nfc
 
 
 class AddedTokenList:
@@ -28,12 +29,11 @@ class AddedTokenList:
         text, special = required(entry, "content", str), required(entry, "special", bool)
         if not text:
             return
-        if entry.get("single_word"):
-            refuse(f"single_word, on the added token {text!r}")
         matching = Matching(
             lstrip=bool(entry.get("lstrip")),
             rstrip=bool(entry.get("rstrip")),
             normalized=optional(entry, "normalized", bool, not special),
+            single_word=bool(entry.get("single_word")),
         )
         if known := self.by_text.get(text):
             token_id, special = known.id, special or known.special
@@ -114,4 +114,4 @@ def _may_write(normalizer: Normalizer, text: str) -> bool:
             return text.startswith(normalizer.text)
         case Nfc():
             return not text.isascii()
-    return isinstance(normalizer, Replace)
+    return not isinstance(normalizer, (SpaceMark, SentencePieceRules))

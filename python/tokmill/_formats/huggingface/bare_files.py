@@ -2,17 +2,48 @@
 
 from __future__ import annotations
 
-from tokmill._base.stored import optional
+import re
+
+from tokmill._base.stored import damaged, optional
 from tokmill._formats.huggingface.added_tokens import AddedTokenList
+from tokmill._formats.huggingface.classes import class_name
 from tokmill._formats.huggingface.config import Config
-from tokmill._tokenizer.definition import Definition
+from tokmill._tokenizer.definition import Definition, Unigram
 from tokmill._tokenizer.post_processor import PostProcessor
 from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 
 
 def configured(definition: Definition, config: Config) -> Definition:
+    kind = class_name(config.settings, config.of_model)
+    _refuse_other_numbering(definition, kind or optional(config.of_model, "model_type", str, ""))
+    if kind == "T5":
+        definition = _with_sentinels(definition, config)
     named = config.with_metadata(_with_added_tokens(definition, config))
-    return _with_prefix_space(_with_ends(named, config), config)
+    return _with_prefix_space(_with_ends(named, config, kind), config)
+
+
+def _refuse_other_numbering(definition: Definition, kind: str) -> None:
+    """Many classes renumber a SentencePiece model's tokens, or rewrite the text before it."""
+    if isinstance(definition.model, Unigram):
+        is_known = kind.lower() in ("", "t5", "debertav2", "llama", "pretrained")
+    else:
+        is_known = not re.match(
+            "xlm|mbart|nllb|m2m|xglm|camembert|seamless|plbart", kind, re.IGNORECASE
+        )
+    if not is_known:
+        raise ValueError(
+            f"transformers' class for {kind} may give other ids than this file's own; load it with "
+            "AutoTokenizer and give its backend_tokenizer, or name the file alone for its own ids"
+        )
+
+
+def _with_sentinels(definition: Definition, config: Config) -> Definition:
+    """T5's class adds them after the vocabulary, with the highest number first."""
+    count = optional(config.settings, "extra_ids", int, 100)
+    if not isinstance(definition.model, Unigram) or count not in range(100_000):
+        raise damaged("T5 should have a Unigram model, and 'extra_ids' should be a small number")
+    last = len(definition.model.scores) // 8 + count - 1
+    return definition.with_special_tokens({f"<extra_id_{i}>": last - i for i in range(count)})
 
 
 def _with_added_tokens(definition: Definition, config: Config) -> Definition:
@@ -34,7 +65,10 @@ def _with_added_tokens(definition: Definition, config: Config) -> Definition:
         own = added.by_text.get(str(entry.get("content")))
         if own is None or own.special:  # a user-defined symbol is found as sentencepiece finds it
             added.add(entry, entry["id"])
-    added.make_special(config.special_entries())
+    is_unigram = isinstance(definition.model, Unigram)
+    added.make_special(
+        config.special_entries_with_defaults() if is_unigram else config.special_entries()
+    )
 
     roles = tuple((role, text) for role, text in definition.metadata.roles if text in added.by_text)
     return definition.replace(
@@ -45,14 +79,28 @@ def _with_added_tokens(definition: Definition, config: Config) -> Definition:
     )
 
 
-def _with_ends(definition: Definition, config: Config) -> Definition:
+def _with_ends(definition: Definition, config: Config, kind: str) -> Definition:
     before, after = definition.post_processor.around()
     ids = {token.text: [token.id] for token in definition.added_tokens}
+    if kind in ("T5", "DebertaV2"):
+        opening = ids.get(dict(definition.metadata.roles).get("cls_token", ""), [])
+        return definition.replace(
+            post_processor=_closing_each(opening, ids.get(definition.eot or "", []))
+        )
     adds_bos = optional(config.settings, "add_bos_token", bool, bool(before))
     adds_eos = optional(config.settings, "add_eos_token", bool, bool(after))
     before = ids.get(dict(definition.metadata.roles).get("bos_token", ""), []) if adds_bos else []
     after = ids.get(definition.eot or "", []) if adds_eos else []
     return definition.replace(post_processor=PostProcessor.wrapping(before, after))
+
+
+def _closing_each(opening: list[int], closing: list[int]) -> PostProcessor:
+    """The second text of a pair is only closed. It has a type of its own if the first is opened."""
+    single = PostProcessor.wrapping(opening, closing).single
+    second = PostProcessor.wrapping([], closing).pair[-1 - len(closing) :]
+    return PostProcessor(
+        single=single, pair=single + tuple(slot.replace(type_id=len(opening)) for slot in second)
+    )
 
 
 def _with_prefix_space(definition: Definition, config: Config) -> Definition:

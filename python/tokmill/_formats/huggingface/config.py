@@ -118,8 +118,8 @@ class Config:
     def special_entries(self) -> list[Json]:
         return [*self.roles.values(), *self._entries_without_a_role()]
 
-    def special_entries_with_defaults(self) -> list[Json]:
-        """A class adds its usual special tokens too, which moves the ids of those after them."""
+    def special_entries_by_role(self) -> dict[str, Json]:
+        """With those that the class takes for granted, in the order of their ids if they are new."""
         defaults = class_defaults(self.settings, of_model={}, over_chars=False)
         implied = {
             role: _entry_for(defaults[role])
@@ -127,8 +127,11 @@ class Config:
             if role in defaults and role not in self.settings
         }
         roles = implied | self.roles
-        usual = [roles.pop(role) for role in USUAL_ROLES if role in roles]
-        return [*usual, *roles.values(), *self._entries_without_a_role()]
+        return {role: roles[role] for role in USUAL_ROLES if role in roles} | roles
+
+    def special_entries_with_defaults(self) -> list[Json]:
+        """A class adds its usual special tokens too, which moves the ids of those after them."""
+        return [*self.special_entries_by_role().values(), *self._entries_without_a_role()]
 
     def _entries_without_a_role(self) -> list[Json]:
         lists = map(self.settings.get, _LISTS_OF_TOKENS)
@@ -178,7 +181,9 @@ class Config:
 
     def _other_settings(self, definition: Definition, defaults: Json) -> Json:
         """Returns what transformers goes by, and tokmill only keeps for it."""
-        given = self.settings if definition.metadata.padding else defaults | self.settings
+        if definition.metadata.padding:  # which has a side of its own
+            defaults = {key: value for key, value in defaults.items() if key != "padding_side"}
+        given = defaults | self.settings
         kept = {
             key: value
             for key, value in given.items()

@@ -5,56 +5,61 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tokmill._base.stored import Json, required
+from tokmill._formats.huggingface.patterns import read_regex, write_regex
 from tokmill._formats.huggingface.steps import as_section, replace_step, replacement_in, steps_of
 from tokmill._formats.refusal import refuse
-from tokmill._tokenizer.stages.nfc import Nfc
-from tokmill._tokenizer.stages.prepend import Prepend
-from tokmill._tokenizer.stages.replace import Replace, SpaceMark
+from tokmill._tokenizer.stages.replace import Replace, ReplacePattern, SpaceMark
 from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
-from tokmill._tokenizer.stages.stage import Normalizer
+from tokmill._tokenizer.stages.stage import Normalizer, UnmarkedNormalizer
+from tokmill._tokenizer.stages.table import NORMALIZERS
+from tokmill._tokenizer.stages.unicode_forms import Nfc
 
 
 def read_normalizers(content: Json, over_chars: bool) -> tuple[Normalizer, ...]:
     stages: list[Normalizer] = []
-    for step in steps_of(content, "normalizer"):
-        stage = _read_step(step, over_chars)
+    # From the last, since a mark can stay a space only if no later stage would tell them apart.
+    may_mark = over_chars
+    for step in reversed(steps_of(content, "normalizer")):
+        stage = _read_step(step, may_mark)
+        may_mark &= not isinstance(stage, UnmarkedNormalizer)
         if stage != Nfc() or stages[-1:] != [stage]:  # twice is the same as once
             stages.append(stage)
-    return tuple(stages)
+    return tuple(reversed(stages))
 
 
-def _read_step(step: Json, over_chars: bool) -> Normalizer:
-    if step["type"] == "NFC":
-        return Nfc()
-    if step["type"] == "Prepend":
-        return Prepend(text=required(step, "prepend", str))
+def _read_step(step: Json, may_mark: bool) -> Normalizer:
+    if step["type"] in NORMALIZERS:
+        return NORMALIZERS[step["type"]].read(step)
+    if step["type"] != "Replace":
+        refuse(f"the {step['type']} normalizer")
     replacement = replacement_in(step)
     if replacement is None:
-        detail = " with a regex" if step["type"] == "Replace" else ""
-        refuse(f"the {step['type']} normalizer{detail}")
+        pattern = read_regex(step["pattern"], keeps_only_matches=False)
+        return ReplacePattern(pattern=pattern, new=required(step, "content", str))
     old, new = replacement
-    is_mark = over_chars and old == " " and len(new) == 1
+    is_mark = may_mark and old == " " and len(new) == 1
     return SpaceMark(mark=new) if is_mark else Replace(old=old, new=new)
 
 
 def write_normalizers(normalizers: Sequence[Normalizer]) -> Json | None:
-    steps: list[Json] = []
-    for stage in normalizers:
-        match stage:
-            case Nfc():
-                steps.append({"type": "NFC"})
-            case Prepend():
-                steps.append({"type": "Prepend", "prepend": stage.text})
-            case Replace():
-                steps.append(replace_step(stage.old, stage.new))
-            case SpaceMark():
-                steps.append(replace_step(" ", stage.mark))
-            case SentencePieceRules(only_prepends=True, dummy_prefix=True):
-                steps.append({"type": "Prepend", "prepend": "\u2581"})
-            case SentencePieceRules(only_prepends=False):
-                raise ValueError(
-                    "a tokenizer.json cannot hold SentencePiece's normalization rules exactly; "
-                    "save with `format='tokmill'`, or train with normalization_rule_name="
-                    "'identity' and remove_extra_whitespaces=False"
-                )
-    return as_section(steps, "normalizer")
+    return as_section([step for stage in normalizers for step in _write(stage)], "normalizer")
+
+
+def _write(stage: Normalizer) -> list[Json]:
+    match stage:
+        case Replace():
+            return [replace_step(stage.old, stage.new)]
+        case ReplacePattern():
+            pattern = write_regex(stage.pattern, keeps_only_matches=False)
+            return [{"type": "Replace", "pattern": pattern, "content": stage.new}]
+        case SpaceMark():
+            return [replace_step(" ", stage.mark)]
+        case SentencePieceRules(only_prepends=True):
+            return [{"type": "Prepend", "prepend": "\u2581"}] if stage.dummy_prefix else []
+        case SentencePieceRules():
+            raise ValueError(
+                "a tokenizer.json cannot hold SentencePiece's normalization rules exactly; "
+                "save with `format='tokmill'`, or train with normalization_rule_name="
+                "'identity' and remove_extra_whitespaces=False"
+            )
+    return [stage.write()]

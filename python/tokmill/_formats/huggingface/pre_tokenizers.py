@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tokmill._base.stored import Json, optional, required
+from tokmill._base.stored import Json, damaged, optional, required
+from tokmill._formats.huggingface.patterns import literal, read_regex, write_regex
 from tokmill._formats.huggingface.steps import as_section, byte_level, prepend_scheme_of, steps_of
 from tokmill._formats.refusal import refuse
-from tokmill._patterns.known import EACH_DIGIT, GPT2, PORTABLE, SUPERWORD_BREAKS, SUPERWORDS
+from tokmill._patterns.known import EACH_DIGIT, GPT2, SUPERWORD_BREAKS, SUPERWORDS
 from tokmill._tokenizer.pipeline import mark_after
 from tokmill._tokenizer.stages.metaspace import Metaspace
 from tokmill._tokenizer.stages.prefix_space import PrefixSpace
 from tokmill._tokenizer.stages.punctuation import Punctuation
 from tokmill._tokenizer.stages.split import Split
 from tokmill._tokenizer.stages.stage import PreTokenizer
+from tokmill._tokenizer.stages.table import PRE_TOKENIZERS
 
 
 def is_byte_level(content: Json) -> bool:
@@ -24,25 +26,10 @@ def _read_split(step: Json, over_bytes: bool) -> list[PreTokenizer]:
     given, behavior = required(step, "pattern", dict), optional(step, "behavior", str, "Isolated")
     invert = bool(step.get("invert")) and behavior != "Isolated"  # to which it makes no difference
     if "String" in given:
-        pattern = "".join(f"\\x{{{ord(char):x}}}" for char in required(given, "String", str))
+        pattern = literal(required(given, "String", str))
     else:
-        pattern = _read_regex(given, keeps_only_matches=invert and behavior == "Removed")
+        pattern = read_regex(given, keeps_only_matches=invert and behavior == "Removed")
     return [Split(pattern=pattern, behavior=behavior, invert=invert, over_bytes=over_bytes)]
-
-
-def _read_regex(given: Json, keeps_only_matches: bool) -> str:
-    # tokenizers 1.0 says which syntax it is. fancy-regex's is tiktoken's.
-    regex = given["Regex"] if isinstance(given.get("Regex"), dict) else None
-    pattern = required(regex, "pattern", str) if regex else required(given, "Regex", str)
-    if pattern in PORTABLE:
-        return pattern
-    from tokmill._patterns.checks import refuse_empty_rounds
-    from tokmill._patterns.respelling import from_oniguruma
-
-    if regex and required(regex, "syntax", str) == "fancy_regex":
-        refuse_empty_rounds(pattern)
-        return pattern
-    return from_oniguruma(pattern, keeps_only_matches=keeps_only_matches)
 
 
 def _read_metaspace(step: Json, over_bytes: bool) -> list[PreTokenizer]:
@@ -67,9 +54,38 @@ def _read_byte_level(step: Json, over_bytes: bool) -> list[PreTokenizer]:
     return [*prefix, Split(pattern=GPT2)] if step.get("use_regex", True) else [*prefix]
 
 
+def _read_whitespace(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    return [Split.keeping(r"\w+|[^\w\s]+").replace(over_bytes=over_bytes)]
+
+
+def _read_delimiter(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    pattern = literal(required(step, "delimiter", str))
+    return [Split(pattern=pattern, behavior="Removed", over_bytes=over_bytes)]
+
+
+def _read_fixed_length(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    if (length := optional(step, "length", int, 5)) < 1:
+        raise damaged("the 'length' of FixedLength should be at least 1")
+    return [Split(pattern=rf"[\s\S]{{1,{length}}}", over_bytes=over_bytes)]
+
+
+def _read_whitespace_split(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    return [Split(pattern=r"\s", behavior="Removed", over_bytes=over_bytes)]
+
+
+def _read_bert(step: Json, over_bytes: bool) -> list[PreTokenizer]:
+    return [*_read_whitespace_split(step, over_bytes), Punctuation(over_bytes=over_bytes)]
+
+
 _READERS: dict[str, Callable[[Json, bool], list[PreTokenizer]]] = {
     "Split": _read_split,
     "Digits": _read_digits,
+    "Whitespace": _read_whitespace,
+    "CharDelimiterSplit": _read_delimiter,
+    "FixedLength": _read_fixed_length,
+    # These two have faster stages of their own, for as long as the text is what it seems.
+    "WhitespaceSplit": _read_whitespace_split,
+    "BertPreTokenizer": _read_bert,
     "Punctuation": _read_punctuation,
     "ByteLevel": _read_byte_level,
     "Metaspace": _read_metaspace,
@@ -83,6 +99,12 @@ def read_pre_tokenizers(content: Json, mark: str) -> tuple[PreTokenizer, ...]:
     over_bytes = False
     other_kinds_step = "Metaspace" if is_byte_level(content) else "PrefixSpace"
     for step in steps_of(content, "pre_tokenizer"):
+        is_plain_text = not over_bytes and mark == mark_after(steps) == " "
+        if step["type"] in PRE_TOKENIZERS and (
+            is_plain_text or not (over_bytes or step["type"] in _READERS)
+        ):
+            steps.append(PRE_TOKENIZERS[step["type"]].read(step))
+            continue
         if step["type"] not in _READERS or step["type"] == other_kinds_step:
             refuse(f"the {step['type']} pre-tokenizer in this model")
         # Gemma splits at spaces when there are none left.
@@ -112,16 +134,12 @@ def _write_step(step: PreTokenizer) -> Json:
     if isinstance(step, Metaspace):
         settings = {"prepend_scheme": step.prepend_scheme, "split": step.split}
         return {"type": "Metaspace", "replacement": step.mark, **settings}
-    assert isinstance(step, Split)
+    if not isinstance(step, Split):
+        return step.write()
     if (step.pattern, step.behavior) == (EACH_DIGIT, "Isolated"):
         return {"type": "Digits", "individual_digits": True}
-    pattern = step.pattern
-    if pattern not in PORTABLE:
-        from tokmill._patterns.respelling import to_oniguruma
-
-        pattern = to_oniguruma(pattern, step.invert and step.behavior == "Removed")
-    options = {"behavior": step.behavior, "invert": step.invert}
-    return {"type": "Split", "pattern": {"Regex": pattern}, **options}
+    pattern = write_regex(step.pattern, step.invert and step.behavior == "Removed")
+    return {"type": "Split", "pattern": pattern, "behavior": step.behavior, "invert": step.invert}
 
 
 def write_pre_tokenizers(pre_tokenizers: Sequence[PreTokenizer], over_chars: bool) -> Json | None:

@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from tokmill import _native
-from tokmill._base.stored import Json, check_each, damaged, objects_in, optional, required
+from tokmill._base.stored import Json, check_each, objects_in, optional, required
 from tokmill._formats.huggingface import layout2
 from tokmill._formats.huggingface.added_tokens import AddedTokenList, may_be_a_piece
 from tokmill._formats.huggingface.config import Config
 from tokmill._formats.huggingface.decoder import read_decoder
+from tokmill._formats.huggingface.models import ModelReader, check_options, kind_of, read_vocabulary
 from tokmill._formats.huggingface.normalizers import read_normalizers
+from tokmill._formats.huggingface.overrides import with_overrides
 from tokmill._formats.huggingface.post_processor import read_post_processor
 from tokmill._formats.huggingface.pre_tokenizers import is_byte_level, read_pre_tokenizers
-from tokmill._formats.huggingface.prefix_space import with_prefix_space
 from tokmill._formats.refusal import refuse
 from tokmill._formats.tekken import with_tekkens_pattern
-from tokmill._formats.tokenizer_file import TokenizerFile
+from tokmill._formats.tokenizer_file import (
+    TokenizerFile,
+    Vocabulary,
+    no_files,
+    parse_tokenizer_json,
+)
 from tokmill._tokenizer.decoding import byte_name
 from tokmill._tokenizer.definition import (
     AddedToken,
     Bpe,
     Definition,
-    Fallback,
     InertToken,
     Metadata,
+    Unigram,
+    WordPiece,
 )
 from tokmill._tokenizer.pipeline import mark_after
+from tokmill._tokenizer.post_processor import PostProcessor
 
 
 def recognises(file: TokenizerFile) -> bool:
@@ -33,57 +44,76 @@ def recognises(file: TokenizerFile) -> bool:
 
 def read(file: TokenizerFile) -> Definition:
     config = Config(file.find)
-    definition = read_content(file.name, file.json, config, file.named_bpe)
+    definition = read_content(file.name, file.json, config, file.vocabulary)
     is_asked_for = config.settings.get("fix_mistral_regex") is True
     return with_tekkens_pattern(definition, file.find, is_asked_for)
 
 
+def text_of_live(tokenizer: Any) -> bytes:
+    """Returns the tokenizer.json of a `tokenizers.Tokenizer`, if that says all about it."""
+    if getattr(tokenizer.model, "alpha", None):
+        refuse("Unigram's sampling, which is random")
+    try:
+        return str(tokenizer.to_str()).encode()
+    except Exception as error:  # tokenizers raises nothing more particular
+        raise ValueError(f"it has a part that is written in Python ({error})") from None
+
+
+def read_live(tokenizer: Any) -> Definition:
+    vocabulary, content = parse_tokenizer_json(
+        text_of_live(tokenizer), "the tokenizer", rounds_correctly=True
+    )
+    definition = read_content(kind_of(content["model"]), content, Config(no_files), vocabulary)
+    refuse_other_ids(definition, tokenizer)
+    return definition
+
+
+def refuse_other_ids(definition: Definition, tokenizer: Any) -> None:
+    for token in definition.added_tokens:
+        if tokenizer.token_to_id(token.text) != token.id:
+            raise ValueError(f"its added token {token.text!r} would load with another id")
+
+
 def read_content(
-    name: str, content: Json, config: Config, bpe: _native.NamedBpe | None = None
+    name: str, content: Json, config: Config, vocabulary: Vocabulary | None = None
 ) -> Definition:
-    """`bpe` is the model's vocabulary and merges, if they have been read already."""
-    _check_options(required(content, "model", dict))
+    """`vocabulary` is the model's, if it has been read already."""
+    check_options(required(content, "model", dict))
     roles: Json = optional(content, "role_to_token", dict, {})
-    content = with_prefix_space(layout2.as_layout1(content), config)
-    model, over_chars = content["model"], not is_byte_level(content)
+    check_each(roles.values(), str, "'role_to_token'")
+    content = with_overrides(layout2.as_layout1(content), config)
+    over_chars = not is_byte_level(content)
     normalizers = read_normalizers(content, over_chars)
     pre_tokenizers = read_pre_tokenizers(content, mark_after(normalizers))
     mark = mark_after([*normalizers, *pre_tokenizers])
-    names = _read_names(model) if bpe is None else bpe
+    reader = ModelReader(
+        content["model"], vocabulary or read_vocabulary(content["model"]), over_chars, mark
+    )
 
-    listed = AddedTokenList(lambda text: names.id_of(text.encode()), first_free_id=len(names))
+    listed = AddedTokenList(reader.id_of, first_free_id=len(reader.vocabulary.names))
     for entry in objects_in(content, "added_tokens"):
         listed.add(entry)
     listed.add_configured(config)
     added = listed.finish(normalizers)
 
-    fallback = _read_fallback(model, names, over_chars, mark)
-    whole_pieces = bool(model.get("ignore_merges"))
-    only_added = [token for token in added if _is_only_added(token, names, whole_pieces)]
-    left_out = [token.text.encode() for token in only_added]
-    left_out += [byte_name(byte).encode() for byte in range(len(fallback.byte_ids))]
-    tokens, merges, inert = names.spell(not over_chars, mark, left_out)
-    inert_ids = {text.decode(): token_id for text, token_id in inert.to_dict().items()}
-    check_each(roles.values(), str, "'role_to_token'")
+    model, tokens, inert, only_added = _read_model(reader, added)
+    added_pairs = {(token.text, token.id) for token in added}
+    inert_pairs = [(text.decode(), token_id) for text, token_id in inert.to_pairs()]
+    post_processor = read_post_processor(content)
+    if not isinstance(model, Bpe):
+        roles = _evident_roles(added, post_processor) | roles
     roles = {role: text for role, text in roles.items() if text in listed.by_text}
     definition = Definition(
         tokens=tokens,
-        model=Bpe(
-            merges=merges,
-            whole_pieces=whole_pieces,
-            over_chars=over_chars,
-            fallback=fallback,
-        ),
+        model=model,
         normalizers=normalizers,
         pre_tokenizers=pre_tokenizers,
         added_tokens=added,
         inert_tokens=tuple(
-            InertToken(text=text, id=token_id)
-            for text, token_id in inert_ids.items()
-            if text not in listed.by_text
+            InertToken(text=text, id=i) for text, i in inert_pairs if (text, i) not in added_pairs
         ),
-        post_processor=read_post_processor(content),
-        decoder=read_decoder(content, over_chars, mark, names),
+        post_processor=post_processor,
+        decoder=read_decoder(content, model, mark, reader.vocabulary.names),
         eot=roles.pop("eos_token", None),
         metadata=Metadata(
             name=name,
@@ -93,72 +123,38 @@ def read_content(
         ),
     )
     for token in only_added:
-        if whole_pieces and may_be_a_piece(token, definition):
+        if isinstance(model, Bpe) and model.whole_pieces and may_be_a_piece(token, definition):
             refuse(f"ignore_merges with the special token {token.text!r}, which other text gives")
     return config.with_metadata(definition)
 
 
-def _is_only_added(token: AddedToken, names: _native.NamedBpe, whole_pieces: bool) -> bool:
+def _read_model(
+    reader: ModelReader, added: Sequence[AddedToken]
+) -> tuple[Bpe | WordPiece | Unigram, _native.TokenList, _native.TokenList, list[AddedToken]]:
+    """Returns the model, its tokens, the inert names, and the added tokens that it leaves out."""
+    names, spelling = reader.vocabulary.names, (not reader.over_chars, reader.mark)
+    if (kind := kind_of(reader.model)) != "BPE":
+        tokens, _, inert = names.spell(*spelling, left_out=[])
+        return reader.unigram() if kind == "Unigram" else reader.wordpiece(), tokens, inert, []
+    fallback, whole_pieces = reader.bpe_fallback(), bool(reader.model.get("ignore_merges"))
+    only_added = [token for token in added if _is_only_added(token, names, whole_pieces)]
+    left_out = [token.text.encode() for token in only_added]
+    left_out += [byte_name(byte).encode() for byte in range(len(fallback.byte_ids))]
+    tokens, merges, inert = names.spell(*spelling, left_out)
+    return reader.bpe(merges, fallback), tokens, inert, only_added
+
+
+def _evident_roles(added: Sequence[AddedToken], post_processor: PostProcessor) -> dict[str, str]:
+    """BERT names no end-of-text, but the token that closes each text serves as one."""
+    texts = {token.id: token.text for token in added if token.special}
+    roles = {"pad_token": text for text in texts.values() if text in ("[PAD]", "<pad>")}
+    closing = [token_id for slot in post_processor.single[-1:] for token_id in slot.ids]
+    return roles | {"eos_token": texts[i] for i in closing if i in texts}
+
+
+def _is_only_added(token: AddedToken, names: _native.NamedTokens, whole_pieces: bool) -> bool:
     """Whether the vocabulary lists an added token that is no ordinary token too."""
     name = token.text.encode()
     if names.id_of(name) is None or len(token.text) == 1 or names.is_in_a_merge(name):
         return False
     return token.special or not whole_pieces
-
-
-def _kind_of(model: Json) -> str:
-    """Files from before tokenizers 0.10 do not say."""
-    if "type" in model:
-        return str(model["type"])
-    if "merges" in model:
-        return "BPE"
-    return "Unigram" if "unk_id" in model else "WordPiece"
-
-
-def _check_options(model: Json) -> None:
-    if (kind := _kind_of(model)) != "BPE":
-        refuse(f"the {kind} model")
-    for option in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
-        if model.get(option):
-            refuse(f"the BPE option {option}")
-
-
-def _read_names(model: Json) -> _native.NamedBpe:
-    """The plain way, for a file that the fast path leaves."""
-    vocab = required(model, "vocab", dict)
-    check_each(vocab.values(), int, "the ids in 'vocab'")
-    merges = []
-    for number, merge in enumerate(required(model, "merges", list), 1):
-        match merge.split(" ") if isinstance(merge, str) else merge:
-            case [str(left), str(right)]:
-                merges.append(((left + right).encode(), len(left.encode())))
-            case _:
-                raise damaged(f"merge {number} should be two tokens")
-    names = _native.TokenList.of_pairs((name.encode(), token) for name, token in vocab.items())
-    return _native.NamedBpe(names, _native.TokenList.of_pairs(merges))
-
-
-def _read_fallback(model: Json, names: _native.NamedBpe, over_chars: bool, mark: str) -> Fallback:
-    if not over_chars:
-        from tokmill._tokenizer.alphabet import to_printable
-
-        if all(names.id_of(char.encode()) is not None for char in to_printable(bytes(range(256)))):
-            return Fallback()
-    byte_ids: tuple[int | None, ...] = ()
-    if model.get("byte_fallback"):
-        if not over_chars:
-            refuse("byte_fallback in a byte-level model that lacks a byte")
-        if mark != " " and names.id_of(mark.encode()) is None:
-            refuse(f"byte_fallback in a model with no token for its own {mark!r}")
-        byte_ids = tuple(names.id_of(byte_name(byte).encode()) for byte in range(256))
-
-    unknown = optional(model, "unk_token", str, None)
-    stand_ins = list(map(byte_name, range(len(byte_ids))))
-    if unknown is not None and (not byte_ids or None in byte_ids):
-        stand_ins.append(unknown)
-    for name in stand_ins:
-        if names.is_in_a_merge(name.encode()):
-            refuse(f"merges that use {name!r}")
-    unknown_id = None if unknown is None else names.id_of(unknown.encode())
-    fuses = unknown_id is not None and bool(model.get("fuse_unk"))
-    return Fallback(byte_ids=byte_ids, unknown=unknown_id, fuses_unknown=fuses)

@@ -13,10 +13,17 @@ from tokmill._formats.huggingface.normalizers import write_normalizers
 from tokmill._formats.huggingface.post_processor import write_post_processor
 from tokmill._formats.huggingface.pre_tokenizers import write_pre_tokenizers
 from tokmill._patterns.known import CL100K, LLAMA3
-from tokmill._tokenizer.alphabet import to_printable
 from tokmill._tokenizer.compiled import Tokenizer
-from tokmill._tokenizer.decoding import byte_name
-from tokmill._tokenizer.definition import AddedToken, Definition, Fallback
+from tokmill._tokenizer.definition import (
+    UNKNOWN_PENALTY,
+    AddedToken,
+    Bpe,
+    Definition,
+    Fallback,
+    Unigram,
+    WordPiece,
+)
+from tokmill._tokenizer.names import names_by_id
 from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 from tokmill._tokenizer.stages.split import Split
 
@@ -40,7 +47,7 @@ def _added_tokens(definition: Definition) -> list[Json]:
         by_id[token.id] = {
             "id": token.id,
             "content": token.text,
-            "single_word": False,
+            "single_word": token.matching.single_word,
             "lstrip": token.matching.lstrip,
             "rstrip": token.matching.rstrip,
             "normalized": token.matching.normalized,
@@ -93,18 +100,6 @@ def _to_list_under_ignore_merges(
     return listed
 
 
-def _names(definition: Definition, ranks: dict[bytes, int]) -> dict[int, str]:
-    """Returns the name of every token that is not only an added one."""
-    if definition.model.over_chars:
-        mark = definition.space_mark
-        names = {rank: token.decode().replace(" ", mark) for token, rank in ranks.items()}
-    else:
-        names = {rank: to_printable(token) for token, rank in ranks.items()}
-    byte_ids = enumerate(definition.model.fallback.byte_ids)
-    names |= {token_id: byte_name(byte) for byte, token_id in byte_ids if token_id is not None}
-    return names | {token.id: token.text for token in definition.inert_tokens}
-
-
 def _check_ties(priorities: tuple[int, ...], made: dict[int, str]) -> None:
     """A list has no ties. With the longer first, it gives the same for runs of one character."""
     groups = defaultdict(set)
@@ -147,43 +142,44 @@ def write(definition: Definition) -> bytes:
 
 
 def to_json(content: Json) -> bytes:
-    return json.dumps(content, ensure_ascii=False, default=int).encode() + b"\n"
+    model = content["model"]
+    if model["type"] != "Unigram":
+        return json.dumps(content, ensure_ascii=False, default=int).encode() + b"\n"
+    # json would choose the scores' digits itself. The model comes last, and its vocabulary too.
+    start = json.dumps(
+        content | {"model": model | {"vocab": None}}, ensure_ascii=False, default=int
+    )
+    entries = (
+        f"[{json.dumps(name, ensure_ascii=False)}, {_digits_of(score)}]"
+        for name, score in model["vocab"]
+    )
+    return (start.removesuffix("null}}") + f"[{', '.join(entries)}]}}}}\n").encode()
+
+
+def _digits_of(score: float) -> str:
+    """tokenizers divides a number's digits by a power of ten, so the usual ones can be a bit off."""
+    for places in range(23):
+        digits = round(score * 10.0**places)
+        if abs(digits) >= 2**64:
+            break
+        if digits / 10.0**places == score:
+            return f"{digits}e-{places}"
+    return repr(score)
 
 
 def describe(definition: Definition) -> Json:
-    ranks, model = definition.tokens.to_dict(), definition.model
-    names = _names(definition, ranks)
+    names, added = names_by_id(definition), _added_tokens(definition)
+    model, pre_tokenizers = definition.model, definition.pre_tokenizers
     _refuse_prefixed_symbols(definition)
-    try:
-        merges = Tokenizer(definition).engine.merges().to_triples()
-    except ValueError:
-        if model.over_chars:
-            _refuse_tokens_of_unknown_characters(definition, names)
-        raise
-    has_unreachable = model.over_chars or sum(len(token) > 1 for token in ranks) > len(merges)
-    if model.priorities:
-        _check_ties(model.priorities, {made: names[made] for _, _, made in merges})
-
-    # Where only a whole piece becomes some token, a cut matters even if no merge crosses it.
-    pre_tokenizers = definition.pre_tokenizers
-    is_cl100k = pre_tokenizers == (Split.keeping(CL100K),)
-    if is_cl100k and not has_unreachable and _can_take_llama3s_pattern(ranks):
-        pre_tokenizers = (Split.keeping(LLAMA3),)
-
-    added = _added_tokens(definition)
-    ignores_merges = model.whole_pieces and has_unreachable
-    listed = _to_list_under_ignore_merges(definition, added, names) if ignores_merges else added
-    vocab = _vocab_with(listed, names)
+    if isinstance(model, WordPiece):
+        described = _describe_wordpiece(model, added, names)
+    elif isinstance(model, Unigram):
+        described = _describe_unigram(model, added, names)
+    else:
+        described, may_take_llama3s_pattern = _describe_bpe(definition, model, added, names)
+        if may_take_llama3s_pattern:
+            pre_tokenizers = (Split.keeping(LLAMA3),)
     names |= {token["id"]: token["content"] for token in added}
-    fallback: Json = {}
-    if model.fallback != Fallback():
-        fallback = {
-            "unk_token": None
-            if model.fallback.unknown is None
-            else names.get(model.fallback.unknown),
-            "fuse_unk": model.fallback.fuses_unknown,
-            "byte_fallback": bool(model.fallback.byte_ids),
-        }
     return {
         "version": "1.0",
         "truncation": None,
@@ -193,11 +189,100 @@ def describe(definition: Definition) -> Json:
         "pre_tokenizer": write_pre_tokenizers(pre_tokenizers, model.over_chars),
         "post_processor": write_post_processor(definition.post_processor, names),
         "decoder": write_decoder(definition),
-        "model": {
-            "type": "BPE",
-            **fallback,
-            "ignore_merges": ignores_merges,
-            "vocab": vocab,
-            "merges": [[names[left], names[right]] for left, right, _ in merges],
-        },
+        "model": described,
     }
+
+
+def _beyond_the_vocabulary(added: list[Json], names: dict[int, str]) -> dict[int, str]:
+    """Checks that tokenizers would number the added tokens as we do. Returns all ids' names."""
+    size = len(names)
+    for token in added:
+        is_next = token["id"] == size and token["id"] not in names
+        if names.get(token["id"]) != token["content"] and not is_next:
+            raise ValueError(
+                f"a tokenizer.json would give the added token {token['content']!r} another id "
+                f"than {token['id']}; give it the next free one, or save with `format='tokmill'`"
+            )
+        size += is_next
+    return names | {token["id"]: token["content"] for token in added}
+
+
+def _describe_wordpiece(model: WordPiece, added: list[Json], names: dict[int, str]) -> Json:
+    vocab = {name: token_id for token_id, name in sorted(names.items())}
+    if len(vocab) < len(names):  # a name came twice, and the file cannot count the first
+        vocab = _vocab_with(added, {token_id: name for name, token_id in vocab.items()})
+    all_names = _beyond_the_vocabulary(added, {token_id: name for name, token_id in vocab.items()})
+    return {
+        "type": "WordPiece",
+        "unk_token": "[UNK]" if model.unknown is None else all_names[model.unknown],
+        "continuing_subword_prefix": model.prefix,
+        "max_input_chars_per_word": model.max_chars,
+        "vocab": vocab,
+    }
+
+
+def _describe_unigram(model: Unigram, added: list[Json], names: dict[int, str]) -> Json:
+    scores = memoryview(model.scores).cast("d")
+    has_all = names.keys() == set(range(len(scores)))
+    if (
+        model.single_precision
+        or not has_all
+        or model.unknown_score != min(scores) - UNKNOWN_PENALTY
+    ):
+        raise ValueError(
+            "a tokenizer.json would settle this Unigram model's near ties otherwise; save with "
+            "`format='tokmill'`, or start from the model's own tokenizer.json"
+        )
+    _beyond_the_vocabulary(added, names)
+    return {
+        "type": "Unigram",
+        "unk_id": model.fallback.unknown,
+        "byte_fallback": bool(model.fallback.byte_ids),
+        "vocab": [(names[token_id], score) for token_id, score in enumerate(scores)],
+    }
+
+
+def _merges_of(definition: Definition, model: Bpe, names: dict[int, str]) -> list[list[int]]:
+    if model.merges is not None and (model.prefix or model.suffix):
+        return model.merges.to_triples()
+    try:
+        return Tokenizer(definition).engine.merges().to_triples()
+    except ValueError:
+        if model.over_chars:
+            _refuse_tokens_of_unknown_characters(definition, names)
+        raise
+
+
+def _describe_bpe(
+    definition: Definition, model: Bpe, added: list[Json], names: dict[int, str]
+) -> tuple[Json, bool]:
+    """Also returns whether Llama 3's pattern can stand for the model's own."""
+    ranks, merges = definition.tokens.to_dict(), _merges_of(definition, model, names)
+    has_unreachable = model.over_chars or sum(len(token) > 1 for token in ranks) > len(merges)
+    if model.priorities:
+        _check_ties(model.priorities, {made: names[made] for _, _, made in merges})
+
+    ignores_merges = model.whole_pieces and has_unreachable
+    listed = _to_list_under_ignore_merges(definition, added, names) if ignores_merges else added
+    vocab = _vocab_with(listed, names)
+    options: Json = {}
+    if model.fallback != Fallback():
+        all_names = names | {token["id"]: token["content"] for token in added}
+        unknown = model.fallback.unknown
+        options = {
+            "unk_token": None if unknown is None else all_names.get(unknown),
+            "fuse_unk": model.fallback.fuses_unknown,
+            "byte_fallback": bool(model.fallback.byte_ids),
+        }
+    if model.prefix or model.suffix:
+        options |= {"continuing_subword_prefix": model.prefix, "end_of_word_suffix": model.suffix}
+    described = {
+        "type": "BPE",
+        **options,
+        "ignore_merges": ignores_merges,
+        "vocab": vocab,
+        "merges": [[names[left], names[right]] for left, right, _ in merges],
+    }
+    # Where only a whole piece becomes some token, a cut matters even if no merge crosses it.
+    is_cl100k = definition.pre_tokenizers == (Split.keeping(CL100K),)
+    return described, is_cl100k and not has_unreachable and _can_take_llama3s_pattern(ranks)

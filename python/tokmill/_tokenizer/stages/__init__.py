@@ -1,1 +1,1 @@
-"""The normalizers and pre-tokenizers that a definition can hold, one to a file."""
+"""The normalizers and pre-tokenizers that a definition can hold."""

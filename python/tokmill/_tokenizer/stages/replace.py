@@ -1,9 +1,9 @@
-"""One string in place of another."""
+"""A string in place of another, or of a pattern's matches."""
 
 from __future__ import annotations
 
 from tokmill import _native
-from tokmill._tokenizer.stages.stage import Normalizer, checked_mark, unmarked
+from tokmill._tokenizer.stages.stage import Normalizer, UnmarkedNormalizer, checked_mark, unmarked
 
 
 class Replace(Normalizer):
@@ -14,6 +14,16 @@ class Replace(Normalizer):
         return [
             _native.Replace(unmarked(self.old, mark).encode(), unmarked(self.new, mark).encode())
         ]
+
+
+class ReplacePattern(UnmarkedNormalizer):
+    pattern: str  # in tiktoken's syntax, wherever it came from
+    new: str
+
+    def native(self) -> _native.Normalizer:
+        from tokmill._patterns.engine import compile_finder
+
+        return _native.ReplaceMatches(*compile_finder(self.pattern), self.new.encode())
 
 
 class SpaceMark(Normalizer):

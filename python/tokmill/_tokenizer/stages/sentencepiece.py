@@ -5,7 +5,7 @@ from __future__ import annotations
 from binascii import a2b_base64
 
 from tokmill import _native
-from tokmill._tokenizer.stages.stage import Normalizer
+from tokmill._tokenizer.stages.stage import Normalizer, UnmarkedNormalizer
 
 
 class SentencePieceRules(Normalizer):
@@ -28,3 +28,15 @@ class SentencePieceRules(Normalizer):
             a2b_base64(self.char_map), kept, self.dummy_prefix, self.squeezes_spaces
         )
         return [rules, _native.TrimEnd()] if self.squeezes_spaces else [rules]
+
+
+class Precompiled(UnmarkedNormalizer):
+    """The same compiled rules, as tokenizers applies them, which is a grapheme at a time."""
+
+    char_map: str  # in base64
+
+    file_type = "Precompiled"
+    file_keys = (("precompiled_charsmap", "char_map"),)
+
+    def native(self) -> _native.Normalizer:
+        return _native.Precompiled(a2b_base64(self.char_map))

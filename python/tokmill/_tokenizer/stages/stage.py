@@ -10,8 +10,35 @@ from __future__ import annotations
 from tokmill import _native
 from tokmill._base.record import Record
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from tokmill._base.stored import Json
+
 
 class Stage(Record):
+    # If a tokenizer.json holds it as plain settings: its type there, and each key with its field.
+    file_type = ""
+    file_keys = tuple[tuple[str, str], ...]()
+
+    @classmethod
+    def read(cls, step: Json) -> Self:
+        from tokmill._base.stored import required
+
+        return cls(
+            **{field: required(step, key, cls.kind_of(field)) for key, field in cls.file_keys}
+        )
+
+    @classmethod
+    def kind_of(cls, field: str) -> type:
+        return {"bool": bool, "str": str}[cls.fields[field]]
+
+    def write(self) -> Json:
+        if not self.file_type:
+            raise ValueError(f"a tokenizer.json has no place for {type(self).__name__}")
+        return {"type": self.file_type, **{key: getattr(self, f) for key, f in self.file_keys}}
+
     @property
     def new_mark(self) -> str | None:
         """The mark that this stage writes for each space, if it does."""
@@ -25,6 +52,17 @@ class Normalizer(Stage):
         raise NotImplementedError
 
 
+class UnmarkedNormalizer(Normalizer):
+    """One that might treat a space otherwise than a mark, and so must come before any."""
+
+    def native(self) -> _native.Normalizer:
+        raise NotImplementedError
+
+    def compile(self, mark: str) -> list[_native.Normalizer]:
+        refuse_after_mark(self, mark)
+        return [self.native()]
+
+
 class PreTokenizer(Stage):
     @property
     def keeps_whole(self) -> bool:
@@ -34,6 +72,11 @@ class PreTokenizer(Stage):
     def compile(self, is_first: bool, mark: str = " ") -> _native.PreTokenizer:
         """`is_first` says that no earlier step has divided the text."""
         raise NotImplementedError
+
+
+def refuse_after_mark(stage: Stage, mark: str) -> None:
+    if mark != " ":
+        raise ValueError(f"tokmill cannot run {type(stage).__name__} once spaces are {mark!r}")
 
 
 def unmarked(text: str, mark: str) -> str:

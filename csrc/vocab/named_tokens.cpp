@@ -1,4 +1,4 @@
-#include "vocab/named_bpe.h"
+#include "vocab/named_tokens.h"
 
 #include <array>
 #include <bit>
@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/hash.h"
 #include "base/pages.h"
+#include "unicode/byte_alphabet.h"
 #include "unicode/utf8.h"
 
 namespace tokmill {
@@ -25,15 +26,10 @@ uint64_t hash_of(Bytes name) {
     return scramble(state ^ rest);
 }
 
-// Visible bytes stand for themselves, and the others are numbered from U+0100.
 constexpr std::array<int16_t, 0x144> kByteOfChar = [] {
     std::array<int16_t, 0x144> bytes{};
     bytes.fill(-1);
-    size_t next_hidden = 0x100;
-    for (size_t byte = 0; byte < 256; ++byte) {
-        const bool is_visible = (byte > ' ' && byte <= '~') || (byte > 0xA0 && byte != 0xAD);
-        bytes[is_visible ? byte : next_hidden++] = static_cast<int16_t>(byte);
-    }
+    for (size_t byte = 0; byte < 256; ++byte) bytes[kCharOfByte[byte]] = static_cast<int16_t>(byte);
     return bytes;
 }();
 
@@ -61,18 +57,20 @@ bool spell_name(Bytes name, const Spelling& spelling, Buffer<uint8_t>& out) {
 
 }  // namespace
 
-NamedBpe::NamedBpe(TokenList names, const TokenList& merges)
-    : names_(std::move(names)), slots_(std::bit_ceil(names_.size() * 3 / 2 + 1)) {
+NamedTokens::NamedTokens(TokenList names, const TokenList& merges, size_t prefix_size)
+    : names_(std::move(names)),
+      slots_(std::bit_ceil(names_.size() * 3 / 2 + 1)),
+      comes_again_(names_.size()) {
     for (uint32_t index = 0; index < names_.size(); ++index) {
         const uint64_t hash = hash_of(names_.bytes(index));
         Slot& slot = slots_[slot_of(names_.bytes(index), hash)];
-        if (slot.index != kNone) throw InputError(quoted(names_.bytes(index)) + " is listed twice");
+        if (slot.index != kNone) comes_again_[slot.index] = true;
         slot = {static_cast<uint32_t>(hash >> 32), index};
     }
-    read_merges(merges);
+    read_merges(merges, prefix_size);
 }
 
-size_t NamedBpe::slot_of(Bytes name, uint64_t hash) const {
+size_t NamedTokens::slot_of(Bytes name, uint64_t hash) const {
     for (size_t at = hash;; ++at) {
         at &= slots_.size() - 1;
         const Slot slot = slots_[at];
@@ -83,12 +81,15 @@ size_t NamedBpe::slot_of(Bytes name, uint64_t hash) const {
     }
 }
 
-uint32_t NamedBpe::index_of(Bytes name) const { return slots_[slot_of(name, hash_of(name))].index; }
+uint32_t NamedTokens::index_of(Bytes name) const {
+    return slots_[slot_of(name, hash_of(name))].index;
+}
 
-void NamedBpe::read_merges(const TokenList& merges) {
+void NamedTokens::read_merges(const TokenList& merges, size_t prefix_size) {
     // The names of a few merges are hashed first, so that their slots are loaded side by side.
     constexpr size_t kAtOnce = 16;
     merges_.reserve(merges.size());
+    std::array<std::string, kAtOnce> without_prefix;
     for (size_t first = 0; first < merges.size(); first += kAtOnce) {
         const size_t count = std::min(kAtOnce, merges.size() - first);
         std::array<Bytes, 3 * kAtOnce> names;
@@ -100,6 +101,9 @@ void NamedBpe::read_merges(const TokenList& merges) {
             names[3 * i] = both.first(left_size);
             names[3 * i + 1] = both.subspan(left_size);
             names[3 * i + 2] = both;
+            if (prefix_size == 0) continue;
+            without_prefix[i] = to_chars(both);
+            names[3 * i + 2] = to_bytes(without_prefix[i].erase(left_size, prefix_size));
         }
         for (size_t i = 0; i < 3 * count; ++i) {
             hashes[i] = hash_of(names[i]);
@@ -123,18 +127,18 @@ void NamedBpe::read_merges(const TokenList& merges) {
     }
 }
 
-std::optional<TokenId> NamedBpe::id_of(Bytes name) const {
+std::optional<TokenId> NamedTokens::id_of(Bytes name) const {
     const uint32_t index = index_of(name);
     return index == kNone ? std::nullopt : std::optional(names_.id(index));
 }
 
-bool NamedBpe::is_in_a_merge(Bytes name) const {
+bool NamedTokens::is_in_a_merge(Bytes name) const {
     const uint32_t index = index_of(name);
     return index != kNone && is_in_a_merge_[index];
 }
 
-NamedBpe::Spelled NamedBpe::spell(const Spelling& spelling,
-                                  const std::vector<std::string>& left_out) const {
+NamedTokens::Spelled NamedTokens::spell(const Spelling& spelling,
+                                        const std::vector<std::string>& left_out) const {
     std::vector<bool> is_token(names_.size(), true);
     for (const std::string& name : left_out) {
         if (const uint32_t index = index_of(to_bytes(name)); index != kNone)
@@ -148,7 +152,7 @@ NamedBpe::Spelled NamedBpe::spell(const Spelling& spelling,
         first_place[index + 1] =
             first_place[index] + static_cast<uint32_t>(names_.bytes(index).size()) + 1;
         if (!is_token[index]) continue;
-        is_token[index] = spell_name(names_.bytes(index), spelling, token);
+        is_token[index] = !comes_again_[index] && spell_name(names_.bytes(index), spelling, token);
         if (is_token[index]) {
             spelled.tokens.add(token.view(), names_.id(index));
         } else {

@@ -1,13 +1,34 @@
-"""tokenizer_config.json's add_prefix_space, which transformers puts above the tokenizer.json's."""
+"""The settings of a tokenizer_config.json that transformers puts above the tokenizer.json's."""
 
 from __future__ import annotations
 
 from tokmill._base.stored import Json, optional
+from tokmill._formats.huggingface.classes import class_name
 from tokmill._formats.huggingface.config import Config
 from tokmill._formats.huggingface.steps import as_section, steps_of
 
+_BERT_KEYS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
 
-def with_prefix_space(content: Json, config: Config) -> Json:
+
+def with_overrides(content: Json, config: Config) -> Json:
+    return _with_bert_settings(_with_prefix_space(content, config), config)
+
+
+def _with_bert_settings(content: Json, config: Config) -> Json:
+    steps = steps_of(content, "normalizer")
+    if [step["type"] for step in steps] != ["BertNormalizer"]:
+        return content
+    if class_name(config.settings, config.of_model) not in ("", "Bert", "MPNet"):
+        return content
+    given = {key: optional(config.settings, name, bool, None) for name, key in _BERT_KEYS.items()}
+    return content | {"normalizer": steps[0] | {k: v for k, v in given.items() if v is not None}}
+
+
+def _with_prefix_space(content: Json, config: Config) -> Json:
     wanted, steps = config.adds_prefix_space, steps_of(content, "pre_tokenizer")
     if (
         wanted is not None

@@ -1,4 +1,4 @@
-// A vocabulary and its merges as Hugging Face's files have them: tokens go by their names.
+// A vocabulary, and any merges, as Hugging Face's files have them: tokens go by their names.
 #pragma once
 
 #include <optional>
@@ -14,20 +14,23 @@ struct Spelling {
     char32_t space_mark = ' ';  // else it is the text itself, with this for a space
 };
 
-class NamedBpe {
+class NamedTokens {
 public:
-    // Each entry of `merges` is two names joined, with the size of the first in place of an id.
-    // Throws InputError if a name comes twice, or a merge needs one that is missing.
-    NamedBpe(TokenList names, const TokenList& merges);
+    // Each entry of `merges` is two names joined, with the size of the first in place of an id. A
+    // merge drops `prefix_size` bytes from the second. Of a name that comes twice, the last counts.
+    // Throws InputError if a merge needs a name that is missing.
+    NamedTokens(TokenList names, const TokenList& merges, size_t prefix_size = 0);
 
     size_t size() const { return names_.size(); }
+    bool has_repeats() const { return std::ranges::count(comes_again_, true) > 0; }
     std::optional<TokenId> id_of(Bytes name) const;
     bool is_in_a_merge(Bytes name) const;
 
     struct Spelled {
         TokenList tokens;
         MergeList merges;
-        TokenList inert;  // the names that stand for no bytes, which no text can reach
+        TokenList
+            inert;  // the names that no text can reach: they stand for no bytes, or come again
     };
     Spelled spell(const Spelling& spelling, const std::vector<std::string>& left_out) const;
 
@@ -40,12 +43,12 @@ private:
 
     size_t slot_of(Bytes name, uint64_t hash) const;
     uint32_t index_of(Bytes name) const;
-    void read_merges(const TokenList& merges);
+    void read_merges(const TokenList& merges, size_t prefix_size);
 
     TokenList names_;
     std::vector<Slot> slots_;
     std::vector<Merge> merges_;  // of indices into `names_`
-    std::vector<bool> is_in_a_merge_;
+    std::vector<bool> is_in_a_merge_, comes_again_;
 };
 
 }  // namespace tokmill

@@ -1,12 +1,11 @@
-#include "normalize/nfc.h"
+#include "normalize/unicode_form.h"
 
 #include <algorithm>
 #include <bit>
-#include <bitset>
 #include <optional>
 #include <vector>
 
-#include "unicode/utf8.h"
+#include "unicode/tokenizers_chars.h"
 
 namespace tokmill {
 namespace {
@@ -27,6 +26,7 @@ struct Decomposition {
 constexpr char32_t kFirstSyllable = 0xAC00, kFirstLead = 0x1100, kFirstVowel = 0x1161;
 constexpr char32_t kNoTrail = 0x11A7;
 constexpr char32_t kLeads = 19, kVowels = 21, kTrails = 28;
+constexpr char32_t kSyllables = kLeads * kVowels * kTrails;
 
 uint64_t pair_of(const Decomposition& entry) { return uint64_t{entry.first} << 32 | entry.second; }
 
@@ -38,48 +38,42 @@ const std::vector<Decomposition> kCompositions = [] {
 }();
 
 constexpr char32_t kLastAffected = 0x2FFFF;
-const std::bitset<kLastAffected + 1> kAffected = [] {
-    std::bitset<kLastAffected + 1> affected;
-    for (const CombiningClass& mark : kCombiningClasses) affected.set(mark.code);
-    for (const Decomposition& entry : kDecompositions) {
-        affected.set(entry.composes ? entry.second : entry.code);
-    }
-    for (char32_t vowel = 0; vowel < kVowels; ++vowel) affected.set(kFirstVowel + vowel);
-    for (char32_t trail = 1; trail < kTrails; ++trail) affected.set(kNoTrail + trail);
-    return affected;
-}();
-
-// Whether NFC keeps this character as it is and never joins it to what comes before.
-bool is_nfc_boundary(char32_t code) { return code > kLastAffected || !kAffected[code]; }
 
 // Whether a mark or a Hangul letter that follows could make it another character.
 bool can_change_with_next(char32_t code) {
-    if (code - kFirstLead < kLeads || code - kFirstSyllable < kLeads * kVowels * kTrails)
-        return true;
+    if (code - kFirstLead < kLeads || code - kFirstSyllable < kSyllables) return true;
     return std::ranges::binary_search(kCompositions, code, {}, &Decomposition::first) ||
            std::ranges::binary_search(kDecompositions, code, {}, &Decomposition::code);
 }
 
-uint8_t order_of(char32_t code) {
-    const auto* found =
-        std::ranges::lower_bound(kCombiningClasses, code, {}, &CombiningClass::code);
-    return found != std::end(kCombiningClasses) && found->code == code ? found->order : 0;
-}
-
-// A character on its way to NFC, with how many of the text's characters it takes the place of.
+// A character on its way to a normal form, with how many of the text's characters it takes the
+// place of.
 struct Part {
     char32_t code;
     uint32_t replaces;
 
-    uint8_t order() const { return order_of(code); }
+    uint8_t order() const { return combining_class(code); }
 };
 
 void decompose(Part part, std::vector<Part>& out) {
+    if (const char32_t syllable = part.code - kFirstSyllable; syllable < kSyllables) {
+        out.push_back({kFirstLead + syllable / (kVowels * kTrails), part.replaces});
+        out.push_back({kFirstVowel + syllable / kTrails % kVowels, 0});
+        if (syllable % kTrails != 0) out.push_back({kNoTrail + syllable % kTrails, 0});
+        return;
+    }
     const auto* found =
         std::ranges::lower_bound(kDecompositions, part.code, {}, &Decomposition::code);
     if (found == std::end(kDecompositions) || found->code != part.code) return out.push_back(part);
     decompose({found->first, part.replaces}, out);
     if (found->second != 0) decompose({found->second, 0}, out);
+}
+
+void decompose_for_compatibility(char32_t code, std::vector<Part>& out) {
+    const Bytes full = to_bytes(tokenizers::compatibility_decomposition(code));
+    if (full.empty()) return decompose({code, 1}, out);
+    for (size_t at = 0; at < full.size(); at += decode_utf8(full, at).size)
+        out.push_back({decode_utf8(full, at).code, at == 0 ? 1U : 0U});
 }
 
 // Returns 0 if the two do not compose.
@@ -88,8 +82,7 @@ char32_t compose(char32_t first, char32_t second) {
         return kFirstSyllable + ((first - kFirstLead) * kVowels + second - kFirstVowel) * kTrails;
     }
     const char32_t syllable = first - kFirstSyllable;
-    if (syllable < kLeads * kVowels * kTrails && syllable % kTrails == 0 &&
-        second - kNoTrail - 1 < kTrails - 1) {
+    if (syllable < kSyllables && syllable % kTrails == 0 && second - kNoTrail - 1 < kTrails - 1) {
         return first + second - kNoTrail;
     }
     const uint64_t pair = pair_of({0, first, second, true});
@@ -98,11 +91,12 @@ char32_t compose(char32_t first, char32_t second) {
 }
 
 // `cluster` is valid UTF-8 with no boundary inside.
-void normalize_cluster(Bytes cluster, std::vector<Part>& parts) {
+void decompose_cluster(Bytes cluster, bool for_compatibility, std::vector<Part>& parts) {
     parts.clear();
     for (size_t at = 0; at < cluster.size();) {
         const Char next = decode_utf8(cluster, at);
-        decompose({next.code, 1}, parts);
+        for_compatibility ? decompose_for_compatibility(next.code, parts)
+                          : decompose({next.code, 1}, parts);
         at += next.size;
     }
     for (auto marks = parts.begin(); marks != parts.end();) {
@@ -110,7 +104,9 @@ void normalize_cluster(Bytes cluster, std::vector<Part>& parts) {
         if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, &Part::order);
         marks = end;
     }
+}
 
+void compose_all(std::vector<Part>& parts) {
     size_t kept = 0;
     std::optional<size_t> starter;
     for (const Part part : parts) {
@@ -144,8 +140,8 @@ void replace_cluster(Bytes text, size_t at, std::span<const Part> parts, Editor&
     }
 }
 
-// The top bit of each of eight bytes that starts a character which NFC might affect. None of ASCII
-// is, nor any from U+4000 to U+9FFF, which start with E4 to E9.
+// The top bit of each of eight bytes that starts a character which a form might affect. None of
+// ASCII is, nor any from U+4000 to U+9FFF, which start with E4 to E9.
 uint64_t doubtful_leads(uint64_t bytes) {
     constexpr uint64_t kOnes = 0x0101010101010101, kTops = kOnes * 0x80;
     const uint64_t sevens = bytes & ~kTops;
@@ -154,28 +150,61 @@ uint64_t doubtful_leads(uint64_t bytes) {
     return bytes & bytes << 1 & ~(from_e4 & ~past_e9) & kTops;
 }
 
+}  // namespace
+
+uint8_t combining_class(char32_t code) {
+    const auto* found =
+        std::ranges::lower_bound(kCombiningClasses, code, {}, &CombiningClass::code);
+    return found != std::end(kCombiningClasses) && found->code == code ? found->order : 0;
+}
+
+std::u32string decomposed(char32_t code) {
+    std::vector<Part> parts;
+    decompose({code, 1}, parts);
+    std::u32string codes;
+    for (const Part& part : parts) codes += part.code;
+    return codes;
+}
+
+UnicodeForm::UnicodeForm(const Options& options) : options_(options), affected_(kLastAffected + 1) {
+    const auto mark = [&](char32_t first, char32_t count) {
+        std::fill_n(affected_.begin() + first, count, true);
+    };
+    for (const CombiningClass& each : kCombiningClasses) mark(each.code, 1);
+    for (const Decomposition& entry : kDecompositions)
+        mark(entry.composes && options.composes ? entry.second : entry.code, 1);
+    if (options.composes) {
+        mark(kFirstVowel, kVowels);
+        mark(kNoTrail + 1, kTrails - 1);
+    } else {
+        mark(kFirstSyllable, kSyllables);
+    }
+    for (char32_t code = 0; options.for_compatibility && code <= kLastAffected; ++code) {
+        if (!tokenizers::compatibility_decomposition(code).empty()) mark(code, 1);
+    }
+}
+
 // The first character from `at` on that is no boundary, or the text's end. The text is padded.
-size_t find_affected(Bytes text, size_t at) {
+size_t UnicodeForm::find_affected(Bytes text, size_t at) const {
     for (; at < text.size(); at += 8) {
         for (uint64_t leads = doubtful_leads(load<uint64_t>(&text[at])); leads != 0;
              leads &= leads - 1) {
             const size_t lead = at + static_cast<size_t>(std::countr_zero(leads)) / 8;
-            if (lead < text.size() && !is_nfc_boundary(decode_utf8(text, lead).code)) return lead;
+            if (lead < text.size() && !is_boundary(decode_utf8(text, lead).code)) return lead;
         }
     }
     return text.size();
 }
 
-}  // namespace
-
-Cut Nfc::judge_cut(Neighbours& neighbours) const {
+Cut UnicodeForm::judge_cut(Neighbours& neighbours) const {
     // Later stages judge by the neighbours too, so both must come through unchanged.
-    const bool stay = is_nfc_boundary(neighbours.left) && is_nfc_boundary(neighbours.right) &&
-                      !can_change_with_next(neighbours.right);
+    const bool stay = is_boundary(neighbours.left) && is_boundary(neighbours.right) &&
+                      !(options_.composes && can_change_with_next(neighbours.right));
     return stay ? Cut::kHarmless : Cut::kUnsafe;
 }
 
-void Nfc::normalize(Bytes text, Follows, Editor& editor) const {
+Bytes UnicodeForm::normalize(Bytes text, Follows, TextVersions& versions) const {
+    Editor editor(versions, text);
     std::vector<Part> parts;
     for (size_t at = find_affected(text, 0); at < text.size(); at = find_affected(text, at)) {
         size_t begin = at;
@@ -183,12 +212,14 @@ void Nfc::normalize(Bytes text, Follows, Editor& editor) const {
             const Char base = decode_utf8_before(text, at);
             if (base.code != kInvalidChar) begin -= base.size;
         }
-        while (at < text.size() && !is_nfc_boundary(decode_utf8(text, at).code)) {
+        while (at < text.size() && !is_boundary(decode_utf8(text, at).code)) {
             at += decode_utf8(text, at).size;
         }
-        normalize_cluster(text.subspan(begin, at - begin), parts);
+        decompose_cluster(text.subspan(begin, at - begin), options_.for_compatibility, parts);
+        if (options_.composes) compose_all(parts);
         replace_cluster(text, begin, parts, editor);
     }
+    return editor.finish();
 }
 
 }  // namespace tokmill

@@ -1,0 +1,68 @@
+// Where each token lies in its text, and which word it belongs to, as tokenizers gives them.
+#pragma once
+
+#include "model/model.h"
+#include "split/splitter.h"
+#include "vocab/decoder.h"
+
+namespace tokmill {
+
+// The most characters that a text may have if its spans are wanted.
+inline constexpr size_t kMaxSpannedLength = (size_t{1} << 31) - 1;
+
+struct TokenSpan {
+    uint32_t begin, end;  // the characters that the token covers, in whole or in part
+    uint32_t word;        // from 0 in each text. An added token is a word of its own
+    // Only for an added token: how many characters at each end are white space.
+    uint32_t leading_spaces = 0, trailing_spaces = 0;
+    bool is_added = false;
+};
+
+// Works a piece's spans out from its ids, so the cache serves calls with spans too.
+class SpanFinder {
+public:
+    SpanFinder(const Model& model, Splitter& splitter) : model_(model), splitter_(splitter) {}
+
+    void begin_text(Buffer<TokenSpan>& spans) {
+        spans_ = &spans;
+        words_ = 0;
+    }
+
+    // `ids` are those of all the pieces.
+    void add_pieces(const PieceList& pieces, std::span<const TokenId> ids, Call& call);
+    void add_token(Bytes text);
+
+    void trim() { locator_ = nullptr; }
+
+private:
+    static constexpr uint16_t kNotKnown = 0, kMustLocate = 0xFFFF;
+
+    uint16_t width_of(TokenId id, bool starts_piece) {
+        const size_t index = 2 * size_t{id} + (starts_piece ? 1 : 0);
+        const uint16_t known = index < widths_.size() ? widths_[index] : kNotKnown;
+        return known != kNotKnown ? known : learn_width(id, starts_piece);
+    }
+
+    uint16_t learn_width(TokenId id, bool starts_piece);
+    std::vector<Range> locate(Bytes piece, Call& call);
+
+    const Model& model_;
+    Splitter& splitter_;
+    std::unique_ptr<Model::Worker> locator_;
+    std::vector<uint16_t> widths_;  // two for each id
+    Buffer<TokenSpan>* spans_ = nullptr;
+    uint32_t words_ = 0;
+};
+
+// Takes the spaces at a token's ends out of its span, as the ByteLevel post-processor does.
+struct Trimming {
+    bool spares_first_space = false;
+    // What a token's name looks like, since tokenizers goes by that.
+    bool is_byte_level = true;
+    bool has_space_mark = false;
+
+    // `is_first` is for the token that starts a row.
+    Range trim(const TokenSpan& span, TokenId id, bool is_first, const Decoder& decoder) const;
+};
+
+}  // namespace tokmill

@@ -1,0 +1,93 @@
+// What turns a piece into ids: BPE, WordPiece or Unigram. A model never changes, so threads share
+// it, each through a worker of its own. The cache and the splitter are the same for all.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/interrupt.h"
+#include "vocab/token_bytes.h"
+
+namespace tokmill {
+
+// The pieces that the cache lacks come to a worker in runs: this many, of at most this size.
+inline constexpr size_t kMaxRun = 64, kMaxRunPieceSize = 32;
+
+// What becomes of a character, or a byte, that has no token.
+struct Fallback {
+    std::vector<TokenId> byte_ids;  // none, or 256 with kNoToken for those that are missing
+    TokenId unknown = kNoToken;     // for what the bytes cannot spell
+    bool fuses_unknown = false;     // one id stands for a whole run
+
+    TokenId byte_id(uint8_t byte) const { return byte_ids.empty() ? kNoToken : byte_ids[byte]; }
+    bool can_spell(Bytes unit) const {
+        return std::ranges::all_of(unit, [&](uint8_t byte) { return byte_id(byte) != kNoToken; });
+    }
+
+    // Throws InputError if there are byte ids, and not 256.
+    void check() const;
+};
+
+// Throws the InputError for a character or a byte that has no token.
+[[noreturn]] void throw_missing(Bytes unit);
+
+// What a worker may ask of the call that it serves.
+class Call {
+public:
+    // A vocabulary may list a special token among its own. Text becomes it only if it is allowed.
+    virtual bool allows(TokenId special) = 0;
+
+    Interrupt* interrupt = nullptr;
+
+protected:
+    ~Call() = default;
+};
+
+class Model {
+public:
+    // Holds one thread's scratch space. No piece is empty, and none gets more ids than it has
+    // bytes. Each method throws InputError if a piece needs a token that the vocabulary lacks.
+    class Worker {
+    public:
+        virtual ~Worker() = default;
+
+        // Appends the piece's ids.
+        virtual void encode(Bytes piece, Buffer<TokenId>& ids, Call& call) = 0;
+
+        // Appends the ids of a run of short pieces, and writes where each piece's end.
+        virtual void encode_run(std::span<const Bytes> pieces, Buffer<TokenId>& ids, size_t* ends,
+                                Call& call) {
+            for (const Bytes piece : pieces) {
+                encode(piece, ids, call);
+                *ends++ = ids.size();
+            }
+        }
+
+        // The bytes of the piece that each of its ids stands for.
+        virtual std::vector<Range> locate(Bytes piece, Call& call) = 0;
+
+        // Gives back what a huge piece took.
+        virtual void trim() {}
+    };
+
+    // `others` are the tokens that the model itself never makes, such as added ones.
+    Model(const TokenList& tokens, const TokenList& others) : token_bytes_(tokens, others) {}
+    Model(const Model&) = delete;
+    Model& operator=(const Model&) = delete;
+    virtual ~Model() = default;
+
+    const TokenBytes& token_bytes() const { return token_bytes_; }
+
+    virtual std::unique_ptr<Worker> make_worker() const = 0;
+
+    // How many bytes of a piece this token always stands for, or 0 if only locate() can tell.
+    virtual size_t width_of(TokenId id, bool starts_piece) const = 0;
+
+    // The id of the ordinary token with these bytes, or kNoToken.
+    virtual TokenId find(Bytes token) const = 0;
+
+private:
+    TokenBytes token_bytes_;
+};
+
+}  // namespace tokmill

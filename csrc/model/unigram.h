@@ -1,0 +1,37 @@
+// Unigram: of all the ways to spell a piece, the one whose tokens' scores have the highest sum.
+// Rounding decides near ties, so the sums are made in just the order that the references use.
+#pragma once
+
+#include "model/char_trie.h"
+#include "model/model.h"
+
+namespace tokmill {
+
+class Unigram final : public Model {
+public:
+    struct Options {
+        std::vector<double> scores;  // by id
+        double unknown_score = 0;    // of a character that is no token
+        // As sentencepiece has it: 32-bit sums, which start again from 0 when they grow large.
+        bool single_precision = false;
+        Fallback fallback = {};
+        std::vector<TokenId> special_ids = {};
+        bool over_chars = true;  // or else over bytes
+    };
+
+    // Throws InputError if a score is missing, or is no ordinary number.
+    Unigram(const TokenList& tokens, const TokenList& others, Options options);
+
+    std::unique_ptr<Worker> make_worker() const override;
+    size_t width_of(TokenId id, bool starts_piece) const override;
+    TokenId find(Bytes token) const override { return trie_.find(token); }
+
+private:
+    template <class Sum>
+    class Viterbi;
+
+    Options options_;
+    CharTrie trie_;
+};
+
+}  // namespace tokmill

@@ -1,0 +1,131 @@
+#include "normalize/char_table.h"
+
+#include <bit>
+#include <memory>
+#include <numeric>
+
+#include "simd/best_instructions.h"
+
+namespace tokmill {
+namespace {
+
+constexpr uint64_t kOnes = 0x0101010101010101, kTops = kOnes * 0x80;
+
+// The top bit of each of eight bytes that is not printable ASCII. Only the lowest is exact.
+uint64_t unprintable(uint64_t bytes) {
+    return (bytes | (bytes + kOnes) | (bytes - kOnes * ' ')) & kTops;
+}
+
+// The bit that makes each capital a small letter, up to the first byte that is not ASCII.
+uint64_t case_bits(uint64_t bytes) {
+    return ((bytes + kOnes * (0x80 - 'A')) & ~(bytes + kOnes * (0x7F - 'Z')) & kTops) >> 2;
+}
+
+}  // namespace
+
+CharTable::CharTable(Rule rule) : rule_(std::move(rule)), ascii_(survey_ascii()) {}
+
+CharTable::~CharTable() {
+    for (const std::atomic<const Page*>& page : pages_) delete page.load();
+}
+
+CharTable::Ascii CharTable::survey_ascii() const {
+    bool is_kept = true, is_lowered = true;
+    for (char32_t code = ' '; code <= '~'; ++code) {
+        const Entry& entry = entry_of(code);
+        is_kept &= entry.size == 1 && entry.bytes[0] == code;
+        is_lowered &= entry.size == 1 && entry.bytes[0] == (code | case_bits(code));
+    }
+    return is_kept ? kKept : is_lowered ? kLowered : kChangedOtherwise;
+}
+
+// Threads may race to fill a page. All make the same one, and the first is kept.
+const CharTable::Page& CharTable::fill_page(size_t number) const {
+    auto page = std::make_unique<Page>();
+    for (auto code = static_cast<char32_t>(number * kPageSize); Entry& entry : *page) {
+        const std::optional<std::string> image = rule_(code++);
+        entry.size = kNoImage;
+        if (!image || image->size() > sizeof entry.bytes) continue;
+        entry.size = static_cast<uint8_t>(image->size());
+        std::ranges::copy(to_bytes(*image), entry.bytes);
+    }
+    const Page* known = nullptr;
+    return pages_[number].compare_exchange_strong(known, page.get()) ? *page.release() : *known;
+}
+
+std::optional<Bytes> CharTable::image_of(char32_t code) const {
+    if (code == kInvalidChar || entry_of(code).size == kNoImage) return std::nullopt;
+    return Bytes(entry_of(code).bytes, entry_of(code).size);
+}
+
+Cut CharTable::judge_cut(Neighbours& neighbours) const {
+    const Bytes left = image_of(neighbours.left).value_or(Bytes());
+    const Bytes right = image_of(neighbours.right).value_or(Bytes());
+    if (left.empty() || right.empty()) return Cut::kUnsafe;
+    neighbours = {decode_utf8_before(left, left.size()).code, decode_utf8(right, 0).code};
+    const bool are_valid = neighbours.left != kInvalidChar && neighbours.right != kInvalidChar;
+    return are_valid ? Cut::kHarmless : Cut::kUnsafe;
+}
+
+// Each step stores a fixed number of bytes, and then advances by the true one.
+template <bool kKeepsOrigins>
+size_t CharTable::rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft) const {
+    const size_t most = (stop - at + 1) * sizeof(Entry);
+    uint8_t* out = draft.text.room(most);
+    uint32_t* sources = kKeepsOrigins ? draft.sources->room(most) : nullptr;
+    const uint64_t lowering = ascii_ == kLowered ? ~uint64_t{0} : 0;
+    const uint8_t limit = ascii_ == kChangedOtherwise ? 0 : 0x80;
+    while (at < stop) {
+        if (text[at] < limit) {
+            const auto bytes = load<uint64_t>(&text[at]);
+            const uint64_t changed = bytes | (case_bits(bytes) & lowering);
+            std::memcpy(out, &changed, sizeof changed);
+            if (kKeepsOrigins) std::iota(sources, sources + 8, static_cast<uint32_t>(at));
+            if (unprintable(bytes) == 0 && at + 8 <= stop) {
+                out += 8;
+                at += 8;
+                if (kKeepsOrigins) sources += 8;
+                continue;
+            }
+            const auto printable = static_cast<size_t>(std::countr_zero(unprintable(bytes))) / 8;
+            const size_t count = std::min(printable, stop - at);
+            out += count;
+            at += count;
+            if (kKeepsOrigins) sources += count;
+            if (at == stop) break;
+        }
+        const Char next = decode_utf8(text, at);
+        size_t size = 1;
+        if (next.code == kInvalidChar) [[unlikely]] {
+            *out = text[at];
+        } else {
+            const Entry& entry = entry_of(next.code);
+            if (entry.size == kNoImage) break;
+            size = entry.size;
+            std::memcpy(out, &entry, sizeof entry);
+        }
+        if (kKeepsOrigins) {
+            std::fill_n(sources, sizeof(Entry), static_cast<uint32_t>(at));
+            sources += size;
+        }
+        out += size;
+        at += next.size;
+    }
+    draft.text.set_end(out);
+    if (kKeepsOrigins) draft.sources->set_end(sources);
+    return at;
+}
+
+size_t CharTable::rewrite(Bytes text, size_t at, Draft& draft) const {
+    constexpr size_t kStep = 1024;  // so that room for the longest images stays small
+    for (size_t stop = at; at >= stop && at < text.size(); draft.check_size()) {
+        stop = std::min(at + kStep, text.size());
+        with_best_instructions([&] {
+            at = draft.sources != nullptr ? rewrite_some<true>(text, at, stop, draft)
+                                          : rewrite_some<false>(text, at, stop, draft);
+        });
+    }
+    return at;
+}
+
+}  // namespace tokmill

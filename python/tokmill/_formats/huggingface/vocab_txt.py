@@ -1,0 +1,83 @@
+"""BERT's vocab.txt: a token to a line, with all else taken for granted."""
+
+from __future__ import annotations
+
+import re
+import string
+
+from tokmill import _native
+from tokmill._base.stored import Json
+from tokmill._formats.huggingface.classes import class_name
+from tokmill._formats.huggingface.config import Config
+from tokmill._formats.huggingface.reading import read_content
+from tokmill._formats.refusal import refuse
+from tokmill._formats.tokenizer_file import TokenizerFile, Vocabulary
+from tokmill._tokenizer.definition import Definition
+
+_ROLES = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
+
+
+def recognises(file: TokenizerFile) -> bool:
+    has_a_known_line = re.search(rb"(?m)^\[(PAD|UNK|CLS)\]\s*$", file.data[: 1 << 20])
+    return not file.is_json and (file.path.name == "vocab.txt" or bool(has_a_known_line))
+
+
+def read(file: TokenizerFile) -> Definition:
+    config = Config(file.find)
+    kind = class_name(config.settings, config.of_model)
+    if kind not in ("", "Bert", "MPNet") or (not kind and config.of_model.get("model_type")):
+        what = kind or config.of_model["model_type"]
+        refuse(f"{what} without a tokenizer.json, since nothing says how it splits text")
+    lines = [
+        line.rstrip(" \t")
+        for line in re.split("\r\n?|\n", file.data.decode("utf-8-sig").rstrip("\r\n"))
+    ]
+    pairs = _native.TokenList.of_pairs((line.encode(), i) for i, line in enumerate(lines))
+    names = _native.NamedTokens(pairs, _native.TokenList.of_pairs([]))
+
+    named = config.special_entries_by_role()
+    roles = _ROLES | {role: entry["content"] for role, entry in named.items()}
+    ids = {role: names.id_of(text.encode()) for role, text in roles.items()}
+    if missing := [
+        roles[role] for role in ("unk_token", "cls_token", "sep_token") if ids[role] is None
+    ]:
+        raise ValueError(
+            f"it has no line {missing[0]}, so it is not a whole vocabulary of BERT's kind; "
+            "load its model's folder or tokenizer.json"
+        )
+    ends = {role: [roles[f"{role}_token"], ids[f"{role}_token"]] for role in ("cls", "sep")}
+    entries = [
+        named.get(role, {"content": roles[role], "special": True})
+        for role in roles
+        if ids[role] is not None
+    ]
+    if kind == "MPNet":  # its class has the mask take the space before it
+        entries = [each | {"lstrip": each["content"] == roles["mask_token"]} for each in entries]
+    content: Json = {
+        "added_tokens": entries,
+        "role_to_token": roles,
+        # If the settings say nothing, a capital among the tokens shows that case is kept.
+        "normalizer": _normalizer(lowercases=set(string.ascii_uppercase).isdisjoint(lines)),
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {
+            "type": "RobertaProcessing" if kind == "MPNet" else "BertProcessing",
+            **ends,
+        },
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": roles["unk_token"],
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+        },
+    }
+    return read_content(file.name, content, config, Vocabulary(names))
+
+
+def _normalizer(lowercases: bool) -> Json:
+    return {
+        "type": "BertNormalizer",
+        "clean_text": True,
+        "handle_chinese_chars": True,
+        "lowercase": lowercases,
+    }

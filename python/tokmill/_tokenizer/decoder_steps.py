@@ -1,0 +1,213 @@
+"""Any chain of tokenizers' decoders, run step by step on the tokens' names.
+
+The usual chains run in the core instead: see `decoding.py`.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from tokmill._base.stored import Json, damaged, optional, required
+from tokmill._tokenizer.alphabet import from_printable
+from tokmill._tokenizer.definition import Definition
+from tokmill._tokenizer.names import names_by_id
+from tokmill._tokenizer.stages.replace import ReplacePattern
+
+# Takes the tokens so far, and how to treat bytes that are not UTF-8.
+Step = Callable[[list[str], str], list[str]]
+
+_BYTE_NAME = re.compile("<0x([0-9A-Fa-f]{2})>")
+_CLEAN_UPS = (
+    *((f" {mark}", mark) for mark in ".?!,"),
+    (" ' ", "'"),
+    (" n't", "n't"),
+    (" 'm", "'m"),
+    (" do not", " don't"),
+    *((f" '{ending}", f"'{ending}") for ending in ("s", "ve", "re")),
+)
+
+
+def _cleaned_up(token: str) -> str:
+    for old, new in _CLEAN_UPS:
+        token = token.replace(old, new)
+    return token
+
+
+def _each(change: Callable[[str], str]) -> Step:
+    return lambda tokens, _: list(map(change, tokens))
+
+
+def _bytes_of(name: str) -> bytes:
+    try:
+        return from_printable(name)
+    except ValueError:  # an added token need not be in GPT-2's alphabet
+        return name.encode()
+
+
+def _byte_level(tokens: list[str], errors: str) -> list[str]:
+    return [b"".join(map(_bytes_of, tokens)).decode(errors=errors)]
+
+
+def _byte_fallback(tokens: list[str], errors: str) -> list[str]:
+    decoded: list[str] = []
+    for are_bytes, run in groupby(tokens, lambda token: bool(_BYTE_NAME.fullmatch(token))):
+        if not are_bytes:
+            decoded += run
+            continue
+        data = bytes(int(name[3:5], 16) for name in run)
+        try:
+            decoded.append(data.decode(errors="strict" if errors == "replace" else errors))
+        except UnicodeDecodeError:
+            if errors != "replace":
+                raise
+            decoded += "\ufffd" * len(data)
+    return decoded
+
+
+def _wordpiece(step: Json) -> Step:
+    prefix, cleans_up = required(step, "prefix", str), required(step, "cleanup", bool)
+
+    def run(tokens: list[str], _: str) -> list[str]:
+        later = [t.removeprefix(prefix) if t.startswith(prefix) else f" {t}" for t in tokens[1:]]
+        return [_cleaned_up(token) if cleans_up else token for token in tokens[:1] + later]
+
+    return run
+
+
+def _word_suffix(step: Json) -> Step:
+    suffix = required(step, "suffix", str)
+
+    def run(tokens: list[str], _: str) -> list[str]:
+        spaced = [token.replace(suffix, " ") for token in tokens[:-1]]
+        return spaced + [token.replace(suffix, "") for token in tokens[-1:]]
+
+    return run
+
+
+def _metaspace(step: Json) -> Step:
+    mark = required(step, "replacement", str)
+    never_prepends = step.get("prepend_scheme") == "never" or step.get("add_prefix_space") is False
+
+    def run(tokens: list[str], _: str) -> list[str]:
+        first = [token.replace(mark, " " if never_prepends else "") for token in tokens[:1]]
+        return first + [token.replace(mark, " ") for token in tokens[1:]]
+
+    return run
+
+
+def _ctc(step: Json) -> Step:
+    pad, delimiter = required(step, "pad_token", str), required(step, "word_delimiter_token", str)
+    cleans_up = required(step, "cleanup", bool)
+
+    def run(tokens: list[str], _: str) -> list[str]:
+        kept = [token.replace(pad, "") for token, _ in groupby(tokens)]
+        if cleans_up:
+            kept = [_cleaned_up(token).replace(delimiter, " ") for token in kept]
+        return [token for token in kept if token]
+
+    return run
+
+
+def _replace(step: Json) -> Step:
+    pattern, new = required(step, "pattern", dict), required(step, "content", str)
+    if "String" in pattern:
+        return _each(operator.methodcaller("replace", required(pattern, "String", str), new))
+    from tokmill._patterns.respelling import from_oniguruma
+    from tokmill._tokenizer.pipeline import compile_pipeline
+
+    respelled = from_oniguruma(required(pattern, "Regex", str), keeps_only_matches=False)
+    pipeline = compile_pipeline([ReplacePattern(pattern=respelled, new=new)], [])
+    return _each(lambda token: pipeline.normalize(token, starts_stretch=True).decode())
+
+
+def _stripped(token: str, char: str, start: int, stop: int) -> str:
+    first = min(start, len(token) - len(token.lstrip(char)))
+    return token[first : len(token) - min(stop, len(token) - len(token.rstrip(char)))]
+
+
+def _strip(step: Json) -> Step:
+    start, stop = (max(optional(step, key, int, 0), 0) for key in ("start", "stop"))
+    return _each(partial(_stripped, char=required(step, "content", str), start=start, stop=stop))
+
+
+_STEPS: dict[str, Callable[[Json], Step]] = {
+    "BPEDecoder": _word_suffix,
+    "ByteFallback": lambda _: _byte_fallback,
+    "ByteLevel": lambda _: _byte_level,
+    "CTC": _ctc,
+    "Fuse": lambda _: lambda tokens, _: ["".join(tokens)],
+    "Join": lambda _: lambda tokens, _: [" ".join(tokens)],
+    "Metaspace": _metaspace,
+    "Replace": _replace,
+    "Strip": _strip,
+    "WordPiece": _wordpiece,
+}
+
+
+class StepDecoder:
+    """It has the engine's two methods for decoding."""
+
+    def __init__(self, definition: Definition, normalized: Mapping[str, bytes]) -> None:
+        """An added token that is looked for in `normalized` form decodes to that."""
+        self._steps = []
+        for step in definition.decoder.steps:
+            if (kind := required(step, "type", str)) not in _STEPS:
+                raise damaged(f"there is no decoder {kind!r}")
+            self._steps.append(_STEPS[kind](step))
+        self._names = names_by_id(definition)
+        for token in reversed(definition.added_tokens):
+            self._names[token.id] = token.text
+            if token.text in normalized:
+                self._names[token.id] = (
+                    normalized[token.text].decode().replace(" ", definition.normalized_mark)
+                )
+        self._special_ids = set(definition.special_tokens.values())
+
+    def decode_text(self, tokens: Any, errors: str, skip_unknown: bool, skip_special: bool) -> str:
+        names = []
+        for token in map(operator.index, tokens.tolist() if hasattr(tokens, "tolist") else tokens):
+            if token not in self._names and not skip_unknown:
+                raise KeyError(f"Invalid token for decoding: {token}")
+            if token in self._names and not (skip_special and token in self._special_ids):
+                names.append(self._names[token])
+        for step in self._steps:
+            names = step(names, errors)
+        return "".join(names)
+
+    def decode_bytes(
+        self, tokens: Any, skip_unknown: bool, skip_special: bool, starts_text: bool
+    ) -> bytes:
+        text = self.decode_text(tokens, "surrogateescape", skip_unknown, skip_special)
+        return text.encode(errors="surrogateescape")
+
+
+class StepStream:
+    """What each further id adds to a text. A step may look at the token before, so that is kept."""
+
+    def __init__(self, decode: Callable[[Sequence[int]], str], context: Iterable[int] = ()) -> None:
+        self._decode = decode
+        self._shown_ids: list[int] = []
+        self._waiting: list[int] = []
+        for token in context:
+            self.push(token)
+
+    def push(self, token: int) -> str:
+        text = self._added_by([*self._waiting, token])
+        self._waiting.append(token)
+        if not text or text.endswith("\ufffd"):  # the next id may complete a character
+            return ""
+        self._shown_ids, self._waiting = self._waiting, []
+        return text
+
+    def flush(self) -> str:
+        text = self._added_by(self._waiting)
+        self._shown_ids, self._waiting = [], []
+        return text
+
+    def _added_by(self, ids: list[int]) -> str:
+        return self._decode(self._shown_ids + ids)[len(self._decode(self._shown_ids)) :]
