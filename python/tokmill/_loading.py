@@ -16,7 +16,7 @@ from tokmill._formats.builtin import BUILTIN_ENCODINGS
 from tokmill._formats.downloads import without_password
 from tokmill._formats.hub import HubFiles, parse_address
 from tokmill._formats.huggingface.reading import read_live
-from tokmill._formats.table import Format, format_of
+from tokmill._formats.table import Format, format_of, gguf_format
 from tokmill._formats.tokenizer_file import TokenizerFile, files_in, no_files
 from tokmill._pattern_argument import PATTERN_NAMES, stages_for_ranks
 from tokmill._tokenizer.definition import Definition
@@ -50,8 +50,8 @@ def load_encoding(
             "@revision". A file may be one from `Encoding.save`, a `tokenizer.json`, a
             SentencePiece model, a `vocab.txt`, a `tekken.json`, a GGUF file or a rank file.
             It may also be a `tokenizers.Tokenizer`.
-        pattern: For a rank file, which does not hold one: a regex, or the name of a model
-            or an encoding, such as "llama3".
+        pattern: For a rank file, or a GGUF file whose split is unknown: a regex, or the name
+            of a model or an encoding, such as "llama3".
         special_tokens: Special tokens to add, with ids that no other kind of token has.
         eot_token: The text or id of the special token that ends a document.
         revision: For a model on the hub: a branch, a tag or a commit.
@@ -122,8 +122,20 @@ def _from_hub(
     model, own_revision, path = parse_address(address)
     if own_revision and revision not in (None, own_revision):
         raise ValueError(f"{address} names one revision, and `revision` another; give only one")
+    if path.lower().endswith(".gguf"):
+        return _gguf_from_hub(HubFiles(model, own_revision or revision, subfolder or ""), address)
     folder = f"{path.removesuffix('tokenizer.json').strip('/')}/{subfolder or ''}"
     return folders.from_files(model, HubFiles(model, own_revision or revision, folder).find)
+
+
+def _gguf_from_hub(files: HubFiles, address: str) -> tuple[Definition, Format]:
+    from tokmill._formats.gguf.reading import read
+    from tokmill._formats.gguf.remote import fetch_header
+
+    model, _, path = parse_address(address)
+    with naming(address):
+        header = fetch_header(files.locate(path), address)
+        return read(header, model), gguf_format(header)
 
 
 def _unknown(name: str) -> Exception:
@@ -139,12 +151,12 @@ def _unknown(name: str) -> Exception:
 
 def _compile(definition: Definition, format: Format, name: str, pattern: str | None) -> Encoding:
     with naming(name):
-        if format.holds_pattern:
+        if format.why_no_pattern is None:
             _refuse_pattern(name, pattern)
             return encoding_of(definition)
         if pattern is None:
             raise ValueError(
-                "a rank file does not say how to split text; give `pattern=` as a regex, "
+                f"{format.why_no_pattern}; give `pattern=` as a regex, "
                 f"or as the name that goes with its model: {PATTERN_NAMES}"
             )
         splits, normalizers = stages_for_ranks(pattern)
@@ -153,7 +165,10 @@ def _compile(definition: Definition, format: Format, name: str, pattern: str | N
 
 def _refuse_pattern(name: object, pattern: str | None) -> None:
     if pattern is not None:
-        raise ValueError(f"{name} has a pattern of its own; `pattern=` is only for rank files")
+        raise ValueError(
+            f"{name} has a pattern of its own; `pattern=` is only for rank files, "
+            "and GGUF files whose split is unknown"
+        )
 
 
 def _read_file(path: Path) -> tuple[Definition, Format]:

@@ -270,7 +270,7 @@ def test_a_folder_with_a_sentencepiece_model(tmp_path):
 @pytest.mark.parametrize(
     ("make", "named"),
     [
-        (lambda: b"GGUF\x03\0\0\0" + bytes(99), "GGUF"),
+        (lambda: b"GGUF\x03\0\0\0" + bytes(99), "GGUF file holds no tokenizer"),
         (lambda: b"[PAD]\r\n[unused0]\r\n", "WordPiece"),
         (lambda: small_models.from_sentencepiece("defaults", "unigram"), "Unigram"),
         (lambda: small_models.from_sentencepiece("as llama")[:-40], "cut short"),

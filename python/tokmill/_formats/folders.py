@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -23,12 +24,15 @@ _USUAL_NAMES = (
     "vocab.txt",
 )
 _OTHER_NAMES = ("*.model", "*.model.v*", "*.tiktoken", "*.tokmill", "tekken*.json", "*.gguf")
+# A vision projector has no tokenizer, nor has any part of a model but the first.
+_GGUF_WITHOUT_TOKENIZER = r"(?i).*mmproj.*\.gguf|.*-(?!00001)\d{5}-of-\d{5}\.gguf"
 
 
 def from_folder(folder: Path) -> tuple[Definition, table.Format]:
     others = {path.name for pattern in _OTHER_NAMES for path in folder.glob(pattern)}
     visible = sorted(name for name in others if not name.startswith("."))
-    return from_files(str(folder), files_in(folder), visible)
+    candidates = [name for name in visible if not re.fullmatch(_GGUF_WITHOUT_TOKENIZER, name)]
+    return from_files(str(folder), files_in(folder), candidates)
 
 
 def from_files(
@@ -56,7 +60,7 @@ def from_files(
         return _read(others[0], name, find)
     raise FileNotFoundError(
         f"{name} has no tokenizer.json, nor a vocab.json and a merges.txt, "
-        f"nor any of {', '.join(_USUAL_NAMES)}"
+        f"nor any of {', '.join(_USUAL_NAMES)}; for a GGUF model, name the .gguf file"
     )
 
 

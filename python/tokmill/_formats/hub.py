@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from tokmill._base.optional import import_extra, is_older
 from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, SMALL_FILES
@@ -24,6 +25,14 @@ def parse_address(address: str) -> tuple[str, str | None, str]:
         raise ValueError(f"{address} names no model; write hf:org/model, or hf:org/model@revision")
     revision = parts["revision"] and parts["revision"].replace("%2F", "/")
     return parts["model"], revision, parts["path"] or ""
+
+
+class RemoteFile(NamedTuple):
+    """What a request for a file needs."""
+
+    url: str
+    headers: dict[str, str]
+    size: int | None
 
 
 class HubFiles:
@@ -50,6 +59,28 @@ class HubFiles:
             is_folder = name == MORE_TEMPLATES
             self._found[name] = self._fetch_templates() if is_folder else self._fetch(name)
         return self._found[name]
+
+    def locate(self, name: str) -> Path | RemoteFile:
+        """Finds a file that is too large to download: in the cache, or else on the hub."""
+        path = self._prefix + name
+        url = self._hub.hf_hub_url(self._model, path, revision=self._revision)
+        try:
+            found = self._hub.get_hf_file_metadata(url)
+        except Exception as error:  # each client has its own errors
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            if status != 404 and isinstance(cached := self._cached(path), str):
+                return Path(cached)
+            if isinstance(error, self._errors.EntryNotFoundError) or self._is_bare_404(error):
+                raise FileNotFoundError(f"hf:{self._model} has no {path}") from error
+            raise FileNotFoundError(f"hf:{self._model}: {self._explain(error, path)}") from error
+        if found.commit_hash:
+            cached = self._hub.try_to_load_from_cache(self._model, path, revision=found.commit_hash)
+            if isinstance(cached, str):
+                return Path(cached)
+        # The hub sends a large file's readers to another host, which must not get the token.
+        is_the_hub = urlsplit(found.location)[:2] == urlsplit(url)[:2]
+        headers = self._hub.utils.build_hf_headers(token=None if is_the_hub else False)
+        return RemoteFile(found.location, headers, found.size)
 
     def _fetch(self, name: str) -> Path | None:
         errors, path = self._errors, self._prefix + name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tokmill._base.arguments import one_of
 from tokmill._base.files import StrPath, write_atomically
@@ -13,22 +13,36 @@ from tokmill._formats.huggingface import reading, vocab_txt, writing
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._tokenizer.definition import Definition
 
+if TYPE_CHECKING:
+    from tokmill._formats.gguf.header import Header
+
 
 class Format(NamedTuple):
     recognises: Callable[[TokenizerFile], bool]
     read: Callable[[TokenizerFile], Definition]
     write: Callable[[Definition], bytes] | None = None
-    holds_pattern: bool = True
+    why_no_pattern: str | None = None  # None if the file says how to split text
     is_bare: bool = False  # it says nothing of what a tokenizer_config.json beside it adds
+
+
+def _read_gguf(file: TokenizerFile) -> Definition:
+    from tokmill._formats.gguf.reading import read  # late, so that other formats do not pay for it
+
+    return read(file.gguf_header, file.name)
 
 
 # The first to recognise a file reads it.
 FORMATS = {
+    "gguf": Format(lambda file: file.is_gguf, _read_gguf),
     "tokmill": Format(saved.recognises, saved.read, saved.write),
     "sentencepiece": Format(sentencepiece.recognises, sentencepiece.read, is_bare=True),
     "vocab.txt": Format(vocab_txt.recognises, vocab_txt.read),
     "tiktoken": Format(
-        rank_file.recognises, rank_file.read, rank_file.write, holds_pattern=False, is_bare=True
+        rank_file.recognises,
+        rank_file.read,
+        rank_file.write,
+        why_no_pattern="a rank file does not say how to split text",
+        is_bare=True,
     ),
     "huggingface": Format(reading.recognises, reading.read, writing.write),
     "tekken": Format(tekken.recognises, tekken.read, is_bare=True),
@@ -55,11 +69,18 @@ _NAMES_OF_OTHER_FORMATS = (
 def format_of(file: TokenizerFile) -> Format:
     for format in FORMATS.values():
         if format.recognises(file):
-            return format
+            return gguf_format(file.gguf_header) if file.is_gguf else format
     raise ValueError(
         "this is neither a saved encoding nor a tokenizer.json nor a tekken.json; "
         "for a vocab.json with a merges.txt, give their folder"
     )
+
+
+def gguf_format(header: Header) -> Format:
+    """Only some GGUF files say how to split text."""
+    from tokmill._formats.gguf.reading import why_no_pattern
+
+    return FORMATS["gguf"]._replace(why_no_pattern=why_no_pattern(header))
 
 
 def format_to_write(path: StrPath, format: str | None) -> str:

@@ -5,10 +5,14 @@ from __future__ import annotations
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
 from tokmill._base.stored import Json, parse_json_object, read_bounded
+
+if TYPE_CHECKING:
+    from tokmill._formats.gguf.header import Header
 
 # Returns what has that name in a model's folder or on the hub, or None if it has none.
 FindFile = Callable[[str], Path | None]
@@ -43,6 +47,21 @@ def no_files(name: str) -> None:
     return None
 
 
+def _is_gguf(head: bytes) -> bool:
+    """A line of a rank file could start with the magic too, but has no NUL."""
+    return head.startswith(b"GGUF") and (b"\0" in head[4:8] or len(head) < 8)
+
+
+def _read(path: Path) -> bytes:
+    """Of a GGUF file, which can be huge, this returns only the start."""
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(4096)
+        if _is_gguf(head):
+            return head
+    return read_bounded(path)
+
+
 class TokenizerFile:
     def __init__(
         self, path: Path, name: str, find: FindFile = no_files, data: bytes | None = None
@@ -52,9 +71,7 @@ class TokenizerFile:
         With `data`, the path is only for messages.
         """
         self.path, self.name, self.find = path, name, find
-        if data is None:
-            refuse_other_kinds(path)
-        self.data = read_bounded(path) if data is None else data
+        self.data = _read(path) if data is None else data
         if not self.data:
             raise ValueError(f"{path} is empty; fetch or make it again")
         if self.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
@@ -63,6 +80,17 @@ class TokenizerFile:
     @property
     def is_json(self) -> bool:
         return self.data[:4096].removeprefix(BOM_UTF8).lstrip().startswith(b"{")
+
+    @property
+    def is_gguf(self) -> bool:
+        return _is_gguf(self.data)
+
+    @cached_property
+    def gguf_header(self) -> Header:
+        from tokmill._formats.gguf.header import read_header
+
+        with self.path.open("rb") as file:
+            return read_header(file, self.path.stat().st_size)
 
     @cached_property
     def _parsed(self) -> tuple[Vocabulary | None, Json]:

@@ -35,7 +35,7 @@ def read(header: Header, vocabulary: Vocabulary, roles: Roles) -> Definition:
         merges = _within_lines(merges)
     if split.is_gemma4:
         _check_line_breaks(vocabulary, merges)
-    names = _native.NamedBpe(
+    names = _native.NamedTokens(
         _native.TokenList.of_dict(vocabulary.ids), _native.TokenList.of_pairs(merges)
     )
     byte_ids = vocabulary.byte_ids() if split.over_chars else ()
@@ -110,7 +110,7 @@ def _merges_into_one(length: int, ranks: dict[tuple[int, int], int]) -> bool:
     return len(runs) == 1
 
 
-def _not_ordinary(vocabulary: Vocabulary, names: _native.NamedBpe, split: NamedSplit) -> set[int]:
+def _not_ordinary(vocabulary: Vocabulary, names: _native.NamedTokens, split: NamedSplit) -> set[int]:
     """A token of any type is an ordinary one too, if the model can give it."""
     special_ids = {token.id for token in vocabulary.added_tokens if token.special}
     left_out = set()
