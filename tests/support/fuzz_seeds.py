@@ -11,6 +11,7 @@ from itertools import islice
 import tokmill
 from tokmill._patterns import known
 
+from tests.support import gguf_files
 from tests.support.conversations import PLAIN_TALK, REASONING, TOOL_USE, assistant, user
 from tests.support.frozen_recipes import FROZEN, INPUTS
 from tests.support.fuzz_targets import (
@@ -97,6 +98,17 @@ def tokenizer_file(targets):
         del content["added_tokens"][3:]
         files.append(json.dumps(content).encode())
     return files
+
+
+def gguf_file(_):
+    """Their vocabularies are tiny, so that damage often lands in the other keys."""
+    letters = sorted(set(TEXT.replace(" ", "▁")))
+    models = [
+        gguf_files.byte_level(alphabet=sorted(set(TEXT.encode()))),
+        gguf_files.scored(dict.fromkeys([*letters, "th", "the"], -1.0), has_bytes=False),
+        gguf_files.gemma4(letters, ["t h", "\n \n"], has_bytes=False),
+    ]
+    return [gguf_files.to_bytes(model | {"chat_template": "{{ 1 }}"})[8:] for model in models]
 
 
 def store_file(_):

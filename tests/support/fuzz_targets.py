@@ -81,6 +81,7 @@ class Targets:
         "corpus_file",
         "conversation",
         "tokenizer_file",
+        "gguf_file",
         "store_file",
         "newest_store",
         "token_file",
@@ -163,6 +164,10 @@ class Targets:
         loaded.decode(ids)
         loaded.save(self.folder / "again")
         assert tokmill.load_encoding(self.folder / "again").encode_ordinary(TEXT) == ids
+
+    def gguf_file(self, data):
+        """The same, for the bytes that follow GGUF's magic and version."""
+        self.tokenizer_file(b"GGUF\3\0\0\0" + data)
 
     def store_file(self, data):
         """A store that is in the middle of a commit is read, and then appended to."""
