@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import corpora
+import huggingface_hub
 import pytest
 import tokmill
 from tokmill._bench.race import Build, Track
@@ -25,6 +26,12 @@ class ReportedClock:
 
 OPEN_MODELS = ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2", "llama3"]
 OPEN_MODELS += ["gemma4", "llama2", "mistral-v03"]
+RETRIEVAL_MODELS = {
+    "bert-base-uncased": "google-bert/bert-base-uncased",
+    "bert-base-multilingual-cased": "google-bert/bert-base-multilingual-cased",
+    "t5-small": "google-t5/t5-small",
+    "xlm-roberta-base": "FacebookAI/xlm-roberta-base",
+}
 CLOCK = ReportedClock()
 
 
@@ -76,6 +83,8 @@ def track(tmp_path_factory, earlier):
             source = str(Path(os.environ.get("TOKMILL_TEST_TOKENIZERS", ""), name))
             if not os.path.isdir(source):
                 pytest.skip(f"the folder that TOKMILL_TEST_TOKENIZERS names has no {name}")
+        if name in RETRIEVAL_MODELS:  # as files, so that every peer gets the model's own
+            source = huggingface_hub.hf_hub_download(RETRIEVAL_MODELS[name], "tokenizer.json")
         folder = tmp_path_factory.mktemp("track")
         if name == "superwords":
             source = str(folder / "superwords.tokmill")

@@ -29,6 +29,7 @@ ENCODERS = [
     "snaptokens",
     "splintr-rs",
     "toktok-rs",
+    "nanotoken",
 ]
 OURS = ["tokmill", "earlier"]
 TRAINERS = ["tokmill", "earlier", "gigabpe", "gigatoken", "rustbpe"]
@@ -36,6 +37,7 @@ WORK = {
     "batch": "batch, {corpus}, {threads} core(s), MB/s",
     "string": "one string, {threads} cores, MB/s",
     "lists": "a list for each document, MB/s",
+    "padded": "32 documents cut to 128 ids and padded, MB/s",
     "line": "one line, µs",
     "decode": "decode from lists, MB/s",
     "startup": "import, load and first call, ms",
@@ -97,6 +99,16 @@ def tables(rows: list[Row]) -> Iterable[str]:
         ("prepare", "Preparing a store", ENCODERS),
     ]:
         yield race_table(f"{title}, 2 cores", [r for r in of("races") if r["work"] == work], names)
+
+    spans = (
+        [
+            f"{row['encoding']}, {row['corpus']}",
+            *(f"{row['bytes'] / row[work] / 1e6:.0f}" for work in ("batch", "spans")),
+            f"{row['batch'] / row['spans']:.2f}×",
+        ]
+        for row in of("spans")
+    )
+    yield table("Spans and word ids: 1 core, MB/s", ["", "ids alone", "with both", "ratio"], spans)
 
     yield from training_tables(of("extending"), of("superwords"))
     yield from corpus_tables(of("second core"), of("serial"), of("corpora"))

@@ -15,6 +15,8 @@ from typing import Any
 Spec = dict[str, Any]
 Calls = dict[str, Callable[..., Any]]
 
+ROW_LENGTH = 128  # of a padded batch
+
 
 def _flush(path: str) -> None:
     with open(path, "rb+") as file:
@@ -32,6 +34,10 @@ def _tokmill(spec: Spec) -> Calls:
     with_specials = partial(encoding.encode, allowed_special="all")
     return {
         "batch": lambda texts: encoding.encode_batch_flat(texts, allowed_special=allowed)[0],
+        "spans": lambda texts: encoding.encode_batch_spans(texts, allowed_special=allowed).ids,
+        "padded": lambda texts: encoding.encode_padded(
+            texts, max_length=ROW_LENGTH, pad_id=0, allowed_special=allowed
+        )[0],
         "list": with_specials if allowed else encoding.encode_ordinary,
         "line": encoding.encode,
         "decode": encoding.decode,
@@ -165,6 +171,24 @@ def _splintr(spec: Spec) -> Calls:
     }
 
 
+def _nanotoken(spec: Spec) -> Calls:
+    import nanotoken
+
+    tokenizer = nanotoken.Tokenizer(spec["huggingface"])
+    options = {"add_special_tokens": False, "parallel": spec["threads"] > 1}
+    padded = partial(
+        tokenizer.encode_batch_padded, max_length=ROW_LENGTH, return_token_type_ids=False, **options
+    )
+    encode = partial(tokenizer.encode, add_special_tokens=False)
+    return {
+        "batch": lambda texts: tokenizer.backend.encode_batch(texts, **options)[0],
+        "padded": lambda texts: padded(texts)["input_ids"],
+        "list": lambda text: encode(text).tolist(),
+        "line": encode,
+        "decode": tokenizer.decode,
+    }
+
+
 def _toktok(spec: Spec) -> Calls:
     import toktok
 
@@ -214,6 +238,7 @@ ENCODERS = {
     "snaptokens": _snaptokens,
     "splintr-rs": _splintr,
     "toktok-rs": _toktok,
+    "nanotoken": _nanotoken,
 }
 TRAINERS = {
     "tokmill": _train_tokmill,

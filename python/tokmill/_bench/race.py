@@ -22,7 +22,7 @@ from tokmill._formats import builtin, downloads
 from tokmill._formats.table import save
 from tokmill._loading import is_builtin
 from tokmill._patterns import known
-from tokmill._tokenizer.definition import Bpe, Definition
+from tokmill._tokenizer.definition import Bpe, Definition, WordPiece
 from tokmill._tokenizer.stages.split import Split
 from tokmill.core import Encoding
 
@@ -99,6 +99,8 @@ class Track:
         self.folder = folder
         self.earlier = earlier
         definition = definition_of(encoding)
+        self._is_bpe = isinstance(definition.model, Bpe)
+        self._is_wordpiece = isinstance(definition.model, WordPiece)
         self.spec: dict[str, Any] = {
             "builtin": None,
             "gigatoken_pattern": None,
@@ -134,8 +136,11 @@ class Track:
         has_toktok = self.spec["builtin"] in ("cl100k_base", "o200k_base") and work != "prepare"
         able = {"tiktoken": self.spec["ranks"], "toktok-rs": has_toktok}
         able |= dict.fromkeys(["tokenizers", "fastokens", "snaptokens", "splintr-rs"], has_json)
+        able["nanotoken"] = has_json and self._is_wordpiece
+        if work in ("padded", "spans"):  # which few have a call for
+            names = ["tokmill", "nanotoken"] if work == "padded" else ["tokmill"]
         versions = {"tokmill": __version__}
-        if self.earlier:
+        if self.earlier and self._is_bpe and work not in ("padded", "spans"):
             versions["earlier"] = self.earlier.version
         for name in names[1:]:
             with suppress(metadata.PackageNotFoundError):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 DOCUMENT_SIZE = 8192
+BATCH_SIZE = 32  # documents, when they are padded
 MAX_LINES = 200_000
 
 
@@ -86,6 +87,11 @@ def attempt(spec: dict[str, Any]) -> dict[str, Any]:
         "decode": lambda: list(map(calls["decode"], lists)),
         "lists": lambda: list(map(calls["list"], texts)),
         "line": lambda: _serve(calls["line"], texts),
+        "spans": lambda: calls["spans"](texts),
+        "padded": lambda: [
+            calls["padded"](texts[at : at + BATCH_SIZE]).ravel()
+            for at in range(0, len(texts), BATCH_SIZE)
+        ],
     }
     output, result = _timed(actions.get(work, lambda: calls["batch"](texts)))
     if not spec["describe"]:

@@ -107,7 +107,7 @@ KEYS: dict[type[Record], dict[str, Key]] = {
     Decoder: {
         "strips": Key("strips", str, "nothing"),
         "reads_bytes": Key("reads_bytes", bool, True),
-        "steps": Key("steps", list[dict], []),
+        "steps": Key("steps", list[Json], []),
     },
     PostProcessor: {
         "single": Key("single", list[Slot], [{"text": "A"}]),
@@ -226,6 +226,8 @@ def _read(value: object, kind: Any, what: str) -> object:
         return None if value is None else _read(value, get_args(kind)[0], what)
     if get_origin(kind) is list:
         return tuple(_read(item, get_args(kind)[0], what) for item in checked(value, list, what))
+    if kind is Json:
+        return checked(value, dict, what)
     if get_origin(kind) is dict:
         items = checked(value, dict, what).items()
         return tuple((name, _read(item, get_args(kind)[1], what)) for name, item in items)

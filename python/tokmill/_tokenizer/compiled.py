@@ -104,7 +104,8 @@ class Tokenizer:
         around = sum(map(len, self.ends(None, add_special_tokens)))
         if at_least(least, "max_tokens", max_tokens) < least + around:
             raise ValueError(
-                f"`max_tokens={max_tokens}` leaves no room beside the {around} special token(s); raise it"
+                f"`max_tokens={max_tokens}` leaves no room beside {around} special token(s); "
+                "raise it"
             )
         return at_least(least, "max_tokens", max_tokens) - around
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 
 class FlatSpans(NamedTuple):
-    """Text i has the tokens from `offsets[i]` up to `offsets[i + 1]`, in each of the other three."""
+    """Text i has the tokens from `offsets[i]` up to `offsets[i + 1]`, in the other three."""
 
     ids: NDArray[Any]
     offsets: NDArray[np.int64]

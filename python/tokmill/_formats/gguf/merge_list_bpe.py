@@ -110,7 +110,9 @@ def _merges_into_one(length: int, ranks: dict[tuple[int, int], int]) -> bool:
     return len(runs) == 1
 
 
-def _not_ordinary(vocabulary: Vocabulary, names: _native.NamedTokens, split: NamedSplit) -> set[int]:
+def _not_ordinary(
+    vocabulary: Vocabulary, names: _native.NamedTokens, split: NamedSplit
+) -> set[int]:
     """A token of any type is an ordinary one too, if the model can give it."""
     special_ids = {token.id for token in vocabulary.added_tokens if token.special}
     left_out = set()

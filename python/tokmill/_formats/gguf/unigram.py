@@ -12,9 +12,9 @@ from tokmill._formats.gguf.header import Header
 from tokmill._formats.gguf.roles import Roles
 from tokmill._formats.gguf.vocabulary import SPACE_SYMBOL, TokenType, Vocabulary
 from tokmill._tokenizer.definition import Decoder, Definition, Fallback, Unigram
-from tokmill._tokenizer.stages.nfc import Nfc
 from tokmill._tokenizer.stages.replace import SpaceMark
 from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
+from tokmill._tokenizer.stages.unicode_forms import Nfc
 
 _TYPES_IN_THE_TRIE = (TokenType.NORMAL, TokenType.USER_DEFINED, TokenType.UNUSED)
 _UNKNOWN_PENALTY = 10.0

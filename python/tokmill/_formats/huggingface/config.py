@@ -119,7 +119,7 @@ class Config:
         return [*self.roles.values(), *self._entries_without_a_role()]
 
     def special_entries_by_role(self) -> dict[str, Json]:
-        """With those that the class takes for granted, in the order of their ids if they are new."""
+        """With those that the class takes for granted, in the order that new ones get ids."""
         defaults = class_defaults(self.settings, of_model={}, over_chars=False)
         implied = {
             role: _entry_for(defaults[role])

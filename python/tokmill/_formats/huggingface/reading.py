@@ -147,9 +147,13 @@ def _read_model(
 def _evident_roles(added: Sequence[AddedToken], post_processor: PostProcessor) -> dict[str, str]:
     """BERT names no end-of-text, but the token that closes each text serves as one."""
     texts = {token.id: token.text for token in added if token.special}
-    roles = {"pad_token": text for text in texts.values() if text in ("[PAD]", "<pad>")}
-    closing = [token_id for slot in post_processor.single[-1:] for token_id in slot.ids]
-    return roles | {"eos_token": texts[i] for i in closing if i in texts}
+    roles = {}
+    for text in sorted({"[PAD]", "<pad>"}.intersection(texts.values())):
+        roles["pad_token"] = text
+    for slot in post_processor.single[-1:]:
+        if slot.ids and slot.ids[-1] in texts:
+            roles["eos_token"] = texts[slot.ids[-1]]
+    return roles
 
 
 def _is_only_added(token: AddedToken, names: _native.NamedTokens, whole_pieces: bool) -> bool:

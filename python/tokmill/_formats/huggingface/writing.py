@@ -157,7 +157,7 @@ def to_json(content: Json) -> bytes:
 
 
 def _digits_of(score: float) -> str:
-    """tokenizers divides a number's digits by a power of ten, so the usual ones can be a bit off."""
+    """tokenizers divides a number's digits by a power of ten, so the usual ones can be off."""
     for places in range(23):
         digits = round(score * 10.0**places)
         if abs(digits) >= 2**64:
