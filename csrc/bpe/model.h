@@ -26,9 +26,7 @@ public:
     std::unique_ptr<Worker> make_worker() const override;
     size_t width_of(TokenId id, bool starts_piece) const override;
     TokenId find(Bytes token) const override;
-
-    // The stages that cut pieces at their seams.
-    std::vector<std::shared_ptr<const PreTokenizer>> seams() const;
+    std::vector<std::shared_ptr<const PreTokenizer>> seams() const override;
 
     // Whether runs of this byte always encode apart from what is around them.
     bool isolates(uint8_t byte) const { return byte_seams_ && byte_seams_->isolates(byte); }

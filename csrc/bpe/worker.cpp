@@ -13,8 +13,9 @@ public:
         append_ids(piece, merger_.merge(piece, *call.interrupt), ids);
     }
 
-    void encode_run(std::span<const Bytes> pieces, Buffer<TokenId>& ids, size_t* ends,
-                    Call&) override {
+    bool takes_runs() const override { return true; }
+
+    void encode_run(std::span<const Bytes> pieces, Buffer<TokenId>& ids, size_t* ends) override {
         ShortMerger& merger = merger_.short_pieces;
         merger.merge(pieces);
         for (size_t lane = 0; lane < pieces.size(); ++lane) {

@@ -18,6 +18,8 @@ Encoder::Encoder(const Model& model, const Pipeline& pipeline, const TwoSteps* t
     : two_steps_(two_steps),
       splitter_(pipeline),
       worker_(two_steps != nullptr ? two_steps->early.make_worker() : model.make_worker()),
+      takes_runs_(worker_->takes_runs()),
+      has_seams_(pipeline.has_seams()),
       span_finder_(model, splitter_) {}
 
 void Encoder::run(const Slice& slice, const AddedTokens& added, Interrupt& call_interrupt,
@@ -54,7 +56,9 @@ void Encoder::encode_piece(Bytes piece, Interrupt& call_interrupt) {
     interrupt = &call_interrupt;
     added_ = nullptr;
     const size_t first_id = ids.size();
+    ++text_number;
     encode_uncached(piece);
+    settle_if_needed(piece);
     if (two_steps_ == nullptr) return;
     TokenId* const first = ids.data() + first_id;
     const std::span early_ids(first, ids.size() - first_id);
@@ -64,6 +68,16 @@ void Encoder::encode_piece(Bytes piece, Interrupt& call_interrupt) {
 void Encoder::encode_uncached(Bytes piece) {
     has_seen_long_text_ |= piece.size() >= kLongText;
     worker_->encode(piece, ids, *this);
+}
+
+void Encoder::settle_if_needed(Bytes piece) {
+    if (ids[ids.size() - 1] != kUnsettled) return;
+    ids.set_end(&ids[ids.size() - 1]);
+    worker_->settle(piece, ids, *this);
+}
+
+Bytes Encoder::word_up_to(Bytes piece) {
+    return added_ != nullptr && has_seams_ ? splitter_.word_up_to(piece) : piece;
 }
 
 bool Encoder::allows(TokenId special) {
@@ -83,6 +97,7 @@ void Encoder::reset() {
 
 void Encoder::add_pieces(const PieceList& list) {
     const size_t first_id = ids.size();
+    ++text_number;
     two_steps_ == nullptr ? look_up(list) : add_in_two_steps(list);
     if (!finds_spans_) return;
     encode_misses();
@@ -180,20 +195,23 @@ void Encoder::add_token(Bytes text, TokenId id) {
 }
 
 void Encoder::add_long(Bytes piece) {
-    if (piece.size() > PieceCache::kMaxPieceSize) return encode_uncached(piece);
+    if (piece.size() > PieceCache::kMaxPieceSize) {
+        encode_uncached(piece);
+        return settle_if_needed(piece);
+    }
     const PieceKey key = PieceCache::long_key(piece);
     add_slowly(*cache_.index().home(key), key, piece);
 }
 
 // For a piece that is long, has many ids, is in its bucket's second slot, or is new.
 void Encoder::add_slowly(PieceCache::Bucket& home, const PieceKey& key, Bytes piece) {
-    if (cache_.find(home, key, piece, ids)) return;
-    if (piece.size() > kMaxRunPieceSize) {
+    if (cache_.find(home, key, piece, ids)) return settle_if_needed(piece);
+    if (!takes_runs_ || piece.size() > kMaxRunPieceSize) {
         const size_t first = ids.size();
         has_met_special_ = false;
         encode_uncached(piece);
         if (!has_met_special_) cache_.add(home, key, piece, ids.view().subspan(first));
-        return;
+        return settle_if_needed(piece);
     }
     Miss& miss = misses_[miss_count_++];
     miss.key = key;
@@ -225,9 +243,8 @@ void Encoder::encode_misses() {
         lane_of[i] = lane;
     }
     missed_ids_.clear();
-    has_met_special_ = false;
-    worker_->encode_run({pieces, lanes}, missed_ids_, lane_offsets_ + 1, *this);
-    for (size_t lane = 0; lane < lanes && !has_met_special_; ++lane) {
+    worker_->encode_run({pieces, lanes}, missed_ids_, lane_offsets_ + 1);
+    for (size_t lane = 0; lane < lanes; ++lane) {
         cache_.add(*first_misses[lane]->home, first_misses[lane]->key, pieces[lane], ids_of(lane));
     }
     fill_holes(misses, lane_of);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bpe/two_steps.h"
-#include "encode/piece_cache.h"
 #include "encode/spans.h"
+#include "model/piece_cache.h"
 
 namespace tokmill {
 
@@ -31,10 +31,12 @@ private:
     void add_pieces(const PieceList& list) override;
     void add_token(Bytes text, TokenId id) override;
     bool allows(TokenId special) override;
+    Bytes word_up_to(Bytes piece) override;
     void look_up(const PieceList& list);
     void add_in_two_steps(const PieceList& list);
     void look_up_fragments(const PieceList& list, size_t first, size_t last);
     void encode_uncached(Bytes piece);
+    void settle_if_needed(Bytes piece);
     void add_long(Bytes piece);
     void add_slowly(PieceCache::Bucket& home, const PieceKey& key, Bytes piece);
     void run(const Slice& slice, const AddedTokens& added, Interrupt& call_interrupt,
@@ -61,6 +63,7 @@ private:
     Splitter splitter_;
     PieceCache cache_;
     std::unique_ptr<Model::Worker> worker_;  // with two steps, for the first
+    bool takes_runs_, has_seams_;
     SpanFinder span_finder_;
     Miss misses_[kMaxRun];
     size_t miss_count_ = 0;

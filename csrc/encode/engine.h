@@ -12,17 +12,18 @@ public:
            DecodeRules decode_rules = {})
         : model_(std::move(model)),
           pipeline_(pipeline),
-          decoder_(model_->token_bytes(), std::move(decode_rules)) {}
+          decoder_(model_->token_bytes(), std::move(decode_rules)) {
+        // Seams reason about pieces that are made of whole characters.
+        if (pipeline.can_split_chars()) return;
+        for (const auto& stage : model_->seams()) pipeline_ = pipeline_.with_seams(stage);
+    }
 
-    // For plain BPE, which has seams, and perhaps two steps.
+    // For plain BPE, which may merge in two steps.
     Engine(const TokenList& tokens, const TokenList& others, const MergeRules& rules,
            const Pipeline& pipeline, DecodeRules decode_rules = {})
         : Engine(std::make_unique<BpeModel>(tokens, others, rules), pipeline,
                  std::move(decode_rules)) {
         two_steps_ = TwoSteps::of(bpe(), tokens);
-        // Seams reason about pieces that are made of whole characters.
-        if (pipeline.can_split_chars()) return;
-        for (const auto& stage : bpe().seams()) pipeline_ = pipeline_.with_seams(stage);
     }
 
     const Decoder& decoder() const { return decoder_; }

@@ -25,14 +25,15 @@ bool looks_like_space(char32_t code) { return class_of(code) == kWhitespace || c
 
 }  // namespace
 
-uint16_t SpanFinder::learn_width(TokenId id, bool starts_piece) {
-    const size_t found = model_.width_of(id, starts_piece);
-    const auto width =
-        found == 0 || found > kMustLocate ? kMustLocate : static_cast<uint16_t>(found);
-    if (id >= kMaxTokens) return width;
-    const size_t index = 2 * size_t{id} + (starts_piece ? 1 : 0);
-    if (index >= widths_.size()) widths_.resize(index + 1, kNotKnown);
-    return widths_[index] = width;
+uint32_t SpanFinder::learn_widths(TokenId id) {
+    const auto width = [&](bool starts_piece) {
+        const size_t found = model_.width_of(id, starts_piece);
+        return found == 0 || found > kMustLocate ? kMustLocate : static_cast<uint32_t>(found);
+    };
+    const uint32_t widths = width(/*starts_piece=*/false) << 16 | width(/*starts_piece=*/true);
+    if (id >= kMaxTokens) return widths;
+    if (id >= widths_.size()) widths_.resize(id + 1, kNotKnown);
+    return widths_[id] = widths;
 }
 
 std::vector<Range> SpanFinder::locate(Bytes piece, Call& call) {
@@ -45,37 +46,43 @@ void SpanFinder::add_pieces(const PieceList& pieces, std::span<const TokenId> id
     const auto start = static_cast<uint32_t>(splitter_.slice_start());
     const Bits word_starts = splitter_.word_starts();
     TokenSpan* const spans = spans_->room(ids.size());
-    uint32_t words = words_;
-    const auto span_of = [&](size_t begin, size_t end) {
-        return TokenSpan{start + origins[begin], start + origins[end - 1] + 1, words - 1};
+    const auto span_of = [&](uint32_t begin, uint32_t end, uint32_t word) {
+        return TokenSpan{start + origins[begin], start + origins[end - 1] + 1, word};
     };
 
-    size_t token = 0;
-    for (size_t i = 0; i < pieces.count; ++i) {
-        const size_t begin = pieces.begins[i], end = pieces.ends[i], first_token = token;
-        words += word_starts.test(begin) ? 1 : 0;
-        size_t at = begin;
-        do {
-            const size_t width =
-                token < ids.size() ? width_of(ids[token], at == begin) : kMustLocate;
-            if (width == kMustLocate || at + width > end) [[unlikely]]
-                break;
-            spans[token++] = span_of(at, at + width);
-            at += width;
-        } while (at < end);
-        if (at == end) [[likely]]
-            continue;
+    uint32_t words[kMaxPiecesAtOnce + 1];
+    uint32_t count = words_;
+    for (size_t piece = 0; piece < pieces.count; ++piece) {
+        count += word_starts.test(pieces.begins[piece]) ? 1 : 0;
+        words[piece] = count - 1;
+    }
+    words_ = count;
 
-        token = first_token;
-        for (const Range& range : locate(pieces[i], call)) {
-            if (token < ids.size())
-                spans[token++] = span_of(begin + range.begin, begin + range.end);
+    // One loop over the tokens, since one over each piece's would be mispredicted at its end.
+    size_t token = 0, piece = 0, first_token = 0;
+    for (uint32_t done = 0; token < ids.size() && piece < pieces.count;) {
+        const uint32_t width = widths_of(ids[token]) >> (done == 0 ? 0 : 16) & kMustLocate;
+        const uint32_t begin = pieces.begins[piece], size = pieces.ends[piece] - begin;
+        if (width == kMustLocate || done + width > size) [[unlikely]] {
+            token = first_token;
+            for (const Range& range : locate(pieces[piece], call)) {
+                if (token == ids.size()) break;
+                spans[token++] = span_of(begin + static_cast<uint32_t>(range.begin),
+                                         begin + static_cast<uint32_t>(range.end), words[piece]);
+            }
+            done = size;
+        } else {
+            spans[token++] = span_of(begin + done, begin + done + width, words[piece]);
+            done += width;
         }
+        const uint32_t goes_on = 0 - static_cast<uint32_t>(done < size);
+        done &= goes_on;
+        piece += goes_on + 1;
+        first_token = token - ((token - first_token) & goes_on);
     }
     if (token != ids.size())
         throw InputError("the widths of this vocabulary's tokens do not add up");
     spans_->set_end(spans + token);
-    words_ = words;
 }
 
 void SpanFinder::add_token(Bytes text) {

@@ -35,21 +35,21 @@ public:
     void trim() { locator_ = nullptr; }
 
 private:
-    static constexpr uint16_t kNotKnown = 0, kMustLocate = 0xFFFF;
+    static constexpr uint32_t kNotKnown = 0, kMustLocate = 0xFFFF;
 
-    uint16_t width_of(TokenId id, bool starts_piece) {
-        const size_t index = 2 * size_t{id} + (starts_piece ? 1 : 0);
-        const uint16_t known = index < widths_.size() ? widths_[index] : kNotKnown;
-        return known != kNotKnown ? known : learn_width(id, starts_piece);
+    // A token's width at the start of a piece, and above that its width anywhere else.
+    uint32_t widths_of(TokenId id) {
+        const uint32_t known = id < widths_.size() ? widths_[id] : kNotKnown;
+        return known != kNotKnown ? known : learn_widths(id);
     }
 
-    uint16_t learn_width(TokenId id, bool starts_piece);
+    uint32_t learn_widths(TokenId id);
     std::vector<Range> locate(Bytes piece, Call& call);
 
     const Model& model_;
     Splitter& splitter_;
     std::unique_ptr<Model::Worker> locator_;
-    std::vector<uint16_t> widths_;  // two for each id
+    std::vector<uint32_t> widths_;  // by id
     Buffer<TokenSpan>* spans_ = nullptr;
     uint32_t words_ = 0;
 };

@@ -68,7 +68,6 @@ public:
 
     // Of the token that ends at the node with this number.
     TokenId id_at(uint32_t number) const { return ids_.as<TokenId>()[number]; }
-    void prefetch_id(uint32_t number) const { prefetch(ids_.as<TokenId>() + number); }
 
     // The id of the token with these bytes, or kNoToken.
     TokenId find(Bytes token) const;

@@ -5,13 +5,16 @@
 #include <memory>
 #include <vector>
 
-#include "base/interrupt.h"
+#include "pretokenize/pieces.h"
 #include "vocab/token_bytes.h"
 
 namespace tokmill {
 
-// The pieces that the cache lacks come to a worker in runs: this many, of at most this size.
+// A worker may take the pieces that the cache lacks in runs: this many, of at most this size.
 inline constexpr size_t kMaxRun = 64, kMaxRunPieceSize = 32;
+
+// In place of a piece's ids, where those depend on what comes before it in its word.
+inline constexpr TokenId kUnsettled = kNoToken;
 
 // What becomes of a character, or a byte, that has no token.
 struct Fallback {
@@ -37,7 +40,11 @@ public:
     // A vocabulary may list a special token among its own. Text becomes it only if it is allowed.
     virtual bool allows(TokenId special) = 0;
 
+    // The piece's word, from its start up to the piece's end. Only for a model with such seams.
+    virtual Bytes word_up_to(Bytes piece) = 0;
+
     Interrupt* interrupt = nullptr;
+    uint64_t text_number = 0;  // it changes whenever the text that pieces lie in may have
 
 protected:
     ~Call() = default;
@@ -51,17 +58,18 @@ public:
     public:
         virtual ~Worker() = default;
 
-        // Appends the piece's ids.
+        // Appends the piece's ids, or kUnsettled.
         virtual void encode(Bytes piece, Buffer<TokenId>& ids, Call& call) = 0;
 
-        // Appends the ids of a run of short pieces, and writes where each piece's end.
-        virtual void encode_run(std::span<const Bytes> pieces, Buffer<TokenId>& ids, size_t* ends,
-                                Call& call) {
-            for (const Bytes piece : pieces) {
-                encode(piece, ids, call);
-                *ends++ = ids.size();
-            }
-        }
+        // Appends the ids of a piece that gave kUnsettled.
+        virtual void settle(Bytes /*piece*/, Buffer<TokenId>& /*ids*/, Call& /*call*/) {}
+
+        // Whether it is faster on a run of short pieces than on each alone.
+        virtual bool takes_runs() const { return false; }
+
+        // Then this appends the ids of a run, and writes where each piece's end.
+        virtual void encode_run(std::span<const Bytes> /*pieces*/, Buffer<TokenId>& /*ids*/,
+                                size_t* /*ends*/) {}
 
         // The bytes of the piece that each of its ids stands for.
         virtual std::vector<Range> locate(Bytes piece, Call& call) = 0;
@@ -79,6 +87,9 @@ public:
     const TokenBytes& token_bytes() const { return token_bytes_; }
 
     virtual std::unique_ptr<Worker> make_worker() const = 0;
+
+    // The stages that cut pieces at their seams.
+    virtual std::vector<std::shared_ptr<const PreTokenizer>> seams() const { return {}; }
 
     // How many bytes of a piece this token always stands for, or 0 if only locate() can tell.
     virtual size_t width_of(TokenId id, bool starts_piece) const = 0;

@@ -1,186 +1,139 @@
 #include "model/unigram.h"
 
-#include <cmath>
+#include "model/piece_cache.h"
+#include "model/unigram_seams.h"
+#include "model/viterbi.h"
 
 namespace tokmill {
 namespace {
 
 constexpr double kLargestScore = 1e30;  // so that no sum overflows
-constexpr float kLargestSum = 100000;   // past this, sentencepiece starts its sums again
-constexpr uint32_t kUnknownNode = 0;
-constexpr size_t kCharsPerInterruptCheck = 1 << 12;
 
 }  // namespace
 
-template <class Sum>
-class Unigram::Viterbi final : public Worker {
+// With sentencepiece's coarse sums, nearly any word can depend on all the text before it.
+class Unigram::TextWorker final : public Worker {
 public:
-    explicit Viterbi(const Unigram& model) : options_(model.options_), trie_(model.trie_) {}
+    explicit TextWorker(const Unigram& model) : viterbi_(model.trie_, model.options_) {}
 
     void encode(Bytes piece, Buffer<TokenId>& ids, Call& call) override {
-        find_best_paths(piece, call);
-        const size_t first = ids.size();
-        go_back(piece, call, [&](TokenId id, size_t, size_t) { ids.push_back(id); });
-        std::reverse(ids.data() + first, ids.data() + ids.size());
+        viterbi_.search(piece, 0, call);
+        viterbi_.append_ids(piece, ids, call);
     }
 
     std::vector<Range> locate(Bytes piece, Call& call) override {
-        find_best_paths(piece, call);
-        std::vector<Range> ranges;
-        go_back(piece, call, [&](TokenId, size_t begin, size_t end) {
-            ranges.push_back({steps_[begin].offset, steps_[end].offset});
-        });
-        std::ranges::reverse(ranges);
-        return ranges;
+        viterbi_.search(piece, 0, call);
+        return viterbi_.ranges(piece, call);
     }
 
-    void trim() override { steps_.clear_and_trim(); }
+    void trim() override { viterbi_.trim(); }
 
 private:
-    // The place before a character, and the best path that ends there.
-    struct Step {
-        Sum sum;
-        uint64_t last_token;  // its node's number, and above that where it starts
-        char32_t code;
-        uint32_t offset;
+    Viterbi<float> viterbi_;
+};
+
+// A piece is a fragment of a word, between seams. It is searched from a sum of 0, and not from that
+// of the fragments before it, so it is rounded otherwise. That matters only in a near tie, such as
+// among the orders of "--" and "-". Such a fragment is unsettled, and is searched within its word.
+class Unigram::FragmentWorker final : public Worker {
+public:
+    explicit FragmentWorker(const Unigram& model)
+        : viterbi_(model.trie_, model.options_),
+          error_per_byte_(model.largest_score_ * UnigramSeams::kMaxStretchSize * 0x1p-49) {}
+
+    void encode(Bytes piece, Buffer<TokenId>& ids, Call& call) override {
+        if (search_alone(piece, call)) return viterbi_.append_ids(piece, ids, call);
+        ids.push_back(kUnsettled);
+    }
+
+    void settle(Bytes piece, Buffer<TokenId>& ids, Call& call) override {
+        const Bytes word = call.word_up_to(piece);
+        if (word.size() > PieceCache::kMaxPieceSize) {
+            search_in_word(piece, call);
+            return viterbi_.append_ids(piece, ids, call);
+        }
+        if (settled_.is_crowded()) settled_.renew();
+        const PieceKey key = key_for(word);
+        PieceCache::Bucket& home = *settled_.index().home(key);
+        if (settled_.find(home, key, word, ids)) return;
+        const size_t first = ids.size();
+        search_in_word(piece, call);
+        viterbi_.append_ids(piece, ids, call);
+        if (!done_.has_met_special && !viterbi_.has_met_special())
+            settled_.add(home, key, word, ids.view().subspan(first));
+    }
+
+    std::vector<Range> locate(Bytes piece, Call& call) override {
+        if (!search_alone(piece, call)) search_in_word(piece, call);
+        return viterbi_.ranges(piece, call);
+    }
+
+    void trim() override { viterbi_.trim(); }
+
+private:
+    static PieceKey key_for(Bytes word) {
+        if (word.size() > kMaxShortPiece) return PieceCache::long_key(word);
+        uint8_t padded[sizeof(PieceKey)] = {};
+        std::ranges::copy(word, padded);
+        return key_of(padded, word.size());
+    }
+
+    // Returns whether the result holds wherever the piece stands.
+    bool search_alone(Bytes piece, Call& call) {
+        viterbi_.search(piece, 0, call);
+        return viterbi_.margin() > error_per_byte_ * static_cast<double>(piece.size());
+    }
+
+    // It goes on from the last such piece, so a long word takes linear time.
+    void search_in_word(Bytes piece, Call& call) {
+        const Bytes word = call.word_up_to(piece);
+        if (done_.text_number != call.text_number || done_.word != word.data())
+            done_ = {call.text_number, word.data()};
+        for (const Bytes part :
+             {word.first(word.size() - piece.size()).subspan(done_.size), piece}) {
+            done_.sum = viterbi_.search(part, done_.sum, call);
+            done_.has_met_special |= viterbi_.has_met_special();
+        }
+        done_.size = word.size();
+    }
+
+    // How far the latest word has been searched.
+    struct Progress {
+        uint64_t text_number = 0;
+        const uint8_t* word = nullptr;
+        size_t size = 0;
+        double sum = 0;
+        bool has_met_special = false;
     };
 
-    static constexpr size_t kAhead = 8;  // how far on nodes are loaded
-    static constexpr Sum kNoPath = -std::numeric_limits<Sum>::infinity();
-
-    static uint32_t node_of(const Step& step) { return static_cast<uint32_t>(step.last_token); }
-    static size_t start_of(const Step& step) { return step.last_token >> 32; }
-
-    // Only a greater sum replaces a path, so a tie goes to the longest last token.
-    static void offer(Step& end, Sum sum, size_t start, uint32_t node) {
-        const uint64_t is_better = sum > end.sum ? ~uint64_t{0} : 0;
-        end.last_token ^= (end.last_token ^ (uint64_t{start} << 32 | node)) & is_better;
-        end.sum = std::max(end.sum, sum);
-    }
-
-    void lay_out(Bytes piece) {
-        steps_.clear();
-        Step* step = steps_.room(piece.size() + 1 + 2 * kAhead);
-        for (size_t at = 0; at < piece.size(); ++step) {
-            const Char next = trie_.char_at(piece, at);
-            *step = {kNoPath, 0, next.code, static_cast<uint32_t>(at)};
-            at += next.size;
-        }
-        steps_.set_end(step);
-        std::fill_n(step, 2 * kAhead, Step{kNoPath, 0, 0, static_cast<uint32_t>(piece.size())});
-        steps_[0].sum = 0;
-    }
-
-    void prefetch_from(const Step* step) const {
-        uint64_t hash = CharTrie::Place().hash;
-        for (size_t length = 0; length < 3; ++length) {
-            hash = CharTrie::extended(hash, step[length].code);
-            trie_.prefetch_node(hash);
-        }
-    }
-
-    void find_best_paths(Bytes piece, Call& call) {
-        lay_out(piece);
-        Step* const steps = steps_.data();
-        const size_t count = steps_.size();
-        for (size_t start = 0; start < std::min(count, kAhead); ++start)
-            prefetch_from(steps + start);
-        for (size_t start = 0; start < count; ++start) {
-            if (start + kAhead < count) prefetch_from(steps + start + kAhead);
-            if (start % kCharsPerInterruptCheck == kCharsPerInterruptCheck - 1)
-                call.interrupt->check();
-            if (std::is_same_v<Sum, float> && std::abs(steps[start].sum) > kLargestSum)
-                start_again_at(start);
-            offer_tokens_from(steps, start, count, call);
-        }
-    }
-
-    void offer_tokens_from(Step* steps, size_t start, size_t count, Call& call) const {
-        const Sum so_far = steps[start].sum;
-        bool is_known = false;
-        CharTrie::Place place;
-        for (size_t end = start + 1;; ++end) {
-            const CharTrie::Node* const node = trie_.step(place, steps[end - 1].code);
-            if (node == nullptr) break;
-            if (node->is_special == 0 || call.allows(trie_.id_at(place.number))) [[likely]] {
-                // A node that ends no token has a score that never wins.
-                offer(steps[end], static_cast<Sum>(node->score) + so_far, start, place.number);
-                is_known |= end == start + 1 && node->score != CharTrie::kNoScore;
-            }
-            if (end == count || (node->children & CharTrie::child_bit(steps[end].code)) == 0) break;
-        }
-        if (is_known) return;
-        offer(steps[start + 1], static_cast<Sum>(options_.unknown_score) + so_far, start,
-              kUnknownNode);
-    }
-
-    void start_again_at(size_t start) {
-        const Sum so_far = steps_[start].sum;
-        const size_t last = std::min(start + CharTrie::kMaxTokenSize, steps_.size());
-        for (size_t at = start; at <= last; ++at) steps_[at].sum -= so_far;
-    }
-
-    bool is_unknown(const Step& end) const {
-        return node_of(end) == kUnknownNode ||
-               trie_.id_at(node_of(end)) == options_.fallback.unknown;
-    }
-
-    // Calls emit(id, begin, end) for each token of the best path, last first. Those are steps.
-    template <class Emit>
-    void go_back(Bytes piece, Call& call, Emit emit) const {
-        for (size_t end = steps_.size(), begin = 0; end > 0; end = begin) {
-            begin = start_of(steps_[end]);
-            if (!is_unknown(steps_[end])) [[likely]] {
-                emit(trie_.id_at(node_of(steps_[end])), begin, end);
-                continue;
-            }
-            while (begin > 0 && is_unknown(steps_[begin])) begin = start_of(steps_[begin]);
-            const Bytes run = piece.first(steps_[end].offset).subspan(steps_[begin].offset);
-            fall_back(run, call, [&](TokenId id) { emit(id, begin, end); });
-        }
-    }
-
-    // Emits the ids for a run of unknown characters, last first.
-    template <class Emit>
-    void fall_back(Bytes run, Call& call, Emit emit) const {
-        // tokenizers looks the whole run up once more.
-        CharTrie::Place place;
-        const CharTrie::Node* const node =
-            options_.single_precision ? nullptr : trie_.walk(place, run);
-        if (node != nullptr && node->score != CharTrie::kNoScore &&
-            (node->is_special == 0 || call.allows(trie_.id_at(place.number)))) {
-            return emit(trie_.id_at(place.number));
-        }
-        const Fallback& fallback = options_.fallback;
-        if (fallback.can_spell(run)) {
-            for (size_t at = run.size(); at > 0; --at) emit(fallback.byte_id(run[at - 1]));
-            return;
-        }
-        if (fallback.unknown == kNoToken) throw_missing(run);
-        emit(fallback.unknown);
-    }
-
-    const Options& options_;
-    const CharTrie& trie_;
-    Buffer<Step> steps_;  // the one past the end is in use too
+    Viterbi<double> viterbi_;
+    double error_per_byte_;
+    Progress done_;
+    PieceCache settled_;  // the ids of an unsettled fragment, by its word up to its end
 };
 
 Unigram::Unigram(const TokenList& tokens, const TokenList& others, Options options)
     : Model(tokens, others),
       options_(std::move(options)),
-      trie_(tokens, options_.scores, options_.special_ids, options_.over_chars) {
+      trie_(tokens, options_.scores, options_.special_ids, options_.over_chars),
+      largest_score_(std::abs(options_.unknown_score)) {
     options_.fallback.check();
-    const auto is_ordinary = [](double score) { return std::abs(score) <= kLargestScore; };
-    if (options_.scores.empty() || !std::ranges::all_of(options_.scores, is_ordinary) ||
-        !is_ordinary(options_.unknown_score)) {
-        throw InputError("each token needs a score from -1e30 to 1e30");
+    bool are_ordinary = !options_.scores.empty() && largest_score_ <= kLargestScore;
+    for (const double score : options_.scores) {
+        are_ordinary &= std::abs(score) <= kLargestScore;
+        largest_score_ = std::max(largest_score_, std::abs(score));
     }
+    if (!are_ordinary) throw InputError("each token needs a score from -1e30 to 1e30");
     options_.scores = std::vector<double>();  // the trie has them
+    if (options_.single_precision || !options_.over_chars) return;
+    std::vector<TokenId> unreliable = options_.special_ids;
+    unreliable.push_back(options_.fallback.unknown);
+    seams_.push_back(std::make_shared<UnigramSeams>(tokens, unreliable));
 }
 
 std::unique_ptr<Model::Worker> Unigram::make_worker() const {
-    if (options_.single_precision) return std::make_unique<Viterbi<float>>(*this);
-    return std::make_unique<Viterbi<double>>(*this);
+    if (options_.single_precision) return std::make_unique<TextWorker>(*this);
+    return std::make_unique<FragmentWorker>(*this);
 }
 
 size_t Unigram::width_of(TokenId id, bool) const {

@@ -1,5 +1,4 @@
 // Unigram: of all the ways to spell a piece, the one whose tokens' scores have the highest sum.
-// Rounding decides near ties, so the sums are made in just the order that the references use.
 #pragma once
 
 #include "model/char_trie.h"
@@ -23,15 +22,18 @@ public:
     Unigram(const TokenList& tokens, const TokenList& others, Options options);
 
     std::unique_ptr<Worker> make_worker() const override;
+    std::vector<std::shared_ptr<const PreTokenizer>> seams() const override { return seams_; }
     size_t width_of(TokenId id, bool starts_piece) const override;
     TokenId find(Bytes token) const override { return trie_.find(token); }
 
 private:
-    template <class Sum>
-    class Viterbi;
+    class TextWorker;
+    class FragmentWorker;
 
     Options options_;
     CharTrie trie_;
+    double largest_score_;  // in size
+    std::vector<std::shared_ptr<const PreTokenizer>> seams_;
 };
 
 }  // namespace tokmill

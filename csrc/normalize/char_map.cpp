@@ -51,20 +51,31 @@ Bytes CharMap::replacement_of(Node node) const {
 
 // Breadth first, since rules share nodes, and the shortest of them grows a text most.
 void CharMap::survey() {
+    // A unit's place and its byte give its parent's base. So one pass links all the siblings,
+    // where trying each byte at each node would be most of the time to load.
+    constexpr uint32_t kNone = ~uint32_t{0};
+    std::vector<uint32_t> first_child(units_.size() + 256, kNone), next_sibling(units_.size());
+    for (uint32_t index = 0; index < units_.size(); ++index) {
+        const uint32_t byte = units_[index] & (kIsValue | 0xFF);
+        if (byte != 0 && byte < 256)
+            next_sibling[index] = std::exchange(first_child[index ^ byte], index);
+    }
+
+    if (root_.base >= units_.size()) throw_damaged();
     std::vector<bool> seen(units_.size());
     std::vector<Node> level{root_};
     for (size_t depth = 1; !level.empty(); ++depth) {
         for (const Node parent : std::exchange(level, {})) {
-            for (unsigned byte = 1; byte < 256; ++byte) {
-                const std::optional<Node> node = child(parent, static_cast<uint8_t>(byte));
-                if (!node) continue;
-                if (node->base >= units_.size()) throw_damaged();
-                if (depth > 1) later_bytes_.set(byte);
-                if (node->ends_rule) {
-                    growth_ = std::max(growth_, (replacement_of(*node).size() + depth - 1) / depth);
+            for (uint32_t index = first_child[parent.base]; index != kNone;
+                 index = next_sibling[index]) {
+                const Node node = node_at(index, units_[index]);
+                if (node.base >= units_.size()) throw_damaged();
+                if (depth > 1) later_bytes_.set(index ^ parent.base);
+                if (node.ends_rule) {
+                    growth_ = std::max(growth_, (replacement_of(node).size() + depth - 1) / depth);
                 }
-                if (!seen[node->base]) level.push_back(*node);
-                seen[node->base] = true;
+                if (!seen[node.base]) level.push_back(node);
+                seen[node.base] = true;
             }
         }
     }

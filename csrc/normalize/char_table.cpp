@@ -10,10 +10,17 @@ namespace tokmill {
 namespace {
 
 constexpr uint64_t kOnes = 0x0101010101010101, kTops = kOnes * 0x80;
+constexpr char32_t kFirstHan = 0x4E00, kHanCount = 0xA000 - kFirstHan;
 
 // The top bit of each of eight bytes that is not printable ASCII. Only the lowest is exact.
 uint64_t unprintable(uint64_t bytes) {
     return (bytes | (bytes + kOnes) | (bytes - kOnes * ' ')) & kTops;
+}
+
+// What turns each line break into a space, up to the first byte that is not ASCII.
+uint64_t line_break_bits(uint64_t bytes) {
+    const uint64_t breaks = ~((bytes ^ kOnes * '\n') + kOnes * 0x7F) & ~bytes & kTops;
+    return (breaks >> 7) * ('\n' ^ ' ');
 }
 
 // The bit that makes each capital a small letter, up to the first byte that is not ASCII.
@@ -23,7 +30,10 @@ uint64_t case_bits(uint64_t bytes) {
 
 }  // namespace
 
-CharTable::CharTable(Rule rule) : rule_(std::move(rule)), ascii_(survey_ascii()) {}
+CharTable::CharTable(Rule rule)
+    : rule_(std::move(rule)),
+      ascii_(survey_ascii()),
+      makes_space_of_line_break_(entry_of('\n').size == 1 && entry_of('\n').bytes[0] == ' ') {}
 
 CharTable::~CharTable() {
     for (const std::atomic<const Page*>& page : pages_) delete page.load();
@@ -37,6 +47,17 @@ CharTable::Ascii CharTable::survey_ascii() const {
         is_lowered &= entry.size == 1 && entry.bytes[0] == (code | case_bits(code));
     }
     return is_kept ? kKept : is_lowered ? kLowered : kChangedOtherwise;
+}
+
+CharTable::Han CharTable::survey_han() const {
+    bool is_kept = true, is_spaced = true;
+    for (char32_t code = kFirstHan; code - kFirstHan < kHanCount; ++code) {
+        const Bytes image = image_of(code).value_or(Bytes());
+        is_kept &= image.size() == 3 && decode_utf8(image, 0).code == code;
+        is_spaced &= image.size() == 5 && image[0] == ' ' && decode_utf8(image, 1).code == code &&
+                     image[4] == ' ';
+    }
+    return han_ = is_kept ? kHanKept : is_spaced ? kHanSpaced : kHanChangedOtherwise;
 }
 
 // Threads may race to fill a page. All make the same one, and the first is kept.
@@ -74,10 +95,13 @@ size_t CharTable::rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft)
     uint8_t* out = draft.text.room(most);
     uint32_t* sources = kKeepsOrigins ? draft.sources->room(most) : nullptr;
     const uint64_t lowering = ascii_ == kLowered ? ~uint64_t{0} : 0;
+    const uint64_t spacing = makes_space_of_line_break_ ? ~uint64_t{0} : 0;
     const uint8_t limit = ascii_ == kChangedOtherwise ? 0 : 0x80;
+    Han han = han_;
     while (at < stop) {
         if (text[at] < limit) {
-            const auto bytes = load<uint64_t>(&text[at]);
+            auto bytes = load<uint64_t>(&text[at]);
+            bytes ^= line_break_bits(bytes) & spacing;
             const uint64_t changed = bytes | (case_bits(bytes) & lowering);
             std::memcpy(out, &changed, sizeof changed);
             if (kKeepsOrigins) std::iota(sources, sources + 8, static_cast<uint32_t>(at));
@@ -96,7 +120,14 @@ size_t CharTable::rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft)
         }
         const Char next = decode_utf8(text, at);
         size_t size = 1;
-        if (next.code == kInvalidChar) [[unlikely]] {
+        const bool is_han = next.code - kFirstHan < kHanCount;
+        if (is_han && han == kNotSurveyed) han = survey_han();
+        if (is_han && han != kHanChangedOtherwise) {
+            const uint64_t own = load<uint32_t>(&text[at]) & 0xFFFFFF;
+            const uint64_t image = han == kHanKept ? own : ' ' | own << 8 | uint64_t{' '} << 32;
+            size = han == kHanKept ? 3 : 5;
+            std::memcpy(out, &image, sizeof image);
+        } else if (next.code == kInvalidChar) [[unlikely]] {
             *out = text[at];
         } else {
             const Entry& entry = entry_of(next.code);

@@ -42,6 +42,10 @@ private:
     // What becomes of printable ASCII, which can then go eight characters at a time.
     enum Ascii : uint8_t { kKept, kLowered, kChangedOtherwise };
 
+    // What becomes of every common ideograph, if it is the same for all. Their entries would fill
+    // the CPU's caches.
+    enum Han : uint8_t { kNotSurveyed, kHanKept, kHanSpaced, kHanChangedOtherwise };
+
     const Entry& entry_of(char32_t code) const {
         const Page* page = pages_[code / kPageSize].load(std::memory_order_acquire);
         return (page != nullptr ? *page : fill_page(code / kPageSize))[code % kPageSize];
@@ -49,6 +53,7 @@ private:
 
     const Page& fill_page(size_t number) const;
     Ascii survey_ascii() const;
+    Han survey_han() const;
 
     template <bool kKeepsOrigins>
     size_t rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft) const;
@@ -56,7 +61,9 @@ private:
     Rule rule_;
     // Each is filled when it is first needed, since few texts have more than a few scripts.
     mutable std::array<std::atomic<const Page*>, kInvalidChar / kPageSize> pages_{};
+    mutable std::atomic<Han> han_ = kNotSurveyed;
     Ascii ascii_;
+    bool makes_space_of_line_break_;
 };
 
 }  // namespace tokmill

@@ -17,22 +17,27 @@ bool has_wide_space(Bytes text) {
     return false;
 }
 
-bool is_ascii_space(uint8_t byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
+void copy_with_plain_spaces(const uint8_t* __restrict in, size_t size, uint8_t* __restrict out) {
+    for (size_t at = 0; at < size; ++at)
+        out[at] = static_cast<uint8_t>(in[at] - '\t') <= '\r' - '\t' ? ' ' : in[at];
+}
 
-// Puts a space first, and one for each white space. As a prefix, each comes from what follows it.
+// As a prefix, each space comes from the character after it.
+void write_sources(const uint8_t* __restrict text, uint32_t size, uint32_t* __restrict sources) {
+    for (uint32_t at = 0; at < size; ++at) sources[at] = at + (text[at] == ' ' ? 1 : 0);
+    sources[size - 1] = size - 1;
+}
+
+// Puts a space first, and one in place of each white space.
 Bytes with_plain_spaces(Bytes text, TextVersions& versions) {
     Draft draft(versions, text);
     draft.append(to_bytes(" "), 0);
     const size_t size = text.size();
-    const uint8_t* const in = text.data();
     uint8_t* const out = draft.text.room(size);
     uint32_t* const sources = draft.sources != nullptr ? draft.sources->room(size) : nullptr;
-    with_best_instructions([=] {
-        for (size_t at = 0; at < size; ++at) out[at] = is_ascii_space(in[at]) ? ' ' : in[at];
-        if (sources == nullptr) return;
-        for (size_t at = 0; at < size; ++at)
-            sources[at] = static_cast<uint32_t>(at) + (out[at] == ' ' ? 1 : 0);
-        sources[size - 1] = static_cast<uint32_t>(size - 1);
+    with_best_instructions([&] {
+        copy_with_plain_spaces(text.data(), size, out);
+        if (sources != nullptr) write_sources(out, static_cast<uint32_t>(size), sources);
     });
     draft.text.set_end(out + size);
     if (sources != nullptr) draft.sources->set_end(sources + size);

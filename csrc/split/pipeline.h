@@ -47,6 +47,7 @@ public:
     // Whether a stage asks for origins after another may have rewritten the text.
     bool needs_origins() const { return needs_origins_; }
 
+    bool has_seams() const { return !seams_.empty(); }
     bool can_split_chars() const;
     size_t shrinkage() const { return shrinkage_; }
     size_t usable_threads(size_t wanted) const { return runs_on_any_thread_ ? wanted : 1; }

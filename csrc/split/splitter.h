@@ -31,6 +31,14 @@ public:
     size_t slice_start() const { return slice_start_; }
     Bits word_starts() { return pieces_.word_starts(); }
 
+    // For a sink to call, if words' starts are kept: a piece, with all before it in its word.
+    Bytes word_up_to(Bytes piece) {
+        const Bytes text = pieces_.text();
+        const auto begin = static_cast<size_t>(piece.data() - text.data());
+        const size_t start = word_starts().test(begin) ? begin : word_starts().previous(begin);
+        return text.subspan(start, begin + piece.size() - start);
+    }
+
     // Gives back what a huge input took.
     void trim() { pieces_.trim(); }
 

@@ -1,14 +1,15 @@
-"""Paths, and keeping files whole: atomic writes and checksums."""
+"""Paths, and keeping files whole: atomic writes and checksums.
+
+Loading a tokenizer imports this, so it imports little.
+"""
 
 from __future__ import annotations
 
 import errno
-import hashlib
 import os
 import re
-import shutil
+import stat
 import sys
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -33,7 +34,7 @@ def replacing(path: StrPath, follow_links: bool = True) -> Iterator[Path]:
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write {path}: it is not a regular file")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    temporary = target.with_name(f".{os.urandom(16).hex()}.tmp")
     try:
         if target.exists():  # before a byte is written, since the old file may be private
             temporary.touch(0o600)
@@ -61,7 +62,7 @@ def keep_permissions(old: Path, new: Path) -> None:
             os.chown(new, -1, old.stat().st_gid)
             os.chown(new, old.stat().st_uid, -1)
     with suppress(PermissionError):  # some file systems have no modes
-        shutil.copymode(old, new)
+        new.chmod(stat.S_IMODE(old.stat().st_mode))
 
 
 def write_atomically(path: StrPath, data: bytes, follow_links: bool = True) -> None:
@@ -70,6 +71,8 @@ def write_atomically(path: StrPath, data: bytes, follow_links: bool = True) -> N
 
 
 def sha256_of(path: Path) -> str:
+    import hashlib
+
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(1 << 20):

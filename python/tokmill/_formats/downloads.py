@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 
 TYPE_CHECKING = False
@@ -16,6 +15,8 @@ _MAX_DOWNLOAD_SIZE = 512 << 20
 
 def cache_name(url: str) -> str:
     """Returns the name that tiktoken keeps a URL's contents under."""
+    import hashlib
+
     return hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
 
 

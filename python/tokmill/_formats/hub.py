@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from tokmill._base.optional import import_extra, is_older
 from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, SMALL_FILES
+
+if TYPE_CHECKING:
+    from tokmill._formats.gguf.remote import RemoteFile
 
 _OLDEST_CLIENT = (0, 26)
 _WILL_NOT_LIST = (401, 403, 404, 405, 501)  # what a mirror may answer
@@ -25,14 +28,6 @@ def parse_address(address: str) -> tuple[str, str | None, str]:
         raise ValueError(f"{address} names no model; write hf:org/model, or hf:org/model@revision")
     revision = parts["revision"] and parts["revision"].replace("%2F", "/")
     return parts["model"], revision, parts["path"] or ""
-
-
-class RemoteFile(NamedTuple):
-    """What a request for a file needs."""
-
-    url: str
-    headers: dict[str, str]
-    size: int | None
 
 
 class HubFiles:
@@ -62,6 +57,8 @@ class HubFiles:
 
     def locate(self, name: str) -> Path | RemoteFile:
         """Finds a file that is too large to download: in the cache, or else on the hub."""
+        from tokmill._formats.gguf.remote import RemoteFile
+
         path = self._prefix + name
         url = self._hub.hf_hub_url(self._model, path, revision=self._revision)
         try:

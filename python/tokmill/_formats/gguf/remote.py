@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from http.client import HTTPException
 from pathlib import Path
+from typing import NamedTuple
 from urllib.request import Request, urlopen
 
 from tokmill._formats.gguf.header import MAX_HEADER_SIZE, Header, read_header
-from tokmill._formats.hub import RemoteFile
 
 _TIMEOUT = 60  # seconds without an answer
+
+
+class RemoteFile(NamedTuple):
+    """What a request for a file needs."""
+
+    url: str
+    headers: dict[str, str]
+    size: int | None
 
 
 def fetch_header(file: Path | RemoteFile, address: str) -> Header:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import string
 
 from tokmill import _native
 from tokmill._base.stored import Json
@@ -18,8 +17,10 @@ _ROLES = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad",
 
 
 def recognises(file: TokenizerFile) -> bool:
-    has_a_known_line = re.search(rb"(?m)^\[(PAD|UNK|CLS)\]\s*$", file.data[: 1 << 20])
-    return not file.is_json and (file.path.name == "vocab.txt" or bool(has_a_known_line))
+    if file.is_json:
+        return False
+    has_a_known_line = re.search(rb"\[(PAD|UNK|CLS)\]\r?\n", file.data[: 1 << 16])
+    return file.path.name == "vocab.txt" or bool(has_a_known_line)
 
 
 def read(file: TokenizerFile) -> Definition:
@@ -57,7 +58,9 @@ def read(file: TokenizerFile) -> Definition:
         "added_tokens": entries,
         "role_to_token": roles,
         # If the settings say nothing, a capital among the tokens shows that case is kept.
-        "normalizer": _normalizer(lowercases=set(string.ascii_uppercase).isdisjoint(lines)),
+        "normalizer": _normalizer(
+            lowercases=not any(len(line) == 1 and "A" <= line <= "Z" for line in lines)
+        ),
         "pre_tokenizer": {"type": "BertPreTokenizer"},
         "post_processor": {
             "type": "RobertaProcessing" if kind == "MPNet" else "BertProcessing",

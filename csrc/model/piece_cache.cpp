@@ -1,6 +1,8 @@
-#include "encode/piece_cache.h"
+#include "model/piece_cache.h"
 
 #include <bit>
+
+#include "model/model.h"
 
 namespace tokmill {
 namespace {
@@ -84,7 +86,8 @@ bool PieceCache::find(Bucket& home, const PieceKey& key, Bytes piece, Buffer<Tok
 void PieceCache::add(Bucket& home, const PieceKey& key, Bytes piece, std::span<const TokenId> ids) {
     Slot slot{key, {}};
     const bool is_long = piece.size() > kMaxShortPiece;
-    if (!is_long && ids.size() <= kInlineIds) {
+    // The hit loop copies a slot's ids unseen, so it must not find kUnsettled there.
+    if (!is_long && ids.size() <= kInlineIds && ids[0] != kUnsettled) {
         slot.key.high |= uint64_t{ids.size()} << kCountShift;
         for (size_t i = 0; i < kInlineIds; ++i) slot.ids[i] = ids[std::min(i, ids.size() - 1)];
         return place(home, slot);
