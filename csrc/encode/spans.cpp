@@ -1,5 +1,7 @@
 #include "encode/spans.h"
 
+#include <tuple>
+
 namespace tokmill {
 namespace {
 
@@ -23,6 +25,10 @@ std::pair<uint32_t, uint32_t> count_spaces(Bytes text, IsSpace is_space) {
 // To tokenizers, GPT-2's letter for a space is one in any model.
 bool looks_like_space(char32_t code) { return class_of(code) == kWhitespace || code == U'\x120'; }
 
+[[noreturn]] void throw_inconsistent() {
+    throw InputError("the widths of this vocabulary's tokens do not add up to those of the words");
+}
+
 }  // namespace
 
 uint32_t SpanFinder::learn_widths(TokenId id) {
@@ -36,9 +42,27 @@ uint32_t SpanFinder::learn_widths(TokenId id) {
     return widths_[id] = widths;
 }
 
-std::vector<Range> SpanFinder::locate(Bytes piece, Call& call) {
+TokenSpan SpanFinder::span_of(Bytes text, uint32_t word, bool is_named_by_text) const {
+    const auto start = static_cast<uint32_t>(splitter_.slice_start());
+    const uint32_t* const origins = splitter_.origins(text.data());
+    TokenSpan span{start + origins[0], start + origins[text.size() - 1] + 1, word};
+    span.is_named_by_text = is_named_by_text;
+    if (is_named_by_text)
+        std::tie(span.leading_spaces, span.trailing_spaces) = count_spaces(text, looks_like_space);
+    return span;
+}
+
+// Asks the model for one piece's spans. `ids` start with its own. Returns how many those are.
+size_t SpanFinder::locate(Bytes piece, uint32_t word, std::span<const TokenId> ids,
+                          TokenSpan* spans, Call& call) {
     if (!locator_) locator_ = model_.make_worker();
-    return locator_->locate(piece, call);
+    const std::vector<Range> ranges = locator_->locate(piece, call);
+    if (ranges.size() > ids.size()) throw_inconsistent();
+    for (size_t i = 0; i < ranges.size(); ++i) {
+        const Bytes text = piece.first(ranges[i].end).subspan(ranges[i].begin);
+        spans[i] = span_of(text, word, model_.is_named_by_text(ids[i]));
+    }
+    return ranges.size();
 }
 
 void SpanFinder::add_pieces(const PieceList& pieces, std::span<const TokenId> ids, Call& call) {
@@ -46,9 +70,6 @@ void SpanFinder::add_pieces(const PieceList& pieces, std::span<const TokenId> id
     const auto start = static_cast<uint32_t>(splitter_.slice_start());
     const Bits word_starts = splitter_.word_starts();
     TokenSpan* const spans = spans_->room(ids.size());
-    const auto span_of = [&](uint32_t begin, uint32_t end, uint32_t word) {
-        return TokenSpan{start + origins[begin], start + origins[end - 1] + 1, word};
-    };
 
     uint32_t words[kMaxPiecesAtOnce + 1];
     uint32_t count = words_;
@@ -64,15 +85,12 @@ void SpanFinder::add_pieces(const PieceList& pieces, std::span<const TokenId> id
         const uint32_t width = widths_of(ids[token]) >> (done == 0 ? 0 : 16) & kMustLocate;
         const uint32_t begin = pieces.begins[piece], size = pieces.ends[piece] - begin;
         if (width == kMustLocate || done + width > size) [[unlikely]] {
-            token = first_token;
-            for (const Range& range : locate(pieces[piece], call)) {
-                if (token == ids.size()) break;
-                spans[token++] = span_of(begin + static_cast<uint32_t>(range.begin),
-                                         begin + static_cast<uint32_t>(range.end), words[piece]);
-            }
+            token = first_token + locate(pieces[piece], words[piece], ids.subspan(first_token),
+                                         spans + first_token, call);
             done = size;
         } else {
-            spans[token++] = span_of(begin + done, begin + done + width, words[piece]);
+            spans[token++] = {start + origins[begin + done],
+                              start + origins[begin + done + width - 1] + 1, words[piece]};
             done += width;
         }
         const uint32_t goes_on = 0 - static_cast<uint32_t>(done < size);
@@ -80,17 +98,14 @@ void SpanFinder::add_pieces(const PieceList& pieces, std::span<const TokenId> id
         piece += goes_on + 1;
         first_token = token - ((token - first_token) & goes_on);
     }
-    if (token != ids.size())
-        throw InputError("the widths of this vocabulary's tokens do not add up");
+    if (token != ids.size()) throw_inconsistent();
     spans_->set_end(spans + token);
 }
 
 void SpanFinder::add_token(Bytes text) {
-    const auto start = static_cast<uint32_t>(splitter_.slice_start());
-    const uint32_t* const origins = splitter_.origins(text.data());
-    const auto [leading, trailing] = count_spaces(text, looks_like_space);
-    spans_->push_back({start + origins[0], start + origins[text.size() - 1] + 1, words_++, leading,
-                       trailing, true});
+    TokenSpan span = span_of(text, words_++, /*is_named_by_text=*/true);
+    span.is_added = true;
+    spans_->push_back(span);
 }
 
 Range Trimming::trim(const TokenSpan& span, TokenId id, bool is_first,
@@ -99,7 +114,7 @@ Range Trimming::trim(const TokenSpan& span, TokenId id, bool is_first,
         return code == ' ' ? !has_space_mark : !is_byte_level && looks_like_space(code);
     };
     std::pair spaces(span.leading_spaces, span.trailing_spaces);
-    if (!span.is_added && !decoder.is_byte_token(id))
+    if (!span.is_named_by_text && !decoder.is_byte_token(id))
         spaces = count_spaces(decoder.token_bytes().at(id), is_space);
 
     const bool is_spared = spares_first_space && (is_first || span.begin == 0) && spaces.first == 1;

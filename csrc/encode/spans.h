@@ -13,9 +13,9 @@ inline constexpr size_t kMaxSpannedLength = (size_t{1} << 31) - 1;
 struct TokenSpan {
     uint32_t begin, end;  // the characters that the token covers, in whole or in part
     uint32_t word;        // from 0 in each text. An added token is a word of its own
-    // Only for an added token: how many characters at each end are white space.
+    // If its name is its text: how many characters at each end are white space.
     uint32_t leading_spaces = 0, trailing_spaces = 0;
-    bool is_added = false;
+    bool is_added = false, is_named_by_text = false;
 };
 
 // Works a piece's spans out from its ids, so the cache serves calls with spans too.
@@ -44,7 +44,9 @@ private:
     }
 
     uint32_t learn_widths(TokenId id);
-    std::vector<Range> locate(Bytes piece, Call& call);
+    size_t locate(Bytes piece, uint32_t word, std::span<const TokenId> ids, TokenSpan* spans,
+                  Call& call);
+    TokenSpan span_of(Bytes text, uint32_t word, bool is_named_by_text) const;
 
     const Model& model_;
     Splitter& splitter_;

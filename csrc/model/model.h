@@ -94,6 +94,9 @@ public:
     // How many bytes of a piece this token always stands for, or 0 if only locate() can tell.
     virtual size_t width_of(TokenId id, bool starts_piece) const = 0;
 
+    // Whether tokenizers names this token by the text that it stands for, as Unigram's unknown one.
+    virtual bool is_named_by_text(TokenId /*id*/) const { return false; }
+
     // The id of the ordinary token with these bytes, or kNoToken.
     virtual TokenId find(Bytes token) const = 0;
 

@@ -64,18 +64,20 @@ void UnigramSeams::split(Pieces& pieces) const {
     const BlockMasks* const masks = pieces.byte_masks();
     const Bits starts = pieces.starts();
     with_best_instructions([&] {
-        After after_symbol, after_other;
+        After after_symbol, after_other, after_last_byte, after_last_but_one;
         for (size_t block = 0; block < pieces.blocks(); ++block) {
             // Between letters there is seldom a seam, but in scripts with thousands of them.
             const BlockMasks& here = masks[block];
             const uint64_t symbols = here.of_class[kSymbol] | here.of_class[kNumber];
             // Control characters are among these, and are judged in the slower way too.
             const uint64_t other = ~(here.of_class[kWhitespace] | symbols | here.letter());
-            const uint64_t follows_three_bytes = here.continuation << 1 & here.continuation << 2;
-            uint64_t places =
-                symbols | after_symbol(symbols) | here.space | here.han_lead | follows_three_bytes;
+            const uint64_t continuing = other & ~here.lead;
+            const uint64_t follows_two_bytes = after_last_byte(continuing);
+            const uint64_t follows_three =
+                follows_two_bytes & after_last_but_one(follows_two_bytes);
+            uint64_t places = symbols | after_symbol(symbols) | here.space | follows_three;
             const uint64_t is_ascii_pair = ~(other | after_other(other));
-            places &= here.present & ~here.continuation & ~starts.word(block);
+            places &= here.present & ~continuing & ~starts.word(block);
             if (block == 0) places &= ~uint64_t{1};
 
             uint64_t seams = 0;

@@ -11,7 +11,7 @@ from tokenizers import AddedToken, normalizers
 from tokenizers import pre_tokenizers as pre
 
 from tests.support import small_models
-from tests.support.oracles import assert_cuts_change_nothing, load
+from tests.support.oracles import assert_cuts_change_nothing, assert_same_tokens, load
 from tests.support.random_pipelines import random_text, random_tokenizer_json
 from tests.support.texts import MARK
 
@@ -29,8 +29,7 @@ def check(ours, theirs, rng, folder):
     expected = ids_of(theirs, texts)
     ours.save(folder / "saved")
     for encoding in (ours, pickle.loads(pickle.dumps(tokmill.load_encoding(folder / "saved")))):
-        found = encoding.encode_batch(texts, allowed_special="all", add_special_tokens=True)
-        assert found == expected
+        assert_same_tokens(encoding, theirs, texts)
     assert_cuts_change_nothing(ours, "".join(texts[:12]))
 
     added = theirs.get_added_tokens_decoder().keys()  # which tokenizers may decode oddly

@@ -95,7 +95,8 @@ Pipeline pipeline_for(size_t choice) {
 std::string rewritten(const Pipeline& pipeline, Bytes text) {
     if (text.empty()) return {};
     Pieces pieces;
-    pieces.reset(pipeline.normalize(pieces.versions.load(Text(text)), {}, pieces.versions));
+    pieces.reset(pipeline.normalize(pieces.versions.load(Text(text), /*keeps_origins=*/true), {},
+                                    pieces.versions));
     pipeline.pre_tokenize(pieces);
     return std::string(to_chars(pieces.text()));
 }
@@ -129,10 +130,11 @@ void check_chars(Bytes text) {
     const Engine::Lease encoder(engine);
     const AddedTokens none;
     Interrupt never;
-    std::vector<TokenSpan> spans;
+    Buffer<TokenSpan> spans;
     encoder->encode(Text(text), none, never, spans);
     CHECK(std::ranges::equal(encoder->ids.view(), expected) && spans.size() == expected.size());
-    for (const TokenSpan& span : spans) CHECK(span.begin < span.end && span.end <= text.size());
+    for (const TokenSpan& span : spans.view())
+        CHECK(span.begin < span.end && span.end <= text.size());
 
     const size_t cut = CutFinder(engine.pipeline(), none, never).next(Text(text), text.size() / 2);
     encoder->ids.clear();
@@ -154,6 +156,7 @@ void check_char_map(Bytes data) {
     }
     const Bytes text = data.last(std::min<size_t>(data.size(), 64));
     CHECK(rewritten({{rules}, {}}, text).size() <= text.size() * rules->growth());
+    check_precompiled(data, text);
 }
 
 void check_tokenizer_json(Bytes file) {
@@ -161,8 +164,8 @@ void check_tokenizer_json(Bytes file) {
     if (!found) return;
     CHECK(!read_tokenizer_json(to_bytes(found->rest)));
     for (const bool is_byte_level : {false, true}) {
-        const NamedTokens::Spelled spelled = found->bpe.spell({is_byte_level, U'\u2581'}, {});
-        CHECK(spelled.tokens.size() + spelled.inert.size() == found->bpe.size());
+        const NamedTokens::Spelled spelled = found->names.spell({is_byte_level, U'\u2581'}, {});
+        CHECK(spelled.tokens.size() + spelled.inert.size() == found->names.size());
     }
 }
 

@@ -79,6 +79,7 @@ void check_encoding(Bytes input) {
 
 void check_vocabularies(Bytes text) {
     check_chars(text);
+    check_words(text);
     const Model model(text, kGrammars[text.size() % std::size(kGrammars)]);
     const std::vector<TokenId> expected = model.check(text);
 
@@ -91,7 +92,7 @@ void check_vocabularies(Bytes text) {
 
     size_t covered = 0;
     for (const Range& chunk :
-         chunk_text(model.engine, Text(text), {},
+         chunk_text(model.engine, Text(text.data(), text.size(), Text::kLatin1), {},
                     {40, 3, text.size(), static_cast<Boundary>(text.size() % 4)}, never)) {
         CHECK(chunk.begin <= covered && covered < chunk.end);
         covered = chunk.end;

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "corpus/json_lines.h"
-#include "normalize/nfc.h"
+#include "normalize/unicode_form.h"
 #include "plain.h"
 #include "pretokenize/metaspace.h"
 #include "pretokenize/regex_split.h"
@@ -71,7 +71,8 @@ std::deque<Splitting> make_splittings() {
     const auto grammar = std::make_shared<GrammarSplit>(kGrammars[2]);
     const auto metaspace = std::make_shared<Metaspace>(Metaspace::Options{.is_first = true});
     for (const Pipeline::Normalizers& normalizers :
-         {Pipeline::Normalizers{}, Pipeline::Normalizers{std::make_shared<Nfc>()}}) {
+         {Pipeline::Normalizers{},
+          Pipeline::Normalizers{std::make_shared<UnicodeForm>(UnicodeForm::Options{})}}) {
         all.emplace_back(Pipeline{normalizers, {grammar}}, added);
         all.emplace_back(Pipeline{normalizers, {metaspace, grammar}}, added);
     }

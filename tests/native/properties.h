@@ -45,6 +45,12 @@ void check_chars(Bytes text);
 // SentencePiece's compiled rules are refused, or grow no text by more than they say.
 void check_char_map(Bytes data);
 
+// The table gives what the rules do grapheme by grapheme, and the same origins.
+void check_precompiled(Bytes char_map, Bytes text);
+
+// BERT's normalizer, the fused split, WordPiece and Unigram each give what their plain ways do.
+void check_words(Bytes text);
+
 // The fast path leaves the file, or takes every name out of it.
 void check_tokenizer_json(Bytes file);
 

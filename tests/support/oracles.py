@@ -101,3 +101,18 @@ def assert_cuts_change_nothing(encoding, text):
     in_slices = [piece for each, first in slices for piece in pipeline.pieces(each, added, first)]
     assert in_slices == pipeline.pieces(data, added)
     return len(cuts) - 1
+
+
+def assert_same_tokens(ours, theirs, texts):
+    """Compares ids, spans and word ids, by each call that gives them. Returns the ids."""
+    options = {"allowed_special": "all", "add_special_tokens": True}
+    expected = [(each.ids, each.offsets, each.word_ids) for each in theirs.encode_batch(texts)]
+    rows, flat = ours.encode_batch(texts, **options), ours.encode_batch_spans(texts, **options)
+    for i, (text, (ids, spans, words)) in enumerate(zip(texts, expected, strict=True)):
+        assert rows[i] == ids, text[:200]
+        assert ours.encode_with_spans(text, **options) == (ids, spans, words), text[:200]
+        own = slice(*flat.offsets[i : i + 2])
+        assert flat.ids[own].tolist() == ids
+        assert flat.spans[own].tolist() == list(map(list, spans))
+        assert flat.word_ids[own].tolist() == [-1 if word is None else word for word in words]
+    return rows

@@ -117,6 +117,8 @@ def read(location: str) -> bytes:
 
 
 def has_hash(data: bytes, expected_hash: str) -> bool:
+    import hashlib
+
     return hashlib.sha256(data).hexdigest() == expected_hash
 
 

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 from tokmill import _native
 from tokmill._base.stored import Json, check_each, check_version, damaged, refuse_unknown, required
-from tokmill._formats import legacy, saved_keys
+from tokmill._formats import saved_keys
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._tokenizer.definition import Definition
 
@@ -80,6 +80,8 @@ def _definition_in(content: Json, ranks: dict[bytes, int]) -> Definition:
         refuse_unknown(content, _KEYS, "it")
         description = required(content, "definition", dict)
     else:
+        from tokmill._formats import legacy
+
         description = legacy.description_in(content)
     tokens = _native.TokenList.of_dict(ranks)
     definition = saved_keys.from_json(description, Definition, "the definition", tokens=tokens)

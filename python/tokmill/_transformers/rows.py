@@ -113,7 +113,11 @@ class _RowBuilder:
         if "offset_mapping" not in self._columns:
             self._ids = engine.encode_lists(texts, added)
             return
-        if self._template.processor.trims_offsets and not self._template.trims_plainly:
+        # In an added token, we cannot tell a space from a mark, which is not trimmed.
+        has_marks = self._twin.tokenizer.definition.normalized_mark != " "
+        if self._template.processor.trims_offsets and (
+            has_marks or not self._template.trims_plainly
+        ):
             raise Rare
         self._spans = [engine.find_spans(text, added) for text in request.texts]
         self._ids = [spans.ids() for spans in self._spans]

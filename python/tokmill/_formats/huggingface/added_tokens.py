@@ -101,7 +101,7 @@ def may_be_a_piece(token: AddedToken, definition: Definition) -> bool:
             stands_for_other_text = from_printable(text) != text.encode()
         except ValueError:  # it is not in GPT-2's alphabet, and every piece's name is
             return False
-    if stands_for_other_text:
+    if stands_for_other_text or token.matching.single_word:
         return True
     if token.matching.normalized:
         return normalized_forms([token], normalizers)[text][0] != text.encode()

@@ -78,9 +78,7 @@ def _vocab_with(added: list[Json], names: dict[int, str]) -> dict[str, int]:
     return dict(sorted(vocab.items(), key=lambda item: item[1]))
 
 
-def _to_list_under_ignore_merges(
-    definition: Definition, added: list[Json], names: dict[int, str]
-) -> list[Json]:
+def _fewest_to_list(definition: Definition, added: list[Json], names: dict[int, str]) -> list[Json]:
     """A piece would become any added token that the vocabulary lists, so it lists the fewest.
 
     tokenizers numbers the others in order, from the vocabulary's size.
@@ -263,7 +261,9 @@ def _describe_bpe(
         _check_ties(model.priorities, {made: names[made] for _, _, made in merges})
 
     ignores_merges = model.whole_pieces and has_unreachable
-    listed = _to_list_under_ignore_merges(definition, added, names) if ignores_merges else added
+    # A token that is found only as a single word is text elsewhere, and might meet its own name.
+    lists_few = ignores_merges or any(token["single_word"] for token in added)
+    listed = _fewest_to_list(definition, added, names) if lists_few else added
     vocab = _vocab_with(listed, names)
     options: Json = {}
     if model.fallback != Fallback():
