@@ -1,13 +1,14 @@
 """Writes what tokenizers 0.23 believes about each character.
 
 Its tables are of several ages, so they are found by asking it. Its graphemes are those of Unicode
-17.0, which `regex` has from 2025.10 on.
+17.0, so this needs `regex==2025.11.3` too.
 """
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 
@@ -96,6 +97,7 @@ def grapheme_classes() -> Callable[[str], int]:
 
 
 if __name__ == "__main__":
+    assert version("regex") == "2025.11.3"
     cleaning = normalizers.BertNormalizer(True, False, strip_accents=False, lowercase=False)
     stripping = normalizers.BertNormalizer(False, False, strip_accents=True, lowercase=False)
     nfd, nfkd = normalizers.NFD().normalize_str, normalizers.NFKD().normalize_str

@@ -104,12 +104,6 @@ def test_a_folder_with_the_older_pair_of_files(model, huggingface_hub_allowed, t
     assert assert_same_ids(ours, theirs, real_text() + "<s> <mask><|endoftext|>")
 
 
-def test_bert_is_refused(huggingface_hub_allowed):
-    download("google-bert/bert-base-uncased", "tokenizer.json")
-    with pytest.raises(ValueError, match="the WordPiece model"):
-        tokmill.load_encoding("hf:google-bert/bert-base-uncased")
-
-
 def split_then_bytes(*steps):
     splits = [
         pre.Split(Regex(step), "isolated") if isinstance(step, str) else step for step in steps
@@ -242,14 +236,15 @@ def test_a_document_with_a_missing_byte(tmp_path):
 @pytest.mark.parametrize(
     ("section", "change", "named"),
     [
-        ("model", {"type": "Unigram"}, "Unigram"),
+        ("model", {"type": "WordLevel"}, "the WordLevel model"),
+        ("model", {"type": "Unigram"}, "tokens with their scores"),
         ("model", {"dropout": 0.1}, "dropout"),
         ("model", {"merges": ["a nothing"]}, "'nothing' is missing"),
-        ("normalizer", {"type": "NFKC"}, "NFKC"),
-        ("pre_tokenizer", {"type": "Whitespace"}, "Whitespace"),
-        ("decoder", {"type": "WordPiece"}, "WordPiece decoder"),
-        ("normalizer", {"type": "Replace", "pattern": {"Regex": " +"}}, "Replace normalizer"),
-        ("normalizer", {"type": "Precompiled"}, "Precompiled"),
+        ("normalizer", {"type": "Stemmer"}, "the Stemmer normalizer"),
+        ("pre_tokenizer", {"type": "Syllables"}, "the Syllables pre-tokenizer"),
+        ("decoder", {"type": "Poems"}, "no decoder 'Poems'"),
+        ("normalizer", {"type": "Replace", "pattern": {"Regex": " +"}}, "'content' is missing"),
+        ("normalizer", {"type": "Precompiled", "precompiled_charsmap": "AAAA"}, "damaged"),
     ],
 )
 def test_refusals(tmp_path, section, change, named):

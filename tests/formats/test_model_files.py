@@ -206,7 +206,7 @@ def test_the_fast_reader_agrees_with_the_plain_one(tmp_path):
         json.dumps(content).encode("utf-8-sig"),
         json.dumps(content).replace('"vocab": {', '"vocab": {"<s>": 7, ').encode(),
     ]
-    taken = [_native.NamedTokens.of_tokenizer_json(form) is not None for form in forms]
+    taken = [_native.read_tokenizer_json(form) is not None for form in forms]
     assert taken == [True, True, False, False]
     fingerprints = set()
     for form in reversed(forms):
@@ -271,8 +271,8 @@ def test_a_folder_with_a_sentencepiece_model(tmp_path):
     ("make", "named"),
     [
         (lambda: b"GGUF\x03\0\0\0" + bytes(99), "GGUF file holds no tokenizer"),
-        (lambda: b"[PAD]\r\n[unused0]\r\n", "WordPiece"),
-        (lambda: small_models.from_sentencepiece("defaults", "unigram"), "Unigram"),
+        (lambda: b"[PAD]\r\n[unused0]\r\n", "not a whole vocabulary of BERT's kind"),
+        (lambda: small_models.from_sentencepiece("defaults", "word"), "word model"),
         (lambda: small_models.from_sentencepiece("as llama")[:-40], "cut short"),
         (lambda: small_models.from_sentencepiece("as llama")[:16], "cut short"),
         (LFS_POINTER.encode, "Git LFS pointer.*git lfs pull"),

@@ -247,8 +247,8 @@ def test_a_change_through_a_part_that_was_fetched_earlier(fetch, change):
 def test_a_change_to_what_we_cannot_run():
     ours, theirs = twins(make())
     for tokenizer in (ours, theirs):
-        tokenizer.backend_tokenizer.normalizer = normalizers.Lowercase()
-    with pytest.warns(UserWarning, match="no longer runs on tokmill.*Lowercase") as warned:
+        tokenizer.backend_tokenizer.normalizer = normalizers.Replace(tokenizers.Regex(r"(e)\1"), "")
+    with pytest.warns(UserWarning, match="no longer runs on tokmill.*refers back") as warned:
         results = [ours("The") for _ in range(3)]
     assert (len(warned), results) == (1, [theirs("The")] * 3)
 
@@ -310,8 +310,8 @@ def test_a_subclass_keeps_its_overrides():
 @pytest.mark.parametrize(
     ("model", "named"),
     [
-        (tokenizers.models.WordPiece({"[UNK]": 0}), "WordPiece"),
-        (tokenizers.models.Unigram(), "Unigram"),
+        (tokenizers.models.WordLevel({"[UNK]": 0}, unk_token="[UNK]"), "WordLevel"),
+        (tokenizers.models.BPE({"a": 0}, [], dropout=0.5), "dropout"),
     ],
 )
 def test_what_we_cannot_run_is_left_as_it_is(model, named):

@@ -137,6 +137,8 @@ class Track:
         able = {"tiktoken": self.spec["ranks"], "toktok-rs": has_toktok}
         able |= dict.fromkeys(["tokenizers", "fastokens", "snaptokens", "splintr-rs"], has_json)
         able["nanotoken"] = has_json and self._is_wordpiece
+        if not self._is_bpe:
+            able |= dict.fromkeys(["gigatoken", "fastokens", "snaptokens"], False)
         if work in ("padded", "spans"):  # which few have a call for
             names = ["tokmill", "nanotoken"] if work == "padded" else ["tokmill"]
         versions = {"tokmill": __version__}

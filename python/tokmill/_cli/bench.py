@@ -14,7 +14,7 @@ from tokmill._cli import options
 from tokmill._cli.terminal import inert, print_table
 from tokmill.core import Encoding
 
-_WORK = ("batch", "string", "lists", "line", "decode", "startup", "train")
+_WORK = ("batch", "string", "lists", "padded", "line", "decode", "startup", "train")
 
 
 @click.command(epilog="Example: tokmill bench book.txt --work batch --work train")

@@ -19,7 +19,7 @@ _ROLES = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad",
 def recognises(file: TokenizerFile) -> bool:
     if file.is_json:
         return False
-    has_a_known_line = re.search(rb"\[(PAD|UNK|CLS)\]\r?\n", file.data[: 1 << 16])
+    has_a_known_line = re.search(rb"\[(PAD|UNK|CLS)\][ \t\r]*\n", file.data[: 1 << 16])
     return file.path.name == "vocab.txt" or bool(has_a_known_line)
 
 
