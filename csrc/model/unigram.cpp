@@ -1,7 +1,6 @@
 #include "model/unigram.h"
 
 #include "model/piece_cache.h"
-#include "model/unigram_seams.h"
 #include "model/viterbi.h"
 
 namespace tokmill {
@@ -11,37 +10,63 @@ constexpr double kLargestScore = 1e30;  // so that no sum overflows
 
 }  // namespace
 
-// With sentencepiece's coarse sums, nearly any word can depend on all the text before it.
-class Unigram::TextWorker final : public Worker {
+// Searches each piece as a text of its own. With sentencepiece's coarse sums, nearly any word can
+// depend on all the text before it, so this is the only way for those.
+template <class Sum>
+class Unigram::TextWorker : public Worker {
 public:
-    explicit TextWorker(const Unigram& model) : viterbi_(model.trie_, model.options_) {}
+    explicit TextWorker(const Unigram& model)
+        : viterbi_(model.trie_, model.options_), seams_(model.seams_.get()) {}
 
     void encode(Bytes piece, Buffer<TokenId>& ids, Call& call) override {
-        viterbi_.search(piece, 0, call);
-        viterbi_.append_ids(piece, ids, call);
+        search_in_parts(piece, call,
+                        [&](Bytes part, size_t) { viterbi_.append_ids(part, ids, call); });
     }
 
     std::vector<Range> locate(Bytes piece, Call& call) override {
-        viterbi_.search(piece, 0, call);
-        return viterbi_.ranges(piece, call);
+        std::vector<Range> ranges;
+        search_in_parts(piece, call, [&](Bytes part, size_t start) {
+            for (const auto [begin, end] : viterbi_.ranges(part, call))
+                ranges.push_back({start + begin, start + end});
+        });
+        return ranges;
     }
 
     void trim() override { viterbi_.trim(); }
 
+protected:
+    Viterbi<Sum> viterbi_;
+
 private:
-    Viterbi<float> viterbi_;
+    // A search takes many bytes for each character, so it goes from seam to seam with its sum.
+    template <class Use>
+    void search_in_parts(Bytes piece, Call& call, Use use) {
+        constexpr size_t kPartSize = 1 << 12;
+        Sum sum = 0;
+        for (size_t start = 0, end = 0; start < piece.size(); start = end) {
+            end = seams_ != nullptr ? seams_->next(piece, start + kPartSize) : piece.size();
+            const Bytes part = piece.subspan(start, end - start);
+            sum = viterbi_.search(part, sum, call);
+            use(part, start);
+            if (end < piece.size()) call.interrupt->check();
+        }
+    }
+
+    const UnigramSeams* seams_;
 };
 
 // A piece is a fragment of a word, between seams. It is searched from a sum of 0, and not from that
 // of the fragments before it, so it is rounded otherwise. That matters only in a near tie, such as
 // among the orders of "--" and "-". Such a fragment is unsettled, and is searched within its word.
-class Unigram::FragmentWorker final : public Worker {
+class Unigram::FragmentWorker final : public TextWorker<double> {
 public:
     explicit FragmentWorker(const Unigram& model)
-        : viterbi_(model.trie_, model.options_),
+        : TextWorker(model),
           error_per_byte_(model.largest_score_ * UnigramSeams::kMaxStretchSize * 0x1p-49) {}
 
     void encode(Bytes piece, Buffer<TokenId>& ids, Call& call) override {
+        if (piece.size() > UnigramSeams::kMaxStretchSize)
+            return TextWorker::encode(piece, ids, call);
         if (search_alone(piece, call)) return viterbi_.append_ids(piece, ids, call);
         ids.push_back(kUnsettled);
     }
@@ -64,11 +89,10 @@ public:
     }
 
     std::vector<Range> locate(Bytes piece, Call& call) override {
+        if (piece.size() > UnigramSeams::kMaxStretchSize) return TextWorker::locate(piece, call);
         if (!search_alone(piece, call)) search_in_word(piece, call);
         return viterbi_.ranges(piece, call);
     }
-
-    void trim() override { viterbi_.trim(); }
 
 private:
     static PieceKey key_for(Bytes word) {
@@ -106,7 +130,6 @@ private:
         bool has_met_special = false;
     };
 
-    Viterbi<double> viterbi_;
     double error_per_byte_;
     Progress done_;
     PieceCache settled_;  // the ids of an unsettled fragment, by its word up to its end
@@ -125,14 +148,19 @@ Unigram::Unigram(const TokenList& tokens, const TokenList& others, Options optio
     }
     if (!are_ordinary) throw InputError("each token needs a score from -1e30 to 1e30");
     options_.scores = std::vector<double>();  // the trie has them
-    if (options_.single_precision || !options_.over_chars) return;
+    if (!options_.over_chars) return;
     std::vector<TokenId> unreliable = options_.special_ids;
     unreliable.push_back(options_.fallback.unknown);
-    seams_.push_back(std::make_shared<UnigramSeams>(tokens, unreliable));
+    seams_ = std::make_shared<UnigramSeams>(tokens, unreliable);
+}
+
+std::vector<std::shared_ptr<const PreTokenizer>> Unigram::seams() const {
+    if (options_.single_precision || seams_ == nullptr) return {};
+    return {seams_};
 }
 
 std::unique_ptr<Model::Worker> Unigram::make_worker() const {
-    if (options_.single_precision) return std::make_unique<TextWorker>(*this);
+    if (options_.single_precision) return std::make_unique<TextWorker<float>>(*this);
     return std::make_unique<FragmentWorker>(*this);
 }
 

@@ -3,6 +3,7 @@
 
 #include "model/char_trie.h"
 #include "model/model.h"
+#include "model/unigram_seams.h"
 
 namespace tokmill {
 
@@ -22,7 +23,7 @@ public:
     Unigram(const TokenList& tokens, const TokenList& others, Options options);
 
     std::unique_ptr<Worker> make_worker() const override;
-    std::vector<std::shared_ptr<const PreTokenizer>> seams() const override { return seams_; }
+    std::vector<std::shared_ptr<const PreTokenizer>> seams() const override;
     size_t width_of(TokenId id, bool starts_piece) const override;
     bool is_named_by_text(TokenId id) const override {
         return options_.over_chars && id == options_.fallback.unknown;
@@ -30,13 +31,14 @@ public:
     TokenId find(Bytes token) const override { return trie_.find(token); }
 
 private:
+    template <class Sum>
     class TextWorker;
     class FragmentWorker;
 
     Options options_;
     CharTrie trie_;
-    double largest_score_;  // in size
-    std::vector<std::shared_ptr<const PreTokenizer>> seams_;
+    double largest_score_;                       // in size
+    std::shared_ptr<const UnigramSeams> seams_;  // null for a model over bytes
 };
 
 }  // namespace tokmill

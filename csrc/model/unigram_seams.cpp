@@ -54,7 +54,15 @@ bool UnigramSeams::is_seam(char32_t left, char32_t right) const {
 bool UnigramSeams::is_wide_seam(char32_t left, char32_t right) const {
     const size_t bit = pair_bit(left, right);
     const bool is_pair = (pairs_[bit / 64] >> bit % 64 & 1) != 0;
-    return !is_pair & (is_known_[left] | is_known_[right]);
+    const bool has_known = (is_known_[left] | is_known_[right]) != 0;
+    return has_known && !is_pair;
+}
+
+size_t UnigramSeams::next(Bytes text, size_t from) const {
+    for (size_t at = from; at < text.size(); ++at) {
+        if (is_seam(decode_utf8_before(text, at).code, decode_utf8(text, at).code)) return at;
+    }
+    return text.size();
 }
 
 void UnigramSeams::split(Pieces& pieces) const {

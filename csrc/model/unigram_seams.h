@@ -20,6 +20,9 @@ public:
 
     void split(Pieces& pieces) const override;
 
+    // The first seam at or after `from`, or the text's size.
+    size_t next(Bytes text, size_t from) const;
+
     // What follows a seam can depend on the sum so far.
     Cut judge_cut(Neighbours&) const override { return Cut::kUnsafe; }
 
