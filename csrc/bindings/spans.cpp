@@ -90,8 +90,9 @@ size_t find_last_chunk(const PyEngine& engine, const py::object& str, const Adde
 using Ranges = std::vector<std::pair<size_t, size_t>>;
 
 py::tuple encode_with_masks(const PyEngine& engine, const Texts& texts, std::vector<Ranges> learned,
-                            std::vector<std::vector<size_t>> exempt, const AddedTokens& added,
-                            size_t threads) {
+                            std::vector<std::vector<size_t>> exempt, AddedTokens added,
+                            size_t threads, bool only_as_spelled) {
+    added.only_as_spelled = only_as_spelled;
     if (learned.size() != texts.items.size() || exempt.size() != texts.items.size())
         throw InputError("each text needs its ranges and its exempt places");
     std::vector<MarkedText> marked;
@@ -126,7 +127,7 @@ void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class) {
         .def("encode_flat_spans", encode_flat_spans, "texts"_a, "added"_a, "threads"_a, "dtype"_a,
              "before_each"_a, "after_each"_a, "trimming"_a)
         .def("encode_with_masks", encode_with_masks, "texts"_a, "learned"_a, "exempt"_a, "added"_a,
-             "threads"_a)
+             "threads"_a, "only_as_spelled"_a = false)
         .def("chunk", chunk, "text"_a, "added"_a, "max_tokens"_a, "overlap"_a, "max_chunks"_a,
              "boundary"_a)
         .def("start_of_last_chunk", find_last_chunk, "text"_a, "added"_a, "max_tokens"_a);

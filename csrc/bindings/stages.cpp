@@ -54,9 +54,9 @@ size_t find_last_cut(const Pipeline& pipeline, const py::object& data, const Add
 void bind_added_tokens(py::module_& module) {
     using List = std::vector<AddedToken>;
     py::class_<AddedToken>(module, "AddedToken")
-        .def(py::init<std::string, TokenId, bool, bool, bool, bool>(), "text"_a, "id"_a,
-             "lstrip"_a = false, "rstrip"_a = false, "spares_spaces"_a = false,
-             "single_word"_a = false);
+        .def(py::init<std::string, TokenId, bool, bool, bool, bool, std::string>(), "text"_a,
+             "id"_a, "lstrip"_a = false, "rstrip"_a = false, "spares_spaces"_a = false,
+             "single_word"_a = false, "spelling"_a = "");
     py::class_<AddedTokenSet>(module, "AddedTokenSet")
         .def(py::init<List>(), "tokens"_a)
         .def(

@@ -82,8 +82,8 @@ Bytes Encoder::word_up_to(Bytes piece) {
 
 bool Encoder::allows(TokenId special) {
     has_met_special_ = true;
-    return added_ != nullptr &&
-           (added_->allowed.has(special) || added_->allowed_after_normalizing.has(special));
+    if (added_ == nullptr || added_->only_as_spelled) return false;
+    return added_->allowed.has(special) || added_->allowed_after_normalizing.has(special);
 }
 
 void Encoder::reset() {

@@ -138,7 +138,7 @@ std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text, size_t done)
             if (!can_strip(*token, next.code)) break;
             end += next.size;
         }
-        return Match{at, end, token->id, text_begin};
+        return Match{at, end, token->id, text_begin, token->spelling};
     }
     return std::nullopt;
 }

@@ -24,6 +24,8 @@ struct AddedToken {
     bool spares_spaces = false;
     // It is not found next to a letter, a digit or an underscore.
     bool single_word = false;
+    // For a special token that is looked for in normalized form: its own text.
+    std::string spelling = {};
 };
 
 // Some added tokens, ready to be looked for. It never changes.
@@ -79,6 +81,7 @@ public:
         size_t begin, end;  // with any white space that the token takes
         TokenId id;
         size_t text_begin;  // of the token's own text
+        std::string_view spelling;
     };
 
     AddedTokenSet() = default;
@@ -115,6 +118,9 @@ struct AddedTokens {
     AddedTokenSet unprefixed = {};
     // For a call that keeps spans: sorted indices of characters that no token may cover.
     std::vector<size_t> exempt = {};
+    // For such a call too: a special token counts only where the text spells it as it is. Then
+    // the places that are exempt are all that could become one.
+    bool only_as_spelled = false;
 };
 
 }  // namespace tokmill

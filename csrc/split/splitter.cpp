@@ -37,13 +37,22 @@ std::optional<AddedTokenSet::Match> Splitter::find(Bytes text, size_t done,
                                                    const AddedTokens& added) const {
     for (;;) {
         const auto match = set.find(text, done);
-        if (!match || added.exempt.empty()) return match;
-        const size_t first = slice_start_ + *origins(&text[match->text_begin]);
-        const size_t last = slice_start_ + *origins(&text[match->end - 1]);
-        const auto next = std::ranges::lower_bound(added.exempt, first);
-        if (next == added.exempt.end() || *next > last) return match;
+        if (!match || (added.exempt.empty() && !added.only_as_spelled)) return match;
+        const size_t first = *origins(&text[match->text_begin]),
+                     last = *origins(&text[match->end - 1]);
+        const auto next = std::ranges::lower_bound(added.exempt, slice_start_ + first);
+        const bool is_exempt = next != added.exempt.end() && *next <= slice_start_ + last;
+        if (!is_exempt && (!added.only_as_spelled || spells(match->spelling, first, last)))
+            return match;
         done = match->text_begin + 1;
     }
+}
+
+bool Splitter::spells(std::string_view text, size_t first, size_t last) const {
+    if (text.empty()) return true;
+    Buffer<uint8_t> original;
+    slice_.slice(first, last + slice_.char_at(last).size).append_utf8(original);
+    return to_chars(original.view()).find(text) != std::string_view::npos;
 }
 
 template <class Ordinary>
@@ -65,6 +74,7 @@ void Splitter::split_at_added_tokens(Bytes text, Follows follows, const AddedTok
 void Splitter::split_small(const Text& text, Follows follows, const AddedTokens& added,
                            PieceSink& sink) {
     TextVersions& versions = pieces_.versions;
+    slice_ = text;
     pieces_.is_first_slice = follows == Follows::kNothing;
     const bool keeps_origins =
         keeps_spans_ || (pieces_.is_first_slice && pipeline_.needs_origins());

@@ -51,6 +51,9 @@ private:
     std::optional<AddedTokenSet::Match> find(Bytes text, size_t done, const AddedTokenSet& set,
                                              const AddedTokens& added) const;
 
+    // Whether the slice has this text within these of its characters.
+    bool spells(std::string_view text, size_t first, size_t last) const;
+
     // Hands each occurrence to the sink, and the stretches around them to `ordinary`.
     template <class Ordinary>
     void split_at_added_tokens(Bytes text, Follows follows, const AddedTokenSet& set,
@@ -58,6 +61,7 @@ private:
 
     const Pipeline& pipeline_;
     Pieces pieces_;
+    Text slice_;
     size_t slice_start_ = 0;
     bool keeps_spans_ = false;
 };

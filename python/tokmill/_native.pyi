@@ -282,6 +282,7 @@ class AddedToken:
         rstrip: bool = False,
         spares_spaces: bool = False,
         single_word: bool = False,
+        spelling: str = "",
     ) -> None: ...
 
 # `uses` has a byte for each token: 0 to ignore it, 1 to find it, and 2 to pass over it.
@@ -389,6 +390,7 @@ class Engine:
         exempt: Sequence[Sequence[int]],
         added: AddedTokens,
         threads: int,
+        only_as_spelled: bool = False,
     ) -> tuple[NDArray[np.uint32], _Int64s, NDArray[np.uint8]]: ...
     def find_spans(self, text: str, added: AddedTokens) -> Spans: ...
     # Returns the ids and their offsets, the spans' starts and ends in turn, and the word ids.

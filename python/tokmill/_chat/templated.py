@@ -38,6 +38,7 @@ class TemplatedForm:
         """`templates` has a "default", and perhaps one for "tool_use"."""
         self._tokenizer = tokenizer
         allowed: Specials = "all" if allowed_special == "all" else frozenset(allowed_special)
+        self._guards_specials = allowed != "all"
         self._renderers = {
             name: _renderer_for(source, tokenizer, allowed) for name, source in templates.items()
         }
@@ -65,5 +66,7 @@ class TemplatedForm:
             exempt=[each.exempt for each in rendered],
             added=self._tokenizer.added("all"),
             threads=threads,
+            # Or a message could forge one from what normalizes to it, which nothing has escaped.
+            only_as_spelled=self._guards_specials,
         )
         return MaskedIds(ids.astype(self._tokenizer.id_dtype(), copy=False), lengths, mask)

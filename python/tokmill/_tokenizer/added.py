@@ -51,9 +51,9 @@ class _Group:
             )
             spares_spaces = not is_white_space(mark)
             single_word = has_options and token.matching.single_word
-            native.append(
-                _native.AddedToken(form, token.id, lstrip, rstrip, spares_spaces, single_word)
-            )
+            spelling = token.text if token.special and token.matching.normalized else ""
+            options = (lstrip, rstrip, spares_spaces, single_word, spelling)
+            native.append(_native.AddedToken(form, token.id, *options))
         self._all = _native.AddedTokenSet(native)
         self._places: dict[str, list[int]] = {}  # of each special token
         for place, (token, _) in enumerate(tokens):
