@@ -19,7 +19,7 @@ import shutil
 import sys
 import tempfile
 import warnings
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from itertools import product
 from pathlib import Path
 from unittest import mock
@@ -28,6 +28,7 @@ import sentencepiece
 import tokenizers
 import tokmill
 import transformers
+from tokmill._facade import definition_of
 from tokmill._patterns import known
 from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -105,6 +106,50 @@ def sentencepiece_with_rules():
     return tokmill.load_encoding("rules.model")
 
 
+def with_words(model, normalizer, pre_tokenizer, decoder):
+    made = tokenizers.Tokenizer(model)
+    made.normalizer = tokenizers.normalizers.Sequence(normalizer)
+    made.pre_tokenizer = tokenizers.pre_tokenizers.Sequence(pre_tokenizer)
+    made.decoder = decoder
+    made.add_special_tokens([tokenizers.AddedToken("</s>", single_word=True)])
+    return tokmill.load_encoding(made, eot_token="</s>")
+
+
+def word_models():
+    """Between them, they have every stage that only such models use."""
+    from tokenizers import decoders, models, normalizers
+    from tokenizers import pre_tokenizers as pre
+
+    chars = list("▁acdefhilnorstuw")
+    pieces = ["[UNK]", *chars, "lo", "low", *(f"##{char}" for char in chars), "w</w>", "low</w>"]
+    vocab = {name: i for i, name in enumerate(pieces)}
+    cleaning = [normalizers.Nmt(), normalizers.NFKD(), normalizers.StripAccents()]
+    squeezing = [normalizers.Strip(), normalizers.Replace(tokenizers.Regex(" {2,}"), " ")]
+    rules = definition_of(sentencepiece_with_rules()).normalizers[0].char_map
+    return {
+        "wordpiece": with_words(
+            models.WordPiece(vocab),
+            [normalizers.NFD(), normalizers.BertNormalizer()],
+            [pre.BertPreTokenizer()],
+            decoders.WordPiece(),
+        ),
+        "unigram": with_words(
+            models.Unigram([(name, -1 - i / 7) for name, i in vocab.items()], 0),
+            [normalizers.Precompiled(b64decode(rules)), *cleaning, *squeezing],
+            [pre.WhitespaceSplit(), pre.Metaspace()],
+            decoders.Metaspace(),
+        ),
+        "suffix": with_words(
+            models.BPE(
+                vocab, [("l", "o"), ("lo", "w</w>")], unk_token="[UNK]", end_of_word_suffix="</w>"
+            ),
+            [normalizers.NFKC(), normalizers.Lowercase(), normalizers.ByteLevel()],
+            [pre.UnicodeScripts()],
+            decoders.BPEDecoder(),
+        ),
+    }
+
+
 def make_encodings():
     settings = {"chat_template": TEMPLATE, "model_max_length": 99, "padding_side": "left"}
     roles = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "<unk>"}
@@ -123,6 +168,7 @@ def make_encodings():
         "replacements": model_folder("replacements", over_characters("replacements"), **roles),
         "unknown": model_folder("unknown", over_characters("fused unknown"), **roles),
         "sentencepiece": sentencepiece_with_rules(),
+        **word_models(),
     }
 
 
