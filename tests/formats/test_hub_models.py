@@ -103,6 +103,7 @@ def test_unigrams_three_references_each_on_its_own(tmp_path):
     [
         (BERT, ["vocab.txt", "tokenizer_config.json", "config.json"]),
         ("google-bert/bert-base-cased", ["vocab.txt"]),
+        (MPNET, ["vocab.txt", "config.json"]),
         (MPNET, ["vocab.txt", "tokenizer_config.json", "special_tokens_map.json"]),
     ],
 )
@@ -123,6 +124,14 @@ def test_t5s_class_adds_its_sentinels_to_a_bare_model(tmp_path):
         ours.encode(text, allowed_special="all", add_special_tokens=True)
         == both(T5)[1].encode(text).ids
     )
+
+
+def test_a_token_added_to_a_bare_t5(tmp_path):
+    folder_with(T5, ["spiece.model", "tokenizer_config.json"], tmp_path)
+    (tmp_path / "added_tokens.json").write_text('{"xfoo": 32100}')
+    (tmp_path / "config.json").write_text('{"model_type": "t5"}')
+    rows = tokmill.load_encoding(tmp_path).encode_batch(["xfoo", "a xfoo b", "axfoob"])
+    assert rows == [[32100], [3, 9, 32100, 3, 115], [3, 9, 32100, 3, 115]]
 
 
 def test_a_bare_model_that_its_class_renumbers_is_refused(tmp_path):

@@ -26,6 +26,10 @@ def check(ours, theirs, rng, folder):
     added = theirs.get_added_tokens_decoder().keys()  # which tokenizers may decode oddly
     rows = [ids for ids in rows if ids and added.isdisjoint(ids)]
     assert ours.decode_batch(rows) == theirs.decode_batch(rows)
+    for ids in rows[:10]:
+        stream, text = ours.decode_stream(), ours.decode(ids)
+        # A broken run of bytes turns its first characters into U+FFFD too, once they have gone.
+        assert "\ufffd" in text or "".join(map(stream.push, ids)) + stream.flush() == text
 
     ours.save(folder / "tokenizer.json")
     exported = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))

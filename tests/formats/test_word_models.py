@@ -12,6 +12,7 @@ import sentencepiece
 import tokenizers
 import tokmill
 from click.testing import CliRunner
+from sentencepiece import sentencepiece_model_pb2
 from tokenizers import decoders, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 from tokmill._cli import main
@@ -20,7 +21,7 @@ from tokmill._tokenizer.alphabet import GPT2_BYTE_ORDER, to_printable
 from tests.support import small_models
 from tests.support.oracles import assert_same_tokens, load
 from tests.support.random_models import char_map
-from tests.support.texts import SAMPLES, documents, odd_texts, real_text
+from tests.support.texts import MARK, SAMPLES, documents, odd_texts, real_text
 
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 WORDS = [*SPECIALS, "the", "cat", "##s", "sat", ".", ",", "caf", "##e", "a", "##a"]
@@ -164,7 +165,9 @@ def test_a_near_tie_goes_by_the_sum_before_it():
     words = [
         "".join(rng.choices("abcdefgh", k=rng.choice([0, 1, 3, 600]))) + "---" for _ in range(200)
     ]
-    for ids in assert_same_tokens(tokmill.load_encoding(theirs), theirs, [*words, "".join(words)]):
+    for ids in assert_same_tokens(
+        tokmill.load_encoding(theirs), theirs, [*words, "".join(words), "".join(words) * 9]
+    ):
         orders.add(tuple(ids[-2:]))
     assert orders >= {(1, 2), (2, 1)}
 
@@ -184,9 +187,9 @@ def test_a_sentencepiece_unigram_model(style, tmp_path):
     ("encoding", "ending", "last"),
     [
         ("utf-8", "\n", "\n"),
-        ("utf-8-sig", "\r\n", "\r\n\r\n"),
+        ("utf-8-sig", "\r\n", "\r\n"),
         ("utf-16", "\r\n", ""),
-        ("utf-8", " \n", ""),
+        ("utf-8", " \u3000\n", ""),
     ],
 )
 def test_a_vocab_txt_as_people_save_it(encoding, ending, last, tmp_path):
@@ -300,3 +303,87 @@ def test_clip(tmp_path):
     assert_same_tokens(tokmill.load_encoding(tmp_path / "saved"), theirs.backend_tokenizer, texts)
     fast = tokmill.speed_up(CLIPTokenizer.from_pretrained(tmp_path))
     assert fast.batch_decode(fast(texts).input_ids) == theirs.batch_decode(theirs(texts).input_ids)
+
+
+def test_a_vocab_txt_is_numbered_as_transformers_numbers_it(tmp_path):
+    lines = [*(word for word in WORDS if word != "[MASK]"), "a\rb", "dog", ""]
+    (tmp_path / "vocab.txt").write_bytes("".join(f"{line}\n" for line in lines).encode())
+    ids = tokmill.load_encoding(tmp_path).encode("dog [MASK]", allowed_special="all")
+    assert ids == [lines.index("dog"), len(lines)]
+    (tmp_path / "vocab.txt").write_bytes("\n".join([*lines, "dog"]).encode())
+    with pytest.raises(ValueError, match="a repeated line and added tokens"):
+        tokmill.load_encoding(tmp_path)
+
+
+@pytest.mark.parametrize("is_special", [False, True])
+def test_a_character_with_its_prefix_may_be_an_added_token_too(is_special):
+    vocab = {name: i for i, name in enumerate(["u", "a", "b", "##a"])}
+    theirs = tokenizers.Tokenizer(
+        models.BPE(vocab, [], unk_token="u", continuing_subword_prefix="##")
+    )
+    theirs.add_tokens([tokenizers.AddedToken("##a", special=is_special)])
+    if is_special:
+        with pytest.raises(ValueError, match="'##a', which other text would give too"):
+            tokmill.load_encoding(theirs)
+    else:
+        assert_same_tokens(tokmill.load_encoding(theirs), theirs, ["ba", "b##a"])
+
+
+def test_byte_fallback_without_a_piece_for_the_mark_is_refused(tmp_path):
+    data = small_models.from_sentencepiece("defaults, symbols", "unigram")
+    model = sentencepiece_model_pb2.ModelProto.FromString(data)
+    (mark,) = (piece for piece in model.pieces if piece.piece == MARK)
+    mark.type = mark.UNUSED
+    (tmp_path / "made.model").write_bytes(model.SerializeToString())
+    with pytest.raises(ValueError, match="no piece for its own"):
+        tokmill.load_encoding(tmp_path / "made.model")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"tokenizer_class": "DebertaV2Tokenizer", "do_lower_case": True}, "with do_lower_case"),
+        ({"tokenizer_class": "PegasusTokenizer"}, "class for Pegasus may give other ids"),
+    ],
+)
+def test_a_class_that_changes_a_bare_models_ids_is_refused(settings, message, tmp_path):
+    (tmp_path / "spm.model").write_bytes(small_models.from_sentencepiece("defaults", "unigram"))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    with pytest.raises(ValueError, match=message):
+        tokmill.load_encoding(tmp_path)
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize("content", ["a </s> a", "a ＜/s＞ a", "a </S> a"])
+def test_a_message_cannot_forge_a_special_token(content, normalized):
+    theirs = tokenizers.Tokenizer(
+        models.Unigram([(name, -1.0) for name in ["?", "</s>", *"</s>a "]], 0)
+    )
+    theirs.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
+    theirs.add_special_tokens([tokenizers.AddedToken("</s>", normalized=normalized)])
+    ours = tokmill.load_encoding(theirs, eot_token="</s>")
+    talk = [{"role": "user", "content": content}, {"role": "assistant", "content": "a"}]
+    template = "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
+    for allowed, count in [((), 2), ("all", 3), ((), 2)]:
+        ids, _ = tokmill.encode_chat(ours, talk, chat_template=template, allowed_special=allowed)
+        assert list(ids).count(1) == count
+
+
+@pytest.mark.parametrize(
+    "kind", [tokenizers.CharBPETokenizer, tokenizers.SentencePieceBPETokenizer]
+)
+def test_a_pair_of_files_that_is_not_gpt2s_is_refused(kind, tmp_path):
+    made = kind()
+    made.train_from_iterator(real_text().split()[:500], vocab_size=200, show_progress=False)
+    made.save_model(str(tmp_path))
+    with pytest.raises(ValueError, match="BPE that is not GPT-2's"):
+        tokmill.load_encoding(tmp_path)
+
+
+def test_berts_kind_is_saved_with_its_types_and_roles(tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join(WORDS))
+    tokmill.load_encoding(tmp_path / "vocab.txt").save(tmp_path / "lone.tokenizer.json")
+    tokmill.load_encoding(tmp_path / "lone.tokenizer.json").save_pretrained(tmp_path / "saved")
+    config = json.loads((tmp_path / "saved" / "tokenizer_config.json").read_bytes())
+    assert "token_type_ids" in config["model_input_names"]
+    assert [config[f"{role}_token"] for role in ("pad", "unk", "cls", "sep", "mask")] == SPECIALS

@@ -66,6 +66,8 @@ def read(file: TokenizerFile) -> Definition:
     )
     unknown = next((ids[text] for text, kind in pieces if kind == _UNKNOWN), None)
     fallback = Fallback(byte_ids=_byte_ids(proto, ids), unknown=unknown, fuses_unknown=True)
+    if fallback.byte_ids and _MARK not in used:
+        refuse(f"byte_fallback in a model with no piece for its own {_MARK!r}", "sentencepiece")
     rules = _rules(proto, tuple(text for text, kind in pieces if kind == _USER_DEFINED))
     roles = _roles(proto, added)
     eot = roles.pop("eos_token", None)

@@ -10,6 +10,11 @@ _TO_PRINTABLE = {byte: 0x100 + index for index, byte in enumerate(_HIDDEN)}
 _FROM_PRINTABLE = {code: byte for byte, code in _TO_PRINTABLE.items()}
 _FROM_PRINTABLE |= dict.fromkeys(_HIDDEN, 0xFFFD)
 
+# As Unicode has it. Python counts four separators too.
+WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+
 
 def to_printable(token: bytes) -> str:
     return token.decode("latin-1").translate(_TO_PRINTABLE)
@@ -33,5 +38,4 @@ def parse_merges(data: bytes, path: object) -> list[tuple[str, str]]:
 
 
 def is_white_space(char: str) -> bool:
-    """As Unicode has it. Python counts four separators too."""
-    return char.isspace() and char not in "\x1c\x1d\x1e\x1f"
+    return char in WHITE_SPACE

@@ -6,6 +6,7 @@ import codecs
 import operator
 from collections.abc import Sequence
 
+from tokmill import _native
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.stop_strings import StopStrings
 
@@ -46,15 +47,14 @@ class DecodeStream:
         has_rules = self._byte_ids or tokenizer.definition.decoder.strips != "nothing"
         self._is_plain = not (has_rules or stop or tokenizer.definition.decoder.steps)
         self._by_steps: StepStream | None = None
-        if tokenizer.decoder is tokenizer.engine:
+        if isinstance(tokenizer.decoder, _native.Engine):
             for token in self._deciding_end(context):
                 self._text_of(token)
         else:
             from tokmill._tokenizer import decoder_steps
 
-            decode = tokenizer.decoder.decode_text
             self._by_steps = decoder_steps.StepStream(
-                lambda ids: decode(ids, errors, *self._skips), _as_ids(context)
+                tokenizer.decoder, errors, self._skips, _as_ids(context)
             )
 
     def _deciding_end(self, context: Any) -> list[int]:

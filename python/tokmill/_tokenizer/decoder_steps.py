@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import groupby
+from itertools import dropwhile, groupby
 from typing import Any
 
 from tokmill._base.stored import Json, damaged, optional, required
@@ -149,6 +149,16 @@ _STEPS: dict[str, Callable[[Json], Step]] = {
 }
 
 
+def _can_stream(kinds: list[str]) -> bool:
+    """Whether a token's text is settled once it is shown, and depends only on the one before."""
+    joined = dropwhile(lambda kind: kind not in ("Fuse", "ByteLevel", "ByteFallback"), kinds)
+    rewrites_joined_text = not set(list(joined)[1:]) <= {"Fuse"}
+    others = [kind for kind in kinds if kind != "Fuse"]
+    # These two go by a token's neighbours, which another step may have changed or dropped.
+    looks_around = "CTC" in kinds or "BPEDecoder" in kinds
+    return not rewrites_joined_text and not (looks_around and len(others) > 1)
+
+
 class StepDecoder:
     """It has the engine's two methods for decoding."""
 
@@ -167,14 +177,16 @@ class StepDecoder:
                     normalized[token.text].decode().replace(" ", definition.normalized_mark)
                 )
         self._special_ids = set(definition.special_tokens.values())
+        self.can_stream = _can_stream([step["type"] for step in definition.decoder.steps])
+
+    def is_skipped(self, token: int, skip_unknown: bool, skip_special: bool) -> bool:
+        if token not in self._names and not skip_unknown:
+            raise KeyError(f"Invalid token for decoding: {token}")
+        return token not in self._names or (skip_special and token in self._special_ids)
 
     def decode_text(self, tokens: Any, errors: str, skip_unknown: bool, skip_special: bool) -> str:
-        names = []
-        for token in map(operator.index, tokens.tolist() if hasattr(tokens, "tolist") else tokens):
-            if token not in self._names and not skip_unknown:
-                raise KeyError(f"Invalid token for decoding: {token}")
-            if token in self._names and not (skip_special and token in self._special_ids):
-                names.append(self._names[token])
+        ids = map(operator.index, tokens.tolist() if hasattr(tokens, "tolist") else tokens)
+        names = [self._names[i] for i in ids if not self.is_skipped(i, skip_unknown, skip_special)]
         for step in self._steps:
             names = step(names, errors)
         return "".join(names)
@@ -189,25 +201,39 @@ class StepDecoder:
 class StepStream:
     """What each further id adds to a text. A step may look at the token before, so that is kept."""
 
-    def __init__(self, decode: Callable[[Sequence[int]], str], context: Iterable[int] = ()) -> None:
-        self._decode = decode
+    def __init__(
+        self, decoder: StepDecoder, errors: str, skips: tuple[bool, bool], context: Iterable[int]
+    ) -> None:
+        self._decoder, self._errors, self._skips = decoder, errors, skips
         self._shown_ids: list[int] = []
         self._waiting: list[int] = []
         for token in context:
             self.push(token)
+        if not decoder.can_stream:
+            self._shown_ids, self._waiting = self._waiting, []
 
     def push(self, token: int) -> str:
-        text = self._added_by([*self._waiting, token])
+        if self._decoder.is_skipped(token, *self._skips):
+            return ""
         self._waiting.append(token)
+        if not self._decoder.can_stream:
+            return ""
+        text = self._waiting_text()
+        if not text and self._waiting[-2:] == [token, token]:  # such as CTC's blanks
+            self._waiting.pop()
         if not text or text.endswith("\ufffd"):  # the next id may complete a character
             return ""
         self._shown_ids, self._waiting = self._waiting, []
         return text
 
     def flush(self) -> str:
-        text = self._added_by(self._waiting)
+        text = self._waiting_text()
         self._shown_ids, self._waiting = [], []
         return text
 
-    def _added_by(self, ids: list[int]) -> str:
-        return self._decode(self._shown_ids + ids)[len(self._decode(self._shown_ids)) :]
+    def _waiting_text(self) -> str:
+        shown, whole = (
+            self._decoder.decode_text(ids, self._errors, *self._skips)
+            for ids in (self._shown_ids, self._shown_ids + self._waiting)
+        )
+        return whole[len(shown) :]

@@ -59,7 +59,7 @@ def compile_decoding(
         if shown != as_written:
             changed[token.id] = shown
         has_become_marks = mark == b" " or (form is not None and marks_when_normalized)
-        if " " in token.text and not has_become_marks:
+        if b" " in (form or token.text.encode()) and not has_become_marks:
             literal_space_ids.append(token.id)
 
     tokens = _native.TokenList.of_pairs(others)  # which checks the ids

@@ -35,7 +35,7 @@ def read(header: Header, name: str) -> Definition:
     texts = roles.texts()
     if model == "bert" and "bos_token" in texts:
         texts["cls_token"] = texts.pop("bos_token")
-    eot = texts.pop("eos_token", None)
+    eot = texts.pop("eos_token", texts.get("sep_token") if model == "bert" else None)
     return definition.replace(
         added_tokens=vocabulary.added_tokens,
         eot=eot,

@@ -16,6 +16,9 @@ from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
 def configured(definition: Definition, config: Config) -> Definition:
     kind = class_name(config.settings, config.of_model)
     _refuse_other_numbering(definition, kind or optional(config.of_model, "model_type", str, ""))
+    for setting in ("do_lower_case", "split_by_punct") if kind == "DebertaV2" else ():
+        if config.settings.get(setting):
+            raise _other_ids(f"DebertaV2 with {setting}")
     if kind == "T5":
         definition = _with_sentinels(definition, config)
     named = config.with_metadata(_with_added_tokens(definition, config))
@@ -31,10 +34,15 @@ def _refuse_other_numbering(definition: Definition, kind: str) -> None:
             "xlm|mbart|nllb|m2m|xglm|camembert|seamless|plbart", kind, re.IGNORECASE
         )
     if not is_known:
-        raise ValueError(
-            f"transformers' class for {kind} may give other ids than this file's own; load it with "
-            "AutoTokenizer and give its backend_tokenizer, or name the file alone for its own ids"
-        )
+        raise _other_ids(kind)
+
+
+def _other_ids(kind: str) -> ValueError:
+    return ValueError(
+        f"transformers' class for {kind} may give other ids than this file's own; load it with "
+        "AutoTokenizer and give its backend_tokenizer, or name the file alone for what "
+        "sentencepiece gives without that class"
+    )
 
 
 def _with_sentinels(definition: Definition, config: Config) -> Definition:
@@ -55,6 +63,8 @@ def _with_added_tokens(definition: Definition, config: Config) -> Definition:
         first_free_id=max(definition.tokens.max_id(), *ids, 0) + 1,
     )
 
+    is_unigram = isinstance(definition.model, Unigram)
+
     # The config may give a placeholder its real name.
     entries = config.numbered_entries()
     listed_as = {entry["id"]: entry.get("content") for entry in entries}
@@ -64,8 +74,8 @@ def _with_added_tokens(definition: Definition, config: Config) -> Definition:
     for entry in entries:
         own = added.by_text.get(str(entry.get("content")))
         if own is None or own.special:  # a user-defined symbol is found as sentencepiece finds it
-            added.add(entry, entry["id"])
-    is_unigram = isinstance(definition.model, Unigram)
+            # Those classes cut a text at its added tokens first, and give each stretch a prefix.
+            added.add(entry | {"normalized": False} if is_unigram else entry, entry["id"])
     added.make_special(
         config.special_entries_with_defaults() if is_unigram else config.special_entries()
     )

@@ -19,14 +19,14 @@ _ROBERTA: Json = {
 _GPT2: Json = dict.fromkeys(["bos_token", "eos_token", "unk_token"], _END)
 _QWEN: Json = dict.fromkeys(["eos_token", "unk_token", "pad_token"], _END)
 _BERT: Json = {
-    **{f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")},
-    "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+    f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")
 }
 _ALBERT: Json = _BERT | {"bos_token": "[CLS]", "eos_token": "[SEP]"}
+_WITH_TYPES = {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
 
 # By the class's name, less "Tokenizer" or "TokenizerFast".
 _DEFAULTS: dict[str, Json] = {
-    "Albert": _ALBERT | {"unk_token": "<unk>", "pad_token": "<pad>"},
+    "Albert": _ALBERT | _WITH_TYPES | {"unk_token": "<unk>", "pad_token": "<pad>"},
     "Bart": _ROBERTA,
     "Bert": _BERT,
     "CLIP": _QWEN | {"bos_token": "<|startoftext|>"},
@@ -39,7 +39,7 @@ _DEFAULTS: dict[str, Json] = {
         **{f"{role}_token": f"<{role.upper()}>" for role in ("unk", "pad", "cls", "sep")},
         "padding_side": "left",
     },
-    "DebertaV2": _ALBERT,
+    "DebertaV2": _ALBERT | _WITH_TYPES,
     "Gemma": {
         **{f"{role}_token": f"<{role}>" for role in ("bos", "eos", "unk", "pad", "mask")},
         "padding_side": "left",

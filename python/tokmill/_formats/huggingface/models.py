@@ -70,9 +70,12 @@ class ModelReader(NamedTuple):
     def id_of(self, name: str) -> int | None:
         return self.vocabulary.names.id_of(name.encode())
 
-    def bpe(self, merges: _native.MergeList, fallback: Fallback) -> Bpe:
+    def affixes(self) -> tuple[str, str]:
         prefix = optional(self.model, "continuing_subword_prefix", str, "")
-        suffix = optional(self.model, "end_of_word_suffix", str, "")
+        return prefix, optional(self.model, "end_of_word_suffix", str, "")
+
+    def bpe(self, merges: _native.MergeList, fallback: Fallback) -> Bpe:
+        prefix, suffix = self.affixes()
         if (prefix or suffix) and fallback.byte_ids:
             refuse("byte_fallback together with a word prefix or suffix")
         return Bpe(
@@ -85,10 +88,7 @@ class ModelReader(NamedTuple):
         )
 
     def bpe_fallback(self) -> Fallback:
-        has_affix = self.model.get("continuing_subword_prefix") or self.model.get(
-            "end_of_word_suffix"
-        )
-        if self._has_every_byte() and not has_affix:
+        if self._has_every_byte() and not any(self.affixes()):
             return Fallback()
         byte_ids = self._byte_ids()
         unknown = optional(self.model, "unk_token", str, None)

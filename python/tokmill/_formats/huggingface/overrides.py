@@ -25,7 +25,10 @@ def _with_bert_settings(content: Json, config: Config) -> Json:
     if class_name(config.settings, config.of_model) not in ("", "Bert", "MPNet"):
         return content
     given = {key: optional(config.settings, name, bool, None) for name, key in _BERT_KEYS.items()}
-    return content | {"normalizer": steps[0] | {k: v for k, v in given.items() if v is not None}}
+    taken: Json = {key: value for key, value in given.items() if value is not None}
+    if "strip_accents" in config.settings:  # where null means to follow `lowercase`
+        taken["strip_accents"] = given["strip_accents"]
+    return content | {"normalizer": steps[0] | taken}
 
 
 def _with_prefix_space(content: Json, config: Config) -> Json:

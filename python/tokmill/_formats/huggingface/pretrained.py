@@ -9,7 +9,7 @@ from tokmill._base.files import StrPath, refuse_url, write_atomically
 from tokmill._base.stored import Json
 from tokmill._formats.huggingface import writing
 from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, USUAL_ROLES
-from tokmill._tokenizer.definition import Definition
+from tokmill._tokenizer.definition import Definition, WordPiece
 
 # Beside some models' config.json, such as Qwen 2's, transformers 5 passes over tokenizer_class for
 # a class that brings its own split. It does not if there is an auto_map. The class that this names
@@ -71,9 +71,13 @@ def holds_another_tokenizer(folder: Path) -> bool:
 def _config(definition: Definition, content: Json) -> Json:
     roles = dict(definition.metadata.roles)
     usual = {role: roles.pop(role, None) for role in USUAL_ROLES} | {"eos_token": definition.eot}
+    # A pair's types matter to BERT's kind. Other models may have them, and take no such input.
+    has_types = isinstance(definition.model, WordPiece) and any(
+        slot.type_id for slot in definition.post_processor.pair
+    )
     config: Json = {
         "clean_up_tokenization_spaces": False,
-        "model_input_names": ["input_ids", "attention_mask"],
+        "model_input_names": ["input_ids", *["token_type_ids"] * has_types, "attention_mask"],
         **(definition.metadata.transformers_settings or {}),
         "tokenizer_class": "PreTrainedTokenizerFast",
         "auto_map": {"AutoTokenizer": [f"{_MODULE}.TokenizerAsSaved"] * 2},

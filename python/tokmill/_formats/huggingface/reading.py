@@ -135,9 +135,16 @@ def _read_model(
     names, spelling = reader.vocabulary.names, (not reader.over_chars, reader.mark)
     if (kind := kind_of(reader.model)) != "BPE":
         tokens, _, inert = names.spell(*spelling, left_out=[])
-        return reader.unigram() if kind == "Unigram" else reader.wordpiece(), tokens, inert, []
+        model = reader.unigram() if kind == "Unigram" else reader.wordpiece()
+        for token in (token for token in added if token.special):
+            if token.id in model.fallback.byte_ids:
+                refuse(f"the special token {token.text!r}, which other text would give too")
+        return model, tokens, inert, []
     fallback, whole_pieces = reader.bpe_fallback(), bool(reader.model.get("ignore_merges"))
-    only_added = [token for token in added if _is_only_added(token, names, whole_pieces)]
+    only_added = [token for token in added if _is_only_added(token, reader, whole_pieces)]
+    for token in set(added) - set(only_added) if any(reader.affixes()) else ():
+        if token.special and reader.id_of(token.text) is not None:
+            refuse(f"the special token {token.text!r}, which other text would give too")
     left_out = [token.text.encode() for token in only_added]
     left_out += [byte_name(byte).encode() for byte in range(len(fallback.byte_ids))]
     tokens, merges, inert = names.spell(*spelling, left_out)
@@ -145,20 +152,24 @@ def _read_model(
 
 
 def _evident_roles(added: Sequence[AddedToken], post_processor: PostProcessor) -> dict[str, str]:
-    """BERT names no end-of-text, but the token that closes each text serves as one."""
+    """Tokens go by their usual names, and the one that closes each text serves as end-of-text."""
     texts = {token.id: token.text for token in added if token.special}
-    roles = {}
-    for text in sorted({"[PAD]", "<pad>"}.intersection(texts.values())):
-        roles["pad_token"] = text
+    names = {
+        role: (f"[{role.upper()}]", f"<{role}>") for role in ("unk", "sep", "pad", "cls", "mask")
+    }
+    roles = {
+        f"{role}_token": text for role in names for text in texts.values() if text in names[role]
+    }
     for slot in post_processor.single[-1:]:
         if slot.ids and slot.ids[-1] in texts:
             roles["eos_token"] = texts[slot.ids[-1]]
     return roles
 
 
-def _is_only_added(token: AddedToken, names: _native.NamedTokens, whole_pieces: bool) -> bool:
+def _is_only_added(token: AddedToken, reader: ModelReader, whole_pieces: bool) -> bool:
     """Whether the vocabulary lists an added token that is no ordinary token too."""
-    name = token.text.encode()
-    if names.id_of(name) is None or len(token.text) == 1 or names.is_in_a_merge(name):
+    name, names, (prefix, suffix) = token.text.encode(), reader.vocabulary.names, reader.affixes()
+    is_one_char = 1 in (len(token.text), len(token.text.removeprefix(prefix).removesuffix(suffix)))
+    if names.id_of(name) is None or is_one_char or names.is_in_a_merge(name):
         return False
     return token.special or not whole_pieces

@@ -6,11 +6,12 @@ import re
 
 from tokmill import _native
 from tokmill._base.stored import Json
-from tokmill._formats.huggingface.classes import class_name
-from tokmill._formats.huggingface.config import Config
+from tokmill._formats.huggingface.classes import class_defaults, class_name
+from tokmill._formats.huggingface.config import USUAL_ROLES, Config
 from tokmill._formats.huggingface.reading import read_content
 from tokmill._formats.refusal import refuse
 from tokmill._formats.tokenizer_file import TokenizerFile, Vocabulary
+from tokmill._tokenizer.alphabet import WHITE_SPACE
 from tokmill._tokenizer.definition import Definition
 
 _ROLES = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
@@ -19,7 +20,7 @@ _ROLES = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad",
 def recognises(file: TokenizerFile) -> bool:
     if file.is_json:
         return False
-    has_a_known_line = re.search(rb"\[(PAD|UNK|CLS)\][ \t\r]*\n", file.data[: 1 << 16])
+    has_a_known_line = re.search(rb"\[(PAD|UNK|CLS)\][^!-~\n]*\n", file.data[: 1 << 16])
     return file.path.name == "vocab.txt" or bool(has_a_known_line)
 
 
@@ -29,15 +30,15 @@ def read(file: TokenizerFile) -> Definition:
     if kind not in ("", "Bert", "MPNet") or (not kind and config.of_model.get("model_type")):
         what = kind or config.of_model["model_type"]
         refuse(f"{what} without a tokenizer.json, since nothing says how it splits text")
-    lines = [
-        line.rstrip(" \t")
-        for line in re.split("\r\n?|\n", file.data.decode("utf-8-sig").rstrip("\r\n"))
-    ]
+    text = file.data.decode("utf-8-sig").removesuffix("\n")
+    lines = [line.rstrip(WHITE_SPACE) for line in text.split("\n")]
     pairs = _native.TokenList.of_pairs((line.encode(), i) for i, line in enumerate(lines))
     names = _native.NamedTokens(pairs, _native.TokenList.of_pairs([]))
 
     named = config.special_entries_by_role()
-    roles = _ROLES | {role: entry["content"] for role, entry in named.items()}
+    usual = class_defaults(config.settings, config.of_model, over_chars=True) or _ROLES
+    roles = {role: text for role, text in usual.items() if role.endswith("_token")}
+    roles |= {role: entry["content"] for role, entry in named.items()}
     ids = {role: names.id_of(text.encode()) for role, text in roles.items()}
     if missing := [
         roles[role] for role in ("unk_token", "cls_token", "sep_token") if ids[role] is None
@@ -47,11 +48,8 @@ def read(file: TokenizerFile) -> Definition:
             "load its model's folder or tokenizer.json"
         )
     ends = {role: [roles[f"{role}_token"], ids[f"{role}_token"]] for role in ("cls", "sep")}
-    entries = [
-        named.get(role, {"content": roles[role], "special": True})
-        for role in roles
-        if ids[role] is not None
-    ]
+    in_order = dict.fromkeys([*(role for role in USUAL_ROLES if role in roles), *roles])
+    entries = [named.get(role, {"content": roles[role], "special": True}) for role in in_order]
     if kind == "MPNet":  # its class has the mask take the space before it
         entries = [each | {"lstrip": each["content"] == roles["mask_token"]} for each in entries]
     content: Json = {
@@ -74,7 +72,10 @@ def read(file: TokenizerFile) -> Definition:
             "max_input_chars_per_word": 100,
         },
     }
-    return read_content(file.name, content, config, Vocabulary(names))
+    definition = read_content(file.name, content, config, Vocabulary(names))
+    if len(set(lines)) < len(lines) and any(t.id >= len(lines) for t in definition.added_tokens):
+        refuse("a vocab.txt with a repeated line and added tokens, which would share ids")
+    return definition
 
 
 def _normalizer(lowercases: bool) -> Json:
