@@ -29,8 +29,8 @@ TokenList tokens_of(const plain::Ranks& ranks) {
     return tokens;
 }
 
-struct Model {
-    Model(Bytes sample, const Grammar& grammar)
+struct TrainedBpe {
+    TrainedBpe(Bytes sample, const Grammar& grammar)
         : ranks(ranks_from(sample)),
           pattern(grammar),
           engine(tokens_of(ranks), {}, {}, pipeline_of(grammar)) {}
@@ -59,9 +59,9 @@ struct Model {
     Engine engine;
 };
 
-std::deque<Model> make_models() {
+std::deque<TrainedBpe> make_models() {
     std::mt19937 random(3);
-    std::deque<Model> models;
+    std::deque<TrainedBpe> models;
     for (const size_t atoms : {30U, 300U, 3000U}) {
         for (const Grammar& grammar : kGrammars) {
             models.emplace_back(to_bytes(awkward_text(random, atoms)), grammar);
@@ -73,14 +73,14 @@ std::deque<Model> make_models() {
 }  // namespace
 
 void check_encoding(Bytes input) {
-    static const std::deque<Model> models = make_models();
+    static const std::deque<TrainedBpe> models = make_models();
     if (!input.empty()) models[input[0] % models.size()].check(input.subspan(1));
 }
 
 void check_vocabularies(Bytes text) {
     check_chars(text);
     check_words(text);
-    const Model model(text, kGrammars[text.size() % std::size(kGrammars)]);
+    const TrainedBpe model(text, kGrammars[text.size() % std::size(kGrammars)]);
     const std::vector<TokenId> expected = model.check(text);
 
     const Text twice[] = {Text(text), Text(text)};
