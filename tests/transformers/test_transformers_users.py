@@ -91,8 +91,11 @@ def test_steps_of_the_sft_trainer(load, forbid_the_backend, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "google-t5/t5-small"])
-def test_bert_and_t5_are_left_as_they_are(name, huggingface_hub_allowed):
+def test_bert_and_t5_are_sped_up(name, huggingface_hub_allowed, forbid_the_backend):
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    with pytest.warns(UserWarning, match="left as it is.*(WordPiece|Unigram)") as warned:
-        tokmill.speed_up(tokenizer)
-    assert len(warned) == 1
+    texts = ["Héllo, wörld!", "Say 你好.  Twice, unquestionably.", ""]
+    options = {"padding": True, "truncation": True, "max_length": 8}
+    expected = dict(tokenizer(texts, **options))
+    tokmill.speed_up(tokenizer)
+    forbid_the_backend()
+    assert dict(tokenizer(texts, **options)) == expected
