@@ -17,7 +17,7 @@ import pytest
 import tokmill
 from click.testing import CliRunner
 from tokmill._cli import main
-from tokmill._corpus.locations import asking, file_system, without_secrets
+from tokmill._corpus.locations import Location, asking, file_system, without_secrets
 from tokmill._corpus.sampling import sample_of
 
 from tests.support.corpus_files import lines, parquet, tar, zipped
@@ -274,3 +274,14 @@ def test_a_store_on_a_web_server(tmp_path, knows_ranges):
                 store.document(1)
         with pytest.raises(FileNotFoundError, match="there is no token store here"):
             tokmill.TokenStore(f"http://127.0.0.1:{port}/nothing?{SECRET}")
+
+
+def test_readers_of_one_file_in_memory_have_their_own_positions(tmp_path):
+    content = bytes(range(251)) * 1000
+    fsspec.filesystem("memory").pipe(f"/{tmp_path.name}/a.txt", content)
+    location = Location.of_url(f"memory://{tmp_path.name}/a.txt", {})
+    with location.open(sparsely=True) as first:
+        start = first.read(10)
+        with location.open(sparsely=True) as second:
+            assert second.read(100_000) == content[:100_000]
+        assert start + first.read() == content

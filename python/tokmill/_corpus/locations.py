@@ -233,6 +233,9 @@ class _RemoteFile(io.RawIOBase):
                 self._file = system.open(path, "rb", cache_type="none")
             else:
                 self._file = system.open(path, "rb", block_size=0)
+        if isinstance(self._file, io.BytesIO):
+            # fsspec's memory:// gives all readers one object, so they would share its position.
+            self._file = io.BytesIO(self._file.getvalue())
         self._system = system  # some close their files when they are dropped
         self._location, self._position = location, 0
 
