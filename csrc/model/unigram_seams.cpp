@@ -54,7 +54,7 @@ bool UnigramSeams::is_seam(char32_t left, char32_t right) const {
 bool UnigramSeams::is_wide_seam(char32_t left, char32_t right) const {
     const size_t bit = pair_bit(left, right);
     const bool is_pair = (pairs_[bit / 64] >> bit % 64 & 1) != 0;
-    const bool has_known = (is_known_[left] | is_known_[right]) != 0;
+    const bool has_known = int{is_known_[left]} + int{is_known_[right]} > 0;
     return has_known && !is_pair;
 }
 
