@@ -124,7 +124,7 @@ void BpeModel::find_unreachable_tokens(const TokenList& tokens) {
         if (id < is_reached.size() ? is_reached[id] : std::ranges::binary_search(reached, id)) {
             continue;
         }
-        unreachable_[std::string(to_chars(tokens.bytes(index)))] = id;
+        unreachable_.add(tokens.bytes(index), id);
         if (whole_pieces_) wide_seams_->add_whole_piece_token(tokens.bytes(index));
     }
 }
@@ -154,22 +154,21 @@ void BpeModel::keep_unknown_runs_whole() {
 
 std::vector<std::string> BpeModel::unreachable_tokens() const {
     std::vector<std::string> tokens;
-    tokens.reserve(unreachable_.size());
-    for (const auto& [token, id] : unreachable_) tokens.push_back(token);
+    tokens.reserve(unreachable_.ids().size());
+    for (const auto& [token, id] : unreachable_.ids()) tokens.push_back(token);
     return tokens;
 }
 
 bool BpeModel::is_plain_over_bytes() const {
     const bool has_every_byte = std::count(ids_.begin(), ids_.begin() + 256, kNoToken) == 0;
-    const bool has_whole_piece_tokens = !unreachable_.empty() || !fallback_.byte_ids.empty();
+    const bool has_whole_piece_tokens = !unreachable_.ids().empty() || !fallback_.byte_ids.empty();
     return !over_chars_ && !has_priorities_ && has_every_byte &&
            !(whole_pieces_ && has_whole_piece_tokens);
 }
 
 TokenId BpeModel::find(Bytes token) const {
     if (token.size() > kMaxTokenSize) return kNoToken;
-    const auto found = unreachable_.find(std::string(to_chars(token)));
-    if (found != unreachable_.end()) return found->second;
+    if (const TokenId id = unreachable_.find(token); id != kNoToken) return id;
     if (token.size() == 1 && ids_[token[0]] == kNoToken) return fallback_.byte_id(token[0]);
     Merger merger = make_merger();
     Interrupt never;

@@ -3,12 +3,12 @@
 
 #include <array>
 #include <memory>
-#include <unordered_map>
 
 #include "bpe/byte_seams.h"
 #include "bpe/merger.h"
 #include "bpe/seams.h"
 #include "bpe/symbols.h"
+#include "bpe/unreachable.h"
 #include "unicode/classes.h"
 
 namespace tokmill {
@@ -68,7 +68,7 @@ private:
     Symbol first_merge_ = kByteSymbols;
     size_t merges_across_words_ = 0;
 
-    std::unordered_map<std::string, TokenId> unreachable_;
+    UnreachableTokens unreachable_;
 };
 
 }  // namespace tokmill

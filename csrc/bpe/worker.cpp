@@ -59,10 +59,7 @@ private:
 
     TokenId whole_piece_id(Bytes piece, std::span<const Symbol> symbols) const {
         if (!model_.whole_pieces_ || symbols.size() == 1) return kNoToken;
-        if (!model_.unreachable_.empty()) {
-            const auto found = model_.unreachable_.find(std::string(to_chars(piece)));
-            if (found != model_.unreachable_.end()) return found->second;
-        }
+        if (const TokenId id = model_.unreachable_.find(piece); id != kNoToken) return id;
         // To tokenizers, the name of a byte's token is a token like any other.
         constexpr std::string_view kDigits = "0123456789ABCDEF";
         const std::string_view name = to_chars(piece);
