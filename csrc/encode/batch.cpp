@@ -115,14 +115,17 @@ std::vector<int64_t> encode_tasks(const Engine& engine, const WorkPlan& plan,
         std::optional<Engine::Lease>& lease = leases[thread];
         const Engine::Lease& encoder = lease ? *lease : lease.emplace(engine);
         Buffer<TokenId>& ids = encoder->ids;
-        size_t index = plan.task_starts[task];
         for (const Slice& slice : plan.slices_of(task)) {
-            const size_t first = ids.size();
             if (slice.starts_document) ids.append(options.before_each);
             encode(encoder, thread, slice);
             if (slice.ends_document) ids.append(options.after_each);
-            slice_counts[index++] = static_cast<int64_t>(ids.size() - first);
+            encoder->end_text();
         }
+        size_t index = plan.task_starts[task], begin = 0;
+        encoder->finish_texts([&](size_t end) {
+            slice_counts[index++] = static_cast<int64_t>(end - begin);
+            begin = end;
+        });
         deliver(ids, thread, task);
     });
 
@@ -176,7 +179,7 @@ FlatIds encode_batch(const Engine& engine, const Documents& documents, const Add
     FlatIds flat{ResultMemory(likely_ids(documents, options) * options.id_size), {0}};
     OrderedOutput output(plan.tasks(), flat.ids, options.id_size);
     const auto encode = [&](const Engine::Lease& encoder, size_t, const Slice& slice) {
-        if (!options.max_ids) return encoder->encode(slice, added, interrupt);
+        if (!options.max_ids) return encoder->add_text(slice, added, interrupt);
         encode_start(encoder, slice, *options.max_ids, cuts, added, interrupt);
     };
     const auto deliver = [&](Buffer<TokenId>& ids, size_t, size_t task) {
@@ -232,7 +235,7 @@ std::vector<int64_t> count_batch(const Engine& engine, const Documents& document
     return encode_tasks(
         engine, plan, {.threads = threads}, interrupt,
         [&](const Engine::Lease& encoder, size_t, const Slice& slice) {
-            encoder->encode(slice, added, interrupt);
+            encoder->add_text(slice, added, interrupt);
         },
         [](Buffer<TokenId>& ids, size_t, size_t) { ids.clear(); });
 }

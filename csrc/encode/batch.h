@@ -16,6 +16,11 @@ struct BatchOptions {
 struct FlatIds {
     ResultMemory ids;
     std::vector<int64_t> offsets;  // text i has the ids from offsets[i] up to offsets[i + 1]
+
+    // Only for ids of the usual size.
+    std::span<const TokenId> row(size_t text) const {
+        return {ids.as<TokenId>() + offsets[text], ids.as<TokenId>() + offsets[text + 1]};
+    }
 };
 
 FlatIds encode_batch(const Engine& engine, const Documents& documents, const AddedTokens& added,

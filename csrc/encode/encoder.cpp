@@ -27,13 +27,16 @@ void Encoder::run(const Slice& slice, const AddedTokens& added, Interrupt& call_
     interrupt = &call_interrupt;
     added_ = &added;
     finds_spans_ = keeping == Keeping::kSpansAndWords;
-    miss_count_ = 0;
     has_seen_long_text_ |= slice.text.length() >= kLongText;
     splitter_.split(slice, added, *this, call_interrupt, keeping);
-    encode_misses();
 }
 
 void Encoder::encode(const Slice& slice, const AddedTokens& added, Interrupt& interrupt) {
+    add_text(slice, added, interrupt);
+    encode_misses();
+}
+
+void Encoder::add_text(const Slice& slice, const AddedTokens& added, Interrupt& interrupt) {
     run(slice, added, interrupt, Keeping::kIds);
 }
 
@@ -88,6 +91,8 @@ bool Encoder::allows(TokenId special) {
 
 void Encoder::reset() {
     ids.clear_and_trim();
+    text_ends_.clear();
+    miss_count_ = 0;
     if (!std::exchange(has_seen_long_text_, false)) return;
     splitter_.trim();
     worker_->trim();
@@ -219,6 +224,7 @@ void Encoder::add_slowly(PieceCache::Bucket& home, const PieceKey& key, Bytes pi
     std::memcpy(miss.bytes, piece.data(), sizeof miss.bytes);
     miss.size = piece.size();
     miss.position = ids.size();
+    miss.text = text_ends_.size();
     ids.set_end(ids.room(kHoleSize) + kHoleSize);
     if (miss_count_ == std::size(misses_)) encode_misses();
 }
@@ -247,7 +253,18 @@ void Encoder::encode_misses() {
     for (size_t lane = 0; lane < lanes; ++lane) {
         cache_.add(*first_misses[lane]->home, first_misses[lane]->key, pieces[lane], ids_of(lane));
     }
+    move_text_ends(misses, lane_of);
     fill_holes(misses, lane_of);
+}
+
+// To where they will be once the holes before them have closed.
+void Encoder::move_text_ends(std::span<const Miss> misses, const uint8_t* lane_of) {
+    size_t unused = 0, next = 0;
+    for (size_t text = misses[0].text; text < text_ends_.size(); ++text) {
+        for (; next < misses.size() && misses[next].text <= text; ++next)
+            unused += kHoleSize - ids_of(lane_of[next]).size();
+        text_ends_[text] -= unused;
+    }
 }
 
 // Each one's ids go into its hole, and what follows moves up to them.

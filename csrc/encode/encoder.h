@@ -19,6 +19,19 @@ public:
     void encode(const Text& text, const AddedTokens& added, Interrupt& interrupt,
                 Buffer<TokenSpan>& spans);
 
+    // For many texts in a row. One text has too few new pieces to fill the model's lanes, so they
+    // wait for those of the next. `ids` has holes until finish_texts(), and may only be added to.
+    void add_text(const Slice& slice, const AddedTokens& added, Interrupt& interrupt);
+    void end_text() { text_ends_.push_back(ids.size()); }
+
+    // Calls use(end) with the place in `ids` where each text ends.
+    template <class Use>
+    void finish_texts(Use use) {
+        encode_misses();
+        for (const size_t end : text_ends_.view()) use(end);
+        text_ends_.clear();
+    }
+
     // Appends the ids of one piece.
     void encode_piece(Bytes piece, Interrupt& interrupt);
 
@@ -49,9 +62,11 @@ private:
         uint8_t bytes[kMaxRunPieceSize];
         size_t size;
         size_t position;  // in `ids`, of the hole that is left for its own
+        size_t text;      // how many had ended before it
     };
 
     void encode_misses();
+    void move_text_ends(std::span<const Miss> misses, const uint8_t* lane_of);
     void fill_holes(std::span<const Miss> misses, const uint8_t* lane_of);
     std::span<const TokenId> ids_of(size_t lane) const {
         return {missed_ids_.data() + lane_offsets_[lane],
@@ -67,6 +82,7 @@ private:
     SpanFinder span_finder_;
     Miss misses_[kMaxRun];
     size_t miss_count_ = 0;
+    Buffer<size_t> text_ends_;
 
     // For encode_misses(). As its locals, they would be cleared for each line of text.
     Bytes lane_pieces_[kMaxRun];
