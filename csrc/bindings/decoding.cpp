@@ -21,6 +21,8 @@ std::string_view decode(const PyEngine& engine, const Scratch& scratch,
     }
 }
 
+}  // namespace
+
 py::bytes decode_bytes(const PyEngine& engine, py::handle tokens, bool skip_unknown,
                        bool skip_special, bool starts_text) {
     const Scratch scratch(engine.idle_buffers);
@@ -49,16 +51,8 @@ py::object decode_text(const PyEngine& engine, py::handle tokens, py::handle err
     return owned(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), handler));
 }
 
-py::bytes token_bytes(const PyEngine& engine, TokenId id) {
-    const std::optional<Bytes> bytes = engine.model().token_bytes().find(id);
-    if (!bytes) throw py::key_error(std::to_string(id));
-    return to_python(*bytes);
-}
-
-}  // namespace
-
 void bind_decoding(py::class_<PyEngine>& engine_class) {
-    engine_class.def("token_bytes", token_bytes, "id"_a)
+    engine_class
         .def("decode_bytes", decode_bytes, "tokens"_a, "skip_unknown"_a = false,
              "skip_special"_a = false, "starts_text"_a = false)
         .def("decode_text", decode_text, "tokens"_a, "errors"_a, "skip_unknown"_a,

@@ -3,6 +3,8 @@
 
 #include <pybind11/stl.h>
 
+#include <set>
+
 #include "base/cores.h"
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
@@ -15,84 +17,65 @@
 namespace tokmill {
 namespace {
 
-constexpr size_t kOneThreadBelow = 256 << 10;  // characters
-
-py::object encode_to_list(PyEngine& engine, const Text& text, const AddedTokens& added) {
-    if (text.length() >= kOneThreadBelow) {
-        const FlatIds flat = without_gil([&](Interrupt& interrupt) {
-            return encode_batch(engine, {{&text, 1}}, added, {.threads = thread_count(0)},
-                                interrupt);
-        });
-        return engine.to_list({flat.ids.as<TokenId>(), static_cast<size_t>(flat.offsets[1])});
-    }
-    const Engine::Lease encoder(engine);
-    without_gil([&](Interrupt& interrupt) { encoder->encode({text}, added, interrupt); },
-                text.length() >= kKeepGilBelow);
-    return engine.to_list(encoder->ids.view());
-}
-
-py::object count_one(PyEngine& engine, const Text& text, const AddedTokens& added) {
-    if (text.length() >= kOneThreadBelow) {
-        return py::int_(without_gil([&](Interrupt& interrupt) {
-            return count_batch(engine, {{&text, 1}}, added, thread_count(0), interrupt)[0];
-        }));
-    }
-    const Engine::Lease encoder(engine);
-    without_gil([&](Interrupt& interrupt) { encoder->encode({text}, added, interrupt); },
-                text.length() >= kKeepGilBelow);
-    return py::int_(encoder->ids.size());
-}
-
-// A plain C function of one str, since pybind11's dispatch would be a fifth of a short line's cost.
-template <py::object (*kCall)(PyEngine&, const Text&, const AddedTokens&)>
-py::object make_function(const py::object& engine, const py::object& added) {
-    struct Bound {
-        py::tuple keep_alive;
-        PyEngine& engine;
-        const AddedTokens& added;
-    };
-    static PyMethodDef method{
-        "encode",
-        [](PyObject* self, PyObject* text) -> PyObject* {
-            try {
-                const auto& bound = *static_cast<Bound*>(PyCapsule_GetPointer(self, nullptr));
-                return kCall(bound.engine, text_of_str(text), bound.added).release().ptr();
-            } catch (const std::exception&) {
-                set_python_error();
-                return nullptr;
-            }
-        },
-        METH_O, nullptr};
-    const py::capsule bound(new Bound{py::make_tuple(engine, added), engine.cast<PyEngine&>(),
-                                      added.cast<const AddedTokens&>()},
-                            [](void* pointer) { delete static_cast<Bound*>(pointer); });
-    return owned(PyCFunction_New(&method, bound.ptr()));
-}
-
-py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens& added,
-                         size_t threads, const std::vector<TokenId>& before,
-                         const std::vector<TokenId>& after, std::optional<uint32_t> max_ids) {
-    const BatchOptions options{thread_count(threads), sizeof(TokenId), before, after, max_ids};
-    const FlatIds flat = without_gil([&](Interrupt& interrupt) {
-        return encode_batch(engine, texts.documents(), added, options, interrupt);
+// For a few lines, to let go of the GIL and ask how many cores there are would be most of the time.
+bool is_tiny(const Texts& texts) {
+    size_t length = 0;
+    return std::ranges::all_of(texts.items, [&](const Text& text) {
+        length += text.length() + 1;
+        return length < kKeepGilBelow;
     });
-    const TokenId* ids = flat.ids.as<TokenId>();
-    py::list lists;
-    for (size_t i = 0; i < texts.items.size(); ++i) {
-        lists.append(engine.to_list({ids + flat.offsets[i], ids + flat.offsets[i + 1]}));
-        raise_pending_signal();
-    }
-    return lists;
+}
+
+// `options` has the number of threads that the caller asked for.
+FlatIds encode_texts(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
+                     BatchOptions options) {
+    const bool tiny = is_tiny(texts);
+    options.threads = tiny ? 1 : thread_count(options.threads);
+    return without_gil(
+        [&](Interrupt& interrupt) {
+            return encode_batch(engine, texts.documents(), added, options, interrupt);
+        },
+        !tiny);
 }
 
 py::tuple encode_flat(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
                       size_t threads, const py::dtype& dtype, const std::vector<TokenId>& before,
                       const std::vector<TokenId>& after, std::optional<uint32_t> max_ids) {
-    const BatchOptions options{thread_count(threads), id_size_of(dtype), before, after, max_ids};
-    FlatIds flat = without_gil([&](Interrupt& interrupt) {
-        return encode_batch(engine, texts.documents(), added, options, interrupt);
-    });
+    FlatIds flat =
+        encode_texts(engine, texts, added, {threads, id_size_of(dtype), before, after, max_ids});
     return py::make_tuple(to_array(std::move(flat.ids), dtype), copy_to_array(flat.offsets));
+}
+
+py::tuple encode_padded(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
+                        size_t threads, const std::vector<TokenId>& before,
+                        const std::vector<TokenId>& after, std::optional<uint32_t> max_ids,
+                        bool pads_left, size_t multiple, int64_t pad_id) {
+    if (multiple == 0 || multiple > size_t{1} << 62) throw InputError("`multiple` is out of range");
+    const FlatIds flat =
+        encode_texts(engine, texts, added, {threads, sizeof(TokenId), before, after, max_ids});
+    const size_t rows = texts.items.size();
+    size_t longest = 0;
+    for (size_t row = 0; row < rows; ++row) longest = std::max(longest, flat.row(row).size());
+    const size_t width = (longest + multiple - 1) / multiple * multiple;
+
+    Int64Array ids({rows, width}), mask({rows, width});
+    int64_t* next_id = ids.mutable_data();
+    int64_t* next_in_mask = mask.mutable_data();
+    const auto pad = [&](size_t count) {
+        next_id = std::fill_n(next_id, count, pad_id);
+        next_in_mask = std::fill_n(next_in_mask, count, 0);
+    };
+    const auto fill_rows = [&](Interrupt&) {
+        for (size_t row = 0; row < rows; ++row) {
+            const std::span<const TokenId> tokens = flat.row(row);
+            if (pads_left) pad(width - tokens.size());
+            next_id = std::ranges::copy(tokens, next_id).out;
+            next_in_mask = std::fill_n(next_in_mask, tokens.size(), 1);
+            if (!pads_left) pad(width - tokens.size());
+        }
+    };
+    without_gil(fill_rows, rows * width >= 64 * kKeepGilBelow);
+    return py::make_tuple(ids, mask);
 }
 
 py::object encode_piece(PyEngine& engine, const py::bytes& piece) {
@@ -103,9 +86,39 @@ py::object encode_piece(PyEngine& engine, const py::bytes& piece) {
     return engine.to_list(encoder->ids.view());
 }
 
+// For each ending: the first ids of `start` and that ending, as many as cover `size` bytes.
+// What is UTF-8 is encoded as a text, and anything else as one piece. Each result comes once.
+std::vector<std::vector<TokenId>> ids_covering(const PyEngine& engine, const std::string& start,
+                                               const std::vector<std::string>& endings, size_t size,
+                                               const AddedTokens& added) {
+    return without_gil([&](Interrupt& interrupt) {
+        const Engine::Lease encoder(engine);
+        std::set<std::vector<TokenId>> results;
+        std::vector<TokenId> covering;
+        for (const std::string& ending : endings) {
+            const std::string joined = start + ending;
+            const Bytes bytes = to_bytes(joined);
+            encoder->ids.clear();
+            if (valid_utf8_prefix(bytes) == bytes.size()) {
+                encoder->encode({Text(bytes)}, added, interrupt);
+            } else {
+                encoder->encode_piece(bytes, interrupt);
+            }
+            covering.clear();
+            for (size_t i = 0, covered = 0; i < encoder->ids.size() && covered < size; ++i) {
+                covering.push_back(encoder->ids[i]);
+                covered += engine.model().token_bytes().at(covering.back()).size();
+            }
+            results.insert(covering);
+            interrupt.check();
+        }
+        return std::vector(results.begin(), results.end());
+    });
+}
+
 std::vector<int64_t> count(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
                            size_t threads) {
-    const bool tiny = texts.items.size() == 1 && texts.items[0].length() < kKeepGilBelow;
+    const bool tiny = is_tiny(texts);
     return without_gil(
         [&](Interrupt& interrupt) {
             return count_batch(engine, texts.documents(), added, tiny ? 1 : thread_count(threads),
@@ -125,10 +138,6 @@ Int64Array stack_rows(const py::list& rows, size_t width) {
         std::ranges::copy(ids.view(), array.mutable_data() + row * width);
     }
     return array;
-}
-
-py::object encode(PyEngine& engine, py::handle text, const AddedTokens& added) {
-    return encode_to_list(engine, text_of_str(text.ptr()), added);
 }
 
 std::optional<TokenId> find_token(const PyEngine& engine, const py::bytes& token) {
@@ -158,6 +167,19 @@ std::unique_ptr<PyEngine> make_engine(const TokenList& tokens, const TokenList& 
 }
 
 }  // namespace
+
+py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens& added,
+                         size_t threads, const std::vector<TokenId>& before,
+                         const std::vector<TokenId>& after, std::optional<uint32_t> max_ids) {
+    const FlatIds flat =
+        encode_texts(engine, texts, added, {threads, sizeof(TokenId), before, after, max_ids});
+    py::list lists;
+    for (size_t i = 0; i < texts.items.size(); ++i) {
+        lists.append(engine.to_list(flat.row(i)));
+        raise_pending_signal();
+    }
+    return lists;
+}
 
 // A result's memory may be a mapping of its own, and a process can hold only some 65,000. So a
 // small one is copied, and so is every one while many others are kept.
@@ -190,6 +212,7 @@ void bind_engine(py::module_& module) {
     py::class_<PyEngine> engine_class(module, "Engine");
     bind_decoding(engine_class);
     bind_spans(module, engine_class);
+    bind_short_calls(module, engine_class);
     engine_class
         .def_static("of_bpe", make_bpe, "tokens"_a, "others"_a, "rules"_a, "pipeline"_a,
                     "decode_rules"_a, "prefix"_a, "suffix"_a)
@@ -204,14 +227,14 @@ void bind_engine(py::module_& module) {
         .def("merges_in_two_steps",
              [](const PyEngine& engine) { return engine.merges_in_two_steps(); })
         .def("pipeline", [](const PyEngine& engine) { return engine.pipeline(); })
-        .def("encode", encode, "text"_a, "added"_a)
-        .def("encode_function", make_function<encode_to_list>, "added"_a)
-        .def("count_function", make_function<count_one>, "added"_a)
         .def("encode_lists", encode_to_lists, "texts"_a, "added"_a, "threads"_a = 0,
              "before_each"_a = py::tuple(), "after_each"_a = py::tuple(), "max_ids"_a = py::none())
         .def("encode_flat", encode_flat, "texts"_a, "added"_a, "threads"_a, "dtype"_a,
              "before_each"_a, "after_each"_a, "max_ids"_a = py::none())
+        .def("encode_padded", encode_padded, "texts"_a, "added"_a, "threads"_a, "before_each"_a,
+             "after_each"_a, "max_ids"_a, "pads_left"_a, "multiple"_a, "pad_id"_a)
         .def("encode_piece", encode_piece, "piece"_a)
+        .def("ids_covering", ids_covering, "start"_a, "endings"_a, "size"_a, "added"_a)
         .def("count", count, "texts"_a, "added"_a, "threads"_a = 0)
         .def("find_token", find_token, "token"_a)
         .def("merges", [](const PyEngine& engine) { return MergeList{engine.bpe().merges()}; });

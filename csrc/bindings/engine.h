@@ -4,6 +4,7 @@
 #include "base/result_memory.h"
 #include "bindings/arrays.h"
 #include "bindings/id_lists.h"
+#include "bindings/texts.h"
 #include "encode/engine.h"
 
 namespace tokmill {
@@ -35,6 +36,16 @@ py::array to_array(ResultMemory ids, const py::dtype& dtype);
 // Throws InputError unless ids can be stored as that type.
 size_t id_size_of(const py::dtype& dtype);
 
+py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens& added,
+                         size_t threads, const std::vector<TokenId>& before,
+                         const std::vector<TokenId>& after, std::optional<uint32_t> max_ids);
+
+py::bytes decode_bytes(const PyEngine& engine, py::handle tokens, bool skip_unknown,
+                       bool skip_special, bool starts_text);
+py::object decode_text(const PyEngine& engine, py::handle tokens, py::handle errors,
+                       bool skip_unknown, bool skip_special);
+
+void bind_short_calls(py::module_& module, py::class_<PyEngine>& engine_class);
 void bind_decoding(py::class_<PyEngine>& engine_class);
 void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class);
 

@@ -123,6 +123,13 @@ py::object ListMaker::operator()(std::span<const TokenId> ids) {
     return list;
 }
 
+TokenId read_id(py::handle token) {
+    if (is_small_id(token.ptr())) return small_id(token.ptr());
+    const int64_t value = read_any_int(token.ptr());
+    is_id(value, /*skip_invalid=*/false);
+    return static_cast<TokenId>(value);
+}
+
 void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out) {
     if (!PyList_CheckExact(tokens.ptr()) && read_as_array(tokens, skip_invalid, out)) return;
     // A torch tensor is no buffer, and is slow to index.

@@ -26,6 +26,9 @@ private:
 // skipped.
 void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out);
 
+// The same for one int.
+TokenId read_id(py::handle token);
+
 py::list lists_of_one_number(int number, const std::vector<uint32_t>& lengths);
 
 }  // namespace tokmill

@@ -58,6 +58,8 @@ void set_python_error() {
         error.restore();
     } catch (const py::builtin_exception& error) {
         error.set_error();
+    } catch (const std::overflow_error& error) {
+        py::set_error(PyExc_OverflowError, error.what());
     } catch (const std::bad_alloc&) {
         PyErr_NoMemory();
     } catch (const std::exception& error) {

@@ -9,23 +9,6 @@
 namespace tokmill {
 namespace {
 
-Texts texts_of_objects(const py::object& iterable, bool allow_bytes, bool allow_none) {
-    Texts texts;
-    texts.objects = owned(PySequence_Tuple(iterable.ptr()));
-    for (const py::handle item : texts.objects) {
-        if (allow_none && item.is_none()) {
-            texts.add_null();
-            continue;
-        }
-        try {
-            texts.items.push_back(allow_bytes ? text_of(item) : text_of_str(item.ptr()));
-        } catch (const py::type_error& error) {
-            throw py::type_error(error.what() + (", in row " + std::to_string(texts.rows())));
-        }
-    }
-    return texts;
-}
-
 Texts texts_of_buffer(const py::object& data, const Int64Array& offsets, bool starts_document) {
     Texts texts;
     texts.buffer = std::make_unique<HeldBuffer>(data);
@@ -42,6 +25,24 @@ Texts texts_of_buffer(const py::object& data, const Int64Array& offsets, bool st
 }
 
 }  // namespace
+
+Texts texts_of_objects(py::handle iterable, bool allow_bytes, bool allow_none) {
+    Texts texts;
+    texts.objects = owned(PySequence_Tuple(iterable.ptr()));
+    texts.items.reserve(py::len(texts.objects));
+    for (const py::handle item : texts.objects) {
+        if (allow_none && item.is_none()) {
+            texts.add_null();
+            continue;
+        }
+        try {
+            texts.items.push_back(allow_bytes ? text_of(item) : text_of_str(item.ptr()));
+        } catch (const py::type_error& error) {
+            throw py::type_error(error.what() + (", in row " + std::to_string(texts.rows())));
+        }
+    }
+    return texts;
+}
 
 void bind_texts(py::module_& module) {
     py::class_<Texts>(module, "Texts")

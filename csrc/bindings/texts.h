@@ -75,6 +75,9 @@ struct Texts : NullableTexts {
     std::vector<arrow::Owned<arrow::Array>> arrays;
 };
 
+// Their `objects` are a tuple.
+Texts texts_of_objects(py::handle iterable, bool allow_bytes, bool allow_none);
+
 // Nothing, if the object exports no Arrow column of texts.
 std::optional<Texts> texts_of_arrow(const py::object& source);
 

@@ -42,6 +42,9 @@ public:
     bool is_byte_token(TokenId id) const;
     bool has_byte_tokens() const { return !rules_.byte_ids.empty(); }
 
+    // Whether any token alone decodes to other bytes than its own.
+    bool changes_tokens() const { return !rules_.respelled.empty() || rules_.word_prefix; }
+
     // Returns the text, which lies in `out`. `ids` loses those that are skipped. Throws UnknownId.
     Bytes decode(Buffer<TokenId>& ids, const Options& options, Buffer<uint8_t>& out,
                  Interrupt& interrupt) const;

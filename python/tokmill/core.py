@@ -16,6 +16,7 @@ from tokmill._tokenizer.columns import read_column, to_list_array
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.decode_stream import DecodeStream
 from tokmill._tokenizer.definition import Definition
+from tokmill._tokenizer.padding import encode_padded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ __all__ = ["Encoding", "raise_disallowed_special_token"]
 
 _NONE_ALLOWED: AbstractSet[str] = set()
 _native.make_immortal(_NONE_ALLOWED)
+
+_CONTINUATIONS = bytes(range(0x80, 0xC0))  # of a character in UTF-8
 
 _BOUNDARIES = {
     None: _native.Boundary.NONE,
@@ -91,11 +94,20 @@ class Encoding:
     def _set_up(self, definition: Definition) -> None:
         self._tokenizer = tokenizer = Tokenizer(definition)
         self._engine = engine = tokenizer.engine
-        self._decoder = tokenizer.decoder
+        # These are plain native functions, which are quicker to call than the engine's methods.
+        calls, decoder = _native.ShortCalls(engine, tokenizer.interpret), tokenizer.decoder
         self._encode_ordinary = engine.encode_function(tokenizer.added())
-        self._encode_checked = engine.encode_function(tokenizer.added(disallowed="all"))
-        self._count_ordinary = engine.count_function(tokenizer.added())
-        for shared in (self, self._encode_ordinary, self._encode_checked, self._count_ordinary):
+        self._encode = calls.make_encode()
+        self._encode_to_numpy = calls.make_encode_to_numpy()
+        self._encode_batch = calls.make_encode_batch()
+        self._count = calls.make_count()
+        self._find_token = calls.make_find_token()
+        self._decode_text = calls.make_decode_text() if decoder is engine else decoder.decode_text
+        self._decode_bytes = (
+            calls.make_decode_bytes() if decoder is engine else decoder.decode_bytes
+        )
+        self._token_bytes = calls.make_token_bytes(as_stored=bool(definition.decoder.steps))
+        for shared in (self, self._encode_ordinary, self._encode, self._count, self._decode_text):
             _native.defer_reference_counts(shared)
         self.name = definition.metadata.name
         self.max_token_value = tokenizer.max_id
@@ -148,21 +160,7 @@ class Encoding:
         >>> enc.encode("hello world<|endoftext|>", allowed_special="all")
         [31373, 995, 50256]
         """
-        if not (allowed_special or add_special_tokens) and disallowed_special == "all":
-            return self._encode_checked(text)
-        ids = self._engine.encode(text, self._checked([text], allowed_special, disallowed_special))
-        if add_special_tokens:
-            before, after = self._tokenizer.around
-            ids[:0] = before
-            ids += after
-        return ids
-
-    def _checked(
-        self, texts: Iterable[str], allowed: Specials, disallowed: Specials
-    ) -> _native.AddedTokens:
-        added = self._tokenizer.added(allowed, disallowed)
-        self._tokenizer.refuse_other_strings(texts, disallowed)
-        return added
+        return self._encode(text, allowed_special, disallowed_special, add_special_tokens)
 
     def encode_to_numpy(
         self,
@@ -177,12 +175,7 @@ class Encoding:
         >>> enc.encode_to_numpy("hello world")
         array([31373,   995], dtype=uint32)
         """
-        added = self._checked([text], allowed_special, disallowed_special)
-        texts, ends = (
-            _native.Texts.of_objects([text]),
-            self._tokenizer.ends(None, add_special_tokens),
-        )
-        return self._tokenizer.encode_flat(texts, added, ends, dtype="uint32")[0]
+        return self._encode_to_numpy(text, allowed_special, disallowed_special, add_special_tokens)
 
     def encode_ordinary_batch(self, text: list[str], *, num_threads: int = 8) -> list[list[int]]:
         """Returns `encode_ordinary` of each text, using up to `num_threads` cores.
@@ -192,8 +185,7 @@ class Encoding:
         """
         if self._overrides("encode_ordinary"):
             return [self.encode_ordinary(item) for item in text]
-        texts, added = _native.Texts.of_objects(text), self._tokenizer.added()
-        return self._engine.encode_lists(texts, added, native_threads(num_threads))
+        return self._encode_batch(text, (), (), False, native_threads(num_threads))
 
     def encode_batch(
         self,
@@ -209,18 +201,18 @@ class Encoding:
         >>> enc.encode_batch(["hello world", "Hi"])
         [[31373, 995], [17250]]
         """
-        before, after = self._tokenizer.ends(None, add_special_tokens)
         if self._overrides("encode"):
+            before, after = self._tokenizer.ends(None, add_special_tokens)
             options: Any = {
                 "allowed_special": allowed_special,
                 "disallowed_special": disallowed_special,
             }
             rows = [self.encode(item, **options) for item in text]
             return [[*before, *row, *after] for row in rows] if add_special_tokens else rows
-        items = tuple(text)
-        texts = _native.Texts.of_objects(items)
-        added = self._checked(items, allowed_special, disallowed_special)
-        return self._engine.encode_lists(texts, added, native_threads(num_threads), before, after)
+        threads = native_threads(num_threads)
+        return self._encode_batch(
+            text, allowed_special, disallowed_special, add_special_tokens, threads
+        )
 
     def encode_batch_flat(
         self,
@@ -291,8 +283,6 @@ class Encoding:
         >>> ids.tolist(), mask.tolist()
         ([[31373, 995], [50256, 17250]], [[1, 1], [0, 1]])
         """
-        from tokmill._tokenizer.padding import encode_padded
-
         return encode_padded(
             self._tokenizer,
             read_column(texts),
@@ -394,7 +384,7 @@ class Encoding:
         from tokmill._tokenizer.unstable import encode_with_unstable
 
         self._definition.plain_bpe("`encode_with_unstable`")
-        added = self._checked([text], allowed_special, disallowed_special)
+        added, *_ = self._tokenizer.interpret([text], allowed_special, disallowed_special, False)
         return encode_with_unstable(self._tokenizer, text, added)
 
     def encode_single_token(self, text_or_bytes: str | bytes) -> int:
@@ -404,7 +394,7 @@ class Encoding:
         31373
         """
         token = to_utf8(text_or_bytes)
-        found = self._engine.find_token(token)
+        found = self._find_token(token)
         if found is None:
             found = self._tokenizer.special_tokens.get(token.decode("utf-8", "surrogateescape"))
         if found is None:
@@ -421,11 +411,7 @@ class Encoding:
         >>> enc.count("hello world")
         2
         """
-        if not (allowed_special or add_special_tokens) and type(text) is str:
-            return self._count_ordinary(text)
-        return self.count_batch(
-            (text,), allowed_special=allowed_special, add_special_tokens=add_special_tokens
-        )[0]
+        return self._count(text, allowed_special, (), add_special_tokens)
 
     def count_batch(
         self,
@@ -548,7 +534,7 @@ class Encoding:
         >>> enc.decode([31373, 995])
         'hello world'
         """
-        return self._decoder.decode_text(tokens, errors, skip_unknown, skip_special_tokens)
+        return self._decode_text(tokens, errors, skip_unknown, skip_special_tokens)
 
     def decode_bytes(
         self, tokens: Tokens, *, skip_unknown: bool = False, skip_special_tokens: bool = False
@@ -558,9 +544,7 @@ class Encoding:
         >>> enc.decode_bytes([31373, 995])
         b'hello world'
         """
-        return self._decoder.decode_bytes(
-            tokens, skip_unknown, skip_special_tokens, starts_text=True
-        )
+        return self._decode_bytes(tokens, skip_unknown, skip_special_tokens, True)
 
     def decode_single_token_bytes(self, token: int) -> bytes:
         """Returns the bytes of one token. Raises KeyError if there is none.
@@ -568,14 +552,7 @@ class Encoding:
         >>> enc.decode_single_token_bytes(995)
         b' world'
         """
-        try:
-            if (
-                self._tokenizer.definition.decoder.steps
-            ):  # what they make of it depends on its place
-                return self._engine.token_bytes(token)
-            return self._engine.decode_bytes([token])
-        except KeyError:
-            raise KeyError(str(token)) from None
+        return self._token_bytes(token)
 
     def decode_tokens_bytes(self, tokens: Tokens) -> list[bytes]:
         """Returns the bytes of each token.
@@ -591,7 +568,6 @@ class Encoding:
         >>> enc.decode_with_offsets([31373, 995])
         ('hello world', [0, 5])
         """
-        continuations = bytes(range(0x80, 0xC0))
         ids = list(tokens)
         each_token, offsets, length = self.decode_tokens_bytes(ids), [], 0
         if each_token and self._tokenizer.definition.decoder.steps:
@@ -601,9 +577,9 @@ class Encoding:
         elif each_token:
             each_token[0] = self._engine.decode_bytes(ids[:1], starts_text=True)
         for token in each_token:
-            starts_inside = token != b"" and token[0] in continuations
+            starts_inside = token != b"" and token[0] in _CONTINUATIONS
             offsets.append(max(0, length - 1) if starts_inside else length)
-            length += len(token.translate(None, delete=continuations))
+            length += len(token.translate(None, _CONTINUATIONS))
         return b"".join(each_token).decode(), offsets
 
     def decode_batch(

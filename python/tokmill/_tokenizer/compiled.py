@@ -114,14 +114,26 @@ class Tokenizer:
         if token_id > self.max_id:
             raise ValueError(f"{what} the id {token_id}, which is no token")
 
-    def refuse_other_strings(self, texts: Iterable[str], disallowed: Specials) -> None:
-        """`disallowed_special` may name any string, and the engine knows only special tokens."""
-        if disallowed and disallowed != "all":
-            strings = sorted(set(disallowed) - self.special_tokens.keys())
-            for text in texts:
-                for string in strings:
-                    if string in text:
-                        raise disallowed_special(string)
+    def interpret(
+        self,
+        texts: Iterable[str],
+        allowed: Specials,
+        disallowed: Specials,
+        add_special_tokens: bool,
+    ) -> tuple[_native.AddedTokens, list[int], list[int], bool]:
+        """Returns the tokens to look for, the ids around a text, and whether any text would pass.
+
+        `disallowed` may name any string. The engine knows only special tokens, so the others are
+        looked for here.
+        """
+        added = self.added(allowed, disallowed)
+        named = disallowed if disallowed and disallowed != "all" else ()
+        other_strings = sorted(set(named) - self.special_tokens.keys())
+        for text in texts if other_strings else ():
+            for string in other_strings:
+                if string in text:
+                    raise disallowed_special(string)
+        return added, *self.ends(None, add_special_tokens), not other_strings
 
     def pieces(self, text: str | bytes, added: _native.AddedTokens) -> list[bytes | int]:
         """Returns each piece's bytes, and each added token's id."""
@@ -142,12 +154,16 @@ class Tokenizer:
         )
 
     @cached_property
+    def longest_token_size(self) -> int:
+        return max(map(len, self.sorted_tokens))
+
+    @cached_property
     def byte_ids(self) -> frozenset[int]:
         """The tokens that decode to the bytes of a byte fallback."""
         ids = self.definition.model.fallback.byte_ids if self.definition.decoder.reads_bytes else ()
         return frozenset(token for token in ids if token is not None)
 
-    @property
+    @cached_property
     def eot_token(self) -> int:
         if self.definition.eot is None:
             raise KeyError(END_OF_TEXT)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import operator
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tokmill import _native
 from tokmill._base.arguments import at_least, native_threads, one_of
-from tokmill._tokenizer.compiled import Tokenizer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from tokmill import _native
+    from tokmill._tokenizer.compiled import Tokenizer
 
 MAX_IDS = 2**32 - 1
 
@@ -36,17 +39,10 @@ def encode_padded(
         most = min(at_least(max(around, 1), "max_length", max_length) - around, MAX_IDS)
         if max_length % multiple:
             raise ValueError(f"`max_length={max_length}` is no multiple of `multiple={multiple}`")
-    flat, offsets = tokenizer.engine.encode_flat(
-        texts, added, native_threads(num_threads), np.dtype(np.int64), before, after, most
+    threads, pads_left = native_threads(num_threads), side == "left"
+    return tokenizer.engine.encode_padded(
+        texts, added, threads, before, after, most, pads_left, multiple, operator.index(pad_id)
     )
-
-    lengths = np.diff(offsets)[:, np.newaxis]
-    longest = int(lengths.max(initial=0))
-    columns = np.arange(longest + -longest % multiple)
-    is_token = columns < lengths if side == "right" else columns[::-1] < lengths
-    ids = np.full(is_token.shape, operator.index(pad_id), np.int64)
-    ids[is_token] = flat
-    return ids, is_token.astype(np.int64)
 
 
 def _usual_pad_id(tokenizer: Tokenizer) -> int:

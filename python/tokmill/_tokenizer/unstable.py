@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterator
-from itertools import accumulate
+from bisect import bisect_left, bisect_right
 
 from tokmill import _native
 from tokmill._tokenizer.alphabet import is_white_space
@@ -31,21 +29,12 @@ def _split_off_unstable(
     return ids[:stable], engine.decode_bytes(ids[stable:])
 
 
-def _tokens_starting_with(tokenizer: Tokenizer, prefix: bytes) -> Iterator[bytes]:
+def _tokens_starting_with(tokenizer: Tokenizer, prefix: bytes) -> list[bytes]:
     tokens = tokenizer.sorted_tokens
-    index = bisect_left(tokens, prefix)
-    while index < len(tokens) and tokens[index].startswith(prefix):
-        yield tokens[index]
-        index += 1
-
-
-def _ids_covering(tokenizer: Tokenizer, data: bytes, size: int) -> tuple[int, ...]:
-    """Returns the first ids of `data`, as many as cover `size` bytes."""
-    engine = tokenizer.engine
-    is_text = _native.valid_utf8_prefix(data) == len(data)
-    ids = engine.encode(data.decode(), tokenizer.added()) if is_text else engine.encode_piece(data)
-    ends = list(accumulate(len(engine.decode_bytes([token])) for token in ids))
-    return tuple(ids[: bisect_left(ends, size) + 1])
+    first = bisect_left(tokens, prefix)
+    return tokens[
+        first : bisect_right(tokens, prefix, first, key=lambda token: token[: len(prefix)])
+    ]
 
 
 def encode_with_unstable(
@@ -58,10 +47,10 @@ def encode_with_unstable(
     completions = {tuple(encode_piece(token)) for token in _tokens_starting_with(tokenizer, tail)}
 
     # A token may also start inside the tail. What comes before it is then encoded afresh.
-    longest = max(map(len, tokenizer.sorted_tokens))
-    for start in range(max(1, len(tail) - longest), len(tail)):
-        for token in _tokens_starting_with(tokenizer, tail[start:]):
-            completions.add(_ids_covering(tokenizer, tail[:start] + token, len(tail)))
+    for start in range(max(1, len(tail) - tokenizer.longest_token_size), len(tail)):
+        endings = _tokens_starting_with(tokenizer, tail[start:])
+        found = tokenizer.engine.ids_covering(tail[:start], endings, len(tail), tokenizer.added())
+        completions.update(map(tuple, found))
 
     # More text would take the last white space for its own piece.
     last = tail.decode("utf-8", "replace")[-1]
