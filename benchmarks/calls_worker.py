@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+import timeit
 
 import tokmill
 from tokmill._bench.worker import documents
@@ -49,7 +50,21 @@ def lines_on_threads(encoding, path, threads):
     return {"seconds": time.perf_counter() - started, "bytes": sum(sizes)}
 
 
+def lines_one_way(encoding, path, way):
+    """The batch calls take eight lines at a time."""
+    import numpy  # noqa: F401  Its import is no part of a call.
+
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    lines = read_lines(path)[::5]
+    batches = [lines[first : first + 8] for first in range(0, len(lines), 8)]
+    loop = "for lines in batches" if "(lines" in way else "for line in lines"
+    names = {"enc": encoding, "lines": lines, "batches": batches, "eot": {"<|endoftext|>"}}
+    setup = "enc, lines, batches, eot = (names[k] for k in ('enc', 'lines', 'batches', 'eot'))"
+    seconds = timeit.timeit(f"{loop}: enc.{way}", setup, number=1, globals={"names": names})
+    return {"seconds": seconds, "lines": len(lines)}
+
+
 if __name__ == "__main__":
     work, name, *arguments = sys.argv[1:]
-    sample = {"column": column, "threads": lines_on_threads}[work]
+    sample = {"column": column, "threads": lines_on_threads, "lines": lines_one_way}[work]
     print(json.dumps(sample(tokmill.get_encoding(name), *arguments)))

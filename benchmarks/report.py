@@ -113,7 +113,7 @@ def tables(rows: list[Row]) -> Iterable[str]:
     yield from training_tables(of("extending"), of("superwords"))
     yield from corpus_tables(of("second core"), of("serial"), of("corpora"))
     yield from store_tables(of("records"), of("buckets"), of("opening"))
-    yield from call_tables(of("arrow"), of("free threads"))
+    yield from call_tables(of("lines"), of("arrow"), of("free threads"))
     yield from transformers_tables(of("transformers"))
     yield from model_tables(of("added"), races=encoding)
     yield from pattern_tables(rows)
@@ -235,11 +235,18 @@ def store_tables(records: list[Row], buckets: list[Row], opening: list[Row]) -> 
     )
 
 
-def call_tables(arrow: list[Row], free_threads: list[Row]) -> Iterable[str]:
+def call_tables(lines: list[Row], arrow: list[Row], free_threads: list[Row]) -> Iterable[str]:
     def compared(row: Row, other: str) -> list[str]:
         speeds = (f"{row['bytes'] / row[key] / 1e6:.0f}" for key in (other, "seconds"))
         return [row["case"], *speeds, f"**{row[other] / row['seconds']:.2f}×**"]
 
+    costs = (
+        [f"`{way}`", f"{time * 1e6:.2f}", f"{time / row['times']['encode(line)']:.2f}×"]
+        for row in lines
+        for way, time in row["times"].items()
+    )
+    headings = ["", "µs for each line", "over plain `encode`"]
+    yield table("Ways to encode a line: cl100k_base, batches of eight", headings, costs)
     yield table(
         "An Arrow column: r50k_base, 1 core, MB/s",
         ["", "list", "Arrow", "gain"],

@@ -1,4 +1,4 @@
-"""An Arrow column beside a list, and lines from two threads of a free-threaded Python."""
+"""Each way to encode a line, an Arrow column beside a list, and lines from free threads."""
 
 import json
 import os
@@ -19,6 +19,24 @@ def best_samples(command, ways):
         [json.loads(subprocess.check_output([*command, way])) for way in ways] for _ in range(TURNS)
     ]
     return [min(each, key=lambda sample: sample["seconds"]) for each in zip(*turns, strict=True)]
+
+
+def test_ways_to_encode_a_line(record):
+    ways = [
+        "encode(line)",
+        "encode(line, allowed_special='all')",
+        "encode(line, allowed_special=eot)",
+        "encode(line, disallowed_special=())",
+        "encode(line, add_special_tokens=True)",
+        "count(line, allowed_special='all')",
+        "encode_to_numpy(line)",
+        "encode_batch(lines)",
+        "encode_padded(lines)",
+    ]
+    command = [sys.executable, WORKER, "lines", "cl100k_base", corpora.corpus("english")]
+    samples = best_samples(command, ways)
+    times = {way: each["seconds"] / each["lines"] for way, each in zip(ways, samples, strict=True)}
+    record(samples[0]["seconds"], table="lines", times=times)
 
 
 @pytest.mark.parametrize("rows", ["documents", "lines"])
