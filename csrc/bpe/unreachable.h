@@ -19,7 +19,7 @@ public:
 
     // Returns kNoToken for any other bytes. The filter rules out nearly all of those.
     TokenId find(Bytes token) const {
-        if (!filter_[bit_of(token)]) return kNoToken;
+        if (ids_.empty() || !filter_[bit_of(token)]) return kNoToken;
         const auto found = ids_.find(std::string(to_chars(token)));
         return found != ids_.end() ? found->second : kNoToken;
     }

@@ -150,8 +150,6 @@ void Encoder::look_up_fragments(const PieceList& list, size_t first, size_t last
 
 // Every key is made first, so that a piece's bucket can start loading well before it is looked at.
 void Encoder::look_up(const PieceList& list) {
-    // To clear more than 32 items, compilers use an instruction that is slow to start.
-    constexpr size_t kAhead = 31;
     if (cache_.is_crowded()) {
         encode_misses();
         cache_.renew();
@@ -164,10 +162,10 @@ void Encoder::look_up(const PieceList& list) {
     };
 
     PieceKey keys[kMaxPiecesAtOnce + kKeysAtOnce];
-    uint32_t homes[kMaxPiecesAtOnce + kAhead + 1];
+    uint32_t* const homes = homes_;
     kernel().make_keys(list, index.hash, index.shift, keys, homes);
     keys[count] = kLongPieceKey;  // it never hits, so the loop needs no other test for its end
-    std::fill_n(homes + count, kAhead + 1, 0);
+    homes[count] = 0;
     for (size_t i = 0; i < std::min(count, kAhead); ++i) prefetch(bucket_at(homes[i]));
 
     TokenId* end = ids.room(count * PieceCache::kInlineIds);

@@ -84,6 +84,11 @@ private:
     size_t miss_count_ = 0;
     Buffer<size_t> text_ends_;
 
+    // For look_up(). A rare piece's bucket comes from main memory, which takes as long as about a
+    // hundred hits. Past a list's end lie old offsets, which are only prefetched.
+    static constexpr size_t kAhead = 128;
+    uint32_t homes_[kMaxPiecesAtOnce + kAhead + 1] = {};
+
     // For encode_misses(). As its locals, they would be cleared for each line of text.
     Bytes lane_pieces_[kMaxRun];
     uint8_t lane_by_hash_[256] = {};  // what is left from earlier calls is found out by checking
