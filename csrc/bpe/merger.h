@@ -13,7 +13,7 @@ class Merger {
 public:
     // `sizes` gives each symbol's length in bytes.
     Merger(const PairTable& pairs, const std::vector<uint32_t>& sizes,
-           const WholeChars* whole_chars)
+           const WholeChars& whole_chars)
         : short_pieces(pairs, whole_chars), pairs_(pairs), sizes_(sizes) {}
 
     // The result lasts until the next call.

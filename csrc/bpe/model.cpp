@@ -1,7 +1,5 @@
 #include "bpe/model.h"
 
-#include <map>
-
 namespace tokmill {
 namespace {
 
@@ -53,10 +51,14 @@ void BpeModel::find_merges(const Symbols& symbols) {
     const auto continues = [&](Symbol symbol) {
         return symbol > first_merge_ && symbol < count && ids_[symbol] == ids_[symbol - 1];
     };
-    std::map<size_t, std::vector<Symbol>> by_size;
+    std::array<std::vector<Symbol>, ShortMerger::kMaxSize + 1> short_by_size;
+    std::vector<Symbol> long_ones;
     for (Symbol symbol = kByteSymbols; symbol < count; ++symbol) {
-        if (!continues(symbol)) by_size[sizes_[symbol]].push_back(symbol);
+        if (continues(symbol)) continue;
+        const size_t size = sizes_[symbol];
+        (size < short_by_size.size() ? short_by_size[size] : long_ones).push_back(symbol);
     }
+    std::ranges::stable_sort(long_ones, {}, [&](Symbol symbol) { return sizes_[symbol]; });
     parts_.assign(count, {kNoMerge, kNoMerge});
     const auto accept = [&](Symbol symbol, std::span<const Symbol> parts) {
         if (parts.size() != 2) return;
@@ -68,26 +70,27 @@ void BpeModel::find_merges(const Symbols& symbols) {
         }
         add_merge(symbols, symbol, parts[0], parts[1]);
     };
+    const auto bytes_of = [&](Symbol symbol) {
+        return Bytes(symbols.recipes[symbol].bytes, sizes_[symbol]);
+    };
 
-    Merger merger(pairs_, sizes_, /*whole_chars=*/nullptr);
-    Interrupt never;
-    for (const auto& [size, group] : by_size) {
-        const auto bytes_of = [&](Symbol symbol) {
-            return Bytes(symbols.recipes[symbol].bytes, sizes_[symbol]);
-        };
-        if (size > ShortMerger::kMaxSize) {
-            for (const Symbol symbol : group) accept(symbol, merger.merge(bytes_of(symbol), never));
-            continue;
-        }
-        Bytes pieces[ShortMerger::kLanes];
+    Merger merger = make_merger();
+    Bytes pieces[ShortMerger::kLanes];
+    for (const std::vector<Symbol>& group : short_by_size) {
         for (size_t first = 0; first < group.size(); first += ShortMerger::kLanes) {
             const size_t lanes = std::min(ShortMerger::kLanes, group.size() - first);
-            for (size_t i = 0; i < lanes; ++i) pieces[i] = bytes_of(group[first + i]);
+            for (size_t i = 0; i < lanes; ++i) {
+                pieces[i] = bytes_of(group[first + i]);
+                prefetch(pieces[i].data());
+                prefetch(&parts_[group[first + i]]);
+            }
             merger.short_pieces.merge({pieces, lanes});
             for (size_t i = 0; i < lanes; ++i)
                 accept(group[first + i], merger.short_pieces.result(i));
         }
     }
+    Interrupt never;
+    for (const Symbol symbol : long_ones) accept(symbol, merger.merge(bytes_of(symbol), never));
 }
 
 void BpeModel::add_merge(const Symbols& symbols, Symbol merged, Symbol left, Symbol right) {
@@ -106,12 +109,22 @@ void BpeModel::add_merge(const Symbols& symbols, Symbol merged, Symbol left, Sym
     whole_chars_.add_merge({left_bytes, left}, {right_bytes, right}, recipe.priority);
 }
 
-void BpeModel::find_unreachable_tokens(const TokenList& tokens) {
-    std::vector<TokenId> reached;
+std::vector<TokenId> BpeModel::reachable_ids() const {
+    std::vector<TokenId> ids;
+    ids.reserve(ids_.size());
     for (Symbol symbol = 0; symbol < ids_.size(); ++symbol) {
         const bool is_made = symbol < kByteSymbols || parts_[symbol][0] != kNoMerge;
-        if (is_made && ids_[symbol] != kNoToken) reached.push_back(ids_[symbol]);
+        if (is_made && ids_[symbol] != kNoToken) ids.push_back(ids_[symbol]);
     }
+    return ids;
+}
+
+const TokenIndex& BpeModel::reachable() const {
+    return reachable_.get([&] { return TokenIndex(token_bytes(), reachable_ids()); });
+}
+
+void BpeModel::find_unreachable_tokens(const TokenList& tokens) {
+    std::vector<TokenId> reached = reachable_ids();
     if (reached.size() == tokens.size()) return;
     std::vector<bool> is_reached(2 * tokens.size());  // ids beyond these are searched for
     std::erase_if(reached, [&](TokenId id) {
@@ -169,11 +182,8 @@ bool BpeModel::is_plain_over_bytes() const {
 TokenId BpeModel::find(Bytes token) const {
     if (token.size() > kMaxTokenSize) return kNoToken;
     if (const TokenId id = unreachable_.find(token); id != kNoToken) return id;
-    if (token.size() == 1 && ids_[token[0]] == kNoToken) return fallback_.byte_id(token[0]);
-    Merger merger = make_merger();
-    Interrupt never;
-    const std::span<const Symbol> symbols = merger.merge(token, never);
-    return symbols.size() == 1 ? ids_[symbols[0]] : kNoToken;
+    if (token.size() != 1) return reachable().find(token);
+    return ids_[token[0]] != kNoToken ? ids_[token[0]] : fallback_.byte_id(token[0]);
 }
 
 std::vector<Merge> BpeModel::merges() const {

@@ -4,12 +4,14 @@
 #include <array>
 #include <memory>
 
+#include "base/lazy.h"
 #include "bpe/byte_seams.h"
 #include "bpe/merger.h"
 #include "bpe/seams.h"
 #include "bpe/symbols.h"
 #include "bpe/unreachable.h"
 #include "unicode/classes.h"
+#include "vocab/token_index.h"
 
 namespace tokmill {
 
@@ -46,7 +48,9 @@ public:
 private:
     class BpeWorker;
 
-    Merger make_merger() const { return {pairs_, sizes_, &whole_chars_}; }
+    Merger make_merger() const { return {pairs_, sizes_, whole_chars_}; }
+    std::vector<TokenId> reachable_ids() const;
+    const TokenIndex& reachable() const;
     void find_merges(const Symbols& symbols);
     void add_merge(const Symbols& symbols, Symbol merged, Symbol left, Symbol right);
     void find_unreachable_tokens(const TokenList& tokens);
@@ -69,6 +73,7 @@ private:
     size_t merges_across_words_ = 0;
 
     UnreachableTokens unreachable_;
+    Lazy<TokenIndex> reachable_;
 };
 
 }  // namespace tokmill

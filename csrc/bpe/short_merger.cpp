@@ -52,7 +52,7 @@ inline void ShortMerger::lay_out_chars(Lane& lane, Bytes piece) const {
     size_t size = 0;
     for (size_t at = 0; at < piece.size();) {
         const Char next = decode_utf8(piece, at);
-        const Symbol whole = next.size > 1 ? whole_chars_->find(piece, at, next) : 0;
+        const Symbol whole = next.size > 1 ? whole_chars_.find(piece, at, next) : 0;
         lane.symbols[++size] = whole != 0 ? whole : piece[at];
         at += whole != 0 ? next.size : 1;
         if (size > 1) pairs_.ask(lane.symbols[size - 1], lane.symbols[size]);
@@ -123,7 +123,7 @@ inline void ShortMerger::merge_in_rounds(std::span<const Bytes> pieces) {
     size_t char_lanes = 0;
     for (size_t i = 0; i < pieces.size(); ++i) {
         const bool ends_in_ascii = pieces[i].empty() || pieces[i].back() < 0x80;
-        if (ends_in_ascii || whole_chars_ == nullptr) {
+        if (ends_in_ascii) {
             keep_if_mergeable(lanes_[i], start_from_bytes(lanes_[i], pieces[i]));
         } else {
             lay_out_chars(lanes_[i], pieces[i]);

@@ -13,8 +13,8 @@ public:
     static constexpr size_t kMaxSize = 32;
     static constexpr size_t kLanes = 64;
 
-    // `whole_chars` is null until it has seen every merge.
-    ShortMerger(const PairTable& pairs, const WholeChars* whole_chars)
+    // `whole_chars` must have seen every merge that `pairs` holds.
+    ShortMerger(const PairTable& pairs, const WholeChars& whole_chars)
         : pairs_(pairs), whole_chars_(whole_chars) {}
 
     // Takes at most kLanes pieces, of at most kMaxSize bytes.
@@ -48,7 +48,7 @@ private:
     static void pack(Lane& lane);
 
     const PairTable& pairs_;
-    const WholeChars* whole_chars_;
+    const WholeChars& whole_chars_;
     Lane lanes_[kLanes] = {};
 };
 
