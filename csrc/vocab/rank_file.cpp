@@ -12,10 +12,11 @@ namespace {
 
 constexpr std::string_view kDigits =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-constexpr uint8_t kNotBase64 = 0xFF;
+constexpr uint8_t kPadding = 0x40, kNotBase64 = 0x80;
 constexpr std::array<uint8_t, 256> kBase64Values = [] {
     std::array<uint8_t, 256> values{};
     values.fill(kNotBase64);
+    values['='] = kPadding;
     for (uint8_t value = 0; value < 64; ++value)
         values[static_cast<uint8_t>(kDigits[value])] = value;
     return values;
@@ -33,24 +34,26 @@ std::string_view take_while(std::string_view& text, Test test) {
 }
 
 // Whisper's vocabulary writes its empty token as a lone "=", so extra padding is accepted.
-bool take_base64(std::string_view& text, Buffer<uint8_t>& out) {
+void take_base64(std::string_view& text, Buffer<uint8_t>& out) {
     const auto value_of = [](char c) { return kBase64Values[static_cast<uint8_t>(c)]; };
-    const std::string_view digits =
-        take_while(text, [&](char c) { return value_of(c) != kNotBase64; });
     out.clear();
-    uint8_t* bytes = out.room(digits.size() + 3);
-    // Four digits make three bytes. A short last group is filled out with copies of its last digit.
-    for (size_t at = 0; at < digits.size(); at += 4) {
-        uint32_t group = 0;
-        for (size_t i = at; i < at + 4; ++i) {
-            group = group << 6 | value_of(digits[std::min(i, digits.size() - 1)]);
+    // Four digits make three bytes. The last group may end in one or two of padding.
+    while (text.size() >= 4) {
+        uint32_t group = 0, others = 0, paddings = 0;
+        for (size_t i = 0; i < 4; ++i) {
+            const uint32_t value = value_of(text[i]);
+            group = group << 6 | value % 64;
+            others |= (value == kNotBase64 ? 1U : 0U) << i;
+            paddings |= (value == kPadding ? 1U : 0U) << i;
         }
-        for (size_t i = 0; i < 3; ++i)
-            bytes[at / 4 * 3 + i] = static_cast<uint8_t>(group >> (16 - 8 * i));
+        if (others != 0 || (paddings != 0 && paddings != 0b1000 && paddings != 0b1100)) break;
+        uint8_t* const bytes = out.room(3);
+        for (size_t i = 0; i < 3; ++i) bytes[i] = static_cast<uint8_t>(group >> (16 - 8 * i));
+        out.set_end(bytes + 3 - paddings / 8 - paddings / 4 % 2);
+        text.remove_prefix(4);
+        if (paddings != 0) break;
     }
-    out.set_end(bytes + digits.size() * 6 / 8);
-    const size_t padding = take_while(text, [](char c) { return c == '='; }).size();
-    return digits.size() % 4 != 1 && padding >= (4 - digits.size() % 4) % 4;
+    take_while(text, [](char c) { return c == '='; });
 }
 
 void append_base64(Bytes token, std::string& out) {
@@ -86,8 +89,8 @@ TokenList parse_rank_file(Bytes file) {
         take_while(rest, is_blank);
         if (!rest.empty() && !is_line_end(rest[0])) {
             TokenId rank = 0;
-            const bool parsed = take_base64(rest, token) && !take_while(rest, is_blank).empty() &&
-                                take_rank(rest, rank);
+            take_base64(rest, token);
+            const bool parsed = !take_while(rest, is_blank).empty() && take_rank(rest, rank);
             take_while(rest, is_blank);
             if (!parsed || !(rest.empty() || is_line_end(rest[0]))) {
                 throw error(
