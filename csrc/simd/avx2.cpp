@@ -11,7 +11,7 @@
 #include <intrin.h>
 #define TOKMILL_TARGET
 #else
-#define TOKMILL_TARGET __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define TOKMILL_TARGET __attribute__((target("avx2,bmi,bmi2,lzcnt,popcnt")))
 #endif
 
 namespace tokmill {
