@@ -85,18 +85,6 @@ inline std::string to_utf8(char32_t code) {
 }
 
 // The length of the longest prefix that is valid UTF-8.
-inline size_t valid_utf8_prefix(Bytes text) {
-    size_t at = 0;
-    while (at < text.size()) {
-        if (at + 8 <= text.size() && (load<uint64_t>(&text[at]) & 0x8080808080808080) == 0) {
-            at += 8;
-            continue;
-        }
-        const Char next = decode_utf8(text, at);
-        if (next.code == kInvalidChar) break;
-        at += next.size;
-    }
-    return at;
-}
+size_t valid_utf8_prefix(Bytes text);
 
 }  // namespace tokmill
