@@ -2,11 +2,10 @@
 // wording of errors, to Python's json.
 #pragma once
 
-#include <array>
-#include <bit>
 #include <charconv>
 #include <utility>
 
+#include "simd/kernel.h"
 #include "unicode/utf8.h"
 
 namespace tokmill {
@@ -67,23 +66,22 @@ public:
         return take_word("true") || take_word("false") || take_word("null") || number();
     }
 
+    // Escapes are ASCII, so the text is UTF-8 if the input is.
     bool string() {
         if (!take_token('"')) return false;
+        const size_t begin = at_;
         while (true) {
             copy_plain_bytes();
-            if (take('"')) return true;
-            if (take('\\')) {
-                if (!escape()) return false;
-                continue;
+            if (peek() == '"') break;
+            if (peek() < ' ') return false;
+            if (!take('\\')) {
+                *out_++ = input_[at_++];
+            } else if (!escape()) {
+                return false;
             }
-            do {
-                if (peek() < ' ') return false;
-                const Char next = decode_utf8(input_, at_);
-                if (next.code == kInvalidChar) return false;
-                out_ = encode_utf8(next.code, out_);
-                at_ += next.size;
-            } while (peek() >= 0x80);
         }
+        const Bytes written = input_.subspan(begin, at_++ - begin);
+        return valid_utf8_prefix(written) == written.size();
     }
 
     // Calls value(key) to read each member's value. The key lasts until a string is read.
@@ -117,14 +115,6 @@ public:
 private:
     static constexpr int kMaxDepth = 64;
 
-    // Marks the bytes of a word that a string cannot simply copy. Only the lowest mark is exact.
-    static uint64_t mark_special_bytes(uint64_t word) {
-        constexpr uint64_t kOnes = 0x0101010101010101;
-        const uint64_t quotes = word ^ kOnes * '"', backslashes = word ^ kOnes * '\\';
-        return (word | (word - kOnes * ' ') | (quotes - kOnes) | (backslashes - kOnes)) &
-               kOnes * 0x80;
-    }
-
     bool skip_string() {
         uint8_t* const kept = out_;
         const bool valid = string();
@@ -147,42 +137,15 @@ private:
         return digits();
     }
 
-    // By the letter after a backslash: the byte that it stands for, or 0.
-    static constexpr std::array<uint8_t, 256> kEscapes = [] {
-        constexpr std::string_view kNames = "nt\"\\/rbf", kMeanings = "\n\t\"\\/\r\b\f";
-        std::array<uint8_t, 256> meanings{};
-        for (size_t i = 0; i < kNames.size(); ++i)
-            meanings[static_cast<uint8_t>(kNames[i])] = static_cast<uint8_t>(kMeanings[i]);
-        return meanings;
-    }();
-
-    // It takes the short escapes too, since every line of a text ends in one.
     void copy_plain_bytes() {
-        const uint8_t* in = input_.data() + at_;
-        const uint8_t* const end = input_.data() + input_.size();
-        uint8_t* out = out_;
-        while (end - in > 8) {
-            const auto word = load<uint64_t>(in);
-            std::memcpy(out, &word, sizeof word);
-            const uint64_t marks = mark_special_bytes(word);
-            if (marks == 0) {
-                in += 8;
-                out += 8;
-                continue;
-            }
-            in += std::countr_zero(marks) / 8;
-            out += std::countr_zero(marks) / 8;
-            if (in[0] != '\\' || kEscapes[in[1]] == 0) break;
-            *out++ = kEscapes[in[1]];
-            in += 2;
-        }
-        at_ = static_cast<size_t>(in - input_.data());
-        out_ = out;
+        const Copied copied = kernel_.copy_json_text(input_.subspan(at_), out_);
+        at_ += copied.read;
+        out_ += copied.written;
     }
 
     bool escape() {
-        if (peek() >= 0 && kEscapes[input_[at_]] != 0) {
-            *out_++ = kEscapes[input_[at_++]];
+        if (peek() >= 0 && kJsonEscapes[input_[at_]] != 0) {
+            *out_++ = kJsonEscapes[input_[at_++]];
             return true;
         }
         uint32_t code = 0, low = 0;
@@ -205,6 +168,7 @@ private:
         return std::from_chars(begin, begin + 4, unit, 16).ptr == begin + 4;
     }
 
+    const Kernel& kernel_ = kernel();
     Bytes input_;
     size_t at_ = 0;
     uint8_t* out_;

@@ -76,6 +76,31 @@ TOKMILL_TARGET size_t find_pair(const uint8_t* text, size_t size, Bytes firsts, 
     return size;
 }
 
+// A whole block is copied from each place where plain text starts, and is partly overwritten.
+TOKMILL_TARGET Copied copy_json_text(Bytes input, uint8_t* out) {
+    const uint8_t* const in = input.data();
+    size_t read = 0, written = 0;
+    for (size_t first = 0; first + 3 * kBlockSize <= input.size(); first += kBlockSize) {
+        const Block block(in + first);
+        uint64_t special = block.equal('"') | block.equal('\\') | block.between(0, 0x1F);
+        std::memcpy(out + written, in + read, kBlockSize);
+        for (; special != 0; special &= special - 1) {
+            const size_t at = first + static_cast<size_t>(std::countr_zero(special));
+            if (at < read) continue;  // it was escaped
+            written += at - read;
+            const uint8_t meaning = kJsonEscapes[in[at + 1]];
+            if (in[at] != '\\' || meaning == 0) return {at, written};
+            out[written++] = meaning;
+            read = at + 2;
+            std::memcpy(out + written, in + read, kBlockSize);
+        }
+        const size_t end = std::max(read, first + kBlockSize);
+        written += end - read;
+        read = end;
+    }
+    return {read, written};
+}
+
 template <class Id>
 TOKMILL_TARGET void widen(const uint8_t* __restrict ids, size_t count, int64_t* __restrict out) {
     for (size_t i = 0; i < count; ++i) out[i] = load<Id>(ids + i * sizeof(Id));
@@ -83,5 +108,5 @@ TOKMILL_TARGET void widen(const uint8_t* __restrict ids, size_t count, int64_t* 
 
 constexpr Kernel make_kernel(std::string_view name) {
     return {name,      name == "avx2", append_utf8,     classify,       list_bits,
-            make_keys, find_pair,      widen<uint16_t>, widen<uint32_t>};
+            make_keys, find_pair, copy_json_text,     widen<uint16_t>, widen<uint32_t>};
 }

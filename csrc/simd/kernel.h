@@ -46,9 +46,22 @@ struct PieceList {
 // be places in the text too.
 inline constexpr size_t kKeysAtOnce = 8;
 
+// By the letter after a backslash: the byte that it stands for in JSON, or 0.
+inline constexpr std::array<uint8_t, 256> kJsonEscapes = [] {
+    constexpr std::string_view kNames = "nt\"\\/rbf", kMeanings = "\n\t\"\\/\r\b\f";
+    std::array<uint8_t, 256> meanings{};
+    for (size_t i = 0; i < kNames.size(); ++i)
+        meanings[static_cast<uint8_t>(kNames[i])] = static_cast<uint8_t>(kMeanings[i]);
+    return meanings;
+}();
+
+struct Copied {
+    size_t read, written;
+};
+
 struct Kernel {
     std::string_view name;
-    bool has_avx2;  // and BMI1 and BMI2
+    bool has_avx2;  // and BMI1, BMI2 and LZCNT, which came no later
 
     // Does what Text::append_utf8() does.
     void (*append_utf8)(const Text& text, Buffer<uint8_t>& out);
@@ -69,6 +82,11 @@ struct Kernel {
     // there are none. Returns `size` or more if there is no such place, and reads up to 64 bytes
     // past it.
     size_t (*find_pair)(const uint8_t* text, size_t size, Bytes firsts, Bytes seconds);
+
+    // Copies the inside of a JSON string, and undoes the escapes of kJsonEscapes. It stops at a
+    // quote, a control character or any other escape, or within three blocks of the input's end.
+    // `out` has room for all of `input`.
+    Copied (*copy_json_text)(Bytes input, uint8_t* out);
 
     // Copy little-endian ids, at any alignment, to int64.
     void (*widen_uint16)(const uint8_t* ids, size_t count, int64_t* out);
