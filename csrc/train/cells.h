@@ -17,7 +17,7 @@ struct Cell {
 
     TokenId token : kSymbolBits;    // in a token's first cell and its last
     uint32_t weight : kWeightBits;  // the piece's count, or 0 if that does not fit
-    PairIndex pair;                 // in a token's first cell: what it forms with the next token
+    PairIndex pair;                 // in a token's last cell: what it forms with the next token
 };
 
 class Cells {

@@ -140,7 +140,7 @@ Pairs index_token_pairs(Cells& cells, std::span<const uint32_t> widths, uint64_t
                 const uint32_t next = at + (left == kGap ? 1 : widths[left]);
                 const TokenId right = data[next].token;
                 if (left != kGap && right != kGap) {
-                    found.push_back({at, left, right});
+                    found.push_back({next - 1, left, right});
                     table.prefetch_slot(left, right);
                 }
                 at = next;

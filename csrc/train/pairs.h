@@ -14,7 +14,7 @@ struct Pair {
 class Pairs {
 public:
     // This many places can be read past the last.
-    static constexpr size_t kReadAhead = 16;
+    static constexpr size_t kReadAhead = 32;
 
     // Counting kNoPair, whose record is there to be written and never read.
     PairIndex size() const { return size_; }

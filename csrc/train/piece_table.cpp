@@ -58,7 +58,7 @@ PieceTable::Slot& PieceTable::find_long(Bytes piece) {
 
 // Every key is made first, so that a piece's slot can start loading well before it is visited.
 void PieceTable::add_pieces(const PieceList& pieces) {
-    constexpr size_t kAhead = 24;
+    constexpr size_t kAhead = 96;
     const size_t count = pieces.count;
     make_room(count);
     const HashSeed seed = kProcessSeed;

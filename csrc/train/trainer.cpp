@@ -121,7 +121,8 @@ std::optional<LearnedMerge> Trainer::merge_next(Interrupt& interrupt) {
 // Changes are gathered by neighbour, so that each pair's record is touched once for the merge.
 void Trainer::replace_occurrences(PairIndex pair, TokenId merged) {
     constexpr size_t kAhead = Pairs::kReadAhead;
-    const uint32_t left_width = widths_[pairs_[pair].left], width = widths_[merged];
+    const TokenId left = pairs_[pair].left;
+    const uint32_t left_width = widths_[left], right_width = widths_[pairs_[pair].right];
     const uint32_t* place = pairs_.places() + pairs_[pair].first_place;
     const uint32_t* const end = pairs_.places() + pairs_[pair + 1].first_place;
     Cell* const cells = cells_->data();
@@ -145,32 +146,33 @@ void Trainer::replace_occurrences(PairIndex pair, TokenId merged) {
         *new_places_end++ = {at, index};
     };
     for (; place != end; ++place) {
-        prefetch(cells + place[kAhead] - 1);
-        prefetch(cells + place[kAhead] + width);
+        prefetch(cells + place[kAhead] - left_width);
+        prefetch(cells + place[kAhead] + right_width + 1);
         const uint32_t at = *place;
         if (cells[at].pair != pair) continue;
         const uint64_t weight = cells_->weight(at);
+        const uint32_t first = at - left_width + 1, last = at + right_width;
 
-        if (const TokenId before = cells[at - 1].token; before != kGap) {
-            const uint32_t start = at - widths_[before];
+        if (const TokenId before = cells[first - 1].token; before != kGap) {
             Change& change = change_for(on_left(before));
             // If that neighbour was made just now, its old pair with us has been counted as lost.
             if (before != merged) {
-                change.old_pair = std::exchange(cells[start].pair, kNoPair);
+                change.old_pair = std::exchange(cells[first - 1].pair, kNoPair);
                 change.lost += weight;
             }
-            gain(change, on_left(before), start, weight);
+            gain(change, on_left(before), first - 1, weight);
         }
-        if (const TokenId after = cells[at + width].token; after != kGap) {
+        if (const TokenId after = cells[last + 1].token; after != kGap) {
             Change& change = change_for(on_right(after));
-            change.old_pair = cells[at + left_width].pair;
+            change.old_pair = cells[last].pair;
             change.lost += weight;
             // If that neighbour is about to merge too, it will record the pair between us.
-            if (cells[at + width].pair != pair) gain(change, on_right(after), at, weight);
+            const bool merges_too = after == left && cells[last + left_width].pair == pair;
+            if (!merges_too) gain(change, on_right(after), last, weight);
         }
-        cells[at].pair = cells[at + left_width].pair = kNoPair;
-        cells[at].token = merged;
-        cells[at + width - 1].token = merged;
+        cells[at].pair = cells[last].pair = kNoPair;
+        cells[first].token = merged;
+        cells[last].token = merged;
     }
     changed_.set_end(changed_end);
     new_places_.set_end(new_places_end);
