@@ -16,12 +16,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokmill._base.files import StrPath
 from tokmill._corpus.locations import asking, file_system, is_on_s3, is_on_the_web, without_secrets
-from tokmill._store.signed import SignedRanges
 from tokmill._store.storage import DRAFT, FOLDER, LocalStorage, Storage
+
+if TYPE_CHECKING:
+    from tokmill._store.signed import SignedRanges
 
 REQUESTS_AT_ONCE = 64
 CLAIM = ".tokmill-claim-"
@@ -130,6 +132,8 @@ class Bucket(Storage):
                 given = options.get("config_kwargs") or {}
                 options["config_kwargs"] = {"max_pool_connections": REQUESTS_AT_ONCE, **given}
                 if "proxies" not in given:
+                    from tokmill._store.signed import SignedRanges  # urllib3 is slow to import
+
                     self._signed = SignedRanges(self.url, options, REQUESTS_AT_ONCE)
             self._connection = os.getpid(), *file_system(self.url, options)
         return self._connection[1:]
