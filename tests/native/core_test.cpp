@@ -38,6 +38,31 @@ void test_kernels_agree(Bytes text) {
     }
 }
 
+// Each kernel must go as far as it can, and write no more than the input's size.
+void test_json_text_agrees(Bytes text) {
+    std::string json;
+    for (const uint8_t byte : text) {
+        const size_t escape = std::string_view("\n\t\"\\").find(static_cast<char>(byte));
+        json += escape < 4 ? std::string{'\\', "nt\"\\"[escape]}
+                           : std::string(1, static_cast<char>(byte));
+    }
+    at_page_end(json, [&](Bytes input) {
+        for (const Kernel* each : available_kernels()) {
+            std::vector<uint8_t> out(input.size());
+            const Copied copied = each->copy_json_text(input, out.data());
+            CHECK(to_chars(text).starts_with(to_chars(Bytes(out).first(copied.written))));
+            CHECK(copied.read + 3 * kBlockSize > input.size() || input[copied.read] < ' ');
+        }
+    });
+}
+
+void test_utf8_check(Bytes text) {
+    size_t valid = 0;
+    while (valid < text.size() && decode_utf8(text, valid).code != kInvalidChar)
+        valid += decode_utf8(text, valid).size;
+    CHECK(valid_utf8_prefix(text) == valid);
+}
+
 // The pieces take each size from 1 to 40 in turn.
 void test_keys_agree(Bytes text) {
     std::vector<uint8_t> padded(text.begin(), text.end());
@@ -148,8 +173,8 @@ void test_properties() {
             }
         }
         const std::string text = text_seed(random, round);
-        for (const auto check :
-             {test_kernels_agree, test_keys_agree, test_windows, test_packing, test_wide_text}) {
+        for (const auto check : {test_kernels_agree, test_json_text_agrees, test_utf8_check,
+                                 test_keys_agree, test_windows, test_packing, test_wide_text}) {
             at_page_end(text, check);
         }
     }

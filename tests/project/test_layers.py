@@ -13,7 +13,7 @@ PACKAGE = Path(tokmill.__file__).parent
 CORE = ROOT / "csrc"
 MODULES = {path.relative_to(PACKAGE).as_posix(): path for path in PACKAGE.rglob("*.py")}
 CORE_LAYERS = (
-    "base unicode json simd stage regex pretokenize normalize vocab model bpe split encode "
+    "base unicode simd json stage regex pretokenize normalize vocab model bpe split encode "
     "train corpus rows bindings"
 )
 
