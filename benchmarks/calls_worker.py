@@ -64,7 +64,41 @@ def lines_one_way(encoding, path, way):
     return {"seconds": seconds, "lines": len(lines)}
 
 
+def share_of_batch(encoding, path, form, share):
+    """A share is "all", on two threads, or "0" or "1", half of the text on that core.
+
+    It starts at a line on its standard input, so that two processes can start together.
+    """
+    import numpy  # noqa: F401
+
+    texts = list(documents(path))
+    if share != "all":
+        os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[int(share)]])
+        texts = texts[int(share) :: 2]
+    if form == "one string":
+        texts = ["".join(texts)]
+    print(flush=True)
+    input()
+    started = time.perf_counter()
+    ids, _ = encoding.encode_batch_flat(texts, num_threads=2 if share == "all" else 1)
+    return {"seconds": time.perf_counter() - started, "tokens": len(ids)}
+
+
+def large_batch(encoding, path, form):
+    """Two threads are both at work unless the work is serial, so that is what their time lacks."""
+    import numpy  # noqa: F401
+
+    texts = [text for _ in range(12) for text in documents(path)]
+    if form == "one string":
+        texts = ["".join(texts)]
+    started, cpu_at_start = time.perf_counter(), time.process_time()
+    result = encoding.encode_batch_flat(texts, num_threads=2)
+    seconds, cpu = time.perf_counter() - started, time.process_time() - cpu_at_start
+    return {"seconds": seconds, "serial": (2 * seconds - cpu) / cpu, "tokens": len(result[0])}
+
+
 if __name__ == "__main__":
     work, name, *arguments = sys.argv[1:]
-    sample = {"column": column, "threads": lines_on_threads, "lines": lines_one_way}[work]
-    print(json.dumps(sample(tokmill.get_encoding(name), *arguments)))
+    samples = {"column": column, "threads": lines_on_threads, "lines": lines_one_way}
+    samples |= {"share": share_of_batch, "large": large_batch}
+    print(json.dumps(samples[work](tokmill.get_encoding(name), *arguments)))

@@ -114,6 +114,8 @@ def tables(rows: list[Row]) -> Iterable[str]:
     yield from corpus_tables(of("second core"), of("serial"), of("corpora"))
     yield from store_tables(of("records"), of("buckets"), of("opening"))
     yield from call_tables(of("lines"), of("arrow"), of("free threads"))
+    yield sweep_table(of("beside tiktoken"))
+    yield threads_table(of("threads"))
     yield from transformers_tables(of("transformers"))
     yield from model_tables(of("added"), races=encoding)
     yield from pattern_tables(rows)
@@ -257,6 +259,32 @@ def call_tables(lines: list[Row], arrow: list[Row], free_threads: list[Row]) -> 
         ["", "1 thread", "2 threads", "gain"],
         (compared(row, "one") for row in free_threads),
     )
+
+
+def sweep_table(rows: list[Row]) -> str:
+    sizes = list(dict.fromkeys(size for row in rows for size in row["ratios"]))
+    lines = (
+        [
+            f"`{row['call']}`",
+            *(f"{row['ratios'][s]:.2g}" if s in row["ratios"] else "" for s in sizes),
+        ]
+        for row in rows
+    )
+    return table("Each of tiktoken's calls: our time over its time, warm", ["", *sizes], lines)
+
+
+def threads_table(rows: list[Row]) -> str:
+    lines = (
+        [
+            row["case"],
+            *(f"{row['bytes'] / row[key] / 1e6:.0f}" for key in ("processes", "seconds")),
+            f"**{row['processes'] / row['seconds']:.0%}**",
+            f"{row['serial']:.1%}",
+        ]
+        for row in rows
+    )
+    headings = ["", "2 processes", "2 threads", "share of their speed", "serial share of 1 GB"]
+    return table("Threads beside processes: cl100k_base, MB/s", headings, lines)
 
 
 def transformers_tables(rows: list[Row]) -> Iterable[str]:

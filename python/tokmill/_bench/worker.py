@@ -69,12 +69,12 @@ def attempt(spec: dict[str, Any]) -> dict[str, Any]:
     work, path = spec["work"], spec["corpus"]
     contestants = runpy.run_path(os.path.join(os.path.dirname(__file__), "contestants.py"))
     load = contestants["TRAINERS" if work == "train" else "ENCODERS"][spec["contestant"]]
+    import numpy  # noqa: F401  (so that nobody imports it on the clock)
+
     if work == "startup":
         return _timed(lambda: load(spec)["list"]("Tokenizers turn text into numbers."))[1]
 
     import hashlib
-
-    import numpy  # noqa: F401  (so that nobody imports it on the clock)
 
     calls = load(spec)
     if work in ("train", "prepare"):
