@@ -3,14 +3,13 @@
 
 #include <pybind11/stl.h>
 
-#include <set>
-
 #include "base/cores.h"
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
 #include "bindings/texts.h"
 #include "bpe/affixed.h"
 #include "encode/batch.h"
+#include "encode/completions.h"
 #include "model/unigram.h"
 #include "model/wordpiece.h"
 
@@ -78,42 +77,14 @@ py::tuple encode_padded(const PyEngine& engine, const Texts& texts, const AddedT
     return py::make_tuple(ids, mask);
 }
 
-py::object encode_piece(PyEngine& engine, const py::bytes& piece) {
-    const Bytes bytes = bytes_of(piece);
-    const Engine::Lease encoder(engine);
-    without_gil([&](Interrupt& interrupt) { encoder->encode_piece(bytes, interrupt); },
-                bytes.size() >= kKeepGilBelow);
-    return engine.to_list(encoder->ids.view());
-}
-
-// For each ending: the first ids of `start` and that ending, as many as cover `size` bytes.
-// What is UTF-8 is encoded as a text, and anything else as one piece. Each result comes once.
-std::vector<std::vector<TokenId>> ids_covering(const PyEngine& engine, const std::string& start,
-                                               const std::vector<std::string>& endings, size_t size,
-                                               const AddedTokens& added) {
-    return without_gil([&](Interrupt& interrupt) {
-        const Engine::Lease encoder(engine);
-        std::set<std::vector<TokenId>> results;
-        std::vector<TokenId> covering;
-        for (const std::string& ending : endings) {
-            const std::string joined = start + ending;
-            const Bytes bytes = to_bytes(joined);
-            encoder->ids.clear();
-            if (valid_utf8_prefix(bytes) == bytes.size()) {
-                encoder->encode({Text(bytes)}, added, interrupt);
-            } else {
-                encoder->encode_piece(bytes, interrupt);
-            }
-            covering.clear();
-            for (size_t i = 0, covered = 0; i < encoder->ids.size() && covered < size; ++i) {
-                covering.push_back(encoder->ids[i]);
-                covered += engine.model().token_bytes().at(covering.back()).size();
-            }
-            results.insert(covering);
-            interrupt.check();
-        }
-        return std::vector(results.begin(), results.end());
-    });
+py::list complete(PyEngine& engine, const Completer& completer, const py::bytes& tail,
+                  const AddedTokens& added) {
+    const Bytes bytes = bytes_of(tail);
+    const Completer::Completions found = without_gil(
+        [&](Interrupt& interrupt) { return completer.complete(bytes, engine, added, interrupt); });
+    py::list lists;
+    for (size_t i = 0; i < found.size(); ++i) lists.append(engine.to_list(found[i]));
+    return lists;
 }
 
 std::vector<int64_t> count(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
@@ -168,6 +139,13 @@ std::unique_ptr<PyEngine> make_engine(const TokenList& tokens, const TokenList& 
 
 }  // namespace
 
+py::object encode_piece(PyEngine& engine, Bytes piece) {
+    const Engine::Lease encoder(engine);
+    without_gil([&](Interrupt& interrupt) { encoder->encode_piece(piece, interrupt); },
+                piece.size() >= kKeepGilBelow);
+    return engine.to_list(encoder->ids.view());
+}
+
 py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens& added,
                          size_t threads, const std::vector<TokenId>& before,
                          const std::vector<TokenId>& after, std::optional<uint32_t> max_ids) {
@@ -209,6 +187,8 @@ size_t id_size_of(const py::dtype& dtype) {
 void bind_engine(py::module_& module) {
     module.def("lists_of_one_number", lists_of_one_number, "number"_a, "lengths"_a);
     module.def("stack_rows", stack_rows, "rows"_a, "width"_a);
+    py::class_<Completer>(module, "Completer")
+        .def(py::init<const TokenList&, bool>(), "tokens"_a, "whole_pieces"_a);
     py::class_<PyEngine> engine_class(module, "Engine");
     bind_decoding(engine_class);
     bind_spans(module, engine_class);
@@ -233,8 +213,13 @@ void bind_engine(py::module_& module) {
              "before_each"_a, "after_each"_a, "max_ids"_a = py::none())
         .def("encode_padded", encode_padded, "texts"_a, "added"_a, "threads"_a, "before_each"_a,
              "after_each"_a, "max_ids"_a, "pads_left"_a, "multiple"_a, "pad_id"_a)
-        .def("encode_piece", encode_piece, "piece"_a)
-        .def("ids_covering", ids_covering, "start"_a, "endings"_a, "size"_a, "added"_a)
+        .def(
+            "encode_piece",
+            [](PyEngine& engine, const py::bytes& piece) {
+                return encode_piece(engine, bytes_of(piece));
+            },
+            "piece"_a)
+        .def("complete", complete, "completer"_a, "tail"_a, "added"_a)
         .def("count", count, "texts"_a, "added"_a, "threads"_a = 0)
         .def("find_token", find_token, "token"_a)
         .def("merges", [](const PyEngine& engine) { return MergeList{engine.bpe().merges()}; });

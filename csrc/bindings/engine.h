@@ -36,6 +36,8 @@ py::array to_array(ResultMemory ids, const py::dtype& dtype);
 // Throws InputError unless ids can be stored as that type.
 size_t id_size_of(const py::dtype& dtype);
 
+py::object encode_piece(PyEngine& engine, Bytes piece);
+
 py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens& added,
                          size_t threads, const std::vector<TokenId>& before,
                          const std::vector<TokenId>& after, std::optional<uint32_t> max_ids);

@@ -70,6 +70,15 @@ py::object count_one(PyEngine& engine, const Text& text, const Meaning& meaning)
     return py::int_(meaning.before.size() + count + meaning.after.size());
 }
 
+// What is UTF-8 already is read in place.
+Bytes utf8_of(py::handle str_or_bytes, Buffer<uint8_t>& scratch) {
+    const Text text =
+        PyUnicode_Check(str_or_bytes.ptr()) ? text_of(str_or_bytes) : Text(bytes_of(str_or_bytes));
+    if (text.form() == Text::kUtf8) return {text.data(), text.length()};
+    text.append_utf8(scratch);
+    return scratch.view();
+}
+
 // An engine, for a function that may outlive its other users.
 struct HeldEngine {
     explicit HeldEngine(py::object object)
@@ -148,9 +157,17 @@ public:
         });
     }
 
+    py::object encode_piece() const {
+        return plain_function<1>("encode_piece", [held = held_](py::handle piece) {
+            Buffer<uint8_t> scratch;
+            return tokmill::encode_piece(*held.engine, utf8_of(piece, scratch));
+        });
+    }
+
     py::object find_token() const {
         return plain_function<1>("find_token", [held = held_](py::handle token) -> py::object {
-            const TokenId id = held.engine->model().find(bytes_of(token));
+            Buffer<uint8_t> scratch;
+            const TokenId id = held.engine->model().find(utf8_of(token, scratch));
             if (id == kNoToken) return py::none();
             return py::int_(id);
         });
@@ -180,6 +197,7 @@ void bind_short_calls(py::module_& module, py::class_<PyEngine>& engine_class) {
         .def("make_decode_text", &ShortCalls::decode_text)
         .def("make_decode_bytes", &ShortCalls::decode_bytes)
         .def("make_token_bytes", &ShortCalls::token_bytes, "as_stored"_a)
+        .def("make_encode_piece", &ShortCalls::encode_piece)
         .def("make_find_token", &ShortCalls::find_token);
 }
 

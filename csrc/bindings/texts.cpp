@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "base/errors.h"
+#include "base/pages.h"
 #include "bindings/arrays.h"
 
 namespace tokmill {
@@ -30,7 +31,12 @@ Texts texts_of_objects(py::handle iterable, bool allow_bytes, bool allow_none) {
     Texts texts;
     texts.objects = owned(PySequence_Tuple(iterable.ptr()));
     texts.items.reserve(py::len(texts.objects));
-    for (const py::handle item : texts.objects) {
+    const std::span items(PySequence_Fast_ITEMS(texts.objects.ptr()), py::len(texts.objects));
+    for (size_t i = 0; i < items.size(); ++i) {
+        // No other thread has work yet, and each long text lies on a page of its own.
+        constexpr size_t kAhead = 16;
+        if (i + kAhead < items.size()) prefetch(items[i + kAhead]);
+        const py::handle item = items[i];
         if (allow_none && item.is_none()) {
             texts.add_null();
             continue;

@@ -107,6 +107,6 @@ TOKMILL_TARGET void widen(const uint8_t* __restrict ids, size_t count, int64_t* 
 }
 
 constexpr Kernel make_kernel(std::string_view name) {
-    return {name,      name == "avx2", append_utf8,     classify,       list_bits,
-            make_keys, find_pair, copy_json_text,     widen<uint16_t>, widen<uint32_t>};
+    return {name,      name == "avx2", append_utf8,    classify,        list_bits,
+            make_keys, find_pair,      copy_json_text, widen<uint16_t>, widen<uint32_t>};
 }

@@ -9,7 +9,8 @@ namespace tokmill {
 
 // Flattening puts all that `work` calls into this function, and so under its target.
 template <class Work>
-__attribute__((target("avx2,bmi,bmi2,lzcnt,popcnt"), flatten)) void run_with_avx2(const Work& work) {
+__attribute__((target("avx2,bmi,bmi2,lzcnt,popcnt"), flatten)) void run_with_avx2(
+    const Work& work) {
     work();
 }
 

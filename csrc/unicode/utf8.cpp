@@ -19,8 +19,9 @@ bool continues_validly(const uint8_t* chunk) {
         const auto all = [](auto... truths) { return static_cast<uint8_t>((... & truths)); };
         const auto any_of = [](auto... truths) { return static_cast<uint8_t>((... | truths)); };
         const uint8_t is_inside = any_of(previous >= 0xC0, bytes[i + 1] >= 0xE0, bytes[i] >= 0xF0);
-        const uint8_t is_overlong = any_of((byte & 0xFE) == 0xC0, all(previous == 0xE0, byte < 0xA0),
-                                           all(previous == 0xF0, byte < 0x90));
+        const uint8_t is_overlong =
+            any_of((byte & 0xFE) == 0xC0, all(previous == 0xE0, byte < 0xA0),
+                   all(previous == 0xF0, byte < 0x90));
         const uint8_t is_no_char = any_of(all(previous == 0xED, byte >= 0xA0), byte >= 0xF5,
                                           all(previous == 0xF4, byte >= 0x90));
         is_wrong |= any_of(is_inside ^ all(is_continuation(byte)), is_overlong, is_no_char);

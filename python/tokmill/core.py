@@ -101,6 +101,7 @@ class Encoding:
         self._encode_to_numpy = calls.make_encode_to_numpy()
         self._encode_batch = calls.make_encode_batch()
         self._count = calls.make_count()
+        self._encode_piece = calls.make_encode_piece()
         self._find_token = calls.make_find_token()
         self._decode_text = calls.make_decode_text() if decoder is engine else decoder.decode_text
         self._decode_bytes = (
@@ -160,7 +161,8 @@ class Encoding:
         >>> enc.encode("hello world<|endoftext|>", allowed_special="all")
         [31373, 995, 50256]
         """
-        return self._encode(text, allowed_special, disallowed_special, add_special_tokens)
+        encode = self._encode  # CPython finds an attribute sooner when it is not called in place
+        return encode(text, allowed_special, disallowed_special, add_special_tokens)
 
     def encode_to_numpy(
         self,
@@ -383,7 +385,6 @@ class Encoding:
         """
         from tokmill._tokenizer.unstable import encode_with_unstable
 
-        self._definition.plain_bpe("`encode_with_unstable`")
         added, *_ = self._tokenizer.interpret([text], allowed_special, disallowed_special, False)
         return encode_with_unstable(self._tokenizer, text, added)
 
@@ -393,10 +394,11 @@ class Encoding:
         >>> enc.encode_single_token("hello")
         31373
         """
+        found = self._find_token(text_or_bytes)
+        if found is not None:
+            return found
         token = to_utf8(text_or_bytes)
-        found = self._find_token(token)
-        if found is None:
-            found = self._tokenizer.special_tokens.get(token.decode("utf-8", "surrogateescape"))
+        found = self._tokenizer.special_tokens.get(token.decode("utf-8", "surrogateescape"))
         if found is None:
             raise KeyError(token)
         return found
@@ -575,7 +577,7 @@ class Encoding:
             each_token = [stream.push(token).encode() for token in ids]
             each_token[-1] += stream.flush().encode()
         elif each_token:
-            each_token[0] = self._engine.decode_bytes(ids[:1], starts_text=True)
+            each_token[0] = self._decode_bytes(ids[:1], False, False, True)
         for token in each_token:
             starts_inside = token != b"" and token[0] in _CONTINUATIONS
             offsets.append(max(0, length - 1) if starts_inside else length)
@@ -773,7 +775,7 @@ class Encoding:
     # What tiktoken keeps private and other software uses anyway, and pickling.
 
     def _encode_single_piece(self, text_or_bytes: str | bytes) -> list[int]:
-        return self._engine.encode_piece(to_utf8(text_or_bytes))
+        return self._encode_piece(text_or_bytes)
 
     def _encode_only_native_bpe(self, text: str) -> list[int]:
         return self._encode_ordinary(text)

@@ -100,3 +100,13 @@ def test_a_refused_batch_leaves_nothing_waiting(enc):
     with pytest.raises(ValueError, match="disallowed"):
         fresh.encode_batch(["zqxjv wvkqz", "qqzzy <|endoftext|>"])
     assert fresh.encode_batch(["vvqx", "zqxjv"]) == [enc.encode("vvqx"), enc.encode("zqxjv")]
+
+
+def test_each_token_is_found_and_nothing_near_it(enc):
+    ids = {enc.decode_single_token_bytes(token): token for token in range(50256)}
+    for token in ids:
+        for near in (token, token + b"\0", token[1:], token[:-1] + b"\xff"):
+            if near in ids:
+                assert enc.encode_single_token(near) == ids[near]
+            else:
+                assert enc._find_token(near) is None

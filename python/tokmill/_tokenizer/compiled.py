@@ -154,8 +154,9 @@ class Tokenizer:
         )
 
     @cached_property
-    def longest_token_size(self) -> int:
-        return max(map(len, self.sorted_tokens))
+    def completer(self) -> _native.Completer:
+        model = self.definition.plain_bpe("`encode_with_unstable`")
+        return _native.Completer(self.definition.tokens, model.whole_pieces)
 
     @cached_property
     def byte_ids(self) -> frozenset[int]:

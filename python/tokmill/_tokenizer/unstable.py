@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-
 from tokmill import _native
-from tokmill._tokenizer.alphabet import is_white_space
 from tokmill._tokenizer.compiled import Tokenizer
 
 
@@ -29,35 +26,12 @@ def _split_off_unstable(
     return ids[:stable], engine.decode_bytes(ids[stable:])
 
 
-def _tokens_starting_with(tokenizer: Tokenizer, prefix: bytes) -> list[bytes]:
-    tokens = tokenizer.sorted_tokens
-    first = bisect_left(tokens, prefix)
-    return tokens[
-        first : bisect_right(tokens, prefix, first, key=lambda token: token[: len(prefix)])
-    ]
-
-
 def encode_with_unstable(
     tokenizer: Tokenizer, text: str, added: _native.AddedTokens
 ) -> tuple[list[int], list[list[int]]]:
+    completer = tokenizer.completer
     stable, tail = _split_off_unstable(tokenizer, text, added)
-    if not tail:
-        return stable, []
-    encode_piece = tokenizer.engine.encode_piece
-    completions = {tuple(encode_piece(token)) for token in _tokens_starting_with(tokenizer, tail)}
-
-    # A token may also start inside the tail. What comes before it is then encoded afresh.
-    for start in range(max(1, len(tail) - tokenizer.longest_token_size), len(tail)):
-        endings = _tokens_starting_with(tokenizer, tail[start:])
-        found = tokenizer.engine.ids_covering(tail[:start], endings, len(tail), tokenizer.added())
-        completions.update(map(tuple, found))
-
-    # More text would take the last white space for its own piece.
-    last = tail.decode("utf-8", "replace")[-1]
-    cut = len(tail) - len(last.encode())
-    if is_white_space(last) and cut > 0:
-        completions.add((*encode_piece(tail[:cut]), *encode_piece(tail[cut:])))
-    return stable, [list(ids) for ids in sorted(completions)]
+    return stable, tokenizer.engine.complete(completer, tail, tokenizer.added())
 
 
 def encode_cut_bytes(tokenizer: Tokenizer, data: bytes) -> list[int]:
