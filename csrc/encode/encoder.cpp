@@ -1,5 +1,6 @@
 #include "encode/encoder.h"
 
+#include "base/errors.h"
 #include "simd/best_instructions.h"
 
 namespace tokmill {
@@ -37,15 +38,20 @@ void Encoder::encode(const Slice& slice, const AddedTokens& added, Interrupt& in
 }
 
 void Encoder::add_text(const Slice& slice, const AddedTokens& added, Interrupt& interrupt) {
-    run(slice, added, interrupt, Keeping::kIds);
+    try {
+        run(slice, added, interrupt, Keeping::kIds);
+    } catch (const DisallowedSpecial&) {
+        encode_misses();  // an earlier text's fault comes first
+        throw;
+    }
 }
 
 void Encoder::encode(const Text& text, const AddedTokens& added, Interrupt& interrupt,
-                     Buffer<TokenSpan>& spans) {
+                     Buffer<TokenSpan>& spans, std::vector<std::string>* texts) {
     if (text.length() > kMaxSpannedLength)
         throw InputError("a text with spans is over the limit of 2 billion characters; divide it");
     const size_t first = spans.size();
-    span_finder_.begin_text(spans);
+    span_finder_.begin_text(spans, texts);
     run({text}, added, interrupt, Keeping::kSpansAndWords);
     if (!text.has_surrogates()) return;
     // A pair of surrogates is one character, which takes two places.

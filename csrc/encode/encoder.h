@@ -16,8 +16,9 @@ public:
     void encode(const Slice& slice, const AddedTokens& added, Interrupt& interrupt);
 
     // The same, and appends each token's span. Throws InputError past kMaxSpannedLength.
+    // `texts` gets the text of each token that is named by its text.
     void encode(const Text& text, const AddedTokens& added, Interrupt& interrupt,
-                Buffer<TokenSpan>& spans);
+                Buffer<TokenSpan>& spans, std::vector<std::string>* texts = nullptr);
 
     // For many texts in a row. One text has too few new pieces to fill the model's lanes, so they
     // wait for those of the next. `ids` has holes until finish_texts(), and may only be added to.

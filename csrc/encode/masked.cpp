@@ -9,9 +9,9 @@ constexpr size_t kTextsPerTask = 32;
 
 // White space that an added token merely swallows does not make it part of a range.
 TokenSpan own_text(TokenSpan span) {
-    if (span.is_added && span.leading_spaces + span.trailing_spaces < span.end - span.begin) {
-        span.begin += span.leading_spaces;
-        span.end -= span.trailing_spaces;
+    if (span.is_added && span.spaces.leading + span.spaces.trailing < span.end - span.begin) {
+        span.begin += span.spaces.leading;
+        span.end -= span.spaces.trailing;
     }
     return span;
 }

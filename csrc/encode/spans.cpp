@@ -1,13 +1,10 @@
 #include "encode/spans.h"
 
-#include <tuple>
-
 namespace tokmill {
 namespace {
 
-// Returns how many characters at the start of a text are spaces, and how many at its end.
 template <class IsSpace>
-std::pair<uint32_t, uint32_t> count_spaces(Bytes text, IsSpace is_space) {
+Spaces count_spaces(Bytes text, IsSpace is_space) {
     uint32_t leading = 0, trailing = 0;
     for (size_t at = 0; at < text.size(); ++leading) {
         const Char next = decode_utf8(text, at);
@@ -47,8 +44,9 @@ TokenSpan SpanFinder::span_of(Bytes text, uint32_t word, bool is_named_by_text) 
     const uint32_t* const origins = splitter_.origins(text.data());
     TokenSpan span{start + origins[0], start + origins[text.size() - 1] + 1, word};
     span.is_named_by_text = is_named_by_text;
-    if (is_named_by_text)
-        std::tie(span.leading_spaces, span.trailing_spaces) = count_spaces(text, looks_like_space);
+    if (!is_named_by_text) return span;
+    span.spaces = spaces_of_name(text);
+    if (texts_ != nullptr) texts_->emplace_back(to_chars(text));
     return span;
 }
 
@@ -61,6 +59,8 @@ size_t SpanFinder::locate(Bytes piece, uint32_t word, std::span<const TokenId> i
     for (size_t i = 0; i < ranges.size(); ++i) {
         const Bytes text = piece.first(ranges[i].end).subspan(ranges[i].begin);
         spans[i] = span_of(text, word, model_.is_named_by_text(ids[i]));
+        if (spans[i].is_named_by_text && model_.names_bytes())
+            spans[i].spaces = count_spaces(text, [](char32_t code) { return code == ' '; });
     }
     return ranges.size();
 }
@@ -113,13 +113,19 @@ Range Trimming::trim(const TokenSpan& span, TokenId id, bool is_first,
     const auto is_space = [&](char32_t code) {
         return code == ' ' ? !has_space_mark : !is_byte_level && looks_like_space(code);
     };
-    std::pair spaces(span.leading_spaces, span.trailing_spaces);
-    if (!span.is_named_by_text && !decoder.is_byte_token(id))
-        spaces = count_spaces(decoder.token_bytes().at(id), is_space);
+    const bool goes_by_bytes = !span.is_named_by_text && !decoder.is_byte_token(id);
+    const Spaces spaces =
+        goes_by_bytes ? count_spaces(decoder.token_bytes().at(id), is_space) : span.spaces;
+    return without_spaces({span.begin, span.end}, spaces, is_first, spares_first_space);
+}
 
-    const bool is_spared = spares_first_space && (is_first || span.begin == 0) && spaces.first == 1;
-    const size_t begin = std::min(span.begin + (is_spared ? 0 : spaces.first), span.end);
-    const size_t trailing = spaces.second <= span.end ? spaces.second : 0;
+Spaces spaces_of_name(Bytes name) { return count_spaces(name, looks_like_space); }
+
+Range without_spaces(Range span, Spaces spaces, bool is_first, bool spares_first_space) {
+    const bool is_spared =
+        spares_first_space && (is_first || span.begin == 0) && spaces.leading == 1;
+    const size_t begin = std::min(span.begin + (is_spared ? 0 : spaces.leading), span.end);
+    const size_t trailing = spaces.trailing <= span.end ? spaces.trailing : 0;
     return {begin, std::max(span.end - trailing, begin)};
 }
 

@@ -10,11 +10,15 @@ namespace tokmill {
 // The most characters that a text may have if its spans are wanted.
 inline constexpr size_t kMaxSpannedLength = (size_t{1} << 31) - 1;
 
+// How many characters at each end of a token are spaces.
+struct Spaces {
+    uint32_t leading = 0, trailing = 0;
+};
+
 struct TokenSpan {
     uint32_t begin, end;  // the characters that the token covers, in whole or in part
     uint32_t word;        // from 0 in each text. An added token is a word of its own
-    // If its name is its text: how many characters at each end are white space.
-    uint32_t leading_spaces = 0, trailing_spaces = 0;
+    Spaces spaces = {};   // if its name is its text
     bool is_added = false, is_named_by_text = false;
 };
 
@@ -23,8 +27,9 @@ class SpanFinder {
 public:
     SpanFinder(const Model& model, Splitter& splitter) : model_(model), splitter_(splitter) {}
 
-    void begin_text(Buffer<TokenSpan>& spans) {
+    void begin_text(Buffer<TokenSpan>& spans, std::vector<std::string>* texts) {
         spans_ = &spans;
+        texts_ = texts;
         words_ = 0;
     }
 
@@ -53,8 +58,15 @@ private:
     std::unique_ptr<Model::Worker> locator_;
     std::vector<uint32_t> widths_;  // by id
     Buffer<TokenSpan>* spans_ = nullptr;
+    std::vector<std::string>* texts_ = nullptr;
     uint32_t words_ = 0;
 };
+
+// As tokenizers counts them in a token's name.
+Spaces spaces_of_name(Bytes name);
+
+// `is_first` is for the token that starts a row.
+Range without_spaces(Range span, Spaces spaces, bool is_first, bool spares_first_space);
 
 // Takes the spaces at a token's ends out of its span, as the ByteLevel post-processor does.
 struct Trimming {
@@ -63,7 +75,6 @@ struct Trimming {
     bool is_byte_level = true;
     bool has_space_mark = false;
 
-    // `is_first` is for the token that starts a row.
     Range trim(const TokenSpan& span, TokenId id, bool is_first, const Decoder& decoder) const;
 };
 

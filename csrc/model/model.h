@@ -97,6 +97,9 @@ public:
     // Whether tokenizers names this token by the text that it stands for, as Unigram's unknown one.
     virtual bool is_named_by_text(TokenId /*id*/) const { return false; }
 
+    // Whether such a name has one of GPT-2's letters for each byte.
+    virtual bool names_bytes() const { return false; }
+
     // The id of the ordinary token with these bytes, or kNoToken.
     virtual TokenId find(Bytes token) const = 0;
 

@@ -25,9 +25,8 @@ public:
     std::unique_ptr<Worker> make_worker() const override;
     std::vector<std::shared_ptr<const PreTokenizer>> seams() const override;
     size_t width_of(TokenId id, bool starts_piece) const override;
-    bool is_named_by_text(TokenId id) const override {
-        return options_.over_chars && id == options_.fallback.unknown;
-    }
+    bool is_named_by_text(TokenId id) const override { return id == options_.fallback.unknown; }
+    bool names_bytes() const override { return !options_.over_chars; }
     TokenId find(Bytes token) const override { return trie_.find(token); }
 
 private:

@@ -110,3 +110,26 @@ def test_each_token_is_found_and_nothing_near_it(enc):
                 assert enc.encode_single_token(near) == ids[near]
             else:
                 assert enc._find_token(near) is None
+
+
+def test_a_batch_reports_its_first_fault():
+    only_a = tokmill.Encoding("a", pat_str=".", mergeable_ranks={b"a": 0}, special_tokens={"<": 1})
+    with pytest.raises(ValueError, match="0x62"):
+        only_a.encode_batch(["b", "<"])
+
+
+@pytest.mark.parametrize("method", ["encode", "encode_ordinary"])
+def test_a_batch_goes_through_a_patch_on_the_class(enc, method, monkeypatch):
+    monkeypatch.setattr(tokmill.Encoding, method, lambda *args, **kwargs: "patched")
+    assert getattr(enc, f"{method}_batch")(["a"]) == ["patched"]
+
+
+@pytest.mark.parametrize("nothing", [False, "", None])
+def test_whatever_is_false_disallows_nothing(nothing):
+    ours, theirs = (tiny(m).encode("<a>", disallowed_special=nothing) for m in (tokmill, tiktoken))
+    assert ours == theirs
+
+
+def test_a_pad_id_that_does_not_fit(enc):
+    with pytest.raises(OverflowError, match="pad_id"):
+        enc.encode_padded(["a"], pad_id=2**63)

@@ -31,7 +31,9 @@ def encode_padded(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     one_of(("right", "left"), "side", side)
     multiple = at_least(1, "multiple", multiple)
-    pad_id = _usual_pad_id(tokenizer) if pad_id is None else pad_id
+    pad_id = _usual_pad_id(tokenizer) if pad_id is None else operator.index(pad_id)
+    if not -(2**63) <= pad_id < 2**63:
+        raise OverflowError(f"`pad_id={pad_id}` does not fit int64")
     before, after = tokenizer.ends(None, add_special_tokens)
     most = None
     if max_length is not None:
@@ -41,7 +43,7 @@ def encode_padded(
             raise ValueError(f"`max_length={max_length}` is no multiple of `multiple={multiple}`")
     threads, pads_left = native_threads(num_threads), side == "left"
     return tokenizer.engine.encode_padded(
-        texts, added, threads, before, after, most, pads_left, multiple, operator.index(pad_id)
+        texts, added, threads, before, after, most, pads_left, multiple, pad_id
     )
 
 
