@@ -18,6 +18,11 @@ struct IdOutOfRange : InputError {
     using InputError::InputError;
 };
 
+// Texts cannot be cut as was asked. Python gets a plain Exception, as it does from tokenizers.
+struct TruncationError : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
 // The text holds a special token that the call forbids. what() is that token.
 struct DisallowedSpecial : std::runtime_error {
     explicit DisallowedSpecial(const std::string& text) : std::runtime_error(text), token(text) {}

@@ -13,6 +13,8 @@ void bind_vocabulary(py::module_& module);
 void bind_stages(py::module_& module);
 void bind_patterns(py::module_& module);
 void bind_engine(py::module_& module);
+void bind_encodings(py::module_& module);
+void bind_layouts(py::module_& module);
 void bind_corpus(py::module_& module);
 void bind_training(py::module_& module);
 void bind_rows(py::module_& module);

@@ -25,18 +25,6 @@ bool is_tiny(const Texts& texts) {
     });
 }
 
-// `options` has the number of threads that the caller asked for.
-FlatIds encode_texts(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
-                     BatchOptions options) {
-    const bool tiny = is_tiny(texts);
-    options.threads = tiny ? 1 : thread_count(options.threads);
-    return without_gil(
-        [&](Interrupt& interrupt) {
-            return encode_batch(engine, texts.documents(), added, options, interrupt);
-        },
-        !tiny);
-}
-
 py::tuple encode_flat(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
                       size_t threads, const py::dtype& dtype, const std::vector<TokenId>& before,
                       const std::vector<TokenId>& after, std::optional<uint32_t> max_ids) {
@@ -139,6 +127,17 @@ std::unique_ptr<PyEngine> make_engine(const TokenList& tokens, const TokenList& 
 
 }  // namespace
 
+FlatIds encode_texts(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
+                     BatchOptions options) {
+    const bool tiny = is_tiny(texts);
+    options.threads = tiny ? 1 : thread_count(options.threads);
+    return without_gil(
+        [&](Interrupt& interrupt) {
+            return encode_batch(engine, texts.documents(), added, options, interrupt);
+        },
+        !tiny);
+}
+
 py::object encode_piece(PyEngine& engine, Bytes piece) {
     const Engine::Lease encoder(engine);
     without_gil([&](Interrupt& interrupt) { encoder->encode_piece(piece, interrupt); },
@@ -185,7 +184,6 @@ size_t id_size_of(const py::dtype& dtype) {
 }
 
 void bind_engine(py::module_& module) {
-    module.def("lists_of_one_number", lists_of_one_number, "number"_a, "lengths"_a);
     module.def("stack_rows", stack_rows, "rows"_a, "width"_a);
     py::class_<Completer>(module, "Completer")
         .def(py::init<const TokenList&, bool>(), "tokens"_a, "whole_pieces"_a);

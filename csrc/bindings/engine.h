@@ -5,7 +5,7 @@
 #include "bindings/arrays.h"
 #include "bindings/id_lists.h"
 #include "bindings/texts.h"
-#include "encode/engine.h"
+#include "encode/batch.h"
 
 namespace tokmill {
 
@@ -35,6 +35,10 @@ py::array to_array(ResultMemory ids, const py::dtype& dtype);
 
 // Throws InputError unless ids can be stored as that type.
 size_t id_size_of(const py::dtype& dtype);
+
+// `options` has the number of threads that the caller asked for.
+FlatIds encode_texts(const PyEngine& engine, const Texts& texts, const AddedTokens& added,
+                     BatchOptions options);
 
 py::object encode_piece(PyEngine& engine, Bytes piece);
 

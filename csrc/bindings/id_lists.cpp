@@ -78,24 +78,13 @@ bool read_as_array(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out) {
            read_array<int64_t>(array, skip_invalid, out);
 }
 
+}  // namespace
+
 // The cycle collector would visit every id, again and again, which takes a third as long as making
 // the lists. The price is that a cycle which a caller later builds through one is never freed.
 void hide_from_collector(const py::object& list) {
     constexpr py::ssize_t kLongList = 256;
     if (PyList_GET_SIZE(list.ptr()) >= kLongList) PyObject_GC_UnTrack(list.ptr());
-}
-
-}  // namespace
-
-py::list lists_of_one_number(int number, const std::vector<uint32_t>& lengths) {
-    py::list one, lists;
-    one.append(number);
-    for (const uint32_t length : lengths) {
-        const py::object list = owned(PySequence_Repeat(one.ptr(), length));
-        hide_from_collector(list);
-        lists.append(list);
-    }
-    return lists;
 }
 
 py::object ListMaker::operator()(std::span<const TokenId> ids) {

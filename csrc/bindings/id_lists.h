@@ -29,6 +29,7 @@ void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out);
 // The same for one int.
 TokenId read_id(py::handle token);
 
-py::list lists_of_one_number(int number, const std::vector<uint32_t>& lengths);
+// For a new list that holds no container which could change.
+void hide_from_collector(const py::object& list);
 
 }  // namespace tokmill

@@ -42,6 +42,8 @@ void translate(std::exception_ptr exception) {
         set_own_error("IdRangeError", error.what());
     } catch (const InputError& error) {
         py::set_error(PyExc_ValueError, error.what());
+    } catch (const TruncationError& error) {
+        py::set_error(PyExc_Exception, error.what());
     } catch (const DisallowedSpecial& error) {
         set_own_error("disallowed_special", error.token);
     } catch (const std::filesystem::filesystem_error& error) {
@@ -92,6 +94,7 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
     bind_stages(module);
     bind_patterns(module);
     bind_engine(module);
+    bind_layouts(module);
     bind_corpus(module);
     bind_training(module);
     bind_rows(module);

@@ -16,13 +16,12 @@ namespace {
 
 // One text's tokens. Python keeps the engine alive for it.
 struct Spans {
-    // Those of the tokens from `first` up to `last`, taken as a text of their own.
-    py::list list(size_t first, size_t last, const std::optional<Trimming>& trimming) const {
+    py::list list(const std::optional<Trimming>& trimming) const {
         py::list pairs;
-        for (size_t i = first; i < std::min(last, tokens.size()); ++i) {
-            const Range range =
-                trimming ? trimming->trim(tokens[i], ids[i], i == first, engine->decoder())
-                         : Range{tokens[i].begin, tokens[i].end};
+        for (size_t i = 0; i < tokens.size(); ++i) {
+            const Range range = trimming
+                                    ? trimming->trim(tokens[i], ids[i], i == 0, engine->decoder())
+                                    : Range{tokens[i].begin, tokens[i].end};
             pairs.append(py::make_tuple(range.begin, range.end));
         }
         return pairs;
@@ -122,7 +121,7 @@ void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class) {
         .def("ids", [](const Spans& spans) { return spans.engine->to_list(spans.ids.view()); })
         .def("starts", [](const Spans& spans) { return spans.column(&TokenSpan::begin); })
         .def("words", [](const Spans& spans) { return spans.column(&TokenSpan::word); })
-        .def("list", &Spans::list, "first"_a, "last"_a, "trimming"_a);
+        .def("list", &Spans::list, "trimming"_a);
     engine_class.def("find_spans", find_spans, "text"_a, "added"_a, py::keep_alive<0, 1>())
         .def("encode_flat_spans", encode_flat_spans, "texts"_a, "added"_a, "threads"_a, "dtype"_a,
              "before_each"_a, "after_each"_a, "trimming"_a)

@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/gil.h"
+#include "bindings/id_lists.h"
 #include "bindings/texts.h"
 #include "bpe/rules.h"
 #include "model/unigram.h"
@@ -13,7 +14,7 @@
 namespace tokmill {
 namespace {
 
-TokenId read_id(Bytes token, py::handle number) {
+TokenId checked_id(Bytes token, py::handle number) {
     const py::object index = owned(PyNumber_Index(number.ptr()));
     int overflow = 0;
     const long long id = PyLong_AsLongLongAndOverflow(index.ptr(), &overflow);
@@ -31,7 +32,7 @@ TokenList tokens_of_pairs(const py::iterable& pairs) {
             throw py::type_error("expected a token's bytes and its id");
         }
         const Bytes token = bytes_of(PyTuple_GET_ITEM(item.ptr(), 0));
-        tokens.add(token, read_id(token, PyTuple_GET_ITEM(item.ptr(), 1)));
+        tokens.add(token, checked_id(token, PyTuple_GET_ITEM(item.ptr(), 1)));
     }
     return tokens;
 }
@@ -109,7 +110,24 @@ void bind_named_tokens(py::module_& module) {
                                       std::move(spelled.inert));
             },
             "is_byte_level"_a, "space_mark"_a, "left_out"_a)
+        .def("to_dict",
+             [](const NamedTokens& named) {
+                 const TokenList& names = named.names();
+                 py::dict ids;
+                 for (size_t i = 0; i < names.size(); ++i)
+                     ids[py::str(to_chars(names.bytes(i)))] = names.id(i);
+                 return ids;
+             })
+        .def("by_id", [](const NamedTokens& named) { return TokenBytes({}, named.names()); })
         .def("__len__", &NamedTokens::size);
+    py::class_<TokenBytes>(module, "NamesById")
+        .def(
+            "get",
+            [](const TokenBytes& names, py::handle id) {
+                const std::optional<Bytes> name = names.find(read_id(id));
+                return name ? std::optional(to_chars(*name)) : std::nullopt;
+            },
+            "id"_a);
 }
 
 using Ids = std::vector<TokenId>;

@@ -21,6 +21,7 @@ public:
     // Throws InputError if a merge needs a name that is missing.
     NamedTokens(TokenList names, const TokenList& merges, size_t prefix_size = 0);
 
+    const TokenList& names() const { return names_; }
     size_t size() const { return names_.size(); }
     bool has_repeats() const { return std::ranges::count(comes_again_, true) > 0; }
     std::optional<TokenId> id_of(Bytes name) const;

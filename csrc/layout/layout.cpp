@@ -1,0 +1,179 @@
+#include "layout/layout.h"
+
+#include <array>
+
+#include "base/errors.h"
+
+namespace tokmill {
+namespace {
+
+using Parts = std::vector<Encoding>;
+
+// As in tokenizers, a `max_length` below the number of special tokens wraps round, and cuts
+// nothing.
+size_t room_for_texts(const Truncation& cut, const Processors& processors, bool is_pair,
+                      bool adds_special_tokens) {
+    return cut.max_length - (adds_special_tokens ? count_special_tokens(processors, is_pair) : 0);
+}
+
+// How many tokens each text may keep.
+std::array<size_t, 2> share_room(const Parts& texts, size_t room, Truncation::Strategy strategy) {
+    const bool is_pair = texts.size() == 2;
+    std::array<size_t, 2> sizes{texts[0].size(), is_pair ? texts[1].size() : 0};
+    if (room == 0) return {0, 0};
+    if (sizes[0] + sizes[1] <= room) return sizes;
+    if (strategy == Truncation::kLongestFirst) {
+        if (!is_pair) return {room, 0};
+        // The shorter has up to half, rounded down. Of equals, the first counts as the shorter.
+        const size_t shorter = std::min({sizes[0], sizes[1], room / 2});
+        if (sizes[0] <= sizes[1]) return {shorter, room - shorter};
+        return {room - shorter, shorter};
+    }
+    if (strategy == Truncation::kOnlySecond && !is_pair)
+        throw TruncationError("Truncation error: Second sequence not provided");
+    const size_t excess = sizes[0] + sizes[1] - room;
+    size_t& cut = sizes[strategy == Truncation::kOnlyFirst ? 0 : 1];
+    if (cut <= excess) {
+        throw TruncationError(
+            "Truncation error: Sequence to truncate too short to respect the provided max_length");
+    }
+    cut -= excess;
+    return sizes;
+}
+
+template <class Change>
+void for_each_row(Encoding& encoding, Change change) {
+    change(encoding);
+    for (Encoding& row : encoding.overflowing) change(row);
+}
+
+void trim_spans(Encoding& row, bool spares_first_space) {
+    bool is_first = true;
+    for (Run& run : row.runs) {
+        const auto first = is_first ? std::optional(run.first) : std::nullopt;
+        run.tokens = trimmed(std::move(run.tokens), first, spares_first_space);
+        is_first &= run.size == 0;
+    }
+}
+
+// BERT and RoBERTa put their tokens around each row of each text.
+void enclose(Encoding& text, size_t number, const Processor& processor) {
+    const bool is_bert = processor.kind == Processor::kBert;
+    const uint32_t type_id = is_bert && number > 0 ? 1 : 0;
+    const auto special = [&](const SharedTokens& token) {
+        return Run{.tokens = token, .size = 1, .type_id = type_id, .is_special = true};
+    };
+    for (Encoding& row : text.overflowing) row.overflowing.clear();
+    for_each_row(text, [&](Encoding& row) {
+        for (Run& run : row.runs) {
+            run.is_special = false;
+            run.is_attended = true;
+        }
+        if (!is_bert) row.set_type(0);
+        const size_t size = row.size(), start = is_bert && number > 0 ? 0 : 1;
+        if (start > 0) {
+            row.runs.insert(row.runs.begin(),
+                            special(number == 0 ? processor.opening : processor.closing));
+        }
+        row.runs.push_back(special(processor.closing));
+        row.sequences = {{std::min<size_t>(number, 1), {start, start + size}}};
+    });
+}
+
+Parts fill_template(const Processor& processor, Parts& texts, bool adds_special_tokens) {
+    if (texts.size() > 2) throw InputError("a template follows another");
+    const std::vector<Slot>& slots = texts.size() == 2 ? processor.pair : processor.single;
+    Parts parts;
+    parts.reserve(slots.size());
+    for (const Slot& slot : slots) {
+        if (slot.special) {
+            if (adds_special_tokens)
+                parts.push_back(Encoding::of(slot.special, slot.type_id, /*is_special=*/true));
+            continue;
+        }
+        if (slot.text >= texts.size()) throw InputError("the template for one text has a second");
+        Encoding& text = parts.emplace_back(texts[slot.text]);
+        text.set_type(slot.type_id);
+        text.set_sequence(slot.text);
+    }
+    return parts;
+}
+
+void process(const Processor& processor, Parts& parts, bool adds_special_tokens) {
+    if (processor.kind == Processor::kTemplate) {
+        parts = fill_template(processor, parts, adds_special_tokens);
+        return;
+    }
+    for (size_t number = 0; number < parts.size(); ++number) {
+        Encoding& part = parts[number];
+        if (processor.trims_offsets)
+            for_each_row(part,
+                         [&](Encoding& row) { trim_spans(row, processor.spares_first_space); });
+        if (processor.kind == Processor::kByteLevel) {
+            part.set_sequence(number);
+            continue;
+        }
+        if (processor.kind == Processor::kRoberta) part.set_type(0);
+        if (adds_special_tokens) enclose(part, number, processor);
+    }
+}
+
+}  // namespace
+
+size_t count_special_tokens(const Processors& processors, bool is_pair) {
+    if (!processors) return 0;
+    size_t count = 0;
+    for (const Processor& processor : *processors) {
+        if (processor.kind == Processor::kBert) count += is_pair ? 3 : 2;
+        if (processor.kind == Processor::kRoberta) count += is_pair ? 4 : 2;
+        for (const Slot& slot : is_pair ? processor.pair : processor.single)
+            count += slot.special ? slot.special->ids().size() : 0;
+    }
+    return count;
+}
+
+Encoding Layout::join(Encoding first, std::optional<Encoding> second, bool adds_special_tokens,
+                      bool keeps_overflow) const {
+    Parts parts;
+    parts.push_back(std::move(first));
+    if (second) parts.push_back(std::move(*second));
+    if (truncation) {
+        const size_t room =
+            room_for_texts(*truncation, processors, parts.size() == 2, adds_special_tokens);
+        const std::array<size_t, 2> sizes = share_room(parts, room, truncation->strategy);
+        for (size_t i = 0; i < parts.size(); ++i)
+            parts[i].truncate(sizes[i], truncation->stride, truncation->side, keeps_overflow);
+    }
+    if (!processors && parts.size() == 1) return std::move(parts[0]);
+
+    for (uint32_t number = 0; number < parts.size(); ++number) {
+        parts[number].set_sequence(number);
+        if (!processors) continue;
+        for (Encoding& row : parts[number].overflowing) row.set_sequence(number);
+        parts[number].set_type(number);
+    }
+    if (processors) {
+        for (const Processor& processor : *processors)
+            process(processor, parts, adds_special_tokens);
+    }
+    Encoding joined;
+    joined.runs.reserve(parts.size() + 1);
+    for (const Encoding& part : parts) joined.append(part);
+    return joined;
+}
+
+void Layout::pad(Encoding& encoding, size_t longest) const {
+    if (!padding) return;
+    const size_t length = padding->length.value_or(longest);
+    const size_t excess = padding->multiple > 0 ? length % padding->multiple : 0;
+    encoding.pad(excess > 0 ? length - excess + padding->multiple : length, padding->filler);
+}
+
+// One more than there is room for, so that the text is still seen to be too long.
+std::optional<size_t> Layout::tokens_needed(bool adds_special_tokens) const {
+    if (!truncation || truncation->side == Side::kLeft) return std::nullopt;
+    const size_t room = room_for_texts(*truncation, processors, false, adds_special_tokens);
+    return room < kNoToken ? std::optional(room + 1) : std::nullopt;
+}
+
+}  // namespace tokmill

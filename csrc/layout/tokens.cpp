@@ -1,0 +1,67 @@
+#include "layout/tokens.h"
+
+#include "encode/spans.h"
+
+namespace tokmill {
+namespace {
+
+class ListedTokens final : public Tokens {
+public:
+    explicit ListedTokens(TokenColumns columns) : columns_(std::move(columns)) {
+        columns_.names.resize(columns_.ids.size());
+        columns_.spans.resize(columns_.ids.size());
+        columns_.words.resize(columns_.ids.size());
+    }
+
+    std::span<const TokenId> ids() const override { return columns_.ids; }
+    Range span(size_t index) const override { return columns_.spans[index]; }
+    std::optional<uint32_t> word(size_t index) const override { return columns_.words[index]; }
+    std::string_view name(size_t index) const override { return columns_.names[index]; }
+
+private:
+    TokenColumns columns_;
+};
+
+// `change` takes the tokens and an index, and returns the new span.
+template <class Change>
+class WithOtherSpans final : public Tokens {
+public:
+    WithOtherSpans(SharedTokens tokens, Change change)
+        : tokens_(std::move(tokens)), change_(std::move(change)) {}
+
+    std::span<const TokenId> ids() const override { return tokens_->ids(); }
+    Range span(size_t index) const override { return change_(*tokens_, index); }
+    std::optional<uint32_t> word(size_t index) const override { return tokens_->word(index); }
+    std::string_view name(size_t index) const override { return tokens_->name(index); }
+
+private:
+    SharedTokens tokens_;
+    Change change_;
+};
+
+template <class Change>
+SharedTokens with_other_spans(SharedTokens tokens, Change change) {
+    return std::make_shared<WithOtherSpans<Change>>(std::move(tokens), std::move(change));
+}
+
+}  // namespace
+
+SharedTokens listed_tokens(TokenColumns columns) {
+    return std::make_shared<ListedTokens>(std::move(columns));
+}
+
+SharedTokens trimmed(SharedTokens tokens, std::optional<size_t> first, bool spares_first_space) {
+    return with_other_spans(std::move(tokens), [=](const Tokens& whole, size_t index) {
+        return without_spaces(whole.span(index), spaces_of_name(to_bytes(whole.name(index))),
+                              index == first, spares_first_space);
+    });
+}
+
+SharedTokens shifted(SharedTokens tokens, size_t distance) {
+    return with_other_spans(std::move(tokens), [=](const Tokens& unmoved, size_t index) {
+        const Range span = unmoved.span(index);
+        return Range{span.begin + distance, span.end + distance};
+    });
+}
+
+}  // namespace tokmill
