@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
     from tokmill._teaching.embedding import InputEmbedding as InputEmbedding
     from tokmill._training.calls import train, train_from_counts, train_from_iterator
-    from tokmill._transformers.calls import patch_transformers, speed_up
+    from tokmill._transformers.calls import patch_tokenizers, patch_transformers, speed_up
 del TYPE_CHECKING
 
 # InputEmbedding is left out, or `from tokmill import *` would need torch.
@@ -44,6 +44,7 @@ __all__ = [
     "list_encoding_names",
     "load_encoding",
     "patch_tiktoken",
+    "patch_tokenizers",
     "patch_transformers",
     "prepare",
     "prepare_from_iterator",
@@ -67,6 +68,7 @@ _LAZY_MODULES = {
     "WordTokenizer": "_teaching.baselines",
     "encode_chat": "_chat.calls",
     "load_encoding": "_loading",
+    "patch_tokenizers": "_transformers.calls",
     "patch_transformers": "_transformers.calls",
     "prepare": "_prepare.calls",
     "prepare_from_iterator": "_prepare.calls",

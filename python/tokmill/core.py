@@ -333,7 +333,7 @@ class Encoding:
         before, after = tokenizer.ends(None, add_special_tokens)
         found = self._engine.find_spans(text, tokenizer.choices_for_words.get(allowed_special))
         ids = found.ids()
-        spans = found.list(0, len(ids), tokenizer.trimming(tokenizer.definition.post_processor))
+        spans = found.list(tokenizer.trimming(tokenizer.definition.post_processor))
         return (
             before + ids + after,
             [(0, 0)] * len(before) + spans + [(0, 0)] * len(after),
@@ -576,7 +576,7 @@ class Encoding:
             stream = self.decode_stream()
             each_token = [stream.push(token).encode() for token in ids]
             each_token[-1] += stream.flush().encode()
-        elif each_token:
+        elif each_token and self._tokenizer.definition.decoder.strips != "nothing":
             each_token[0] = self._decode_bytes(ids[:1], False, False, True)
         for token in each_token:
             starts_inside = token != b"" and token[0] in _CONTINUATIONS
@@ -786,8 +786,8 @@ class Encoding:
         return encode_cut_bytes(self._tokenizer, text)
 
     def _overrides(self, method: str) -> bool:
-        """In tiktoken a batch goes through the single call, so a subclass's version must count."""
-        return method in vars(self) or getattr(type(self), method) is not getattr(Encoding, method)
+        """In tiktoken a batch goes through the single call, so a patch or an override counts."""
+        return method in vars(self) or getattr(type(self), method) is not _OWN_METHODS[method]
 
     def __getstate__(self) -> object:
         from tokmill._formats.saved import to_pickle_state
@@ -816,3 +816,6 @@ def raise_disallowed_special_token(token: str) -> NoReturn:
     ValueError: Encountered text corresponding to disallowed special token '<s>'...
     """
     raise disallowed_special(token)
+
+
+_OWN_METHODS = dict(vars(Encoding))

@@ -44,7 +44,18 @@ def is_as_shown(printed, shown):
 
 def run_doctest(text, name, names):
     examples = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
-    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed == 0
+    with pytest.MonkeyPatch.context() as afterwards:
+        if "patch_tokenizers" in text:  # or later tests would compare tokmill with itself
+            _restore_tokenizers(afterwards)
+        assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed == 0
+
+
+def _restore_tokenizers(afterwards):
+    import tokenizers
+
+    afterwards.setattr(tokenizers.decoders, "DecodeStream", tokenizers.decoders.DecodeStream)
+    for name in ("from_buffer", "from_file", "from_pretrained", "from_str"):
+        afterwards.setattr(tokenizers.Tokenizer, name, vars(tokenizers.Tokenizer)[name])
 
 
 def run_python_blocks(page):

@@ -96,8 +96,11 @@ def described(batch, in_full):
 
 
 def random_call(rng):
+    is_split = rng.random() < 0.2
+
     def text():
-        return odd_text(rng.random(), rng.choice([0, 1, 3, 8]))
+        found = odd_text(rng.random(), rng.choice([0, 1, 3, 8]))
+        return found.split(" ") if is_split else found
 
     count = rng.choice([None, None, 1, 3])
     texts = [
@@ -125,4 +128,4 @@ def random_call(rng):
     }
     share = rng.choice([0, 0.1, 0.4, 0.6])
     options = {name: rng.choice(values) for name, values in choices.items() if rng.random() < share}
-    return texts, options
+    return texts, options | ({"is_split_into_words": True} if is_split else {})

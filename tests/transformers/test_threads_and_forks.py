@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tokenizers import Regex, normalizers
 
 from tests.support.needs import posix_only
 from tests.support.texts import documents
@@ -16,7 +17,9 @@ pytest.importorskip("transformers")
 
 from tests.support.sped_up import described, make, outcome, random_call, twins
 
-pytestmark = pytest.mark.filterwarnings("ignore:`max_length` is ignored", "ignore:.*fork")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:`max_length` is ignored", "ignore:.*fork", "ignore:.*no longer runs"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -28,15 +31,15 @@ def switch_threads_often():
 
 
 def random_calls(seed, count):
-    """A third have their words split already, which sends them to the backend."""
-    rng, calls = random.Random(seed), []
-    for _ in range(count):
-        texts, options = random_call(rng)
-        if rng.random() < 0.3:
-            texts = [documents()[rng.randrange(60)].split()[:40]]
-            options |= {"is_split_into_words": True, "truncation": True, "max_length": 8}
-        calls.append((texts, options))
-    return calls
+    rng = random.Random(seed)
+    return [random_call(rng) for _ in range(count)]
+
+
+def left_to_the_backend():
+    """We do not run a normalizer that refers back."""
+    ours, _ = twins(make())
+    ours.backend_tokenizer.normalizer = normalizers.Replace(Regex(r"(e)\1"), "")
+    return ours
 
 
 def answer(tokenizer, call):
@@ -54,33 +57,33 @@ def test_threads_get_the_answers_of_one(style):
 
 
 def test_threads_that_all_go_to_the_backend_are_all_truncated():
-    ours, _ = twins(make())
-    words = documents()[0].split()[:30]
+    ours, text = left_to_the_backend(), documents()[0][:200]
 
-    def length(_):
-        return len(ours(words, is_split_into_words=True, truncation=True, max_length=8).input_ids)
+    def length(size):
+        return len(ours(text, truncation=True, max_length=size).input_ids)
 
     with ThreadPoolExecutor(6) as pool:
-        assert set(pool.map(length, range(3000))) == {8}
+        assert list(pool.map(length, [8, 9] * 1500)) == [8, 9] * 1500
 
 
 @posix_only
 def test_a_child_that_is_forked_while_threads_call():
     ours, theirs = twins(make())
-    calls = random_calls(0, 30)
+    left, calls = left_to_the_backend(), random_calls(0, 30)
     expected = [answer(theirs, call) for call in calls]
     long_text, is_over = "".join(documents()[:9]), threading.Event()
 
     def keep_calling():
         while not is_over.is_set():
             ours(long_text).word_ids()
-            ours(long_text.split(), is_split_into_words=True, truncation=True, max_length=99)
+            left(long_text, truncation=True, max_length=99)
 
     def status_of_a_child():
         if child := os.fork():
             return os.waitpid(child, 0)[1]
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(60)  # which ends a child that hangs
+        left("a")
         os._exit(int([answer(ours, call) for call in calls] != expected))
 
     with ThreadPoolExecutor(2) as pool:

@@ -20,9 +20,15 @@ from tests.support.texts import documents, odd_text
 pytest.importorskip("transformers")
 
 import torch
+from tokmill._transformers import follower
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from tests.support.sped_up import byte_level, described, make, outcome, random_call, twins
+
+
+@pytest.fixture(autouse=True)
+def compile_after_each_change(monkeypatch):
+    monkeypatch.setattr(follower, "WORTH_COMPILING", 0)
 
 
 @pytest.fixture
@@ -116,11 +122,28 @@ def test_the_usual_calls_never_reach_the_backend(backend_calls):
     batch = ours(texts, texts, return_overflowing_tokens=True, return_tensors="pt", **options)
     assert ours.batch_decode(batch["input_ids"]) == theirs.batch_decode(batch["input_ids"])
     assert ours.decode(ours.encode("a c")) == ours.decode(ours("a c").input_ids) == "<s> a c"
+    assert batch.sequence_ids(1)[:2] == [None, 0]
+    assert ours(["a", "b c"], is_split_into_words=True).word_ids()[-1] == 1
+    assert ours.tokenize("a") == theirs.tokenize("a")
+    assert ours.batch_decode([[1]], spaces_between_special_tokens=True) == ["<s>"]
     assert backend_calls(ours) == before
-    assert ours(["a", "b"], is_split_into_words=True) == theirs(
-        ["a", "b"], is_split_into_words=True
-    )
+    assert outcome(lambda it: it("a b c", truncation="only_second", max_length=2), ours)[1]
     assert backend_calls(ours) > before
+
+
+def test_a_tokenizer_that_keeps_changing_is_compiled_once_it_rests(backend_calls, monkeypatch):
+    monkeypatch.setattr(follower, "WORTH_COMPILING", 0.1)
+    ours, theirs = twins(make())
+    compiled, twin_of = [], follower.twin_of
+    monkeypatch.setattr(follower, "twin_of", lambda it: compiled.append(it) or twin_of(it))
+    for word in documents()[0].split()[:60]:
+        assert ours.tokenize(word) == theirs.tokenize(word)
+        assert ours.add_tokens([word]) == theirs.add_tokens([word])
+    assert not compiled
+    assert ours(documents()[:9]) == theirs(documents()[:9])
+    before = backend_calls(ours)
+    assert ours("a") == theirs("a")
+    assert (len(compiled), backend_calls(ours)) == (1, before)
 
 
 @pytest.mark.parametrize("text", ["\ud83d", ["a", None], [], 5, [["a"]], b"a", ["é\udc00"]])
@@ -260,7 +283,7 @@ def test_copies_pickles_and_files(backend_calls, tmp_path):
     assert b"tokmill._transformers.hooks" in pickled
     assert b"HookedFollower" in pickled
     batch = ours(["a", "a b"], padding=True, truncation=True, max_length=9)
-    ours(["a"], is_split_into_words=True, padding=True)
+    outcome(lambda it: it("a b c", truncation="only_second", max_length=2, padding=True), ours)
     assert pickle.loads(pickle.dumps(batch)).word_ids(1) == [None, 0, None]
     assert pickle.dumps(ours) == pickled
 
@@ -333,7 +356,7 @@ def test_word_ids_describe_the_row_that_tokmill_gave(backend_calls):
     before = backend_calls(ours)
     batch = ours(["".join(words), words[3]], padding=True, truncation=True, max_length=width)
     assert backend_calls(ours) == before
-    # They are worked out only now, and still go by the call's own settings and vocabulary.
+    # They are worked out only now, and still go by the call's own vocabulary.
     ours.add_tokens(["believ"])
     ours("Another call", truncation=True, max_length=3)
     assert batch.word_ids(0) == [None, *of_each_token[: width - 2], None]
@@ -351,9 +374,20 @@ def change_the_normalizer_under_an_added_token(tokenizer):
     tokenizer.backend_tokenizer.normalizer[0] = normalizers.Replace("o", "0")
 
 
+def add_a_normalized_token_again(tokenizer):
+    tokenizer.backend_tokenizer.normalizer = normalizers.Replace("o", "0")
+    tokenizer.add_tokens(["foo"])
+    tokenizer.add_tokens([AddedToken("foo", normalized=False)])
+
+
 @pytest.mark.filterwarnings("ignore:.*no longer runs on tokmill")
 @pytest.mark.parametrize(
-    "change", [add_a_special_token_again, change_the_normalizer_under_an_added_token]
+    "change",
+    [
+        add_a_special_token_again,
+        change_the_normalizer_under_an_added_token,
+        add_a_normalized_token_again,
+    ],
 )
 def test_a_state_that_the_backends_description_hides(change):
     ours, theirs = twins(make("plain"))
@@ -362,3 +396,5 @@ def test_a_state_that_the_backends_description_hides(change):
     for split in (False, True):
         options = {"text": "a foo</s>", "split_special_tokens": split}
         assert ours.encode(**options) == theirs.encode(**options)
+        ids = theirs.encode(**options)
+        assert ours.decode(ids) == theirs.decode(ids)

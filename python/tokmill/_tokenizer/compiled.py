@@ -47,7 +47,7 @@ class Tokenizer:
         if not runs_in_the_core(definition):
             from tokmill._tokenizer import decoder_steps
 
-            self.decoder = decoder_steps.StepDecoder(definition, normalized)
+            self.decoder = decoder_steps.StepDecoder(definition)
         searched = tokens_to_search_for(definition, self.engine)
         self._searches_for_all = len(searched) == len(definition.added_tokens)
         self.choices = AddedTokenChoices(searched, definition.normalizers)
@@ -126,8 +126,9 @@ class Tokenizer:
         `disallowed` may name any string. The engine knows only special tokens, so the others are
         looked for here.
         """
+        disallowed = disallowed or ()
         added = self.added(allowed, disallowed)
-        named = disallowed if disallowed and disallowed != "all" else ()
+        named = () if disallowed == "all" else disallowed
         other_strings = sorted(set(named) - self.special_tokens.keys())
         for text in texts if other_strings else ():
             for string in other_strings:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import dropwhile, groupby
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from tokmill._base.stored import Json, damaged, optional, required
 from tokmill._tokenizer.alphabet import from_printable
 from tokmill._tokenizer.definition import Definition
-from tokmill._tokenizer.names import names_by_id
+from tokmill._tokenizer.names import names_by_id, names_of_added
 from tokmill._tokenizer.stages.replace import ReplacePattern
 
 # Takes the tokens so far, and how to treat bytes that are not UTF-8.
@@ -159,23 +159,21 @@ def _can_stream(kinds: list[str]) -> bool:
     return not rewrites_joined_text and not (looks_around and len(others) > 1)
 
 
+def compile_steps(steps: Iterable[Json]) -> list[Step]:
+    compiled = []
+    for step in steps:
+        if (kind := required(step, "type", str)) not in _STEPS:
+            raise damaged(f"there is no decoder {kind!r}")
+        compiled.append(_STEPS[kind](step))
+    return compiled
+
+
 class StepDecoder:
     """It has the engine's two methods for decoding."""
 
-    def __init__(self, definition: Definition, normalized: Mapping[str, bytes]) -> None:
-        """An added token that is looked for in `normalized` form decodes to that."""
-        self._steps = []
-        for step in definition.decoder.steps:
-            if (kind := required(step, "type", str)) not in _STEPS:
-                raise damaged(f"there is no decoder {kind!r}")
-            self._steps.append(_STEPS[kind](step))
-        self._names = names_by_id(definition)
-        for token in reversed(definition.added_tokens):
-            self._names[token.id] = token.text
-            if token.text in normalized:
-                self._names[token.id] = (
-                    normalized[token.text].decode().replace(" ", definition.normalized_mark)
-                )
+    def __init__(self, definition: Definition) -> None:
+        self._steps = compile_steps(definition.decoder.steps)
+        self._names = names_by_id(definition) | names_of_added(definition)
         self._special_ids = set(definition.special_tokens.values())
         self.can_stream = _can_stream([step["type"] for step in definition.decoder.steps])
 

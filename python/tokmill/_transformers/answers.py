@@ -70,27 +70,29 @@ def _encode_plus(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> 
     options = _by_name(("text", "text_pair"), args, kwargs)
     if options.get("split_special_tokens") is None:
         options["split_special_tokens"] = tokenizer.split_special_tokens
-    match options.pop("text"), options.pop("text_pair", None):
-        case str(text), str() | None as pair:
-            inputs = [(text, pair)] if pair else [text]
-            batch = encoding.encode_batch(tokenizer, running, inputs, options)
-            return encoding.drop_batch_axis(batch, options)
-        case list() | tuple() as texts, None:
-            return encoding.encode_batch(tokenizer, running, texts, options)
-        case list() | tuple() as texts, list() | tuple() as pairs if len(texts) == len(pairs):
-            both = list(zip(texts, pairs, strict=True))
-            return encoding.encode_batch(tokenizer, running, both, options)
-    raise Rare
-
-
-def _encode_plus_of_version_4(tokenizer: Any, _: Running, args: Args, kwargs: Json) -> Any:
-    """The original reads the batch's encodings, which would have them made at once."""
-    options = _by_name(("text", "text_pair"), args, kwargs)
     text, pair = options.pop("text"), options.pop("text_pair", None)
-    if not isinstance(text, str):
+    is_list = isinstance(text, (list, tuple))
+    if options.get("is_split_into_words"):
+        is_batch = is_list and len(text) > 0 and isinstance(text[0], (list, tuple))
+    else:
+        is_batch = is_list
+    if not (_is_plain_input(text) and (pair is None or _is_plain_input(pair))):
         raise Rare
-    batch = tokenizer._batch_encode_plus([(text, pair)] if pair else [text], **options)
-    return encoding.drop_batch_axis(batch, options)
+    if not is_batch:
+        batch = encoding.encode_batch(tokenizer, running, [(text, pair) if pair else text], options)
+        return encoding.drop_batch_axis(batch, options)
+    if pair is None:
+        return encoding.encode_batch(tokenizer, running, text, options)
+    if isinstance(pair, str) or len(pair) != len(text):
+        raise Rare
+    return encoding.encode_batch(tokenizer, running, list(zip(text, pair, strict=True)), options)
+
+
+def _is_plain_input(text: object) -> bool:
+    """transformers takes strings, lists and tuples, and judges by the first item."""
+    while isinstance(text, (list, tuple)) and text:
+        text = text[0]
+    return isinstance(text, (str, list, tuple))
 
 
 def _batch_encode_plus(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> Any:
@@ -124,10 +126,11 @@ def _batch_decode(tokenizer: Any, running: Running, args: Args, kwargs: Json) ->
 ANSWERS: dict[str, Answer] = {
     "__call__": _call,
     "encode": _encode,
-    "_encode_plus": _encode_plus,
     "decode": _decode,
     "_decode": _inner_decode,
     "batch_decode": _batch_decode,
 }
 if IS_VERSION_4:
-    ANSWERS |= {"_encode_plus": _encode_plus_of_version_4, "_batch_encode_plus": _batch_encode_plus}
+    ANSWERS["_batch_encode_plus"] = _batch_encode_plus
+else:
+    ANSWERS["_encode_plus"] = _encode_plus

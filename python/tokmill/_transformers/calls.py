@@ -1,8 +1,9 @@
-"""The two ways to put transformers on tokmill."""
+"""The ways to put transformers and tokenizers on tokmill."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+import sys
+from typing import Any, TypeVar, cast
 
 from tokmill._base.errors import warn
 from tokmill._base.optional import import_extra, is_older
@@ -27,20 +28,50 @@ def patch_transformers() -> None:
     hook_loading(speed_up)
 
 
+def patch_tokenizers() -> None:
+    """From here on, in this process, the loaders of `tokenizers.Tokenizer` give tokmill's.
+
+    One that tokmill cannot run exactly stays the original, with a warning that says why. Call it
+    before importing a library that takes `DecodeStream` from `tokenizers.decoders` by name.
+
+    >>> tokmill.patch_tokenizers()
+    >>> enc.save_pretrained("my-model")
+    >>> from tokenizers import Tokenizer
+    >>> Tokenizer.from_file("my-model/tokenizer.json")
+    <tokmill.tokenizers.Tokenizer: BPE with 50,257 tokens>
+    """
+    _import_stand_in().patch()
+
+
+def _import_stand_in() -> Any:
+    tokenizers = import_extra("tokenizers", None, "patching tokenizers")
+    if not is_older(tokenizers, (1,)):
+        raise ImportError(
+            f"tokmill stands in for tokenizers below 1.0, not {tokenizers.__version__}; "
+            "use tokmill.tokenizers.Tokenizer directly"
+        )
+    from tokmill.tokenizers import _stand_in
+
+    return _stand_in
+
+
 def speed_up(tokenizer: _Tokenizer) -> _Tokenizer:
     """Has one of transformers' tokenizers run on tokmill, with the same results, and returns it.
 
-    One that tokmill cannot run exactly is left as it is, with a warning that says why.
+    For a `tokenizers.Tokenizer` it returns a new object, to use in its place. One that tokmill
+    cannot run exactly is left as it is, with a warning that says why.
 
     >>> enc.save_pretrained("my-model")
     >>> from transformers import AutoTokenizer
     >>> tokmill.speed_up(AutoTokenizer.from_pretrained("my-model")).decode([31373, 995])
     'hello world'
     """
+    if "tokenizers" in sys.modules and isinstance(tokenizer, sys.modules["tokenizers"].Tokenizer):
+        return cast(_Tokenizer, _import_stand_in().speed_up(tokenizer))
     transformers, name = _import_transformers(), type(tokenizer).__name__
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
         raise TypeError(
-            f"speed_up takes one of transformers' tokenizers, not {name}; "
+            f"speed_up takes a tokenizer of transformers or tokenizers, not {name}; "
             "of a processor, give it the .tokenizer"
         )
     try:
@@ -64,12 +95,15 @@ def _import_transformers() -> Any:
 def _attach_follower(tokenizer: Any, transformers: Any) -> None:
     from tokmill._transformers.answers import overrides
     from tokmill._transformers.hooks import FOLLOWER, HookedFollower
+    from tokmill.tokenizers._stand_in import StandIn
 
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerFast):
         raise ValueError("it does not run on the tokenizers package")
     if overrides(tokenizer.__class__, "_convert_encoding set_truncation_and_padding"):
         raise ValueError("its class builds its results in a way of its own")
     if FOLLOWER not in vars(tokenizer):
+        if isinstance(tokenizer._tokenizer, StandIn):  # as after patch_tokenizers()
+            tokenizer._tokenizer = tokenizer._tokenizer.to_original()
         follower = HookedFollower()
         follower.catch_up(tokenizer._tokenizer)
         vars(tokenizer)[FOLLOWER] = follower

@@ -37,11 +37,9 @@ def as_rows(batch: Any) -> Iterable[Any]:
 
 
 def decode_rows(tokenizer: Any, twin: Twin, rows: Iterable[Any], options: Json) -> list[str]:
-    """`options` are the keywords of transformers' decode."""
-    skips = options.pop("skip_special_tokens", False)
-    cleans = options.pop("clean_up_tokenization_spaces", None)
-    if options:
-        raise Rare
+    """`options` are the keywords of transformers' decode, which ignores those that it lacks."""
+    skips = options.get("skip_special_tokens", False)
+    cleans = options.get("clean_up_tokenization_spaces")
     if cleans is None:
         cleans = tokenizer.clean_up_tokenization_spaces
     if cleans and not hasattr(tokenizer, "clean_up_tokenization"):  # as in transformers 5.0 to 5.2
@@ -64,10 +62,11 @@ def _say_that_cleaning_is_ignored(tokenizer: Any) -> None:
 def _decode(twin: Twin, rows: Iterable[Any], skip_special_tokens: object) -> list[str]:
     if not twin.decodes or type(skip_special_tokens) is not bool:
         raise Rare
-    if twin.odd_ids and not all(twin.odd_ids.isdisjoint(map(int, row)) for row in rows):
-        raise Rare
-    decode = twin.engine.decode_text
+    decode = twin.decoding.decode_natively
     try:
-        return [decode(row, "replace", False, skip_special_tokens) for row in rows]
-    except (KeyError, OverflowError, TypeError):
+        texts: list[Any] = [decode(row, skip_special_tokens) for row in rows]
+    except (OverflowError, TypeError, ValueError):
         raise Rare from None
+    if None in texts:
+        raise Rare
+    return texts

@@ -3,73 +3,96 @@
 from __future__ import annotations
 
 import json
-import pickle
+import math
 from typing import Any, NamedTuple
 
+from tokmill import _native
 from tokmill._base.errors import warn
-from tokmill._transformers import changes
-from tokmill._transformers.template import Template
+from tokmill._formats.huggingface.post_processor import read_post_processor
 from tokmill._transformers.twin import Twin, twin_of
+from tokmill.tokenizers import _changes
+from tokmill.tokenizers._layout import compile_processors
 
-_MODEL_OPTIONS = (
-    "dropout",
-    "unk_token",
-    "continuing_subword_prefix",
-    "end_of_word_suffix",
-    "fuse_unk",
-    "byte_fallback",
-    "ignore_merges",
-    "max_input_chars_per_word",
-    "alpha",
-)
-
-
-def _state_of(part: Any) -> object:
-    try:
-        return None if part is None else part.__getstate__()
-    except Exception:  # it is written in Python, and tokenizers raises nothing more particular
-        return "custom"
+# To compile a tokenizer.json takes about as long as tokenizers needs for a text of this share of
+# its size. A call costs as much again as so many characters.
+WORTH_COMPILING = 0.1
+_COST_OF_A_CALL = 50
 
 
 def _outline(backend: Any) -> tuple[object, ...]:
-    model = backend.model
+    parts = (backend.model, backend.normalizer, backend.pre_tokenizer, backend.decoder)
     return (
-        changes.vocabulary_of(backend),
+        _changes.vocabulary_of(backend),
         backend.get_vocab_size(with_added_tokens=False),
         backend.get_added_tokens_decoder(),
-        type(model),
-        *(getattr(model, option, None) for option in _MODEL_OPTIONS),
-        *map(_state_of, (backend.normalizer, backend.pre_tokenizer, backend.decoder)),
+        *map(_changes.outline_of, parts),
     )
+
+
+def _size_of(inputs: object) -> int:
+    """Guesses how many characters or ids a call has, from its first text or row."""
+    if isinstance(inputs, (list, tuple)) and inputs:
+        return len(inputs) * max(_size_of(inputs[0]), 1)
+    return len(inputs) if isinstance(inputs, str) else math.prod(getattr(inputs, "shape", ()))
 
 
 class Running(NamedTuple):
     """What a tokenizer runs on. Its post-processor can change without a new twin."""
 
     twin: Twin
-    template: Template
+    processors: _native.Processors
+    before: list[int]  # the ids that go around one text
+    after: list[int]
+    has_types: bool  # any but 0, for one text
+
+    @classmethod
+    def of(cls, twin: Twin, processor: Any) -> Running:
+        section = None if processor is None else json.loads(processor.__getstate__())
+        template = read_post_processor({"post_processor": section})
+        has_types = any(slot.type_id for slot in template.single)
+        return cls(twin, compile_processors(section), *template.around(), has_types)
 
 
 class _Seen(NamedTuple):
     """A backend as it was last compared. It is replaced whole, so threads need no lock."""
 
-    backend: Any
-    latest_change: object
-    outline: object
-    post_processor: object
-    running: Running | None
+    backend: Any = None
+    latest_change: object = None
+    outline: object = None
+    post_processor: object = None
+    running: Running | None = None
+    is_outdated: bool = False
 
 
 class Follower:
-    def __init__(self) -> None:
-        self._seen = _Seen(None, None, None, None, None)
+    """A program may change its tokenizer before every call, as when it adds words one by one.
 
-    def current(self, tokenizer: Any) -> Running | None:
-        """Returns None while the tokenizer is one that we cannot run exactly."""
+    So after a change the backend answers, until it has done as much work as compiling would be.
+    That way no order of calls and changes takes much over twice the original's time.
+    """
+
+    def __init__(self) -> None:
+        self._seen = _Seen()
+        self._work_since_change = 0
+
+    def current(self, tokenizer: Any, arguments: tuple[Any, ...], keywords: Any) -> Running | None:
+        """Returns None for a call that the backend is to answer."""
         # A copy of the tokenizer may share this follower, and have another backend.
         seen, backend = self._seen, tokenizer._tokenizer
-        if seen.latest_change is changes.latest and seen.backend is backend:
+        is_unchanged = seen.latest_change is _changes.latest and seen.backend is backend
+        if is_unchanged and not seen.is_outdated:
             return seen.running
+        if not is_unchanged and seen.running is not None:
+            latest_change = _changes.latest
+            if seen.is_outdated or _outline(backend) != seen.outline:
+                changed = {"backend": backend, "latest_change": latest_change, "is_outdated": True}
+                seen = self._seen = seen._replace(**changed)
+                self._work_since_change = 0
+        if seen.is_outdated and seen.running is not None:
+            inputs = arguments[0] if arguments else keywords.get("text")
+            self._work_since_change += _COST_OF_A_CALL + _size_of(inputs)
+            if self._work_since_change < WORTH_COMPILING * seen.running.twin.size:
+                return None
         try:
             return self.catch_up(backend)
         except ValueError as error:
@@ -78,22 +101,16 @@ class Follower:
 
     def catch_up(self, backend: Any) -> Running | None:
         """Raises ValueError, once, if a change has made it one that we cannot run."""
-        before, latest_change = self._seen, changes.latest
-        outline, post_processor = _outline(backend), _state_of(backend.post_processor)
+        before, latest_change = self._seen, _changes.latest
+        outline, post_processor = _outline(backend), _changes.outline_of(backend.post_processor)
         seen = _Seen(backend, latest_change, outline, post_processor, before.running)
         if (outline, post_processor) != (before.outline, before.post_processor):
             kept = before.running if outline == before.outline else None
             try:
                 twin = twin_of(backend) if kept is None else kept.twin
-                seen = seen._replace(running=Running(twin, _template_of(backend)))
+                seen = seen._replace(running=Running.of(twin, backend.post_processor))
             except ValueError:
                 self._seen = seen._replace(running=None)
                 raise
         self._seen = seen
         return seen.running
-
-
-def _template_of(backend: Any) -> Template:
-    processor = backend.post_processor
-    described = None if processor is None else json.loads(processor.__getstate__())
-    return Template({"post_processor": described}, pickle.dumps(processor))

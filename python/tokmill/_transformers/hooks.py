@@ -14,11 +14,11 @@ from typing import Any
 from transformers import BatchEncoding, PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from tokmill._transformers.answers import ANSWERS, Answer
-from tokmill._transformers.backend_lock import BACKEND_LOCK
-from tokmill._transformers.changes import watch_classes
 from tokmill._transformers.follower import Follower
 from tokmill._transformers.rare import Rare
 from tokmill._transformers.results import LateEncodings
+from tokmill.tokenizers._changes import watch_classes
+from tokmill.tokenizers._lock import LOCK
 
 FOLLOWER = "_tokmill"
 
@@ -64,15 +64,17 @@ def _hook(name: str, answer: Answer) -> None:
     @functools.wraps(original)
     def hooked(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         follower = self.__dict__.get(FOLLOWER)
-        if follower is not None and (running := follower.current(self)):
+        if follower is None:
+            return original(self, *args, **kwargs)
+        if running := follower.current(self, args, kwargs):
             try:
                 return answer(self, running, args, kwargs)
-            except (Rare, ValueError):  # such as a byte with no token, which tokenizers drops
+            except Rare:
                 pass
-            if sets_backend_up:
-                with BACKEND_LOCK, _settings_restored(self._tokenizer):
-                    return original(self, *args, **kwargs)
-        return original(self, *args, **kwargs)
+        if not sets_backend_up:
+            return original(self, *args, **kwargs)
+        with LOCK, _settings_restored(self._tokenizer):
+            return original(self, *args, **kwargs)
 
     setattr(_Fast, name, hooked)
 

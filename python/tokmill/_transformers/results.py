@@ -1,19 +1,21 @@
-"""BatchEncodings whose `encodings`, which word_ids and its like read, are made when first used."""
+"""BatchEncodings, and their tensors."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from transformers import BatchEncoding
 
 from tokmill import _native
-from tokmill._transformers.rows import Columns
 
 
 class LateEncodings:
-    """As BatchEncoding._encodings, this is consulted only where an instance has none of its own."""
+    """A line's `encodings` would cost as much as its ids, so they are made when first used.
+
+    As BatchEncoding._encodings, this is consulted only where an instance has none of its own.
+    """
 
     def __get__(self, batch: Any, _: object = None) -> Any:
         if batch is None:
@@ -25,9 +27,9 @@ class LateEncodings:
         return attributes["_encodings"]
 
 
-def new_batch(kind: Any, data: Columns, sequences: int, make_encodings: Callable[[], Any]) -> Any:
-    batch = kind.__new__(kind)
-    batch.__dict__ = {"data": data, "_n_sequences": sequences, "_make_encodings": make_encodings}
+def new_batch(attributes: dict[str, Any]) -> Any:
+    batch = BatchEncoding.__new__(BatchEncoding)
+    batch.__dict__ = attributes
     return batch
 
 

@@ -21,15 +21,37 @@ _PARTS = (
     processors.PostProcessor,
 )
 _SEQUENCES = (normalizers.Sequence, pre_tokenizers.Sequence, processors.Sequence)
+_MODEL_OPTIONS = (
+    "dropout",
+    "unk_token",
+    "continuing_subword_prefix",
+    "end_of_word_suffix",
+    "fuse_unk",
+    "byte_fallback",
+    "ignore_merges",
+    "max_input_chars_per_word",
+    "alpha",
+)
 _VOCABULARY = "_tokmill_vocabulary"
 
 latest = object()  # another object after each change
 _latest_training = object()  # of any backend, since several may share a model
 
 
+def outline_of(part: Any) -> object:
+    """Returns what differs after any change to a part. A model's whole state would be too much."""
+    if isinstance(part, models.Model):
+        options = [getattr(part, option, None) for option in _MODEL_OPTIONS]
+        return type(part), options, _latest_training
+    try:
+        return None if part is None else part.__getstate__()
+    except Exception:  # it is written in Python, and tokenizers raises nothing more particular
+        return "custom"
+
+
 def vocabulary_of(backend: Any) -> object:
-    """Returns an object that is replaced whenever the backend's model is, or is trained."""
-    return vars(backend).setdefault(_VOCABULARY, object()), _latest_training
+    """Returns an object that is replaced whenever the backend's model is."""
+    return vars(backend).setdefault(_VOCABULARY, object())
 
 
 def _note_change(*_: object) -> None:
@@ -68,6 +90,7 @@ def _report(kind: type, method: str, note: Callable[..., None]) -> None:
     setattr(kind, method, reporting)
 
 
+@functools.cache
 def watch_classes() -> None:
     for part in _PARTS:
         _report(part, "__setattr__", _note_change)

@@ -1,0 +1,81 @@
+"""A Tokenizer's parts as objects of the tokenizers package, for callers that have it.
+
+tokenizers shares a part with whoever has fetched or assigned it. So we keep those objects, and
+follow their changes.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from tokmill._base.optional import import_extra
+from tokmill._formats.refusal import refuse
+from tokmill.tokenizers._state import State
+
+_BASE_CLASSES = {
+    "model": ("models", "Model"),
+    "normalizer": ("normalizers", "Normalizer"),
+    "pre_tokenizer": ("pre_tokenizers", "PreTokenizer"),
+    "post_processor": ("processors", "PostProcessor"),
+    "decoder": ("decoders", "Decoder"),
+}
+
+
+def load_original(text: str) -> Any:
+    """Returns tokenizers' own Tokenizer. Its loaders may be patched, so this goes by its state."""
+    tokenizers = import_extra("tokenizers", None, "a tokenizer's parts, as objects,")
+    original = tokenizers.Tokenizer(tokenizers.models.BPE())
+    original.__setstate__(text.encode())
+    return original
+
+
+def describe(name: str, part: Any) -> bytes | None:
+    """Returns a part's JSON."""
+    if part is None and name != "model":
+        return None
+    module, kind = _BASE_CLASSES[name]
+    base = getattr(import_extra(f"tokenizers.{module}", None, f"setting the {name}"), kind)
+    if not isinstance(part, base):
+        raise TypeError(
+            f"the {name} must be a tokenizers.{module}.{kind}, not {type(part).__name__}"
+        )
+    if getattr(part, "alpha", None):
+        refuse("Unigram's sampling, which is random")
+    try:
+        return bytes(part.__getstate__())
+    except Exception:  # tokenizers raises nothing more particular
+        refuse(f"a {name} that is written in Python")
+
+
+class SharedParts:
+    def __init__(self) -> None:
+        import_extra("tokenizers", None, "a tokenizer's parts, as objects,")
+        from tokmill.tokenizers import _changes
+
+        _changes.watch_classes()
+        self._changes, self._latest_change = _changes, _changes.latest
+        self.objects: dict[str, Any] = {}
+        self._outlines: dict[str, object] = {}
+
+    def get(self, name: str, state: State) -> Any:
+        if name not in self.objects:
+            content = {"model": {"type": "BPE", "vocab": {}, "merges": []}}
+            original = load_original(json.dumps(content | {name: state.section(name)}))
+            self.keep(name, getattr(original, name))
+        return self.objects[name]
+
+    def keep(self, name: str, part: Any) -> None:
+        self.objects[name], self._outlines[name] = part, self._changes.outline_of(part)
+
+    def may_have_changed(self) -> bool:
+        return self._latest_change is not self._changes.latest
+
+    def bring_up_to_date(self, state: State) -> State:
+        latest_change = self._changes.latest
+        outlines = {name: self._changes.outline_of(part) for name, part in self.objects.items()}
+        for name, part in self.objects.items():
+            if outlines[name] != self._outlines[name]:
+                state = state.with_part(name, describe(name, part))
+        self._outlines, self._latest_change = outlines, latest_change
+        return state

@@ -1,0 +1,136 @@
+"""A tokenizer.json's model, stages and added tokens, compiled to act as they do in tokenizers."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from tokmill import _native
+from tokmill._base.caching import cached_property
+from tokmill._base.stored import Json
+from tokmill._formats.huggingface.added_tokens import AddedTokenList
+from tokmill._formats.huggingface.config import Config
+from tokmill._formats.huggingface.reading import read_content, refuse_other_ids
+from tokmill._formats.refusal import refuse
+from tokmill._formats.tokenizer_file import Vocabulary, no_files
+from tokmill._tokenizer.added import AddedTokenChoices, tokens_to_search_for
+from tokmill._tokenizer.compiled import Tokenizer
+from tokmill._tokenizer.definition import Bpe
+from tokmill._tokenizer.names import names_of_added
+from tokmill.tokenizers._decoding import Decoding
+
+_LEFT_TO_THE_LAYOUT = dict.fromkeys(["post_processor", "truncation", "padding"])
+
+
+class Snapshot:
+    """It never changes, so threads and copies share it."""
+
+    def __init__(self, content: Json, vocabulary: Vocabulary) -> None:
+        """Raises ValueError, with the reason, if we cannot run it exactly."""
+        self._content, self._vocabulary = content | _LEFT_TO_THE_LAYOUT, vocabulary
+        self.definition = read_content("", self._content, Config(no_files), vocabulary)
+        self._compiled = Tokenizer(self.definition)
+        self._choices = self._compiled.choices
+        self._choices_for_words = self._compiled.choices_for_words
+        self._engines: dict[bool, _native.NamingEngine] = {}
+        self._line_encoders: dict[bool, Callable[[str], list[int]]] = {}
+        self._names = vocabulary.names.by_id()
+
+    def with_added_tokens(self, entries: list[Json]) -> Snapshot:
+        """The model is compiled again only if a change bears on one of its own tokens."""
+        names, content = self._vocabulary.names, self._content | {"added_tokens": entries}
+        listed = AddedTokenList(lambda text: names.id_of(text.encode()), len(names))
+        for entry in entries:
+            listed.add(entry)
+        added = listed.finish(self.definition.normalizers)
+        changed = set(added).symmetric_difference(self.definition.added_tokens)
+        if any(names.id_of(token.text.encode()) is not None for token in changed):
+            return Snapshot(content, self._vocabulary)
+
+        later = copy.copy(self)
+        for cached in ("added_names", "decoding"):
+            vars(later).pop(cached, None)
+        later._content, later._engines, later._line_encoders = content, {}, {}
+        later.definition = definition = self.definition.replace(added_tokens=added)
+        later._choices = later._choices_for_words = AddedTokenChoices(added, definition.normalizers)
+        searched = tokens_to_search_for(definition, self._compiled.engine)
+        if len(searched) < len(added):
+            later._choices = AddedTokenChoices(searched, definition.normalizers)
+        return later
+
+    def engine(self, splits_special_tokens: bool) -> _native.NamingEngine:
+        """With `splits_special_tokens`, their texts are encoded as any others are."""
+        if splits_special_tokens not in self._engines:
+            definition = self.definition
+            mark = definition.normalized_mark
+            normalized = (token for token in definition.added_tokens if token.matching.normalized)
+            self._engines[splits_special_tokens] = _native.NamingEngine(
+                self._compiled.engine,
+                self._added(self._choices, splits_special_tokens),
+                self._added(self._choices_for_words, splits_special_tokens),
+                self._names,
+                is_byte_level=not definition.model.over_chars,
+                space_mark=definition.space_mark,
+                marks_of_added={token.id: mark for token in normalized},
+            )
+        return self._engines[splits_special_tokens]
+
+    def line_encoder(self, splits_special_tokens: bool) -> Callable[[str], list[int]]:
+        """Returns the quickest way to a text's ids alone."""
+        if splits_special_tokens not in self._line_encoders:
+            added = self._added(self._choices, splits_special_tokens)
+            self._line_encoders[splits_special_tokens] = self._compiled.engine.encode_function(
+                added
+            )
+        return self._line_encoders[splits_special_tokens]
+
+    def _added(
+        self, choices: AddedTokenChoices, splits_special_tokens: bool
+    ) -> _native.AddedTokens:
+        if not splits_special_tokens:
+            return choices.get("all")
+        if self._may_find_a_special_whole():
+            refuse("encode_special_tokens where ignore_merges could still find one")
+        return choices.passing_over_specials()
+
+    def _may_find_a_special_whole(self) -> bool:
+        """Under ignore_merges, tokenizers gives a special token's id to a piece that spells it."""
+        model, names = self.definition.model, self._vocabulary.names
+        if not isinstance(model, Bpe) or not model.whole_pieces:
+            return False
+        nothing = _native.AddedTokens([])
+        return any(
+            model.over_chars or len(self._compiled.pieces(text, nothing)) == 1
+            for text in self.definition.special_tokens
+            if names.id_of(text.encode()) is not None
+        )
+
+    @cached_property
+    def added_names(self) -> dict[int, str]:
+        return names_of_added(self.definition)
+
+    @cached_property
+    def decoding(self) -> Decoding:
+        is_up_to_date = self._compiled.definition is self.definition
+        compiled = self._compiled if is_up_to_date else Tokenizer(self.definition)
+        return Decoding(compiled, self._content, self._names)
+
+    def check_against(self, original: Any) -> None:
+        """A `tokenizers.Tokenizer` may go by an earlier state, which its description hides."""
+        definition = self.definition
+        refuse_other_ids(definition, original)
+        ids = list(self.added_names)
+        if original.decode(ids, False) != self.decoding.decode(ids, False):
+            raise ValueError("it decodes an added token by a form that the token no longer has")
+        ordinary = [token for token in definition.added_tokens if not token.special]
+        for token in ordinary:
+            twice = [token.id] * 2
+            if not original.decode(twice, True) and original.decode(twice, False):
+                raise ValueError(f"{token.text!r} was added as a special token, and again as not")
+            if definition.normalizers and self._finds_otherwise(original, token.text, token.id):
+                raise ValueError(f"its normalizer has changed since {token.text!r} was added")
+
+    def _finds_otherwise(self, original: Any, text: str, token_id: int) -> bool:
+        theirs = original.encode(text, add_special_tokens=False).ids
+        return (token_id in theirs) != (token_id in self.line_encoder(False)(text))
