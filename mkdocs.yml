@@ -37,7 +37,7 @@ plugins:
 nav:
   - Overview: index.md
   - guide.md
-  - Tokenizers: [encoding.md, tiktoken.md, transformers.md, models.md, gguf.md, retrieval.md, patterns.md, training.md, extending.md]
+  - Tokenizers: [encoding.md, tiktoken.md, transformers.md, tokenizers.md, models.md, gguf.md, retrieval.md, patterns.md, training.md, extending.md]
   - Data: [reading.md, stores.md, records.md, buckets.md, other-tools.md, batches.md, fine-tuning.md, chat.md]
   - Reference: [api.md, commands.md, benchmarks.md, formats.md, limits.md, CHANGELOG.md]
   - Inside: [how-it-works.md, architecture.md, contributing.md]
