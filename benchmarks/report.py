@@ -117,6 +117,7 @@ def tables(rows: list[Row]) -> Iterable[str]:
     yield sweep_table(of("beside tiktoken"))
     yield threads_table(of("threads"))
     yield from transformers_tables(of("transformers"))
+    yield from tokenizers_tables(of("tokenizers"), of("transformers' methods"))
     yield from model_tables(of("added"), races=encoding)
     yield from pattern_tables(rows)
     yield from fine_tuning_tables(of("templates"), of("packing"), of("much packing"))
@@ -303,6 +304,26 @@ def transformers_tables(rows: list[Row]) -> Iterable[str]:
         lead = results["fastokens"]["seconds"] / row["seconds"]
         lines.append([label, *(f"{measure(results[way]):.1f}" for way in ways), f"**{lead:.2f}×**"])
     yield table("Inside transformers: Llama 3, 2 cores", ["", *ways, "lead"], lines)
+
+
+def tokenizers_tables(calls: list[Row], sweeps: list[Row]) -> Iterable[str]:
+    times = (
+        [
+            row["call"],
+            *(f"{row[key] * 1e3:,.0f}" for key in ("seconds", "original")),
+            f"**{row['original'] / row['seconds']:.1f}×**",
+        ]
+        for row in calls
+    )
+    yield table(
+        "In place of tokenizers: 2 cores, ms", ["", "tokmill", "as it comes", "lead"], times
+    )
+    slowest = []
+    for row in sweeps:
+        call, ratio = max(row["ratios"].items(), key=lambda item: item[1])
+        slowest.append([row["model"], str(len(row["ratios"])), call, f"{ratio:.2f}×"])
+    headings = ["", "calls tried", "the slowest", "time over the original's"]
+    yield table("Every method of a sped-up tokenizer", headings, slowest)
 
 
 def fine_tuning_tables(templates: list[Row], packing: list[Row], much: list[Row]) -> Iterable[str]:

@@ -1,0 +1,48 @@
+"""tokenizers' class, and transformers' other calls, on two cores: as they come, and on tokmill."""
+
+import os
+from pathlib import Path
+
+import corpora
+import pytest
+
+CALLS = {
+    "documents": "`Tokenizer.encode_batch` of 2,000 documents, then `.ids`",
+    "lines": "`Tokenizer.encode` of 50,000 lines, with `.ids` and `.offsets`",
+    "stride": "1,000 pairs with stride, offsets and `sequence_ids`",
+    "words": "50,000 lines split into words, with `word_ids`",
+    "sglang_step": "495 of SGLang's steps, for 64 requests",
+    "vllm_step": "vLLM's steps through 50 documents",
+    "adding_words": "`tokenize` and `add_tokens`, for 1,000 words",
+}
+TURNS = 2
+
+
+@pytest.fixture(params=["llama3", "bert-base-uncased"])
+def model(request):
+    """Its name, and where it is."""
+    if request.param != "llama3":
+        return request.param, f"google-bert/{request.param}"
+    folder = Path(os.environ.get("TOKMILL_TEST_TOKENIZERS", ""), "llama3")
+    if not folder.is_dir():
+        pytest.skip("the folder that TOKMILL_TEST_TOKENIZERS names has no llama3")
+    return request.param, folder
+
+
+@pytest.fixture
+def attempt(beside_transformers, model):
+    arguments = (model[1], corpora.corpus("english"))
+    return lambda way, call: beside_transformers("tokenizers_worker.py", way, call, *arguments)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_call(record, attempt, model, call):
+    turns = [[attempt(way, call) for way in ("tokmill", "as it comes")] for _ in range(TURNS)]
+    ours, theirs = (min(each["seconds"] for each in way) for way in zip(*turns, strict=True))
+    record(ours, table="tokenizers", call=f"{model[0]}: {CALLS[call]}", original=theirs)
+    assert len({each["digest"] for turn in turns for each in turn}) == 1
+
+
+def test_sweep(record, attempt, model):
+    ratios = attempt("as it comes", "sweep")
+    record(max(ratios.values()), table="transformers' methods", model=model[0], ratios=ratios)
