@@ -16,7 +16,7 @@ public:
     ~Lazy() { delete object_.load(); }
 
     template <class Make>
-    const T& get(Make make) const {
+    const T& get(const Make& make) const {
         const T* known = object_.load(std::memory_order_acquire);
         if (known != nullptr) return *known;
         auto made = std::make_unique<const T>(make());

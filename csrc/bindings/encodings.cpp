@@ -129,6 +129,12 @@ py::tuple to_pickle(const py::object& self) {
                           flag_column(*state, &Run::is_attended), sequences, overflow_of(*state));
 }
 
+// Python's own way would abort the process under pickle's two oldest protocols.
+py::tuple reduce(const py::object& self) {
+    return py::make_tuple(py::module_::import("copyreg").attr("__newobj__"),
+                          py::make_tuple(py::type::of(self)), to_pickle(self));
+}
+
 PyEncoding from_pickle(const py::tuple& saved) {
     using Numbers = std::vector<uint32_t>;
     if (saved.size() != 10 || saved[0].cast<int>() != kPickleVersion)
@@ -282,6 +288,7 @@ void bind_encodings(py::module_& module) {
     bind_look_ups(kind);
     kind.def(py::init([] { return PyEncoding::of(Encoding(), nullptr); }))
         .def(py::pickle(&to_pickle, &from_pickle))
+        .def("__reduce__", reduce)
         .def("__len__", length_of)
         .def("__repr__", describe)
         .def_static("merge", merge, "encodings"_a, "growing_offsets"_a = true)

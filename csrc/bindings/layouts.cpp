@@ -78,7 +78,9 @@ std::vector<PyEncoding> encode_inputs(const SharedEngine& engine, const SharedLa
         are_lone_texts &= !input.second && !input.first.is_split;
     }
     BatchOptions options{.threads = 0};
-    if (are_lone_texts && !ids_only) options.max_ids = layout->tokens_needed(adds_special_tokens);
+    // The rest of a text is encoded later, if at all, when it is too late to refuse it.
+    if (are_lone_texts && !ids_only && engine->takes_any_text)
+        options.max_ids = layout->tokens_needed(adds_special_tokens);
     const FlatIds flat = encode_texts(*engine->engine, texts, *engine->added, options);
 
     size_t next_text = 0;
@@ -154,13 +156,13 @@ PyEncoding post_process(const Layout& layout, py::handle first, py::handle secon
 
 SharedEngine make_naming_engine(const py::object& engine, const py::object& added,
                                 const py::object& added_for_words, const py::object& names,
-                                bool is_byte_level, char32_t space_mark,
+                                bool takes_any_text, bool is_byte_level, char32_t space_mark,
                                 std::unordered_map<TokenId, char32_t> marks_of_added) {
-    return std::make_shared<NamingEngine>(
-        NamingEngine{py::make_tuple(engine, added, added_for_words, names),
-                     &engine.cast<PyEngine&>(), &added.cast<const AddedTokens&>(),
-                     &added_for_words.cast<const AddedTokens&>(), &names.cast<const TokenBytes&>(),
-                     Spelling{is_byte_level, space_mark}, std::move(marks_of_added)});
+    return std::make_shared<NamingEngine>(NamingEngine{
+        py::make_tuple(engine, added, added_for_words, names), &engine.cast<PyEngine&>(),
+        &added.cast<const AddedTokens&>(), &added_for_words.cast<const AddedTokens&>(),
+        &names.cast<const TokenBytes&>(), takes_any_text, Spelling{is_byte_level, space_mark},
+        std::move(marks_of_added)});
 }
 
 struct ProcessorList {
@@ -265,7 +267,7 @@ void bind_layouts(py::module_& module) {
         .def("post_process", post_process, "first"_a, "second"_a, "add_special_tokens"_a);
     py::class_<NamingEngine, SharedEngine>(module, "NamingEngine")
         .def(py::init(&make_naming_engine), "engine"_a, "added"_a, "added_for_words"_a, "names"_a,
-             "is_byte_level"_a, "space_mark"_a, "marks_of_added"_a)
+             "takes_any_text"_a, "is_byte_level"_a, "space_mark"_a, "marks_of_added"_a)
         .def("encode", encode, py::arg("layout").none(false), "first"_a, "second"_a, "is_split"_a,
              "add_special_tokens"_a)
         .def("encode_batch", encode_many, py::arg("layout").none(false), "inputs"_a, "is_split"_a,

@@ -16,6 +16,7 @@ struct NamingEngine {
     const AddedTokens* added;
     const AddedTokens* added_for_words;
     const TokenBytes* names;
+    bool takes_any_text;  // or else a character may have no token
 
     // An added token, and Unigram's unknown one, is named by the text that it stands for.
     Spelling spelling;

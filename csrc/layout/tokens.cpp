@@ -33,14 +33,27 @@ public:
     Range span(size_t index) const override { return change_(*tokens_, index); }
     std::optional<uint32_t> word(size_t index) const override { return tokens_->word(index); }
     std::string_view name(size_t index) const override { return tokens_->name(index); }
+    size_t depth() const override { return tokens_->depth() + 1; }
 
 private:
     SharedTokens tokens_;
     Change change_;
 };
 
+SharedTokens copy_of(const Tokens& tokens) {
+    TokenColumns columns{{tokens.ids().begin(), tokens.ids().end()}, {}};
+    for (size_t i = 0; i < columns.ids.size(); ++i) {
+        columns.names.emplace_back(tokens.name(i));
+        columns.spans.push_back(tokens.span(i));
+        columns.words.push_back(tokens.word(i));
+    }
+    return listed_tokens(std::move(columns));
+}
+
 template <class Change>
 SharedTokens with_other_spans(SharedTokens tokens, Change change) {
+    constexpr size_t kMaxDepth = 16;  // or a long enough chain of calls would overflow the stack
+    if (tokens->depth() >= kMaxDepth) tokens = copy_of(*tokens);
     return std::make_shared<WithOtherSpans<Change>>(std::move(tokens), std::move(change));
 }
 

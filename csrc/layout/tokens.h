@@ -20,6 +20,9 @@ public:
     virtual Range span(size_t index) const = 0;
     virtual std::optional<uint32_t> word(size_t index) const = 0;
     virtual std::string_view name(size_t index) const = 0;
+
+    // How many others it is made from, each inside the next.
+    virtual size_t depth() const { return 0; }
 };
 
 using SharedTokens = std::shared_ptr<const Tokens>;

@@ -719,6 +719,7 @@ class NamingEngine:
         added: AddedTokens,
         added_for_words: AddedTokens,
         names: NamesById,
+        takes_any_text: bool,
         is_byte_level: bool,
         space_mark: str,
         marks_of_added: dict[int, str],

@@ -257,3 +257,48 @@ def test_frozen_pickles():
         assert described(tokenizer.encode(*frozen["texts"])) == frozen["described"]
     assert described(frozen["encoding"]) == frozen["described"]
     assert frozen["token"] == AddedToken("zz", lstrip=True)
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_every_pickle_protocol(ours, protocol):
+    tokenizer, encoding = pickle.loads(pickle.dumps((ours, ours.encode("the a")), protocol))
+    assert described(encoding) == described(tokenizer.encode("the a"))
+
+
+def test_an_old_files_model_is_saved_with_its_settings():
+    old = json.dumps({"model": {"vocab": {"a": 0}, "merges": []}})
+    assert Tokenizer.from_str(old).to_str() == tokenizers.Tokenizer.from_str(old).to_str()
+
+
+def test_spans_are_trimmed_any_number_of_times(ours):
+    ours.post_processor = tokenizers.processors.ByteLevel()
+    encoding = ours.encode("the a")
+    expected = encoding.offsets
+    for _ in range(100_000):
+        encoding = ours.post_process(encoding)
+    assert encoding.offsets == expected
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        copy.deepcopy,
+        lambda it: pickle.loads(pickle.dumps(it)),
+        lambda it: it.enable_padding() or it,
+    ],
+)
+def test_any_call_hands_over_after_a_part_has_changed(theirs, use):
+    ours = tokmill.speed_up(theirs)
+    ours.model.dropout = theirs.model.dropout = 1.0
+    with pytest.warns(UserWarning, match="dropout"):
+        used = use(ours)
+    assert used.encode("the a").ids == theirs.encode("the a").ids
+
+
+def test_a_callers_mistake_does_not_hand_over(theirs):
+    ours = tokmill.speed_up(theirs)
+    for mistake in (lambda: ours.token_to_id("\ud800"), lambda: ours.enable_padding("up")):
+        with pytest.raises(ValueError):
+            mistake()
+    ours.__setstate__(theirs.__getstate__())
+    assert isinstance(ours.encode("a"), Encoding)

@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import random
+from operator import methodcaller
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ pytest.importorskip("transformers")
 
 import torch
 from tokmill._transformers import follower
-from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
 
 from tests.support.sped_up import byte_level, described, make, outcome, random_call, twins
 
@@ -79,6 +80,9 @@ def check_differentially(ours, theirs, backend_calls, rounds):
         for batch in (rows, np.array(square), torch.tensor(square), square[0]):
             assert ours.batch_decode(batch, **options) == theirs.batch_decode(batch, **options)
             assert ours.decode(batch[0], **options) == theirs.decode(batch[0], **options)
+        assert outcome(methodcaller("decode", rows), ours) == outcome(
+            methodcaller("decode", rows), theirs
+        )
 
 
 STYLES = ["plain", "nfc", "roberta", "bert", "reversed", "llama", "llama, normalized specials"]
@@ -398,3 +402,25 @@ def test_a_state_that_the_backends_description_hides(change):
         assert ours.encode(**options) == theirs.encode(**options)
         ids = theirs.encode(**options)
         assert ours.decode(ids) == theirs.decode(ids)
+
+
+def test_a_character_with_no_token_in_what_is_cut_off():
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, []))
+    backend.pre_tokenizer = pre.Whitespace()
+    ours, theirs = twins(PreTrainedTokenizerFast(tokenizer_object=backend))
+    options = {"text": "a " * 5000 + "z", "truncation": True, "max_length": 2}
+    assert ours(**options).word_ids() == theirs(**options).word_ids()
+
+
+def test_a_batch_is_made_from_one_of_our_encodings():
+    encoding = twins(make())[0]("a b").encodings[0]
+    assert BatchEncoding({"input_ids": encoding.ids}, encoding).tokens() == encoding.tokens
+
+
+def test_a_stand_in_as_the_backend(monkeypatch):
+    monkeypatch.setattr(tokenizers.decoders, "DecodeStream", tokenizers.decoders.DecodeStream)
+    ours, _ = twins(make())
+    ours._tokenizer = tokmill.speed_up(byte_level("plain"))
+    ours("a")
+    ours.add_tokens(["xyz"])
+    assert ours.encode("xyz") == [len(ours) - 1]

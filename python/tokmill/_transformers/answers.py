@@ -109,9 +109,14 @@ def _inner_decode(tokenizer: Any, running: Running, args: Args, kwargs: Json) ->
     return decoding.decode_rows(tokenizer, running.twin, [row], options)[0]
 
 
-def _decode(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> str:
+def _decode(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> str | list[str]:
     if overrides(tokenizer.__class__, "_decode"):
         raise Rare
+    is_batch = args and type(args[0]) is list and args[0] and type(args[0][0]) is list
+    if is_batch and not IS_VERSION_4:
+        options = _by_name(("token_ids", "skip_special_tokens"), args, kwargs)
+        rows = decoding.as_rows(options.pop("token_ids"))
+        return decoding.decode_rows(tokenizer, running.twin, rows, options)
     return _inner_decode(tokenizer, running, args, kwargs)
 
 
@@ -119,7 +124,9 @@ def _batch_decode(tokenizer: Any, running: Running, args: Args, kwargs: Json) ->
     if overrides(tokenizer.__class__, "decode _decode"):
         raise Rare
     options = _by_name(("sequences", "skip_special_tokens"), args, kwargs)
-    rows = decoding.as_rows(options.pop("sequences"))
+    sequences = options.pop("sequences")
+    is_one_row = type(sequences) is list and sequences and type(sequences[0]) is int
+    rows = [sequences] if is_one_row and not IS_VERSION_4 else decoding.as_rows(sequences)
     return decoding.decode_rows(tokenizer, running.twin, rows, options)
 
 

@@ -94,16 +94,14 @@ def _import_transformers() -> Any:
 
 def _attach_follower(tokenizer: Any, transformers: Any) -> None:
     from tokmill._transformers.answers import overrides
+    from tokmill._transformers.follower import backend_of
     from tokmill._transformers.hooks import FOLLOWER, HookedFollower
-    from tokmill.tokenizers._stand_in import StandIn
 
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerFast):
         raise ValueError("it does not run on the tokenizers package")
     if overrides(tokenizer.__class__, "_convert_encoding set_truncation_and_padding"):
         raise ValueError("its class builds its results in a way of its own")
     if FOLLOWER not in vars(tokenizer):
-        if isinstance(tokenizer._tokenizer, StandIn):  # as after patch_tokenizers()
-            tokenizer._tokenizer = tokenizer._tokenizer.to_original()
         follower = HookedFollower()
-        follower.catch_up(tokenizer._tokenizer)
+        follower.catch_up(backend_of(tokenizer))
         vars(tokenizer)[FOLLOWER] = follower

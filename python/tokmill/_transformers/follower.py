@@ -12,11 +12,19 @@ from tokmill._formats.huggingface.post_processor import read_post_processor
 from tokmill._transformers.twin import Twin, twin_of
 from tokmill.tokenizers import _changes
 from tokmill.tokenizers._layout import compile_processors
+from tokmill.tokenizers._stand_in import StandIn
 
 # To compile a tokenizer.json takes about as long as tokenizers needs for a text of this share of
 # its size. A call costs as much again as so many characters.
 WORTH_COMPILING = 0.1
 _COST_OF_A_CALL = 50
+
+
+def backend_of(tokenizer: Any) -> Any:
+    """After patch_tokenizers() it may be a stand-in, whose changes we would not hear of."""
+    if type(tokenizer._tokenizer) is StandIn:
+        tokenizer._tokenizer = tokenizer._tokenizer.to_original()
+    return tokenizer._tokenizer
 
 
 def _outline(backend: Any) -> tuple[object, ...]:
@@ -82,6 +90,7 @@ class Follower:
         is_unchanged = seen.latest_change is _changes.latest and seen.backend is backend
         if is_unchanged and not seen.is_outdated:
             return seen.running
+        backend = backend_of(tokenizer)
         if not is_unchanged and seen.running is not None:
             latest_change = _changes.latest
             if seen.is_outdated or _outline(backend) != seen.outline:

@@ -11,8 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from transformers import BatchEncoding, PreTrainedTokenizerBase, PreTrainedTokenizerFast
+from transformers import (
+    BatchEncoding,
+    PreTrainedTokenizerBase,
+    PreTrainedTokenizerFast,
+    tokenization_utils_base,
+)
 
+from tokmill._native import Encoding
 from tokmill._transformers.answers import ANSWERS, Answer
 from tokmill._transformers.follower import Follower
 from tokmill._transformers.rare import Rare
@@ -83,6 +89,9 @@ def _hook(name: str, answer: Answer) -> None:
 def _set_hooks() -> None:
     watch_classes()
     BatchEncoding._encodings = LateEncodings()
+    # BatchEncoding tells one encoding from a list of them by this name.
+    names = vars(tokenization_utils_base)
+    names["EncodingFast"] = names["EncodingFast"] | Encoding
     for name, answer in ANSWERS.items():
         _hook(name, answer)
 

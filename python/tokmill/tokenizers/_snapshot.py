@@ -20,6 +20,7 @@ from tokmill._tokenizer.definition import Bpe
 from tokmill._tokenizer.names import names_of_added
 from tokmill.tokenizers._decoding import Decoding
 
+_BYTES_OF_UTF8 = (*range(0xC0), *range(0xC2, 0xF5))
 _LEFT_TO_THE_LAYOUT = dict.fromkeys(["post_processor", "truncation", "padding"])
 
 
@@ -70,11 +71,21 @@ class Snapshot:
                 self._added(self._choices, splits_special_tokens),
                 self._added(self._choices_for_words, splits_special_tokens),
                 self._names,
+                takes_any_text=self._takes_any_text(),
                 is_byte_level=not definition.model.over_chars,
                 space_mark=definition.space_mark,
                 marks_of_added={token.id: mark for token in normalized},
             )
         return self._engines[splits_special_tokens]
+
+    def _takes_any_text(self) -> bool:
+        model = self.definition.model
+        if model.fallback.unknown is not None:
+            return True
+        if model.over_chars or not isinstance(model, Bpe) or model.prefix or model.suffix:
+            return bool(model.fallback.byte_ids) and None not in model.fallback.byte_ids
+        find = self._compiled.engine.find_token
+        return all(find(bytes([byte])) is not None for byte in _BYTES_OF_UTF8)
 
     def line_encoder(self, splits_special_tokens: bool) -> Callable[[str], list[int]]:
         """Returns the quickest way to a text's ids alone."""

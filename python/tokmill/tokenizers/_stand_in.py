@@ -21,8 +21,8 @@ _LOADERS = {
     name: getattr(tokenizers.Tokenizer, name)
     for name in ("from_buffer", "from_file", "from_pretrained", "from_str")
 }
-# Their ValueError is the caller's mistake, and no sign of something that we cannot run.
-_SETTINGS = ("enable_padding", "enable_truncation")
+_SETTINGS = ("enable_padding", "enable_truncation", "no_padding", "no_truncation")
+_CHANGES = (*_SETTINGS, "add_special_tokens", "add_tokens")
 _OriginalStream = tokenizers.decoders.DecodeStream
 
 
@@ -62,14 +62,33 @@ class StandIn(Tokenizer):
         ours = Tokenizer.get_added_tokens_decoder(self)
         return {i: tokenizers.AddedToken(**token.__getstate__()) for i, token in ours.items()}
 
+    def _runs_here(self) -> bool:
+        """Hands over if a part has been changed in a way that we refuse."""
+        try:
+            if self._original is None:
+                _ = self._current().processors
+        except ValueError as error:
+            self._hand_over(error)
+        return self._original is None
+
+    def _hand_over(self, error: ValueError) -> None:
+        self.to_original()
+        _say_why("this Tokenizer no longer runs on tokmill", error)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Once it has handed over, a pickle or a copy is of the original."""
-        if self._original is None:
-            return Tokenizer.__reduce__(self)
-        return copy.copy, (self._original,)
+        return Tokenizer.__reduce__(self) if self._runs_here() else (copy.copy, (self._original,))
+
+    def __setstate__(self, state: bytes) -> None:
+        with LOCK:
+            self._original = None
+            try:
+                Tokenizer.__setstate__(self, state)
+            except ValueError:
+                self._original = load_original(state.decode())
 
     def __copy__(self) -> Any:
-        return Tokenizer.__copy__(self) if self._original is None else copy.copy(self._original)
+        return Tokenizer.__copy__(self) if self._runs_here() else copy.copy(self._original)
 
 
 def _ours_or_the_originals(name: str, ours: Callable[..., Any], use: Callable[..., Any]) -> Any:
@@ -77,14 +96,27 @@ def _ours_or_the_originals(name: str, ours: Callable[..., Any], use: Callable[..
 
     @functools.wraps(ours)
     def call(self: StandIn, /, *args: Any, **kwargs: Any) -> Any:
+        if name in _SETTINGS and self._runs_here():  # then a ValueError is the caller's mistake
+            return ours(self, *args, **kwargs)
         if self._original is None:
             try:
                 return ours(self, *args, **kwargs)
+            except UnicodeError:
+                raise
             except ValueError as error:
-                if name in _SETTINGS:
-                    raise
-                _say_why("this Tokenizer no longer runs on tokmill", error)
-        return use(self.to_original(), *args, **kwargs)
+                self._hand_over(error)
+        return use(self._original, *args, **kwargs)
+
+    return call
+
+
+def _in_turn(change: Callable[..., Any]) -> Any:
+    """Or a change could go to our state just as another thread hands over."""
+
+    @functools.wraps(change)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with LOCK:
+            return change(*args, **kwargs)
 
     return call
 
@@ -93,14 +125,14 @@ def _add_handing_over(name: str) -> None:
     ours = getattr(StandIn, name)
     if not isinstance(ours, property):
         call = _ours_or_the_originals(name, ours, lambda it, *a, **k: getattr(it, name)(*a, **k))
-        setattr(StandIn, name, call)
+        setattr(StandIn, name, _in_turn(call) if name in _CHANGES else call)
         return
     assert ours.fget is not None
     get = _ours_or_the_originals(name, ours.fget, lambda it: getattr(it, name))
-    assign = ours.fset and _ours_or_the_originals(
-        name, ours.fset, lambda it, v: setattr(it, name, v)
-    )
-    setattr(StandIn, name, property(get, assign))
+    assign = None
+    if ours.fset is not None:
+        assign = _ours_or_the_originals(name, ours.fset, lambda it, new: setattr(it, name, new))
+    setattr(StandIn, name, property(get, assign and _in_turn(assign)))
 
 
 for _name in vars(Tokenizer):

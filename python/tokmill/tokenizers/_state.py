@@ -9,13 +9,17 @@ from typing import Any
 from tokmill import _native
 from tokmill._base.caching import cached_property
 from tokmill._base.stored import Json, objects_in, optional, parse_json_object, required
-from tokmill._formats.huggingface.models import check_options, read_vocabulary
+from tokmill._formats.huggingface.models import check_options, kind_of, read_vocabulary
 from tokmill._formats.tokenizer_file import Vocabulary, parse_tokenizer_json
 from tokmill.tokenizers import _layout
 from tokmill.tokenizers._added_tokens import AddedVocabulary, Entry
 from tokmill.tokenizers._snapshot import Snapshot
 
 _STAGES = ("normalizer", "pre_tokenizer", "decoder")
+_BPE_DEFAULTS: Json = {
+    **dict.fromkeys(["dropout", "unk_token", "continuing_subword_prefix", "end_of_word_suffix"]),
+    **dict.fromkeys(["fuse_unk", "byte_fallback", "ignore_merges"], False),
+}
 
 
 def holding_model(described: bytes | None) -> bytes:
@@ -36,6 +40,12 @@ class Model:
         settings = required(content, "model", dict)
         check_options(settings)
         return cls(settings, vocabulary or read_vocabulary(settings), source), content
+
+    def section(self) -> Json:
+        """An old file leaves out settings that callers, such as transformers, look for."""
+        model = required(parse_json_object(self.source, "the model"), "model", dict)
+        kind = kind_of(model)
+        return {"type": kind} | (_BPE_DEFAULTS if kind == "BPE" else {}) | model
 
     @cached_property
     def names_by_id(self) -> _native.NamesById:
@@ -119,7 +129,7 @@ class State:
 
     def section(self, name: str) -> Json | None:
         if name == "model":
-            return required(parse_json_object(self.pipeline.model.source, "the model"), name, dict)
+            return self.pipeline.model.section()
         return self.post_processor if name == "post_processor" else self.pipeline.stages[name]
 
     def with_part(self, name: str, described: bytes | None) -> State:

@@ -10,7 +10,8 @@ from typing import Any, NoReturn, TypeVar
 
 from tokmill._base.files import StrPath, write_atomically
 from tokmill._base.optional import import_extra
-from tokmill._base.stored import Json, check_version, read_bounded
+from tokmill._base.stored import Json, read_bounded
+from tokmill._formats.huggingface.models import kind_of
 from tokmill._formats.refusal import refuse
 from tokmill._native import Encoding
 from tokmill.tokenizers._added_tokens import AddedToken, entries_of
@@ -20,8 +21,6 @@ from tokmill.tokenizers._parts import SharedParts, describe
 from tokmill.tokenizers._state import State, holding_model
 
 _Self = TypeVar("_Self", bound="Tokenizer")
-
-_PICKLE_VERSION = 1
 
 
 def _part(name: str) -> Any:
@@ -101,11 +100,13 @@ class Tokenizer:
         write_atomically(path, self.to_str(pretty).encode())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return object.__new__, (type(self),), (_PICKLE_VERSION, self.to_str().encode())
+        return object.__new__, (type(self),), self.__getstate__()
 
-    def __setstate__(self, saved: tuple[int, bytes]) -> None:
-        check_version(saved[0], _PICKLE_VERSION, "this pickle of a Tokenizer")
-        self._state, self._parts = State.parse(saved[1], "the pickle"), None
+    def __getstate__(self) -> bytes:
+        return self.to_str().encode()
+
+    def __setstate__(self, state: bytes) -> None:
+        self._state, self._parts = State.parse(state, "the pickle"), None
 
     def __copy__(self: _Self) -> _Self:
         return self._with_state(replace(self._current(), encode_special_tokens=False))
@@ -114,7 +115,7 @@ class Tokenizer:
         return self.__copy__()
 
     def __repr__(self) -> str:
-        kind = self._state.pipeline.model.settings.get("type", "model")
+        kind = kind_of(self._state.pipeline.model.settings)
         return f"<tokmill.tokenizers.Tokenizer: {kind} with {self.get_vocab_size():,} tokens>"
 
     # Encoding and decoding.
