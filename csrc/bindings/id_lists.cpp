@@ -115,7 +115,8 @@ py::object ListMaker::operator()(std::span<const TokenId> ids) {
 TokenId read_id(py::handle token) {
     if (is_small_id(token.ptr())) return small_id(token.ptr());
     const int64_t value = read_any_int(token.ptr());
-    is_id(value, /*skip_invalid=*/false);
+    if (!is_id(value, /*skip_invalid=*/true))
+        throw std::overflow_error("a token id must be from 0 to 4294967295");
     return static_cast<TokenId>(value);
 }
 

@@ -91,7 +91,7 @@ struct HeldEngine {
 py::object encode_function(py::object engine, const py::object& added) {
     const Meaning meaning{&added.cast<const AddedTokens&>(), {}, {}};
     return plain_function<1>(
-        "encode", [held = HeldEngine(std::move(engine)), added, meaning](py::handle text) {
+        "encode", [held = HeldEngine(std::move(engine)), owner = added, meaning](py::handle text) {
             return encode_to_list(*held.engine, text_of_str(text.ptr()), meaning);
         });
 }
@@ -104,23 +104,25 @@ public:
 
     template <auto kCall, bool kTakesBytes = false>
     py::object of_one_text() const {
-        return plain_function<4>("encode", [*this](py::handle object, py::handle allowed,
-                                                   py::handle disallowed, py::handle adds) {
-            const Text text = kTakesBytes ? text_of(object) : text_of_str(object.ptr());
-            return cache_->with_meaning(
-                {allowed, disallowed, is_true(adds)}, object,
-                [&](const Meaning& meaning) { return kCall(*held_.engine, text, meaning); });
-        });
+        return plain_function<4>(
+            "encode", [held = held_, cache = cache_](py::handle object, py::handle allowed,
+                                                     py::handle disallowed, py::handle adds) {
+                const Text text = kTakesBytes ? text_of(object) : text_of_str(object.ptr());
+                return cache->with_meaning(
+                    {allowed, disallowed, is_true(adds)}, object,
+                    [&](const Meaning& meaning) { return kCall(*held.engine, text, meaning); });
+            });
     }
 
     py::object of_batch() const {
-        return plain_function<5>("encode_batch", [*this](py::handle objects, py::handle allowed,
-                                                         py::handle disallowed, py::handle adds,
-                                                         py::handle threads) {
+        return plain_function<5>("encode_batch", [held = held_, cache = cache_](
+                                                     py::handle objects, py::handle allowed,
+                                                     py::handle disallowed, py::handle adds,
+                                                     py::handle threads) {
             const Texts texts = texts_of_objects(objects, false, false);
-            return cache_->with_meaning(
+            return cache->with_meaning(
                 {allowed, disallowed, is_true(adds)}, texts.objects, [&](const Meaning& meaning) {
-                    return encode_to_lists(*held_.engine, texts, *meaning.added,
+                    return encode_to_lists(*held.engine, texts, *meaning.added,
                                            threads.cast<size_t>(), meaning.before, meaning.after,
                                            std::nullopt);
                 });

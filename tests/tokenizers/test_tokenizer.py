@@ -239,6 +239,9 @@ import warnings, tokenizers, tokmill
 from tokenizers import Tokenizer
 tokmill.patch_tokenizers()
 tokmill.patch_tokenizers()
+warnings.simplefilter("error")
+Tokenizer.from_str(Tokenizer(tokenizers.models.BPE()).to_str())
+warnings.simplefilter("default")
 ours = Tokenizer.from_file({str(path)!r})
 print(type(Tokenizer.from_str(ours.to_str()).encode("a")).__module__)
 with warnings.catch_warnings(record=True) as warned:

@@ -33,7 +33,12 @@ class Decoding:
         return self._added_names.get(int(token_id), name)
 
     def decode(self, ids: Any, skip_special: bool) -> str:
-        text = self.decode_natively(ids, skip_special)
+        try:
+            text = self.decode_natively(ids, skip_special)
+        except OverflowError:
+            raise OverflowError(
+                "a token id must be from 0 to 4294967295; leave out labels such as -100"
+            ) from None
         return self._decode_by_names(ids, skip_special) if text is None else text
 
     def decode_natively(self, ids: Any, skip_special: bool) -> str | None:

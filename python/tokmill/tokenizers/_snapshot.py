@@ -31,6 +31,8 @@ class Snapshot:
         """Raises ValueError, with the reason, if we cannot run it exactly."""
         self._content, self._vocabulary = content | _LEFT_TO_THE_LAYOUT, vocabulary
         self.definition = read_content("", self._content, Config(no_files), vocabulary)
+        if len(self.definition.tokens) == 0:
+            refuse("a model that has no tokens but added ones")
         self._compiled = Tokenizer(self.definition)
         self._choices = self._compiled.choices
         self._choices_for_words = self._compiled.choices_for_words

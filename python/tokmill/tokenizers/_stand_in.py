@@ -187,7 +187,8 @@ def _patch_loader(name: str, original: Callable[..., Any]) -> None:
         except (OSError, TypeError, ValueError) as error:
             refusal = error
         tokenizer = original(*args, **kwargs)  # which raises its own error for a bad file
-        _say_why("this Tokenizer is left as it is", ValueError(refusal))
+        if tokenizer.get_vocab_size(False):  # transformers loads an empty one, for its parts
+            _say_why("this Tokenizer is left as it is", ValueError(refusal))
         return tokenizer
 
     setattr(tokenizers.Tokenizer, name, staticmethod(load))
