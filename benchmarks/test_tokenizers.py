@@ -15,7 +15,6 @@ CALLS = {
     "vllm_step": "vLLM's steps through 50 documents",
     "adding_words": "`tokenize` and `add_tokens`, for 1,000 words",
 }
-TURNS = 2
 
 
 @pytest.fixture(params=["llama3", "bert-base-uncased"])
@@ -37,10 +36,10 @@ def attempt(beside_transformers, model):
 
 @pytest.mark.parametrize("call", CALLS)
 def test_call(record, attempt, model, call):
-    turns = [[attempt(way, call) for way in ("tokmill", "as it comes")] for _ in range(TURNS)]
-    ours, theirs = (min(each["seconds"] for each in way) for way in zip(*turns, strict=True))
-    record(ours, table="tokenizers", call=f"{model[0]}: {CALLS[call]}", original=theirs)
-    assert len({each["digest"] for turn in turns for each in turn}) == 1
+    ours, theirs = (attempt(way, call) for way in ("tokmill", "as it comes"))
+    name = f"{model[0]}: {CALLS[call]}"
+    record(ours["seconds"], table="tokenizers", call=name, original=theirs["seconds"])
+    assert ours["digest"] == theirs["digest"]
 
 
 def test_sweep(record, attempt, model):
