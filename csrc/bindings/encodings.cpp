@@ -38,15 +38,26 @@ py::object column(const Encoding& row, Make make) {
     return list;
 }
 
-// The same, for a number that all of a run has.
+// The same, for a number that all of a run has. To repeat a list is much quicker than to fill one,
+// so that is done with the longest run's number.
 template <class Field>
 py::object flag_column(const EncodingState& state, Field Run::* field) {
-    const Run* current = nullptr;
-    py::object number;
-    return column(state.row, [&](const Run& run, size_t) {
-        if (std::exchange(current, &run) != &run) number = py::int_(uint32_t{run.*field});
-        return number;
-    });
+    const std::vector<Run>& runs = state.row.runs;
+    if (runs.empty()) return py::list();
+    const Field usual = *std::ranges::max_element(runs, {}, &Run::size).*field;
+    py::list one;
+    one.append(uint32_t{usual});
+    const auto size = static_cast<Py_ssize_t>(state.row.size());
+    py::list list = owned(PySequence_Repeat(one.ptr(), size));
+    size_t start = 0;
+    for (const Run& run : runs) {
+        const py::int_ number(uint32_t{run.*field});
+        for (size_t step = 0; run.*field != usual && step < run.size; ++step)
+            list[start + step] = number;
+        start += run.size;
+    }
+    hide_from_collector(list);
+    return list;
 }
 
 py::object ids_of(const EncodingState& state) {
