@@ -12,7 +12,6 @@ CALLS = {
     "stride": "1,000 pairs with stride, offsets and `sequence_ids`",
     "words": "50,000 lines split into words, with `word_ids`",
     "sglang_step": "495 of SGLang's steps, for 64 requests",
-    "vllm_step": "vLLM's steps through 50 documents",
     "adding_words": "`tokenize` and `add_tokens`, for 1,000 words",
 }
 

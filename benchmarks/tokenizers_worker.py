@@ -89,13 +89,6 @@ def sglang_step():
     return lambda: [tok.batch_decode(step, **options) for step in steps]
 
 
-def vllm_step():
-    tok = auto_tokenizer()
-    ids = tok("".join(some("batch", 50)), add_special_tokens=False).input_ids
-    stream, backend = tokenizers.decoders.DecodeStream(), tok._tokenizer
-    return lambda: [stream.step(backend, token) for token in ids]
-
-
 def adding_words():
     tok, new = auto_tokenizer(), list(dict.fromkeys("".join(some("batch", 5)).split()))[:1000]
     return lambda: [len(tok.tokenize(word)) > 1 and tok.add_tokens([word]) for word in new]
@@ -144,7 +137,7 @@ way, call, model, corpus = sys.argv[1:]
 if call == "sweep":
     print("\n" + json.dumps(sweep()))
 else:
-    works = (documents, lines, stride, words, sglang_step, vllm_step, adding_words)
+    works = (documents, lines, stride, words, sglang_step, adding_words)
     work = {each.__name__: each for each in works}[call]()
     started = time.perf_counter()
     output = work()
