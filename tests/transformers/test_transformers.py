@@ -89,7 +89,9 @@ STYLES = ["plain", "nfc", "roberta", "bert", "reversed", "llama", "llama, normal
 STYLES += ["mistral", "gemma", "fused unknown", "some bytes", "digits first", "replacements"]
 
 
-@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    "style", [*STYLES[:6], *(pytest.param(each, marks=pytest.mark.heavy) for each in STYLES[6:])]
+)
 @pytest.mark.filterwarnings("ignore:`max_length` is ignored")
 def test_every_result_is_the_same(style, backend_calls):
     check_differentially(*twins(make(style)), backend_calls, rounds=400)

@@ -64,6 +64,8 @@ def _decode(twin: Twin, rows: Iterable[Any], skip_special_tokens: object) -> lis
         raise Rare
     decode = twin.decoding.decode_natively
     try:
+        if twin.odd_ids and not all(twin.odd_ids.isdisjoint(map(int, row)) for row in rows):
+            raise Rare
         texts: list[Any] = [decode(row, skip_special_tokens) for row in rows]
     except (OverflowError, TypeError, ValueError):
         raise Rare from None

@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from tokmill._formats.huggingface.reading import text_of_live
 from tokmill._tokenizer.definition import Bpe
+from tokmill.tokenizers._lock import LOCK
 from tokmill.tokenizers._state import State
 
 # Copies of a tokenizer share one twin, and so do those that a forked worker unpickles.
@@ -23,6 +24,7 @@ class Twin:
         # CLIP's class wraps the backend's own method.
         is_wrapped = isinstance(model, Bpe) and bool(model.suffix)
         self.decodes = not is_wrapped
+        self.odd_ids: frozenset[int] = frozenset()  # which some backend decodes otherwise
 
 
 def twin_of(backend: Any) -> Twin:
@@ -32,4 +34,6 @@ def twin_of(backend: Any) -> Twin:
     if twin is None:
         twin = _TWINS[source] = Twin(source)
     twin.snapshot.check_against(backend)
+    with LOCK:
+        twin.odd_ids |= twin.snapshot.ids_decoded_otherwise_by(backend)
     return twin

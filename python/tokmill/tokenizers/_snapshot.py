@@ -133,9 +133,6 @@ class Snapshot:
         """A `tokenizers.Tokenizer` may go by an earlier state, which its description hides."""
         definition = self.definition
         refuse_other_ids(definition, original)
-        ids = list(self.added_names)
-        if original.decode(ids, False) != self.decoding.decode(ids, False):
-            raise ValueError("it decodes an added token by a form that the token no longer has")
         ordinary = [token for token in definition.added_tokens if not token.special]
         for token in ordinary:
             twice = [token.id] * 2
@@ -143,6 +140,17 @@ class Snapshot:
                 raise ValueError(f"{token.text!r} was added as a special token, and again as not")
             if definition.normalizers and self._finds_otherwise(original, token.text, token.id):
                 raise ValueError(f"its normalizer has changed since {token.text!r} was added")
+
+    def ids_decoded_otherwise_by(self, original: Any) -> frozenset[int]:
+        """It may keep a token's earlier normalized form, and tokenizers 0.22 shows none at all."""
+        if not self.definition.normalizers:
+            return frozenset()
+        return frozenset(
+            token_id
+            for token_id in self.added_names
+            for skips in (False, True)
+            if original.decode([token_id] * 2, skips) != self.decoding.decode([token_id] * 2, skips)
+        )
 
     def _finds_otherwise(self, original: Any, text: str, token_id: int) -> bool:
         theirs = original.encode(text, add_special_tokens=False).ids

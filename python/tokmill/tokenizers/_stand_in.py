@@ -39,6 +39,8 @@ class StandIn(Tokenizer):
         """Raises ValueError, with the reason, if we cannot run it exactly."""
         state = State.parse(text_of_live(original), "the tokenizer", is_exact=True)
         state.pipeline.snapshot.check_against(original)
+        if state.pipeline.snapshot.ids_decoded_otherwise_by(original):
+            raise ValueError("it decodes an added token otherwise than its description says")
         return cls._with_state(
             state.with_settings(encode_special_tokens=original.encode_special_tokens)
         )
