@@ -426,3 +426,10 @@ def test_a_stand_in_as_the_backend(monkeypatch):
     ours("a")
     ours.add_tokens(["xyz"])
     assert ours.encode("xyz") == [len(ours) - 1]
+
+
+def test_a_list_that_holds_itself():
+    ours, theirs = twins(make())
+    endless = []
+    endless.append(endless)
+    assert outcome(lambda it: it(endless), ours) == outcome(lambda it: it(endless), theirs)

@@ -90,8 +90,9 @@ def _encode_plus(tokenizer: Any, running: Running, args: Args, kwargs: Json) -> 
 
 def _is_plain_input(text: object) -> bool:
     """transformers takes strings, lists and tuples, and judges by the first item."""
-    while isinstance(text, (list, tuple)) and text:
-        text = text[0]
+    for _ in range(3):  # as deep as a batch of pairs of words, for a list may hold itself
+        if isinstance(text, (list, tuple)) and text:
+            text = text[0]
     return isinstance(text, (str, list, tuple))
 
 
