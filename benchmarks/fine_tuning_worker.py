@@ -25,9 +25,13 @@ def timed(call):
     return time.perf_counter() - started, output
 
 
+def template_named(name):
+    shipped = Path(trl.__file__).with_name("chat_templates") / f"{name}.jinja"
+    return None if name == "own" else shipped.read_text("utf-8")
+
+
 def prepare(way, template, file, out):
-    shipped = Path(trl.__file__).with_name("chat_templates") / f"{template}.jinja"
-    source = None if template == "own" else shipped.read_text("utf-8")
+    source = template_named(template)
     if way == "tokmill":
         encoding = tokmill.load_encoding(f"hf:{MODEL}")
         options = {"encoding": encoding, "chat_template": source or "model"}

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from tokmill._batches.document_dataset import DocumentDataset
     from tokmill._batches.document_loader import DocumentLoader
     from tokmill._batches.mixture import Mixture
+    from tokmill._batches.prompt_datasets import PreferenceDataset, PromptDataset
     from tokmill._batches.window_dataset import WindowDataset
     from tokmill._batches.window_loader import WindowLoader
     from tokmill._chat.calls import encode_chat
+    from tokmill._chat.rollout import Rollout
     from tokmill._loading import load_encoding
     from tokmill._prepare.calls import prepare, prepare_from_iterator
     from tokmill._store.reader import TokenStore
@@ -32,6 +34,9 @@ __all__ = [
     "DocumentLoader",
     "Encoding",
     "Mixture",
+    "PreferenceDataset",
+    "PromptDataset",
+    "Rollout",
     "TokenStore",
     "WindowDataset",
     "WindowLoader",
@@ -62,6 +67,9 @@ _LAZY_MODULES = {
     "DocumentLoader": "_batches.document_loader",
     "InputEmbedding": "_teaching.embedding",
     "Mixture": "_batches.mixture",
+    "PreferenceDataset": "_batches.prompt_datasets",
+    "PromptDataset": "_batches.prompt_datasets",
+    "Rollout": "_chat.rollout",
     "TokenStore": "_store.reader",
     "WindowDataset": "_batches.window_dataset",
     "WindowLoader": "_batches.window_loader",

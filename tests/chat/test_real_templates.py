@@ -8,8 +8,16 @@ from pathlib import Path
 import pytest
 import tokmill
 
-from tests.support.conversations import PLAIN_TALK, REASONING, TOOL_USE, WEATHER, learned_texts
+from tests.support.conversations import (
+    PLAIN_TALK,
+    REASONING,
+    SYSTEM,
+    TOOL_USE,
+    WEATHER,
+    learned_texts,
+)
 from tests.support.marked_records import marked_records, refused_shapes
+from tests.support.rollouts import conversation_of, replay
 
 pytest.importorskip("transformers")
 
@@ -155,3 +163,22 @@ def test_each_marker_is_stored_and_learned_as_asked_or_its_record_refused(
         written = reference(tokenizers[1], name, TOOL_USE, None)
         text = "" if written is None else tokenizers[0].decode(written["input_ids"])
         assert not ("Köln" in text and "Drizzle" in text and "get_weather" in text)
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_rollout_is_extended_exactly(tokenizers, name, record_property):
+    """It may refuse only a conversation that `encode_chat` refuses too."""
+    cases = {
+        "turns": (conversation_of("uuu"), None),
+        "a system message": ([SYSTEM, *conversation_of("uu")], None),
+        "tools": (conversation_of("ttutu"), [WEATHER]),
+        "parallel calls": (conversation_of("pup"), [WEATHER]),
+    }
+    for case, (messages, tools) in cases.items():
+        try:
+            tokmill.encode_chat(tokenizers[0], messages, True, SOURCES[name], tools)
+        except ValueError:
+            assert case != "turns"
+            continue
+        is_equal = replay(tokenizers[0], messages, SOURCES[name], tools)
+        record_property(case, "equal" if is_equal else "extended")

@@ -146,6 +146,7 @@ class DocumentDataset(Indexed["dict[str, Tensor]"]):
     def _arguments(self) -> dict[str, Any]:
         return {"store": self._documents.data, **self._shape.settings(), "pad_id": self._pad_id}
 
-    def _items(self, rows: list[int], torch: Any) -> list[dict[str, Any]]:
+    def _items(self, rows: list[int]) -> list[dict[str, Any]]:
+        torch = import_extra("torch", "torch", type(self).__name__)
         arrays = self._documents.native.read(rows, self._shape.filling(self._pad_id))
         return [self._shape.named(row) for row in zip(*map(torch.from_numpy, arrays), strict=True)]

@@ -10,6 +10,7 @@ from typing import Any
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.errors import warn
+from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._base.stored import Json, naming
 from tokmill._batches.fetching import packed_rows
 from tokmill._facade import definition_of
@@ -109,6 +110,7 @@ class Documents:
         self.data = data = store if isinstance(store, TokenStore) else TokenStore(store)
         self.shape, self.appended_at = shape, appended_at
         self._stored = stored = data_of(data)
+        stored.require_kind((TEXT, CHAT), "a loader of documents")
         with naming(data.path):
             packing = _native.Packing(
                 stored.documents.shards(),
@@ -153,15 +155,19 @@ class Documents:
         return self._stored.fingerprint
 
     def pad_id(self, given: int | None) -> int:
-        """Padding is never learned from, so any id would do."""
-        if given is not None:
-            return at_least(0, "pad_id", given)
-        described = self._stored.manifest
-        if described is not None and described.tokenizer["builtin"]:  # so, with no download
-            return int(described.tokenizer.get("eot_token") or 0)
-        encoding = self.data.encoding
-        if encoding is None:
-            return 0
-        if encoding.pad_token is not None:
-            return encoding.pad_token
-        return encoding.eot_token if definition_of(encoding).eot else 0
+        return pad_id_for(self.data, given)
+
+
+def pad_id_for(store: TokenStore, given: int | None) -> int:
+    """Padding is never learned from, so any id would do."""
+    if given is not None:
+        return at_least(0, "pad_id", given)
+    described = data_of(store).manifest
+    if described is not None and described.tokenizer["builtin"]:  # so, with no download
+        return int(described.tokenizer.get("eot_token") or 0)
+    encoding = store.encoding
+    if encoding is None:
+        return 0
+    if encoding.pad_token is not None:
+        return encoding.pad_token
+    return encoding.eot_token if definition_of(encoding).eot else 0

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from tokmill._base.optional import import_extra
 from tokmill._base.pickling import PickledAsArguments
 
 _Item = TypeVar("_Item")
@@ -20,7 +19,7 @@ class Indexed(PickledAsArguments, Generic[_Item]):
 
     _count: int
 
-    def _items(self, rows: list[int], torch: Any) -> list[_Item]:
+    def _items(self, rows: list[int]) -> list[_Item]:
         raise NotImplementedError
 
     def __getitem__(self, index: int) -> _Item:
@@ -38,4 +37,4 @@ class Indexed(PickledAsArguments, Generic[_Item]):
             if not -self._count <= index < self._count:
                 raise IndexError(f"there is no {self._ROW} {index}: the dataset has {self._count}")
             rows.append(index % self._count)
-        return self._items(rows, import_extra("torch", "torch", type(self).__name__))
+        return self._items(rows)

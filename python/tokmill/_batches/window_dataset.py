@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from tokmill._base.arguments import at_least, one_of
+from tokmill._base.optional import import_extra
 from tokmill._base.pickling import exported
 from tokmill._batches.indexing import Indexed
 from tokmill._batches.mixture import Mixture
@@ -80,7 +81,8 @@ class WindowDataset(Indexed[Any]):
             self._windows = shape.rows_of(self._windows.data)
             self._count = self._windows.count
 
-    def _items(self, rows: list[int], torch: Any) -> list[Any]:
+    def _items(self, rows: list[int]) -> list[Any]:
+        torch = import_extra("torch", "torch", type(self).__name__)
         windows = self._windows
         x, y = windows.native.read(rows, windows.shape.filling())
         if self._format == "tuple":

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.files import StrPath
+from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._base.stored import Json, naming
 from tokmill._batches import legacy
 from tokmill._batches.fetching import AnyRows, packed_rows, rows_over
@@ -73,6 +74,7 @@ class Windows:
         self.data = data = as_store_or_array(tokens)
         self.shape, self.appended_at, length = shape, appended_at, shape.context_length
         if isinstance(data, TokenStore):
+            data_of(data).require_kind((TEXT, CHAT), "a loader of windows")
             self.tokens, self.loss_mask = data_of(data).tokens, data_of(data).mapped_loss_mask
         else:
             self.tokens, self.loss_mask = token_stream([data], data.dtype), None

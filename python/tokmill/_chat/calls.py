@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from tokmill._base.files import StrPath
 from tokmill._chat.choice import checked_variables, choose_templates, form_of
-from tokmill._chat.limits import TemplateLimitError
+from tokmill._chat.limits import limits_as_value_errors
 from tokmill._chat.messages import read_conversation
 from tokmill._facade import tokenizer_of
 from tokmill.core import Encoding
@@ -52,9 +52,7 @@ def encode_chat(
     form = form_of(tokenizer, choose_templates(tokenizer, chat_template), allowed_special)
     conversation = read_conversation(messages, tools, wraps_tools=False)
     conversation.variables = checked_variables(chat_template_kwargs)
-    try:
+    with limits_as_value_errors():
         rendered = form.whole(conversation, add_generation_prompt, continue_final_message)
-    except TemplateLimitError as error:
-        raise ValueError(str(error)) from None
     encoded = form.encode([rendered], threads=1)
     return encoded.ids.tolist(), encoded.mask.tolist()

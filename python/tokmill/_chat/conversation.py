@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from tokmill._base.stored import Json
@@ -39,6 +40,11 @@ class Conversation:
 
     def with_messages(self, messages: list[Json]) -> Conversation:
         return Conversation(messages, self.tools, self.variables, self.required_variables)
+
+
+def system_messages_of(conversation: Conversation) -> list[Json]:
+    """Returns those that it begins with."""
+    return list(takewhile(lambda m: m["role"] in ("system", "developer"), conversation.messages))
 
 
 def is_learned(message: Json) -> bool:

@@ -11,14 +11,17 @@ import hashlib
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from tokmill import _native
 from tokmill._base.arguments import to_utf8
 from tokmill._base.stored import Json
 from tokmill._chat.conversation import Conversation, is_parts, text_of
+from tokmill._chat.encoded import MaskedIds
 from tokmill._chat.tracing import Range
+from tokmill._tokenizer.compiled import Tokenizer
 
 _REASONING_TAG = re.compile(r"</?think>")
 
@@ -27,6 +30,26 @@ class MarkedText(NamedTuple):
     text: str
     learned: list[Range]  # in characters
     exempt: list[int]  # the characters that no added token may cover
+
+
+class MarkedTextEncoder:
+    """Encodes what a template wrote. It holds no tokenizer, so a weak cache by one may hold it."""
+
+    def __init__(self, tokenizer: Tokenizer, guards_specials: bool) -> None:
+        self._engine, self._added = tokenizer.engine, tokenizer.added("all")
+        self._dtype, self._guards_specials = tokenizer.id_dtype(), guards_specials
+
+    def encode(self, rendered: Sequence[MarkedText], threads: int) -> MaskedIds:
+        ids, lengths, mask = self._engine.encode_with_masks(
+            _native.Texts.of_objects([each.text for each in rendered]),
+            learned=[each.learned for each in rendered],
+            exempt=[each.exempt for each in rendered],
+            added=self._added,
+            threads=threads,
+            # Or a message could forge one from what normalizes to it, which nothing has escaped.
+            only_as_spelled=self._guards_specials,
+        )
+        return MaskedIds(ids.astype(self._dtype, copy=False), lengths, mask)
 
 
 class Escaper:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic, thread_time
 from typing import Any
 
@@ -19,6 +21,14 @@ _WIDTH = re.compile(r"[%:][^%{}\sa-zA-Z]{0,4}?(\d{7,18})")
 
 class TemplateLimitError(Exception):
     """It is no ValueError until it reaches the caller, so that nothing tries again or skips it."""
+
+
+@contextmanager
+def limits_as_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except TemplateLimitError as error:
+        raise ValueError(str(error)) from None
 
 
 class Budget:

@@ -38,12 +38,7 @@ class MaskFinder:
         ranges: dict[int, list[Range]] = {answer: [] for answer in answers}
         if not answers:
             return ranges
-        if self._missing_end is not None:
-            raise ValueError(
-                f"the chat template ends a turn with {self._missing_end}, which is no token of "
-                "this vocabulary, so the model could not learn to stop; add the template's markers "
-                "with `with_special_tokens`"
-            )
+        self._require_end_token()
         if self._template.marks_generation and rendering.generated:
             for answer, block in self._blocks(conversation, rendering, rendering.generated):
                 if answer in ranges:
@@ -63,6 +58,24 @@ class MaskFinder:
             if start < end:
                 ranges[stretch.message].append((start, end))
         return ranges
+
+    def answer_and_its_end(
+        self, conversation: Conversation, rendering: Rendering, number: int
+    ) -> tuple[Stretch, int]:
+        """Returns an answer's text, and the end of the token that the model stops with."""
+        self._require_end_token()
+        stretches = find_stretches(self._template, conversation, rendering)
+        index = next(index for index, each in enumerate(stretches) if each.message == number)
+        is_interrupted = any(each.is_inside for each in stretches[index + 1 : index + 2])
+        return stretches[index], self._end_of_turn(rendering.text, stretches[index], is_interrupted)
+
+    def _require_end_token(self) -> None:
+        if self._missing_end is not None:
+            raise ValueError(
+                f"the chat template ends a turn with {self._missing_end}, which is no token of "
+                "this vocabulary, so the model could not learn to stop; add the template's markers "
+                "with `with_special_tokens`"
+            )
 
     def _blocks(
         self, conversation: Conversation, rendering: Rendering, generated: list[Range]

@@ -16,7 +16,7 @@ from tokmill._chat.conversation import (
     is_learned,
     text_of,
 )
-from tokmill._chat.encoded import MaskedIds
+from tokmill._chat.encoded import MaskedIds, NextTurn
 from tokmill._chat.messages import KEYS_OF_MORE_TEXT
 from tokmill._tokenizer.compiled import Tokenizer
 
@@ -86,6 +86,24 @@ class PlainForm:
                 )
                 mask[start : start + len(own)] = own
         return MaskedIds(np.concatenate([ids[:0], *runs]), np.diff(edges), mask)
+
+    def continuation(self, prompt: Conversation) -> _PlainContinuation:
+        return _PlainContinuation(self, self._eot)
+
+
+class _PlainContinuation:
+    """Extends rollouts in the plain form, in which each turn stands alone."""
+
+    def __init__(self, form: PlainForm, eot: int) -> None:
+        self._form, self.stop_ids, self.own_ends = form, [eot], {eot}
+
+    def is_remembered(self, message: Json) -> bool:
+        return False
+
+    def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
+        turns = self._form.whole(Conversation(messages), True, continue_final_message=False)
+        ids = self._form.encode([turns], threads=1).ids.tolist()
+        return NextTurn({"role": ASSISTANT, "content": ""}, self.stop_ids, ids)
 
 
 def _turn_of(message: Json, number: int) -> Turn:

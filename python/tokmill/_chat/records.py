@@ -9,6 +9,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from tokmill._base.record_kinds import PREFERENCE, UNPAIRED
 from tokmill._base.stored import Json
 from tokmill._chat.conversation import ASSISTANT, Conversation, plain_data, text_of
 from tokmill._chat.messages import (
@@ -22,11 +23,11 @@ from tokmill._chat.messages import (
 # As a `field`, this stands for whichever shape a record has.
 MESSAGES = "messages"
 
-_LISTS = (MESSAGES, "conversations", "conversation")
+MESSAGE_LISTS = (MESSAGES, "conversations", "conversation")
 _PAIRS = (("prompt", "completion"), ("instruction", "output"), ("instruction", "response"))
 _SHAPES = "'messages', 'conversations', 'prompt' with 'completion', or 'instruction' with 'output'"
 _SYSTEM_KEYS = ("system", "system_prompt", "system_message")
-_PREFERENCE_KEYS = (
+PREFERENCE_KEYS = (
     "chosen",
     "rejected",
     "rejected_response",
@@ -34,8 +35,8 @@ _PREFERENCE_KEYS = (
     "preferred_output",
     "non_preferred_output",
 )
-_LABELS = ("label", "kto_tag")
-_BAD_LABELS = ("false", "0", "0.0", "-1", "-1.0", "bad", "rejected", "undesirable")
+LABELS = ("label", "kto_tag")
+BAD_LABELS = ("false", "0", "0.0", "-1", "-1.0", "bad", "rejected", "undesirable")
 # Each is part of some shape. Beside another shape, it may only repeat what that says.
 _TEXT_KEYS = (
     "prompt",
@@ -51,19 +52,19 @@ _VARIABLES = ("documents", "enable_thinking", "reasoning_effort")
 
 # All that a record is read for.
 KEYS = frozenset(["history", "tools", "functions", "chat_template_kwargs"]).union(
-    _LISTS,
+    MESSAGE_LISTS,
     _SYSTEM_KEYS,
-    _PREFERENCE_KEYS,
-    _LABELS,
+    PREFERENCE_KEYS,
+    LABELS,
     _TEXT_KEYS,
     _VARIABLES,
     MEDIA_KEYS,
     LEARNING_KEYS,
 )
 
-_PREFERENCE = (
+_NOT_TO_IMITATE = (
     "it is a preference record ({}), and its answers are not all ones to imitate; "
-    "to learn the good ones, give each with its prompt as `messages`"
+    'store it with `kind="{}"`, or give each good answer with its prompt as `messages`'
 )
 
 
@@ -74,7 +75,7 @@ def usual_spelling(key: object) -> str:
 def has_chat_shape(keys: Collection[str]) -> bool:
     usual = set(map(usual_spelling, keys))
     pairs = (*_PAIRS, ("chosen", "rejected"))
-    return any(usual.issuperset(pair) for pair in pairs) or not usual.isdisjoint(_LISTS)
+    return any(usual.issuperset(pair) for pair in pairs) or not usual.isdisjoint(MESSAGE_LISTS)
 
 
 def read_record(record: object, field: str = MESSAGES) -> Conversation:
@@ -83,9 +84,11 @@ def read_record(record: object, field: str = MESSAGES) -> Conversation:
     if not isinstance(record, Mapping):
         raise ValueError(f"expected an object with a {field!r} field")
     if len(record) == 1 and type(record.get(field)) is list and field == MESSAGES:
-        return read_conversation(_parsed(record[field], field))
+        return read_conversation(parsed(record[field], field))
 
-    left, others = _sorted_keys(record, field)  # each reader below takes its keys out of `left`
+    left, others = sorted_keys(
+        record, field, KEYS
+    )  # each reader below takes its keys out of `left`
     objection = _objection_to(left, field)
     try:
         messages = _take_messages(left, field)
@@ -101,7 +104,9 @@ def read_record(record: object, field: str = MESSAGES) -> Conversation:
     return conversation
 
 
-def _sorted_keys(record: Mapping[Any, Any], field: str) -> tuple[Json, list[str]]:
+def sorted_keys(
+    record: Mapping[Any, Any], field: str, keys: Collection[str]
+) -> tuple[Json, list[str]]:
     """Returns what we read, under our spellings, and the other keys. A null counts as absent."""
     known: Json = {}
     others = []
@@ -109,7 +114,7 @@ def _sorted_keys(record: Mapping[Any, Any], field: str) -> tuple[Json, list[str]
         usual = key if key == field else usual_spelling(key)
         if value is None:
             continue
-        if usual not in KEYS and key != field:
+        if usual not in keys and key != field:
             others.append(str(key))
         elif known.setdefault(usual, value) is not value:
             raise ValueError(f"it has the key {usual!r} in two spellings; keep one")
@@ -122,20 +127,20 @@ def _lacks_a_shape(record: Mapping[Any, Any], field: str) -> str:
     return f"no field {wanted} (there are: {fields}); choose with `field=`"
 
 
-def _is_filled(value: Any) -> bool:
+def is_filled(value: Any) -> bool:
     return len(value) > 0 if hasattr(value, "__len__") else value is not None
 
 
 def _objection_to(record: Json, field: str) -> str | None:
-    for key in _PREFERENCE_KEYS:
-        if _is_filled(record.get(key)) or usual_spelling(field) == key:
-            return _PREFERENCE.format(f"it has {key!r}")
-    for key in _LABELS:
+    for key in PREFERENCE_KEYS:
+        if is_filled(record.get(key)) or usual_spelling(field) == key:
+            return _NOT_TO_IMITATE.format(f"it has {key!r}", PREFERENCE)
+    for key in LABELS:
         label = plain_data(record.get(key))
-        if isinstance(label, (str, int, float)) and usual_spelling(label) in _BAD_LABELS:
-            return _PREFERENCE.format(f"its {key} is {label!r}")
+        if isinstance(label, (str, int, float)) and usual_spelling(label) in BAD_LABELS:
+            return _NOT_TO_IMITATE.format(f"its {key} is {label!r}", UNPAIRED)
     for key in MEDIA_KEYS:
-        if _is_filled(record.get(key)):
+        if is_filled(record.get(key)):
             return f"it has the key {key!r}, and only text is stored"
     flags = plain_data({key: record[key] for key in record.keys() & LEARNING_KEYS})
     try:
@@ -145,7 +150,7 @@ def _objection_to(record: Json, field: str) -> str | None:
     return "it is marked as not to be learned" if is_learned is False else None
 
 
-def _parsed(value: Any, key: str) -> Any:
+def parsed(value: Any, key: str) -> Any:
     """Tables often hold such values as JSON text, since their shapes vary."""
     try:
         if isinstance(value, str):
@@ -159,14 +164,14 @@ def _parsed(value: Any, key: str) -> Any:
 
 def _take_messages(record: Json, field: str) -> Any:
     """Raises LookupError if the record has none of the shapes."""
-    for key in _LISTS if field == MESSAGES else (field,):
+    for key in MESSAGE_LISTS if field == MESSAGES else (field,):
         if key in record:
-            return _parsed(record.pop(key), key)
+            return parsed(record.pop(key), key)
     if field == MESSAGES and "prompt" in record and "completion" in record:
         messages = _of_completion(record.pop("prompt"), record.pop("completion"))
         return _with_reasoning(messages, record)
     if field == MESSAGES and "instruction" in record and record.keys() & {"output", "response"}:
-        return _with_reasoning(_take_instruction(record), record)
+        return _with_reasoning(take_instruction(record), record)
     raise LookupError
 
 
@@ -182,26 +187,24 @@ def _with_reasoning(messages: list[Json], record: Json) -> list[Json]:
 
 def _take_variables(record: Json) -> Json:
     key = "chat_template_kwargs"
-    variables = plain_data(_parsed(record.pop(key, None), key) or {})
+    variables = plain_data(parsed(record.pop(key, None), key) or {})
     if not isinstance(variables, dict):
         raise ValueError(f"the field {key!r} is not an object")
     variables = {name: value for name, value in variables.items() if value is not None}
     for name in record.keys() & _VARIABLES:
         value = plain_data(record[name])
         if name == "documents" and isinstance(value, str):
-            value = _parsed(value, name)
+            value = parsed(value, name)
         if name == "enable_thinking" and isinstance(value, str):  # as a CSV file has it
-            value = _parsed(usual_spelling(value), name)
-        if _is_filled(value) and variables.setdefault(name, value) != value:
+            value = parsed(usual_spelling(value), name)
+        if is_filled(value) and variables.setdefault(name, value) != value:
             raise ValueError(f"it gives {name!r} twice, with different values; keep one")
     return variables
 
 
 def _take_tools(record: Json, variables: Json) -> Any:
-    given = [_parsed(record.pop(key, None), key) for key in ("tools", "functions")]
-    lists = [
-        plain_data(each) for each in (*given, variables.pop("tools", None)) if _is_filled(each)
-    ]
+    given = [parsed(record.pop(key, None), key) for key in ("tools", "functions")]
+    lists = [plain_data(each) for each in (*given, variables.pop("tools", None)) if is_filled(each)]
     if any(each != lists[0] for each in lists):
         raise ValueError("it has two lists of tools; keep one")
     return lists[0] if lists else None
@@ -211,7 +214,7 @@ def _take_system_message(record: Json, conversation: Conversation) -> None:
     messages = conversation.messages
     for key in _SYSTEM_KEYS:
         content = plain_data(record.pop(key, None))
-        if not _is_filled(content):
+        if not is_filled(content):
             continue
         try:
             (message,) = read_conversation([{"role": "system", "content": content}]).messages
@@ -227,7 +230,7 @@ def _take_system_message(record: Json, conversation: Conversation) -> None:
 
 def _text_left_out(record: Json, conversation: Conversation) -> str | None:
     """Many data sets repeat the question or the answer beside the messages."""
-    keys = [key for key in (*_TEXT_KEYS, *_LISTS, "history") if _is_filled(record.get(key))]
+    keys = [key for key in (*_TEXT_KEYS, *MESSAGE_LISTS, "history") if is_filled(record.get(key))]
     messages = conversation.messages if keys else []
     said = [
         text for each in messages for text in (text_of(each), each.get("reasoning_content", ""))
@@ -273,7 +276,7 @@ def _of_completion(prompt: object, completion: object) -> list[Any]:
     return messages
 
 
-def _take_instruction(record: Json) -> list[Any]:
+def take_instruction(record: Json) -> list[Any]:
     asked = [record.pop(key, "") for key in ("instruction", "context", "input")]
     output = record.pop("output" if "output" in record else "response")
     if not all(isinstance(text, str) for text in (*asked, output)):
@@ -281,7 +284,7 @@ def _take_instruction(record: Json) -> list[Any]:
             "the fields 'instruction', 'context', 'input' and 'output' must be strings"
         )
     history = plain_data(record.pop("history", []))
-    history = _parsed(history, "history") or [] if isinstance(history, str) else history
+    history = parsed(history, "history") or [] if isinstance(history, str) else history
     if not isinstance(history, list) or not all(type(p) is list and len(p) == 2 for p in history):
         raise ValueError("the field 'history' must be a list of questions, each with its answer")
     question = "\n\n".join(text for text in asked if text.strip())

@@ -14,8 +14,9 @@ from tokmill._chat.escaping import Escaper, MarkedText, unescape
 from tokmill._chat.fitting import Fitter, Variant, variants_for
 from tokmill._chat.masks import MaskFinder
 from tokmill._chat.messages import REASONING_KEYS
-from tokmill._chat.probes import Probes
+from tokmill._chat.probes import WORD, Probes
 from tokmill._chat.proof import (
+    CALL,
     PROMPT,
     REASONING,
     Gap,
@@ -28,7 +29,7 @@ from tokmill._chat.proof import (
 )
 from tokmill._chat.sentinels import Write, end_of_final_message, unlearned_parts, without
 from tokmill._chat.stretches import no_mask
-from tokmill._chat.tracing import Range, TracedTemplate
+from tokmill._chat.tracing import Range, Rendering, TracedTemplate
 from tokmill._tokenizer.compiled import Tokenizer
 
 if TYPE_CHECKING:
@@ -43,10 +44,15 @@ Answers = tuple[int, ...]  # the numbers of the messages to learn
 
 
 class _Draft(NamedTuple):
-    text: str
+    fitted: Conversation  # as the template was given it
+    rendering: Rendering
     learned: dict[int, list[Range]]  # by message
     gaps: set[Gap]
     variant: Variant
+
+    @property
+    def text(self) -> str:
+        return self.rendering.text
 
 
 class Renderer:
@@ -57,6 +63,7 @@ class Renderer:
             variables["eos_token"] = definition.eot
         self._template = TracedTemplate(source, variables)
         self.names, probes = self._template.names, Probes(self._template)
+        self.keywords = self._template.keywords
         added = {token.text for token in definition.added_tokens}
         self._masks = MaskFinder(self._template, probes, added, definition.eot)
         self._fitter, self._prover = Fitter(self.names, probes), Prover(self.names)
@@ -125,6 +132,29 @@ class Renderer:
                 conversation = conversation.with_messages(conversation.messages[: left[-1] + 1])
         return documents[::-1]
 
+    def from_answer_on(self, given: Conversation, number: int) -> tuple[MarkedText, bool]:
+        """Returns the text from a placeholder answer on, and whether it hands over.
+
+        What is marked as learned is the answer's closing. If messages follow, so does a prompt.
+        """
+        conversation, mark = self._escaped(given)
+        later = conversation.messages[number + 1 :]
+        draft = self._draft(conversation, (), add_generation_prompt=bool(later))
+        answer, end = self._masks.answer_and_its_end(draft.fitted, draft.rendering, number)
+        # A template may move a message to the top, where the ids are settled.
+        new, rest = Conversation(later), Rendering(draft.text[end:], [], None)
+        gaps = self._prover.gaps(new, rest, learned={})
+        gaps |= {gap._replace(message=gap.message - number - 1) for gap in draft.gaps}
+        for gap in sorted(gaps):
+            if gap.message >= 0:
+                raise gap.error(new)
+            if gap.message == -1 and gap.what == CALL:
+                raise ValueError("the chat template would drop the tool call before these results")
+        text, end = draft.text[answer.start :], end - answer.start
+        word = text.find(WORD, 0, end)
+        start = word + len(WORD) if word >= 0 else end - 1
+        return unescape(text, [(start, end)], mark), end > answer.end - answer.start
+
     def _escaped(self, conversation: Conversation) -> tuple[Conversation, str]:
         if not conversation.messages:
             raise ValueError("there are no messages")
@@ -177,7 +207,7 @@ class Renderer:
                     raise gap.error(conversation) from None
             raise
         gaps = self._prover.gaps(conversation, rendering, learned)
-        return _Draft(rendering.text, learned, gaps, variant)
+        return _Draft(fitted, rendering, learned, gaps, variant)
 
     def _find_gaps_of_shape(
         self,

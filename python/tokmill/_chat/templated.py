@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from tokmill import _native
-from tokmill._chat.conversation import Conversation
+from tokmill._chat.continuation import TemplateContinuation
+from tokmill._chat.conversation import Conversation, system_messages_of
 from tokmill._chat.encoded import MaskedIds
-from tokmill._chat.escaping import MarkedText
+from tokmill._chat.escaping import MarkedText, MarkedTextEncoder
 from tokmill._chat.renderer import Renderer
 from tokmill._tokenizer.compiled import Tokenizer
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 # Compiling and probing take milliseconds, and `encode_chat` may be called for each conversation.
 _RENDERERS: WeakKeyDictionary[Tokenizer, dict[object, Renderer]] = WeakKeyDictionary()
 _MAX_RENDERERS = 16  # for each tokenizer
+_CONTINUATIONS: WeakKeyDictionary[Tokenizer, dict[object, TemplateContinuation]]
+_CONTINUATIONS = WeakKeyDictionary()
+_MAX_CONTINUATIONS = 64
 
 
 def _renderer_for(source: str, tokenizer: Tokenizer, allowed_special: Specials) -> Renderer:
@@ -38,7 +41,7 @@ class TemplatedForm:
         """`templates` has a "default", and perhaps one for "tool_use"."""
         self._tokenizer = tokenizer
         allowed: Specials = "all" if allowed_special == "all" else frozenset(allowed_special)
-        self._guards_specials = allowed != "all"
+        self._encoder = MarkedTextEncoder(tokenizer, guards_specials=allowed != "all")
         self._renderers = {
             name: _renderer_for(source, tokenizer, allowed) for name, source in templates.items()
         }
@@ -59,14 +62,20 @@ class TemplatedForm:
     def documents(self, conversation: Conversation) -> list[MarkedText]:
         return self._renderer(conversation).documents(conversation)
 
+    def continuation(self, prompt: Conversation) -> TemplateContinuation:
+        """Probing takes milliseconds, so rollouts that begin alike share one."""
+        renderer, variables = self._renderer(prompt), prompt.variables.items()
+        settings = [(k, v if type(v) in (bool, int, str) else bool(v)) for k, v in variables]
+        tools = None if prompt.tools is None else bool(prompt.tools)
+        key = renderer, tools, bool(system_messages_of(prompt)), frozenset(settings)
+        known = _CONTINUATIONS.setdefault(self._tokenizer, {})
+        if (found := known.get(key)) is None:
+            if len(known) >= _MAX_CONTINUATIONS:
+                known.clear()
+            found = known[key] = TemplateContinuation(
+                renderer, self._tokenizer.definition, self._encoder, prompt
+            )
+        return found
+
     def encode(self, rendered: Sequence[MarkedText], threads: int) -> MaskedIds:
-        ids, lengths, mask = self._tokenizer.engine.encode_with_masks(
-            _native.Texts.of_objects([each.text for each in rendered]),
-            learned=[each.learned for each in rendered],
-            exempt=[each.exempt for each in rendered],
-            added=self._tokenizer.added("all"),
-            threads=threads,
-            # Or a message could forge one from what normalizes to it, which nothing has escaped.
-            only_as_spelled=self._guards_specials,
-        )
-        return MaskedIds(ids.astype(self._tokenizer.id_dtype(), copy=False), lengths, mask)
+        return self._encoder.encode(rendered, threads)

@@ -7,7 +7,7 @@ that a macro or a block holds back counts as written when it is let out.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from time import monotonic
@@ -204,6 +204,20 @@ def _switches_in(tree: nodes.Template) -> list[tuple[str, object]]:
     return [(name, value) for name in values for value in dict.fromkeys(values[name])]
 
 
+def _keywords_in(tree: nodes.Template) -> Iterator[str]:
+    """Yields the strings that it looks for within others, such as "/no_think"."""
+    searched = [each.expr for each in tree.find_all(nodes.Compare) if "in" in each.ops[0].op]
+    for call in tree.find_all(nodes.Call):
+        if getattr(call.node, "attr", None) in ("startswith", "endswith", "find", "count"):
+            searched += call.args
+    for node in searched:
+        for constant in [node] if isinstance(node, nodes.Const) else node.find_all(nodes.Const):
+            text = constant.value
+            # A plain name is a key that a message may have.
+            if isinstance(text, str) and text.strip() and not text.isidentifier():
+                yield text
+
+
 def _names_in(tree: nodes.Template) -> Iterable[str]:
     for node in tree.find_all((nodes.Name, nodes.Getattr, nodes.Const)):
         if isinstance(node, nodes.Const):
@@ -221,6 +235,7 @@ class TracedTemplate:
         try:
             tree = _SANDBOX.parse(source)
             self.names = frozenset(_names_in(tree))  # of all the variables and keys that it reads
+            self.keywords = frozenset(_keywords_in(tree))
             filters = tree.find_all(nodes.Filter)
             self.marks_generation = any(each.name == GENERATION_FILTER for each in filters)
             reporting = _Reporter().visit(tree)

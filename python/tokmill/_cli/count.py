@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tokmill import _native
+from tokmill._base.record_kinds import TEXT
 from tokmill._cli import options
 from tokmill._cli.inputs import Inputs, Reader
 from tokmill._cli.terminal import inert
@@ -73,7 +74,7 @@ def count(
     reader = Reader(read, encoding, allowed_special, chat_template)
 
     def count_in(batch: TextBatch, stats: ReadStats, threads: int) -> int:
-        if batch.conversations is not None:
+        if batch.kind != TEXT:
             return len(reader.as_stored(batch, stats).ids)
         before, after = batch.ends_within(tokenizer.ends(None, add_special_tokens))
         each = tokenizer.engine.count(batch.native(), added, threads)

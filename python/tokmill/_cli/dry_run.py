@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tokmill._base.record_kinds import PLURALS
 from tokmill._cli.terminal import inert
 from tokmill._corpus.opening import inputs_of
 from tokmill._corpus.options import ReadOptions
@@ -30,7 +31,9 @@ def show_inputs(run: Run, files: tuple[str, ...], assume_new: bool) -> None:
 
 def _documents_of(format: str, options: ReadOptions) -> str:
     if format != "text":
-        return "conversations" if options.is_chat else f"the field {options.field or 'text'!r}"
+        return (
+            f"the field {options.field or 'text'!r}" if options.is_text else PLURALS[options.kind]
+        )
     if options.per_line:
         return "a document for each line"
     return f"documents between {options.separator!r}" if options.separator else "one document"

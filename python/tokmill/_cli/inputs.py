@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tokmill._base.caching import cached_property
+from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
 from tokmill._facade import tokenizer_of
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tokmill._corpus.batch import TextBatch
     from tokmill._corpus.reading import Load
     from tokmill._corpus.sources import Source
-    from tokmill._prepare.encoding import Encoded
+    from tokmill._prepare.encoded import Encoded
     from tokmill._prepare.job import Job
     from tokmill._tokenizer.compiled import Specials
 
@@ -31,6 +31,7 @@ class Reader:
         self._encoding, self._allowed, self._template = encoding, allowed, template
         self._options, self.stats = ReadOptions(**read), ReadStats()
         self._find_cut = tokenizer_of(encoding).cut_finder(allowed)
+        self._jobs: dict[str, Job] = {}  # by kind
 
     def find(self, inputs: Inputs) -> Iterator[str | Source]:
         from tokmill._corpus.finding import find_sources
@@ -56,25 +57,22 @@ class Reader:
         return lanes_of([source], self._options_for(source), self._find_cut)
 
     def _options_for(self, source: Source) -> ReadOptions:
-        from tokmill._corpus.reading import as_chat, detect_chat
+        from tokmill._corpus.reading import detect_kind
 
-        is_known = self._template is not None
-        return as_chat(self._options) if is_known else detect_chat([source], self._options)
+        return detect_kind([source], self._options, TEXT if self._template is None else CHAT)
 
-    def as_stored(self, conversations: TextBatch, stats: ReadStats) -> Encoded:
+    def as_stored(self, batch: TextBatch, stats: ReadStats) -> Encoded:
+        """Encodes records of any kind but text."""
+        from tokmill._corpus.reading import as_kind
         from tokmill._prepare.encoding import encode_documents
-
-        return encode_documents(self._chat_job, conversations, stats)
-
-    @cached_property
-    def _chat_job(self) -> Job:
-        from tokmill._corpus.reading import as_chat
         from tokmill._prepare.job import Choices
 
-        choices = Choices(
-            encoding=self._encoding,
-            allowed_special=self._allowed,
-            num_threads=1,
-            chat_template=self._template,
-        )
-        return choices.job(as_chat(self._options), store=None)
+        if batch.kind not in self._jobs:
+            choices = Choices(
+                encoding=self._encoding,
+                allowed_special=self._allowed,
+                num_threads=1,
+                chat_template=self._template,
+            )
+            self._jobs[batch.kind] = choices.job(as_kind(self._options, batch.kind), store=None)
+        return encode_documents(self._jobs[batch.kind], batch, stats)

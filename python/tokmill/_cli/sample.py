@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import random
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 import click
 
+from tokmill._base.record_kinds import PLURALS, PROMPT_KINDS
 from tokmill._cli.stores import opening_store
 from tokmill._cli.terminal import console, inert
 from tokmill.core import Encoding
@@ -60,8 +62,9 @@ def sample(
 ) -> None:
     """Show one batch of a store: inputs x and targets y, as ids and as text.
 
-    Of a chat store it shows whole conversations too, with the learned tokens in colour. To see a
-    step of a training run, give the loader's settings, with the rows of all ranks as -B.
+    Of a chat store it shows whole conversations too, with the learned tokens in colour. Of pairs
+    and prompts it shows each part, with its length. To see a step of a training run, give the
+    loader's settings, with the rows of all ranks as -B.
     """
     # A loader itself would import torch, which takes seconds.
     from tokmill._batches.documents import RowShape
@@ -70,6 +73,9 @@ def sample(
     from tokmill._batches.order import FINITE_ORDERS, Order
     from tokmill._batches.windows import WindowShape
 
+    if store.kind in PROMPT_KINDS and step is None:
+        _show_prompts(store, batch_size, seed)
+        return
     if step is None and packing is not None:
         raise click.UsageError("--packing goes with --step")
     length, order = (
@@ -112,15 +118,17 @@ def _show_documents(step: int, located: list[RowDocuments]) -> None:
     for row, (store, documents) in enumerate(located):
         print(f"\nrow {row}")
         for number in documents:
-            kept = [f"{name}={store.column(name)[number]!r:.80}" for name in store.columns]
-            print(
-                "  " + inert("  ".join([f"document {number}", *_origin_of(store, number), *kept]))
-            )
+            print("  " + inert("  ".join([f"document {number}", *_facts_of(store, number)])))
             if store.encoding is not None:
                 start, end = data_of(store).documents.span(number)
                 ids = store[start : min(end, start + _SHOWN_TOKENS)]
                 more = "..." if end - start > _SHOWN_TOKENS else ""
                 print(f"    {store.encoding.decode(ids, skip_unknown=True)!r}{more}")
+
+
+def _facts_of(store: TokenStore, document: int) -> list[str]:
+    kept = [f"{name}={store.column(name)[document]!r:.80}" for name in store.columns]
+    return [*_origin_of(store, document), *kept]
 
 
 def _origin_of(store: TokenStore, document: int) -> list[str]:
@@ -131,31 +139,57 @@ def _origin_of(store: TokenStore, document: int) -> list[str]:
     return [f"item {record}" if file is None else f"{file}:{record}"]
 
 
+def _chosen_documents(store: TokenStore, count: int, seed: int) -> list[int]:
+    documents = range(store.num_documents)
+    return sorted(random.Random(seed).sample(documents, min(count, len(documents))))
+
+
 def _show_conversations(store: TokenStore, encoding: Encoding, count: int, seed: int) -> None:
-    import random
-
-    from rich.text import Text
-
     from tokmill._store.reader import data_of
 
-    terminal = console()
-    has_colour = terminal.color_system is not None and not terminal.no_color
-    opening, closing, how = ("", "", "in colour") if has_colour else ("[[", "]]", "in [[ ]]")
-    numbers = random.Random(seed).sample(
-        range(store.num_documents), min(count, store.num_documents)
-    )
-    for number in sorted(numbers):
+    how = "in colour" if _has_colour() else "in [[ ]]"
+    for number in _chosen_documents(store, count, seed):
         ids, mask = store.document(number), store.loss_mask(*data_of(store).documents.span(number))
         assert mask is not None
         print(f"\nconversation {number}: {mask.sum()} of {len(ids)} tokens are learned, {how}")
-        # One stream, so that each run is decoded as it is within the whole.
-        stream, text = encoding.decode_stream(), Text()
-        runs = [(learned, list(run)) for learned, run in groupby(range(len(ids)), mask.__getitem__)]
-        for learned, run in runs:
-            words = stream.push(ids[run].tolist()) + (stream.flush() if run is runs[-1][1] else "")
-            shown = inert(words, keep="\n")
-            if learned:
-                text.append(opening + shown + closing, _LEARNED_STYLE)
-            else:
-                text.append(shown)
-        terminal.print(text, soft_wrap=True)
+        _print_masked(encoding, ids.tolist(), mask.tolist())
+
+
+def _show_prompts(store: TokenStore, count: int, seed: int) -> None:
+    from tokmill._store.prompts import PromptParts
+    from tokmill._store.reader import data_of
+
+    parts, encoding = PromptParts(data_of(store)), store.encoding
+    assert encoding is not None
+    how = "in colour" if _has_colour() else "in [[ ]]"
+    learned = f"; the learned tokens are {how}" if parts.answers else ""
+    print(f"{store.num_documents:,} {PLURALS[store.kind]}{learned}")
+    for number in _chosen_documents(store, count, seed):
+        label = [] if parts.labels is None else [f"label={bool(parts.labels[number])}"]
+        print("\n" + inert("  ".join([f"record {number}", *label, *_facts_of(store, number)])))
+        for name, (ids, mask) in parts.read(number).items():
+            print(f"{name}: {len(ids):,} tokens")
+            _print_masked(encoding, ids, mask)
+
+
+def _has_colour() -> bool:
+    terminal = console()
+    return terminal.color_system is not None and not terminal.no_color
+
+
+def _print_masked(encoding: Encoding, ids: list[int], mask: list[int]) -> None:
+    from rich.text import Text
+
+    opening, closing = ("", "") if _has_colour() else ("[[", "]]")
+    # One stream, so that each run is decoded as it is within the whole.
+    stream, text = encoding.decode_stream(), Text()
+    runs = [(learned, list(run)) for learned, run in groupby(range(len(ids)), mask.__getitem__)]
+    for learned, run in runs:
+        is_last = run is runs[-1][1]
+        words = stream.push(ids[run[0] : run[-1] + 1]) + (stream.flush() if is_last else "")
+        shown = inert(words, keep="\n")
+        if learned:
+            text.append(opening + shown + closing, _LEARNED_STYLE)
+        else:
+            text.append(shown)
+    console().print(text, soft_wrap=True)

@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tokmill._base.record_kinds import KINDS, PLURALS, PROMPT_KINDS, TEXT
 from tokmill._cli import options
 from tokmill._cli.terminal import inert
 from tokmill._corpus.locations import without_secrets
 
 if TYPE_CHECKING:
     from tokmill._prepare.run import Run
+    from tokmill._store.own import OwnData
     from tokmill._store.reader import TokenStore
 
 _FORMAT_OF_SUFFIX = {".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5"}  # three tools use .bin
@@ -71,6 +73,9 @@ def _parse_object(_: object, __: object, value: str | None) -> Any:
 @options.files
 @click.option("-o", "--out", help="The folder or URL to write.  [required, but for --dry-run]")
 @options.encoding()
+@click.option(
+    "--kind", type=click.Choice(KINDS), help="What the records are.  [default: by their keys]"
+)
 @options.eot("after", "Where end-of-text goes in each document.")
 @options.allowed_special
 @click.option(
@@ -197,7 +202,8 @@ def prepare(
 
 def _summary(store: TokenStore) -> str:
     documents = store.num_documents
-    return f"{len(store):,} tokens in {documents:,} {'document' if documents == 1 else 'documents'}"
+    noun = PLURALS[store.kind] if store.kind in PROMPT_KINDS else "documents"
+    return f"{len(store):,} tokens in {documents:,} {noun[:-1] if documents == 1 else noun}"
 
 
 def _account_for_records(run: Run, store: TokenStore) -> None:
@@ -261,6 +267,7 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
     if isinstance(data, OwnData):
         manifest, records = data.manifest, store.records._asdict()
         facts |= {
+            "kind": manifest.kind,
             "shards": len(data.shards),
             "tokenizer": manifest.tokenizer["name"],
             "vocabulary": manifest.tokenizer["n_vocab"],
@@ -273,6 +280,8 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
         if store.chat_template is not None:
             size = f"{len(store.chat_template):,} characters of Jinja, which --json shows"
             facts["chat_template"] = store.chat_template if as_json else size
+        if manifest.kind != TEXT and store.num_documents:
+            facts |= _lengths_in(data, as_json)
     if store.validation is not None:
         facts["validation_tokens"] = len(store.validation)
     if verify:
@@ -285,6 +294,27 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
     for name, value in facts.items():
         shown = f"{value:,}" if type(value) is int else words.get(value, value)
         print(f"{name.replace('_', ' '):<18} {inert(shown)}")
+
+
+def _lengths_in(data: OwnData, as_json: bool) -> dict[str, Any]:
+    """Returns the tokens in each part of a record, and in the longest row that it makes."""
+    import numpy as np
+
+    from tokmill._store.prompts import PromptParts
+
+    facts: dict[str, Any] = {}
+    lengths = {"row": np.diff(data.documents.all_ends(), prepend=0)}
+    if data.kind in PROMPT_KINDS:
+        parts = PromptParts(data)
+        lengths = parts.lengths | ({"row": parts.row_lengths} if parts.answers else {})
+        if parts.labels is not None:
+            facts["labelled_true"] = int(parts.labels.sum())
+    for part, each in lengths.items():
+        least, median, high, most = np.quantile(each, [0, 0.5, 0.99, 1], method="higher").tolist()
+        figures = {"least": least, "median": median, "99%": high, "most": most}
+        shown = ", ".join(f"{name} {figure:,}" for name, figure in figures.items())
+        facts[f"{part}_tokens"] = figures if as_json else shown
+    return facts
 
 
 @click.command(epilog="Example: tokmill export store -o train.bin --format nanogpt")

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import refuse_single_text, to_utf8
+from tokmill._base.record_kinds import TEXT
 from tokmill._chat.conversation import Conversation
+from tokmill._chat.prompt_records import PromptRecord
 from tokmill._corpus.content import FIRST_DOCUMENTS, short_hash
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.values import Strings
@@ -54,7 +56,7 @@ class GivenIds(NamedTuple):
 
 @dataclass
 class TextBatch:
-    """Some documents of one kind: texts, conversations, or ids."""
+    """Some documents of one kind: texts, conversations, prompts with any answers, or ids."""
 
     strings: Strings  # in UTF-8. In chat data each is one turn
     metadata: Metadata
@@ -62,7 +64,9 @@ class TextBatch:
     # A huge document comes as batches of one text each, cut where that changes no id.
     starts_document: bool = True
     ends_document: bool = True
+    kind: str = TEXT
     conversations: list[Conversation] | None = None
+    prompts: list[PromptRecord] | None = None
     given_ids: list[GivenIds] | None = None
 
     @classmethod
@@ -90,7 +94,7 @@ class TextBatch:
 
     @property
     def is_whole_texts(self) -> bool:
-        is_texts = self.conversations is None and self.given_ids is None
+        is_texts = self.kind == TEXT and self.given_ids is None
         return is_texts and self.starts_document and self.ends_document
 
     @property
@@ -110,6 +114,9 @@ class TextBatch:
         first: Iterable[bytes] = ()
         if self.conversations is not None:
             first = (repr(each.messages).encode(errors="replace") for each in self.conversations)
+        elif self.prompts is not None:
+            sides = ([side.messages for side in each.conversations] for each in self.prompts)
+            first = (repr(each).encode(errors="replace") for each in sides)
         elif self.given_ids is not None:
             first = (each.ids.astype(np.int64).tobytes() for each in self.given_ids)
         elif self.is_whole_texts:

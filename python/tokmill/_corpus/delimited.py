@@ -11,6 +11,8 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+from tokmill._base.record_kinds import PROMPT_KINDS
+from tokmill._chat.prompt_records import has_record_shape
 from tokmill._chat.records import MESSAGES, has_chat_shape
 from tokmill._corpus import blocks
 from tokmill._corpus.batch import MAX_DOCUMENT_SIZE, Parcel
@@ -122,7 +124,10 @@ class DelimitedReader:
             )
 
     def first_record(self) -> dict[str, str]:
-        return dict.fromkeys(self.columns, "")
+        rows = (row for row in iter(self._next_row, None) if any(map(str.strip, row)))
+        return dict.fromkeys(self.columns, "") | dict(
+            zip(self.columns, next(rows, ()), strict=False)
+        )
 
     def parcels(self, stats: ReadStats) -> Iterator[Parcel]:
         if not self._header:
@@ -147,7 +152,8 @@ class DelimitedReader:
         field = self._options.field or "text"
         if self.columns.count(field) > 1:
             raise ValueError(f"{self._name} has two columns {field!r}; rename one")
-        if field not in self.columns and not (field == MESSAGES and has_chat_shape(self.columns)):
+        has_shape = has_record_shape(self.columns) or self._options.kind in PROMPT_KINDS
+        if field not in self.columns and not (field == MESSAGES and has_shape):
             names = ", ".join(repr(name[:40]) for name in self._header[:20])
             raise ValueError(
                 f"{self._name} has no column {field!r} (there are: {names}); "
@@ -159,9 +165,9 @@ class DelimitedReader:
         if len(row) < width or any(row[width:]):
             raise ValueError(f"it has {len(row)} cells, and the header has {width}")
         cells, options = zip(self.columns, row, strict=False), self._options
-        if not options.is_chat or options.has_transform:
+        if options.is_text or options.has_transform:
             return dict(cells)
         # An empty cell is a part that the conversation lacks.
         named = options.steps.fields if options.steps else []
-        needed = (options.field, "output", "completion", "response", *named)
+        needed = (options.field, "output", "completion", "response", "chosen", "rejected", *named)
         return {name: cell for name, cell in cells if cell or name in needed}

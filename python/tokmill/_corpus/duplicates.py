@@ -22,7 +22,7 @@ from tokmill._corpus.content import ContentHash, short_hash, start_alike
 from tokmill._corpus.inputs import Input
 from tokmill._corpus.opening import content_of, inputs_of
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.reading import detect_chat, first_documents_of
+from tokmill._corpus.reading import detect_kind, first_documents_of
 from tokmill._corpus.selection import File
 from tokmill._corpus.sources import Source
 from tokmill._corpus.stats import ReadStats
@@ -166,7 +166,7 @@ def _first_documents(source: Source, options: ReadOptions) -> list[str]:
     """A user's `transform` is not called for this."""
     as_they_are = replace(options, steps=RecordSteps())
     with suppress(ValueError):
-        as_they_are = detect_chat([source], as_they_are)
+        as_they_are = detect_kind([source], as_they_are)
     return first_documents_of(source, as_they_are)
 
 

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tokmill._chat.records import KEYS, has_chat_shape
+from tokmill._chat.prompt_records import KEYS, has_record_shape
 from tokmill._corpus.options import ReadOptions
 
 NO_DELIMITER = "\x1f"  # for one column, whose header does not say which was in use
@@ -81,13 +81,13 @@ def _rows_of(lines: list[str], format: str, options: ReadOptions) -> Iterator[_R
     delimiters = ",;\t|" if format == "csv" else "\t,;|"
     quoting: Any = csv.QUOTE_NONE if format == "tsv-unquoted" else csv.QUOTE_MINIMAL
     wanted = (options.field or "text").strip().casefold()
-    may_be_chat = options.field is None or options.is_chat
+    may_be_chat = options.field is None or not options.is_text
 
     def split(number: int, line: str, delimiter: str) -> _Row:
         rows = csv.reader([line], delimiter=delimiter, quoting=quoting, skipinitialspace=True)
         cells = [cell.strip() for cell in next(rows)]
         names = set(map(str.casefold, cells))
-        is_header = wanted in names or (may_be_chat and has_chat_shape(names))
+        is_header = wanted in names or (may_be_chat and has_record_shape(names))
         return _Row(number, delimiter, cells, is_header)
 
     is_at_the_top = True

@@ -167,7 +167,7 @@ class JsonReader:
 
     def _parse(self, lines: _Lines, stats: ReadStats) -> Iterator[TextBatch]:
         consumed = count = 0
-        if not self._options.is_chat and self._steps.transform is None:
+        if self._options.is_text and self._steps.transform is None:
             with suppress(ValueError):  # a value that cannot be filtered by
                 texts, count, consumed = self._parse_natively(lines, stats)
                 yield texts

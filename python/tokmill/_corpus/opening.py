@@ -215,7 +215,7 @@ class _Opener:
             return found
         if not found.head.strip():  # an empty shard
             return replace(found, format="jsonl")
-        if self._options.is_chat:  # which has an error of its own
+        if not self._options.is_text:  # which has an error of its own
             return found
         raise ValueError(
             f"{found.name} is read as text, which has no field {field!r}; say what it is with "

@@ -5,9 +5,10 @@ from __future__ import annotations
 import codecs
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from tokmill._base.arguments import one_of
+from tokmill._base.record_kinds import TEXT
 from tokmill._corpus.kinds import ARCHIVES, DELIMITED, TABLES
 
 if TYPE_CHECKING:
@@ -47,8 +48,7 @@ class ReadOptions:
     exclude: str | Iterable[str] = ()
     storage_options: Mapping[str, Any] | None = dataclasses.field(default=None, repr=False)
     steps: RecordSteps | None = None  # only `prepare` has any, and takes ids
-
-    is_chat: ClassVar[bool] = False
+    kind: str = TEXT  # of the records
 
     @classmethod
     def of_keywords(cls, keywords: Mapping[str, Any]) -> ReadOptions:
@@ -92,6 +92,11 @@ class ReadOptions:
         }
 
     @property
+    def is_text(self) -> bool:
+        """Whether each record is a text. All other kinds have messages, or may have."""
+        return self.kind == TEXT
+
+    @property
     def allows_nul(self) -> bool:
         """Whether a NUL byte is no sign that a file is beside the point."""
         charset = codecs.lookup(self.charset or "utf-8").name
@@ -109,9 +114,3 @@ class ReadOptions:
     @property
     def expects_utf8(self) -> bool:
         return self.charset is None or codecs.lookup(self.charset).name in ("utf-8", "utf-8-sig")
-
-
-class ChatOptions(ReadOptions):
-    """Each record is a conversation."""
-
-    is_chat = True

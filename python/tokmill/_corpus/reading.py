@@ -11,6 +11,7 @@ from itertools import count, groupby, islice
 import numpy as np
 
 from tokmill import _native
+from tokmill._base.record_kinds import PLURALS, TEXT
 from tokmill._chat.records import MESSAGES
 from tokmill._corpus import blocks, kinds
 from tokmill._corpus.batch import Metadata, Parcel, TextBatch
@@ -20,9 +21,9 @@ from tokmill._corpus.hashing import SourceHasher, summary_of_text
 from tokmill._corpus.inputs import Input
 from tokmill._corpus.json_files import JsonReader
 from tokmill._corpus.opening import inputs_of
-from tokmill._corpus.options import ChatOptions, ReadOptions
+from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.planning import plan_lanes
-from tokmill._corpus.records import is_conversation
+from tokmill._corpus.records import kind_of
 from tokmill._corpus.sources import Source
 from tokmill._corpus.stats import InputRead, ReadStats
 from tokmill._corpus.steps import RecordSteps
@@ -39,20 +40,16 @@ _PARCEL_COST = 512  # so that empty files fill a load too
 _FILES_AT_ONCE = 64
 
 
-def as_chat(options: ReadOptions) -> ChatOptions:
-    return ChatOptions(**vars(replace(options, field=options.field or MESSAGES)))
+def as_kind(options: ReadOptions, kind: str) -> ReadOptions:
+    if kind == TEXT:
+        return options
+    return replace(options, kind=kind, field=options.field or MESSAGES)
 
 
-def detect_chat(sources: list[Source], options: ReadOptions) -> ReadOptions:
-    """Judges by the first record: it has a conversation and no text, or `field` names a list."""
-    if options.field == MESSAGES:
-        return as_chat(options)
-    record = _first_record(sources[0], options)
-    return (
-        as_chat(options)
-        if isinstance(record, dict) and is_conversation(record, options)
-        else options
-    )
+def detect_kind(sources: list[Source], options: ReadOptions, default: str = TEXT) -> ReadOptions:
+    """Judges by the first record. `default` is CHAT where a text cannot be meant."""
+    record = _first_record(sources[0], options) if sources and options.field != MESSAGES else None
+    return as_kind(options, kind_of(record if isinstance(record, dict) else "", options, default))
 
 
 def _first_record(source: Source, options: ReadOptions) -> object:
@@ -69,10 +66,10 @@ def _parcels_of(
     if file.format != "text":
         return _RECORD_READERS[file.format](file, options).parcels(stats)
     steps = options.steps or RecordSteps()
-    if options.is_chat and steps.transform is None:
+    if not options.is_text and steps.transform is None:
         raise ValueError(
-            f"{file.name}: chat data must be JSON Lines, JSON or a table, and by its name this "
-            "is text; `format=` says otherwise, and `exclude=` leaves it out"
+            f"{file.name}: {PLURALS[options.kind]} must be JSON Lines, JSON or a table, and by its "
+            "name this is text; `format=` says otherwise, and `exclude=` leaves it out"
         )
     parcels = TextReader(file, options, find_cut).parcels()
     return as_records(parcels, options) if steps.need_records else parcels
@@ -151,7 +148,7 @@ def _name_among(sources: list[Source], index: int) -> str:
 def _parcels_in(
     sources: Iterable[Source], options: ReadOptions, stats: ReadStats, find_cut: FindCut
 ) -> Iterator[Parcel]:
-    is_records = options.is_chat or (options.steps or RecordSteps()).need_records
+    is_records = not options.is_text or (options.steps or RecordSteps()).need_records
     is_whole = options.expects_utf8 and not (options.per_line or options.separator or is_records)
 
     def is_small_text(source: Source) -> bool:
@@ -206,7 +203,7 @@ def first_documents_of(source: Source, options: ReadOptions) -> list[str]:
     A `transform` may remember what it saw, so it is not called: the whole records count.
     """
     if options.has_transform:
-        options = replace(ReadOptions(**vars(options)), steps=RecordSteps(transform=ascii))
+        options = replace(options, kind=TEXT, steps=RecordSteps(transform=ascii))
     hashes: list[str] = []
     with suppress(ValueError), source.looking():
         parcels = _read_one_by_one(

@@ -13,7 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokmill._base.arguments import to_utf8
+from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._chat.conversation import Conversation, text_of
+from tokmill._chat.prompt_records import (
+    PromptRecord,
+    has_record_shape,
+    kind_by_keys,
+    read_prompt_record,
+)
 from tokmill._chat.records import MESSAGES, has_chat_shape, read_record
 from tokmill._corpus.batch import GivenIds, Metadata, Parcel, TextBatch
 from tokmill._corpus.json_values import TOO_DEEP, syntax_problem
@@ -21,6 +28,8 @@ from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.steps import RecordSteps, TransformError
 from tokmill._corpus.values import Strings, line_of
+
+_Document = bytes | Conversation | PromptRecord | GivenIds
 
 ABSENT = object()
 # Beside ids, these may say that some are padding or not to be learned: each by this value.
@@ -58,6 +67,8 @@ def text_field_of(record: object, options: ReadOptions) -> Any:
 def is_document(record: object, options: ReadOptions) -> bool:
     if options.has_transform:
         return isinstance(record, (dict, str))
+    if options.field == MESSAGES and isinstance(record, dict):
+        return has_record_shape(record)
     if options.field is not None:
         return text_field_of(record, options) is not ABSENT
     if isinstance(record, dict):
@@ -86,17 +97,21 @@ def is_pair(value: object) -> bool:
     )
 
 
-def is_conversation(record: object, options: ReadOptions) -> bool:
-    """It has a conversation and no text, or `field` names a list of messages, or it is one."""
+def kind_of(record: object, options: ReadOptions, default: str = TEXT) -> str:
+    """A record is a text if it has one, and else goes by its keys. A `field` may name messages.
+
+    `default` is CHAT where a text cannot be meant, and the keys then count even beside one.
+    """
+    if options.field == MESSAGES:
+        return CHAT
     if not isinstance(record, Mapping):
-        if not isinstance(record, (list, tuple)) or is_ids(record):
-            return False
-        return not isinstance(record[0], str)
+        is_list = isinstance(record, (list, tuple)) and not is_ids(record)
+        return CHAT if is_list and not isinstance(record[0], str) else default  # type: ignore[index]
     value = text_field_of(record, options)
-    if value is ABSENT:
-        return options.field in (None, MESSAGES) and has_chat_shape(record)
+    if options.field is None:
+        return (kind_by_keys(record) or default) if value is ABSENT or default != TEXT else TEXT
     has_messages = isinstance(value, list) and any(isinstance(item, dict) for item in value)
-    return options.field is not None and has_messages
+    return CHAT if has_messages else default
 
 
 class Stepped(NamedTuple):
@@ -108,7 +123,7 @@ class Stepped(NamedTuple):
 
 
 class _Taken(NamedTuple):
-    document: bytes | Conversation | GivenIds
+    document: _Document
     number: int  # for errors
     origin: int
     kept: list[bytes]
@@ -163,7 +178,7 @@ class Records:
 
     def take(self, stepped: Stepped, origin: int) -> None:
         """The second half."""
-        read = self._conversation_of if self._options.is_chat else self._text_of
+        read = self._text_of if self._options.is_text else self._messages_of
         try:
             document = read(stepped.record)
         except (ValueError, RecursionError) as error:
@@ -221,21 +236,28 @@ class Records:
         columns = list(map(Strings.of, zip(*kept, strict=True)))
         place, metadata = self._place, Metadata(np.array(origins, np.int64), columns)
         batch = TextBatch(Strings.of([]), metadata, lambda index: place(numbers[index]))
+        batch.kind = self._options.kind
         if isinstance(documents[0], GivenIds):
             batch.given_ids = list(documents)
         elif isinstance(documents[0], Conversation):
-            turns = [to_utf8(text_of(turn)) for each in documents for turn in each.messages]
-            batch.strings, batch.conversations = Strings.of(turns), list(documents)
+            batch.conversations = list(documents)
+            batch.strings = _turns_of(batch.conversations)
+        elif isinstance(documents[0], PromptRecord):
+            batch.prompts = list(documents)
+            batch.strings = _turns_of(side for each in documents for side in each.conversations)
         else:
             batch.strings = Strings.of(documents)
         return batch
 
-    def _conversation_of(self, record: Any) -> Conversation | GivenIds:
-        if self._options.steps is not None and is_pair(record):
+    def _messages_of(self, record: Any) -> Conversation | PromptRecord | GivenIds:
+        kind = self._options.kind
+        if kind == CHAT and self._options.steps is not None and is_pair(record):
             return _pair_of(*record)
         if "." in self._field and (messages := look_up(record, self._field)) is not ABSENT:
             record = record | {self._field: messages}
-        return read_record(record, self._field)
+        if kind == CHAT:
+            return read_record(record, self._field)
+        return read_prompt_record(record, kind, self._field, self._steps.keep)
 
     def _text_of(self, record: Any) -> bytes | GivenIds:
         if isinstance(record, Mapping):
@@ -262,8 +284,12 @@ class Records:
         raise ValueError(problem)
 
 
-def _size_of(document: bytes | Conversation | GivenIds) -> int:
-    if isinstance(document, Conversation):
+def _turns_of(conversations: Iterable[Conversation]) -> Strings:
+    return Strings.of([to_utf8(text_of(turn)) for each in conversations for turn in each.messages])
+
+
+def _size_of(document: _Document) -> int:
+    if isinstance(document, (Conversation, PromptRecord)):
         return 4096  # far more work than a text of its length
     return 32 + (document.ids.nbytes if isinstance(document, GivenIds) else len(document))
 

@@ -7,7 +7,7 @@ from typing import Any
 from tokmill._base.files import Paths
 from tokmill._corpus.finding import find_inputs
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.reading import detect_chat, last_line_start, read_batches
+from tokmill._corpus.reading import detect_kind, last_line_start, read_batches
 from tokmill._corpus.sources import Source
 from tokmill._corpus.stats import ReadStats
 
@@ -23,7 +23,7 @@ def sample_of(
 
 
 def sample_from(sources: list[Source], options: ReadOptions, size: int) -> list[str]:
-    options = detect_chat(sources, options) if sources else options
+    options = detect_kind(sources, options)
     sample = []
     for batch in read_batches(sources, options, ReadStats(), last_line_start):
         for text in batch.texts():

@@ -18,7 +18,9 @@ from tokmill._base.arrow_values import (
     whole_records_in,
 )
 from tokmill._base.optional import import_extra
-from tokmill._chat.records import KEYS, MESSAGES, has_chat_shape, usual_spelling
+from tokmill._base.record_kinds import PROMPT_KINDS
+from tokmill._chat.prompt_records import KEYS, has_record_shape
+from tokmill._chat.records import MESSAGES, usual_spelling
 from tokmill._corpus import blocks
 from tokmill._corpus.batch import Metadata, Parcel, TextBatch
 from tokmill._corpus.inputs import Input
@@ -119,7 +121,7 @@ class TableReader:
         return f"{self._table.name}, row {row}"
 
     def _columns(self, schema: Any) -> list[str]:
-        is_chat, names = self._options.is_chat, schema.names
+        is_chat, names = not self._options.is_text, schema.names
         if self._steps.need_records:
             in_path = _partition_in(self._table.name).items()
             self._partition = {name: value for name, value in in_path if name not in names}
@@ -129,7 +131,8 @@ class TableReader:
             return list(names)
         self._field = spelling_of(self._field, names)
         is_there = _path_to(self._field, schema) is not None
-        if not is_there and not (is_chat and self._field == MESSAGES and has_chat_shape(names)):
+        has_shape = has_record_shape(names) or self._options.kind in PROMPT_KINDS
+        if not is_there and not (is_chat and self._field == MESSAGES and has_shape):
             raise ValueError(
                 f"{self._table.name} has no column {self._field!r} "
                 f"(there are: {', '.join(map(repr, names))}); choose with `field=`"
@@ -143,7 +146,7 @@ class TableReader:
         return list(dict.fromkeys(wanted))
 
     def _holds_texts(self, rows: Any) -> bool:
-        if self._options.is_chat or self._steps.transform is not None:
+        if not self._options.is_text or self._steps.transform is not None:
             return False
         return self._options.steps is None or not _is_list(_column_at(self._field, rows))
 

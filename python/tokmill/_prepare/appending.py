@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from tokmill._base.record_kinds import PLURALS
 from tokmill._corpus.locations import without_secrets
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import Source
@@ -16,8 +17,7 @@ from tokmill._store.own import OwnData
 
 # These say how a file is kept, and not what a document is.
 _MAY_DIFFER = {"format", "charset", "errors", "skip_bad", "exclude", "part_size"}
-_ARGUMENT_OF = {"chat_templates": "chat_template"}
-_PLURALS = {"text": "texts", "chat": "conversations"}
+_ARGUMENT_OF = {"chat_templates": "chat_template", "renders_strings": "chat_template"}
 
 
 class Base:
@@ -56,7 +56,7 @@ class Base:
         self.store.refuse_other_tokenizer(job.encoding)
         if stored.kind != job.kind:
             raise ValueError(
-                f"{name} holds {_PLURALS[stored.kind]}, and these are {_PLURALS[job.kind]}; "
+                f"{name} holds {PLURALS[stored.kind]}, and these are {PLURALS[job.kind]}; "
                 "use another store"
             )
         if stored.options.get("max_tokens") is not None:

@@ -25,6 +25,7 @@ def prepare(
     out: StrPath,
     *,
     encoding: Encoding | StrPath = "r50k_base",
+    kind: Literal["text", "chat", "preference", "unpaired", "prompt"] | None = None,
     eot: Literal["after", "before"] | None = "after",
     num_threads: int | None = None,
     executor: Executor | None = None,
@@ -62,6 +63,8 @@ def prepare(
             or in tar or zip files; "-" is standard input.
         out: A new or empty folder, or a URL such as s3://bucket/store.
         encoding: An Encoding, or whatever `load_encoding` takes.
+        kind: What the records are: "text", "chat", "preference", "unpaired" or "prompt". None
+            goes by the first record's keys.
         eot: Whether end-of-text goes "after" each document, "before" it, or nowhere.
         num_threads: How many cores to use, in each process; all by default.
         executor: Runs the parts in other processes, or on machines that reach the files.
@@ -69,13 +72,13 @@ def prepare(
         add_special_tokens: True puts around each document what the model does. None adds only
             the begin token among those, if there is one.
         chat_template: For conversations: "model", "plain", or Jinja text or its file, as in
-            `encode_chat`. It also says that the records are conversations.
+            `encode_chat`. With it, no record is read as plain text.
         chat_template_kwargs: Variables for the template. A record's own take their place.
         learn: "last" learns only each conversation's final answer.
         keep: Fields to store beside each document, for `store.column`.
         filters: Conditions as in pandas and pyarrow, such as `[("score", ">=", 3)]`.
         transform: Takes a record. Returns a text, a conversation, ids, or None to drop it.
-        max_tokens: Stop at exactly this many training tokens.
+        max_tokens: Stop at this many training tokens. A pair or a prompt is never cut.
         validation: The fraction of documents to hold out, as `store.validation`.
         validation_by: "content" puts equal documents on the same side, and "position" does not.
         seed: Decides which documents those are.
@@ -91,6 +94,7 @@ def prepare(
     """
     choices = Choices(
         encoding=as_encoding(encoding),
+        kind=kind,
         eot=eot,
         num_threads=num_threads,
         allowed_special=allowed_special,
@@ -124,6 +128,7 @@ def prepare_from_iterator(
     out: StrPath,
     *,
     encoding: Encoding | StrPath = "r50k_base",
+    kind: Literal["text", "chat", "preference", "unpaired", "prompt"] | None = None,
     eot: Literal["after", "before"] | None = "after",
     num_threads: int | None = None,
     allowed_special: Literal["all"] | Collection[str] = (),
@@ -147,15 +152,15 @@ def prepare_from_iterator(
 ) -> TokenStore:
     """Like `prepare`, on documents that are read once. If it is stopped, it starts again.
 
-    They are texts or lists of ids; or else conversations, or pairs `(ids, mask)` that are stored
-    as they are. Each may come within a record, as files hold them. A DataFrame or a Dataset gives
-    its rows.
+    They are records of any kind, as files hold them; or texts, lists of ids, lists of messages,
+    or pairs `(ids, mask)` that are stored as they are. A DataFrame or a Dataset gives its rows.
 
     >>> tokmill.prepare_from_iterator(["hello world", "Hi"], "out")[:].tolist()
     [31373, 995, 50256, 17250, 50256]
     """
     choices = Choices(
         encoding=as_encoding(encoding),
+        kind=kind,
         eot=eot,
         num_threads=num_threads,
         allowed_special=allowed_special,

@@ -2,75 +2,37 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import native_threads
+from tokmill._base.record_kinds import CHAT
 from tokmill._base.stored import Json
 from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned
 from tokmill._chat.encoded import ChatForm
 from tokmill._chat.limits import TemplateLimitError
 from tokmill._chat.messages import other_keys_in
+from tokmill._chat.prompt_records import PromptRecord
 from tokmill._corpus.batch import GivenIds, Metadata, TextBatch
 from tokmill._corpus.side_by_side import raise_if_cancelled
 from tokmill._corpus.stats import ReadStats
+from tokmill._prepare.encoded import Encoded
 from tokmill._prepare.job import Around, Job
+from tokmill._prepare.prompts import PromptEncoder
 
-
-@dataclass
-class Encoded:
-    """Some documents' ids, end to end."""
-
-    ids: NDArray[Any]
-    lengths: NDArray[np.int64]  # of each document
-    loss_mask: NDArray[np.uint8] | None
-    metadata: Metadata
-    ends_document: bool = True  # False if the only document goes on in the next batch
-    checksums: NDArray[np.uint64] | None = None  # of each document, if the split goes by them
-    ends_record: NDArray[np.bool_] | None = None  # for each, if any record has several
-
-    def ends_of_records(self) -> NDArray[np.bool_]:
-        return np.ones(len(self.lengths), bool) if self.ends_record is None else self.ends_record
-
-    @property
-    def count_of_records(self) -> int:
-        """Of those that end here."""
-        return int(self.ends_of_records().sum()) if self.ends_document else 0
-
-    def take(self, documents: NDArray[np.int64]) -> Encoded:
-        edges = np.concatenate([[0], self.lengths.cumsum()])
-
-        def taken(array: NDArray[Any]) -> NDArray[Any]:
-            data, _ = _native.take_texts(array.view(np.uint8), edges * array.itemsize, documents)
-            return data.view(array.dtype)
-
-        return Encoded(
-            ids=taken(self.ids),
-            lengths=self.lengths[documents],
-            loss_mask=None if self.loss_mask is None else taken(self.loss_mask),
-            metadata=self.metadata.take(documents),
-            ends_document=self.ends_document,
-            ends_record=self.ends_of_records()[documents],
-        )
-
-    def cut(self, documents: int, tokens_too_many: int) -> Encoded:
-        """Returns the first documents, the last of which ends early."""
-        cut = self.take(np.arange(documents))
-        size = len(cut.ids) - tokens_too_many
-        cut.lengths[-1] -= tokens_too_many
-        cut.ends_of_records()[-1] = True
-        mask = None if cut.loss_mask is None else cut.loss_mask[:size]
-        return replace(cut, ids=cut.ids[:size], loss_mask=mask, ends_document=True)
+_Record = TypeVar("_Record")
+_Rendered = TypeVar("_Rendered")
 
 
 def encode_documents(job: Job, batch: TextBatch, stats: ReadStats) -> Encoded:
     if batch.conversations is not None:
         return _encode_conversations(job, batch, batch.conversations, stats)
+    if batch.prompts is not None:
+        return _encode_prompts(job, batch, batch.prompts, stats)
     if batch.given_ids is not None:
         return _join_given(job, batch, batch.given_ids, stats)
     try:
@@ -123,7 +85,7 @@ def _without_unencodable(job: Job, batch: TextBatch, stats: ReadStats) -> TextBa
 def _join_given(job: Job, batch: TextBatch, given: list[GivenIds], stats: ReadStats) -> Encoded:
     """Ids with a mask are stored as they are. Others get what a text gets around it."""
     dtype, max_id = job.tokenizer.id_dtype(), job.tokenizer.max_id
-    ends: Around = ([], []) if job.is_chat else job.ends
+    ends: Around = ([], []) if job.kind == CHAT else job.ends
     kept = []
     for index, (ids, _) in enumerate(given):
         if ids.size == 0 or 0 <= ids.min() <= ids.max() <= max_id:
@@ -139,7 +101,7 @@ def _join_given(job: Job, batch: TextBatch, given: list[GivenIds], stats: ReadSt
     encoded = Encoded(
         ids=np.concatenate([before[:0], *pieces]),
         lengths=np.array([len(given[n].ids) for n in kept], np.int64) + len(before) + len(after),
-        loss_mask=np.concatenate(masks) if job.is_chat else None,
+        loss_mask=np.concatenate(masks) if job.kind == CHAT else None,
         metadata=batch.metadata.take(np.array(kept, np.int64)),
     )
     return _with_one_begin_token(job, encoded, ends)
@@ -148,34 +110,59 @@ def _join_given(job: Job, batch: TextBatch, given: list[GivenIds], stats: ReadSt
 def _encode_conversations(
     job: Job, batch: TextBatch, conversations: list[Conversation], stats: ReadStats
 ) -> Encoded:
-    form, variables, records = job.chat_form(), dict(job.chat.variables), {}
-    if job.chat_time is not None:
-        variables["strftime_now"] = datetime.fromisoformat(job.chat_time).strftime
-    for index, conversation in enumerate(conversations):
+    form, threads = job.chat_form(), native_threads(job.num_threads)
+    _note_unused_keys(job, conversations, stats)
+    render = partial(_documents_of, job, form, job.chat_variables())
+    return _render_and_encode(
+        job, batch, conversations, stats, render, partial(_encode_records, form, threads)
+    )
+
+
+def _encode_prompts(
+    job: Job, batch: TextBatch, records: list[PromptRecord], stats: ReadStats
+) -> Encoded:
+    encoder = PromptEncoder(job)
+    _note_unused_keys(job, [record.conversations[0] for record in records], stats)
+    return _render_and_encode(job, batch, records, stats, encoder.render, encoder.encode)
+
+
+def _render_and_encode(
+    job: Job,
+    batch: TextBatch,
+    records: list[_Record],
+    stats: ReadStats,
+    render: Callable[[_Record], _Rendered],
+    encode: Callable[[list[_Rendered], Metadata], Encoded],
+) -> Encoded:
+    """Rejects each record that `render` or `encode` raises ValueError for."""
+    rendered = {}  # by index in the batch
+    for index, record in enumerate(records):
         raise_if_cancelled()
         try:
-            records[index] = _documents_of(job, form, conversation, variables)
+            rendered[index] = render(record)
         except TemplateLimitError as error:
             raise ValueError(f"{batch.place_of(index)}: {error}") from None
         except ValueError as error:
             stats.reject(batch.place_of(index), str(error), job.read.skip_bad)
-    used = {name.split(".")[0] for name in job.steps.fields}
-    stats.note_unused(key for key in _unused_keys(conversations, form) if key not in used)
-    threads = native_threads(job.num_threads)
+
+    def encode_these(indexes: list[int]) -> Encoded:
+        metadata = batch.metadata.take(np.array(indexes, np.int64))
+        return encode([rendered[index] for index in indexes], metadata)
+
     try:
-        return _encode_records(form, records, batch.metadata, threads)
+        return encode_these(list(rendered))
     except ValueError:  # one of them needs a byte that the vocabulary lacks
-        for index in list(records):
+        for index in list(rendered):
             try:
-                form.encode(records[index], threads)
+                encode_these([index])
             except ValueError as error:
                 stats.reject(batch.place_of(index), str(error), job.read.skip_bad)
-                del records[index]
-    return _encode_records(form, records, batch.metadata, threads)
+                del rendered[index]
+    return encode_these(list(rendered))
 
 
 def _documents_of(
-    job: Job, form: ChatForm, conversation: Conversation, variables: Json
+    job: Job, form: ChatForm, variables: Json, conversation: Conversation
 ) -> list[Any]:
     if conversation.objection is not None:
         raise ValueError(conversation.objection)
@@ -191,7 +178,7 @@ def _documents_of(
     return documents
 
 
-def _unused_keys(conversations: list[Conversation], form: ChatForm) -> list[str]:
+def _note_unused_keys(job: Job, conversations: list[Conversation], stats: ReadStats) -> None:
     unused: dict[str, None] = {}
     offered: set[str] = set()
     for conversation in conversations:
@@ -200,15 +187,17 @@ def _unused_keys(conversations: list[Conversation], form: ChatForm) -> list[str]
         for message in conversation.messages:
             if len(message) > 2:
                 offered |= other_keys_in(message)
-    return [*unused, *sorted(str(key) for key in offered if not form.reads(key))]
+    form, kept = job.chat_form(), {name.split(".")[0] for name in job.steps.fields}
+    unread = sorted(str(key) for key in offered if not form.reads(key))
+    stats.note_unused(key for key in [*unused, *unread] if key not in kept)
 
 
 def _encode_records(
-    form: ChatForm, records: dict[int, list[Any]], metadata: Metadata, threads: int
+    form: ChatForm, threads: int, records: list[list[Any]], metadata: Metadata
 ) -> Encoded:
-    """`records` has the documents of each, by its index in the batch."""
-    documents = [document for record in records.values() for document in record]
-    indexes = np.array([index for index, record in records.items() for _ in record], np.int64)
+    """Each of `records` is the documents of one conversation."""
+    documents = [document for record in records for document in record]
+    indexes = np.array([index for index, record in enumerate(records) for _ in record], np.int64)
     ids, lengths, mask = form.encode(documents, threads)
     ends_record = np.diff(indexes, append=-1) != 0
     return Encoded(ids, lengths, mask, metadata.take(indexes), ends_record=ends_record)

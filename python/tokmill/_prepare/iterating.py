@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby, islice
 from typing import Any
 
+from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._corpus.batch import BATCH_SIZE, TextBatch, batches_of_texts
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.records import Records, Stepped, is_conversation, is_ids, is_pair
+from tokmill._corpus.records import Records, Stepped, is_ids, is_pair, kind_of
 from tokmill._corpus.stats import ReadStats
 
 
@@ -37,9 +38,8 @@ class Items:
     def are_none(self) -> bool:
         return not self._first
 
-    @property
-    def are_conversations(self) -> bool:
-        return is_conversation(self._first_record(), self._options)
+    def kind(self, default: str) -> str:
+        return kind_of(self._first_record(), self._options, default)
 
     @property
     def begin_with_a_pair(self) -> bool:
@@ -47,11 +47,11 @@ class Items:
 
     def batches(self, options: ReadOptions, only_pairs: bool) -> Iterator[TextBatch]:
         """`options` say what the items are, now that the first has been seen."""
-        self._noun = "conversation" if options.is_chat else "text"
+        self._noun = {TEXT: "text", CHAT: "conversation"}.get(options.kind, "record")
         items = chain(self._first, self._rest)
         if self._has_steps:
             return self._as_records(items, options, only_pairs)
-        if options.is_chat:
+        if not options.is_text:
             return self._as_records(_numbered(items, 0), options, only_pairs)
         return self._as_texts(items, options)
 

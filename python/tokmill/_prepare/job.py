@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from tokmill._base.arguments import Default, at_least, check_threads, one_of
 from tokmill._base.files import StrPath
+from tokmill._base.record_kinds import CHAT, KINDS, PLURALS, PROMPT_KINDS, TEXT
 from tokmill._base.stored import Json
 from tokmill._chat.choice import Templates, checked_variables, choose_templates, form_of
 from tokmill._chat.encoded import ChatForm
@@ -38,6 +40,7 @@ class ChatSettings:
     templates: Templates = field(default_factory=dict)
     variables: Json = field(default_factory=dict)
     learn: str = "all"
+    renders_strings: bool = False  # a string `prompt` is a user's message, and not a plain text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +48,7 @@ class Choices:
     """The caller's arguments. Those that were left out are as in the store that is to grow."""
 
     encoding: Encoding
+    kind: str | None = None
     eot: Eot = "after"
     num_threads: int | None = None
     allowed_special: Specials = ()
@@ -60,10 +64,19 @@ class Choices:
     validation_by: str = CONTENT
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        one_of((*KINDS, None), "kind", self.kind)
+        one_of(("all", "last"), "learn", self.learn)
+        if self.kind == TEXT and self.default_kind == CHAT:
+            raise ValueError(
+                '`kind="text"` cannot go with `chat_template`, `chat_template_kwargs` or `learn`'
+            )
+
     @property
-    def are_for_chat(self) -> bool:
-        has_kwargs = self.chat_template_kwargs is not None
-        return self.chat_template is not None or has_kwargs or self.learn != "all"
+    def default_kind(self) -> str:
+        """That of a record whose keys do not tell. The arguments for templates rule out texts."""
+        has_template = self.chat_template is not None or self.chat_template_kwargs is not None
+        return CHAT if has_template or self.learn != "all" else TEXT
 
     def with_steps(self, read: ReadOptions, store: Manifest | None) -> ReadOptions:
         keep = tuple(dict.fromkeys([self.keep] if isinstance(self.keep, str) else self.keep or ()))
@@ -80,7 +93,6 @@ class Choices:
 
     def job(self, read: ReadOptions, store: Manifest | None, renders: bool = True) -> Job:
         """Without `renders`, the conversations come as ids, and the store records no template."""
-        one_of(("all", "last"), "learn", self.learn)
         steps = read.steps or RecordSteps()
         is_as_stored = store is not None and self.validation_by is CONTENT
         return Job(
@@ -88,8 +100,8 @@ class Choices:
             read=read,
             eot=self.eot,
             allowed_special=self.allowed_special,
-            around=self._around(read.is_chat, store),
-            chat=self._chat_settings(store) if read.is_chat and renders else ChatSettings(),
+            around=self._around(read.kind == CHAT, store),
+            chat=self._chat_settings(store) if renders and not read.is_text else ChatSettings(),
             transform_name=None if self.transform is None else name_of(self.transform),
             required_fields=steps.fields if store is None else steps.filter.fields,
             max_tokens=self.max_tokens,
@@ -115,10 +127,12 @@ class Choices:
         return before[:1], []
 
     def _chat_settings(self, store: Manifest | None) -> ChatSettings:
-        recorded = store.options if store is not None and store.has_loss_mask else None
+        recorded = store.options if store is not None and store.kind != TEXT else None
         if recorded is not None and self.chat_template is None:
             templates = recorded["chat_templates"] or {}
+            renders_strings = bool(recorded.get("renders_strings"))
         else:
+            renders_strings = self.chat_template is not None
             templates = choose_templates(tokenizer_of(self.encoding), self.chat_template)
         variables, learn = checked_variables(self.chat_template_kwargs), str(self.learn)
         if recorded is not None and self.chat_template_kwargs is None:
@@ -126,7 +140,7 @@ class Choices:
         if recorded is not None and self.learn is ALL:
             learn = recorded["learn"]
         json.dumps(variables, default=repr)  # which refuses what a manifest cannot hold
-        return ChatSettings(templates, variables, learn)
+        return ChatSettings(templates, variables, learn, renders_strings)
 
 
 def _fixed_form() -> ValueError:
@@ -165,8 +179,10 @@ class Job:
             raise ValueError(
                 f"`validation` must be a fraction from 0 to below 1, not {self.validation}"
             )
-        if self.is_chat:
+        if self.kind == CHAT:
             self._check_chat()
+        elif self.kind in PROMPT_KINDS:
+            self._check_prompts()
         self.ends = self.tokenizer.with_eot(self.eot, *self.around)
         self.tokenizer.added(self.allowed_special)  # which refuses one token outside a list
         if self.allowed_special != "all":
@@ -175,7 +191,7 @@ class Job:
                 raise ValueError(
                     f"{min(unknown)!r} is none of {self.encoding.name}'s special tokens"
                 )
-        if self.is_chat:
+        if self.kind != TEXT:
             self.chat_form()  # which refuses a broken template
 
     def _check_chat(self) -> None:
@@ -183,6 +199,22 @@ class Job:
             raise _fixed_form()
         if self.chat.templates:  # which write their own
             self.eot = None
+
+    def _check_prompts(self) -> None:
+        if self.eot == "before":
+            raise ValueError(f'`eot="before"` is for texts, and these are {PLURALS[self.kind]}')
+        if self.chat.learn != "all":
+            raise ValueError(
+                f"`learn` is for conversations, and these are {PLURALS[self.kind]}; leave it out, "
+                'or give `kind="chat"`'
+            )
+
+    def chat_variables(self) -> Json:
+        """Returns the template's variables, for any record that does not set its own."""
+        variables = dict(self.chat.variables)
+        if self.chat_time is not None:
+            variables["strftime_now"] = datetime.fromisoformat(self.chat_time).strftime
+        return variables
 
     def chat_form(self) -> ChatForm:
         return form_of(self.tokenizer, self.chat.templates, self.allowed_special)
@@ -196,16 +228,12 @@ class Job:
         return self.read.steps or RecordSteps()
 
     @property
-    def is_chat(self) -> bool:
-        return self.read.is_chat
-
-    @property
     def kind(self) -> str:
-        return "chat" if self.is_chat else "text"
+        return self.read.kind
 
     @property
     def needs_time(self) -> bool:
-        return self.is_chat and self.chat_form().reads("strftime_now")
+        return self.kind != TEXT and self.chat_form().reads("strftime_now")
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -232,4 +260,6 @@ class Job:
             "validation_by": "content" if self.is_split_by_content else "position",
             "seed": self.seed,
         }
+        if self.kind in PROMPT_KINDS:
+            options["renders_strings"] = self.chat.renders_strings
         return json.loads(json.dumps(options))  # type: ignore[no-any-return]

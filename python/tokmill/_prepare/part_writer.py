@@ -6,8 +6,9 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from tokmill._base.record_kinds import PROMPT_KINDS
 from tokmill._corpus.stats import ReadStats
-from tokmill._prepare.encoding import Encoded
+from tokmill._prepare.encoded import Encoded
 from tokmill._prepare.job import Job
 from tokmill._prepare.shard_writer import ShardWriter
 from tokmill._prepare.splitting import Splitter
@@ -16,7 +17,7 @@ from tokmill._store.manifest import TRAIN, VALIDATION
 
 
 class PartWriter(ExitStack):
-    """It stops at exactly the job's `max_tokens`. Two may write one part, and do no harm."""
+    """It stops at the job's `max_tokens`. Two may write one part, and do no harm."""
 
     def __init__(self, job: Job, work: Work, part: int) -> None:
         super().__init__()
@@ -24,6 +25,7 @@ class PartWriter(ExitStack):
         self._receipt_name = receipt_name(part, job.max_tokens)
         self._splitter = Splitter(job, part)
         self._writers: dict[str, ShardWriter] = {}
+        self._room_left = 0
 
     def begin(self) -> Receipt | None:
         """Returns the part's receipt if it is finished."""
@@ -47,13 +49,20 @@ class PartWriter(ExitStack):
         if limit is not None:
             ends = train.tokens + np.where(held_out, 0, encoded.lengths).cumsum()
             if (last := int(ends.searchsorted(limit))) < len(ends):
-                encoded = encoded.cut(last + 1, tokens_too_many=int(ends[last]) - limit)
-                held_out = held_out[: last + 1]
+                encoded = self._up_to(encoded, last, tokens_too_many=int(ends[last]) - limit)
+                held_out = held_out[: len(encoded.lengths)]
         if held_out.any():
             self._writers[VALIDATION].append(encoded.take(np.flatnonzero(held_out)))
             encoded = encoded.take(np.flatnonzero(~held_out))
         train.append(encoded)
-        return limit is None or train.tokens < limit
+        return limit is None or train.tokens + self._room_left < limit
+
+    def _up_to(self, encoded: Encoded, last: int, tokens_too_many: int) -> Encoded:
+        """Document `last` reaches the limit. A prompt and its answers are never cut."""
+        if tokens_too_many == 0 or self._job.kind not in PROMPT_KINDS:
+            return encoded.cut(last + 1, tokens_too_many)
+        self._room_left = int(encoded.lengths[last]) - tokens_too_many
+        return encoded.take(np.arange(last))
 
     def finish(self, stats: ReadStats) -> Receipt:
         shards = {
@@ -63,6 +72,7 @@ class PartWriter(ExitStack):
             shards={split: shard for split, shard in shards.items() if shard is not None},
             records={split: writer.records for split, writer in self._writers.items()},
             stats=stats,
+            room_left=self._room_left,
         )
         self._work.write_receipt(self._receipt_name, receipt)
         return receipt

@@ -15,7 +15,8 @@ from tokmill._corpus.elsewhere import results_from
 from tokmill._corpus.reading import Load, lanes_of, read_batches
 from tokmill._corpus.sources import Source, total_size
 from tokmill._corpus.stats import ReadStats
-from tokmill._prepare.encoding import Encoded, encode_documents
+from tokmill._prepare.encoded import Encoded
+from tokmill._prepare.encoding import encode_documents
 from tokmill._prepare.job import Job
 from tokmill._prepare.part_writer import PartWriter
 from tokmill._prepare.splitting import checksums_of
@@ -54,7 +55,7 @@ class _Progress:
 
     def wants_more(self, receipt: Receipt) -> bool:
         """Is given the receipts in order."""
-        self._tokens += receipt.tokens
+        self._tokens += receipt.toward_limit
         return self._max_tokens is None or self._tokens < self._max_tokens
 
 

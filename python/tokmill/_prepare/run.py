@@ -13,11 +13,12 @@ from typing import Any
 from tokmill._base.arguments import at_least
 from tokmill._base.files import Paths, StrPath, names_in
 from tokmill._base.progress import progress_bar
+from tokmill._base.record_kinds import CHAT, PROMPT, TEXT, UNPAIRED
 from tokmill._corpus.finding import find_inputs
 from tokmill._corpus.iterators import items_of
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.planning import PART_SIZE
-from tokmill._corpus.reading import as_chat, detect_chat
+from tokmill._corpus.reading import as_kind, detect_kind
 from tokmill._corpus.sources import Source, total_size
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.destination import Destination, generation_of
@@ -31,6 +32,9 @@ from tokmill._prepare.transforms import fingerprint_of, with_kind_of_results
 from tokmill._prepare.work import Work
 from tokmill._prepare.workspace import Workspace
 from tokmill._store.reader import TokenStore
+
+# The kind that a record's keys suggest, and another that they fit too.
+_ALIKE_KINDS = {(UNPAIRED, CHAT), (CHAT, PROMPT)}
 
 
 class Run:
@@ -66,19 +70,26 @@ class Run:
             prefix = self._destination.name + "/"
             inputs = [(n, [s for s in each if not s.name.startswith(prefix)]) for n, each in inputs]
         sources = labelled(inputs)
-        has_transform = self._choices.transform is not None
-        if self._choices.are_for_chat:
-            self.read = as_chat(self.read)
-        elif sources and not has_transform:
-            self.read = detect_chat(sources, self.read)
+        has_transform, stated = self._choices.transform is not None, self._choices.kind
+        default = self._choices.default_kind
+        if stated is not None:
+            self.read = as_kind(self.read, stated)
+        elif not has_transform:
+            self.read = self._as_stored_if_alike(detect_kind(sources, self.read, default))
         if self.base is not None:
             if not has_transform:
                 self._job(self.read)  # to refuse other options before any file is read
-            as_stored = as_chat(self.read) if self.base.manifest.has_loss_mask else self.read
+            as_stored = as_kind(self.read, self.base.manifest.kind)
             sources = self.base.new_sources(inputs, as_stored, self.stats, assume_new)
-        if has_transform and not self.read.is_chat:
-            self.read = with_kind_of_results(sources, self.read)
+        if has_transform and stated is None:
+            self.read = self._as_stored_if_alike(with_kind_of_results(sources, self.read, default))
         return sources
+
+    def _as_stored_if_alike(self, read: ReadOptions) -> ReadOptions:
+        """Keys that fit several kinds are read as those of the store that is to grow."""
+        stored = TEXT if self._stored is None else self._stored.kind
+        is_alike = (read.kind, stored) in _ALIKE_KINDS
+        return as_kind(read, stored) if is_alike else read
 
     def from_files(
         self,
@@ -129,8 +140,7 @@ class Run:
     def from_iterator(self, given: Iterable[Any], *, progress: bool) -> TokenStore:
         unread, choices, destination = items_of(given), self._choices, self._destination
         # These come before anything is read, so that a second try finds the iterator whole.
-        read = as_chat(self.read) if choices.are_for_chat else self.read
-        choices.job(read, self._stored)
+        choices.job(as_kind(self.read, choices.kind or choices.default_kind), self._stored)
         destination.refuse_other_files()
         found = destination.manifest_bytes()
         if found is not None and not (self._overwrite or self._append):
@@ -139,13 +149,17 @@ class Run:
         destination.refuse_if_in_use([w for w in destination.works() if w.generation == coming])
 
         stats = ReadStats()
-        items = Items(unread, read, stats)
-        # Pairs were rendered by the caller, so a new store of them records no template.
-        renders = read.is_chat or self.base is not None or not items.begin_with_a_pair
-        is_empty_chat = items.are_none and self._stored is not None and self._stored.has_loss_mask
-        job = self._job(
-            as_chat(read) if items.are_conversations or is_empty_chat else read, renders
-        )
+        items = Items(unread, self.read, stats)
+        if choices.kind is not None:
+            read = as_kind(self.read, choices.kind)
+        elif items.are_none and self._stored is not None:
+            read = as_kind(self.read, self._stored.kind)
+        else:
+            read = self._as_stored_if_alike(as_kind(self.read, items.kind(choices.default_kind)))
+        # Ids with masks were rendered by the caller, so a new store of them records no template.
+        is_rendered = read.kind == CHAT and items.begin_with_a_pair
+        renders = choices.default_kind == CHAT or self.base is not None or not is_rendered
+        job = self._job(read, renders)
         only_pairs = not renders and bool(job.tokenizer.definition.metadata.chat_templates)
         plan = Plan(job, [], PART_SIZE, self.base)
 

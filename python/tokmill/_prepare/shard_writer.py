@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill._corpus.batch import Metadata
-from tokmill._prepare.encoding import Encoded
+from tokmill._prepare.encoded import Encoded
 from tokmill._prepare.job import Job
 from tokmill._prepare.work import Work
 from tokmill._store.manifest import (
@@ -71,6 +71,8 @@ class ShardWriter:
             self._drafts[MASK].write(encoded.loss_mask.data)
         if encoded.ends_document and len(encoded.lengths):
             self._drafts[ENDS].write((self.tokens + encoded.lengths.cumsum()).data)
+            for name, array in encoded.by_document.items():
+                self._drafts[name].write(array.data)
             self._write_origins(encoded.metadata)
             self._write_columns(encoded.metadata)
             self.documents += len(encoded.lengths)

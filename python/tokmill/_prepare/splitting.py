@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._prepare.encoding import Encoded
+from tokmill._prepare.encoded import Encoded
 from tokmill._prepare.job import Job
 
 CHECKED_TOKENS = 1 << 16  # of a document: its side must be known before all of it is read
@@ -27,6 +27,8 @@ def _chosen(job: Job, part: int, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
 
 
 def checksums_of(encoded: Encoded) -> NDArray[np.uint64]:
+    if encoded.checksums is not None:
+        return encoded.checksums
     ids, spans = encoded.ids.data, pairwise(accumulate(encoded.lengths.tolist(), initial=0))
     found = [zlib.crc32(ids[start : min(end, start + CHECKED_TOKENS)]) for start, end in spans]
     return np.array(found, np.uint64)
@@ -61,8 +63,7 @@ class Splitter:
         """A record's documents go together, since each holds the start of the next."""
         lasts = np.flatnonzero(encoded.ends_of_records())
         if self._job.is_split_by_content:
-            checksums = checksums_of(encoded) if encoded.checksums is None else encoded.checksums
-            held_out = _chosen(self._job, 0, checksums[lasts])
+            held_out = _chosen(self._job, 0, checksums_of(encoded)[lasts])
         else:
             positions = np.arange(self._records, self._records + len(lasts), dtype=np.uint64)
             held_out = _chosen(self._job, self._part, positions)

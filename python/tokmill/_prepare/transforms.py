@@ -20,8 +20,8 @@ from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.reading import as_chat, last_line_start, read_batches
-from tokmill._corpus.records import is_conversation
+from tokmill._corpus.reading import as_kind, last_line_start, read_batches
+from tokmill._corpus.records import kind_of
 from tokmill._corpus.sources import Source
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.steps import Transform
@@ -49,8 +49,8 @@ class _WithFirstResult:
         return self.transform(record)
 
 
-def with_kind_of_results(sources: list[Source], options: ReadOptions) -> ReadOptions:
-    """Judges by the first result that is not None whether they are conversations."""
+def with_kind_of_results(sources: list[Source], options: ReadOptions, default: str) -> ReadOptions:
+    """Judges their kind by the first result that is not None."""
     steps = options.steps
     assert steps is not None
     assert steps.transform is not None
@@ -70,8 +70,8 @@ def with_kind_of_results(sources: list[Source], options: ReadOptions) -> ReadOpt
         record, result = found.args
         primed = replace(steps, transform=_WithFirstResult(transform, record, [result]))
         options = replace(options, steps=primed)
-        return as_chat(options) if is_conversation(result, options) else options
-    return options
+        return as_kind(options, kind_of(result, options, default))
+    return as_kind(options, default)
 
 
 def name_of(transform: Transform) -> str:

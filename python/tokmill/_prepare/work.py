@@ -24,6 +24,11 @@ class Receipt:
     shards: dict[str, Shard]  # by split, if it has a document
     records: dict[str, int]  # by split
     stats: ReadStats
+    room_left: int = 0  # the tokens below `max_tokens` that the next whole record did not fit in
+
+    @property
+    def toward_limit(self) -> int:
+        return self.tokens + self.room_left
 
     @property
     def tokens(self) -> int:
@@ -73,7 +78,8 @@ class Work:
             return None
         content = json.loads(data)
         shards = {split: Shard.from_json(shard) for split, shard in content["shards"].items()}
-        return Receipt(shards, content["records"], ReadStats.from_json(content["stats"]))
+        stats = ReadStats.from_json(content["stats"])
+        return Receipt(shards, content["records"], stats, content.get("room_left", 0))
 
     def receipts(self, names: Sequence[str]) -> dict[str, Receipt]:
         """Leaves out those that are not there."""
@@ -86,6 +92,7 @@ class Work:
             "shards": {split: shard.to_json() for split, shard in receipt.shards.items()},
             "records": receipt.records,
             "stats": receipt.stats.to_json(),
+            "room_left": receipt.room_left,
         }
         self.storage.write(self.file(name), json.dumps(content).encode())
 

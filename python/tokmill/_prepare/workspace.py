@@ -199,14 +199,14 @@ class Workspace:
                 left is not None
                 and name != exact
                 and name in receipts
-                and receipts[name].tokens >= left
+                and receipts[name].toward_limit >= left
             ):
                 write(work, {part: sources}, left)
                 receipts, name = receipts | work.receipts([exact]), exact
             if name not in receipts:
                 return None
             needed[part] = name, receipts[name]
-            if left is not None and (left := left - receipts[name].tokens) == 0:
+            if left is not None and (left := left - receipts[name].toward_limit) == 0:
                 break
         return needed
 
@@ -243,8 +243,9 @@ class Workspace:
 
     def _refuse_if_empty(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
         """An append may add nothing. But files that were misread must not count as stored."""
-        tokens = held_out = 0
+        tokens = held_out = room_left = 0
         for receipt in receipts:
+            room_left += receipt.room_left
             tokens += receipt.tokens
             held_out += receipt.records.get(VALIDATION, 0)
         if tokens or (self._plan.base is not None and (held_out or not stats.skipped)):
@@ -252,6 +253,7 @@ class Workspace:
         skipped = f"{stats.skipped:,} bad record(s) were skipped, such as {stats.first_problem}"
         causes = {
             skipped: stats.skipped,
+            "the first record has more tokens than `max_tokens`": room_left,
             f"`filters` left out {stats.filtered:,} record(s)": stats.filtered,
             f"`transform` gave None for {stats.dropped:,} record(s)": stats.dropped,
             f"all {held_out:,} were held out by `validation`": held_out,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
+from tokmill._base.record_kinds import CHAT, PLURALS, PREFERENCE, PROMPT, TEXT, UNPAIRED
 from tokmill._facade import definition_of, tokenizer_of
 from tokmill._formats.fingerprint import fingerprint
 from tokmill._store.documents import DocumentIndex
@@ -24,6 +25,14 @@ if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot
 
 BLOCK_TOKENS = 1 << 22
+
+_READERS = {
+    TEXT: "tokmill.WindowLoader or tokmill.DocumentDataset",
+    CHAT: "tokmill.DocumentDataset or tokmill.DocumentLoader",
+    PREFERENCE: "tokmill.PreferenceDataset",
+    UNPAIRED: "tokmill.PreferenceDataset",
+    PROMPT: "tokmill.PromptDataset",
+}
 
 
 class StoreData(ABC):
@@ -54,6 +63,20 @@ class StoreData(ABC):
     @abstractmethod
     def fingerprints(self) -> list[str]:
         """The last is its own. Before it are those of no shard, its first, its first two..."""
+
+    @property
+    def kind(self) -> str:
+        if self.manifest is not None:
+            return self.manifest.kind
+        return TEXT if self.loss_mask is None else CHAT
+
+    def require_kind(self, kinds: tuple[str, ...], reader: str) -> None:
+        """Raises ValueError, and names the right reader, if it holds records of another kind."""
+        if self.kind not in kinds:
+            raise ValueError(
+                f"{self.name} holds {PLURALS[self.kind]}, which {reader} cannot take; give it to "
+                f"{_READERS[self.kind]}, or prepare it with another `kind=`"
+            )
 
     @property
     def fingerprint(self) -> str:

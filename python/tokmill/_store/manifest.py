@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tokmill._base.record_kinds import CHAT, KINDS, PREFERENCE, UNPAIRED
 from tokmill._base.stored import (
     Json,
     check_each,
@@ -26,14 +27,28 @@ FORMAT = "tokmill-store"
 MANIFEST = "manifest.json"
 TRAIN, VALIDATION = "train", "validation"
 UNFINISHED = "unfinished"
-KINDS = ("text", "chat")
 
 # The arrays, by the extensions of their files.
 IDS, ENDS, MASK, RECORD_NUMBERS, FILE_NAMES = "bin", "idx", "mask", "record", "files"
+PROMPT_LENGTH, CHOSEN_LENGTH, HAS_MASK = "prompt", "chosen", "masked"
+MARGIN, LABEL = "margin", "label"
+
+# The types of the arrays that say how each document divides into a prompt and its answers.
+ANSWER_ARRAYS = {
+    PREFERENCE: {
+        PROMPT_LENGTH: "uint32",
+        CHOSEN_LENGTH: "uint32",
+        HAS_MASK: "uint8",
+        MARGIN: "float64",
+    },
+    UNPAIRED: {PROMPT_LENGTH: "uint32", HAS_MASK: "uint8", LABEL: "uint8"},
+}
+_KINDS_WITH_MASK = (CHAT, PREFERENCE, UNPAIRED)
+_FINGERPRINTED = (IDS, ENDS, MASK, PROMPT_LENGTH, CHOSEN_LENGTH, LABEL)
 
 _SHARD_NAME = re.compile(r"shard-\d{5,9}(-g\d+-[0-9a-f]+)?")
 _OTHER_FILE = re.compile(r"(tokenizer|inputs)-g\d+-[0-9a-f]+\.tokmill")
-_ITEM_SIZES = {"uint8": 1, "uint16": 2, "uint32": 4, "int64": 8}
+_ITEM_SIZES = {"uint8": 1, "uint16": 2, "uint32": 4, "int64": 8, "float64": 8}
 _SEAL = b',\n "checksum": '
 
 
@@ -136,7 +151,7 @@ def fingerprints_of(shards: list[Shard]) -> list[str]:
     digest = hashlib.sha256()
     fingerprints = [digest.hexdigest()[:16]]
     for number, shard in enumerate(shards):
-        checksums = " ".join(shard.sha256[a] for a in (IDS, ENDS, MASK) if a in shard.sha256)
+        checksums = " ".join(shard.sha256[a] for a in _FINGERPRINTED if a in shard.sha256)
         digest.update(f"{' ' if number else ''}{checksums}".encode())
         fingerprints.append(digest.hexdigest()[:16])
     return fingerprints
@@ -144,8 +159,9 @@ def fingerprints_of(shards: list[Shard]) -> list[str]:
 
 def arrays_of(dtype: str, kind: str, columns: int) -> list[Array]:
     arrays = [Array(IDS, dtype, "token"), Array(ENDS, "int64", "document")]
-    if kind == "chat":
+    if kind in _KINDS_WITH_MASK:
         arrays.append(Array(MASK, "uint8", "token"))
+    arrays += [Array(name, type, "document") for name, type in ANSWER_ARRAYS.get(kind, {}).items()]
     arrays += [Array(RECORD_NUMBERS, "uint32", "document"), Array(FILE_NAMES, "jsonl", "file")]
     for values, ends in map(column_arrays, range(columns)):
         arrays += [Array(values, "jsonl", "document"), Array(ends, "int64", "document")]
@@ -172,7 +188,7 @@ class Manifest:
 
     @property
     def has_loss_mask(self) -> bool:
-        return self.kind == "chat"
+        return self.kind in _KINDS_WITH_MASK
 
     @property
     def arrays(self) -> list[Array]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,6 +79,12 @@ class OwnData(StoreData):
 
     def files_of(self, array: str) -> list[File]:
         return [shard.file(self.split, array) for shard in self.shards]
+
+    def array(self, name: str) -> NDArray[Any]:
+        """Returns an array of numbers with an item for each document."""
+        (dtype,) = (array.type for array in self.manifest.arrays if array.name == name)
+        parts = [data.view(dtype) for data in self.files.whole(self.files_of(name))]
+        return np.concatenate([np.empty(0, dtype), *parts])
 
     def with_first_shards(self, counts: dict[str, int | None], records: RecordCounts) -> OwnData:
         """`counts` is by split."""

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.files import Paths, StrPath, names_in, refuse_url
 from tokmill._base.pickling import PickledAsArguments, exported
+from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._corpus.locations import is_url
 from tokmill._loading import as_encoding
 from tokmill._store import other_tools
@@ -133,6 +134,15 @@ class TokenStore(PickledAsArguments):
         dtype('uint16')
         """
         return self._data.dtype
+
+    @property
+    def kind(self) -> str:
+        """What the documents are: "text", "chat", "preference", "unpaired" or "prompt".
+
+        >>> store.kind
+        'text'
+        """
+        return self._data.kind
 
     @property
     def encoding(self) -> Encoding | None:
@@ -276,7 +286,7 @@ class TokenStore(PickledAsArguments):
         return self[start:end]
 
     def loss_mask(self, start: int = 0, stop: int | None = None) -> NDArray[np.uint8] | None:
-        """Returns a chat store's mask for a range of tokens, or None for another kind of store.
+        """Returns the mask for a range of tokens, or None for a store of texts or of prompts.
 
         >>> store.loss_mask() is None
         True
@@ -310,6 +320,7 @@ class TokenStore(PickledAsArguments):
         >>> np.load("tokens.npy").tolist()
         [31373, 995, 50256, 17250, 50256]
         """
+        self._data.require_kind((TEXT, CHAT), "another tool's token files")
         other_tools.export(self._exported(), path, format, overwrite, storage_options)
 
     def _exported(self) -> Exported:

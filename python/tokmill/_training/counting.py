@@ -14,7 +14,7 @@ from tokmill._corpus.batch import TextBatch
 from tokmill._corpus.elsewhere import results_from
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.planning import PART_SIZE, plan_parts
-from tokmill._corpus.reading import Load, detect_chat, lanes_of, read_batches
+from tokmill._corpus.reading import Load, detect_kind, lanes_of, read_batches
 from tokmill._corpus.sources import Source, total_size
 from tokmill._corpus.stats import ReadStats
 from tokmill._training.splitting import Splitting
@@ -42,7 +42,7 @@ class Counter:
         stats: ReadStats,
         executor: Executor | None,
     ) -> Counts:
-        options = detect_chat(sources, options) if sources else options
+        options = detect_kind(sources, options)
         if total_size(sources) is None:  # Ctrl-C could not stop another thread that waits on a pipe
             return self.count_batches(read_batches(sources, options, stats, self._last_cut))
         if executor is None:

@@ -1,0 +1,212 @@
+"""What a template writes after a sampled answer: the end of the turn, new messages, and a prompt.
+
+The answer is never rendered, since its ids are kept as they were sampled. A placeholder takes its
+place in a short conversation, and the text after the placeholder is what the rollout gains:
+
+    system message, a question, the placeholder | end of turn, new messages, generation prompt
+
+That is right only if the earlier turns do not change this text. So each template is first tried
+after histories of many shapes. One that counts its turns is given the whole history every time.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import cycle, islice, takewhile
+
+from tokmill._base.arguments import to_utf8
+from tokmill._base.stored import Json
+from tokmill._chat.conversation import ASSISTANT, Conversation, system_messages_of, text_of
+from tokmill._chat.encoded import NextTurn
+from tokmill._chat.escaping import MarkedText, MarkedTextEncoder
+from tokmill._chat.probes import WORD
+from tokmill._chat.renderer import Renderer
+from tokmill._chat.tools import link_calls
+from tokmill._tokenizer.definition import Definition
+
+_QUESTION: Json = {"role": "user", "content": "Why?"}
+_ANSWER: Json = {"role": ASSISTANT, "content": WORD}
+_UNKNOWN = "Qz714"  # starts a placeholder call's name and id, where the result gives none
+_RESULT: Json = {"role": "tool", "content": "Numbat", "name": "probe", "tool_call_id": "call12345"}
+_TOOL: Json = {
+    "type": "function",
+    "function": {
+        "name": "probe",
+        "description": "Probes.",
+        "parameters": {"type": "object", "properties": {}},
+    },
+}
+# Each letter is an answer and then a tool's result or the user's turn.
+_HISTORIES = ("u", "uu", "ut", *("tuttuututtuu"[:length] for length in range(1, 13)))
+_MAX_PROBED_TURNS = 300
+
+
+class TemplateContinuation:
+    """Extends the rollouts of one template that begin alike. It never changes, and is shared."""
+
+    def __init__(
+        self,
+        renderer: Renderer,
+        definition: Definition,
+        encoder: MarkedTextEncoder,
+        example: Conversation,
+    ) -> None:
+        """`example` is a prompt with the variables, and any tools and system message, of all."""
+        self._renderer, self._encoder = renderer, encoder
+        self._added_ids = {token.id for token in definition.added_tokens}
+        self._writes_calls = True
+        system = [{"role": "system", "content": "Obey."}] if system_messages_of(example) else []
+        start = Conversation([*system, _QUESTION], example.tools and [_TOOL], example.variables)
+
+        before_question = self._render(start, [_QUESTION])
+        before_result = self._attempt(start, [_RESULT])
+        self._writes_calls = before_result is not None and "tool_calls" in before_result.answer
+        # gpt-oss ends an earlier answer with the token that ends its reasoning, so that is no stop.
+        stops = [before_question if before_question.hands_over else self._render(start, [])]
+        if before_result is not None:
+            # Some of DeepSeek's templates end the turn only after a second call.
+            second = _RESULT | {"tool_call_id": "call67890"}
+            before_two = self._attempt(start, [_RESULT, second]) or before_result
+            stops.append(before_two if "tool_calls" in before_two.answer else before_result)
+        eos = [token.id for token in definition.added_tokens if token.text == definition.eot]
+        self.stop_ids = list(dict.fromkeys([*(turn.closing[-1] for turn in stops), *eos]))
+        self.own_ends = {turn.closing[-1] for turn in stops if not turn.hands_over}
+
+        steps = [[_QUESTION]] if before_result is None else [[_QUESTION], [_RESULT]]
+        usual = self._additions(start, steps)
+        self._needs_tools = self._additions(replace(start, tools=None), steps) != usual
+        histories = list(self._histories(start, has_results=before_result is not None))
+        additions = [self._additions(history, steps) for history in histories]
+        self._needs_result = any(each != usual for each in additions)
+        self._needs_history = self._needs_result and additions != [
+            self._additions(self._shortened(history), steps) for history in histories
+        ]
+
+    def is_remembered(self, message: Json) -> bool:
+        """Whether this message may change later turns, as `/no_think` does in some templates."""
+        if message["role"] != "user":
+            return message["role"] not in (ASSISTANT, "tool")
+        text = text_of(message)
+        return any(keyword in text for keyword in self._renderer.keywords)
+
+    def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
+        """`is_plain` says that no message is remembered, besides the first system messages."""
+        is_short_enough = is_plain and not self._needs_history
+        return self._render(self._shortened(history) if is_short_enough else history, messages)
+
+    def _shortened(self, history: Conversation) -> Conversation:
+        """Some of DeepSeek's templates write the first result differently from all later ones."""
+        messages = [*system_messages_of(history), _QUESTION]
+        if self._needs_result and any(message["role"] == "tool" for message in history.messages):
+            messages += self._answered_by(_RESULT)
+        return Conversation(
+            messages, history.tools if self._needs_tools else None, history.variables
+        )
+
+    def _answered_by(self, result: Json) -> list[Json]:
+        return _with_call([result], 1, _UNKNOWN) if self._writes_calls else [_ANSWER, result]
+
+    # Rendering.
+
+    def _render(self, history: Conversation, messages: list[Json]) -> NextTurn:
+        results = list(takewhile(lambda message: message["role"] == "tool", messages))
+        if not (results and self._writes_calls):
+            return self._after(_ANSWER, self._text(history, _ANSWER, messages))
+        try:
+            call, text = self._text_after_call(history, messages, len(results))
+        except _UnknownCallError as error:
+            raise ValueError(str(error)) from None
+        except ValueError as error:  # some templates hold results but no calls, or only one call
+            with suppress(ValueError):
+                return self._after(_ANSWER, self._text(history, _ANSWER, messages))
+            raise error from None
+        return self._after(call, text)
+
+    def _text(
+        self, history: Conversation, answer: Json, messages: list[Json]
+    ) -> tuple[MarkedText, bool]:
+        # Tracing tells messages apart by their identity, and a placeholder may come many times.
+        copies = list(map(dict, [*history.messages, answer, *messages]))
+        conversation = history.with_messages(copies)
+        return self._renderer.from_answer_on(conversation, len(history.messages))
+
+    def _text_after_call(
+        self, history: Conversation, messages: list[Json], count: int
+    ) -> tuple[Json, tuple[MarkedText, bool]]:
+        """Returns a call that the first `count` messages answer, and the text from it on."""
+        unknown = _UNKNOWN
+        for _ in range(2):  # a result may hold the first placeholder's text, but not its own hash
+            call, *linked = _with_call(messages, count, unknown)
+            text = self._text(history, call, linked)
+            written = text[0].text[text[0].learned[0][1] :]
+            if unknown not in written:
+                return call, text
+            key = "name" if f"{unknown}name" in written else "tool_call_id"
+            unknown = hashlib.sha256(to_utf8(written)).hexdigest()[: len(_UNKNOWN)]
+        raise _UnknownCallError(
+            f"the chat template writes which call a result answers; give each result its {key!r}"
+        )
+
+    def _after(
+        self,
+        answer: Json,
+        rendered: tuple[MarkedText, bool],
+    ) -> NextTurn:
+        text, hands_over = rendered
+        encoded = self._encoder.encode([text], threads=1)
+        ids, mask = encoded.ids.tolist(), encoded.mask.tobytes()
+        start, end = mask.find(1), mask.rfind(1) + 1
+        if start < 0 or ids[end - 1] not in self._added_ids:
+            raise ValueError(
+                "the chat template does not end an answer with a special token, so a rollout "
+                "cannot tell where a turn ends; use one that does"
+            )
+        return NextTurn(answer, ids[start:end], ids[end:], hands_over)
+
+    # Probing.
+
+    def _attempt(self, history: Conversation, messages: list[Json]) -> NextTurn | None:
+        try:
+            return self._render(history, messages)
+        except ValueError:
+            return None
+
+    def _additions(self, history: Conversation, steps: list[list[Json]]) -> list[list[int] | None]:
+        turns = [self._attempt(history, messages) for messages in steps]
+        return [None if turn is None else turn.closing + turn.ids for turn in turns]
+
+    def _histories(self, start: Conversation, has_results: bool) -> Iterator[Conversation]:
+        """The last is longer than any number in the template, which might be a count of turns."""
+        numbers = [int(name) for name in self._renderer.names if name.isascii() and name.isdigit()]
+        longest = max((number for number in numbers if number < _MAX_PROBED_TURNS), default=0)
+        for letters in (*_HISTORIES, "".join(islice(cycle("tu"), longest + 2))):
+            messages = [*start.messages[:-1], {"role": "user", "content": "First?"}]
+            for number, letter in enumerate(letters):
+                if letter == "u" or not has_results:
+                    messages += [_ANSWER, {"role": "user", "content": f"Next{number}?"}]
+                    continue
+                result = _RESULT | {"name": f"old{number}", "tool_call_id": f"old{number:06}"}
+                messages += self._answered_by(result)
+            yield start.with_messages(messages)
+
+
+class _UnknownCallError(Exception):
+    """It is no ValueError yet, so that no other placeholder is tried."""
+
+
+def _with_call(messages: list[Json], count: int, unknown: str) -> list[Json]:
+    """Returns the messages after an answer that makes the calls which the first `count` answer."""
+    calls = [
+        {
+            "id": result.get("tool_call_id", f"{unknown}{number:04}"),
+            "type": "function",
+            "function": {"name": result.get("name", f"{unknown}name"), "arguments": {"a": "b"}},
+        }
+        for number, result in enumerate(messages[:count])
+    ]
+    linked = [{"role": ASSISTANT, "content": "", "tool_calls": calls}, *map(dict, messages)]
+    link_calls(Conversation(linked))
+    return linked

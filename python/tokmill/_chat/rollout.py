@@ -1,0 +1,242 @@
+"""Rollout: a conversation's ids for reinforcement learning, with every sampled id kept."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal
+
+from tokmill._base.files import StrPath
+from tokmill._base.pickling import exported
+from tokmill._base.stored import Json, check_version
+from tokmill._chat.choice import Templates, checked_variables, choose_templates, form_of
+from tokmill._chat.conversation import ASSISTANT, Conversation, system_messages_of
+from tokmill._chat.encoded import NextTurn
+from tokmill._chat.limits import limits_as_value_errors
+from tokmill._chat.messages import read_conversation
+from tokmill._facade import tokenizer_of
+from tokmill.core import Encoding
+
+_PICKLE_VERSION = 1
+
+
+@exported
+class Rollout:
+    r"""The ids of a conversation that grows as a model samples. Sampled ids are never re-encoded.
+
+    >>> rollout = tokmill.Rollout(enc, [{"role": "user", "content": "Hi"}])
+    >>> rollout.add_sampled([39, 72, 50256])  # "H" and "i", which encoding would join
+    >>> rollout.add_messages([{"role": "user", "content": "Bye"}])
+    >>> [token for token, is_sampled in zip(rollout.ids, rollout.mask) if is_sampled]
+    [39, 72, 50256]
+
+    Args:
+        enc: The model's tokenizer.
+        messages: The prompt, as for `encode_chat`.
+        tools: The JSON schemas of the tools that the assistant may call.
+        chat_template: As for `encode_chat`. None is the tokenizer's own.
+        chat_template_kwargs: Variables for the template, such as `enable_thinking`.
+        allowed_special: The special tokens that get their own ids inside a message.
+    """
+
+    def __init__(
+        self,
+        enc: Encoding,
+        messages: Iterable[Mapping[str, Any]],
+        tools: Iterable[Mapping[str, Any]] | None = None,
+        chat_template: StrPath | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        *,
+        allowed_special: Literal["all"] | Collection[str] = (),
+    ) -> None:
+        prompt = read_conversation(messages, tools, wraps_tools=False)
+        prompt.variables = checked_variables(chat_template_kwargs)
+        if not prompt.messages:
+            raise ValueError("there are no messages")
+        self._set_up(enc, choose_templates(tokenizer_of(enc), chat_template), allowed_special)
+        self._begin_with(prompt)
+
+    def _set_up(self, enc: Encoding, templates: Templates, allowed_special: Any) -> None:
+        self._enc, self._templates, self._allowed_special = enc, templates, allowed_special
+        self._form = form_of(tokenizer_of(enc), templates, allowed_special)
+
+    def _begin_with(self, prompt: Conversation) -> None:
+        for message in prompt.messages:
+            if message["role"] == ASSISTANT:
+                message["weight"] = 0
+        with limits_as_value_errors():
+            ids = self._form.encode([self._form.whole(prompt, True, False)], threads=1).ids
+            self._continuation = self._form.continuation(prompt)
+        self._ids: list[int] = ids.tolist()
+        self._mask = [0] * len(ids)
+        self._history = prompt  # up to the latest answer, with a placeholder for each earlier one
+        self._pending: list[Json] = []  # that answer's placeholder, and the messages since
+        self._end_of_sampled = 0  # in ids; 0 if nothing has been sampled
+        later = prompt.messages[len(system_messages_of(prompt)) :]
+        self._is_plain = not any(map(self._continuation.is_remembered, later))
+
+    @property
+    def ids(self) -> list[int]:
+        r"""A copy of all the ids so far. Sample from these.
+
+        >>> enc.decode(tokmill.Rollout(enc, [{"role": "user", "content": "Hi"}]).ids)
+        '<|user|>\nHi<|endoftext|><|assistant|>\n'
+        """
+        return self._ids.copy()
+
+    @property
+    def mask(self) -> list[int]:
+        """A copy of the loss mask: 1 for each id that was sampled, and 0 for all others.
+
+        >>> rollout = tokmill.Rollout(enc, [{"role": "user", "content": "Hi"}])
+        >>> rollout.add_sampled([15496])
+        >>> rollout.mask[-3:]
+        [0, 0, 1]
+        """
+        return self._mask.copy()
+
+    @property
+    def stop_ids(self) -> list[int]:
+        """The ids that end a turn. The first ends a plain answer.
+
+        >>> tokmill.Rollout(enc, [{"role": "user", "content": "Hi"}]).stop_ids
+        [50256]
+        """
+        return self._continuation.stop_ids.copy()
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __repr__(self) -> str:
+        return f"<Rollout: {len(self):,} ids, {sum(self._mask):,} of them sampled>"
+
+    def add_sampled(self, ids: Iterable[int]) -> None:
+        """Adds ids as the model sampled them, with the one that stopped it, in one call or many.
+
+        >>> rollout = tokmill.Rollout(enc, [{"role": "user", "content": "Hi"}])
+        >>> rollout.add_sampled([15496, 50256])
+        >>> rollout
+        <Rollout: 16 ids, 2 of them sampled>
+        """
+        sampled = _checked_ids(ids)
+        if not sampled:
+            return
+        self._refuse_padding(sampled)
+        if self._pending:
+            self._is_plain &= not any(map(self._continuation.is_remembered, self._pending))
+            self._history.messages += self._pending
+            self._pending = []
+        self._ids += sampled
+        self._mask += [1] * len(sampled)
+        self._end_of_sampled = len(self._ids)
+
+    def _refuse_padding(self, sampled: list[int]) -> None:
+        """In a batch, `generate` pads each row that has stopped until the last one does."""
+        stop_ids, last = self._continuation.stop_ids, sampled[-1]
+        if last not in stop_ids and last != self._enc.pad_token:
+            return
+        start = len(sampled) - 1
+        while start and sampled[start - 1] == last:
+            start -= 1
+        is_repeated_stop = last in stop_ids and start < len(sampled) - 1
+        if is_repeated_stop or (start and sampled[start - 1] in stop_ids):
+            raise ValueError(
+                "these ids go on with padding after the one that ends the turn, and the padding "
+                "would be learned; cut them after the first of `stop_ids`"
+            )
+
+    def add_messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
+        r"""Adds tool results or the user's turn, and then the next generation prompt.
+
+        A turn that was cut off is closed first. Nothing that this adds is in the mask.
+
+        >>> rollout = tokmill.Rollout(enc, [{"role": "user", "content": "Hi"}])
+        >>> rollout.add_sampled([15496])
+        >>> rollout.add_messages([{"role": "user", "content": "Bye"}])
+        >>> enc.decode(rollout.ids[14:])
+        'Hello<|endoftext|><|user|>\nBye<|endoftext|><|assistant|>\n'
+        """
+        added = read_conversation(messages).messages
+        if not added:
+            raise ValueError("there are no messages to add")
+        if any(message["role"] == ASSISTANT for message in added):
+            raise ValueError(
+                "`add_messages` takes no message of the assistant's, since encoding it would "
+                "change the sampled ids; give those to `add_sampled`"
+            )
+        if not self._end_of_sampled:
+            self._begin_with(self._history.with_messages(self._history.messages + added))
+            return
+        # Messages that were added since the last answer are written again, with these.
+        since_answer = self._pending[1:] + added
+        with limits_as_value_errors():
+            turn = self._continuation.next_turn(self._history, since_answer, self._is_plain)
+        del self._ids[self._end_of_sampled :], self._mask[self._end_of_sampled :]
+        ids = self._rest_of_closing(turn) + turn.ids
+        self._ids += ids
+        self._mask += [0] * len(ids)
+        self._pending = [turn.answer, *since_answer]
+
+    def _rest_of_closing(self, turn: NextTurn) -> list[int]:
+        """Returns the ids that the last answer lacks to be a whole turn."""
+        closing, last, own_ends = turn.closing, self._ids[-1], self._continuation.own_ends
+        if last == closing[-1] or (last in own_ends and not turn.hands_over):
+            return []
+        if last in self._continuation.stop_ids:
+            return closing[-1:]
+        written = (n for n in range(len(closing), 0, -1) if self._ids[-n:] == closing[:n])
+        return closing[next(written, 0) :]
+
+    def copy(self) -> Rollout:
+        """Returns a rollout that goes on by itself, as each sample of a group does.
+
+        >>> first = tokmill.Rollout(enc, [{"role": "user", "content": "Hi"}])
+        >>> second = first.copy()
+        >>> second.add_sampled([15496])
+        >>> len(first), len(second)
+        (14, 15)
+        """
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other._ids, other._mask = self.ids, self.mask
+        other._history = self._history.with_messages(self._history.messages.copy())
+        return other
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> Rollout:
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        history = self._history
+        return {
+            "version": _PICKLE_VERSION,
+            "settings": (self._enc, self._templates, self._allowed_special),
+            "history": (history.messages, history.tools, history.variables),
+            "pending": self._pending,
+            "is_plain": self._is_plain,
+            "ids": self._ids,
+            "mask": self._mask,
+            "end_of_sampled": self._end_of_sampled,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_version(state["version"], _PICKLE_VERSION, "the pickled Rollout")
+        self._set_up(*state["settings"])
+        self._history, self._pending = Conversation(*state["history"]), state["pending"]
+        self._continuation = self._form.continuation(self._history)
+        self._ids, self._mask, self._is_plain = state["ids"], state["mask"], state["is_plain"]
+        self._end_of_sampled = state["end_of_sampled"]
+
+
+def _checked_ids(given: Iterable[int]) -> list[int]:
+    """A model's vocabulary may be padded past the tokenizer's, so there is no upper limit."""
+    try:
+        if isinstance(given, (str, bytes)):
+            raise TypeError
+        ids = list(map(operator.index, given.tolist() if hasattr(given, "tolist") else given))
+    except TypeError:
+        raise TypeError("`ids` must be one sequence's sampled ids, as whole numbers") from None
+    if min(ids, default=0) < 0:
+        raise ValueError(f"no id is negative, and one of these is {min(ids)}")
+    return ids

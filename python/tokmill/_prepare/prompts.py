@@ -1,0 +1,196 @@
+"""Encodes preference pairs, labelled answers and prompts. Each record becomes one document.
+
+    prompt | chosen answer | rejected answer
+
+Each side is encoded whole, since a token may span the end of the prompt. As in trl, the prompt ends
+where its own ids stop being the start of every side.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from itertools import accumulate, islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill import _native
+from tokmill._base.arguments import native_threads
+from tokmill._base.record_kinds import PREFERENCE, UNPAIRED
+from tokmill._chat.conversation import Conversation, has_unlearned_parts
+from tokmill._chat.prompt_records import PromptRecord
+from tokmill._corpus.batch import Metadata
+from tokmill._prepare.encoded import Encoded
+from tokmill._prepare.job import Job
+from tokmill._store.manifest import CHOSEN_LENGTH, HAS_MASK, LABEL, MARGIN, PROMPT_LENGTH
+
+
+class Rendered(NamedTuple):
+    """A record's prompt and then each of its sides: as strings, or as the chat form wrote them."""
+
+    record: PromptRecord
+    sequences: list[Any]
+    is_plain: bool
+
+
+class _Ids(NamedTuple):
+    ids: NDArray[Any]
+    mask: NDArray[np.uint8] | None  # None for plain strings
+
+
+class _Document(NamedTuple):
+    parts: list[NDArray[Any]]  # the prompt's ids, and then each answer's
+    masks: list[NDArray[np.uint8]]
+    checksum: int  # which decides whether it is held out
+
+
+class PromptEncoder:
+    """Renders one job's records one at a time, and encodes them together."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._form, self._variables = job, job.chat_form(), job.chat_variables()
+        self._tokenizer, self._threads = job.tokenizer, native_threads(job.num_threads)
+        self._before, self._after = (np.array(end, job.tokenizer.id_dtype()) for end in job.ends)
+        names = {token: text for text, token in self._tokenizer.special_tokens.items()}
+        self._begin_text = names.get(job.ends[0][0], "") if job.ends[0] else ""
+        self._end_text = names.get(job.ends[1][-1], "") if job.ends[1] else ""
+        allowed = names.values() if job.allowed_special == "all" else job.allowed_special
+        self._guarded = tuple(set(names.values()).difference(allowed))
+
+    def render(self, record: PromptRecord) -> Rendered:
+        """Raises ValueError for a record that cannot be stored whole."""
+        if (objection := record.conversations[0].objection) is not None:
+            raise ValueError(objection)
+        if record.texts is not None and not self._job.chat.renders_strings:
+            return Rendered(record, self._without_ends(record.texts), is_plain=True)
+        if record.is_prompt_implicit:
+            raise ValueError(
+                "it is two whole strings, so it has no messages for `chat_template` to write; "
+                "leave that out, or name the prompt's field with `field=`"
+            )
+        prompt = self._with_variables(record.prompt)
+        sides = [self._side(self._with_variables(side)) for side in record.sides]
+        # Two conversations that differ from their first messages on have no prompt.
+        first = self._form.whole(prompt, True, False) if prompt.messages else sides[0]
+        return Rendered(record, [first, *sides], is_plain=False)
+
+    def _with_variables(self, given: Conversation) -> Conversation:
+        conversation = given.with_messages(given.messages)
+        conversation.variables = self._variables | given.variables
+        return conversation
+
+    def _side(self, conversation: Conversation) -> Any:
+        whole, *others = self._form.documents(conversation)
+        if others:
+            raise ValueError(
+                "one of its sides has several answers, and the chat template rewrites an earlier "
+                "one, so no single sequence can hold them; move the earlier ones into the prompt"
+            )
+        return whole
+
+    def _without_ends(self, texts: list[str]) -> list[str]:
+        """The begin token and end-of-text are added as ids. As in trl, neither is doubled."""
+        prompt, *sides = (text.removeprefix(self._begin_text) for text in texts)
+        if prompt.startswith(self._guarded):
+            raise ValueError(
+                "its prompt starts with a special token, so a chat template seems to have written "
+                'it; give `allowed_special="all"` to encode such tokens as tokens'
+            )
+        return [prompt, *(side.removesuffix(self._end_text) for side in sides)]
+
+    def encode(self, rendered: Sequence[Rendered], metadata: Metadata) -> Encoded:
+        """Raises ValueError if a record needs a byte that the vocabulary lacks."""
+        texts = [text for each in rendered if each.is_plain for text in each.sequences]
+        chats = [chat for each in rendered if not each.is_plain for chat in each.sequences]
+        of_texts, of_chats = iter(self._encode_texts(texts)), iter(self._encode_chats(chats))
+        documents = []
+        for record, sequences, is_plain in rendered:
+            prompt, *sides = islice(of_texts if is_plain else of_chats, len(sequences))
+            if is_plain:
+                sides = [_Ids(np.concatenate([side.ids, self._after]), None) for side in sides]
+            documents.append(_document_of(record, prompt.ids, sides))
+        return self._joined([each.record for each in rendered], documents, metadata)
+
+    def _encode_texts(self, texts: list[str]) -> list[_Ids]:
+        added = self._tokenizer.added(self._job.allowed_special)
+        ids, offsets = self._tokenizer.encode_flat(
+            _native.Texts.of_objects(texts),
+            added,
+            (self._before.tolist(), ()),
+            num_threads=self._job.num_threads,
+        )
+        return [_Ids(ids[start:end], None) for start, end in pairwise(offsets.tolist())]
+
+    def _encode_chats(self, chats: list[Any]) -> list[_Ids]:
+        ids, lengths, mask = self._form.encode(chats, self._threads)
+        spans = pairwise(accumulate(lengths.tolist(), initial=0))
+        return [_Ids(ids[start:end], mask[start:end]) for start, end in spans]
+
+    def _joined(
+        self, records: list[PromptRecord], documents: list[_Document], metadata: Metadata
+    ) -> Encoded:
+        no_ids, no_mask = self._before[:0], np.empty(0, np.uint8)
+        encoded = Encoded(
+            ids=np.concatenate([no_ids, *(part for each in documents for part in each.parts)]),
+            lengths=np.array([sum(map(len, each.parts)) for each in documents], np.int64),
+            loss_mask=None,
+            metadata=metadata,
+            checksums=np.array([each.checksum for each in documents], np.uint64),
+        )
+        if self._job.kind not in (PREFERENCE, UNPAIRED):
+            return encoded
+        masks = [mask for each in documents for mask in each.masks]
+        encoded.loss_mask = np.concatenate([no_mask, *masks])
+        arrays = encoded.by_document
+        arrays[PROMPT_LENGTH] = np.array([len(each.parts[0]) for each in documents], np.uint32)
+        arrays[HAS_MASK] = np.array(list(map(_has_several_turns, records)), np.uint8)
+        if self._job.kind == PREFERENCE:
+            arrays[CHOSEN_LENGTH] = np.array([len(each.parts[1]) for each in documents], np.uint32)
+            arrays[MARGIN] = np.array([record.margin for record in records], np.float64)
+        else:
+            arrays[LABEL] = np.array([record.label for record in records], np.uint8)
+        return encoded
+
+
+def _is_one_answer(record: PromptRecord, side: Conversation) -> bool:
+    """Whether all that follows the prompt is to be learned."""
+    is_one_message = len(side.messages) == len(record.prompt.messages) + 1
+    return is_one_message and not has_unlearned_parts(side.messages[-1])
+
+
+def _has_several_turns(record: PromptRecord) -> bool:
+    return not all(_is_one_answer(record, side) for side in record.sides)
+
+
+def _shared_length(first: NDArray[Any], second: NDArray[Any]) -> int:
+    length = min(len(first), len(second))
+    if first[:length].data == second[:length].data:
+        return length
+    return int((first[:length] != second[:length]).argmax())
+
+
+def _length_of_prompt(prompt: NDArray[Any], sides: list[_Ids]) -> int:
+    length = min(_shared_length(prompt, side.ids) for side in sides)
+    starts = [int(side.mask.argmax()) for side in sides if side.mask is not None]
+    if not starts or (length == len(prompt) and length <= min(starts)):
+        return min(length, *(len(side.ids) - 1 for side in sides)) if length else 0
+    # The template writes the prompt differently once it has an answer.
+    return min(_shared_length(sides[0].ids, sides[-1].ids), *starts)
+
+
+def _document_of(record: PromptRecord, prompt: NDArray[Any], sides: list[_Ids]) -> _Document:
+    if not sides:
+        return _Document([prompt], [], zlib.crc32(prompt.data))
+    length = max(_length_of_prompt(prompt, sides), 0)
+    parts, masks = [sides[0].ids[:length]], [np.zeros(length, np.uint8)]
+    for conversation, (ids, mask) in zip(record.sides, sides, strict=True):
+        parts.append(ids[length:])
+        if mask is None or _is_one_answer(record, conversation):
+            masks.append(np.ones(len(ids) - length, np.uint8))
+        else:
+            masks.append(mask[length:])
+    # Records with one prompt are held out together.
+    judged = sides[0].ids if record.is_prompt_implicit else prompt
+    return _Document(parts, masks, zlib.crc32(judged.data))

@@ -1,0 +1,63 @@
+"""Divides each document of a store of pairs, labelled answers or prompts into its parts."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tokmill._base.record_kinds import PREFERENCE, PROMPT, UNPAIRED
+from tokmill._store.data import StoreData
+from tokmill._store.manifest import CHOSEN_LENGTH, HAS_MASK, LABEL, MARGIN, PROMPT_LENGTH
+from tokmill._store.own import OwnData
+
+
+class Part(NamedTuple):
+    """A prompt or an answer."""
+
+    ids: list[int]
+    mask: list[int]  # 1 where a token is learned
+
+
+class PromptParts:
+    """The lengths of every document's prompt and answers, and a way to read them."""
+
+    def __init__(self, data: StoreData) -> None:
+        assert isinstance(data, OwnData)  # other tools' files hold only texts and conversations
+        self._data, kind = data, data.kind
+        self._ends = data.documents.all_ends()
+        whole = np.diff(self._ends, prepend=0)
+        prompts = whole if kind == PROMPT else data.array(PROMPT_LENGTH).astype(np.int64)
+        self.lengths = {"prompt": prompts}  # by part, in the order that they are stored in
+        if kind == PREFERENCE:
+            chosen = data.array(CHOSEN_LENGTH).astype(np.int64)
+            self.lengths |= {"chosen": chosen, "rejected": whole - prompts - chosen}
+        elif kind == UNPAIRED:
+            self.lengths["completion"] = whole - prompts
+        if any(lengths.min(initial=0) < 0 for lengths in self.lengths.values()):
+            raise ValueError(f"{data.name} is damaged: a record's parts do not fit its length")
+
+        self.answers = list(self.lengths)[1:]
+        rows = [prompts + self.lengths[answer] for answer in self.answers]
+        self.row_lengths = np.max(rows or [prompts], axis=0)
+        self.labels = data.array(LABEL) if kind == UNPAIRED else None
+        # Whether any answer has a token that is not learned, such as a tool's result.
+        self.has_masks = kind != PROMPT and bool(data.array(HAS_MASK).any())
+        self.margins = None
+        if kind == PREFERENCE and not np.isnan(margins := data.array(MARGIN)).all():
+            self.margins = np.nan_to_num(margins)
+
+    def read(self, document: int) -> dict[str, Part]:
+        data, sizes = self._data, [int(lengths[document]) for lengths in self.lengths.values()]
+        count = sum(sizes)
+        start = int(self._ends[document]) - count
+        ids = data.tokens.copy(start, count).view(data.dtype).tolist()
+        if self.has_masks and data.loss_mask is not None:
+            mask = data.loss_mask.copy(start, count).tolist()
+        else:
+            mask = [0] * sizes[0] + [1] * (count - sizes[0])
+        parts, at = {}, 0
+        for name, size in zip(self.lengths, sizes, strict=True):
+            parts[name] = Part(ids[at : at + size], mask[at : at + size])
+            at += size
+        return parts
