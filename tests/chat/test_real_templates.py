@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import tokmill
 
+from tests.support.cached_renderings import share_from_the_cache
 from tests.support.conversations import (
     PLAIN_TALK,
     REASONING,
@@ -182,3 +183,10 @@ def test_a_rollout_is_extended_exactly(tokenizers, name, record_property):
             continue
         is_equal = replay(tokenizers[0], messages, SOURCES[name], tools)
         record_property(case, "equal" if is_equal else "extended")
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_cached_renderings_are_the_templates_own(tokenizers, name, monkeypatch, record_property):
+    share = share_from_the_cache(tokenizers[0], SOURCES[name], monkeypatch, count=40)
+    record_property("cached", "yes" if share else name)
+    assert share or not name.startswith(("qwen2_5", "qwen3_coder", "gemma3", "phi"))

@@ -63,6 +63,9 @@ class Escaper:
         self._token = re.compile(pattern)
         self._first_char = re.compile(f"(?s)(?={pattern}).")  # tokens may overlap
 
+    def finds_token(self, text: str) -> bool:
+        return self._token.search(text) is not None
+
     def escape(self, conversation: Conversation) -> tuple[Conversation, str]:
         """Returns the conversation, and the mark that it now has, if any."""
         messages = [
@@ -80,7 +83,7 @@ class Escaper:
         everything = "\0".join(strings)
         if "</think>" in everything:
             self._refuse_token_across_reasoning(everything)
-        if not self._token.search(everything):
+        if not self.finds_token(everything):
             return conversation, ""
         # No text holds its own hash.
         mark = str(int(hashlib.sha256(to_utf8(everything)).hexdigest()[:24], 16))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,6 +27,7 @@ from tokmill._chat.proof import (
     skeleton_of,
     split_inline_reasoning,
 )
+from tokmill._chat.render_cache import RenderCache
 from tokmill._chat.sentinels import Write, end_of_final_message, unlearned_parts, without
 from tokmill._chat.stretches import no_mask
 from tokmill._chat.tracing import Range, Rendering, TracedTemplate
@@ -73,8 +74,23 @@ class Renderer:
         self._knows_reasoning = not self.names.isdisjoint(REASONING_KEYS)
         self._has_own_form_of_reasoning = self._knows_reasoning and "</think>" not in source
         self._gaps_of_shape = lru_cache(maxsize=1024)(self._find_gaps_of_shape)
+        self.documents = RenderCache(self.render_documents, self._escaper)
+        self._cached_wholes = {
+            has_prompt: RenderCache(partial(self._whole_in_list, has_prompt), self._escaper)
+            for has_prompt in (False, True)
+        }
 
     def whole(
+        self, given: Conversation, add_generation_prompt: bool, continue_final_message: bool
+    ) -> MarkedText:
+        if continue_final_message:
+            return self.render_whole(given, add_generation_prompt, continue_final_message)
+        return self._cached_wholes[bool(add_generation_prompt)](given)[0]
+
+    def _whole_in_list(self, add_generation_prompt: bool, given: Conversation) -> list[MarkedText]:
+        return [self.render_whole(given, add_generation_prompt, continue_final_message=False)]
+
+    def render_whole(
         self, given: Conversation, add_generation_prompt: bool, continue_final_message: bool
     ) -> MarkedText:
         """Returns the template's own text. An answer that has lost its reasoning is not learned."""
@@ -96,7 +112,7 @@ class Renderer:
             text, ranges = text[:end], without(ranges, [(end, len(text))])
         return unescape(text, ranges, mark)
 
-    def documents(self, given: Conversation) -> list[MarkedText]:
+    def render_documents(self, given: Conversation) -> list[MarkedText]:
         """Returns as few texts as learn each answer whole, after the prompt that it would have.
 
         A template may rewrite earlier turns: it drops their reasoning, or moves the tools to the

@@ -13,12 +13,13 @@ from itertools import accumulate, pairwise
 from time import monotonic
 from typing import Any, NamedTuple
 
-from jinja2 import TemplateSyntaxError, meta, nodes, pass_context
+from jinja2 import Template, TemplateSyntaxError, meta, nodes, pass_context
 from jinja2.runtime import Context
 from jinja2.visitor import NodeTransformer
 
 from tokmill._base.caching import cached_property
 from tokmill._base.stored import Json
+from tokmill._chat.audit import AUDIT, AUDIT_VARIABLE, AuditInserter, AuditSandbox
 from tokmill._chat.conversation import Conversation
 from tokmill._chat.limits import MAX_CHARACTERS, Budget, TemplateLimitError
 from tokmill._chat.sandbox import BUDGET, GENERATION_FILTER, Sandbox
@@ -128,14 +129,16 @@ def _filter_for(method: Any) -> Any:
     return report
 
 
-_SANDBOX = Sandbox()
-_SANDBOX.filters |= {
+_REPORTS = {
     "<enter>": _filter_for(_Trace.enter),
     "<leave>": _filter_for(_Trace.leave),
     "<look up>": _filter_for(_Trace.look_up),
     "<spend>": _filter_for(_Trace.spend),
     GENERATION_FILTER: _filter_for(_Trace.generate),
 }
+_SANDBOX, _AUDIT_SANDBOX = Sandbox(), AuditSandbox()
+_SANDBOX.filters |= _REPORTS
+_AUDIT_SANDBOX.filters |= _REPORTS
 
 
 def _report(name: str, value: nodes.Expr, depth: int) -> nodes.Filter:
@@ -226,11 +229,21 @@ def _names_in(tree: nodes.Template) -> Iterable[str]:
             yield node.name if isinstance(node, nodes.Name) else node.attr  # type: ignore[attr-defined]
 
 
+def _with_reports(tree: nodes.Template) -> nodes.Template:
+    reporting: nodes.Template = _Reporter().visit(tree)
+    _add_budget_checks(reporting)
+    return reporting
+
+
+def _compiled(tree: nodes.Node, sandbox: Sandbox) -> Template:
+    return sandbox.from_string(tree.set_lineno(1).set_environment(sandbox))  # type: ignore[arg-type]
+
+
 class TracedTemplate:
     def __init__(self, source: str, variables: Mapping[str, str]) -> None:
         """`variables` are those that the tokenizer gives, such as `bos_token`."""
         self.source = source
-        self._variables = {**_SANDBOX.globals, "documents": None, **variables}
+        self._variables = {"documents": None, **variables}
         BUDGET.set(Budget(None))  # since Jinja works out constant expressions as it compiles
         try:
             tree = _SANDBOX.parse(source)
@@ -238,9 +251,7 @@ class TracedTemplate:
             self.keywords = frozenset(_keywords_in(tree))
             filters = tree.find_all(nodes.Filter)
             self.marks_generation = any(each.name == GENERATION_FILTER for each in filters)
-            reporting = _Reporter().visit(tree)
-            _add_budget_checks(reporting)
-            self._compiled = _SANDBOX.from_string(reporting.set_lineno(1).set_environment(_SANDBOX))
+            self._compiled = _compiled(_with_reports(tree), _SANDBOX)
         except TemplateSyntaxError as error:
             raise ValueError(
                 f"`chat_template` is not valid Jinja: {error.message} (its line {error.lineno})"
@@ -254,11 +265,19 @@ class TracedTemplate:
     def switches(self) -> list[tuple[str, object]]:
         return _switches_in(_SANDBOX.parse(self.source))
 
+    @cached_property
+    def _audited(self) -> Template:
+        tree = AuditInserter().visit(_with_reports(_SANDBOX.parse(self.source)))
+        return _compiled(tree, _AUDIT_SANDBOX)
+
     def render(self, conversation: Conversation, add_generation_prompt: bool = False) -> Rendering:
         budget = Budget([conversation.messages, conversation.tools, conversation.variables])
         BUDGET.set(budget)
         trace = _Trace(conversation.messages, budget)
+        if (audit := conversation.variables.get(AUDIT_VARIABLE)) is not None:
+            AUDIT.set(audit)
         variables = {
+            **(_SANDBOX if audit is None else _AUDIT_SANDBOX).globals,
             **self._variables,
             **conversation.variables,
             "messages": conversation.messages,
@@ -267,13 +286,16 @@ class TracedTemplate:
             _TRACE: trace,
         }
         try:
+            compiled = self._compiled if audit is None else self._audited
             # As `generate` does, but for a slow copy of the globals.
-            context = self._compiled.new_context(variables, shared=True)
-            for chunk in self._compiled.root_render_func(context):
+            context = compiled.new_context(variables, shared=True)
+            for chunk in compiled.root_render_func(context):
                 trace.chunks.append(chunk)  # one at a time, since the reports count them
         except TemplateLimitError:
             raise
         except Exception as error:  # a template is a program, and may fail in any way
+            if audit is not None:
+                audit.has_failed = True
             reason = str(error) or type(error).__name__
             raise ValueError(f"the chat template rejects it: {reason}") from None
         return trace.finish()

@@ -1,0 +1,123 @@
+"""Renders plain conversations without running the template again.
+
+The first conversation with some roles is rendered, masked and proved with a placeholder for each
+content. Later ones only have their contents put in. audit.py shows when that gives the same text.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from tokmill._chat.audit import AUDIT_VARIABLE, MARK, PLACEHOLDER, Audit, placeholder
+from tokmill._chat.conversation import Conversation
+from tokmill._chat.escaping import Escaper, MarkedText
+
+Render = Callable[[Conversation], list[MarkedText]]
+
+_MAX_MESSAGES = 128  # beyond which few conversations have the same roles
+_MAX_COPIES = 4  # of a content in one text, on average, so that the limit on size holds
+_REASONING_TAGS = {"<think>", "</think>"}  # which masks and proofs look for
+
+
+class _Slot(NamedTuple):
+    """A place in the text where a message's content goes."""
+
+    message: int
+    left_strips: list[str | None]
+    right_strips: list[str | None]
+
+    def filled(self, contents: list[str]) -> str:
+        content = contents[self.message]
+        for characters in self.left_strips:
+            content = content.lstrip(characters)
+        for characters in self.right_strips:
+            content = content.rstrip(characters)
+        return content
+
+
+class _Form:
+    """One rendered text, as the template's own pieces with a slot between each two."""
+
+    def __init__(self, rendered: MarkedText, audit: Audit, messages: int) -> None:
+        """Raises ValueError if the text has a content in any way but whole."""
+        found = list(PLACEHOLDER.finditer(rendered.text))
+        starts = [0, *(each.end() for each in found)]
+        self._pieces = PLACEHOLDER.split(rendered.text)[::4]
+
+        def strips(marks: str) -> list[str | None]:
+            return [audit.strip_sets[int(number)] for number in re.findall(r"\d+", marks)]
+
+        self._slots = [_Slot(int(it[2]), strips(it[1])[::-1], strips(it[3])) for it in found]
+        # Each end of a learned range is the number of a piece, and an offset within it.
+        self._edges = [
+            (piece := bisect_right(starts, edge) - 1, edge - starts[piece])
+            for learned in rendered.learned
+            for edge in learned
+        ]
+        is_cut = any(offset > len(self._pieces[piece]) for piece, offset in self._edges)
+        is_changed = any(MARK in piece for piece in self._pieces)
+        if is_cut or is_changed or rendered.exempt or len(found) > _MAX_COPIES * messages:
+            raise ValueError("the template does not copy each content whole")
+
+    def filled(self, contents: list[str]) -> MarkedText:
+        parts = [""] * (2 * len(self._pieces) - 1)
+        parts[::2] = self._pieces
+        parts[1::2] = [slot.filled(contents) for slot in self._slots]
+        starts = list(accumulate(map(len, parts), initial=0))
+        edges = [starts[2 * piece] + offset for piece, offset in self._edges]
+        return MarkedText("".join(parts), list(zip(edges[::2], edges[1::2], strict=True)), [])
+
+
+class RenderCache:
+    """Gives what `render` would, and calls it only for a conversation that is not plain."""
+
+    def __init__(self, render: Render, escaper: Escaper) -> None:
+        self._render, self._escaper = render, escaper
+        self._forms_of = lru_cache(maxsize=1024)(self._find_forms)
+
+    def __call__(self, conversation: Conversation) -> list[MarkedText]:
+        shape, contents = [], []
+        for message in conversation.messages:
+            content, is_weighted = message.get("content"), "weight" in message
+            if type(content) is not str or not content.strip() or len(message) != 2 + is_weighted:
+                return self._render(conversation)
+            shape.append((message["role"], is_weighted))
+            contents.append(content)
+        # With its type, since True equals 1.
+        variables: Any = tuple([(k, type(v), v) for k, v in conversation.variables.items()])
+        has_only_settings = all(kind not in (list, dict) for _, kind, _ in variables)
+        if conversation.tools is not None or not has_only_settings or len(shape) > _MAX_MESSAGES:
+            return self._render(conversation)
+
+        forms, needles = self._forms_of(tuple(shape), variables, conversation.required_variables)
+        everything = "\0".join(contents)
+        if forms is None or self._escaper.finds_token(everything):
+            return self._render(conversation)
+        if any(map(everything.__contains__, needles)):
+            return self._render(conversation)
+        return [form.filled(contents) for form in forms]
+
+    def _find_forms(
+        self,
+        shape: tuple[tuple[str, bool], ...],
+        variables: tuple[tuple[str, type, Any], ...],
+        required_variables: tuple[str, ...],
+    ) -> tuple[list[_Form] | None, set[str]]:
+        """Returns the texts, or None if they depend on the contents; and what none may hold."""
+        audit = Audit()
+        messages = [
+            {"role": role, "content": placeholder(number)} | ({"weight": 0} if is_weighted else {})
+            for number, (role, is_weighted) in enumerate(shape)
+        ]
+        given = {name: value for name, _, value in variables} | {AUDIT_VARIABLE: audit}
+        try:
+            rendered = self._render(Conversation(messages, None, given, required_variables))
+            forms = [_Form(text, audit, len(messages)) for text in rendered]
+        except ValueError:
+            return None, set()
+        return None if audit.has_failed else forms, audit.needles | _REASONING_TAGS
