@@ -7,8 +7,10 @@ import tokmill
 
 from tests.support.conversations import SYSTEM, assistant, user
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 pytest.importorskip("transformers")
+
+import torch
 
 from tests.support.chat_models import CHATML, tiny_model
 

@@ -280,7 +280,7 @@ def test_other_spellings(prepare, record, messages):
 def test_what_is_refused(prepare, tmp_path, record, complaint):
     record = {"messages": record} if isinstance(record, list) else record
     with pytest.raises(ValueError, match=f"line 1: .*{complaint}"):
-        prepare(as_lines(tmp_path / "chat.jsonl", [record]))
+        prepare(as_lines(tmp_path / "chat.jsonl", [record]), kind="chat")
 
 
 def test_one_side_of_a_preference_is_refused_and_still_trains_a_tokenizer(prepare, tmp_path):

@@ -162,7 +162,7 @@ def test_a_switch_in_an_earlier_message_goes_on_counting(model):
 
 
 def test_messages_may_come_in_several_calls(model):
-    apart, together = tokmill.Rollout(model, [SYSTEM], None, AGENT), None
+    apart = tokmill.Rollout(model, [SYSTEM], None, AGENT)
     apart.add_messages([user("Hi")])
     together = tokmill.Rollout(model, [SYSTEM, user("Hi")], None, AGENT)
     added_by(apart, model, "f", [RESULT])

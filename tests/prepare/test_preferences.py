@@ -312,14 +312,14 @@ def test_the_wrong_reader_names_the_right_one(stored, kind):
     for name in READERS.keys() - {right}:
         with pytest.raises(ValueError, match=f"give it to tokmill.{right}"):
             READERS[name](store)
-    with pytest.raises(ValueError, match="holds conversations.*DocumentDataset"):
+    with pytest.raises(ValueError, match=r"holds conversations.*DocumentDataset"):
         READERS[right](stored([[QUESTION, GOOD]]))
 
 
 def test_records_that_are_too_long(stored):
     records = [{"prompt": " a" * n, "chosen": " b" * 3, "rejected": " c"} for n in (1, 3, 5)]
     store = stored(records)
-    with pytest.raises(ValueError, match="2 of 3 preference pairs .* `context_length=9`"):
+    with pytest.raises(ValueError, match=r"2 of 3 preference pairs .* `context_length=9`"):
         items_of(store, 5)
     with pytest.warns(UserWarning, match="0 are truncated and 2 are skipped"):
         assert items_of(store, 5, too_long="skip") == items_of(store)[:1]

@@ -145,6 +145,19 @@ def test_the_fine_tuning_example_has_a_falling_loss(clone, huggingface_hub_allow
 
 
 @pytest.mark.heavy
+def test_the_example_of_preferences_has_a_rising_margin(clone):
+    margins = examples.run_python_blocks(ROOT / "docs" / "preferences.md")["margins"]
+    assert margins[0] == 0 < margins[1] < margins[2] < margins[3]
+
+
+@pytest.mark.heavy
+def test_the_example_of_rollouts_calls_its_tool_twice(clone):
+    found = examples.run_python_blocks(ROOT / "docs" / "rollouts.md")
+    ids, mask = tokmill.encode_chat(found["enc"], found["lesson"], False, found["template"])
+    assert (found["rollout"].ids, found["rollout"].mask) == (ids[:-1], mask[:-1])
+
+
+@pytest.mark.heavy
 def test_the_extended_model_does_better_than_with_blank_rows(clone, huggingface_hub_allowed):
     found = examples.run_python_blocks(ROOT / "docs" / "extending.md")
     text = (ROOT / "docs" / "models.md").read_text("utf-8")[:1500]

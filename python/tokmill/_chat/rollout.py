@@ -116,7 +116,7 @@ class Rollout:
         >>> rollout = tokmill.Rollout(enc, [{"role": "user", "content": "Hi"}])
         >>> rollout.add_sampled([15496, 50256])
         >>> rollout
-        <Rollout: 16 ids, 2 of them sampled>
+        <Rollout: 17 ids, 2 of them sampled>
         """
         sampled = _checked_ids(ids)
         if not sampled:
@@ -153,7 +153,7 @@ class Rollout:
         >>> rollout = tokmill.Rollout(enc, [{"role": "user", "content": "Hi"}])
         >>> rollout.add_sampled([15496])
         >>> rollout.add_messages([{"role": "user", "content": "Bye"}])
-        >>> enc.decode(rollout.ids[14:])
+        >>> enc.decode(rollout.ids[15:])
         'Hello<|endoftext|><|user|>\nBye<|endoftext|><|assistant|>\n'
         """
         added = read_conversation(messages).messages
@@ -194,7 +194,7 @@ class Rollout:
         >>> second = first.copy()
         >>> second.add_sampled([15496])
         >>> len(first), len(second)
-        (14, 15)
+        (15, 16)
         """
         other = object.__new__(type(self))
         vars(other).update(vars(self))
