@@ -16,4 +16,9 @@ def definition_of(encoding: Encoding) -> Definition:
 
 
 def tokenizer_of(encoding: Encoding) -> Tokenizer:
+    if not isinstance(encoding, Encoding):
+        raise TypeError(
+            f"a tokmill Encoding is needed, and not a {type(encoding).__name__}; "
+            "`tokmill.load_encoding` makes one"
+        )
     return encoding._tokenizer

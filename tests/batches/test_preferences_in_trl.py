@@ -94,7 +94,7 @@ def test_the_ids_and_the_loss_are_those_of_dpo(tokenizers, trainer_of, tmp_path,
     chosen, rejected = gains.chunk(2)
     loss = -torch.nn.functional.logsigmoid(trainer.args.beta * (chosen - rejected)).mean()
     assert loss.item() == pytest.approx(trainer.compute_loss(trainer.model, expected).item(), 1e-4)
-    assert abs(loss.item() - 0.693) > 0.01  # which any batch gives where the models are equal
+    assert (chosen - rejected).abs().max() > 1  # with equal models, any batch has the same loss
 
 
 @pytest.mark.heavy

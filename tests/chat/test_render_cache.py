@@ -28,6 +28,10 @@ READS = [
     "{{ c[0] }}",
     "{{ c[:2] }}",
     "{{ c | first }}",
+    "{{ (c | length)['real'] }}",
+    "{{ '{_x:.2}'.format(_x=c) }}",
+    "{{ (m.keys() - [c]) | length }}",
+    "{{ m.items().isdisjoint([('content', 'a')]) }}",
     "{{ c | upper }}",
     "{{ c.lower() }}",
     "{{ c['lower']() }}",
@@ -76,3 +80,12 @@ def test_a_template_that_copies_contents_runs_once(enc, monkeypatch, expression)
 def test_a_template_that_reads_contents_runs_each_time(enc, monkeypatch, expression):
     model, template = enc.with_special_tokens(SPECIALS), template_with("{{ c }}" + expression)
     assert share_from_the_cache(model, template, monkeypatch, count=12) == 0
+
+
+@pytest.mark.parametrize("ending", ["\n", "<b>"])
+def test_an_answer_may_begin_as_the_generation_prompt_ends(enc, monkeypatch, ending):
+    template = CHATML.replace("assistant\n", "assistant\n{{ " + repr(ending) + " }}")
+    assert (
+        share_from_the_cache(enc.with_special_tokens(SPECIALS), template, monkeypatch, count=300)
+        > 0
+    )

@@ -259,7 +259,7 @@ def test_the_stop_ids_are_theirs_but_for_those_that_no_template_writes(model):
     assert {*ours} <= {*theirs}
     only_theirs = model.tokenizer.convert_ids_to_tokens([i for i in theirs if i not in ours])
     if model.name == "llama-3":
-        assert only_theirs == ["<|end_of_text|>", "<|eom_id|>"]
+        assert only_theirs == ["<|end_of_text|>"]
     else:
         assert only_theirs == ["<|endoftext|>"] * model.family.vocabulary.startswith("qwen")
 

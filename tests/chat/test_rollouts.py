@@ -148,14 +148,16 @@ def test_a_late_turn_renders_no_more_than_an_early_one(model, monkeypatch, name)
     assert 0 < max(sizes) <= 5
 
 
-def test_a_switch_in_an_earlier_message_goes_on_counting(model):
+@pytest.mark.parametrize("role", ["user", "tool"])
+@pytest.mark.parametrize("keyword", ["'/quiet'", "'quiet'", "flag"])
+def test_a_switch_in_an_earlier_message_goes_on_counting(model, keyword, role):
     template = AGENT + (
-        "{% for m in messages if '/quiet' in m.content %}"
+        f"{{% set flag = 'quiet' %}}{{% for m in messages if {keyword} in m.content %}}"
         "{% if loop.first and add_generation_prompt %}Shh{% endif %}{% endfor %}"
     )
     rollout = started(model, template)
     endings = [
-        added_by(rollout, model, "Yes<|im_end|>", [user(text)]).endswith("Shh")
+        added_by(rollout, model, "Yes<|im_end|>", [{"role": role, "content": text}]).endswith("Shh")
         for text in ("a", "/quiet", "b", "c")
     ]
     assert endings == [False, True, True, True]
@@ -237,3 +239,10 @@ def test_a_template_with_no_token_to_stop_at_is_refused(model):
 def test_what_no_model_sampled_is_refused(model, ids, error):
     with pytest.raises(error):
         started(model).add_sampled(ids)
+
+
+def test_padding_is_refused_id_by_id_too(model):
+    rollout = started(model)
+    rollout.add_sampled([1, 50258])
+    with pytest.raises(ValueError, match="padding"):
+        rollout.add_sampled([50258])

@@ -30,6 +30,7 @@ PAIR = {"prompt": [QUESTION], "chosen": [GOOD], "rejected": [BAD]}
 ASKED = "<|im_start|>user\nSky?<|im_end|>\n<|im_start|>assistant\n"
 SIDES = {"chosen": "Blue.<|im_end|>\n", "rejected": "Green, I think.<|im_end|>\n"}
 WHOLE = {"chosen": [QUESTION, GOOD], "rejected": [QUESTION, BAD]}
+AS_JSON = json.dumps([GOOD])
 STRINGS = {"chosen": GOOD["content"], "rejected": BAD["content"]}
 
 
@@ -83,11 +84,13 @@ SHAPES_OF_PAIRS = {
     "Orca": STRINGS | {"system": "", "question": "Sky?"},
     "ms-swift": {"messages": WHOLE["chosen"], "rejected_response": BAD["content"]},
     "ms-swift, whole": {"messages": WHOLE["chosen"], "rejected_messages": WHOLE["rejected"]},
+    "one side whole": {"prompt": "Sky?", "chosen": WHOLE["chosen"], "rejected": [BAD]},
     "OpenAI": {
         "input": {"messages": [QUESTION]},
         "preferred_output": [GOOD],
         "non_preferred_output": [BAD],
     },
+    "UltraFeedback in a CSV": {"prompt": "Sky?"} | {k: json.dumps(v) for k, v in WHOLE.items()},
     "JSON text, in capitals": {key.title(): json.dumps(value) for key, value in PAIR.items()},
 }
 
@@ -121,7 +124,7 @@ def test_every_shape_of_labelled_answer(stored, record):
         ({"messages": [QUESTION]}, {"kind": "prompt"}),
         ({"question": "Sky?"}, {"kind": "prompt"}),
         ({"task": {"body": "Sky?"}}, {"kind": "prompt", "field": "task.body"}),
-        (PAIR, {"kind": "prompt"}),
+        (SHAPES_OF_PAIRS["UltraFeedback"], {"kind": "prompt", "chat_template": "model"}),
     ],
 )
 def test_every_shape_of_prompt(stored, record, options):
@@ -135,6 +138,11 @@ def test_every_shape_of_prompt(stored, record, options):
         ({"prompt": "It is", "chosen": " blue", "rejected": " red"}, ["It is", " blue", " red"]),
         ({"prompt": "It is ", "chosen": "blue", "rejected": "red"}, ["It is", " blue", " red"]),
         ({"chosen": "It is blue", "rejected": "It is black"}, ["It is", " blue", " black"]),
+        ({"prompt": "I", "chosen": "It", "rejected": "Is"}, ["I", "It", "Is"]),
+        (
+            {"prompt": "JSON:\n", "chosen": AS_JSON, "rejected": AS_JSON},
+            ["JSON:\n", *[AS_JSON] * 2],
+        ),
         ({"chosen": "Yes<|endoftext|>", "rejected": "No"}, ["", "Yes", "No"]),
         ({"prompt": "A b", "chosen": "A b c", "rejected": "A b"}, ["A b", " c", ""]),
     ],
@@ -150,7 +158,9 @@ def test_the_system_message_tools_and_history_are_in_the_prompt(stored):
     record = {"instruction": "Sky?", "history": [["Hi", "Hello"]], "system": "Be brief."}
     (item,) = as_text(stored([record | STRINGS | {"tools": [WEATHER]}]))
     assert all(text in item["prompt"] for text in ("Hello", "Be brief.", "get_weather"))
-    (item,) = as_text(stored([{"prompt": "Sky?", "system": "Be brief."} | STRINGS]))
+    (item,) = as_text(
+        stored([{"prompt": "Sky?", "system": "Be brief."} | STRINGS], chat_template="model")
+    )
     assert item == {"prompt": "<|im_start|>system\nBe brief.<|im_end|>\n" + ASKED, **SIDES}
 
 
@@ -203,7 +213,15 @@ REASONED = assistant("A", reasoning_content="Hm")
         (PAIR, {"kind": "chat"}, 'store it with `kind="preference"`'),
         (PAIR, {"learn": "last"}, "`learn` is for conversations"),
         (STRINGS, {"chat_template": "model"}, "two whole strings"),
-        (STRINGS | {"system": "Be brief."}, {}, "no prompt to go with them"),
+        (STRINGS | {"system": "Be brief."}, {}, "two whole strings"),
+        (STRINGS | {"prompt": "Sky?", "system": "Be brief."}, {}, 'give `chat_template="model"`'),
+        (STRINGS | {"asked": "What colour?"}, {}, "give `field='asked'`"),
+        (STRINGS | {"prompt": None}, {}, "prompt is empty"),
+        (STRINGS | {"prompt": ""}, {}, "prompt is empty"),
+        ({"prompt": "Sky?", "chosen": None, "rejected": None}, {}, "no field 'chosen'"),
+        ({"prompt": "Sky?", "completion": None, "label": True}, {}, "no field"),
+        (PAIR | {"text": "Sky? Blue."}, {}, 'say which they are with `kind="text"`'),
+        ({"question": "Sky?", "answer": "Blue."}, {}, "say what they are with `kind=`"),
         (STRINGS | {"prompt": ASKED}, {}, 'give `allowed_special="all"`'),
         ({"prompt": "a", "chosen": "b"}, {"kind": "preference"}, "no field 'chosen' with"),
         ({"messages": [QUESTION, GOOD], "label": 3}, {"kind": "unpaired"}, "true or false"),
@@ -270,6 +288,16 @@ def test_records_with_one_prompt_are_held_out_together(stored, kind):
     prompts = [{tuple(item["prompt_ids"]) for item in items} for items in (train, held_out)]
     assert prompts[1]
     assert prompts[0].isdisjoint(prompts[1])
+
+
+def test_whole_strings_with_one_question_are_held_out_together(stored):
+    asked = [f"\n\nHuman: Q{n}\n\nAssistant: {it}" for n in range(30) for it in ("I am", "So", "")]
+    store = stored([{"chosen": f"{a} good", "rejected": f"{a} bad"} for a in asked], validation=0.4)
+    sides = [
+        {item["prompt"].split()[1] for item in as_text(it)} for it in (store, store.validation)
+    ]
+    assert sides[1]
+    assert sides[0].isdisjoint(sides[1])
 
 
 @pytest.mark.parametrize("max_tokens", [40, 41, 500, 1111, 10**6])

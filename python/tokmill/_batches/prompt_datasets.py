@@ -68,8 +68,8 @@ class PreferenceCollator:
         }
         if not is_paired:
             batch["label"] = torch.tensor([item["label"] for item in items])
-        elif "margin" in items[0]:
-            batch["margin"] = torch.tensor([item["margin"] for item in items])
+        elif any("margin" in item for item in items):
+            batch["margin"] = torch.tensor([item.get("margin", 0.0) for item in items])
         return batch
 
 
@@ -218,8 +218,9 @@ class PreferenceDataset(_RecordDataset):
     def to_huggingface(self) -> Any:
         """Returns the pairs as a `datasets.Dataset` in memory, which trl's RewardTrainer takes.
 
-        Its `chosen_ids` and `rejected_ids` are whole sequences, with the prompt. Give RewardConfig
-        `max_length=None`, or it leaves out pairs of over 1,024 tokens.
+        Its `chosen_ids` and `rejected_ids` are whole sequences, with the prompt. It has any
+        `margin`, and no kept columns. Give RewardConfig `max_length=None`, or it leaves out pairs
+        of over 1,024 tokens.
 
         >>> pairs = [{"prompt": "The sky is", "chosen": " blue", "rejected": " green"}]
         >>> data = tokmill.PreferenceDataset(tokmill.prepare_from_iterator(pairs, "pairs"), 16)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeGuard
@@ -33,6 +33,7 @@ _TESTS_OF_TYPE |= {"string", "number", "integer", "float", "iterable", "sequence
 # These pass each item on, or hand it to a test or a filter that is checked in its turn.
 _FILTERS_OF_LISTS = {"count", "length", "first", "last", "items", "join", "list", "reverse"}
 _FILTERS_OF_LISTS |= {"map", "select", "selectattr", "reject", "rejectattr"}
+_PASSED_ALONG = ("_loop_vars", "_block_vars")  # by Jinja itself, to every call
 _STRIPS = ("strip", "lstrip", "rstrip")
 _SEARCHES = ("startswith", "endswith", "find", "rfind", "count", "split", "rsplit", "replace")
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -177,6 +178,8 @@ def _changes_each_time(*_: object) -> None:
 class AuditSandbox(Sandbox):
     """The sandbox, with every call, filter and test checked."""
 
+    intercepted_binops = Sandbox.intercepted_binops | {"-"}  # which compares, on a dict's views
+
     def __init__(self) -> None:
         super().__init__()
         self.filters = {name: _audited_filter(name, each) for name, each in self.filters.items()}
@@ -199,7 +202,7 @@ class AuditSandbox(Sandbox):
         return super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        _without_content(argument)
+        _without_content([argument, obj if isinstance(obj, _Length) else None])
         if _is_content(obj) and (not isinstance(argument, str) or hasattr(obj, argument)):
             raise ContentMatters
         return super().getitem(obj, argument)
@@ -209,8 +212,7 @@ class AuditSandbox(Sandbox):
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
-        # Jinja passes a loop's or a block's variables along under such names.
-        given = {key: value for key, value in kwargs.items() if not key.startswith("_")}
+        given = {key: value for key, value in kwargs.items() if key not in _PASSED_ALONG}
         if type(function) is Macro or (function in (Namespace, dict) and not args):
             pass
         elif isinstance(owner, dict):
@@ -222,7 +224,7 @@ class AuditSandbox(Sandbox):
             has_range = len(args) > 1 and name not in ("split", "rsplit", "replace")
             AUDIT.get().note_search(owner, None if has_range or not args else args[0])
         else:
-            _without_content([owner if isinstance(owner, (list, tuple)) else None, args, given])
+            _without_content([owner if isinstance(owner, Collection) else None, args, given])
         return super().call(context, function, *args, **kwargs)
 
 

@@ -57,7 +57,7 @@ class TemplateContinuation:
         """`example` is a prompt with the variables, and any tools and system message, of all."""
         self._renderer, self._encoder = renderer, encoder
         self._added_ids = {token.id for token in definition.added_tokens}
-        self._writes_calls = True
+        self._keywords, self._writes_calls = renderer.keywords(example.variables), True
         system = [{"role": "system", "content": "Obey."}] if system_messages_of(example) else []
         start = Conversation([*system, _QUESTION], example.tools and [_TOOL], example.variables)
 
@@ -71,9 +71,13 @@ class TemplateContinuation:
             second = _RESULT | {"tool_call_id": "call67890"}
             before_two = self._attempt(start, [_RESULT, second]) or before_result
             stops.append(before_two if "tool_calls" in before_two.answer else before_result)
-        eos = [token.id for token in definition.added_tokens if token.text == definition.eot]
-        self.stop_ids = list(dict.fromkeys([*(turn.closing[-1] for turn in stops), *eos]))
-        self.own_ends = {turn.closing[-1] for turn in stops if not turn.hands_over}
+        ids = {token.text: token.id for token in definition.added_tokens}
+        # Llama 3 may end any call with <|eom_id|>, though its templates seldom write that.
+        is_llama = self._writes_calls and stops[0].closing[-1] == ids.get("<|eot_id|>")
+        more = [ids["<|eom_id|>"]] if is_llama and "<|eom_id|>" in ids else []
+        eos = [] if definition.eot not in ids else [ids[definition.eot]]
+        self.stop_ids = list(dict.fromkeys([*(turn.closing[-1] for turn in stops), *more, *eos]))
+        self.own_ends = {turn.closing[-1] for turn in stops if not turn.hands_over}.union(more)
 
         steps = [[_QUESTION]] if before_result is None else [[_QUESTION], [_RESULT]]
         usual = self._additions(start, steps)
@@ -87,10 +91,10 @@ class TemplateContinuation:
 
     def is_remembered(self, message: Json) -> bool:
         """Whether this message may change later turns, as `/no_think` does in some templates."""
-        if message["role"] != "user":
-            return message["role"] not in (ASSISTANT, "tool")
+        if message["role"] not in ("user", "tool"):
+            return bool(message["role"] != ASSISTANT)
         text = text_of(message)
-        return any(keyword in text for keyword in self._renderer.keywords)
+        return any(keyword in text for keyword in self._keywords)
 
     def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
         """`is_plain` says that no message is remembered, besides the first system messages."""

@@ -10,6 +10,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from tokmill._chat.audit import AUDIT_VARIABLE, PLACEHOLDER
 from tokmill._chat.conversation import ASSISTANT, Conversation
 from tokmill._chat.probes import WORD, Probes
 from tokmill._chat.stretches import no_mask
@@ -42,6 +43,8 @@ class HeaderFinder:
         for tries_others in (False, True):
             headers = self._headers_after(previous_role, name, switches, tries_others)
             for header in headers:
+                if (audit := conversation.variables.get(AUDIT_VARIABLE)) is not None:
+                    audit.needles.update(_unit_left_to_content(header.whole, text, stretch.start))
                 if text.startswith(header.whole, stretch.start, stretch.end):
                     return stretch.start + len(header.whole)
         if not headers:
@@ -92,6 +95,12 @@ def _shared_length(header: str, text: str, start: int = 0) -> int:
             break
         at += len(unit)
     return at - start
+
+
+def _unit_left_to_content(header: str, text: str, start: int) -> list[str]:
+    """Returns the header's next unit, if the text follows the header up to a placeholder."""
+    shared = _shared_length(header, text, start)
+    return _UNIT.findall(header, shared)[:1] if PLACEHOLDER.match(text, start + shared) else []
 
 
 def _header_of(prompt: str, lead: str, last_lead: str) -> _Header:

@@ -31,8 +31,12 @@ _PAIR_KEYS = (
     (MESSAGES, "rejected_response"),
     (MESSAGES, "rejected_messages"),
 )
+_LEAST_SHARED_WORDS = 4  # which two whole strings have in common, and two answers seldom do
 _GOOD_LABELS = ("true", "1", "1.0", "good", "chosen", "desirable")
-_JSON_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
+# A table may hold messages as text. Python's own spelling of them is matched too, to be refused.
+_MESSAGES_AS_TEXT = re.compile(
+    r"""(?s)\s*\[\s*\{.*?["'](role|from)["']\s*:\s*["'](system|user|assistant|human|gpt)["']"""
+)
 
 # All that a record of any kind is read for.
 KEYS = records.KEYS.union(_QUESTION_KEYS, *_PAIR_KEYS, ["margin"])
@@ -71,7 +75,10 @@ def kind_by_keys(record: Mapping[Any, Any]) -> str | None:
     if records.has_chat_shape(given):
         has_label = any(_as_label(given[key]) is not None for key in given.keys() & records.LABELS)
         return UNPAIRED if has_label else CHAT
-    if "prompt" in given and given.keys().isdisjoint([*_ANSWER_KEYS, "chosen", "rejected"]):
+    keys = set(map(usual_spelling, record))  # with those that are null in this record
+    if keys.issuperset(["chosen", "rejected"]):
+        return PREFERENCE
+    if "prompt" in keys and keys.isdisjoint([*_ANSWER_KEYS, "chosen", "rejected"]):
         return PROMPT
     return CHAT if records.has_chat_shape(record) else None
 
@@ -111,9 +118,29 @@ def read_prompt_record(
     except _MissingField as missing:
         fields = ", ".join(map(repr, list(record)[:20])) or "none"
         raise ValueError(f"no field {missing} (there are: {fields})") from None
+    if read.sides:
+        _refuse_lost_prompt(read, record, unused)
     first = read.conversations[0]
     first.unused_keys = (*unused, *first.unused_keys)
     return read
+
+
+def _refuse_lost_prompt(read: PromptRecord, record: Mapping[Any, Any], unused: list[str]) -> None:
+    """Answers with no prompt would pass for two whole texts."""
+    asked = " ".join(text_of(m) for m in read.prompt.messages if m["role"] != "system")
+    has_own_prompt = not read.is_prompt_implicit and bool(asked.strip())
+    if has_own_prompt or any(
+        m["role"] == "user" for m in read.sides[0].messages[len(read.prompt.messages) :]
+    ):
+        return
+    if any(usual_spelling(key) in ("prompt", *_QUESTION_KEYS) for key in record):
+        raise ValueError("its prompt is empty")
+    prose = [key for key in unused if isinstance(it := record.get(key), str) and " " in it.strip()]
+    if prose and len(asked.split()) < _LEAST_SHARED_WORDS:
+        raise ValueError(
+            f"its answers have no prompt; if that is {prose[0]!r}, give `field={prose[0]!r}` and "
+            '`kind="preference"`'
+        )
 
 
 class _MissingField(Exception):
@@ -130,12 +157,10 @@ def _set_aside(record: Json, keys: Collection[str], unused: list[str]) -> None:
 
 
 def _take_pair(record: Json, field: str, unused: list[str]) -> PromptRecord:
-    keys = _pair_keys_in(record) or ("chosen", "rejected")
-    if not record.keys() >= set(keys):
+    present = (keys for keys in _PAIR_KEYS if record.keys() >= set(keys))
+    if (keys := _pair_keys_in(record) or next(present, None)) is None:
         raise _MissingField("'chosen' with 'rejected'")
-    chosen, rejected = (_as_text_or_messages(record.pop(key), key) for key in keys)
-    if keys[0] == MESSAGES and isinstance(rejected, str):
-        rejected = [*_as_turns(ASSISTANT, chosen)[:-1], *_as_turns(ASSISTANT, rejected)]
+    chosen, rejected = _read_answers({key: record.pop(key) for key in keys}, record, field)
     if isinstance(record.get("input"), Mapping):  # OpenAI's, with the messages and the tools
         record |= records.sorted_keys(record.pop("input"), field, KEYS)[0]
     margin = _take_margin(record)
@@ -175,7 +200,7 @@ def _take_labelled(record: Json, field: str) -> PromptRecord:
     if key is None:
         raise _MissingField("'completion', or 'messages'")
     answer = parsed(record.pop(key), key) if key in holders else record.pop(key)
-    read = _with_prompt(record, field, [_as_text_or_messages(answer, key)])
+    read = _with_prompt(record, field, _read_answers({key: answer}, record, field))
     read.label = labels.pop() is True
     return read
 
@@ -186,6 +211,10 @@ def _take_lone_prompt(
     """Answers are for a reward function to read, and so is whatever else is kept."""
     answers = {*_ANSWER_KEYS, *records.PREFERENCE_KEYS, *records.LABELS}
     _set_aside(record, answers.union(REASONING_KEYS, LEARNING_KEYS) - {field}, unused)
+    if "prompt" in record:  # beside which UltraFeedback has a whole conversation
+        _set_aside(
+            record, [key for key in records.MESSAGE_LISTS if _ends_in_answer(record, key)], unused
+        )
     prompt, is_plain = _take_prompt(record, field)
     for key in {"input", "context", *records.MESSAGE_LISTS}.intersection(kept):
         record.pop(key, None)
@@ -201,17 +230,38 @@ def _take_lone_prompt(
             "have `transform` remove it"
         )
     _do_not_learn(messages)
-    is_plain = is_plain and not _needs_template(conversation)
     return PromptRecord(conversation, [], [prompt] if is_plain else None)
+
+
+def _ends_in_answer(record: Json, key: str) -> bool:
+    messages = read_conversation(parsed(record.get(key), key) or []).messages
+    return any(message["role"] == ASSISTANT for message in messages[-1:])
 
 
 # Prompts and answers.
 
 
+def _read_answers(answers: Json, record: Json, field: str) -> list[Any]:
+    """Messages in JSON are an answer's own text, unless the whole record is written so."""
+    keys = ("prompt", *_QUESTION_KEYS) if field == MESSAGES else (field,)
+    prompt = next((record[key] for key in keys if key in record), None)
+    is_plain_prompt = isinstance(prompt, str) and not _MESSAGES_AS_TEXT.match(prompt)
+    # Whole conversations hold a plain prompt too. Its first words need no quoting.
+    opening = re.split(r"(?a)[^\w ]", str(prompt).strip())[0] if is_plain_prompt else ""
+
+    def is_messages(text: str) -> bool:
+        return bool(_MESSAGES_AS_TEXT.match(text)) and opening in text
+
+    texts = [value for value in answers.values() if isinstance(value, str)]
+    if len(texts) == len(answers) and not all(map(is_messages, texts)):
+        return texts
+    return [_as_text_or_messages(value, key) for key, value in answers.items()]
+
+
 def _as_text_or_messages(value: Any, key: str) -> Any:
     """Returns a string, or a list of messages as they were given."""
     if isinstance(value, str):
-        return parsed(value, key) if _JSON_MESSAGES.match(value) else value
+        return parsed(value, key) if _MESSAGES_AS_TEXT.match(value) else value
     if isinstance(value, Mapping):  # LLaMA-Factory's answer is one message
         return [value]
     listed = value if type(value) is list else plain_data(value)
@@ -251,8 +301,12 @@ def _with_prompt(record: Json, field: str, answers: list[Any]) -> PromptRecord:
     sides = [_as_turns(ASSISTANT, answer) for answer in answers]
     if not all(sides):
         raise ValueError("it has an answer with no messages")
-    first_messages = [read_conversation(side[:1]).messages[0] for side in sides]
-    if all(message["role"] != ASSISTANT for message in first_messages):
+    are_whole = [read_conversation(side[:1]).messages[0]["role"] != ASSISTANT for side in sides]
+    if any(are_whole):  # so a bare answer takes the place of the other side's last message
+        before = sides[are_whole.index(True)][:-1]
+        sides = [
+            it if is_whole else before + it for it, is_whole in zip(sides, are_whole, strict=True)
+        ]
         return _with_prompt_inside(record, field, sides)
 
     prompt, is_plain = _take_prompt(record, field)
@@ -262,13 +316,18 @@ def _with_prompt(record: Json, field: str, answers: list[Any]) -> PromptRecord:
     if prompt is None:
         return _of_whole_strings(record, answers) if are_strings else _of_whole(record, sides)
     is_plain = is_plain and are_strings
-    if is_plain and len(answers) == 2 and all(answer.startswith(prompt) for answer in answers):
+    if is_plain and len(answers) == 2 and _is_repeated_in(answers, prompt):
         answers = [answer.removeprefix(prompt) for answer in answers]
         sides = [_as_turns(ASSISTANT, answer) for answer in answers]
     read = _of_parts(record, _as_turns("user", prompt), sides)
-    if is_plain and not _needs_template(read.prompt):
+    if is_plain:
         read.texts = [prompt, *(prompt + answer for answer in answers)]
     return read
+
+
+def _is_repeated_in(answers: list[str], prompt: str) -> bool:
+    """Two answers may well begin with the one word that a prompt is."""
+    return len(prompt.split()) > 1 and all(answer.startswith(prompt) for answer in answers)
 
 
 def _with_prompt_inside(record: Json, field: str, sides: list[list[Any]]) -> PromptRecord:
@@ -287,9 +346,8 @@ def _with_prompt_inside(record: Json, field: str, sides: list[list[Any]]) -> Pro
 
 def _read_sides(record: Json, sides: list[list[Any]]) -> list[Conversation]:
     """Text beside a pair may repeat the chosen side, so only that side can object to it."""
-    repeats = [key for key in records.MESSAGE_LISTS if key in record]
-    if repeats:  # `messages` is taken, and the other key is then checked against it
-        record["conversation"] = parsed(record.pop(repeats[0]), repeats[0])
+    if MESSAGES in record:  # whose place each side takes. Under another key it is looked for there
+        record["conversations"] = parsed(record.pop(MESSAGES), MESSAGES)
     return [read_record(record | {MESSAGES: side}) for side in sides]
 
 
@@ -324,11 +382,6 @@ def _of_whole_strings(record: Json, wholes: list[str]) -> PromptRecord:
     prompt = shared[:-1] if shared in wholes else shared.removesuffix(" ")
     answers = [_as_turns(ASSISTANT, whole.removeprefix(prompt)) for whole in wholes]
     read = _of_parts(record, _as_turns("user", prompt), answers)
-    if _needs_template(read.prompt):
-        raise ValueError(
-            "it has a system message or tools, and no prompt to go with them; name the prompt's "
-            "field with `field=`"
-        )
     read.texts, read.is_prompt_implicit = [prompt, *wholes], True
     return read
 
@@ -345,8 +398,3 @@ def _do_not_learn(messages: list[Json]) -> None:
     for message in messages:
         if message["role"] == ASSISTANT:
             message["weight"] = 0
-
-
-def _needs_template(prompt: Conversation) -> bool:
-    """Whether it has more than a plain string can hold."""
-    return len(prompt.messages) > 1 or bool(prompt.tools or prompt.essential_variables())

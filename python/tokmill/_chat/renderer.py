@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokmill._base.stored import Json
+from tokmill._chat.audit import AUDIT_VARIABLE, Audit, placeholder
 from tokmill._chat.conversation import ASSISTANT, Conversation, has_unlearned_parts, is_learned
 from tokmill._chat.escaping import Escaper, MarkedText, unescape
 from tokmill._chat.fitting import Fitter, Variant, variants_for
@@ -64,7 +65,6 @@ class Renderer:
             variables["eos_token"] = definition.eot
         self._template = TracedTemplate(source, variables)
         self.names, probes = self._template.names, Probes(self._template)
-        self.keywords = self._template.keywords
         added = {token.text for token in definition.added_tokens}
         self._masks = MaskFinder(self._template, probes, added, definition.eot)
         self._fitter, self._prover = Fitter(self.names, probes), Prover(self.names)
@@ -147,6 +147,15 @@ class Renderer:
             if left := postponed:
                 conversation = conversation.with_messages(conversation.messages[: left[-1] + 1])
         return documents[::-1]
+
+    def keywords(self, variables: Json) -> frozenset[str]:
+        """Returns the strings that the template may look for in a message, such as "/no_think"."""
+        audit, roles = Audit(), ("user", ASSISTANT, "user")
+        messages = [{"role": role, "content": placeholder(n)} for n, role in enumerate(roles)]
+        with suppress(ValueError):  # what it has looked for until then counts all the same
+            given = variables | {AUDIT_VARIABLE: audit, "strftime_now": str}
+            self._template.render(Conversation(messages, None, given), add_generation_prompt=True)
+        return self._template.keywords.union(filter(str.strip, audit.needles))
 
     def from_answer_on(self, given: Conversation, number: int) -> tuple[MarkedText, bool]:
         """Returns the text from a placeholder answer on, and whether it hands over.

@@ -73,7 +73,7 @@ class Rollout:
         self._pending: list[Json] = []  # that answer's placeholder, and the messages since
         self._end_of_sampled = 0  # in ids; 0 if nothing has been sampled
         later = prompt.messages[len(system_messages_of(prompt)) :]
-        self._is_plain = not any(map(self._continuation.is_remembered, later))
+        self._is_plain = bool(later) and not any(map(self._continuation.is_remembered, later))
 
     @property
     def ids(self) -> list[int]:
@@ -121,7 +121,8 @@ class Rollout:
         sampled = _checked_ids(ids)
         if not sampled:
             return
-        self._refuse_padding(sampled)
+        is_same_turn = self._end_of_sampled == len(self._ids)
+        self._refuse_padding(self._ids[-1:] + sampled if is_same_turn else sampled)
         if self._pending:
             self._is_plain &= not any(map(self._continuation.is_remembered, self._pending))
             self._history.messages += self._pending

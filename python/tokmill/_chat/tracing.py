@@ -291,6 +291,7 @@ class TracedTemplate:
             context = compiled.new_context(variables, shared=True)
             for chunk in compiled.root_render_func(context):
                 trace.chunks.append(chunk)  # one at a time, since the reports count them
+            return trace.finish()
         except TemplateLimitError:
             raise
         except Exception as error:  # a template is a program, and may fail in any way
@@ -298,4 +299,3 @@ class TracedTemplate:
                 audit.has_failed = True
             reason = str(error) or type(error).__name__
             raise ValueError(f"the chat template rejects it: {reason}") from None
-        return trace.finish()

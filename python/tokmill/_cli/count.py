@@ -56,6 +56,7 @@ class _Tally(side_by_side.Output["Load", tuple[int, ReadStats]]):
 @options.encoding()
 @options.allowed_special
 @options.add_special_tokens
+@options.kind
 @options.chat_template
 @options.as_json
 @options.reading()
@@ -64,6 +65,7 @@ def count(
     encoding: Encoding,
     allowed_special: Specials,
     add_special_tokens: bool,
+    kind: str | None,
     chat_template: str | None,
     as_json: bool,
     read: dict[str, Any],
@@ -71,7 +73,7 @@ def count(
     """Count the tokens of texts, files or standard input; of chat data, as prepare stores it."""
     tokenizer = tokenizer_of(encoding)
     added = tokenizer.added(allowed_special)
-    reader = Reader(read, encoding, allowed_special, chat_template)
+    reader = Reader(read, encoding, allowed_special, chat_template, kind)
 
     def count_in(batch: TextBatch, stats: ReadStats, threads: int) -> int:
         if batch.kind != TEXT:

@@ -26,9 +26,15 @@ Inputs = list[tuple[bool, str]]  # whether each is a file, and its name or text
 
 class Reader:
     def __init__(
-        self, read: dict[str, Any], encoding: Encoding, allowed: Specials, template: str | None
+        self,
+        read: dict[str, Any],
+        encoding: Encoding,
+        allowed: Specials,
+        template: str | None,
+        kind: str | None = None,
     ) -> None:
         self._encoding, self._allowed, self._template = encoding, allowed, template
+        self._kind = kind
         self._options, self.stats = ReadOptions(**read), ReadStats()
         self._find_cut = tokenizer_of(encoding).cut_finder(allowed)
         self._jobs: dict[str, Job] = {}  # by kind
@@ -57,8 +63,10 @@ class Reader:
         return lanes_of([source], self._options_for(source), self._find_cut)
 
     def _options_for(self, source: Source) -> ReadOptions:
-        from tokmill._corpus.reading import detect_kind
+        from tokmill._corpus.reading import as_kind, detect_kind
 
+        if self._kind is not None:
+            return as_kind(self._options, self._kind)
         return detect_kind([source], self._options, TEXT if self._template is None else CHAT)
 
     def as_stored(self, batch: TextBatch, stats: ReadStats) -> Encoded:

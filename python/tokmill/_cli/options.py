@@ -17,6 +17,7 @@ import click
 
 from tokmill._base.errors import warn
 from tokmill._base.optional import import_extra
+from tokmill._base.record_kinds import KINDS
 from tokmill._corpus.options import ERROR_HANDLERS, FORMATS, ReadKeywords
 from tokmill.model import MODEL_TO_ENCODING, encoding_name_for_model
 
@@ -206,6 +207,9 @@ chat_template = click.option(
     "--chat-template",
     metavar="TEMPLATE",
     help="For conversations: 'plain', or Jinja text or its file.  [default: the tokenizer's own]",
+)
+kind = click.option(
+    "--kind", type=click.Choice(KINDS), help="What the records are.  [default: by their keys]"
 )
 storage_options = click.option(
     "--storage-options", callback=_json_object, metavar="JSON", help="For URLs: fsspec's options."

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokmill._base.arguments import to_utf8
-from tokmill._base.record_kinds import CHAT, TEXT
+from tokmill._base.record_kinds import CHAT, PLURALS, PREFERENCE, TEXT, UNPAIRED
 from tokmill._chat.conversation import Conversation, text_of
 from tokmill._chat.prompt_records import (
+    KEYS,
     PromptRecord,
     has_record_shape,
     kind_by_keys,
@@ -109,7 +110,15 @@ def kind_of(record: object, options: ReadOptions, default: str = TEXT) -> str:
         return CHAT if is_list and not isinstance(record[0], str) else default  # type: ignore[index]
     value = text_field_of(record, options)
     if options.field is None:
-        return (kind_by_keys(record) or default) if value is ABSENT or default != TEXT else TEXT
+        kind = kind_by_keys(record)
+        if value is ABSENT or default != TEXT:
+            return kind or default
+        if kind in (PREFERENCE, UNPAIRED) and options.steps is not None:  # which only `prepare` has
+            raise ValueError(
+                f"the first record has a text, and also the keys of {PLURALS[kind]}; say which "
+                f'they are with `kind="text"` or `kind="{kind}"`'
+            )
+        return TEXT
     has_messages = isinstance(value, list) and any(isinstance(item, dict) for item in value)
     return CHAT if has_messages else default
 
@@ -264,8 +273,9 @@ class Records:
             text = text_field_of(record, self._options)
             if text is ABSENT:
                 fields = ", ".join(map(repr, list(record)[:20])) or "none"
+                or_kind = "" if KEYS.isdisjoint(record) else ", or say what they are with `kind=`"
                 raise ValueError(
-                    f"no field {self._field!r} (there are: {fields}); choose with `field=`"
+                    f"no field {self._field!r} (there are: {fields}); choose with `field=`{or_kind}"
                 )
             problem = f"the field {self._field!r} is not a string"
             if isinstance(text, Mapping):

@@ -97,7 +97,9 @@ class TableReader:
         def choose(schema: Any) -> list[str]:
             field = spelling_of(self._field, schema.names)
             if self._options.field is None:
-                return [] if field in schema.names else _keys_of_chats(schema.names)
+                texts = [field] if field in schema.names else []
+                has_shape = has_record_shape(schema.names)
+                return [*texts, *_keys_of_chats(schema.names)] if has_shape else []
             return [] if _path_to(field, schema) is None else [field]
 
         with rows_of(self._table, choose, ReadStats()) as runs:

@@ -174,7 +174,10 @@ def _documents_of(
     asked.variables = variables | conversation.variables
     documents = form.documents(asked)
     if not any(map(is_learned, messages)):
-        raise ValueError("it has no turn of the assistant's to learn, so its mask would be empty")
+        raise ValueError(
+            "it has no turn of the assistant's to learn, so its mask would be empty; "
+            'to store prompts, give `kind="prompt"`'
+        )
     return documents
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._base.arguments import native_threads
+from tokmill._base.arguments import native_threads, to_utf8
 from tokmill._base.record_kinds import PREFERENCE, UNPAIRED
 from tokmill._chat.conversation import Conversation, has_unlearned_parts
 from tokmill._chat.prompt_records import PromptRecord
@@ -63,18 +63,30 @@ class PromptEncoder:
         """Raises ValueError for a record that cannot be stored whole."""
         if (objection := record.conversations[0].objection) is not None:
             raise ValueError(objection)
-        if record.texts is not None and not self._job.chat.renders_strings:
-            return Rendered(record, self._without_ends(record.texts), is_plain=True)
-        if record.is_prompt_implicit:
-            raise ValueError(
-                "it is two whole strings, so it has no messages for `chat_template` to write; "
-                "leave that out, or name the prompt's field with `field=`"
-            )
-        prompt = self._with_variables(record.prompt)
+        prompt = record.prompt
+        if record.texts is not None:
+            has_more = len(prompt.messages) > 1 or prompt.tools or prompt.essential_variables()
+            if not (has_more or self._job.chat.renders_strings):
+                return Rendered(record, self._without_ends(record.texts), is_plain=True)
+            self._refuse_strings_as_messages(record)
+        prompt = self._with_variables(prompt)
         sides = [self._side(self._with_variables(side)) for side in record.sides]
         # Two conversations that differ from their first messages on have no prompt.
         first = self._form.whole(prompt, True, False) if prompt.messages else sides[0]
         return Rendered(record, [first, *sides], is_plain=False)
+
+    def _refuse_strings_as_messages(self, record: PromptRecord) -> None:
+        """Unless a template is asked for, or a store could mix strings with and without one."""
+        if record.is_prompt_implicit:
+            raise ValueError(
+                "it is two whole strings, which cannot go with a system message, tools or "
+                "`chat_template`; leave those out, or name the prompt's field with `field=`"
+            )
+        if not self._job.chat.renders_strings:
+            raise ValueError(
+                "its strings would be joined with no template, and so without its system message, "
+                'history or tools; give `chat_template="model"` to write them as messages'
+            )
 
     def _with_variables(self, given: Conversation) -> Conversation:
         conversation = given.with_messages(given.messages)
@@ -191,6 +203,13 @@ def _document_of(record: PromptRecord, prompt: NDArray[Any], sides: list[_Ids]) 
             masks.append(np.ones(len(ids) - length, np.uint8))
         else:
             masks.append(mask[length:])
-    # Records with one prompt are held out together.
-    judged = sides[0].ids if record.is_prompt_implicit else prompt
-    return _Document(parts, masks, zlib.crc32(judged.data))
+    return _Document(parts, masks, _checksum_of(record, prompt))
+
+
+def _checksum_of(record: PromptRecord, prompt: NDArray[Any]) -> int:
+    """Records with one prompt get the same, and so are held out together."""
+    if record.texts is None or not record.is_prompt_implicit:
+        return zlib.crc32(prompt.data)
+    # The last line of what two whole strings share has the first words of their answers.
+    question = record.texts[0].rpartition("\n")[0]
+    return zlib.crc32(to_utf8(question if question.strip() else record.texts[1]))
