@@ -6,6 +6,7 @@
 #include <span>
 
 #include "bindings/bindings.h"
+#include "corpus/framing.h"
 
 namespace tokmill {
 
@@ -27,6 +28,13 @@ py::array array_owning(Owner owner, const void* data, size_t count, const py::dt
                              [](void* pointer) { delete static_cast<Owner*>(pointer); });
     std::ignore = held.release();
     return {dtype, {static_cast<py::ssize_t>(count)}, data, keeper};
+}
+
+inline py::tuple data_and_offsets(JoinedTexts& texts) {
+    const Bytes bytes = texts.bytes.view();
+    return py::make_tuple(
+        array_owning(std::move(texts.bytes), bytes.data(), bytes.size(), py::dtype::of<uint8_t>()),
+        copy_to_array(texts.offsets));
 }
 
 }  // namespace tokmill

@@ -16,6 +16,7 @@ void bind_engine(py::module_& module);
 void bind_encodings(py::module_& module);
 void bind_layouts(py::module_& module);
 void bind_corpus(py::module_& module);
+void bind_curation(py::module_& module);
 void bind_training(py::module_& module);
 void bind_rows(py::module_& module);
 

@@ -21,13 +21,6 @@ auto scanning(const py::object& data, Scan scan) {
                        buffer.bytes().size() > 1 << 16);
 }
 
-py::tuple data_and_offsets(JoinedTexts& texts) {
-    const Bytes bytes = texts.bytes.view();
-    return py::make_tuple(
-        array_owning(std::move(texts.bytes), bytes.data(), bytes.size(), py::dtype::of<uint8_t>()),
-        copy_to_array(texts.offsets));
-}
-
 py::tuple extract_json_field(const std::vector<py::object>& data, const std::string& field,
                              const std::vector<std::string>& other_fields) {
     std::deque<HeldBuffer> held;

@@ -96,6 +96,7 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
     bind_engine(module);
     bind_layouts(module);
     bind_corpus(module);
+    bind_curation(module);
     bind_training(module);
     bind_rows(module);
 }

@@ -203,10 +203,34 @@ void bind_order(py::module_& module) {
     py::class_<Fork>(module, "Fork")
         .def(py::init<uint64_t, size_t, size_t, uint64_t>(), "share"_a, "left"_a, "right"_a,
              "head_start"_a = 0);
-    py::class_<Schedule>(module, "Schedule")
+    using Stage = WeightSchedule::Stage;
+    using Weights = std::vector<uint64_t>;
+    module.attr("ONE_SAMPLE") = WeightSchedule::kOneSample;
+    module.attr("MAX_SCHEDULED_STEP") = WeightSchedule::kMaxStep;
+    py::class_<Stage>(module, "WeightStage")
+        .def(py::init<uint64_t, Weights, Weights>(), "step"_a, "first"_a, "last"_a);
+    py::class_<WeightSchedule, std::shared_ptr<WeightSchedule>>(module, "WeightSchedule")
+        .def(py::init<std::vector<Stage>, uint64_t, uint64_t, std::vector<int64_t>>(), "stages"_a,
+             "origin"_a, "batch"_a, "owed"_a)
         .def(
-            py::init<std::vector<RowSet>, std::vector<Fork>, Order, uint64_t, uint64_t, uint64_t>(),
-            "sets"_a, "forks"_a, "order"_a, "seed"_a, "group"_a, "first_group"_a = 0)
+            "tally_after",
+            [](const WeightSchedule& schedule, uint64_t steps) {
+                auto tally = without_gil([&](Interrupt& interrupt) {
+                    constexpr uint64_t kStepsAtOnce = 1 << 20;
+                    for (uint64_t some = kStepsAtOnce; some < steps; some += kStepsAtOnce) {
+                        schedule.tally_after(some);
+                        interrupt.check();
+                    }
+                    return schedule.tally_after(steps);
+                });
+                return std::pair(tally.taken, tally.owed);
+            },
+            "steps"_a);
+    py::class_<Schedule>(module, "Schedule")
+        .def(py::init<std::vector<RowSet>, std::vector<Fork>, Order, uint64_t, uint64_t, uint64_t,
+                      std::shared_ptr<WeightSchedule>>(),
+             "sets"_a, "forks"_a, "order"_a, "seed"_a, "group"_a, "first_group"_a = 0,
+             "weights"_a = py::none())
         .def(
             "pick",
             [](const Schedule& schedule, uint64_t sample) {

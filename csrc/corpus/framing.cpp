@@ -45,15 +45,20 @@ NumberedTexts split_documents(Bytes text, std::string_view separator, std::strin
 
 JoinedTexts take_texts(Bytes data, std::span<const int64_t> offsets,
                        std::span<const int64_t> indexes) {
-    JoinedTexts texts;
-    texts.bytes.room(data.size() + 1);
-    for (const int64_t signed_index : indexes) {
+    const auto text_at = [&](int64_t signed_index) {
         const auto index = static_cast<size_t>(signed_index);
         if (offsets.empty() || index >= offsets.size() - 1) throw InputError("no such text");
         const auto start = static_cast<size_t>(offsets[index]);
         const auto end = static_cast<size_t>(offsets[index + 1]);
         if (start > end || end > data.size()) throw InputError("the offsets are impossible");
-        texts.bytes.append(data.subspan(start, end - start));
+        return data.subspan(start, end - start);
+    };
+    JoinedTexts texts;
+    size_t size = 0;
+    for (const int64_t index : indexes) size += text_at(index).size();
+    texts.bytes.room(size + 1);
+    for (const int64_t index : indexes) {
+        texts.bytes.append(text_at(index));
         texts.end_text();
     }
     return texts;

@@ -29,14 +29,18 @@ uint64_t shuffled_row(const RowSet& set, uint64_t key, uint64_t index) {
 }  // namespace
 
 Schedule::Schedule(std::vector<RowSet> sets, std::vector<Fork> forks, Order order, uint64_t seed,
-                   uint64_t group, uint64_t first_group)
+                   uint64_t group, uint64_t first_group,
+                   std::shared_ptr<const WeightSchedule> weights)
     : sets_(std::move(sets)),
       forks_(std::move(forks)),
+      weights_(std::move(weights)),
       order_(order),
       key_(scramble(seed)),
       group_(group),
       first_group_(first_group) {
     if (forks_.size() + 1 != sets_.size()) throw InputError("n sets need n - 1 forks");
+    if (weights_ && weights_->store_count() != sets_.size())
+        throw InputError("the weights are for other sets");
     for (size_t i = 0; i < forks_.size(); ++i) {
         if (std::max(forks_[i].left, forks_[i].right) >= sets_.size() + i)
             throw InputError("a fork must come after its children");
@@ -69,6 +73,7 @@ std::pair<size_t, uint64_t> Schedule::deal(uint64_t sample) const {
         const uint64_t key = draw(draw(key_, kGroupStream), first_group_ + group);
         sample = group * group_ + permute(key, sample % group_, group_);
     }
+    if (weights_) return weights_->assign(sample);
     size_t node = sets_.size() + forks_.size() - 1;
     while (node >= sets_.size()) {
         const Fork& fork = forks_[node - sets_.size()];

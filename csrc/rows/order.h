@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <utility>
 #include <vector>
 
 #include "base/hash.h"
+#include "rows/weight_schedule.h"
 
 namespace tokmill {
 
@@ -66,8 +68,10 @@ class Schedule {
 public:
     // Each run of `group` samples is permuted, so that a rank's stretch of a global batch does not
     // fall into step with the forks. Sequential order takes the sets in turn, and uses neither.
+    // `weights`, if given, take the place of the forks.
     Schedule(std::vector<RowSet> sets, std::vector<Fork> forks, Order order, uint64_t seed,
-             uint64_t group, uint64_t first_group = 0);
+             uint64_t group, uint64_t first_group = 0,
+             std::shared_ptr<const WeightSchedule> weights = nullptr);
 
     size_t set_count() const { return sets_.size(); }
     Pick pick(uint64_t sample) const;
@@ -79,6 +83,7 @@ private:
 
     std::vector<RowSet> sets_;
     std::vector<Fork> forks_;
+    std::shared_ptr<const WeightSchedule> weights_;
     Order order_;
     uint64_t key_, group_, first_group_;
     uint64_t total_rows_ = 0, first_pass_rows_ = 0;

@@ -46,8 +46,7 @@ Decoder::Decoder(const TokenBytes& token_bytes, DecodeRules rules)
 
 Bytes Decoder::decode(Buffer<TokenId>& ids, const Options& options, Buffer<uint8_t>& out,
                       Interrupt& interrupt) const {
-    if (options.skip_special)
-        erase_if(ids, [&](TokenId id) { return has(rules_.special_ids, id); });
+    if (options.skip_special) erase_if(ids, [&](TokenId id) { return is_special(id); });
     out.clear();
     std::ignore = out.room(1);  // so that even no bytes have an address
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tokmill._batches.window_loader import WindowLoader
     from tokmill._chat.calls import encode_chat
     from tokmill._chat.rollout import Rollout
+    from tokmill._curate.run import curate
     from tokmill._loading import load_encoding
     from tokmill._prepare.calls import prepare, prepare_from_iterator
     from tokmill._store.reader import TokenStore
@@ -41,6 +42,7 @@ __all__ = [
     "WindowDataset",
     "WindowLoader",
     "WordTokenizer",
+    "curate",
     "encode_chat",
     "encoding_for_model",
     "encoding_name_for_model",
@@ -74,6 +76,7 @@ _LAZY_MODULES = {
     "WindowDataset": "_batches.window_dataset",
     "WindowLoader": "_batches.window_loader",
     "WordTokenizer": "_teaching.baselines",
+    "curate": "_curate.run",
     "encode_chat": "_chat.calls",
     "load_encoding": "_loading",
     "patch_tokenizers": "_transformers.calls",

@@ -592,6 +592,18 @@ class RowSet:
 class Fork:
     def __init__(self, share: int, left: int, right: int, head_start: int = 0) -> None: ...
 
+ONE_SAMPLE: int  # the unit of what a store is owed, and the largest weight
+MAX_SCHEDULED_STEP: int
+
+class WeightStage:
+    def __init__(self, step: int, first: Sequence[int], last: Sequence[int]) -> None: ...
+
+class WeightSchedule:
+    def __init__(
+        self, stages: Sequence[WeightStage], origin: int, batch: int, owed: Sequence[int]
+    ) -> None: ...
+    def tally_after(self, steps: int) -> tuple[list[int], list[int]]: ...  # taken, and owed
+
 class Schedule:
     def __init__(
         self,
@@ -601,6 +613,7 @@ class Schedule:
         seed: int,
         group: int,
         first_group: int = 0,
+        weights: WeightSchedule | None = None,
     ) -> None: ...
     def pick(self, sample: int) -> tuple[int, int]: ...  # which set, and which of its rows
 
@@ -740,3 +753,43 @@ class NamingEngine:
         add_special_tokens: bool,
         ids_only: bool = False,
     ) -> list[Encoding]: ...
+
+# Curation. Where nothing is found, a result is -1.
+
+MAX_NGRAM: int
+MAX_BANDS: int
+
+_Strings: TypeAlias = tuple[_Bytes, _Int64s]  # some bytes, and where each string starts
+
+# Each special token becomes a space.
+def decode_documents(engine: Engine, ids: _Strings, id_size: int) -> _Joined: ...
+def hash_texts(texts: _Strings) -> NDArray[np.uint64]: ...  # two numbers for each
+
+# A row for each text. It is all 0 if the text is too short for a shingle.
+def band_keys(texts: _Strings, salts: _Int64s, similarity: float) -> NDArray[np.uint64]: ...
+
+# Each key is a row. Returns for each the number of the first row that equals it.
+def first_equal_keys(keys: NDArray[np.uint64]) -> _Int64s: ...
+
+class EvaluationIndex:
+    def __init__(self, items: _Strings, ngram: int, least_words: int) -> None: ...
+    def items_too_short(self) -> int: ...
+    def find(self, texts: _Strings) -> _Int64s: ...
+
+class NearDuplicateIndex:
+    def __init__(self, similarity: float) -> None: ...
+    # Returns for each document the number of a kept one that it is near.
+    def add(
+        self,
+        texts: _Strings,
+        learned_texts: _Strings | None,
+        numbers: _Int64s,
+        salts: _Int64s,
+        shared_bands: _Int64s,
+        first_removable: int,
+    ) -> _Int64s: ...
+
+class DisjointSets:
+    def __init__(self, size: int) -> None: ...
+    def join(self, firsts: _Int64s, seconds: _Int64s) -> None: ...
+    def roots_of(self, numbers: _Int64s) -> _Int64s: ...

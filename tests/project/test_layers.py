@@ -14,7 +14,7 @@ CORE = ROOT / "csrc"
 MODULES = {path.relative_to(PACKAGE).as_posix(): path for path in PACKAGE.rglob("*.py")}
 CORE_LAYERS = (
     "base unicode simd json stage regex pretokenize normalize vocab model bpe split encode "
-    "layout train corpus rows bindings"
+    "layout train corpus curate rows bindings"
 )
 
 

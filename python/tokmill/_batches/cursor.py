@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -13,12 +14,14 @@ from tokmill._base.stored import Json, check_version
 from tokmill._batches import legacy
 from tokmill._batches.order import DEALINGS, ENDLESS, Order, Place
 from tokmill._batches.rows import Rows, Shape
+from tokmill._batches.schedule import WeightSchedule
 from tokmill._store.reader import TokenStore, data_of
 
 STATE_VERSION = 3
 
 # Without `strict`.
-_MAY_CHANGE = {"store", "weights", "global batch size", "drop_last", "context_length", "stride"}
+_MAY_CHANGE = {"store", "weights", "schedule", "global batch size", "drop_last"}
+_MAY_CHANGE |= {"context_length", "stride"}
 
 NamedPlaces = list[tuple[str, Place]]  # by the fingerprints of their stores
 
@@ -129,6 +132,7 @@ class SavedState:
             places=tuple(place for _, place in named[: len(names)]),
             origin=origin,
             dealing=state["dealing"],
+            schedule=_read_schedule(saved.get("schedule"), len(names)),
         )
         if order.is_finite and order.steps_for(order.rows) == 0:
             raise _damaged("enough rows for a batch")
@@ -171,6 +175,15 @@ def _entry_of(store: str, place: Place) -> Json:
         "earlier_sizes": list(place.earlier_sizes),
         "appended_at": list(place.appended_at),
     }
+
+
+def _read_schedule(saved: Any, stores: int) -> WeightSchedule | None:
+    if saved is None:
+        return None
+    with suppress(ValueError, TypeError, LookupError, OverflowError):
+        if len((schedule := WeightSchedule.from_json(saved)).points) == stores:
+            return schedule
+    raise _damaged("weights by step for each of its stores")
 
 
 def _read_places(given: Any, names: list[str], order: Order) -> NamedPlaces:

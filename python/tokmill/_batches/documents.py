@@ -124,6 +124,7 @@ class Documents:
         self.native = packed_rows(stored, packing)
         self._refuse_to_cut_conversations(shape)
         self._say_what_is_lost(shape)
+        self.tokens_per_row = self.counts.tokens / self.count
 
     def _refuse_to_cut_conversations(self, shape: RowShape) -> None:
         """An answer would lose its end, or its question."""

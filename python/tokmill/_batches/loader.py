@@ -26,12 +26,13 @@ from tokmill._batches.cursor import STATE_VERSION, Cursor, SavedState
 from tokmill._batches.devices import Convert, converter
 from tokmill._batches.fetching import Arrays, sampler_of
 from tokmill._batches.frameworks import Lightning, Reader
-from tokmill._batches.locating import RowDocuments, locate
+from tokmill._batches.locating import RowDocuments, StoreProgress, locate, progress_at
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.order import FINITE_ORDERS, ORDERS, Order
 from tokmill._batches.position import Position
 from tokmill._batches.ranks import World, find_world
 from tokmill._batches.rows import Rows, Shape
+from tokmill._batches.schedule import WeightSchedule
 from tokmill._batches.workers import WorkerSchedule, worker_info
 
 if TYPE_CHECKING:
@@ -71,18 +72,24 @@ class Loader(PickledAsArguments, _Base):
         self._given_world = rank, world_size
         self._world = find_world(rank, world_size, World())
         mixture = store if isinstance(store, Mixture) else Mixture([store], [1.0])
-        used = [(s, w) for s, w in zip(mixture.stores, mixture.weights, strict=True) if w > 0]
+        given = WeightSchedule.of(mixture.weights, mixture.between)
+        used = [each for each, peak in zip(mixture.stores, given.peaks, strict=True) if peak > 0]
+        weights = given.without_unused_stores()
+        is_scheduled = weights.changes and len(used) > 1
+        if order == "sequential" and is_scheduled:
+            raise ValueError('sequential order takes no notice of weights; use `order="shuffled"`')
         if order == "epoch" and len(used) > 1:
             raise ValueError('each store of a mixture has its own epochs; use `order="shuffled"`')
         self._shape, self._left_to_default = shape, left_to_default
-        self._sets: Sequence[Rows] = [shape.rows_of(each) for each, _ in used]
+        self._sets: Sequence[Rows] = [shape.rows_of(each) for each in used]
         plan = Order(
             name=order,
             seed=operator.index(seed) % 2**64,
             global_batch=self._batch_size * self._world.size,
             drop_last=bool(drop_last) or order not in FINITE_ORDERS,
-            weights=tuple(weight for _, weight in used),
+            weights=weights.peaks,
             places=(),
+            schedule=weights if is_scheduled else None,
         )
         self._cursor = Cursor(plan.from_the_start(self._sets).checked(self._ROWS))
         self._position = Position(self._cursor)
@@ -163,6 +170,19 @@ class Loader(PickledAsArguments, _Base):
         """
         self._follow_world()
         return locate(self._cursor.order, self._sets, step)
+
+    def progress(self, batches_consumed: int | None = None) -> list[StoreProgress]:
+        """Returns, for each `store`, the `samples`, `tokens` and `epochs` taken by all ranks.
+
+        `batches_consumed` is needed under a DataLoader with workers, as in `state_dict`.
+
+        >>> loader = tokmill.WindowLoader(range(101), 2, 10, order="shuffled")
+        >>> x, y = next(iter(loader))
+        >>> loader.progress()[0][1:]
+        (2, 20, 0.2)
+        """
+        step = self.state_dict(batches_consumed)["step"]
+        return progress_at(self._cursor.order, self._sets, step)
 
     def __bool__(self) -> bool:
         return True
@@ -398,8 +418,10 @@ class Loader(PickledAsArguments, _Base):
         # One without the other would need the process group, which a worker lacks.
         rank, world_size = self._world if self._given_world != (None, None) else (None, None)
         order = self._cursor.order
+        weights: Any = order.schedule or WeightSchedule.of(order.weights, "step")
+        stores = [rows.data for rows in self._sets]
         return {
-            "store": Mixture([rows.data for rows in self._sets], order.weights),
+            "store": Mixture(stores, weights.as_given(), between=weights.between),
             "batch_size": self._batch_size,
             "order": order.name,
             "seed": order.seed,

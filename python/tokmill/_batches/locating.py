@@ -1,9 +1,9 @@
-"""From a step to the documents behind its batch, without reading a token."""
+"""From a step to its documents, and to how much of each store came before. No token is read."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokmill._base.arguments import at_least
 from tokmill._batches.order import ENDLESS, Order
@@ -16,6 +16,26 @@ class RowDocuments(NamedTuple):
 
     store: TokenStore
     documents: list[int]
+
+
+class StoreProgress(NamedTuple):
+    """How much of one store a run has taken."""
+
+    store: Any
+    samples: int
+    tokens: int  # for whole documents, by the average row
+    epochs: float  # how often each token has been seen, on average
+
+
+def progress_at(order: Order, sets: Sequence[Rows], step: int) -> list[StoreProgress]:
+    passes = order.pass_at(step).number if order.name == "sequential" else 0
+    found = []
+    for rows, place in zip(sets, order.places_at(step), strict=True):
+        samples, length = passes * rows.count + place.taken, rows.shape.context_length
+        overlap = max(length / rows.stride, 1) if rows.stride else 1
+        tokens = round(samples * rows.tokens_per_row)
+        found.append(StoreProgress(rows.data, samples, tokens, samples * overlap / rows.count))
+    return found
 
 
 def locate(order: Order, sets: Sequence[Rows], step: int) -> list[RowDocuments]:

@@ -1,15 +1,14 @@
-"""Several stores, sampled in fixed proportions."""
+"""Several stores, sampled in given proportions."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from tokmill._base.pickling import PickledAsArguments, exported
+from tokmill._batches.schedule import Weight, WeightSchedule
 from tokmill._batches.windows import Tokens, as_store_or_array
-from tokmill._facade import definition_of
-from tokmill._formats.fingerprint import fingerprint
+from tokmill._store.own import require_one_tokenizer
 from tokmill._store.reader import TokenStore, data_of
 
 
@@ -20,6 +19,9 @@ class Mixture(PickledAsArguments):
     It also takes a list of stores, with `weights` that default to their lengths. Samples go to the
     stores evenly and in proportion. Each store then follows the loader's order on its own.
 
+    A weight may be a dict by step, such as `{0: 0.9, 8000: 0.5}`. With `between="step"` it holds
+    until the next step that is named, and with "linear" it moves evenly towards that one's.
+
     >>> mixture = tokmill.Mixture([[1] * 9, [2] * 9], weights=[0.75, 0.25])
     >>> x, y = next(iter(tokmill.WindowLoader(mixture, batch_size=4, context_length=1)))
     >>> sorted(x.flatten().tolist())
@@ -27,7 +29,11 @@ class Mixture(PickledAsArguments):
     """
 
     def __init__(
-        self, stores: Mapping[Any, float] | Iterable[Tokens], weights: Iterable[float] | None = None
+        self,
+        stores: Mapping[Any, Weight] | Iterable[Tokens],
+        weights: Iterable[Weight] | None = None,
+        *,
+        between: Literal["step", "linear"] = "step",
     ) -> None:
         if isinstance(stores, Mapping):
             if weights is not None:
@@ -36,32 +42,11 @@ class Mixture(PickledAsArguments):
         if isinstance(weights, Mapping):
             raise TypeError("`weights` is a list; or give one dict, from each store to its weight")
         self.stores = tuple(map(as_store_or_array, stores))
-        given = list(map(float, map(len, self.stores) if weights is None else weights))
+        given = list(map(len, self.stores) if weights is None else weights)
         if len(given) != len(self.stores):
             raise ValueError(f"there are {len(self.stores)} stores but {len(given)} weights")
-        if not all(0 <= weight < math.inf for weight in given) or not any(given):
-            raise ValueError("weights must be finite and not negative, and one must be above 0")
-        self.weights = tuple(given)
-        _refuse_different_tokenizers([s for s in self.stores if isinstance(s, TokenStore)])
+        self.weights, self.between = WeightSchedule.of(given, between).as_given(), between
+        require_one_tokenizer([data_of(s) for s in self.stores if isinstance(s, TokenStore)])
 
     def _arguments(self) -> dict[str, Any]:
-        return {"stores": self.stores, "weights": self.weights}
-
-
-def _refuse_different_tokenizers(stores: list[TokenStore]) -> None:
-    by_recorded = {data_of(store).tokenizer_fingerprint: store for store in stores}
-    by_recorded.pop(None, None)
-    if len(by_recorded) < 2:
-        return
-    # An older store has a fingerprint of another kind, so the tokenizers themselves are compared.
-    made_by = {
-        fingerprint(definition_of(store.encoding)): store.path
-        for store in by_recorded.values()
-        if store.encoding is not None
-    }
-    if len(made_by) > 1:
-        first, second, *_ = made_by.values()
-        raise ValueError(
-            f"{first} and {second} were made with different tokenizers; "
-            "prepare them with the same encoding"
-        )
+        return {"stores": self.stores, "weights": self.weights, "between": self.between}

@@ -12,6 +12,7 @@ from tokmill._base.stored import Json
 from tokmill._batches import legacy
 from tokmill._batches.dealing import Fork, dealt_to_each, even_forks
 from tokmill._batches.rows import Rows, Shape
+from tokmill._batches.schedule import WeightSchedule
 
 ORDERS = {
     "random": _native.Order.RANDOM,
@@ -55,6 +56,7 @@ class Order:
     places: tuple[Place, ...]  # at the origin
     origin: int = 0  # the step that takes sample 0: the last at which the stores were changed
     dealing: str = "carried"
+    schedule: WeightSchedule | None = None  # if the weights change. `weights` are then their peaks
 
     def from_the_start(self, sets: Sequence[Rows], drop_last: bool | None = None) -> Order:
         places = tuple(
@@ -101,6 +103,7 @@ class Order:
         return {
             "store": [rows.fingerprint() for rows in sets],
             "weights": list(self.weights),
+            **({} if self.schedule is None else {"schedule": self.schedule.to_json()}),
             "order": self.name,
             **shape.settings(),
             "seed": self.seed,
@@ -122,6 +125,14 @@ class Order:
             return legacy.chained_forks(self.weights)
         return even_forks(self.weights, [place.owed for place in self.places])
 
+    @cached_property
+    def _scheduled(self) -> _native.WeightSchedule | None:
+        if self.schedule is None:
+            return None
+        owed = [round(place.owed * _native.ONE_SAMPLE) for place in self.places]
+        owed = [max(-ENDLESS, min(each, ENDLESS)) for each in owed]
+        return _native.WeightSchedule(self.schedule.stages(), self.origin, self.global_batch, owed)
+
     def native(self) -> _native.Schedule:
         is_mixed_evenly = len(self.places) > 1 and self.dealing != "chained"
         return _native.Schedule(
@@ -131,6 +142,7 @@ class Order:
             seed=self.seed,
             group=self.global_batch if is_mixed_evenly else 1,
             first_group=self.origin if self.dealing == "carried" else 0,
+            weights=self._scheduled,
         )
 
     def steps_for(self, rows: int) -> int:
@@ -174,6 +186,12 @@ class Order:
 
     def places_at(self, step: int) -> list[Place]:
         sample, _ = self.samples_at(step)
+        if self._scheduled is not None:
+            dealt, owed = self._scheduled.tally_after(step - self.origin)
+            return [
+                _after(place, more, due=more)._replace(owed=each / _native.ONE_SAMPLE)
+                for place, more, each in zip(self.places, dealt, owed, strict=True)
+            ]
         if self.name != "sequential":
             total, dealt = sum(self.weights), dealt_to_each(self._forks, sample)
             return [

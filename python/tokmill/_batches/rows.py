@@ -29,6 +29,7 @@ class Rows(Protocol):
     shape: Any
     count: int
     stride: int  # from one row's first token to the next one's, or 0 if that varies
+    tokens_per_row: float  # on average, besides padding
     appended_at: tuple[int, ...]
     native: AnyRows
 

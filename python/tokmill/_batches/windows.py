@@ -79,6 +79,7 @@ class Windows:
         else:
             self.tokens, self.loss_mask = token_stream([data], data.dtype), None
         self.stride = shape.stride if self.loss_mask is None else 0
+        self.tokens_per_row: float = length
 
         if self.loss_mask is None:
             _require_a_window(len(data), length)
@@ -94,6 +95,8 @@ class Windows:
             self.count, self.native = _within_conversations(data_of(data), length)
         if self.count == 0:
             raise ValueError(f"{data.path}: no window has anything to learn")
+        if not shape.runs_on:
+            self.tokens_per_row = min(len(data) / self.count, length)
 
     def _at_starts(self, starts: NDArray[np.int64]) -> AnyRows:
         size, stride = self.shape.context_length + 1, self.shape.stride

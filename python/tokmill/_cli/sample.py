@@ -128,10 +128,10 @@ def _show_documents(step: int, located: list[RowDocuments]) -> None:
 
 def _facts_of(store: TokenStore, document: int) -> list[str]:
     kept = [f"{name}={store.column(name)[document]!r:.80}" for name in store.columns]
-    return [*_origin_of(store, document), *kept]
+    return [*origin_of(store, document), *kept]
 
 
-def _origin_of(store: TokenStore, document: int) -> list[str]:
+def origin_of(store: TokenStore, document: int) -> list[str]:
     try:
         file, record = store.origin(document)
     except ValueError:  # another tool or an earlier release stored it

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tokmill._base.record_kinds import KINDS, PLURALS, PROMPT_KINDS, TEXT
+from tokmill._base.record_kinds import PLURALS, PROMPT_KINDS, TEXT
 from tokmill._cli import options
 from tokmill._cli.terminal import inert
 from tokmill._corpus.locations import without_secrets
@@ -73,9 +73,7 @@ def _parse_object(_: object, __: object, value: str | None) -> Any:
 @options.files
 @click.option("-o", "--out", help="The folder or URL to write.  [required, but for --dry-run]")
 @options.encoding()
-@click.option(
-    "--kind", type=click.Choice(KINDS), help="What the records are.  [default: by their keys]"
-)
+@options.kind
 @options.eot("after", "Where end-of-text goes in each document.")
 @options.allowed_special
 @click.option(
@@ -188,11 +186,11 @@ def prepare(
         return
     name, seconds = inert(without_secrets(str(out))), time.monotonic() - started
     if append:
-        print(f"{name} holds {_summary(store)}, after {seconds:.1f} s.")
+        print(f"{name} holds {summary_of(store)}, after {seconds:.1f} s.")
     else:
-        print(f"Wrote {_summary(store)} to {name} in {seconds:.1f} s.")
+        print(f"Wrote {summary_of(store)} to {name} in {seconds:.1f} s.")
     if store.validation is not None:
-        print(f"Held out {_summary(store.validation)} in its validation folder.")
+        print(f"Held out {summary_of(store.validation)} in its validation folder.")
     _account_for_records(run, store)
     for files_and_reason in run.stats.what_was_left_out():
         print(f"Left out {inert(files_and_reason)}.")
@@ -200,7 +198,7 @@ def prepare(
         print(f"Keys that went unused: {inert(', '.join(run.stats.unused_keys))}.")
 
 
-def _summary(store: TokenStore) -> str:
+def summary_of(store: TokenStore) -> str:
     documents = store.num_documents
     noun = PLURALS[store.kind] if store.kind in PROMPT_KINDS else "documents"
     return f"{len(store):,} tokens in {documents:,} {noun[:-1] if documents == 1 else noun}"

@@ -25,6 +25,11 @@ class Base:
 
     def __init__(self, store: OwnData) -> None:
         self.store, self.manifest = store, store.manifest
+        if "removed" in self.manifest.other_files:
+            raise ValueError(
+                f"{store.name} was curated, and new documents would not be; prepare them as a "
+                "store of their own, and curate the two together"
+            )
         self.held_out = store.held_out  # an older store lists those shards apart
         self._old_paths: dict[str, str] = {}
         self.inputs = self._read_inputs()
@@ -57,7 +62,7 @@ class Base:
         if stored.kind != job.kind:
             raise ValueError(
                 f"{name} holds {PLURALS[stored.kind]}, and these are {PLURALS[job.kind]}; "
-                "use another store"
+                "use another store, or give `kind=` if they are misread"
             )
         if stored.options.get("max_tokens") is not None:
             raise ValueError(

@@ -17,7 +17,9 @@ from tokmill._store.own import is_work, open_store
 from tokmill._store.storage import DRAFT, FOLDER, LOCK, LocalStorage
 from tokmill._store.versions import manifest_bytes, parse_manifest
 
-_OUR_FILE = re.compile(r"(?:validation/)?(?:shard-\d+|tokenizer|inputs)-g(\d+)-[0-9a-f]{16}\..+")
+_OUR_FILE = re.compile(
+    r"(?:validation/)?(?:shard-\d+|tokenizer|inputs|removed)-g(\d+)-[0-9a-f]{16}\..+"
+)
 _HARMLESS = {".DS_Store", "lost+found", LOCK, commit.LOCK}
 
 
@@ -48,10 +50,10 @@ class Destination:
         store = None if self.manifest_bytes() is None else open_store(self.storage)
         return None if store is None else Base(store)
 
-    def exists_error(self) -> FileExistsError:
+    def exists_error(self, could_append: bool = True) -> FileExistsError:
+        more = ", and `append=True` adds to it" if could_append else ""
         return FileExistsError(
-            f"{self.name} already holds a store; `overwrite=True` replaces it, "
-            "and `append=True` adds to it"
+            f"{self.name} already holds a store; `overwrite=True` replaces it{more}"
         )
 
     def refuse_other_files(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
+from tokmill._base.caching import cached_property
 from tokmill._corpus.batch import Metadata
 
 
@@ -25,6 +27,22 @@ class Encoded:
     ends_record: NDArray[np.bool_] | None = None  # for each, if any record has several
     by_document: dict[str, NDArray[Any]] = field(default_factory=dict)  # further arrays, by name
 
+    @classmethod
+    def joined(cls, runs: Sequence[Encoded]) -> Encoded:
+        """Each must hold whole documents."""
+        masks = [run.loss_mask for run in runs if run.loss_mask is not None]
+        return cls(
+            ids=np.concatenate([run.ids for run in runs]),
+            lengths=np.concatenate([run.lengths for run in runs]),
+            loss_mask=np.concatenate(masks) if masks else None,
+            metadata=Metadata.joined([run.metadata for run in runs]),
+            ends_record=np.concatenate([run.ends_of_records() for run in runs]),
+            by_document={
+                name: np.concatenate([run.by_document[name] for run in runs])
+                for name in runs[0].by_document
+            },
+        )
+
     def ends_of_records(self) -> NDArray[np.bool_]:
         return np.ones(len(self.lengths), bool) if self.ends_record is None else self.ends_record
 
@@ -33,11 +51,17 @@ class Encoded:
         """Of those that end here."""
         return int(self.ends_of_records().sum()) if self.ends_document else 0
 
+    @cached_property
+    def _ends(self) -> NDArray[np.int64]:
+        return self.lengths.cumsum()
+
     def take(self, documents: NDArray[np.int64]) -> Encoded:
-        edges = np.concatenate([[0], self.lengths.cumsum()])
+        ends = self._ends[documents]
+        edges = np.column_stack([ends - self.lengths[documents], ends]).ravel()
+        every_other = np.arange(0, len(edges), 2)
 
         def taken(array: NDArray[Any]) -> NDArray[Any]:
-            data, _ = _native.take_texts(array.view(np.uint8), edges * array.itemsize, documents)
+            data, _ = _native.take_texts(array.view(np.uint8), edges * array.itemsize, every_other)
             return data.view(array.dtype)
 
         return Encoded(

@@ -13,7 +13,7 @@ from tokmill._prepare.job import Job
 from tokmill._prepare.shard_writer import ShardWriter
 from tokmill._prepare.splitting import Splitter
 from tokmill._prepare.work import PLAN, Receipt, Work, receipt_name
-from tokmill._store.manifest import TRAIN, VALIDATION
+from tokmill._store.manifest import TRAIN, VALIDATION, arrays_of
 
 
 class PartWriter(ExitStack):
@@ -32,9 +32,9 @@ class PartWriter(ExitStack):
         if (receipt := self._work.receipt(self._receipt_name)) is not None:
             return receipt
         self._work.storage.read(self._work.file(PLAN), 0, 1)  # which another's commit sweeps away
-        self._writers = {
-            split: ShardWriter(self._job, self._work, self) for split in self._job.splits
-        }
+        job = self._job
+        arrays = arrays_of(job.tokenizer.id_dtype().name, job.kind, len(job.steps.keep))
+        self._writers = {split: ShardWriter(arrays, self._work, self) for split in job.splits}
         return None
 
     @property

@@ -6,8 +6,11 @@ import hashlib
 import json
 import re
 import uuid
+from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from tokmill import __version__
@@ -23,7 +26,8 @@ from tokmill._loading import is_builtin
 from tokmill._prepare.appending import Base
 from tokmill._prepare.inputs import InputList, StoredInput
 from tokmill._prepare.job import Job
-from tokmill._prepare.work import Receipt
+from tokmill._prepare.parts import Parts, require_fields
+from tokmill._prepare.work import Receipt, Work
 from tokmill._store import legacy
 from tokmill._store.manifest import (
     TRAIN,
@@ -34,12 +38,50 @@ from tokmill._store.manifest import (
     RecordCounts,
     unique_name,
 )
+from tokmill._store.own import OwnData
 
 _STREAM = "the stream"
+_TIME = "time.txt"
 
 
-class Plan:
-    """A job's parts, and how their receipts add up to a manifest."""
+class StorePlan(ABC):
+    """A store's parts, and how their receipts add up to a manifest."""
+
+    base: Base | None = None  # the store that is to grow
+    max_tokens: int | None = None
+    could_append = False  # for messages
+
+    def __init__(self, terms: dict[str, Any], parts: Parts) -> None:
+        """`terms` are all that decides the result, each under the words that a message uses."""
+        self.parts, self.is_repeatable = parts, _STREAM not in terms
+        self.text = json.dumps(terms).encode()
+        self.name = hashlib.sha256(self.text).hexdigest()[:16]
+
+    def change_from(self, other_text: bytes) -> str | None:
+        """Names what differs from another plan, or returns None if that could never be resumed."""
+        own, other = json.loads(self.text), json.loads(other_text)
+        changes = (key for key in own | other if other.get(key) != own.get(key))
+        changed = re.sub(r"^the option (\w+)$", r"the option `\1`", next(changes, "the plan"))
+        return None if _STREAM in other else changed
+
+    def begin(self, work: Work) -> None:  # noqa: B027
+        """It is called before any part is written."""
+
+    @abstractmethod
+    def check(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
+        """Raises ValueError if these parts should not become a store."""
+
+    @abstractmethod
+    def outcome(
+        self, receipts: dict[int, Receipt], stats: ReadStats, generation: int
+    ) -> tuple[Manifest, dict[str, bytes]]:
+        """Returns the manifest, and the files besides shards that it needs. `stats` are of all."""
+
+
+class Plan(StorePlan):
+    """The plan of one `prepare`."""
+
+    could_append = True
 
     def __init__(
         self,
@@ -50,10 +92,9 @@ class Plan:
         transform_hash: str | None = None,
     ) -> None:
         """An iterator is one part with no sources."""
-        self.job, self.base = job, base
+        self.job, self.base, self.max_tokens = job, base, job.max_tokens
         self._sources = [replace(each, key=str(number)) for number, each in enumerate(sources)]
         parts = plan_parts(self._sources, job.read, part_size)
-        self.parts = dict(enumerate(parts, base.next_part if base else 0))
         self._empty = _empty_manifest(job, part_size, total_size(sources) if sources else None)
         facts = list(map(_facts_of, sources))
         terms: dict[str, Any] = {
@@ -69,33 +110,59 @@ class Plan:
         }
         if base is not None:
             terms["the store"] = hashlib.sha256(base.store.files.manifest).hexdigest()
-        self.is_repeatable = self._empty.input_bytes is not None
-        if not self.is_repeatable:  # a stream need not be the same twice
+        if self._empty.input_bytes is None:  # a stream need not be the same twice
             terms[_STREAM] = uuid.uuid4().hex
-        self.text = json.dumps(terms).encode()
-        self.name = hashlib.sha256(self.text).hexdigest()[:16]
+        super().__init__(terms, dict(enumerate(parts, base.next_part if base else 0)))
 
-    def change_from(self, other_text: bytes) -> str | None:
-        """Names what differs from another plan, or returns None if that could never be resumed."""
-        own, other = json.loads(self.text), json.loads(other_text)
-        changes = (key for key in own | other if other.get(key) != own.get(key))
-        changed = re.sub(r"^the option (\w+)$", r"the option `\1`", next(changes, "the plan"))
-        return None if _STREAM in other else changed
+    def begin(self, work: Work) -> None:
+        """The time is that of the first run, so that a store has one date however it is made."""
+        if not self.job.needs_time:
+            return
+        earlier = None if self.base is None else self.base.manifest.chat_time
+        time = earlier or datetime.now().isoformat(timespec="seconds")
+        work.storage.write_if_unchanged(work.file(_TIME), None, time.encode())
+        self.job.chat_time = work.storage.read(work.file(_TIME)).decode()
+
+    def check(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
+        receipts = list(receipts)
+        if stats.filtered or any(receipt.shards for receipt in receipts):
+            require_fields(self.job, stats)
+        self._refuse_if_empty(receipts, stats)
+
+    def _refuse_if_empty(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
+        """An append may add nothing. But files that were misread must not count as stored."""
+        tokens = held_out = room_left = 0
+        for receipt in receipts:
+            room_left += receipt.room_left
+            tokens += receipt.tokens
+            held_out += receipt.records.get(VALIDATION, 0)
+        if tokens or (self.base is not None and (held_out or not stats.skipped)):
+            return
+        skipped = f"{stats.skipped:,} bad record(s) were skipped, such as {stats.first_problem}"
+        causes = {
+            skipped: stats.skipped,
+            "the first record has more tokens than `max_tokens`": room_left,
+            f"`filters` left out {stats.filtered:,} record(s)": stats.filtered,
+            f"`transform` gave None for {stats.dropped:,} record(s)": stats.dropped,
+            f"all {held_out:,} were held out by `validation`": held_out,
+            f"left out are {'; '.join(stats.what_was_left_out())}": stats.left_out,
+        }
+        found = "; ".join(cause for cause, is_so in causes.items() if is_so)
+        raise ValueError(f"there is nothing to store: {found or 'no document has a token'}")
 
     def outcome(
         self, receipts: dict[int, Receipt], stats: ReadStats, generation: int
     ) -> tuple[Manifest, dict[str, bytes]]:
-        """Returns the manifest, and the files besides shards that it needs. `stats` are of all."""
         old = self._empty if self.base is None else self.base.manifest
         size, more = old.input_bytes, 0 if self.base is None else self._empty.input_bytes
         contents = self._other_contents(stats)
-        files = {role: _file_for(role, data, generation) for role, data in contents.items()}
+        files = {role: file_for(role, data, generation) for role, data in contents.items()}
         manifest = replace(
             old,
             splits={split: list(shards) for split, shards in old.splits.items()},
             records=_added(old.records, receipts, stats),
             input_bytes=None if size is None or more is None else size + more,
-            tokenizer=old.tokenizer | {"name": saved.public_name(old.tokenizer["name"])},
+            tokenizer=old.published_tokenizer(),
             options={name: value for name, value in old.options.items() if name != "exclude"},
             other_files=old.other_files | files,
             chat_time=self.job.chat_time,
@@ -124,11 +191,18 @@ class Plan:
         if base is None and not self._empty.tokenizer["builtin"]:
             contents["tokenizer"] = saved.write(definition_of(self.job.encoding))
         elif base and (file := base.manifest.other_files.get("tokenizer")) and not file.sha256:
-            contents["tokenizer"] = legacy.publishable(base.store.files.whole([file])[0].tobytes())
+            contents["tokenizer"] = tokenizer_file_of(base.store)
         return contents
 
 
-def _file_for(role: str, data: bytes, generation: int) -> File:
+def tokenizer_file_of(store: OwnData) -> bytes:
+    """Returns the content of its tokenizer's file, fit to go into a new manifest."""
+    file = store.manifest.other_files["tokenizer"]
+    content = store.files.whole([file])[0].tobytes()
+    return content if file.sha256 else legacy.publishable(content)
+
+
+def file_for(role: str, data: bytes, generation: int) -> File:
     checksum = hashlib.sha256(data).hexdigest()
     return File(f"{unique_name(role, generation, checksum)}.tokmill", len(data), checksum)
 

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from tokmill._corpus.batch import Metadata
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.job import Job
 from tokmill._prepare.work import Work
 from tokmill._store.manifest import (
     ENDS,
@@ -22,8 +21,8 @@ from tokmill._store.manifest import (
     IDS,
     MASK,
     RECORD_NUMBERS,
+    Array,
     Shard,
-    arrays_of,
     column_arrays,
     unique_name,
 )
@@ -55,10 +54,9 @@ class _Draft:
 class ShardWriter:
     """Takes the documents of one split of one part."""
 
-    def __init__(self, job: Job, work: Work, cleanup: ExitStack) -> None:
+    def __init__(self, arrays: list[Array], work: Work, cleanup: ExitStack) -> None:
         self._work = work
         self.tokens = self.documents = self.records = 0
-        arrays = arrays_of(job.tokenizer.id_dtype().name, job.kind, len(job.steps.keep))
         self._drafts = {array.name: _Draft(work, cleanup) for array in arrays}
         self._last_file: object = _NO_FILE_YET
         self._flushed = 0
@@ -82,15 +80,18 @@ class ShardWriter:
             self._flush_now_and_then()
 
     def _write_origins(self, metadata: Metadata) -> None:
-        if metadata.records[-1] >= 1 << 32:
+        if metadata.records.max() >= 1 << 32:
             raise ValueError("an input may have at most 4 billion records; divide it into several")
         self._drafts[RECORD_NUMBERS].write(metadata.records.astype(np.uint32).data)
         files: NDArray[Any] = np.array([None]) if metadata.files is None else metadata.files
-        for index in [0, *(np.flatnonzero(files[1:] != files[:-1]) + 1).tolist()]:
-            if files[index] != self._last_file:
-                self._last_file = files[index]
-                run = json.dumps([self.documents + index, files[index]])
-                self._drafts[FILE_NAMES].write(f"{run}\n".encode())
+        changes = np.flatnonzero(files[1:] != files[:-1]) + 1
+        firsts = changes if files[0] == self._last_file else np.append(0, changes)
+        self._last_file, names = files[-1], files[firsts].tolist()
+        quoted = {name: json.dumps(name) for name in set(names)}  # a shuffled shard has many runs
+        runs = zip((self.documents + firsts).tolist(), names, strict=True)
+        self._drafts[FILE_NAMES].write(
+            "".join([f"[{n}, {quoted[name]}]\n" for n, name in runs]).encode()
+        )
 
     def _write_columns(self, metadata: Metadata) -> None:
         for number, column in enumerate(metadata.columns):

@@ -16,14 +16,19 @@ from tokmill._prepare.job import Job
 CHECKED_TOKENS = 1 << 16  # of a document: its side must be known before all of it is read
 
 
-def _chosen(job: Job, part: int, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+def scrambled(seed: int, stream: int, keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Returns a random number for each key. Different keys never get the same."""
     mixed = np.zeros(len(keys), dtype=np.uint64)
-    values: list[Any] = [np.uint64(job.seed), np.uint64(part), keys]
+    values: list[Any] = [np.uint64(seed), np.uint64(stream), keys]
     for value in values:
         mixed = (mixed ^ value) + np.uint64(0x9E3779B97F4A7C15)  # and then SplitMix64
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
             mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return mixed < np.uint64(int(job.validation * 2**64))
+    return mixed
+
+
+def _chosen(job: Job, part: int, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    return scrambled(job.seed, part, keys) < np.uint64(int(job.validation * 2**64))
 
 
 def checksums_of(encoded: Encoded) -> NDArray[np.uint64]:

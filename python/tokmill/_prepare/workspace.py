@@ -1,4 +1,4 @@
-"""How a store is written: the one protocol of prepare, append and overwrite.
+"""How a store is written: the one protocol of prepare, append, overwrite and curate.
 
 Each commit has a *generation*, one more than that of the manifest it replaces. A file's name holds
 its generation and a hash of its content, so no file is ever changed, and no name is used again.
@@ -19,21 +19,18 @@ its folder, so that one with another plan is refused before it does any work.
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from datetime import datetime
 
 from tokmill._base.locks import locked
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.destination import Destination, generation_of
-from tokmill._prepare.parts import Parts, require_fields
-from tokmill._prepare.plan import Plan
+from tokmill._prepare.parts import Parts
+from tokmill._prepare.plan import StorePlan
 from tokmill._prepare.work import PLAN, Receipt, Work, receipt_name
 from tokmill._store import legacy
-from tokmill._store.manifest import MANIFEST, UNFINISHED, VALIDATION, File
+from tokmill._store.manifest import MANIFEST, UNFINISHED, File
 from tokmill._store.storage import DRAFT
-
-_TIME = "time.txt"
 
 # Writes some parts, each up to a number of tokens.
 Write = Callable[[Work, Parts, int | None], None]
@@ -46,7 +43,7 @@ class Workspace:
     _work: Work
 
     def __init__(
-        self, destination: Destination, plan: Plan, overwrite: bool, is_shared: bool
+        self, destination: Destination, plan: StorePlan, overwrite: bool, is_shared: bool
     ) -> None:
         self._destination, self._storage, self._plan = destination, destination.storage, plan
         self._overwrite, self._is_shared = overwrite, is_shared
@@ -61,7 +58,7 @@ class Workspace:
                 if not self._begin(parts, alive):
                     return True
             try:
-                write(self._work, parts, self._plan.job.max_tokens)
+                write(self._work, parts, self._plan.max_tokens)
                 is_committed = self._commit(write, stats, alive)
             except OSError as error:
                 if (found := self._manifest_after(error)) == self._replaced:
@@ -126,12 +123,11 @@ class Workspace:
         if plan.base is not None and replaced != plan.base.store.files.manifest:
             raise self._overtaken_error()
         if replaced is not None and plan.base is None and not self._overwrite:
-            raise destination.exists_error()
+            raise destination.exists_error(plan.could_append)
         self._clear_away(others)
         self._storage.write(work.file(PLAN), plan.text)
         self._forget_broken_parts(parts)
-        if plan.job.needs_time:
-            plan.job.chat_time = self._time_of_store()
+        plan.begin(work)
         if destination.local is not None:
             if not destination.is_alive(work):
                 left_over = [name for name in self._storage.list(work.folder) if DRAFT in name]
@@ -176,18 +172,11 @@ class Workspace:
             if any(sizes.get(file.name) != file.size for file in receipt.files())
         ]
 
-    def _time_of_store(self) -> str:
-        """It is that of the first run, so that a store has one date however it is made."""
-        file, base = self._work.file(_TIME), self._plan.base
-        time = (base and base.manifest.chat_time) or datetime.now().isoformat(timespec="seconds")
-        self._storage.write_if_unchanged(file, None, time.encode())
-        return self._storage.read(file).decode()
-
     # Step 3.
 
     def _needed_receipts(self, write: Write) -> dict[int, tuple[str, Receipt]] | None:
         """Returns each with its name, or None if a part that the store needs is unfinished."""
-        work, max_tokens = self._work, self._plan.job.max_tokens
+        work, max_tokens = self._work, self._plan.max_tokens
         finished = work.finished_parts()
         if max_tokens is None and len(finished) < len(self._plan.parts):
             return None
@@ -218,9 +207,7 @@ class Workspace:
         for receipt in receipts.values():
             stats.add(receipt.stats)
         try:
-            if stats.filtered or any(receipt.shards for receipt in receipts.values()):
-                require_fields(self._plan.job, stats)
-            self._refuse_if_empty(receipts.values(), stats)
+            self._plan.check(receipts.values(), stats)
         except ValueError:
             with self._destination.locked_if_local():
                 alive.close()  # Windows would not remove a lock that is held
@@ -240,24 +227,3 @@ class Workspace:
             self._attempted = new
             self._new_files = {file for receipt in receipts.values() for file in receipt.files()}
             return self._storage.write_if_unchanged(MANIFEST, self._replaced, new)
-
-    def _refuse_if_empty(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
-        """An append may add nothing. But files that were misread must not count as stored."""
-        tokens = held_out = room_left = 0
-        for receipt in receipts:
-            room_left += receipt.room_left
-            tokens += receipt.tokens
-            held_out += receipt.records.get(VALIDATION, 0)
-        if tokens or (self._plan.base is not None and (held_out or not stats.skipped)):
-            return
-        skipped = f"{stats.skipped:,} bad record(s) were skipped, such as {stats.first_problem}"
-        causes = {
-            skipped: stats.skipped,
-            "the first record has more tokens than `max_tokens`": room_left,
-            f"`filters` left out {stats.filtered:,} record(s)": stats.filtered,
-            f"`transform` gave None for {stats.dropped:,} record(s)": stats.dropped,
-            f"all {held_out:,} were held out by `validation`": held_out,
-            f"left out are {'; '.join(stats.what_was_left_out())}": stats.left_out,
-        }
-        found = "; ".join(cause for cause, is_so in causes.items() if is_so)
-        raise ValueError(f"there is nothing to store: {found or 'no document has a token'}")

@@ -20,6 +20,7 @@ from tokmill._base.stored import (
     refuse_unknown,
     required,
 )
+from tokmill._formats.saved import public_name
 
 VERSION = 4
 FORMAT = "tokmill-store"
@@ -47,7 +48,7 @@ _KINDS_WITH_MASK = (CHAT, PREFERENCE, UNPAIRED)
 _FINGERPRINTED = (IDS, ENDS, MASK, PROMPT_LENGTH, CHOSEN_LENGTH, LABEL)
 
 _SHARD_NAME = re.compile(r"shard-\d{5,9}(-g\d+-[0-9a-f]+)?")
-_OTHER_FILE = re.compile(r"(tokenizer|inputs)-g\d+-[0-9a-f]+\.tokmill")
+_OTHER_FILE = re.compile(r"(tokenizer|inputs|removed)-g\d+-[0-9a-f]+\.tokmill")
 _ITEM_SIZES = {"uint8": 1, "uint16": 2, "uint32": 4, "int64": 8, "float64": 8}
 _SEAL = b',\n "checksum": '
 
@@ -181,7 +182,7 @@ class Manifest:
     splits: dict[str, list[Shard]]
     columns: list[str] = field(default_factory=list)
     records: RecordCounts = field(default_factory=RecordCounts)
-    other_files: dict[str, File] = field(default_factory=dict)  # "tokenizer" and "inputs"
+    other_files: dict[str, File] = field(default_factory=dict)  # tokenizer, inputs, removed
     chat_time: str | None = None  # if the chat template asks for the time
     generation: int = 0  # how many commits led to it. Older versions did not count
     plan: str | None = None  # the hash of all that decided the last commit
@@ -193,6 +194,10 @@ class Manifest:
     @property
     def arrays(self) -> list[Array]:
         return arrays_of(self.dtype, self.kind, len(self.columns))
+
+    def published_tokenizer(self) -> dict[str, Any]:
+        """An earlier release may have recorded the folders in the tokenizer's name."""
+        return self.tokenizer | {"name": public_name(self.tokenizer["name"])}
 
     def files(self) -> Iterator[File]:
         yield from self.other_files.values()

@@ -168,6 +168,8 @@ class OwnData(StoreData):
         if "tokenizer" in others:
             self.files.verify(others["tokenizer"])
             self.refuse_other_tokenizer(self.encoding)  # which an older store has no checksum of
+        if "removed" in others and self.split == TRAIN:
+            self.files.verify(others["removed"])
         if now != self.files.manifest:  # an append replaces the rest
             return
         if "inputs" in others:
@@ -179,13 +181,15 @@ class OwnData(StoreData):
     def origin(self, document: int) -> Origin:
         number, index = self.documents.shard_of(document)
         shard = self.shards[number]
-        if RECORD_NUMBERS not in shard.sizes:
+        record = 0  # which a curated store has for such a document too
+        if RECORD_NUMBERS in shard.sizes:
+            file = shard.file(self.split, RECORD_NUMBERS)
+            record = int.from_bytes(self.files.read(file, 4 * index, 4 * index + 4), "little")
+        if record == 0:
             raise ValueError(
                 f"{self.name}: document {document} was stored by an earlier release, which "
                 "recorded no origins; prepare the store again to have them"
             )
-        data = self.files.read(shard.file(self.split, RECORD_NUMBERS), 4 * index, 4 * index + 4)
-        record = int.from_bytes(data, "little")
         firsts, names = self._file_names_in(number)
         run = bisect_right(firsts, index) - 1
         if run == 0 and shard.continues is not None and shard.continues[0] == names[0]:
@@ -193,18 +197,46 @@ class OwnData(StoreData):
         return Origin(names[run], record)
 
     def _file_names_in(self, shard: int) -> tuple[list[int], list[str | None]]:
-        """Returns the first document of each run that came from one file, and the files."""
         if (found := self._file_names.get(shard)) is None:
             file = self.shards[shard].file(self.split, FILE_NAMES)
             (data,) = self.files.whole([file])
             try:
-                runs = [json.loads(line) for line in data.tobytes().splitlines()]
-                found = [int(first) for first, _ in runs], [name for _, name in runs]
-                found[0].index(0)
-            except (ValueError, TypeError, RecursionError):
+                found = file_names_in(data.tobytes())
+            except ValueError:
                 raise self.files.fault_of(file, "is damaged") from None
             self._file_names = dict(list(self._file_names.items())[-63:]) | {shard: found}
         return found
+
+
+def file_names_in(data: bytes) -> tuple[list[int], list[str | None]]:
+    """Returns the first document of each run that came from one file, and the files."""
+    try:
+        runs = json.loads(b"[%s]" % data.rstrip(b"\n").replace(b"\n", b","))
+        firsts, names = [int(first) for first, _ in runs], [name for _, name in runs]
+    except (TypeError, RecursionError, OverflowError) as error:
+        raise ValueError(error) from None
+    if firsts[:1] != [0]:
+        raise ValueError("the first document has no file")
+    return firsts, names
+
+
+def require_one_tokenizer(stores: Sequence[StoreData]) -> None:
+    by_recorded = {store.tokenizer_fingerprint: store for store in stores}
+    by_recorded.pop(None, None)
+    if len(by_recorded) < 2:
+        return
+    # An older store has a fingerprint of another kind, so the tokenizers themselves are compared.
+    made_by = {
+        fingerprint(definition_of(store.encoding)): store.name
+        for store in by_recorded.values()
+        if store.encoding is not None
+    }
+    if len(made_by) > 1:
+        first, second, *_ = made_by.values()
+        raise ValueError(
+            f"{first} and {second} were made with different tokenizers; "
+            "prepare them with the same encoding"
+        )
 
 
 def open_store(storage: Storage, cache: BlockCache | None = None) -> OwnData | None:

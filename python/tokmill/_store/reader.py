@@ -24,6 +24,7 @@ from tokmill._store.documents import position_of
 from tokmill._store.manifest import VALIDATION, RecordCounts
 from tokmill._store.other_tools.writing import Exported
 from tokmill._store.own import Origin, OwnData, open_store
+from tokmill._store.removed import RemovedDocuments
 from tokmill._store.storage import Storage
 from tokmill.core import Encoding
 
@@ -56,6 +57,7 @@ class TokenStore(PickledAsArguments):
 
     _data: StoreData
     _path: Path | str
+    _removed: RemovedDocuments | None = None
 
     def __init__(
         self,
@@ -212,6 +214,21 @@ class TokenStore(PickledAsArguments):
         RecordCounts(stored=2, held_out=0, filtered=0, dropped=0, skipped=0)
         """
         return self._own("counts of records").manifest.records
+
+    @property
+    def removed(self) -> RemovedDocuments:
+        """What `curate` left out: each with its `store`, `document`, `reason` and `match`.
+
+        >>> tokmill.curate([store, store], "clean").removed
+        <Removed: 2 for exact duplicate>
+        """
+        data = self._own("list of removed documents")
+        if (file := data.manifest.other_files.get("removed")) is None or data.split == VALIDATION:
+            raise AttributeError(f"{self.path} has no `removed`: `curate` did not make it")
+        if self._removed is None:
+            (content,) = data.files.whole([file])
+            self._removed = RemovedDocuments(content, data.files.storage.name_of(file.name))
+        return self._removed
 
     def column(self, name: str) -> Sequence[Any]:
         """Returns a kept field, as a sequence with a Python value for each document.

@@ -1,0 +1,66 @@
+// Finds the evaluation item that a document shares a run of words with.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/interrupt.h"
+#include "curate/words.h"
+
+namespace tokmill {
+
+// It never changes once it is built, so threads share it.
+class EvaluationIndex {
+public:
+    static constexpr size_t kMaxNgram = 200;
+
+    // An item is found by any `ngram` of its words in a row. A shorter one is found whole, if it
+    // has `least_words`. Letters of Japanese count as half a word, and those of Thai as a third.
+    EvaluationIndex(const TextList& items, size_t ngram, size_t least_words, Interrupt& interrupt);
+
+    size_t items_too_short() const { return items_too_short_; }
+
+    // Returns the number of an item that the document has a run of.
+    std::optional<size_t> find(const Words& document) const;
+
+private:
+    // A Bloom filter of how the runs of some lengths begin. Nearly every look-up ends here.
+    struct Filter {
+        explicit Filter(size_t words) : anchor(words) {}
+
+        void add(uint64_t hash) { bits[place_of(hash)] |= bits_of(hash); }
+        bool may_have(uint64_t hash) const { return (~bits[place_of(hash)] & bits_of(hash)) == 0; }
+        size_t place_of(uint64_t hash) const { return multiply_wide(hash, bits.size()).high; }
+        static uint64_t bits_of(uint64_t hash);
+
+        Words::RunLength anchor;                // how many words are hashed
+        std::vector<Words::RunLength> lengths;  // of the runs
+        size_t runs = 0;
+        std::vector<uint64_t> bits;
+    };
+
+    struct Slot {
+        uint32_t tag;    // some bits of the run's hash, or 0 if the slot is empty
+        uint32_t start;  // in `words_`
+    };
+
+    struct Item {
+        size_t number, start;  // its start in `words_`
+        size_t run_length;
+    };
+
+    Filter& filter_for(size_t run_length);
+    void add_runs(const Item& item, const Words& words);
+    const Item& item_at(size_t start) const;
+    size_t slot_of(uint64_t hash, std::span<const Word> run) const;
+    std::optional<size_t> item_starting_at(const Words& document, size_t start,
+                                           const Filter& filter) const;
+
+    size_t items_too_short_ = 0;
+    Filter long_runs_, short_runs_;
+    std::vector<Item> items_;
+    std::vector<uint32_t> words_;  // of all items, cut down to half their bits
+    std::vector<Slot> slots_;
+};
+
+}  // namespace tokmill

@@ -1,0 +1,172 @@
+#include "curate/minhash.h"
+
+#include <bit>
+
+#include "base/errors.h"
+
+namespace tokmill {
+namespace {
+
+// A bucket that fills up holds a site's boilerplate. Real duplicates share other bands too.
+constexpr size_t kMaxBucketSize = 64;
+// Only the candidates with the most equal slots are compared in full.
+constexpr size_t kMaxComparisons = 8;
+// The share of equal slots is within this of the true similarity, by over three deviations.
+constexpr double kErrorOfEstimate = 0.15;
+
+// Plain products give the same result on every platform, which std::pow does not promise.
+double power(double base, size_t exponent) {
+    double result = 1;
+    for (size_t i = 0; i < exponent; ++i) result *= base;
+    return result;
+}
+
+}  // namespace
+
+MinHash::MinHash(double similarity) {
+    if (!(similarity > 0 && similarity <= 1)) throw InputError("the similarity is out of range");
+    for (size_t rows = 2; rows <= 16; ++rows) {
+        const size_t bands = std::min(kSlots / rows, kMaxBands);
+        if (power(1 - power(similarity, rows), bands) > 0.1) break;
+        rows_ = rows;
+        bands_ = bands;
+    }
+}
+
+bool MinHash::assign(Bytes text, uint64_t salt) {
+    words_.assign(text, Numbers::kAllAlike);
+    shingles_.clear();
+    if (words_.size() < kShingleWords) return false;
+    const size_t count = words_.size() - kShingleWords + 1;
+    const Words::RunLength run(kShingleWords);
+    const uint64_t mask = scramble(salt);
+    uint64_t* out = shingles_.room(count);
+    for (size_t start = 0; start < count; ++start) *out++ = words_.hash_of_run(start, run) ^ mask;
+    shingles_.set_end(out);
+    sketch();
+    return true;
+}
+
+// Fast similarity sketching (arXiv 1704.04370). In each round, every shingle is hashed to one slot,
+// which keeps the least hash of the earliest round. A long text fills all slots in one round.
+void MinHash::sketch() {
+    constexpr uint64_t kEmpty = ~uint64_t{0}, kRoundBeforeSorting = 4;
+    signature_.fill(kEmpty);
+    size_t filled = 0;
+    for (uint64_t round = 0; filled < kSlots; ++round) {
+        // A long text that repeats a few words would be gone through hundreds of times.
+        if (round == kRoundBeforeSorting && shingles_.size() > 4 * kSlots) {
+            uint64_t* const first = shingles_.data();
+            std::sort(first, first + shingles_.size());
+            shingles_.set_end(std::unique(first, first + shingles_.size()));
+        }
+        for (const uint64_t shingle : shingles_.view()) {
+            const uint64_t hash = scramble(shingle + round * kGoldenRatio);
+            uint64_t& slot = signature_[hash % kSlots];
+            filled += static_cast<size_t>(slot == kEmpty);
+            slot = std::min(slot, round << 32 | hash >> 32);
+        }
+    }
+}
+
+uint64_t MinHash::band_key(size_t band) const {
+    uint64_t key = 0;
+    for (size_t row = 0; row < rows_; ++row)
+        key = (key + signature_[band * rows_ + row]) * kGoldenRatio;
+    return (scramble(key) | 1) * kMaxBands + band;
+}
+
+size_t ShingleSet::slot_of(uint32_t shingle) const {
+    const size_t last = slots_.size() - 1;
+    size_t slot = fold_multiply(shingle ^ kProcessSeed[0], kGoldenRatio) & last;
+    while (slots_[slot] != 0 && slots_[slot] != shingle) slot = (slot + 1) & last;
+    return slot;
+}
+
+void ShingleSet::assign(std::span<const uint64_t> shingles) {
+    slots_.assign(std::bit_ceil(3 * shingles.size() + 1), 0);
+    members_.clear();
+    for (const uint64_t whole : shingles) {
+        const uint32_t shingle = std::max(static_cast<uint32_t>(whole >> 32), 1U);
+        if (std::exchange(slots_[slot_of(shingle)], shingle) == 0) members_.push_back(shingle);
+    }
+}
+
+bool ShingleSet::is_similar(std::span<const uint32_t> others, double least) const {
+    size_t shared = 0;
+    for (const uint32_t shingle : others)
+        shared += static_cast<size_t>(slots_[slot_of(shingle)] != 0);
+    const size_t all = members_.size() + others.size() - shared;
+    return all == 0 || static_cast<double>(shared) / static_cast<double>(all) >= least;
+}
+
+NearDuplicateIndex::NearDuplicateIndex(double similarity)
+    : similarity_(similarity), minhash_(similarity) {}
+
+// A short answer is one shingle.
+void NearDuplicateIndex::read_learned(const Document& document) {
+    learned_words_.assign(document.learned_text, Numbers::kKept);
+    const Words::RunLength run(std::min(learned_words_.size(), MinHash::kShingleWords));
+    std::vector<uint64_t> shingles;
+    for (size_t start = 0; run.length > 0 && start + run.length <= learned_words_.size(); ++start)
+        shingles.push_back(learned_words_.hash_of_run(start, run));
+    learned_shingles_.assign(shingles);
+}
+
+std::vector<size_t> NearDuplicateIndex::best_candidates(std::span<const uint64_t> keys,
+                                                        const ShortSignature& signature) const {
+    std::vector<size_t> candidates;
+    for (const uint64_t key : keys) {
+        if (const auto bucket = buckets_.find(key); bucket != buckets_.end())
+            candidates.insert(candidates.end(), bucket->second.begin(), bucket->second.end());
+    }
+    std::ranges::sort(candidates);
+    candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
+
+    const double most_unequal = (1 - similarity_ + kErrorOfEstimate) * MinHash::kSlots;
+    std::vector<std::pair<unsigned, size_t>> ranked;  // by their unequal slots
+    for (const size_t candidate : candidates) {
+        const ShortSignature& other = kept_[candidate].signature;
+        unsigned unequal = 0;
+        for (size_t i = 0; i < MinHash::kSlots; ++i) unequal += other[i] == signature[i] ? 0 : 1;
+        if (unequal <= most_unequal) ranked.emplace_back(unequal, candidate);
+    }
+    std::ranges::sort(ranked);
+    candidates.resize(std::min(ranked.size(), kMaxComparisons));
+    for (size_t i = 0; i < candidates.size(); ++i) candidates[i] = ranked[i].second;
+    return candidates;
+}
+
+std::optional<int64_t> NearDuplicateIndex::add(const Document& document) {
+    if (!minhash_.assign(document.text, document.salt)) return std::nullopt;
+    std::vector<uint64_t> keys;
+    for (size_t band = 0; band < minhash_.bands(); ++band) {
+        if ((document.shared_bands >> band & 1) != 0) keys.push_back(minhash_.band_key(band));
+    }
+    ShortSignature signature;
+    std::ranges::transform(minhash_.signature(), signature.begin(),
+                           [](uint64_t slot) { return static_cast<uint8_t>(slot); });
+    shingles_.assign(minhash_.shingles());
+    read_learned(document);
+
+    for (const size_t candidate : best_candidates(keys, signature)) {
+        // A long system message would make any two short exchanges alike, so answers count too.
+        const Kept& kept = kept_[candidate];
+        if (!document.always_stays && shingles_.is_similar(kept.shingles, similarity_) &&
+            learned_shingles_.is_similar(kept.learned_shingles, similarity_ / 2))
+            return kept.number;
+    }
+    bool is_in_a_bucket = false;
+    for (const uint64_t key : keys) {
+        std::vector<size_t>& bucket = buckets_[key];
+        if (bucket.size() == kMaxBucketSize) continue;
+        bucket.push_back(kept_.size());
+        is_in_a_bucket = true;
+    }
+    if (is_in_a_bucket)
+        kept_.push_back(
+            {document.number, signature, shingles_.members(), learned_shingles_.members()});
+    return std::nullopt;
+}
+
+}  // namespace tokmill

@@ -1,0 +1,1 @@
+"""Removing duplicates and evaluation items from stores, and shuffling them."""

@@ -1,0 +1,103 @@
+"""Reads evaluation sets. Each string in a record is an item."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tokmill._base.arguments import to_utf8
+from tokmill._base.files import StrPath
+from tokmill._corpus.finding import find_sources
+from tokmill._corpus.iterators import items_of
+from tokmill._corpus.kinds import format_by_name
+from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.reading import last_line_start, read_batches
+from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.steps import RecordSteps
+from tokmill._corpus.values import Strings
+
+
+def read_items(sets: Any, storage_options: Mapping[str, Any] | None) -> Strings:
+    """Returns the distinct items, in UTF-8."""
+    if sets is None or (isinstance(sets, (list, tuple)) and not sets):
+        return Strings.of([])
+    reader = _ItemReader(storage_options)
+    reader.add_sets(sets)
+    items = [to_utf8(item) for item in reader.items if item and not item.isspace()]
+    if not items:
+        raise ValueError("`decontaminate` holds no text at all; check that it is the right set")
+    return Strings.of(items)
+
+
+class _ItemReader:
+    """Gathers the items of files, tables and records."""
+
+    def __init__(self, storage_options: Mapping[str, Any] | None) -> None:
+        self._storage_options = storage_options
+        self.items: dict[str, None] = {}  # in order
+
+    def add_sets(self, given: Any) -> None:
+        if isinstance(given, (str, os.PathLike)):
+            self._add_files(given)
+        elif isinstance(given, Mapping):
+            self._add_strings(given)
+        elif _is_collection(given):
+            for each in _items_in(given):
+                self.add_sets(each)
+        else:
+            raise TypeError(
+                "`decontaminate` takes paths, records and collections of records, and not a "
+                f"{type(given).__name__}"
+            )
+
+    def _add_strings(self, value: Any) -> None:
+        if isinstance(value, str):
+            self.items[value] = None
+        elif isinstance(value, (dict, Mapping)):
+            for key, inner in value.items():
+                # A CSV with no header, such as MMLU's, has its first question among the keys.
+                if isinstance(key, str) and " " in key:
+                    self.items[key] = None
+                self._add_strings(inner)
+        elif _is_collection(value):
+            for inner in _items_in(value):
+                self._add_strings(inner)
+
+    def _add_lines_too(self, record: Any) -> None:
+        """A text file may be one item, or have one on each line."""
+        self._add_strings(record)
+        if isinstance(record, dict) and record.keys() == {"text"}:
+            self._add_strings(str(record["text"]).splitlines())
+
+    def _add_files(self, name: StrPath) -> None:
+        stats = ReadStats()
+        try:
+            sources = find_sources(name, self._options(self._add_strings), stats)
+        except OSError as error:
+            if " " not in os.fspath(name):
+                raise
+            raise FileNotFoundError(
+                f"{os.fspath(name)!r:.60}: no such file. In `decontaminate` a string is a path; "
+                'give a text as a record, such as {"question": text}'
+            ) from error
+        for source in sources:
+            is_text = format_by_name(source.name) == "text"
+            options = self._options(self._add_lines_too if is_text else self._add_strings)
+            for _ in read_batches([source], options, stats, last_line_start):
+                pass  # the transform takes each record, and leaves none
+        stats.warn_of_losses()
+
+    def _options(self, take: Any) -> ReadOptions:
+        steps = RecordSteps(transform=take)
+        return ReadOptions(storage_options=self._storage_options, steps=steps)
+
+
+def _is_collection(value: object) -> bool:
+    """Some tables are not iterable, and a tensor of one number only seems to be."""
+    is_scalar = isinstance(value, bytes) or getattr(value, "shape", None) == ()
+    return not is_scalar and (isinstance(value, Iterable) or hasattr(value, "num_rows"))
+
+
+def _items_in(given: Any) -> Iterator[Any]:
+    return iter(given) if isinstance(given, (list, tuple)) else items_of(given)

@@ -1,0 +1,188 @@
+"""All that decides a curated store's bytes, and how its work divides into tasks."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from tokmill import __version__
+from tokmill._base.arguments import at_least, one_of
+from tokmill._base.record_kinds import PLURALS
+from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.values import Strings
+from tokmill._curate.corpus import Corpus
+from tokmill._native import MAX_NGRAM
+from tokmill._prepare.plan import StorePlan, file_for, tokenizer_file_of
+from tokmill._prepare.work import Receipt
+from tokmill._store.manifest import TRAIN, VALIDATION, VERSION, Manifest, RecordCounts
+from tokmill._store.own import OwnData, require_one_tokenizer
+
+# A part has more than the least only where there would be over this many of them.
+_USUAL_PARTS = 128
+_PART_TOKENS = (1 << 21, 1 << 28)  # least and most
+_PART_DOCUMENTS = (1 << 16, 1 << 20)
+_KEYS_PER_PARTITION = 1 << 21
+_USUAL_BANDS = 16
+
+# The options of `prepare` that decide what stands around a document's own text.
+_LAYOUT_OPTIONS = {
+    "eot": "eot",
+    "add_special_tokens": "add_special_tokens",
+    "chat_templates": "chat_template",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The arguments of `curate` that decide which documents stay, and in what order."""
+
+    duplicates: str
+    similarity: float
+    ngram: int
+    min_words: int
+    shuffle: bool
+    seed: int
+
+    def checked(self) -> Settings:
+        one_of(("exact", "near", "keep"), "duplicates", self.duplicates)
+        if not 0 < self.similarity <= 1:
+            raise ValueError(f"`similarity` must be above 0 and at most 1, not {self.similarity}")
+        if (ngram := at_least(1, "ngram", self.ngram)) > MAX_NGRAM:
+            raise ValueError(f"`ngram` must be at most {MAX_NGRAM}, not {ngram}")
+        return Settings(
+            duplicates=str(self.duplicates),
+            similarity=float(self.similarity),
+            ngram=ngram,
+            min_words=min(at_least(1, "min_words", self.min_words), ngram),
+            shuffle=bool(self.shuffle),
+            seed=at_least(0, "seed", self.seed),
+        )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the work divides. It depends on the stores alone, and never on the workers."""
+
+    parts: list[range]  # of documents. Each becomes a shard
+    held_out_parts: int  # which come first
+    partitions: int  # of all keys, each of which one task matches
+    documents_per_part: int  # about
+
+    @property
+    def training_parts(self) -> range:
+        return range(self.held_out_parts, len(self.parts))
+
+    @classmethod
+    def of(cls, corpus: Corpus, settings: Settings) -> Layout:
+        tokens = int(np.clip(corpus.tokens // _USUAL_PARTS, *_PART_TOKENS))
+        documents = int(np.clip(corpus.size // _USUAL_PARTS, *_PART_DOCUMENTS))
+        # A shard's documents are taken to be of one size, so that no file need be read.
+        shards = [each.shard for each in corpus.shards]
+        loads = np.cumsum([0, *(max(s.tokens / tokens, s.documents / documents) for s in shards)])
+
+        def divided(start: int, stop: int) -> list[range]:
+            low, high = np.interp([start, stop], corpus.first_documents, loads)
+            count = int(np.ceil(high - low))
+            count += -count % 4 if count > 1 else 0  # so that few cores finish together
+            inner = np.interp(
+                np.linspace(low, high, count + 1)[1:-1], loads, corpus.first_documents
+            )
+            edges = sorted({start, *map(round, inner.tolist()), stop})
+            return [range(*pair) for pair in pairwise(edges)]
+
+        held_out = divided(0, corpus.held_out)
+        parts = held_out + divided(corpus.held_out, corpus.size)
+        keys = corpus.size * (1 + (_USUAL_BANDS if settings.duplicates == "near" else 0))
+        partitions = -(-keys // _KEYS_PER_PARTITION)
+        return cls(parts, len(held_out), partitions, max(map(len, parts), default=1))
+
+
+class CurationPlan(StorePlan):
+    """Runs with equal plans resume each other's work."""
+
+    def __init__(self, stores: Sequence[OwnData], settings: Settings, items: Strings) -> None:
+        _require_alike(stores)
+        self.settings, self.corpus, self._stores = settings, Corpus(stores), stores
+        self.layout = Layout.of(self.corpus, settings)
+        self.report = b""  # the file of what was removed, once that is known
+        contents = [[each.split, each.shard.sha256, each.columns] for each in self.corpus.shards]
+        terms = {
+            "the release of tokmill": [__version__, VERSION],
+            "the list of stores": _hash_of(json.dumps(contents).encode()),
+            "the parts": _hash_of(repr(self.layout).encode()),
+            "the option decontaminate": _hash_of(bytes(items.data), items.offsets.tobytes()),
+            **{f"the option {name}": value for name, value in vars(settings).items()},
+        }
+        super().__init__(terms, {number: [] for number in range(len(self.layout.parts))})
+
+    def check(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
+        if not any(receipt.tokens for receipt in receipts):
+            raise ValueError(
+                "there is nothing to store: every training document was removed; the command's "
+                "--dry-run shows why"
+            )
+
+    def outcome(
+        self, receipts: dict[int, Receipt], stats: ReadStats, generation: int
+    ) -> tuple[Manifest, dict[str, bytes]]:
+        first, manifests = self._stores[0], [store.manifest for store in self._stores]
+        contents = {"removed": self.report}
+        if "tokenizer" in first.manifest.other_files:
+            contents["tokenizer"] = tokenizer_file_of(first)
+        files = {role: file_for(role, data, generation) for role, data in contents.items()}
+        splits = (TRAIN, VALIDATION) if self.corpus.held_out else (TRAIN,)
+        shards = [each.shards for each in receipts.values()]
+        stored, held_out = (
+            sum(each.records.get(split, 0) for each in receipts.values())
+            for split in (TRAIN, VALIDATION)
+        )
+        earlier = RecordCounts(*map(sum, zip(*(each.records for each in manifests), strict=True)))
+        shared_options = {
+            name: value
+            for name, value in first.manifest.options.items()
+            if name != "exclude" and all(each.options.get(name) == value for each in manifests)
+        }
+        manifest = Manifest(
+            kind=first.kind,
+            dtype=first.manifest.dtype,
+            eot=first.manifest.eot,
+            tokenizer=first.manifest.published_tokenizer(),
+            options=shared_options | {"curation": vars(self.settings)},
+            input_bytes=None,
+            splits={split: [each[split] for each in shards if split in each] for split in splits},
+            columns=self.corpus.columns,
+            records=earlier._replace(stored=stored, held_out=held_out),
+            other_files=files,
+            chat_time=first.manifest.chat_time,
+            generation=generation,
+            plan=self.name,
+        )
+        return manifest, {files[role].name: data for role, data in contents.items()}
+
+
+def _hash_of(*pieces: bytes) -> str:
+    return hashlib.sha256(b"".join(pieces)).hexdigest()[:16]
+
+
+def _require_alike(stores: Sequence[OwnData]) -> None:
+    """Otherwise equal texts would not have equal ids, and one store would hold two layouts."""
+    require_one_tokenizer(stores)
+    first = stores[0]
+    for other in stores[1:]:
+        if other.kind != first.kind:
+            raise ValueError(
+                f"{first.name} holds {PLURALS[first.kind]} and {other.name} holds "
+                f"{PLURALS[other.kind]}; curate each by itself"
+            )
+        for option, argument in _LAYOUT_OPTIONS.items():
+            one, two = (each.manifest.options.get(option) for each in (first, other))
+            if one != two and not (one in (None, [[], []]) and two in (None, [[], []])):
+                raise ValueError(
+                    f"{first.name} and {other.name} were prepared with different `{argument}`; "
+                    "prepare them alike, or curate each by itself"
+                )

@@ -1,0 +1,342 @@
+"""One call of `curate`: it runs each step's tasks, and decides between them what is removed."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill import _native
+from tokmill._base.arguments import native_threads
+from tokmill._base.errors import warn
+from tokmill._base.files import StrPath
+from tokmill._base.progress import progress_bar
+from tokmill._corpus.elsewhere import results_from
+from tokmill._corpus.stats import ReadStats
+from tokmill._curate.corpus import Numbers, runs_from
+from tokmill._curate.evaluation import read_items
+from tokmill._curate.plan import CurationPlan, Settings
+from tokmill._curate.step_files import read_group, write_groups
+from tokmill._curate.tasks import (
+    BAND_PAIRS,
+    CANDIDATES,
+    EQUAL_PAIRS,
+    ITEMS,
+    REMOVED,
+    Tasks,
+    rows_in,
+)
+from tokmill._prepare.destination import Destination
+from tokmill._prepare.work import Work
+from tokmill._prepare.workspace import Workspace
+from tokmill._store import removed
+from tokmill._store.manifest import VALIDATION
+from tokmill._store.own import OwnData
+from tokmill._store.reader import TokenStore, data_of
+from tokmill._store.removed import Reason, RemovedDocuments
+from tokmill._store.storage import LocalStorage, Storage
+
+Stores: TypeAlias = "TokenStore | StrPath | Iterable[TokenStore | StrPath]"
+
+
+def curate(
+    stores: Stores,
+    out: StrPath,
+    duplicates: Literal["exact", "near", "keep"] = "exact",
+    similarity: float = 0.8,
+    decontaminate: Any = (),
+    ngram: int = 13,
+    shuffle: bool = False,
+    seed: int = 0,
+    executor: Executor | None = None,
+    *,
+    min_words: int = 8,
+    num_threads: int | None = None,
+    overwrite: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    progress: bool = False,
+) -> TokenStore:
+    """Writes a new store without duplicates or evaluation items, and opens it.
+
+    Its `removed` says why each document went. If it is stopped, the same call goes on.
+
+    >>> raw = tokmill.prepare_from_iterator(["Hi", "Bye", "Hi"], "raw")
+    >>> tokmill.curate(raw, "clean").removed[0]
+    Removed(store=0, document=2, reason='exact duplicate', match=Document(store=0, document=0))
+
+    Args:
+        stores: A TokenStore, its path or its URL, or several of them. They are never changed.
+        out: A new or empty folder, or a URL.
+        duplicates: "exact" removes equal documents, "near" similar ones too, and "keep" neither.
+            The first of each group stays. A copy of a held-out document always goes.
+        similarity: For "near": the least Jaccard similarity of two documents' word 5-grams.
+        decontaminate: Evaluation sets: paths, records, or collections of records such as a
+            Dataset. Each string in a record is an item.
+        ngram: A document goes if it shares this many words in a row with an item.
+        shuffle: Put the training records in a random order.
+        seed: Decides that order.
+        executor: Runs the tasks in other processes, or on machines that reach the stores.
+        min_words: An item of fewer than `ngram` words is matched whole, if it has this many.
+        num_threads: How many cores to use, where there is no `executor`; all by default.
+        overwrite: Replace a store that is at `out`. It stays whole until the new one is.
+        storage_options: For URLs: fsspec's options.
+        progress: Show progress bars.
+    """
+    settings = Settings(
+        duplicates=duplicates,
+        similarity=similarity,
+        ngram=ngram,
+        min_words=min_words,
+        shuffle=shuffle,
+        seed=seed,
+    )
+    run = Curation(
+        stores,
+        settings,
+        decontaminate,
+        executor=executor,
+        num_threads=num_threads,
+        storage_options=storage_options,
+        progress=progress,
+    )
+    clean = run.write(out, overwrite)
+    if run.has_items and clean.removed.items_too_short == clean.removed.items:
+        warn(f"no evaluation item has {min_words} words, so none was looked for; see `min_words`")
+    return clean
+
+
+class _Removals(NamedTuple):
+    """Some records that go, each with its reason and the record or item that it matched."""
+
+    records: Numbers
+    reasons: NDArray[np.uint8]
+    matches: Numbers
+
+    @classmethod
+    def of(cls, pairs: Numbers, reason: Reason) -> _Removals:
+        return cls(pairs[:, 0], np.full(len(pairs), reason, np.uint8), pairs[:, 1])
+
+    def take(self, indexes: NDArray[Any]) -> _Removals:
+        return _Removals(*(array[indexes] for array in self))
+
+    def merged_with(self, *others: _Removals) -> _Removals:
+        """The result is in order. A record that several have keeps the first one's reason."""
+        joined = _Removals(*map(np.concatenate, zip(self, *others, strict=True)))
+        return joined.take(np.unique(joined.records, return_index=True)[1])
+
+
+class Curation:
+    """The stores, the settings and the workers of one run."""
+
+    def __init__(
+        self,
+        stores: Stores,
+        settings: Settings,
+        decontaminate: Any,
+        *,
+        executor: Executor | None,
+        num_threads: int | None,
+        storage_options: Mapping[str, Any] | None,
+        progress: bool,
+    ) -> None:
+        settings, self._threads = settings.checked(), native_threads(num_threads)
+        self._executor, self._storage_options, self._progress = executor, storage_options, progress
+        self.stores = _opened(stores, storage_options)
+        self._own = [_own_data_of(store) for store in self.stores]
+        self._items = read_items(decontaminate, storage_options)
+        self.has_items = len(self._items.offsets) > 1
+        self._plan = CurationPlan(self._own, settings, self._items)
+
+    def write(self, out: StrPath, overwrite: bool) -> TokenStore:
+        destination = Destination(out, self._storage_options)
+        self._refuse_to_change_inputs(destination.storage)
+        destination.refuse_to_share_validation(self._plan.corpus.held_out > 0)
+        workspace = Workspace(destination, self._plan, overwrite, is_shared=False)
+        workspace.run(lambda work, *_: self._write_parts(work), self._plan.parts, ReadStats())
+        local = destination.local
+        return TokenStore(local.folder if local else out, storage_options=self._storage_options)
+
+    def dry_run(self) -> RemovedDocuments:
+        """Returns what would be removed. The steps' files go to a temporary folder."""
+        with (
+            tempfile.TemporaryDirectory(prefix="tokmill-") as folder,
+            self._tasks_in(Work(LocalStorage(Path(folder)), 1, self._plan.name)) as tasks,
+        ):
+            report = self._report(tasks, self._find_removals(tasks))
+        return RemovedDocuments(np.frombuffer(report, np.uint8), "the dry run")
+
+    def _refuse_to_change_inputs(self, out: Storage) -> None:
+        def place_of(storage: Storage) -> str:
+            is_local = isinstance(storage, LocalStorage)
+            return os.path.realpath(storage.name) if is_local else storage.name.rstrip("/")
+
+        places = {place_of(each) for each in (out, out.parent_if_named(VALIDATION)) if each}
+        for store in self._own:
+            if place_of(store.files.storage) in places:
+                raise ValueError(
+                    f"{out.name} is one of the stores to curate, which are never changed; "
+                    "choose another `out`"
+                )
+
+    # Running tasks.
+
+    @contextmanager
+    def _tasks_in(self, work: Work) -> Iterator[Tasks]:
+        plan = self._plan
+        if self.has_items:
+            items = np.frombuffer(self._items.data, np.uint8), self._items.offsets
+            write_groups(work, ITEMS, [items])
+        try:
+            yield Tasks(plan.corpus, plan.settings, plan.layout, work, self.has_items)
+        finally:
+            Tasks.forget_tools()
+
+    def _run(
+        self, task: Callable[[int], None], numbers: Iterable[int], work: Work, result: str
+    ) -> None:
+        """Runs those whose file is not there yet. `result` is its name, with {} for the number."""
+        present = work.storage.list(work.folder)
+        calls = [partial(task, n) for n in numbers if result.format(n) not in present]
+        finished: list[None] = []
+        with (
+            ThreadPoolExecutor(_native.thread_count(self._threads)) as threads,
+            progress_bar(self._progress, task.__name__, len(calls), finished.__len__, False),
+            results_from(self._executor or threads, calls) as results,
+        ):
+            finished += (future.result() for _, future in results)
+
+    def _write_parts(self, work: Work) -> None:
+        layout = self._plan.layout
+        with self._tasks_in(work) as tasks:
+            removals = self._find_removals(tasks)
+            self._plan.report = self._report(tasks, removals)
+        edges = removals.records.searchsorted([part.start for part in layout.parts[1:]])
+        write_groups(work, REMOVED, [[each] for each in np.split(removals.records, edges)])
+        del removals
+        if self._plan.settings.shuffle:
+            self._run(tasks.scatter, layout.training_parts, work, "shuffled-{}")
+        self._run(tasks.write, range(len(layout.parts)), work, "part-{}.json")
+
+    # Deciding.
+
+    def _find_removals(self, tasks: Tasks) -> _Removals:
+        layout, held_out = tasks.layout, tasks.corpus.held_out
+        removals = _Removals.of(np.empty((0, 2), np.int64), Reason.EXACT)
+        if tasks.finds_exact or tasks.has_items:
+            self._run(tasks.scan, range(len(layout.parts)), tasks.work, "keys-{}")
+            contaminated, _ = tasks.read_keys(layout.partitions)
+            removals = _Removals.of(rows_in(contaminated, 2, np.int64), Reason.CONTAMINATION)
+        if not tasks.finds_exact:
+            return removals
+
+        self._run(tasks.match, range(layout.partitions), tasks.work, "pairs-{}")
+        pairs = np.concatenate(list(_pairs_of(tasks, EQUAL_PAIRS)))
+        pairs = pairs[pairs[:, 0] >= held_out]
+        if tasks.settings.duplicates == "keep":
+            pairs = pairs[pairs[:, 1] < held_out]
+        copies = _Removals.of(pairs, Reason.EXACT)
+        near = copies.take(np.arange(0))
+        if tasks.finds_near:
+            near = self._find_near(tasks, np.concatenate([removals.records, copies.records]))
+            _follow_originals(copies, near)
+        removals = removals.merged_with(copies, near)
+        is_duplicate = removals.reasons != Reason.CONTAMINATION
+        removals.reasons[is_duplicate & (removals.matches < held_out)] = Reason.HELD_OUT
+        return removals
+
+    def _find_near(self, tasks: Tasks, gone: Numbers) -> _Removals:
+        groups = _candidate_groups(tasks, gone)
+        write_groups(tasks.work, CANDIDATES, groups)
+        numbers = range(len(groups))
+        del groups
+        self._run(tasks.verify, numbers, tasks.work, "matches-{}")
+        found = b"".join(read_group(tasks.work, f"matches-{n}", 0, width=1)[0] for n in numbers)
+        return _Removals.of(rows_in(found, 2, np.int64), Reason.NEAR).merged_with()
+
+    def _report(self, tasks: Tasks, removals: _Removals) -> bytes:
+        """Lists each document of each record that goes."""
+        corpus, (data, offsets) = tasks.corpus, self._items
+        sizes = corpus.sizes_of(removals.records)
+        is_item = removals.reasons == Reason.CONTAMINATION
+        items, item_numbers = np.unique(removals.matches[is_item], return_inverse=True)
+        rows = np.zeros(len(sizes), removed.ROW)
+        rows["reason"] = removals.reasons
+        matched = corpus.places_of(removals.matches[~is_item])
+        rows["match_store"][~is_item], rows["match"][~is_item] = matched
+        rows["match"][is_item] = item_numbers
+        rows = rows.repeat(sizes)
+        rows["store"], rows["document"] = corpus.places_of(runs_from(removals.records, sizes))
+        evaluation = tasks.tools().evaluation if self.has_items else None
+        return removed.to_bytes(
+            rows,
+            matched_items=[bytes(data[offsets[n] : offsets[n + 1]]).decode() for n in items],
+            items=len(offsets) - 1,
+            items_too_short=0 if evaluation is None else evaluation.items_too_short(),
+        )
+
+
+def _opened(stores: Stores, storage_options: Mapping[str, Any] | None) -> list[TokenStore]:
+    given = [stores] if isinstance(stores, (TokenStore, str, os.PathLike)) else list(stores)
+    if not given:
+        raise ValueError("`stores` is empty; give at least one")
+    return [
+        each if isinstance(each, TokenStore) else TokenStore(each, storage_options=storage_options)
+        for each in given
+    ]
+
+
+def _own_data_of(store: TokenStore) -> OwnData:
+    if not isinstance(data := data_of(store), OwnData):
+        raise ValueError(
+            f"{store.path} is another tool's; give its documents to `prepare_from_iterator` as "
+            "lists of ids, and curate that store"
+        )
+    return data
+
+
+def _pairs_of(tasks: Tasks, group: int) -> Iterator[Numbers]:
+    for partition in range(tasks.layout.partitions):
+        (data,) = read_group(tasks.work, f"pairs-{partition}", group, width=1)
+        yield rows_in(data, 2, np.int64)
+
+
+def _candidate_groups(tasks: Tasks, gone: Numbers) -> list[tuple[Numbers, Numbers]]:
+    """Returns the records that share a band with another, with those bands as bits.
+
+    Records that any chain of shared bands connects are in one group, so groups are independent.
+    """
+    size = tasks.corpus.size
+    sets, shared_bands = _native.DisjointSets(size), np.zeros(size, np.uint32)
+    stays = np.ones(size, bool)
+    stays[gone] = False
+    for pairs in _pairs_of(tasks, BAND_PAIRS):
+        later, with_band = pairs[stays[pairs[:, 0]]].T
+        first, bands = np.divmod(with_band, _native.MAX_BANDS)
+        sets.join(later, first)
+        for band in np.flatnonzero(np.bincount(bands)).tolist():
+            for records in (later, first):
+                shared_bands[records[bands == band]] |= np.uint32(1 << band)
+    candidates = np.flatnonzero(stays & (shared_bands != 0))
+    roots = sets.roots_of(candidates)
+    del sets
+    order = roots.argsort(kind="stable")
+    roots = roots[order]
+    # Each cut moves back to the start of a chain.
+    cuts = np.unique(roots.searchsorted(roots[:: tasks.layout.documents_per_part // 2 + 1]))
+    groups = (candidates[np.sort(group)] for group in np.split(order, cuts)[1:])
+    return [(records, shared_bands[records].astype(np.int64)) for records in groups]
+
+
+def _follow_originals(copies: _Removals, near: _Removals) -> None:
+    """If a copy's original is itself a near duplicate, the copy takes the match that stays."""
+    places = near.records.searchsorted(copies.matches)
+    follows = np.append(near.records, -1)[places] == copies.matches
+    copies.reasons[follows], copies.matches[follows] = Reason.NEAR, near.matches[places[follows]]

@@ -1,0 +1,278 @@
+"""The tasks of a curation. Each reads the stores or earlier files, and writes one file or shard.
+
+    scan      a part          -> keys-N      hashes and band keys, by partition; contamination
+    match     a partition     -> pairs-N     each record with the first one that has its key
+    verify    some candidates -> matches-N   the records that really are near an earlier one
+    scatter   a part          -> shuffled-N  the records that stay, by the shard that they go to
+    write     a part          -> a shard and its receipt
+
+`run.py` decides between the steps which records are candidates, and which are removed.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill import _native
+from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.values import Strings
+from tokmill._curate import step_files
+from tokmill._curate.corpus import Block, Corpus, Numbers
+from tokmill._curate.plan import Layout, Settings
+from tokmill._curate.step_files import SHUFFLE_KEY, read_from_each, read_group, write_groups
+from tokmill._facade import definition_of, tokenizer_of
+from tokmill._prepare.encoded import Encoded
+from tokmill._prepare.shard_writer import ShardWriter
+from tokmill._prepare.splitting import scrambled
+from tokmill._prepare.work import Receipt, Work, receipt_name
+from tokmill._store.manifest import LABEL, MARGIN, TRAIN, VALIDATION, arrays_of
+from tokmill._store.own import open_store
+from tokmill._tokenizer.decoding import runs_in_the_core
+from tokmill.core import Encoding
+
+# The files that `run.py` writes for tasks to read.
+ITEMS, CANDIDATES, REMOVED = "items", "candidates", "removed"
+EQUAL_PAIRS, BAND_PAIRS = 0, 1  # the groups in a file of pairs
+
+_DOCUMENTS_AT_ONCE = 1 << 12
+
+
+class Tools(NamedTuple):
+    """What takes a while to build, and so is built once in each process."""
+
+    encoding: Encoding
+    evaluation: _native.EvaluationIndex | None
+
+
+_TOOLS: dict[str, Tools] = {}  # of the latest plan
+_TOOLS_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """It pickles, to go to workers."""
+
+    corpus: Corpus
+    settings: Settings
+    layout: Layout
+    work: Work
+    has_items: bool
+
+    @property
+    def finds_near(self) -> bool:
+        return self.settings.duplicates == "near"
+
+    @property
+    def finds_exact(self) -> bool:
+        """A copy of a held-out document always goes."""
+        return self.settings.duplicates != "keep" or self.corpus.held_out > 0
+
+    def tools(self) -> Tools:
+        with _TOOLS_LOCK:
+            if self.work.plan not in _TOOLS:
+                _TOOLS.clear()
+                _TOOLS[self.work.plan] = self._build_tools()
+            return _TOOLS[self.work.plan]
+
+    def _build_tools(self) -> Tools:
+        storage = self.corpus.shards[0].storage
+        if (store := open_store(storage)) is None:
+            raise FileNotFoundError(f"{storage.name}: there is no token store here")
+        if not self.has_items:
+            return Tools(store.encoding, None)
+        data, offsets = read_group(self.work, ITEMS, 0, width=2)
+        items, settings = Strings(data, np.frombuffer(offsets, np.int64)), self.settings
+        return Tools(
+            store.encoding, _native.EvaluationIndex(items, settings.ngram, settings.min_words)
+        )
+
+    @staticmethod
+    def forget_tools() -> None:
+        with _TOOLS_LOCK:
+            _TOOLS.clear()
+
+    def _texts_of(self, ids: Strings) -> Strings:
+        encoding, dtype = self.tools().encoding, self.corpus.dtype
+        if runs_in_the_core(definition_of(encoding)):
+            engine = tokenizer_of(encoding).engine
+            return Strings(*_native.decode_documents(engine, ids, dtype.itemsize))
+        documents = np.split(np.frombuffer(ids.data, dtype), ids.offsets[1:-1] // dtype.itemsize)
+        texts = [encoding.decode(d, skip_unknown=True, skip_special_tokens=True) for d in documents]
+        return Strings.of([text.encode() for text in texts])
+
+    # Finding what to remove.
+
+    def scan(self, part: int) -> None:
+        """The file has a group for each partition, and a last one for the contaminated records."""
+        evaluation = self.tools().evaluation if self.has_items else None
+        if part < self.layout.held_out_parts:
+            evaluation = None
+        hashes, bands, contaminated = [_no_rows(3)], [_no_rows(2)], [_no_rows(2)]
+        for block in self.corpus.blocks(self.corpus.records_in(self.layout.parts[part])):
+            records = block.records.view(np.uint64)
+            if self.finds_exact:
+                hashes.append(np.column_stack([_hashes_of(block), records]))
+            if not self.finds_near and evaluation is None:
+                continue
+            texts = self._texts_of(block.ids)
+            if self.finds_near:
+                keys = _native.band_keys(texts, _salts_of(block), self.settings.similarity)
+                has_keys = keys[:, 0] != 0
+                owners = records[has_keys].repeat(keys.shape[1])
+                bands.append(np.column_stack([keys[has_keys].ravel(), owners]))
+            if evaluation is not None:
+                items = evaluation.find(texts)
+                contaminated.append(np.column_stack([records, items.view(np.uint64)])[items >= 0])
+        count = self.layout.partitions
+        groups = list(zip(_partitioned(hashes, count), _partitioned(bands, count), strict=True))
+        write_groups(
+            self.work, f"keys-{part}", [*groups, (np.concatenate(contaminated), _no_rows(2))]
+        )
+
+    def read_keys(self, group: int) -> tuple[bytes, bytes]:
+        """Returns one group of all the scans' files, in the order of the records."""
+        names = [f"keys-{part}" for part in range(len(self.layout.parts))]
+        firsts, seconds = zip(*read_from_each(self.work, names, group, width=2), strict=True)
+        return b"".join(firsts), b"".join(seconds)
+
+    def match(self, partition: int) -> None:
+        """A band's pair has the band's number below its second record's."""
+        hash_data, band_data = self.read_keys(partition)
+        hashes, bands = rows_in(hash_data, 3), rows_in(band_data, 2)
+        later, first = _repeats_among(hashes[:, :2])
+        exact = np.column_stack([hashes[later, 2], hashes[first, 2]])
+        later, first = _repeats_among(bands[:, :1])
+        with_band = bands[first, 1] * _native.MAX_BANDS + bands[first, 0] % _native.MAX_BANDS
+        near = np.column_stack([bands[later, 1], with_band])
+        write_groups(self.work, f"pairs-{partition}", [[exact], [near]])
+
+    def verify(self, group: int) -> None:
+        records, shared_bands = (
+            np.frombuffer(data, np.int64) for data in read_group(self.work, CANDIDATES, group, 2)
+        )
+        index, found = _native.NearDuplicateIndex(self.settings.similarity), []
+        for block in self.corpus.blocks(records):
+            matches = index.add(
+                texts=self._texts_of(block.ids),
+                learned_texts=self._texts_of(block.learned_ids()) if self.corpus.has_mask else None,
+                numbers=block.records,
+                salts=_salts_of(block),
+                shared_bands=shared_bands[records.searchsorted(block.records)],
+                first_removable=self.corpus.held_out,
+            )
+            found.append(np.column_stack([block.records, matches])[matches >= 0])
+        write_groups(self.work, f"matches-{group}", [[np.concatenate(found)]])
+
+    # Writing what stays.
+
+    def _kept_blocks(self, part: int) -> Iterator[Block]:
+        records = self.corpus.records_in(self.layout.parts[part])
+        (removed,) = read_group(self.work, REMOVED, part, width=1)
+        stays = np.ones(len(records), bool)
+        stays[records.searchsorted(np.frombuffer(removed, np.int64))] = False
+        return self.corpus.blocks(records[stays])
+
+    def scatter(self, part: int) -> None:
+        """Each record gets a random key. The keys' order is the store's, across its shards."""
+        runs = []
+        for block in self._kept_blocks(part):
+            documents = block.whole()
+            keys = scrambled(self.settings.seed, 0, block.records.view(np.uint64))
+            documents.by_document[SHUFFLE_KEY] = keys.repeat(block.ends - block.firsts)
+            runs.append(documents)
+        count = len(self.layout.training_parts)
+        if not runs:
+            nothing = [np.empty(0, np.uint8)] * step_files.count_of_arrays(self.corpus)
+            write_groups(self.work, f"shuffled-{part}", [nothing] * count)
+            return
+        documents = Encoded.joined(runs)
+        runs.clear()
+        shares = _shares_of(documents.by_document[SHUFFLE_KEY], count)
+        groups = [step_files.as_arrays(documents.take(share), self.corpus) for share in shares]
+        write_groups(self.work, f"shuffled-{part}", groups)
+
+    def _gathered(self, part: int) -> Iterator[Encoded]:
+        names = [f"shuffled-{each}" for each in self.layout.training_parts]
+        group, width = part - self.layout.held_out_parts, step_files.count_of_arrays(self.corpus)
+        found = read_from_each(self.work, names, group, width)
+        runs = [step_files.from_arrays(arrays, self.corpus) for arrays in found if len(arrays[1])]
+        if not runs:
+            return
+        documents = Encoded.joined(runs)
+        del found, runs
+        # The sort is stable, so a record's documents stay together and in order.
+        order = documents.by_document.pop(SHUFFLE_KEY).argsort(kind="stable")
+        step = max(_DOCUMENTS_AT_ONCE, len(order) // 8)
+        for start in range(0, len(order), step):
+            yield documents.take(order[start : start + step])
+
+    def write(self, part: int) -> None:
+        corpus, split = self.corpus, TRAIN if part in self.layout.training_parts else VALIDATION
+        if self.settings.shuffle and split == TRAIN:
+            runs = self._gathered(part)
+        else:
+            runs = (block.whole() for block in self._kept_blocks(part))
+        arrays = arrays_of(corpus.dtype.name, corpus.kind, len(corpus.columns))
+        with ExitStack() as cleanup:
+            writer = ShardWriter(arrays, self.work, cleanup)
+            for documents in runs:
+                writer.append(documents)
+            shard = writer.finish(part, split)
+        shards = {} if shard is None else {split: shard}
+        receipt = Receipt(shards, {split: writer.records}, ReadStats())
+        self.work.write_receipt(receipt_name(part, None), receipt)
+
+
+def rows_in(data: bytes | memoryview, width: int, dtype: Any = np.uint64) -> NDArray[Any]:
+    return np.frombuffer(data, dtype).reshape(-1, width)
+
+
+def _no_rows(width: int) -> NDArray[np.uint64]:
+    return np.empty((0, width), np.uint64)
+
+
+def _hashes_of(block: Block) -> NDArray[np.uint64]:
+    """Two records are equal only if they also teach the same, by their masks and their labels."""
+    hashes = _native.hash_texts(block.ids)
+    if block.corpus.has_mask:
+        hashes = 3 * hashes + _native.hash_texts(block.mask)
+    for name, values in block.answer_arrays.items():
+        if name != MARGIN:
+            hashes[:, 1] = scrambled(0, 0, hashes[:, 1]) + values
+    return hashes
+
+
+def _salts_of(block: Block) -> Numbers:
+    """A good answer and a bad one are never near each other, however few words they differ in."""
+    return block.answer_arrays.get(LABEL, 0 * block.firsts).astype(np.int64)
+
+
+def _shares_of(keys: NDArray[np.uint64], count: int) -> list[Numbers]:
+    """Divides the range of keys evenly. Returns the indexes of those in each share, in order."""
+    shares = ((keys >> np.uint64(32)) * np.uint64(count)) >> np.uint64(32)
+    small = shares.astype(np.min_scalar_type(count))  # which numpy sorts in linear time
+    order, edges = small.argsort(kind="stable"), np.bincount(small, minlength=count).cumsum()
+    return [order[start:stop] for start, stop in pairwise([0, *edges.tolist()])]
+
+
+def _partitioned(runs: list[NDArray[np.uint64]], count: int) -> list[NDArray[np.uint64]]:
+    """Each row starts with its key."""
+    rows = np.concatenate(runs)
+    if count == 1:
+        return [rows]
+    return [rows.take(share, axis=0) for share in _shares_of(rows[:, 0], count)]
+
+
+def _repeats_among(keys: NDArray[np.uint64]) -> tuple[Numbers, Numbers]:
+    """Returns the rows that an earlier one equals, and for each the first such row."""
+    firsts = _native.first_equal_keys(keys)
+    later = np.flatnonzero(firsts != np.arange(len(firsts)))
+    return later, firsts[later]

@@ -1,0 +1,143 @@
+"""Evaluation items in training documents, against a plain search."""
+
+import csv
+import json
+import random
+
+import pytest
+
+from tests.support.conversations import assistant, user
+from tests.support.curation import random_words, runs_of, texts_in, words_of
+
+pytestmark = pytest.mark.usefixtures("small_parts")
+
+QUESTION = "If Zoë’s café sells 12 crêpes a day, how many does it sell in 3 weeks of trade?"
+SHORT = "Which planet in our system has the most moons?"
+FILLER = "Nothing to see here."
+
+
+@pytest.mark.parametrize(("ngram", "min_words"), [(13, 8), (6, 8), (9, 4)])
+def test_against_a_plain_search(stored, curated, ngram, min_words):
+    generator = random.Random(ngram)
+    items = [random_words(generator, generator.randrange(1, 25)) for _ in range(150)]
+    texts = []
+    for _ in range(500):
+        item = generator.choice(items)
+        start = generator.choice([0, generator.randrange(len(item))])
+        planted = item[start : start + generator.choice([ngram - 1, ngram, 99])]
+        before, after = (random_words(generator, generator.choice([0, 3, 70])) for _ in "ba")
+        texts.append(" ".join(before + planted + after))
+
+    least = min(min_words, ngram)
+    runs = {" ".join(w): runs_of(w, min(len(w), ngram)) for w in items if len(w) >= least}
+    records = [{"question": " ".join(item)} for item in items]
+    options = {"decontaminate": records, "ngram": ngram, "min_words": min_words}
+    removed = curated(stored(texts), duplicates="keep", **options).removed
+    found = {each.document: each.match for each in removed}
+    for number, words in enumerate(map(words_of, texts)):
+        own = set().union(*(runs_of(words, length) for length in range(least, ngram + 1)))
+        shared = [item for item in runs if not own.isdisjoint(runs[item])]
+        assert found.get(number) in (shared or [None])
+    assert 50 < len(found) < 450
+    assert (removed.items, removed.items_too_short) == (len(items), len(items) - len(runs))
+
+
+def test_case_spacing_and_punctuation_do_not_count_and_numbers_do(stored, curated):
+    texts = [
+        QUESTION.upper(),
+        "Q:" + QUESTION.replace(" ", " \n\u00a0").replace("’", "'").replace(",", " --") + "A: 252",
+        QUESTION.replace("ë", "e").replace("é", "e\u0301"),
+        f"**{SHORT.lower()}**",
+        QUESTION.replace("3", "4").replace("12", "14"),
+        SHORT.replace(" moons", ""),
+        "It was 252.",
+    ]
+    item = {"question": QUESTION, "more": {"choices": [SHORT, "252"]}, "number": 7}
+    clean = curated(stored(texts), decontaminate=[item])
+    assert texts_in(clean) == texts[4:]
+    assert [each.match for each in clean.removed] == [QUESTION] * 3 + [SHORT]
+    assert (
+        repr(clean.removed)
+        == "<Removed: 4 for contamination; 1 of 3 items were too short to look for>"
+    )
+
+
+@pytest.mark.parametrize(("first", "needed"), [(0x4E00, 13), (0x30A1, 26), (0xE01, 39)])
+def test_letters_of_a_script_with_no_spaces_count_as_part_of_a_word(stored, curated, first, needed):
+    generator = random.Random(0)
+    long, short = (
+        "".join(chr(first + generator.randrange(10)) for _ in range(n)) for n in (60, 13)
+    )
+    texts = [f"ab {long[5 : 5 + needed]} cd", f"ab{short}cd", f"ab {long[5 : 4 + needed]} cd"]
+    clean = curated(stored(texts), decontaminate=[{"q": long}, {"q": short}])
+    assert texts_in(clean) == texts[2:]
+
+
+def write_set(path):
+    records = [{"id": "a", "question": QUESTION}, {"id": "b", "question": SHORT}]
+    if path.suffix == ".parquet":
+        import pyarrow.parquet
+
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), path)
+    elif path.suffix == ".csv":
+        with path.open("w", newline="", encoding="utf-8-sig") as file:
+            header = [["id", "question"]] if path.stem == "headed" else []
+            csv.writer(file).writerows([*header, *(each.values() for each in records)])
+    else:
+        contents = {
+            ".jsonl": "\r\n".join(map(json.dumps, records)),
+            ".json": json.dumps({"version": 1, "tasks": {"quiz": records}}, indent=1),
+            ".txt": f"{QUESTION}\n{SHORT}\n",
+        }
+        path.write_text(contents[path.suffix], "utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    "name", ["a.jsonl", "a.json", "a.txt", "a.parquet", "headed.csv", "bare.csv"]
+)
+def test_every_file_of_items(stored, curated, tmp_path, name):
+    clean = curated(stored([QUESTION, FILLER, SHORT]), decontaminate=write_set(tmp_path / name))
+    assert texts_in(clean) == [FILLER]
+
+
+def test_every_way_of_giving_records(stored, curated):
+    import pyarrow
+
+    record, store = (
+        {"q": QUESTION},
+        stored([[user(QUESTION), assistant("So.")], [assistant(FILLER)]]),
+    )
+    table = pyarrow.Table.from_pylist([record])
+    for given in (
+        record,
+        [record],
+        [[record], []],
+        iter([record]),
+        table,
+        [table],
+        {"test": table},
+    ):
+        assert curated(store, decontaminate=given).removed[:] == [(0, 0, "contamination", QUESTION)]
+
+
+def test_a_clean_near_copy_of_a_contaminated_document_stays(stored, curated):
+    text = " ".join(random_words(random.Random(0), 300))
+    texts = [f"{text} {SHORT}", f"{text} {SHORT}", text, f"{text} so", f"{text} so"]
+    removed = curated(stored(texts), duplicates="near", decontaminate={"q": SHORT}).removed
+    assert [each[1:] for each in removed] == [
+        (0, "contamination", SHORT),
+        (1, "contamination", SHORT),
+        (3, "near duplicate", (0, 2)),
+        (4, "near duplicate", (0, 2)),
+    ]
+
+
+def test_a_set_that_would_find_nothing_is_not_taken_in_silence(stored, curated):
+    store = stored([FILLER])
+    with pytest.raises(FileNotFoundError, match="give a text as a record"):
+        curated(store, decontaminate=[QUESTION])
+    with pytest.raises(ValueError, match="holds no text at all"):
+        curated(store, decontaminate=[{"input_ids": [1, 2, 3]}])
+    with pytest.warns(UserWarning, match="no evaluation item has 8 words"):
+        curated(store, decontaminate=[{"q": "Paris"}])
