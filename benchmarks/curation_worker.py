@@ -33,6 +33,22 @@ def datatrove(records, crawl, folder):
     return seconds_of(lambda: step.run(Document(each["text"], each["id"]) for each in records))
 
 
+def kept_by_datatrove(records, folder):
+    """Runs all four of its steps, with FineWeb's settings, which are its defaults."""
+    from datatrove.data import Document
+    from datatrove.pipeline import dedup
+
+    def documents():
+        return (Document(each["text"], each["id"]) for each in records)
+
+    signatures, buckets, removed = (str(folder / name) for name in ("all", "buckets", "removed"))
+    dedup.MinhashDedupSignature(signatures).run(documents())
+    for bucket in range(14):
+        dedup.MinhashDedupBuckets(signatures, buckets).run(None, bucket, 14)
+    dedup.MinhashDedupCluster(buckets, removed).run()
+    return [int(each.id) for each in dedup.MinhashDedupFilter(removed).run(documents())]
+
+
 def dolma(records, crawl, folder):
     """Only marking the documents, against a filter of the items that is already built."""
     package = importlib.util.find_spec("dolma").submodule_search_locations
@@ -73,5 +89,10 @@ if __name__ == "__main__":
     name, crawl, size, folder = sys.argv[1:]
     with Path(crawl, "texts.jsonl").open("rb") as file:
         records = list(map(json.loads, file.readlines(int(size))))
-    seconds = globals()[name](records, Path(crawl), Path(folder))
-    print("\n" + json.dumps(sum(len(each["text"].encode()) for each in records) / seconds))
+    if name == "kept_by_datatrove":
+        result = kept_by_datatrove(records, Path(folder))
+    else:
+        race = {"gaoya": gaoya, "datatrove": datatrove, "dolma": dolma}[name]
+        seconds = race(records, Path(crawl), Path(folder))
+        result = sum(len(each["text"].encode()) for each in records) / seconds
+    print("\n" + json.dumps(result))

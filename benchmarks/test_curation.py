@@ -17,6 +17,8 @@ import numpy as np
 import pytest
 import tokmill
 
+from tests.support.curation import edited, similar_pairs
+
 TEXT_SIZE, COPIES, ITEMS, ATTEMPTS = 4000, 12, 100_000, 3
 PEER_SIZES = {"gaoya": 100 << 20, "dolma": 20 << 20, "datatrove": 8 << 20}  # their time is linear
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
@@ -84,10 +86,10 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 
 def run_peer(name, crawl, folder):
-    """Returns its bytes of text a second, on one core."""
+    """Returns what the worker prints, such as its bytes of text a second, on one core."""
     if not (python := os.environ.get("TOKMILL_CURATION_PYTHON")):
         pytest.skip("it needs TOKMILL_CURATION_PYTHON")
-    script, size = Path(__file__).with_name("curation_worker.py"), PEER_SIZES[name]
+    script, size = Path(__file__).with_name("curation_worker.py"), PEER_SIZES.get(name, -1)
     command = ["taskset", "-c", "0", python, script, name, crawl, str(size), folder]
     return json.loads(subprocess.check_output(command).splitlines()[-1])
 
@@ -123,6 +125,38 @@ def test_curate(record, crawl, tmp_path, work):
         peak=peak,
         removed=removed,
     )
+
+
+def test_quality(record, tmp_path):
+    """Both tools, against the exact similarity of every two of 4,000 texts."""
+    corpus, generator = corpora.corpus("english").read_text("utf-8"), random.Random(0)
+    texts = [corpus[at : at + 2000] for at in generator.sample(range(0, len(corpus), 2000), 2500)]
+    for text in texts[:1500]:
+        words = text.split()
+        texts.append(" ".join(edited(generator, words, int(len(words) * generator.random() / 16))))
+    lines = (json.dumps({"id": str(number), "text": text}) for number, text in enumerate(texts))
+    (tmp_path / "texts.jsonl").write_text("\n".join(lines))
+    store = tokmill.prepare(tmp_path / "texts.jsonl", tmp_path / "store")
+    removed = {
+        "tokmill": {
+            each.document for each in tokmill.curate(store, tmp_path / "out", "near").removed
+        },
+        "datatrove": set(range(len(texts)))
+        - set(run_peer("kept_by_datatrove", tmp_path, tmp_path)),
+    }
+    similar = similar_pairs(texts, 0.6)
+    close = [pair for pair, similarity in similar.items() if similarity > 0.9]
+    has_a_match = {document for pair in similar for document in pair}
+    results = {
+        name: {
+            "removed": len(gone),
+            "found": sum(not gone.isdisjoint(pair) for pair in close) / len(close),
+            "wrongly": len(gone - has_a_match),
+        }
+        for name, gone in removed.items()
+    }
+    both = len(removed["tokmill"] & removed["datatrove"])
+    record(1, table="near duplicates", results=results, pairs=len(close), both=both)
 
 
 @pytest.mark.parametrize("equal", [0, 1_000_000])

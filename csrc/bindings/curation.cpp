@@ -23,6 +23,8 @@ public:
           offsets_(span_of(strings.second).begin(), span_of(strings.second).end()),
           texts(data_.bytes(), offsets_) {}
 
+    size_t size_in_bytes() const { return data_.bytes().size(); }
+
 private:
     HeldBuffer data_;
     std::vector<int64_t> offsets_;  // a copy, so that no other thread can change them
@@ -149,12 +151,14 @@ template <class Id>
 void decode_without_specials(const Decoder& decoder, Bytes stored, DecodeBuffers& scratch,
                              Buffer<uint8_t>& out, Interrupt& interrupt) {
     const size_t count = stored.size() / sizeof(Id);
+    const auto [lowest, highest] = decoder.range_of_special_ids();
     for (size_t at = 0; at < count; ++at) {
         scratch.ids.clear();
         TokenId* ids = scratch.ids.room(count - at);
         for (; at < count; ++at) {
             const TokenId id = load<Id>(&stored[at * sizeof(Id)]);
-            if (decoder.is_special(id)) break;
+            if (id - lowest <= highest - lowest && decoder.is_special(id)) [[unlikely]]
+                break;
             *ids++ = id;
         }
         scratch.ids.set_end(ids);
@@ -170,7 +174,9 @@ py::tuple decode_documents(const PyEngine& engine, const Strings& strings, size_
     JoinedTexts texts;
     without_gil([&](Interrupt& interrupt) {
         DecodeBuffers scratch;
-        std::ignore = texts.bytes.room(1);  // so that even no bytes have an address
+        constexpr size_t kUsualBytesPerToken = 6;
+        std::ignore =
+            texts.bytes.room(held.size_in_bytes() / (id_size == 2 ? 2 : 4) * kUsualBytesPerToken);
         for (size_t i = 0; i < held.texts.size(); ++i) {
             decode(engine.decoder(), held.texts[i], scratch, texts.bytes, interrupt);
             texts.end_text();

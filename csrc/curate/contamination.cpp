@@ -1,7 +1,6 @@
 #include "curate/contamination.h"
 
 #include "base/errors.h"
-#include "base/pages.h"
 
 namespace tokmill {
 namespace {
@@ -52,14 +51,18 @@ EvaluationIndex::EvaluationIndex(const TextList& items, size_t ngram, size_t lea
         std::ranges::transform(words.view(), std::back_inserter(words_), high_half);
         Filter& filter = filter_for(item.run_length);
         filter.runs += words.size() - item.run_length + 1;
+        filter.anchors += words.size() - item.run_length + filter.stride;
         if (std::ranges::count(filter.lengths, item.run_length, &Words::RunLength::length) == 0)
             filter.lengths.emplace_back(item.run_length);
     }
     for (Filter* filter : {&long_runs_, &short_runs_}) {
-        filter->bits.resize(filter->runs / 4 + 1024);  // 16 bits for each run
+        filter->blocks = filter->anchors / 4 + 1024;  // 16 bits for each
+        filter->bits = Pages(filter->blocks * sizeof(uint64_t));
         std::ranges::sort(filter->lengths, std::greater(), &Words::RunLength::length);
     }
-    slots_.resize((long_runs_.runs + short_runs_.runs) * 3 / 2 + 1);
+    const size_t slots = (long_runs_.runs + short_runs_.runs) * 3 / 2 + 1;
+    slot_memory_ = Pages(slots * sizeof(Slot));
+    slots_ = {slot_memory_.as<Slot>(), slots};
     for (const Item& item : items_) {
         interrupt.check();
         words.assign(items[item.number], Numbers::kKept);
@@ -68,7 +71,7 @@ EvaluationIndex::EvaluationIndex(const TextList& items, size_t ngram, size_t lea
 }
 
 EvaluationIndex::Filter& EvaluationIndex::filter_for(size_t run_length) {
-    return run_length >= long_runs_.anchor.length ? long_runs_ : short_runs_;
+    return run_length >= long_runs_.shortest ? long_runs_ : short_runs_;
 }
 
 void EvaluationIndex::add_runs(const Item& item, const Words& words) {
@@ -77,9 +80,11 @@ void EvaluationIndex::add_runs(const Item& item, const Words& words) {
     const size_t count = words.size() - run.length + 1;
     for (size_t first = 0; first < count; first += kRunsAtOnce) {
         const size_t stop = std::min(first + kRunsAtOnce, count);
-        for (size_t start = first; start < stop; ++start) {
+        for (size_t start = first; start < stop; ++start)
             prefetch(&slots_[multiply_wide(words.hash_of_run(start, run), slots_.size()).high]);
-            filter.add(words.hash_of_run(start, filter.anchor));
+        for (size_t start = first; start < stop + filter.stride - 1; ++start) {
+            const uint64_t hash = words.hash_of_run(start, filter.anchor);
+            filter.block_of(hash) |= Filter::bits_of(hash);
         }
         for (size_t start = first; start < stop; ++start) {
             const uint64_t hash = words.hash_of_run(start, run);
@@ -105,35 +110,41 @@ size_t EvaluationIndex::slot_of(uint64_t hash, std::span<const Word> run) const 
     }
 }
 
-std::optional<size_t> EvaluationIndex::item_starting_at(const Words& document, size_t start,
-                                                        const Filter& filter) const {
-    for (const Words::RunLength run : filter.lengths) {
-        if (start + run.length > document.size()) continue;
-        const auto words = document.view().subspan(start, run.length);
-        const Slot slot = slots_[slot_of(document.hash_of_run(start, run), words)];
-        if (slot.tag != 0) return item_at(slot.start).number;
+std::optional<size_t> EvaluationIndex::item_at_anchor(const Words& document, size_t anchor,
+                                                      const Filter& filter) const {
+    for (size_t start = anchor - std::min(anchor, filter.stride - 1); start <= anchor; ++start) {
+        for (const Words::RunLength run : filter.lengths) {
+            if (start + run.length > document.size()) continue;
+            const auto words = document.view().subspan(start, run.length);
+            const Slot slot = slots_[slot_of(document.hash_of_run(start, run), words)];
+            if (slot.tag != 0) return item_at(slot.start).number;
+        }
+    }
+    return std::nullopt;
+}
+
+std::optional<size_t> EvaluationIndex::find_by(const Filter& filter, const Words& document) const {
+    if (filter.runs == 0 || document.size() < filter.shortest) return std::nullopt;
+    const size_t anchors = (document.size() - filter.anchor.length) / filter.stride + 1;
+    for (size_t first = 0; first < anchors; first += kRunsAtOnce) {
+        const size_t count = std::min(kRunsAtOnce, anchors - first);
+        std::array<uint64_t, kRunsAtOnce> hashes;
+        for (size_t i = 0; i < count; ++i) {
+            hashes[i] = document.hash_of_run((first + i) * filter.stride, filter.anchor);
+            prefetch(&filter.block_of(hashes[i]));
+        }
+        for (size_t i = 0; i < count; ++i) {
+            if ((~filter.block_of(hashes[i]) & Filter::bits_of(hashes[i])) != 0) continue;
+            const size_t anchor = (first + i) * filter.stride;
+            if (const auto item = item_at_anchor(document, anchor, filter)) return item;
+        }
     }
     return std::nullopt;
 }
 
 std::optional<size_t> EvaluationIndex::find(const Words& document) const {
-    for (size_t first = 0; first < document.size(); first += kRunsAtOnce) {
-        for (const Filter* filter : {&long_runs_, &short_runs_}) {
-            if (filter->runs == 0 || first + filter->anchor.length > document.size()) continue;
-            const size_t count =
-                std::min(kRunsAtOnce, document.size() - filter->anchor.length + 1 - first);
-            std::array<uint64_t, kRunsAtOnce> hashes;
-            for (size_t i = 0; i < count; ++i) {
-                hashes[i] = document.hash_of_run(first + i, filter->anchor);
-                prefetch(&filter->bits[filter->place_of(hashes[i])]);
-            }
-            for (size_t i = 0; i < count; ++i) {
-                if (!filter->may_have(hashes[i])) continue;
-                if (const auto item = item_starting_at(document, first + i, *filter)) return item;
-            }
-        }
-    }
-    return std::nullopt;
+    const std::optional<size_t> item = find_by(long_runs_, document);
+    return item ? item : find_by(short_runs_, document);
 }
 
 }  // namespace tokmill

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/interrupt.h"
+#include "base/pages.h"
 #include "curate/words.h"
 
 namespace tokmill {
@@ -24,19 +25,24 @@ public:
     std::optional<size_t> find(const Words& document) const;
 
 private:
-    // A Bloom filter of how the runs of some lengths begin. Nearly every look-up ends here.
+    // A Bloom filter of the anchors within runs of some lengths. Nearly every look-up ends here.
+    // A run holds `stride` anchors in a row, so only every such anchor of a document is looked up.
     struct Filter {
-        explicit Filter(size_t words) : anchor(words) {}
+        explicit Filter(size_t shortest_run)
+            : shortest(shortest_run),
+              stride(std::max<size_t>(shortest / 3, 1)),
+              anchor(shortest + 1 - stride) {}
 
-        void add(uint64_t hash) { bits[place_of(hash)] |= bits_of(hash); }
-        bool may_have(uint64_t hash) const { return (~bits[place_of(hash)] & bits_of(hash)) == 0; }
-        size_t place_of(uint64_t hash) const { return multiply_wide(hash, bits.size()).high; }
+        uint64_t& block_of(uint64_t hash) const {
+            return bits.as<uint64_t>()[multiply_wide(hash, blocks).high];
+        }
         static uint64_t bits_of(uint64_t hash);
 
+        size_t shortest, stride;
         Words::RunLength anchor;                // how many words are hashed
         std::vector<Words::RunLength> lengths;  // of the runs
-        size_t runs = 0;
-        std::vector<uint64_t> bits;
+        size_t runs = 0, anchors = 0, blocks = 0;
+        Pages bits;
     };
 
     struct Slot {
@@ -53,14 +59,16 @@ private:
     void add_runs(const Item& item, const Words& words);
     const Item& item_at(size_t start) const;
     size_t slot_of(uint64_t hash, std::span<const Word> run) const;
-    std::optional<size_t> item_starting_at(const Words& document, size_t start,
-                                           const Filter& filter) const;
+    std::optional<size_t> item_at_anchor(const Words& document, size_t anchor,
+                                         const Filter& filter) const;
+    std::optional<size_t> find_by(const Filter& filter, const Words& document) const;
 
     size_t items_too_short_ = 0;
     Filter long_runs_, short_runs_;
     std::vector<Item> items_;
     std::vector<uint32_t> words_;  // of all items, cut down to half their bits
-    std::vector<Slot> slots_;
+    Pages slot_memory_;
+    std::span<Slot> slots_;
 };
 
 }  // namespace tokmill

@@ -52,19 +52,25 @@ bool MinHash::assign(Bytes text, uint64_t salt) {
 void MinHash::sketch() {
     constexpr uint64_t kEmpty = ~uint64_t{0}, kRoundBeforeSorting = 4;
     signature_.fill(kEmpty);
-    size_t filled = 0;
-    for (uint64_t round = 0; filled < kSlots; ++round) {
+    size_t hashed = 0;
+    bool is_full = false;
+    for (uint64_t round = 0; !is_full; ++round) {
         // A long text that repeats a few words would be gone through hundreds of times.
         if (round == kRoundBeforeSorting && shingles_.size() > 4 * kSlots) {
             uint64_t* const first = shingles_.data();
             std::sort(first, first + shingles_.size());
             shingles_.set_end(std::unique(first, first + shingles_.size()));
         }
+        const uint64_t factor = scramble(round + 1) | 1;
         for (const uint64_t shingle : shingles_.view()) {
-            const uint64_t hash = scramble(shingle + round * kGoldenRatio);
+            const uint64_t hash = fold_multiply(shingle | 1, factor);  // 0 would never move
             uint64_t& slot = signature_[hash % kSlots];
-            filled += static_cast<size_t>(slot == kEmpty);
             slot = std::min(slot, round << 32 | hash >> 32);
+        }
+        // A round after the last slot is filled changes nothing, so short texts look seldom.
+        if ((hashed += shingles_.size()) >= kSlots / 2) {
+            hashed = 0;
+            is_full = std::ranges::find(signature_, kEmpty) == signature_.end();
         }
     }
 }

@@ -2,9 +2,12 @@
 // No hash here depends on a random seed, since the workers of one run must agree.
 #pragma once
 
+#include <vector>
+
 #include "base/buffer.h"
 #include "base/hash.h"
 #include "base/types.h"
+#include "simd/kernel.h"
 
 namespace tokmill {
 
@@ -54,8 +57,22 @@ public:
     }
 
 private:
+    // These two add the words from a place on, and return where they stopped. The first takes
+    // plain ASCII words whole. The second goes by characters, up to an ASCII separator.
+    size_t add_slice(Bytes text, size_t first, Numbers numbers);
+    size_t add_by_characters(Bytes text, size_t at, Numbers numbers);
+    void find_runs(Bytes slice);
+    void end_word();
+
     Buffer<Word> words_;
     Buffer<uint64_t> prefixes_;  // a polynomial hash of the words before each place
+
+    // Scratch space.
+    Buffer<uint8_t> letters_;  // of the word that is being read
+    std::vector<uint8_t> padded_;
+    std::vector<BlockMasks> masks_;
+    std::vector<uint64_t> edge_bits_;
+    Buffer<uint32_t> edges_;
 };
 
 }  // namespace tokmill

@@ -44,6 +44,13 @@ Decoder::Decoder(const TokenBytes& token_bytes, DecodeRules rules)
     std::ranges::sort(rules_.literal_space_ids);
 }
 
+bool Decoder::is_special(TokenId id) const { return has(rules_.special_ids, id); }
+
+std::pair<TokenId, TokenId> Decoder::range_of_special_ids() const {
+    const std::vector<TokenId>& ids = rules_.special_ids;
+    return ids.empty() ? std::pair(kNoToken, kNoToken) : std::pair(ids.front(), ids.back());
+}
+
 Bytes Decoder::decode(Buffer<TokenId>& ids, const Options& options, Buffer<uint8_t>& out,
                       Interrupt& interrupt) const {
     if (options.skip_special) erase_if(ids, [&](TokenId id) { return is_special(id); });

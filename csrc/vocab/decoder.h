@@ -39,11 +39,8 @@ public:
     Decoder(const TokenBytes& token_bytes, DecodeRules rules);
 
     const TokenBytes& token_bytes() const { return token_bytes_; }
-    bool is_special(TokenId id) const {
-        const std::vector<TokenId>& ids = rules_.special_ids;
-        return !ids.empty() && id >= ids.front() && id <= ids.back() &&
-               std::ranges::binary_search(ids, id);
-    }
+    bool is_special(TokenId id) const;
+    std::pair<TokenId, TokenId> range_of_special_ids() const;  // the lowest and the highest
     bool is_byte_token(TokenId id) const;
     bool has_byte_tokens() const { return !rules_.byte_ids.empty(); }
 

@@ -144,7 +144,7 @@ def test_it_goes_on_from_where_it_was_stopped(stored, curated, tmp_path, monkeyp
         calls.append(number)
         if calls.count(1) == 1 and number == 1:
             raise OSError("the disk is full")
-        run(tasks, number)
+        return run(tasks, number)
 
     monkeypatch.setattr(Tasks, step, fail_once)
     with ThreadPoolExecutor(1) as executor:

@@ -104,6 +104,16 @@ def test_texts_have_equal_bands_exactly_if_they_have_equal_shingles():
         assert by_keys.setdefault(row.tobytes(), text) == first, text
 
 
+def test_a_word_is_the_same_wherever_it_lies(kernel):
+    """Short ASCII words take a quicker way than long ones, accented ones and those at an edge."""
+    words = "a Bc0 abcdefgh abcdefghi abcdefghijklmnop abcdefghijklmnopq 3.14 x1,5y"
+    texts = [" " * spaces + words + end for spaces in range(8100, 8200) for end in ("", " ")]
+    texts += [words.replace("a", "á"), words.replace(" ", "—"), words.upper()]
+    salts = np.zeros(len(texts), np.int64)
+    keys = _native.band_keys(Strings.of([text.encode() for text in texts]), salts, 0.8)
+    assert (keys == keys[0]).all()
+
+
 @pytest.mark.parametrize("first", [0x4E00, 0x3042, 0xE01], ids=["Chinese", "Japanese", "Thai"])
 def test_scripts_with_no_spaces(stored, curated, first):
     generator = random.Random(0)

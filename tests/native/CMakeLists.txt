@@ -1,6 +1,6 @@
 # Tests of the core alone. Sanitizers and cross compilers are chosen by the usual CMake variables.
 add_library(properties STATIC targets.cpp properties.cpp encoding_properties.cpp char_properties.cpp
-  word_properties.cpp plain.cpp backtracking.cpp)
+  word_properties.cpp curation_properties.cpp plain.cpp backtracking.cpp)
 target_link_libraries(properties PUBLIC tokmill_core)
 
 add_executable(core_test core_test.cpp)

@@ -60,4 +60,8 @@ void check_rank_file(Bytes file);
 // What is extracted is valid UTF-8, and survives being written and read again.
 void check_json_lines(Bytes lines);
 
+// Every kernel gives the words that a text has between its spaces, a text is near itself, and
+// it is found as an evaluation item.
+void check_curation(Bytes text);
+
 }  // namespace tokmill

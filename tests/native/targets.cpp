@@ -128,6 +128,7 @@ constexpr Target kTargets[] = {
     {"json_lines", check_json_lines, json_lines_seed},
     {"tokenizer_json", check_tokenizer_json, tokenizer_json_seed},
     {"char_map", check_char_map, char_map_seed},
+    {"curation", check_curation, text_seed},
 };
 
 }  // namespace

@@ -37,7 +37,7 @@ from tokmill._store.storage import LocalStorage, Storage
 
 Numbers = NDArray[np.int64]
 
-_BLOCK_TOKENS = 1 << 19  # so that a block's text stays in the processor's cache
+_BLOCK_TOKENS = 1 << 20  # enough to spread the cost of a read, and few enough to stay in the cache
 _BLOCK_RECORDS = 1 << 14
 _SMALL_GAP = 16 << 10  # bytes, which are quicker to read than to skip
 _FEW_READS = 8  # beyond which a local file is mapped

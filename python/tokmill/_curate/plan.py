@@ -24,7 +24,7 @@ from tokmill._store.own import OwnData, require_one_tokenizer
 
 # A part has more than the least only where there would be over this many of them.
 _USUAL_PARTS = 128
-_PART_TOKENS = (1 << 21, 1 << 28)  # least and most
+_PART_TOKENS = (1 << 23, 1 << 28)  # least and most
 _PART_DOCUMENTS = (1 << 16, 1 << 20)
 _KEYS_PER_PARTITION = 1 << 21
 _USUAL_BANDS = 16

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -24,7 +25,7 @@ from tokmill._corpus.stats import ReadStats
 from tokmill._curate.corpus import Numbers, runs_from
 from tokmill._curate.evaluation import read_items
 from tokmill._curate.plan import CurationPlan, Settings
-from tokmill._curate.step_files import read_group, write_groups
+from tokmill._curate.step_files import Publish, read_group, write_groups
 from tokmill._curate.tasks import (
     BAND_PAIRS,
     CANDIDATES,
@@ -45,6 +46,8 @@ from tokmill._store.removed import Reason, RemovedDocuments
 from tokmill._store.storage import LocalStorage, Storage
 
 Stores: TypeAlias = "TokenStore | StrPath | Iterable[TokenStore | StrPath]"
+
+_WAITING_THREADS = 3  # which wait for the disk or the bucket, while others have the cores
 
 
 def curate(
@@ -200,14 +203,17 @@ class Curation:
             Tasks.forget_tools()
 
     def _run(
-        self, task: Callable[[int], None], numbers: Iterable[int], work: Work, result: str
+        self, task: Callable[[int], Publish], numbers: Iterable[int], work: Work, result: str
     ) -> None:
         """Runs those whose file is not there yet. `result` is its name, with {} for the number."""
         present = work.storage.list(work.folder)
-        calls = [partial(task, n) for n in numbers if result.format(n) not in present]
+        cores = _native.thread_count(self._threads)
+        core = threading.Semaphore(cores) if self._executor is None else nullcontext()
+        wanted = (number for number in numbers if result.format(number) not in present)
+        calls = [partial(_run_task, task, number, core) for number in wanted]
         finished: list[None] = []
         with (
-            ThreadPoolExecutor(_native.thread_count(self._threads)) as threads,
+            ThreadPoolExecutor(cores + _WAITING_THREADS) as threads,
             progress_bar(self._progress, task.__name__, len(calls), finished.__len__, False),
             results_from(self._executor or threads, calls) as results,
         ):
@@ -281,6 +287,14 @@ class Curation:
             items=len(offsets) - 1,
             items_too_short=0 if evaluation is None else evaluation.items_too_short(),
         )
+
+
+def _run_task(
+    task: Callable[[int], Publish], number: int, core: AbstractContextManager[Any]
+) -> None:
+    with core:
+        publish = task(number)
+    publish()
 
 
 def _opened(stores: Stores, storage_options: Mapping[str, Any] | None) -> list[TokenStore]:

@@ -7,7 +7,9 @@ its own group of each file. The file starts with where each array starts, as int
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -24,23 +26,40 @@ from tokmill._store.manifest import ANSWER_ARRAYS
 from tokmill._store.storage import LocalStorage
 
 Group = Sequence[NDArray[Any]]
+# Flushes or uploads a task's drafts, and gives them their names. It waits, and needs no core.
+Publish = Callable[[], None]
 
 SHUFFLE_KEY = "shuffle key"  # among the arrays by document, until the documents are in its order
 
 _FIXED_ARRAYS = 8  # of encoded documents, before those of their kind and their columns
 
 
-def write_groups(work: Work, name: str, groups: Sequence[Group]) -> None:
+def draft_groups(work: Work, name: str, groups: Sequence[Group]) -> Publish:
     arrays = [np.ascontiguousarray(array) for group in groups for array in group]
     starts = accumulate((array.nbytes for array in arrays), initial=8 * (len(arrays) + 1))
-    draft = work.storage.new_draft(work.folder)
-    try:
+    with ExitStack() as cleanup:
+        draft = work.storage.new_draft(work.folder)
+        cleanup.callback(draft.unlink, missing_ok=True)
         with draft.open("wb") as file:
             for array in [np.array(list(starts), np.int64), *arrays]:
                 file.write(array.ravel().view(np.uint8).data)
-        work.storage.put(draft, work.file(name))
-    finally:
-        draft.unlink(missing_ok=True)
+        return then_clean_up(partial(work.storage.put, draft, work.file(name)), cleanup)
+
+
+def write_groups(work: Work, name: str, groups: Sequence[Group]) -> None:
+    publish = draft_groups(work, name, groups)
+    publish()
+
+
+def then_clean_up(publish: Publish, cleanup: ExitStack) -> Publish:
+    """Takes over what `cleanup` would do, and does it after publishing."""
+    later = cleanup.pop_all()
+
+    def publish_and_clean_up() -> None:
+        with later:
+            publish()
+
+    return publish_and_clean_up
 
 
 def read_group(work: Work, name: str, group: int, width: int) -> list[memoryview]:

@@ -15,6 +15,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -27,7 +28,13 @@ from tokmill._corpus.values import Strings
 from tokmill._curate import step_files
 from tokmill._curate.corpus import Block, Corpus, Numbers
 from tokmill._curate.plan import Layout, Settings
-from tokmill._curate.step_files import SHUFFLE_KEY, read_from_each, read_group, write_groups
+from tokmill._curate.step_files import (
+    SHUFFLE_KEY,
+    Publish,
+    draft_groups,
+    read_from_each,
+    read_group,
+)
 from tokmill._facade import definition_of, tokenizer_of
 from tokmill._prepare.encoded import Encoded
 from tokmill._prepare.shard_writer import ShardWriter
@@ -110,7 +117,7 @@ class Tasks:
 
     # Finding what to remove.
 
-    def scan(self, part: int) -> None:
+    def scan(self, part: int) -> Publish:
         """The file has a group for each partition, and a last one for the contaminated records."""
         evaluation = self.tools().evaluation if self.has_items else None
         if part < self.layout.held_out_parts:
@@ -133,7 +140,7 @@ class Tasks:
                 contaminated.append(np.column_stack([records, items.view(np.uint64)])[items >= 0])
         count = self.layout.partitions
         groups = list(zip(_partitioned(hashes, count), _partitioned(bands, count), strict=True))
-        write_groups(
+        return draft_groups(
             self.work, f"keys-{part}", [*groups, (np.concatenate(contaminated), _no_rows(2))]
         )
 
@@ -143,7 +150,7 @@ class Tasks:
         firsts, seconds = zip(*read_from_each(self.work, names, group, width=2), strict=True)
         return b"".join(firsts), b"".join(seconds)
 
-    def match(self, partition: int) -> None:
+    def match(self, partition: int) -> Publish:
         """A band's pair has the band's number below its second record's."""
         hash_data, band_data = self.read_keys(partition)
         hashes, bands = rows_in(hash_data, 3), rows_in(band_data, 2)
@@ -152,9 +159,9 @@ class Tasks:
         later, first = _repeats_among(bands[:, :1])
         with_band = bands[first, 1] * _native.MAX_BANDS + bands[first, 0] % _native.MAX_BANDS
         near = np.column_stack([bands[later, 1], with_band])
-        write_groups(self.work, f"pairs-{partition}", [[exact], [near]])
+        return draft_groups(self.work, f"pairs-{partition}", [[exact], [near]])
 
-    def verify(self, group: int) -> None:
+    def verify(self, group: int) -> Publish:
         records, shared_bands = (
             np.frombuffer(data, np.int64) for data in read_group(self.work, CANDIDATES, group, 2)
         )
@@ -169,7 +176,7 @@ class Tasks:
                 first_removable=self.corpus.held_out,
             )
             found.append(np.column_stack([block.records, matches])[matches >= 0])
-        write_groups(self.work, f"matches-{group}", [[np.concatenate(found)]])
+        return draft_groups(self.work, f"matches-{group}", [[np.concatenate(found)]])
 
     # Writing what stays.
 
@@ -180,7 +187,7 @@ class Tasks:
         stays[records.searchsorted(np.frombuffer(removed, np.int64))] = False
         return self.corpus.blocks(records[stays])
 
-    def scatter(self, part: int) -> None:
+    def scatter(self, part: int) -> Publish:
         """Each record gets a random key. The keys' order is the store's, across its shards."""
         runs = []
         for block in self._kept_blocks(part):
@@ -191,13 +198,12 @@ class Tasks:
         count = len(self.layout.training_parts)
         if not runs:
             nothing = [np.empty(0, np.uint8)] * step_files.count_of_arrays(self.corpus)
-            write_groups(self.work, f"shuffled-{part}", [nothing] * count)
-            return
+            return draft_groups(self.work, f"shuffled-{part}", [nothing] * count)
         documents = Encoded.joined(runs)
         runs.clear()
         shares = _shares_of(documents.by_document[SHUFFLE_KEY], count)
         groups = [step_files.as_arrays(documents.take(share), self.corpus) for share in shares]
-        write_groups(self.work, f"shuffled-{part}", groups)
+        return draft_groups(self.work, f"shuffled-{part}", groups)
 
     def _gathered(self, part: int) -> Iterator[Encoded]:
         names = [f"shuffled-{each}" for each in self.layout.training_parts]
@@ -214,7 +220,7 @@ class Tasks:
         for start in range(0, len(order), step):
             yield documents.take(order[start : start + step])
 
-    def write(self, part: int) -> None:
+    def write(self, part: int) -> Publish:
         corpus, split = self.corpus, TRAIN if part in self.layout.training_parts else VALIDATION
         if self.settings.shuffle and split == TRAIN:
             runs = self._gathered(part)
@@ -225,7 +231,11 @@ class Tasks:
             writer = ShardWriter(arrays, self.work, cleanup)
             for documents in runs:
                 writer.append(documents)
-            shard = writer.finish(part, split)
+            publish = partial(self._publish_shard, writer, part, split)
+            return step_files.then_clean_up(publish, cleanup)
+
+    def _publish_shard(self, writer: ShardWriter, part: int, split: str) -> None:
+        shard = writer.finish(part, split)
         shards = {} if shard is None else {split: shard}
         receipt = Receipt(shards, {split: writer.records}, ReadStats())
         self.work.write_receipt(receipt_name(part, None), receipt)
