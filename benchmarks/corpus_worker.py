@@ -11,12 +11,12 @@ import pyarrow.parquet  # noqa: F401  (so that it is not imported on the clock)
 import tokmill
 from tokmill import _native
 from tokmill._bench.worker import _peak_memory
-from tokmill._corpus import content, sources
+from tokmill._corpus import content_hash, sources
 from tokmill._corpus.finding import find_inputs
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.planning import PART_SIZE, plan_parts
+from tokmill._corpus.reading import PART_SIZE, plan_parts
 from tokmill._corpus.stats import ReadStats
-from tokmill._prepare import parts, shard_writer
+from tokmill._prepare import parts, writers
 
 work, path, out, cores = sys.argv[1:]
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
@@ -57,8 +57,8 @@ def serial_shares():
         (_native.Engine, "encode_flat"),
         (_native, "extract_json_field"),
         (_native, "count_line_ends"),
-        (shard_writer._Draft, "write"),
-        (content.ContentHash, "update"),
+        (writers._Draft, "write"),
+        (content_hash.ContentHash, "update"),
         (ClockedBlocks, "__next__"),
         (os, "fsync"),
     ]:

@@ -100,7 +100,7 @@ def test_long_run(record, unknown, tmp_path, char):
 COMPILE = """
 import json, sys, time, tokmill
 from tokmill._tokenizer.pipeline import compile_pipeline
-from tokmill._tokenizer.stages.split import Split
+from tokmill._tokenizer.stages.pre_tokenizers import Split
 splits = [Split(pattern=pattern) for pattern in sys.argv[1:]]
 started = time.perf_counter()
 compile_pipeline([], splits)

@@ -48,7 +48,7 @@ py::array copy_range(const PyTokenStream& self, uint64_t start, uint64_t count) 
 
 // Makes the arrays that a filling needs, and has `fill` write them.
 template <class Fill>
-py::tuple make_batch(size_t rows, const Filling& filling, Fill fill) {
+py::tuple make_batch(size_t rows, const RowWriter& filling, Fill fill) {
     Int64Array inputs({rows, filling.length}), targets({rows, filling.length});
     Batch batch{inputs.mutable_data(), targets.mutable_data(), nullptr};
     if (filling.form == Form::kShifted) {
@@ -100,7 +100,8 @@ PyRows packed_rows(const py::object& tokens, const py::object& loss_mask,
     return held;
 }
 
-py::tuple read_rows(const PyRows& self, const std::vector<uint64_t>& rows, const Filling& filling) {
+py::tuple read_rows(const PyRows& self, const std::vector<uint64_t>& rows,
+                    const RowWriter& filling) {
     return make_batch(rows.size(), filling, [&](const Batch& batch) {
         for (size_t i = 0; i < rows.size(); ++i) filling.fill(self.rows, rows[i], batch, i);
     });
@@ -149,7 +150,7 @@ Packing pack_documents(const std::vector<std::pair<uint64_t, Int64Array>>& shard
 }
 
 struct PySampler {
-    PySampler(std::vector<PyRows> sets, Schedule schedule, const Filling& filling)
+    PySampler(std::vector<PyRows> sets, Schedule schedule, const RowWriter& filling)
         : held(std::move(sets)), sampler(plain_sets(), std::move(schedule), filling) {}
 
     std::vector<Rows> plain_sets() const {
@@ -256,7 +257,7 @@ void bind_rows(py::module_& module) {
         .value("SHIFTED", Form::kShifted)
         .value("PACKED", Form::kPacked)
         .value("PADDED", Form::kPadded);
-    py::class_<Filling>(module, "Filling")
+    py::class_<RowWriter>(module, "RowWriter")
         .def(py::init<Form, size_t, int64_t>(), "form"_a, "length"_a, "pad_id"_a = 0);
     py::class_<PyRows>(module, "Rows")
         .def_static("of_windows", window_rows, "tokens"_a, "loss_mask"_a, "size"_a, "stride"_a,
@@ -265,7 +266,7 @@ void bind_rows(py::module_& module) {
         .def("segments", segments_of, "row"_a)
         .def("read", read_rows, "rows"_a, "filling"_a);
     py::class_<PySampler>(module, "Sampler")
-        .def(py::init<std::vector<PyRows>, Schedule, const Filling&>(), "sets"_a, "schedule"_a,
+        .def(py::init<std::vector<PyRows>, Schedule, const RowWriter&>(), "sets"_a, "schedule"_a,
              "filling"_a)
         .def("batch", sample_batch, "first"_a, "rows"_a, "next_first"_a);
 }

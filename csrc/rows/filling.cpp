@@ -24,7 +24,7 @@ void write_layout(Form form, bool is_padding, std::span<int64_t> layout) {
 
 }  // namespace
 
-void Filling::fill(const Rows& rows, uint64_t row, const Batch& batch, size_t place) const {
+void RowWriter::fill(const Rows& rows, uint64_t row, const Batch& batch, size_t place) const {
     int64_t* const inputs = batch.inputs + place * length;
     int64_t* const targets = batch.targets + place * length;
     if (form == Form::kShifted) {

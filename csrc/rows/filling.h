@@ -21,7 +21,7 @@ struct Batch {
     int64_t *inputs, *targets, *layout;
 };
 
-struct Filling {
+struct RowWriter {
     // Writes `row` as the batch's row `place`.
     void fill(const Rows& rows, uint64_t row, const Batch& batch, size_t place) const;
 

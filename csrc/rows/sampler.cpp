@@ -4,7 +4,7 @@
 
 namespace tokmill {
 
-Sampler::Sampler(std::vector<Rows> sets, Schedule schedule, const Filling& filling)
+Sampler::Sampler(std::vector<Rows> sets, Schedule schedule, const RowWriter& filling)
     : sets_(std::move(sets)), schedule_(std::move(schedule)), filling_(filling) {
     if (schedule_.set_count() != sets_.size()) throw InputError("the schedule is for other sets");
 }

@@ -10,9 +10,9 @@ namespace tokmill {
 
 class Sampler {
 public:
-    Sampler(std::vector<Rows> sets, Schedule schedule, const Filling& filling);
+    Sampler(std::vector<Rows> sets, Schedule schedule, const RowWriter& filling);
 
-    const Filling& filling() const { return filling_; }
+    const RowWriter& filling() const { return filling_; }
 
     // Fills `rows` rows from sample `first` on. The next call is expected to start at `next_first`.
     void fill(uint64_t first, size_t rows, uint64_t next_first, const Batch& batch) const;
@@ -23,7 +23,7 @@ private:
 
     std::vector<Rows> sets_;
     Schedule schedule_;
-    Filling filling_;
+    RowWriter filling_;
     mutable std::atomic<int> cold_batches_ = 1;
 };
 

@@ -1,7 +1,7 @@
 """From text to training batches: exact, fast BPE, token stores and loaders."""
 
 from tokmill._base.threads import get_num_threads, set_num_threads
-from tokmill._patch import patch_tiktoken
+from tokmill._patching.tiktoken import patch_tiktoken
 from tokmill.core import Encoding
 from tokmill.model import encoding_for_model, encoding_name_for_model
 from tokmill.registry import get_encoding, list_encoding_names
@@ -10,22 +10,21 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # importing typing would take a fifth of the start-up time
 if TYPE_CHECKING:
-    from tokmill._batches.document_dataset import DocumentDataset
+    from tokmill._batches.datasets import DocumentDataset, WindowDataset
     from tokmill._batches.document_loader import DocumentLoader
     from tokmill._batches.mixture import Mixture
     from tokmill._batches.prompt_datasets import PreferenceDataset, PromptDataset
-    from tokmill._batches.window_dataset import WindowDataset
     from tokmill._batches.window_loader import WindowLoader
-    from tokmill._chat.calls import encode_chat
+    from tokmill._chat.encode_chat import encode_chat
     from tokmill._chat.rollout import Rollout
     from tokmill._curate.run import curate
-    from tokmill._loading import load_encoding
-    from tokmill._prepare.calls import prepare, prepare_from_iterator
-    from tokmill._store.reader import TokenStore
+    from tokmill._loading.encodings import load_encoding
+    from tokmill._patching.huggingface import patch_tokenizers, patch_transformers, speed_up
+    from tokmill._prepare.prepare import prepare, prepare_from_iterator
+    from tokmill._store.token_store import TokenStore
     from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
     from tokmill._teaching.embedding import InputEmbedding as InputEmbedding
-    from tokmill._training.calls import train, train_from_counts, train_from_iterator
-    from tokmill._transformers.calls import patch_tokenizers, patch_transformers, speed_up
+    from tokmill._training.train import train, train_from_counts, train_from_iterator
 del TYPE_CHECKING
 
 # InputEmbedding is left out, or `from tokmill import *` would need torch.
@@ -65,28 +64,28 @@ __all__ = [
 # These load on first use, so that encoding alone imports neither numpy nor torch.
 _LAZY_MODULES = {
     "CharTokenizer": "_teaching.baselines",
-    "DocumentDataset": "_batches.document_dataset",
+    "DocumentDataset": "_batches.datasets",
     "DocumentLoader": "_batches.document_loader",
     "InputEmbedding": "_teaching.embedding",
     "Mixture": "_batches.mixture",
     "PreferenceDataset": "_batches.prompt_datasets",
     "PromptDataset": "_batches.prompt_datasets",
     "Rollout": "_chat.rollout",
-    "TokenStore": "_store.reader",
-    "WindowDataset": "_batches.window_dataset",
+    "TokenStore": "_store.token_store",
+    "WindowDataset": "_batches.datasets",
     "WindowLoader": "_batches.window_loader",
     "WordTokenizer": "_teaching.baselines",
     "curate": "_curate.run",
-    "encode_chat": "_chat.calls",
-    "load_encoding": "_loading",
-    "patch_tokenizers": "_transformers.calls",
-    "patch_transformers": "_transformers.calls",
-    "prepare": "_prepare.calls",
-    "prepare_from_iterator": "_prepare.calls",
-    "speed_up": "_transformers.calls",
-    "train": "_training.calls",
-    "train_from_counts": "_training.calls",
-    "train_from_iterator": "_training.calls",
+    "encode_chat": "_chat.encode_chat",
+    "load_encoding": "_loading.encodings",
+    "patch_tokenizers": "_patching.huggingface",
+    "patch_transformers": "_patching.huggingface",
+    "prepare": "_prepare.prepare",
+    "prepare_from_iterator": "_prepare.prepare",
+    "speed_up": "_patching.huggingface",
+    "train": "_training.train",
+    "train_from_counts": "_training.train",
+    "train_from_iterator": "_training.train",
 }
 
 

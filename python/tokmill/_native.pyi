@@ -563,7 +563,7 @@ class Form:
     PACKED: ClassVar[Form]
     PADDED: ClassVar[Form]
 
-class Filling:
+class RowWriter:
     def __init__(self, form: Form, length: int, pad_id: int = 0) -> None: ...
 
 class Rows:
@@ -577,7 +577,7 @@ class Rows:
         tokens: TokenStream, loss_mask: TokenStream | None, packing: Packing
     ) -> Rows: ...
     def segments(self, row: int) -> list[tuple[int, int]]: ...  # each a start and a length
-    def read(self, rows: Sequence[int], filling: Filling) -> tuple[_Int64s, ...]: ...
+    def read(self, rows: Sequence[int], filling: RowWriter) -> tuple[_Int64s, ...]: ...
 
 class Order:
     RANDOM: ClassVar[Order]
@@ -618,7 +618,7 @@ class Schedule:
     def pick(self, sample: int) -> tuple[int, int]: ...  # which set, and which of its rows
 
 class Sampler:
-    def __init__(self, sets: list[Rows], schedule: Schedule, filling: Filling) -> None: ...
+    def __init__(self, sets: list[Rows], schedule: Schedule, filling: RowWriter) -> None: ...
     def batch(self, first: int, rows: int, next_first: int) -> tuple[_Int64s, ...]: ...
 
 class NamesById:

@@ -12,11 +12,11 @@ from tokmill._base.arguments import (
 )
 from tokmill._base.caching import cached_property
 from tokmill._base.errors import disallowed_special
-from tokmill._tokenizer.columns import read_column, to_list_array
+from tokmill._tokenizer.arrays import encode_padded
+from tokmill._tokenizer.arrow_columns import read_column, to_list_array
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.decode_stream import DecodeStream
 from tokmill._tokenizer.definition import Definition
-from tokmill._tokenizer.padding import encode_padded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from tokmill._base.files import StrPath
-    from tokmill._tokenizer.columns import Arrow
+    from tokmill._tokenizer.arrays import FlatSpans
+    from tokmill._tokenizer.arrow_columns import Arrow
     from tokmill._tokenizer.compiled import Eot, FlatIds, Specials
-    from tokmill._tokenizer.spans import FlatSpans
 
     Tokens: TypeAlias = Sequence[int] | NDArray[Any] | Tensor
     Boundary: TypeAlias = Literal["word", "sentence", "paragraph"] | None
@@ -357,7 +357,7 @@ class Encoding:
         >>> found.spans.tolist(), found.word_ids.tolist()
         ([[0, 5], [5, 11], [0, 2]], [0, 1, 0])
         """
-        from tokmill._tokenizer.spans import FlatSpans
+        from tokmill._tokenizer.arrays import FlatSpans
 
         tokenizer = self._tokenizer
         ids, offsets, spans, words = self._engine.encode_flat_spans(
@@ -819,3 +819,23 @@ def raise_disallowed_special_token(token: str) -> NoReturn:
 
 
 _OWN_METHODS = dict(vars(Encoding))
+
+
+# The rest of the package uses these three, and never an Encoding's private attributes.
+
+
+def encoding_of(definition: Definition) -> Encoding:
+    return Encoding._of(definition)
+
+
+def definition_of(encoding: Encoding) -> Definition:
+    return encoding._definition
+
+
+def tokenizer_of(encoding: Encoding) -> Tokenizer:
+    if not isinstance(encoding, Encoding):
+        raise TypeError(
+            f"a tokmill Encoding is needed, and not a {type(encoding).__name__}; "
+            "`tokmill.load_encoding` makes one"
+        )
+    return encoding._tokenizer

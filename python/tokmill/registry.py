@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from tokmill._facade import encoding_of
 from tokmill._formats.builtin import BUILTIN_ENCODINGS, BuiltinEncoding
-from tokmill.core import Encoding
+from tokmill.core import Encoding, encoding_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -59,7 +59,7 @@ def test_packing_equals_a_plain_best_fit(capacity, data):
     ends = np.cumsum(lengths)
     packing = _native.Packing([(ends[-1], ends)], None, capacity, _native.TooLong.SKIP, True)
     tokens = _native.TokenStream([np.arange(ends[-1], dtype=np.uint32)], 4, False)
-    filling = _native.Filling(_native.Form.PACKED, capacity, -1)
+    filling = _native.RowWriter(_native.Form.PACKED, capacity, -1)
     ids, _, _ = _native.Rows.of_packing(tokens, None, packing).read(range(len(packing)), filling)
     assert sorted((ids >= 0).sum(axis=1)) == sorted(plain_best_fit(lengths, capacity))
     assert np.array_equal(np.sort(ids[ids >= 0]), np.arange(ends[-1]))

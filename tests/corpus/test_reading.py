@@ -17,11 +17,11 @@ import tokmill
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokmill import _native
-from tokmill._corpus import batch, blocks, compression
+from tokmill._corpus import batch, blocks
 
 from tests.support.texts import CHINESE, documents, jumble
 
-zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+zstd = import_module("blocks.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 TEXTS = ["First\r\ndocument.", "", CHINESE + "😀", 'quote " back \\ <|endoftext|>']
 LINES = "".join(json.dumps({"id": [1, {"text": None}], "text": text}) + "\n" for text in TEXTS)
@@ -70,7 +70,7 @@ def test_compression(read, suffix):
 
 
 def test_gzip_with_the_standard_library(read, monkeypatch):
-    monkeypatch.setattr(compression, "find_spec", lambda name: None)
+    monkeypatch.setattr(blocks, "find_spec", lambda name: None)
     test_compression(read, "gz")
 
 
@@ -96,7 +96,7 @@ def test_many_frames_are_not_copied_many_times(suffix):
         def __getattr__(self, name):
             return getattr(self.inner, name)
 
-    assert b"".join(compression._frames(Watched, [frame * 5000])) == b"record" * 5000
+    assert b"".join(blocks._frames(Watched, [frame * 5000])) == b"record" * 5000
     assert sum(fed) < 5000 * 8192
 
 

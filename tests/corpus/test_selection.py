@@ -9,7 +9,7 @@ import random
 import fsspec
 import pytest
 import tokmill
-from tokmill._corpus import duplicates
+from tokmill._corpus import repeated_inputs
 from tokmill._corpus.finding import find_inputs
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sampling import sample_of
@@ -255,8 +255,10 @@ def test_only_files_that_start_alike_are_hashed_and_each_once(tmp_path, monkeypa
     same = lines("x" * 20_000)
     write(tmp_path, {f"a{n}.jsonl": same + lines(f"{n % 299:03}") + same * 3 for n in range(300)})
     write(tmp_path, {f"b{n}.jsonl": lines(f"{n:03}") + same * 4 for n in range(20)})
-    hashed, content_hash = [], duplicates._content_hash
-    monkeypatch.setattr(duplicates, "_content_hash", lambda f: hashed.append(f) or content_hash(f))
+    hashed, content_hash = [], repeated_inputs._content_hash
+    monkeypatch.setattr(
+        repeated_inputs, "_content_hash", lambda f: hashed.append(f) or content_hash(f)
+    )
     assert len(find_inputs(tmp_path, ReadOptions(), ReadStats())[0]) == 319
     assert len(hashed) == 300
 

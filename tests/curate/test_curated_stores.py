@@ -12,7 +12,7 @@ import tokmill
 from click.testing import CliRunner
 from tokmill._cli import main
 from tokmill._curate.tasks import Tasks
-from tokmill._store.reader import data_of
+from tokmill._store.token_store import data_of
 
 from tests.support.conversations import assistant, user
 from tests.support.curation import corpus_with_near_duplicates, shards_of, texts_in

@@ -10,7 +10,7 @@ import sentencepiece
 import tokenizers
 import tokmill
 from sentencepiece import sentencepiece_model_pb2
-from tokmill._facade import tokenizer_of
+from tokmill.core import tokenizer_of
 
 from tests.support import small_models
 from tests.support.oracles import load, model_folder

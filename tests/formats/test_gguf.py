@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 import tokmill
 from tokmill import _native
-from tokmill._facade import definition_of
 from tokmill._formats.gguf import header
 from tokmill._formats.gguf.splits import REFUSED, SPLITS
 from tokmill._tokenizer.pipeline import compile_pipeline
+from tokmill.core import definition_of
 
 from tests.support import examples
 from tests.support.gguf_files import (

@@ -11,9 +11,9 @@ import tokmill
 from sentencepiece import sentencepiece_model_pb2
 from tokenizers import processors
 from tokmill import _native
-from tokmill._facade import definition_of
-from tokmill._formats.fingerprint import fingerprint
+from tokmill._formats.saved import fingerprint
 from tokmill._patterns import known
+from tokmill.core import definition_of
 
 from tests.support import small_models
 from tests.support.hub import download

@@ -7,7 +7,7 @@ import tokenizers
 from tokenizers import normalizers
 from tokenizers import pre_tokenizers as pre
 from tokmill import _native
-from tokmill._facade import tokenizer_of
+from tokmill.core import tokenizer_of
 
 from tests.support.oracles import assert_same_tokens, load
 from tests.support.random_models import char_map

@@ -7,7 +7,7 @@ import re
 
 import pytest
 import tokmill
-from tokmill._facade import definition_of
+from tokmill.core import definition_of
 
 from tests.support import small_models
 from tests.support.hub import download

@@ -19,10 +19,9 @@ import tokmill
 import tokmill.load
 from click.testing import CliRunner
 from tokmill._cli import main
-from tokmill._facade import definition_of, encoding_of
-from tokmill._formats import builtin, downloads
-from tokmill._formats import fingerprint as fingerprints
+from tokmill._formats import builtin, downloads, saved
 from tokmill._tokenizer.alphabet import GPT2_BYTE_ORDER, to_printable
+from tokmill.core import definition_of, encoding_of
 
 from tests.support.needs import posix_only
 from tests.support.oracles import BYTES
@@ -34,7 +33,7 @@ RANKS = b"".join(
 
 
 def fingerprint(encoding):
-    return fingerprints.fingerprint(definition_of(encoding))
+    return saved.fingerprint(definition_of(encoding))
 
 
 @pytest.fixture(scope="module")

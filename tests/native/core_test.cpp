@@ -114,7 +114,7 @@ void test_packing(Bytes bytes) {
     Interrupt interrupt;
     const Packing packing({&shard, 1}, nullptr, {length, TooLong::kSplit, true}, interrupt);
     const Rows rows{.tokens = &stream, .packing = &packing};
-    const Filling filling{Form::kPacked, length, -1};
+    const RowWriter filling{Form::kPacked, length, -1};
     std::vector<int64_t> ids(length), labels(length), positions(length), found;
     for (size_t row = 0; row < packing.rows(); ++row) {
         filling.fill(rows, row, {ids.data(), labels.data(), positions.data()}, 0);

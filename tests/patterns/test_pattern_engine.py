@@ -13,7 +13,7 @@ from tokmill._patterns.checks import matches_all_text
 from tokmill._patterns.engine import to_native
 from tokmill._patterns.parser import parse
 from tokmill._patterns.slow_path import slow_split
-from tokmill._tokenizer.stages.split import BEHAVIORS
+from tokmill._tokenizer.stages.pre_tokenizers import BEHAVIORS
 
 from tests.support.oracles import (
     assert_cuts_change_nothing,

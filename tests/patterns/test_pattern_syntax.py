@@ -9,9 +9,9 @@ import tokmill
 from tokenizers import Regex
 from tokenizers import pre_tokenizers as pre
 from tokmill import _native
-from tokmill._facade import definition_of
 from tokmill._patterns import known
 from tokmill._patterns.engine import compile_split
+from tokmill.core import definition_of
 
 from tests.support.oracles import (
     BYTES,

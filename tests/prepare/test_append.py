@@ -10,9 +10,9 @@ from collections import Counter
 
 import pytest
 import tokmill
-from tokmill._corpus import blocks, content
+from tokmill._corpus import blocks, content_hash
 from tokmill._corpus.sources import Source
-from tokmill._prepare import splitting
+from tokmill._prepare import writers
 
 from tests.support.corpus_files import as_bytes, lines, parquet, tar
 from tests.support.frozen_recipes import FROZEN, huggingface
@@ -127,7 +127,7 @@ def test_a_store_with_no_list_of_inputs_takes_only_files_that_are_said_to_be_new
 @pytest.mark.parametrize("block_size", [1 << 20, 300])
 def test_equal_documents_go_to_the_same_side(write, tmp_path, monkeypatch, block_size):
     monkeypatch.setattr(blocks, "BLOCK_SIZE", block_size)
-    monkeypatch.setattr(splitting, "CHECKED_TOKENS", 400)
+    monkeypatch.setattr(writers, "CHECKED_TOKENS", 400)
     options = {"validation": 0.4, "validation_by": "content", "keep_newlines": True}
     tokmill.prepare(write("a.jsonl", documents() * 2), tmp_path / "out", part_size=9000, **options)
     for number, text in enumerate(documents()):
@@ -163,7 +163,7 @@ def test_an_edit_that_keeps_the_size_is_named(write, tmp_path):
 @pytest.mark.parametrize("part_size", [1000, 7777, 10**9])
 @pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, bytes])
 def test_a_file_is_known_by_its_content(write, tmp_path, monkeypatch, part_size, compress):
-    monkeypatch.setattr(content, "HASHED_BLOCK", 4096)
+    monkeypatch.setattr(content_hash, "HASHED_BLOCK", 4096)
     path = write("a.jsonl", LONG[:20])
     before = contents(tokmill.prepare(path, tmp_path / "out", part_size=part_size).path)
     (tmp_path / "other name").write_bytes(compress(path.read_bytes()))

@@ -19,8 +19,8 @@ import pyarrow.parquet as pq
 import pytest
 import tokmill
 from tokmill._corpus import blocks
-from tokmill._prepare.part_writer import PartWriter
 from tokmill._prepare.transforms import fingerprint_of
+from tokmill._prepare.writers import PartWriter
 
 from tests.support.corpus_files import tar
 from tests.support.processes import run_python

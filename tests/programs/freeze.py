@@ -28,8 +28,8 @@ import sentencepiece
 import tokenizers
 import tokmill
 import transformers
-from tokmill._facade import definition_of
 from tokmill._patterns import known
+from tokmill.core import definition_of
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from tests.support import examples, observed, public_surface, small_models

@@ -52,7 +52,7 @@ def test_the_variable_puts_a_server_on_tokmill(tmp_path, server):
         theirs = without.result()
 
     # The server finds the plugin either way, and only the variable has it set the hooks.
-    assert "tokmill._transformers.plugin" in theirs["modules"]
+    assert "tokmill._patching.servers" in theirs["modules"]
     assert "tokmill._transformers.hooks" not in theirs["modules"]
     assert "tokmill._transformers.hooks" in ours["modules"]
     assert list(ours["results"]) == list(theirs["results"])

@@ -231,7 +231,7 @@ def test_an_unchanged_input_in_a_bucket_is_not_read_again(place, monkeypatch):
     system.put_file("a.jsonl", f"{root}-in/a.jsonl")
     place.prepare(f"{place.url}-in")
     system.put_file("b.jsonl", f"{root}-in/b.jsonl")
-    monkeypatch.setattr("tokmill._prepare.repeats.blocks_in", None)
+    monkeypatch.setattr("tokmill._prepare.appending.blocks_in", None)
     assert all_texts(place.prepare(f"{place.url}-in", append=True)) == documents()
 
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import tokmill
-from tokmill._store import cache
+from tokmill._store import remote
 from tokmill._store.bucket import Bucket
 
 from tests.support.needs import posix_only
@@ -75,12 +75,12 @@ def test_a_file_that_was_damaged_in_the_bucket_is_forgotten(url, tmp_path):
 
 SHARER = """
 import itertools, pathlib, random, sys
-from tokmill._store import cache
-blocks = cache.BlockCache(pathlib.Path(sys.argv[1]), 4 * cache.BLOCK_SIZE)
+from tokmill._store import remote
+blocks = remote.BlockCache(pathlib.Path(sys.argv[1]), 4 * remote.BLOCK_SIZE)
 rng, hits = random.Random(sys.argv[2]), itertools.count()
 while True:
     number = rng.randrange(6)
-    right = bytes([number]) * (cache.BLOCK_SIZE - number)
+    right = bytes([number]) * (remote.BLOCK_SIZE - number)
     if (found := blocks.get("file", number)) is None:
         blocks.put("file", number, right)
     elif found != right:
@@ -102,4 +102,4 @@ def test_processes_share_it_and_are_killed(tmp_path):
             for sharer in sharers:
                 sharer.kill()
         assert [sharer.wait(HANG) for sharer in sharers] == [-9] * 3
-        assert size_of(tmp_path) <= 4 * cache.BLOCK_SIZE
+        assert size_of(tmp_path) <= 4 * remote.BLOCK_SIZE

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import tokmill
-from tokmill._store import commit, own, storage
+from tokmill._store import export_commit, own, storage
 from tokmill._store.files import MappedFiles
 
 from tests.support.needs import posix_only
@@ -147,7 +147,7 @@ def test_a_file_system_without_flock_or_flushing_folders(corpus, tmp_path):
 @pytest.mark.parametrize("names", [["../mine.txt"], ["{}/mine.txt"], [""], ["twice", "twice"]])
 def test_a_list_of_moves_names_files_within_the_folder(tmp_path, names):
     (tmp_path / "mine.txt").write_text("mine")
-    (incoming := tmp_path / "shards" / commit.INCOMING).mkdir(parents=True)
+    (incoming := tmp_path / "shards" / export_commit.INCOMING).mkdir(parents=True)
     moves = {"version": 1, "add": [], "remove": [name.format(tmp_path) for name in names]}
     (incoming / "moves.json").write_text(json.dumps(moves))
     with pytest.raises(ValueError, match=r"moves\.json is damaged"):
@@ -163,22 +163,22 @@ def stage_files(folder, names):
 
 
 def test_a_commit_finishes_the_one_that_was_cut_off(tmp_path):
-    cut_off = stage_files(tmp_path / commit.INCOMING, ["a", "b"])
+    cut_off = stage_files(tmp_path / export_commit.INCOMING, ["a", "b"])
     (cut_off / "moves.json").write_text(json.dumps({"version": 1, "add": ["a", "b"], "remove": []}))
-    commit.commit(stage_files(tmp_path / "next", ["a"]), tmp_path, ["a"], [])
-    assert [commit.with_file(tmp_path, n, Path.read_text) for n in "ab"] == [
+    export_commit.commit(stage_files(tmp_path / "next", ["a"]), tmp_path, ["a"], [])
+    assert [export_commit.with_file(tmp_path, n, Path.read_text) for n in "ab"] == [
         "next",
-        commit.INCOMING,
+        export_commit.INCOMING,
     ]
 
 
 def test_a_file_is_found_though_a_commit_comes_between_two_looks(tmp_path):
     def read_and_be_overtaken(path):
         if path == tmp_path / "a":  # the old one has gone, and the new one waits
-            stage_files(tmp_path / commit.INCOMING, ["a"])
+            stage_files(tmp_path / export_commit.INCOMING, ["a"])
         return path.read_text()
 
-    assert commit.with_file(tmp_path, "a", read_and_be_overtaken) == commit.INCOMING
+    assert export_commit.with_file(tmp_path, "a", read_and_be_overtaken) == export_commit.INCOMING
 
 
 @posix_only

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 import tokmill
-from tokmill._store.other_tools import checking, hdf5, writing
+from tokmill._store.other_tools import hdf5, opening, writing
 
 from tests.support.needs import needs_torch
 from tests.support.oracles import BYTES
@@ -328,15 +328,15 @@ def test_an_id_past_the_vocabulary(tmp_path, format):
 
 @pytest.mark.parametrize("place", [0, -1])
 def test_large_files_are_sampled(tmp_path, monkeypatch, place):
-    sample, read = checking._sample, []
+    sample, read = opening._sample, []
 
     def counted(*arguments):
         for start, ids in sample(*arguments):
             read.append(len(ids))
             yield start, ids
 
-    monkeypatch.setattr(checking, "SAMPLED_TOKENS", 1000)
-    monkeypatch.setattr(checking, "_sample", counted)
+    monkeypatch.setattr(opening, "SAMPLED_TOKENS", 1000)
+    monkeypatch.setattr(opening, "_sample", counted)
     ids = np.random.default_rng(0).integers(0, 50257, 2_000_001, dtype="i4")
     ids.tofile(tmp_path / "wide.bin")
     with pytest.raises(ValueError, match="uint32"):

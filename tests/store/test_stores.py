@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 import tokmill
 from tokmill._corpus import blocks
-from tokmill._prepare.part_writer import PartWriter
-from tokmill._store.reader import data_of
+from tokmill._prepare.writers import PartWriter
+from tokmill._store.token_store import data_of
 
 from tests.support.frozen_recipes import FROZEN
 from tests.support.needs import posix_only

@@ -5,7 +5,7 @@ import random
 from tokmill._chat.conversation import Conversation
 from tokmill._chat.renderer import Renderer
 from tokmill._chat.tracing import TracedTemplate
-from tokmill._facade import tokenizer_of
+from tokmill.core import tokenizer_of
 
 WORDS = [
     "a",

@@ -7,9 +7,9 @@ from pathlib import Path
 import tiktoken
 import tokenizers
 import tokmill
-from tokmill._facade import tokenizer_of
 from tokmill._formats import builtin, downloads
 from tokmill._tokenizer.alphabet import from_printable, to_printable
+from tokmill.core import tokenizer_of
 
 from tests.support.needs import lack
 

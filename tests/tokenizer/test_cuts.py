@@ -2,7 +2,7 @@
 
 import pytest
 from tokenizers import AddedToken, normalizers
-from tokmill._facade import tokenizer_of
+from tokmill.core import tokenizer_of
 
 from tests.support import small_models
 from tests.support.oracles import assert_cuts_change_nothing, byte_encoding, load

@@ -5,10 +5,10 @@ import pickle
 
 import pytest
 import tokmill
-from tokmill._facade import definition_of
-from tokmill._formats import saved_keys
-from tokmill._formats.fingerprint import fingerprint
+from tokmill._formats import saved
+from tokmill._formats.saved import fingerprint
 from tokmill._patterns.known import R50K
+from tokmill.core import definition_of
 
 from tests.support.frozen_recipes import FROZEN, INPUTS
 from tests.support.oracles import BYTES
@@ -36,7 +36,7 @@ def test_a_definition_cannot_be_changed(enc):
 
 
 def test_every_field_has_a_stored_key():
-    for kind, keys in saved_keys.KEYS.items():
+    for kind, keys in saved.KEYS.items():
         assert {key.field for key in keys.values()} == kind.fields.keys() - {"tokens"}
 
 

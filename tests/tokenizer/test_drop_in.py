@@ -363,7 +363,7 @@ def test_the_patched_class_has_tiktokens_name_but_its_pickles_do_not(tmp_path):
         print(type(enc))
     """
     assert run_python(code, cwd=tmp_path) == "<class 'tiktoken.core.Encoding'>"
-    assert b"tokmill._patch" in (tmp_path / "pickle").read_bytes()
+    assert b"tokmill._patching.tiktoken" in (tmp_path / "pickle").read_bytes()
     found = pickle.loads((tmp_path / "pickle").read_bytes())
     assert [(type(each), each.n_vocab - 50257) for each in found] == [
         (tokmill.Encoding, 0),

@@ -11,8 +11,8 @@ import pytest
 import regex
 import tokenizers
 import tokmill
-from tokmill._facade import definition_of
-from tokmill._tokenizer.stages.split import Split
+from tokmill._tokenizer.stages.pre_tokenizers import Split
+from tokmill.core import definition_of
 
 from tests.support import small_models
 from tests.support.naive_training import naive_merges

@@ -21,7 +21,7 @@ from tests.support.texts import documents, odd_text
 pytest.importorskip("transformers")
 
 import torch
-from tokmill._transformers import follower
+from tokmill._transformers import backend as watching
 from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
 
 from tests.support.sped_up import byte_level, described, make, outcome, random_call, twins
@@ -29,7 +29,7 @@ from tests.support.sped_up import byte_level, described, make, outcome, random_c
 
 @pytest.fixture(autouse=True)
 def compile_after_each_change(monkeypatch):
-    monkeypatch.setattr(follower, "WORTH_COMPILING", 0)
+    monkeypatch.setattr(watching, "WORTH_COMPILING", 0)
 
 
 @pytest.fixture
@@ -138,10 +138,12 @@ def test_the_usual_calls_never_reach_the_backend(backend_calls):
 
 
 def test_a_tokenizer_that_keeps_changing_is_compiled_once_it_rests(backend_calls, monkeypatch):
-    monkeypatch.setattr(follower, "WORTH_COMPILING", 0.1)
+    monkeypatch.setattr(watching, "WORTH_COMPILING", 0.1)
     ours, theirs = twins(make())
-    compiled, twin_of = [], follower.twin_of
-    monkeypatch.setattr(follower, "twin_of", lambda it: compiled.append(it) or twin_of(it))
+    compiled, compile_backend = [], watching.compile_backend
+    monkeypatch.setattr(
+        watching, "compile_backend", lambda it: compiled.append(it) or compile_backend(it)
+    )
     for word in documents()[0].split()[:60]:
         assert ours.tokenize(word) == theirs.tokenize(word)
         assert ours.add_tokens([word]) == theirs.add_tokens([word])

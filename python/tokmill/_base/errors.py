@@ -5,6 +5,10 @@ A message names an argument in backticks, as in `skip_bad=True`. The command sho
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
 
 class IdRangeError(ValueError, OverflowError):
     """A token's id does not fit 32 bits. tiktoken raises OverflowError for that, so it is one."""
@@ -28,3 +32,8 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("tokmill"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
+
+
+def refuse(what: str, package: str = "tokenizers") -> NoReturn:
+    """What is not reproduced exactly is refused by name, and never loaded approximately."""
+    raise ValueError(f"tokmill does not reproduce {what}; use the {package} package for this one")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from tokmill._base.stored import check_version
+from tokmill._base.checked_json import check_version
 
 _Class = TypeVar("_Class", bound=type)
 

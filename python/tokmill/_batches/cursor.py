@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
+from tokmill._base.checked_json import Json, check_version
 from tokmill._base.errors import warn
-from tokmill._base.stored import Json, check_version
 from tokmill._batches import legacy
-from tokmill._batches.order import DEALINGS, ENDLESS, Order, Place
+from tokmill._batches.order import DEALINGS, ENDLESS, Order, StoreCursor
 from tokmill._batches.rows import Rows, Shape
-from tokmill._batches.schedule import WeightSchedule
-from tokmill._store.reader import TokenStore, data_of
+from tokmill._batches.weights import WeightSchedule
+from tokmill._store.token_store import TokenStore, data_of
 
 STATE_VERSION = 3
 
@@ -23,7 +23,7 @@ STATE_VERSION = 3
 _MAY_CHANGE = {"store", "weights", "schedule", "global batch size", "drop_last"}
 _MAY_CHANGE |= {"context_length", "stride"}
 
-NamedPlaces = list[tuple[str, Place]]  # by the fingerprints of their stores
+NamedPlaces = list[tuple[str, StoreCursor]]  # by the fingerprints of their stores
 
 
 @dataclass
@@ -164,7 +164,7 @@ def _moved(before: Cursor, old_stores: list[str], own: Order, sets: Sequence[Row
     return Cursor(own.continued(places, before.step), before.step, known, before.is_inherited)
 
 
-def _entry_of(store: str, place: Place) -> Json:
+def _entry_of(store: str, place: StoreCursor) -> Json:
     return {
         "store": store,
         "rows": place.rows,
@@ -195,8 +195,8 @@ def _read_places(given: Any, names: list[str], order: Order) -> NamedPlaces:
     return named
 
 
-def _read_place(entry: Any) -> Place:
-    place = Place(
+def _read_place(entry: Any) -> StoreCursor:
+    place = StoreCursor(
         rows=entry.get("rows"),
         stream=entry.get("stream"),
         taken=entry.get("taken"),

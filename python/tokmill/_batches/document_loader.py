@@ -14,14 +14,14 @@ from tokmill._base.arguments import Default
 from tokmill._base.files import StrPath
 from tokmill._base.pickling import exported
 from tokmill._batches import attention
-from tokmill._batches.devices import Convert
 from tokmill._batches.documents import Documents, PackingReport, RowShape
-from tokmill._batches.fetching import Arrays
 from tokmill._batches.frameworks import Reader
 from tokmill._batches.loader import Loader
 from tokmill._batches.mixture import Mixture
+from tokmill._batches.ranks_and_devices import Convert
+from tokmill._batches.rows import Arrays
 from tokmill._batches.windows import IGNORED, with_more_rows
-from tokmill._store.reader import TokenStore
+from tokmill._store.token_store import TokenStore
 
 if TYPE_CHECKING:
     import torch
@@ -104,7 +104,7 @@ class DocumentLoader(Loader):
     def _pad_id(self) -> int:
         return self._sets[0].pad_id(self._given_pad_id)
 
-    def _filling(self) -> _native.Filling:
+    def _filling(self) -> _native.RowWriter:
         return self._shape.filling(self._pad_id)
 
     def _arguments(self) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from typing import Any
 
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
+from tokmill._base.checked_json import Json, naming
 from tokmill._base.errors import warn
 from tokmill._base.record_kinds import CHAT, TEXT
-from tokmill._base.stored import Json, naming
-from tokmill._batches.fetching import packed_rows
-from tokmill._facade import definition_of
-from tokmill._store.reader import TokenStore, data_of
+from tokmill._batches.rows import packed_rows
+from tokmill._store.token_store import TokenStore, data_of
+from tokmill.core import definition_of
 
 _FORMS = {"best_fit": _native.Form.PACKED, "pad": _native.Form.PADDED}
 _TOO_LONG = {
@@ -77,8 +77,8 @@ class RowShape:
     def rows_of(self, store: object, appended_at: tuple[int, ...] = ()) -> Documents:
         return Documents(store, self, appended_at)
 
-    def filling(self, pad_id: int) -> _native.Filling:
-        return _native.Filling(_FORMS[self.packing], self.context_length, pad_id)
+    def filling(self, pad_id: int) -> _native.RowWriter:
+        return _native.RowWriter(_FORMS[self.packing], self.context_length, pad_id)
 
     def named(self, arrays: Iterable[Any]) -> dict[str, Any]:
         ids, labels, layout = arrays

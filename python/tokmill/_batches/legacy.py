@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._base.stored import Json
-from tokmill._batches.dealing import Fork, share_of
+from tokmill._base.checked_json import Json
+from tokmill._batches.weights import Fork, share_of
 from tokmill._store.data import StoreData
 
 _MORE_ROWS_THAN_ANY_STORE = 2**61

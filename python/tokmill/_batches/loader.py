@@ -18,21 +18,19 @@ from typing import TYPE_CHECKING, Any
 
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
+from tokmill._base.checked_json import Json
 from tokmill._base.optional import import_extra
 from tokmill._base.pickling import PickledAsArguments
-from tokmill._base.stored import Json
 from tokmill._batches import frameworks, legacy
 from tokmill._batches.cursor import STATE_VERSION, Cursor, SavedState
-from tokmill._batches.devices import Convert, converter
-from tokmill._batches.fetching import Arrays, sampler_of
 from tokmill._batches.frameworks import Lightning, Reader
 from tokmill._batches.locating import RowDocuments, StoreProgress, locate, progress_at
+from tokmill._batches.loop_position import LoopPosition
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.order import FINITE_ORDERS, ORDERS, Order
-from tokmill._batches.position import Position
-from tokmill._batches.ranks import World, find_world
-from tokmill._batches.rows import Rows, Shape
-from tokmill._batches.schedule import WeightSchedule
+from tokmill._batches.ranks_and_devices import Convert, World, converter, find_world
+from tokmill._batches.rows import Arrays, Rows, Shape, sampler_of
+from tokmill._batches.weights import WeightSchedule
 from tokmill._batches.workers import WorkerSchedule, worker_info
 
 if TYPE_CHECKING:
@@ -92,7 +90,7 @@ class Loader(PickledAsArguments, _Base):
             schedule=weights if is_scheduled else None,
         )
         self._cursor = Cursor(plan.from_the_start(self._sets).checked(self._ROWS))
-        self._position = Position(self._cursor)
+        self._position = LoopPosition(self._cursor)
         self._is_announced = False  # accelerate has called `set_epoch`, and is about to iterate
         self._latest_iterator: weakref.ref[Any] | None = None
         self._worker_schedule: WorkerSchedule | None = None
@@ -102,7 +100,7 @@ class Loader(PickledAsArguments, _Base):
 
     # What each kind of loader provides.
 
-    def _filling(self) -> _native.Filling:
+    def _filling(self) -> _native.RowWriter:
         raise NotImplementedError
 
     def _filled_up(self, arrays: Arrays, more: int) -> Arrays:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tokmill._base.arguments import at_least
 from tokmill._batches.order import ENDLESS, Order
 from tokmill._batches.rows import Rows
-from tokmill._store.reader import TokenStore, data_of
+from tokmill._store.token_store import TokenStore, data_of
 
 
 class RowDocuments(NamedTuple):

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 from tokmill._batches import legacy
-from tokmill._batches.dealing import Fork, dealt_to_each, even_forks
 from tokmill._batches.rows import Rows, Shape
-from tokmill._batches.schedule import WeightSchedule
+from tokmill._batches.weights import Fork, WeightSchedule, dealt_to_each, even_forks
 
 ORDERS = {
     "random": _native.Order.RANDOM,
@@ -28,7 +27,7 @@ ENDLESS = 2**62
 DEALINGS = ("carried", "even", "chained")
 
 
-class Place(NamedTuple):
+class StoreCursor(NamedTuple):
     """Where a store stands."""
 
     rows: int
@@ -53,14 +52,14 @@ class Order:
     global_batch: int
     drop_last: bool
     weights: tuple[float, ...]
-    places: tuple[Place, ...]  # at the origin
+    places: tuple[StoreCursor, ...]  # at the origin
     origin: int = 0  # the step that takes sample 0: the last at which the stores were changed
     dealing: str = "carried"
     schedule: WeightSchedule | None = None  # if the weights change. `weights` are then their peaks
 
     def from_the_start(self, sets: Sequence[Rows], drop_last: bool | None = None) -> Order:
         places = tuple(
-            Place(rows.count, stream, stride=rows.stride, appended_at=rows.appended_at)
+            StoreCursor(rows.count, stream, stride=rows.stride, appended_at=rows.appended_at)
             for stream, rows in enumerate(sets)
         )
         drop_last = self.drop_last if drop_last is None else bool(drop_last)
@@ -75,12 +74,12 @@ class Order:
             )
         return self
 
-    def continued(self, places: Sequence[Place], step: int) -> Order:
+    def continued(self, places: Sequence[StoreCursor], step: int) -> Order:
         if self.name == "sequential" and all(place.taken == place.rows for place in places):
             places = [place._replace(taken=0) for place in places]
         return replace(self, places=tuple(places), origin=step, dealing="carried")
 
-    def carried_over(self, old: Place, fresh: Place, has_grown: bool) -> Place:
+    def carried_over(self, old: StoreCursor, fresh: StoreCursor, has_grown: bool) -> StoreCursor:
         """Returns a store's place among its present rows, which `fresh` describes."""
         place = fresh._replace(stream=old.stream, taken=old.taken, owed=old.owed)
         is_cut_alike = old.stride in (0, fresh.stride)
@@ -184,7 +183,7 @@ class Order:
         first = samples.start + (step - steps.start) * self.global_batch
         return first, min(self.global_batch, samples.stop - first)
 
-    def places_at(self, step: int) -> list[Place]:
+    def places_at(self, step: int) -> list[StoreCursor]:
         sample, _ = self.samples_at(step)
         if self._scheduled is not None:
             dealt, owed = self._scheduled.tally_after(step - self.origin)
@@ -208,7 +207,7 @@ class Order:
         return places
 
 
-def _after(place: Place, samples: int, due: float) -> Place:
+def _after(place: StoreCursor, samples: int, due: float) -> StoreCursor:
     taken = place.taken + samples
     is_same_epoch = taken // place.rows == place.taken // place.rows
     sizes = place.earlier_sizes if is_same_epoch else ()

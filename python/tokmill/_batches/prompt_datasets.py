@@ -17,10 +17,10 @@ from tokmill._base.files import StrPath
 from tokmill._base.optional import import_extra
 from tokmill._base.pickling import exported
 from tokmill._base.record_kinds import PLURALS, PREFERENCE, PROMPT, UNPAIRED
+from tokmill._batches.datasets import MapDataset
 from tokmill._batches.documents import pad_id_for
-from tokmill._batches.indexing import Indexed
 from tokmill._store.prompts import PromptParts
-from tokmill._store.reader import TokenStore, data_of
+from tokmill._store.token_store import TokenStore, data_of
 
 Item = Mapping[str, Any]
 
@@ -88,7 +88,7 @@ class PromptCollator:
         return batch
 
 
-class _RecordDataset(Indexed[dict[str, Any]]):
+class _RecordDataset(MapDataset[dict[str, Any]]):
     """What the two datasets share: which records fit, and how one is read."""
 
     _KINDS: tuple[str, ...]

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.pickling import exported
-from tokmill._batches.devices import Convert
-from tokmill._batches.extras import EXTRAS, make_extras
-from tokmill._batches.fetching import Arrays
 from tokmill._batches.frameworks import Reader
 from tokmill._batches.loader import Loader
 from tokmill._batches.mixture import Mixture
+from tokmill._batches.ranks_and_devices import Convert
+from tokmill._batches.rows import Arrays
 from tokmill._batches.windows import (
     FORMATS,
     IGNORED,
@@ -26,7 +26,7 @@ from tokmill._batches.windows import (
     with_more_rows,
 )
 from tokmill._store.documents import DocumentIndex
-from tokmill._store.reader import TokenStore, data_of
+from tokmill._store.token_store import TokenStore, data_of
 
 if TYPE_CHECKING:
     import torch
@@ -111,7 +111,7 @@ class WindowLoader(Loader):
         """
         return self._cursor.order.rows
 
-    def _filling(self) -> _native.Filling:
+    def _filling(self) -> _native.RowWriter:
         return self._shape.filling()
 
     def _arguments(self) -> dict[str, Any]:
@@ -161,3 +161,31 @@ def _documents_of(windows: Windows) -> DocumentIndex:
     if not isinstance(windows.data, TokenStore):
         raise ValueError("extras need a TokenStore, since an array does not record its documents")
     return data_of(windows.data).documents
+
+
+# Where documents begin within a batch, in the forms that attention code wants.
+
+EXTRAS = ("position_ids", "document_ids", "cu_seqlens")
+
+
+def make_extras(
+    names: Sequence[str], rows: list[tuple[DocumentIndex, int]], shape: tuple[int, int]
+) -> dict[str, NDArray[Any]]:
+    """Takes each row's documents and start. The start of a row counts as that of a document."""
+    begins = np.zeros(shape, dtype=bool)
+    length = shape[1]
+    begins[:, 0] = True
+    for row, (documents, start) in enumerate(rows):
+        inside = documents.ends_between(start, start + length) - start
+        begins[row, inside.clip(0, length - 1)] = True  # a damaged index may be out of order
+    edges = np.append(np.flatnonzero(begins), begins.size)
+
+    def make(name: str) -> NDArray[Any]:
+        if name == "cu_seqlens":
+            return edges.astype(np.int32)
+        if name == "document_ids":
+            return np.cumsum(begins, axis=1, dtype=np.int64) - 1
+        positions: NDArray[Any] = np.arange(begins.size) - np.repeat(edges[:-1], np.diff(edges))
+        return positions.reshape(begins.shape)
+
+    return {name: make(name) for name in names}

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
+from tokmill._base.checked_json import Json, naming
 from tokmill._base.files import StrPath
 from tokmill._base.record_kinds import CHAT, TEXT
-from tokmill._base.stored import Json, naming
 from tokmill._batches import legacy
-from tokmill._batches.fetching import AnyRows, packed_rows, rows_over
+from tokmill._batches.rows import AnyRows, packed_rows, rows_over
 from tokmill._store.data import StoreData, sampled_fingerprint
-from tokmill._store.layout import token_stream
-from tokmill._store.reader import TokenStore, data_of
+from tokmill._store.documents import token_stream
+from tokmill._store.token_store import TokenStore, data_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -63,8 +63,8 @@ class WindowShape:
     def rows_of(self, store: Tokens, appended_at: tuple[int, ...] = ()) -> Windows:
         return Windows(store, self, appended_at)
 
-    def filling(self) -> _native.Filling:
-        return _native.Filling(_native.Form.SHIFTED, self.context_length)
+    def filling(self) -> _native.RowWriter:
+        return _native.RowWriter(_native.Form.SHIFTED, self.context_length)
 
 
 class Windows:

@@ -15,16 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from tokmill import __version__
-from tokmill._base.stored import read_json_object
+from tokmill._base.checked_json import read_json_object
 from tokmill._bench.contestants import ENCODERS, TRAINERS
-from tokmill._facade import definition_of
 from tokmill._formats import builtin, downloads
 from tokmill._formats.table import save
-from tokmill._loading import is_builtin
+from tokmill._loading.encodings import is_builtin
 from tokmill._patterns import known
 from tokmill._tokenizer.definition import Bpe, Definition, WordPiece
-from tokmill._tokenizer.stages.split import Split
-from tokmill.core import Encoding
+from tokmill._tokenizer.stages.pre_tokenizers import Split
+from tokmill.core import Encoding, definition_of
 
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
 _OUT_OF_THE_RUNNING = 2.0

@@ -18,13 +18,13 @@ from dataclasses import replace
 from itertools import cycle, islice, takewhile
 
 from tokmill._base.arguments import to_utf8
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 from tokmill._chat.conversation import ASSISTANT, Conversation, system_messages_of, text_of
-from tokmill._chat.encoded import NextTurn
-from tokmill._chat.escaping import MarkedText, MarkedTextEncoder
+from tokmill._chat.escaping import RenderedText, RenderedTextEncoder
+from tokmill._chat.forms import NextTurn
+from tokmill._chat.messages import link_calls
 from tokmill._chat.probes import WORD
 from tokmill._chat.renderer import Renderer
-from tokmill._chat.tools import link_calls
 from tokmill._tokenizer.definition import Definition
 
 _QUESTION: Json = {"role": "user", "content": "Why?"}
@@ -51,7 +51,7 @@ class TemplateContinuation:
         self,
         renderer: Renderer,
         definition: Definition,
-        encoder: MarkedTextEncoder,
+        encoder: RenderedTextEncoder,
         example: Conversation,
     ) -> None:
         """`example` is a prompt with the variables, and any tools and system message, of all."""
@@ -131,7 +131,7 @@ class TemplateContinuation:
 
     def _text(
         self, history: Conversation, answer: Json, messages: list[Json]
-    ) -> tuple[MarkedText, bool]:
+    ) -> tuple[RenderedText, bool]:
         # Tracing tells messages apart by their identity, and a placeholder may come many times.
         copies = list(map(dict, [*history.messages, answer, *messages]))
         conversation = history.with_messages(copies)
@@ -139,7 +139,7 @@ class TemplateContinuation:
 
     def _text_after_call(
         self, history: Conversation, messages: list[Json], count: int
-    ) -> tuple[Json, tuple[MarkedText, bool]]:
+    ) -> tuple[Json, tuple[RenderedText, bool]]:
         """Returns a call that the first `count` messages answer, and the text from it on."""
         unknown = _UNKNOWN
         for _ in range(2):  # a result may hold the first placeholder's text, but not its own hash
@@ -157,7 +157,7 @@ class TemplateContinuation:
     def _after(
         self,
         answer: Json,
-        rendered: tuple[MarkedText, bool],
+        rendered: tuple[RenderedText, bool],
     ) -> NextTurn:
         text, hands_over = rendered
         encoded = self._encoder.encode([text], threads=1)

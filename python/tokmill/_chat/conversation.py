@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
 
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 
 ASSISTANT = "assistant"
 ROLES = ("system", "user", ASSISTANT, "tool")

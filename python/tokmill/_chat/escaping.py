@@ -17,29 +17,29 @@ from typing import Any, NamedTuple
 
 from tokmill import _native
 from tokmill._base.arguments import to_utf8
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 from tokmill._chat.conversation import Conversation, is_parts, text_of
-from tokmill._chat.encoded import MaskedIds
+from tokmill._chat.forms import MaskedIds
 from tokmill._chat.tracing import Range
 from tokmill._tokenizer.compiled import Tokenizer
 
 _REASONING_TAG = re.compile(r"</?think>")
 
 
-class MarkedText(NamedTuple):
+class RenderedText(NamedTuple):
     text: str
     learned: list[Range]  # in characters
     exempt: list[int]  # the characters that no added token may cover
 
 
-class MarkedTextEncoder:
+class RenderedTextEncoder:
     """Encodes what a template wrote. It holds no tokenizer, so a weak cache by one may hold it."""
 
     def __init__(self, tokenizer: Tokenizer, guards_specials: bool) -> None:
         self._engine, self._added = tokenizer.engine, tokenizer.added("all")
         self._dtype, self._guards_specials = tokenizer.id_dtype(), guards_specials
 
-    def encode(self, rendered: Sequence[MarkedText], threads: int) -> MaskedIds:
+    def encode(self, rendered: Sequence[RenderedText], threads: int) -> MaskedIds:
         ids, lengths, mask = self._engine.encode_with_masks(
             _native.Texts.of_objects([each.text for each in rendered]),
             learned=[each.learned for each in rendered],
@@ -126,9 +126,9 @@ def _gather_strings(container: Any, strings: list[str]) -> None:
             _gather_strings(value, strings)
 
 
-def unescape(text: str, learned: list[Range], mark: str) -> MarkedText:
+def unescape(text: str, learned: list[Range], mark: str) -> RenderedText:
     if not mark:
-        return MarkedText(text, learned, [])
+        return RenderedText(text, learned, [])
     pieces = text.split(mark)
     ends = list(accumulate(len(piece) + len(mark) for piece in pieces[:-1]))
 
@@ -137,4 +137,4 @@ def unescape(text: str, learned: list[Range], mark: str) -> MarkedText:
 
     sizes = accumulate(len(piece) for piece in pieces[:-1])
     exempt = [size - 1 for size in sizes if size]
-    return MarkedText("".join(pieces), [(moved(a), moved(b)) for a, b in learned], exempt)
+    return RenderedText("".join(pieces), [(moved(a), moved(b)) for a, b in learned], exempt)

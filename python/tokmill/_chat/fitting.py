@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 from tokmill._chat.conversation import ROLES, Conversation, is_parts, text_of
+from tokmill._chat.messages import short_id, wrapped
 from tokmill._chat.probes import Probes
-from tokmill._chat.tools import short_id, wrapped
 
 _OTHER_NAMES_OF_TOOL = ("ipython", "observation", "function", "environment")
 

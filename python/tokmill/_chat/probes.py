@@ -10,10 +10,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tokmill._base.caching import cached_property
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 from tokmill._chat.conversation import ASSISTANT, Conversation
-from tokmill._chat.stretches import find_stretches
-from tokmill._chat.tracing import TracedTemplate
+from tokmill._chat.tracing import TracedTemplate, find_stretches
 
 WORD = "Quokka"  # which no template has
 _OTHER_WORD = "Numbat"

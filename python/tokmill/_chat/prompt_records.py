@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from itertools import compress, count
 from typing import Any
 
+from tokmill._base.checked_json import Json
 from tokmill._base.record_kinds import CHAT, PREFERENCE, PROMPT, UNPAIRED
-from tokmill._base.stored import Json
-from tokmill._chat import records
+from tokmill._chat import chat_records
+from tokmill._chat.chat_records import MESSAGES, is_filled, parsed, read_record, usual_spelling
 from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned, plain_data, text_of
 from tokmill._chat.messages import LEARNING_KEYS, REASONING_KEYS, read_conversation
-from tokmill._chat.records import MESSAGES, is_filled, parsed, read_record, usual_spelling
 
 _QUESTION_KEYS = ("instruction", "question", "query", "problem", "input")
 _ANSWER_KEYS = ("completion", "output", "response")
@@ -39,7 +39,7 @@ _MESSAGES_AS_TEXT = re.compile(
 )
 
 # All that a record of any kind is read for.
-KEYS = records.KEYS.union(_QUESTION_KEYS, *_PAIR_KEYS, ["margin"])
+KEYS = chat_records.KEYS.union(_QUESTION_KEYS, *_PAIR_KEYS, ["margin"])
 
 
 @dataclass
@@ -64,7 +64,7 @@ def has_record_shape(keys: Collection[str]) -> bool:
     """Whether these keys are those of a conversation, a pair or a prompt."""
     usual = set(map(usual_spelling, keys))
     is_pair = any(usual.issuperset(pair) for pair in _PAIR_KEYS)
-    return is_pair or "prompt" in usual or records.has_chat_shape(usual)
+    return is_pair or "prompt" in usual or chat_records.has_chat_shape(usual)
 
 
 def kind_by_keys(record: Mapping[Any, Any]) -> str | None:
@@ -72,15 +72,17 @@ def kind_by_keys(record: Mapping[Any, Any]) -> str | None:
     given = {usual_spelling(key): value for key, value in record.items() if value is not None}
     if _pair_keys_in(given) is not None:
         return PREFERENCE
-    if records.has_chat_shape(given):
-        has_label = any(_as_label(given[key]) is not None for key in given.keys() & records.LABELS)
+    if chat_records.has_chat_shape(given):
+        has_label = any(
+            _as_label(given[key]) is not None for key in given.keys() & chat_records.LABELS
+        )
         return UNPAIRED if has_label else CHAT
     keys = set(map(usual_spelling, record))  # with those that are null in this record
     if keys.issuperset(["chosen", "rejected"]):
         return PREFERENCE
     if "prompt" in keys and keys.isdisjoint([*_ANSWER_KEYS, "chosen", "rejected"]):
         return PROMPT
-    return CHAT if records.has_chat_shape(record) else None
+    return CHAT if chat_records.has_chat_shape(record) else None
 
 
 def _pair_keys_in(record: Json) -> tuple[str, str] | None:
@@ -96,7 +98,7 @@ def _as_label(value: object) -> bool | None:
     spelled = usual_spelling(plain_data(value)) if not isinstance(value, (list, dict)) else ""
     if spelled in _GOOD_LABELS:
         return True
-    return False if spelled in records.BAD_LABELS else None
+    return False if spelled in chat_records.BAD_LABELS else None
 
 
 def read_prompt_record(
@@ -107,7 +109,9 @@ def read_prompt_record(
         record, field = {"prompt": record}, MESSAGES
     if not isinstance(record, Mapping):
         raise ValueError(f"expected an object with fields, and not a {type(record).__name__}")
-    left, unused = records.sorted_keys(record, field, KEYS)  # each step takes its keys from `left`
+    left, unused = chat_records.sorted_keys(
+        record, field, KEYS
+    )  # each step takes its keys from `left`
     try:
         if kind == PREFERENCE:
             read = _take_pair(left, field, unused)
@@ -162,9 +166,9 @@ def _take_pair(record: Json, field: str, unused: list[str]) -> PromptRecord:
         raise _MissingField("'chosen' with 'rejected'")
     chosen, rejected = _read_answers({key: record.pop(key) for key in keys}, record, field)
     if isinstance(record.get("input"), Mapping):  # OpenAI's, with the messages and the tools
-        record |= records.sorted_keys(record.pop("input"), field, KEYS)[0]
+        record |= chat_records.sorted_keys(record.pop("input"), field, KEYS)[0]
     margin = _take_margin(record)
-    _set_aside(record, records.LABELS, unused)
+    _set_aside(record, chat_records.LABELS, unused)
     read = _with_prompt(record, field, [chosen, rejected])
     read.margin = margin
     return read
@@ -182,7 +186,7 @@ def _take_margin(record: Json) -> float:
 
 
 def _take_labelled(record: Json, field: str) -> PromptRecord:
-    given = [record.pop(key) for key in records.LABELS if key in record]
+    given = [record.pop(key) for key in chat_records.LABELS if key in record]
     if not given:
         raise _MissingField("'label'")
     labels = set(map(_as_label, given))
@@ -191,10 +195,10 @@ def _take_labelled(record: Json, field: str) -> PromptRecord:
             f"its label must be true or false, not {given[-1]!r:.40}; if these are "
             'conversations to imitate, give `kind="chat"`'
         )
-    holders = [*([] if field == MESSAGES else [field]), *records.MESSAGE_LISTS]
+    holders = [*([] if field == MESSAGES else [field]), *chat_records.MESSAGE_LISTS]
     has_question = field in record or not record.keys().isdisjoint(["prompt", *_QUESTION_KEYS])
     key = next((key for key in _ANSWER_KEYS if key in record), None)
-    if key is None or not has_question or record.keys() & records.MESSAGE_LISTS:
+    if key is None or not has_question or record.keys() & chat_records.MESSAGE_LISTS:
         # The answer is the last message of a whole conversation.
         key = next((key for key in holders if key in record), key)
     if key is None:
@@ -209,14 +213,16 @@ def _take_lone_prompt(
     record: Json, field: str, unused: list[str], kept: Collection[str]
 ) -> PromptRecord:
     """Answers are for a reward function to read, and so is whatever else is kept."""
-    answers = {*_ANSWER_KEYS, *records.PREFERENCE_KEYS, *records.LABELS}
+    answers = {*_ANSWER_KEYS, *chat_records.PREFERENCE_KEYS, *chat_records.LABELS}
     _set_aside(record, answers.union(REASONING_KEYS, LEARNING_KEYS) - {field}, unused)
     if "prompt" in record:  # beside which UltraFeedback has a whole conversation
         _set_aside(
-            record, [key for key in records.MESSAGE_LISTS if _ends_in_answer(record, key)], unused
+            record,
+            [key for key in chat_records.MESSAGE_LISTS if _ends_in_answer(record, key)],
+            unused,
         )
     prompt, is_plain = _take_prompt(record, field)
-    for key in {"input", "context", *records.MESSAGE_LISTS}.intersection(kept):
+    for key in {"input", "context", *chat_records.MESSAGE_LISTS}.intersection(kept):
         record.pop(key, None)
     if prompt is None:
         raise _MissingField("'prompt' or 'messages'" if field == MESSAGES else repr(field))
@@ -276,24 +282,24 @@ def _as_turns(role: str, given: Any) -> list[Any]:
 
 def _take_prompt(record: Json, field: str) -> tuple[Any, bool]:
     """Returns the prompt or None, and whether it is a string under trl's own key."""
-    if field == MESSAGES and "prompt" in record and not record.keys() & records.MESSAGE_LISTS:
+    if field == MESSAGES and "prompt" in record and not record.keys() & chat_records.MESSAGE_LISTS:
         prompt = _as_text_or_messages(record.pop("prompt"), "prompt")
         return prompt, isinstance(prompt, str)
     if field != MESSAGES and field not in record:
         raise _MissingField(repr(field))
-    keys = (*records.MESSAGE_LISTS, *_QUESTION_KEYS) if field == MESSAGES else (field,)
+    keys = (*chat_records.MESSAGE_LISTS, *_QUESTION_KEYS) if field == MESSAGES else (field,)
     key = next((key for key in keys if key in record), None)
     if key is None:
         return None, False
     given = record.pop(key)
     prompt = _as_text_or_messages(
-        parsed(given, key) if key in records.MESSAGE_LISTS else given, key
+        parsed(given, key) if key in chat_records.MESSAGE_LISTS else given, key
     )
     if not isinstance(prompt, str) or key == "prompt":
         return prompt, isinstance(prompt, str)
     # A question is read as Alpaca's instruction is, with its context, input and history.
     record |= {"instruction": prompt, "output": ""}
-    return records.take_instruction(record)[:-1], False
+    return chat_records.take_instruction(record)[:-1], False
 
 
 def _with_prompt(record: Json, field: str, answers: list[Any]) -> PromptRecord:

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 from tokmill._chat.audit import AUDIT_VARIABLE, MARK, PLACEHOLDER, Audit, placeholder
 from tokmill._chat.conversation import Conversation
-from tokmill._chat.escaping import Escaper, MarkedText
+from tokmill._chat.escaping import Escaper, RenderedText
 
-Render = Callable[[Conversation], list[MarkedText]]
+Render = Callable[[Conversation], list[RenderedText]]
 
 _MAX_MESSAGES = 128  # beyond which few conversations have the same roles
 _MAX_COPIES = 4  # of a content in one text, on average, so that the limit on size holds
@@ -43,7 +43,7 @@ class _Slot(NamedTuple):
 class _Form:
     """One rendered text, as the template's own pieces with a slot between each two."""
 
-    def __init__(self, rendered: MarkedText, audit: Audit, messages: int) -> None:
+    def __init__(self, rendered: RenderedText, audit: Audit, messages: int) -> None:
         """Raises ValueError if the text has a content in any way but whole."""
         found = list(PLACEHOLDER.finditer(rendered.text))
         starts = [0, *(each.end() for each in found)]
@@ -64,13 +64,13 @@ class _Form:
         if is_cut or is_changed or rendered.exempt or len(found) > _MAX_COPIES * messages:
             raise ValueError("the template does not copy each content whole")
 
-    def filled(self, contents: list[str]) -> MarkedText:
+    def filled(self, contents: list[str]) -> RenderedText:
         parts = [""] * (2 * len(self._pieces) - 1)
         parts[::2] = self._pieces
         parts[1::2] = [slot.filled(contents) for slot in self._slots]
         starts = list(accumulate(map(len, parts), initial=0))
         edges = [starts[2 * piece] + offset for piece, offset in self._edges]
-        return MarkedText("".join(parts), list(zip(edges[::2], edges[1::2], strict=True)), [])
+        return RenderedText("".join(parts), list(zip(edges[::2], edges[1::2], strict=True)), [])
 
 
 class RenderCache:
@@ -80,7 +80,7 @@ class RenderCache:
         self._render, self._escaper = render, escaper
         self._forms_of = lru_cache(maxsize=1024)(self._find_forms)
 
-    def __call__(self, conversation: Conversation) -> list[MarkedText]:
+    def __call__(self, conversation: Conversation) -> list[RenderedText]:
         shape, contents = [], []
         for message in conversation.messages:
             content, is_weighted = message.get("content"), "weight" in message

@@ -8,30 +8,28 @@ from functools import lru_cache, partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 from tokmill._chat.audit import AUDIT_VARIABLE, Audit, placeholder
-from tokmill._chat.conversation import ASSISTANT, Conversation, has_unlearned_parts, is_learned
-from tokmill._chat.escaping import Escaper, MarkedText, unescape
-from tokmill._chat.fitting import Fitter, Variant, variants_for
-from tokmill._chat.masks import MaskFinder
-from tokmill._chat.messages import REASONING_KEYS
-from tokmill._chat.probes import WORD, Probes
-from tokmill._chat.proof import (
+from tokmill._chat.completeness import (
     CALL,
     PROMPT,
     REASONING,
+    CompletenessChecker,
     Gap,
-    Prover,
     Shape,
     notes_on_tools,
     shape_of,
     skeleton_of,
     split_inline_reasoning,
 )
+from tokmill._chat.conversation import ASSISTANT, Conversation, has_unlearned_parts, is_learned
+from tokmill._chat.escaping import Escaper, RenderedText, unescape
+from tokmill._chat.fitting import Fitter, Variant, variants_for
+from tokmill._chat.masks import MaskFinder, Write, end_of_final_message, unlearned_parts, without
+from tokmill._chat.messages import REASONING_KEYS
+from tokmill._chat.probes import WORD, Probes
 from tokmill._chat.render_cache import RenderCache
-from tokmill._chat.sentinels import Write, end_of_final_message, unlearned_parts, without
-from tokmill._chat.stretches import no_mask
-from tokmill._chat.tracing import Range, Rendering, TracedTemplate
+from tokmill._chat.tracing import Range, Rendering, TracedTemplate, no_mask
 from tokmill._tokenizer.compiled import Tokenizer
 
 if TYPE_CHECKING:
@@ -67,7 +65,7 @@ class Renderer:
         self.names, probes = self._template.names, Probes(self._template)
         added = {token.text for token in definition.added_tokens}
         self._masks = MaskFinder(self._template, probes, added, definition.eot)
-        self._fitter, self._prover = Fitter(self.names, probes), Prover(self.names)
+        self._fitter, self._prover = Fitter(self.names, probes), CompletenessChecker(self.names)
         markers = {text for text in added if _NAMES_A_ROLE.fullmatch(text) and text in source}
         guarded = markers | tokenizer.special_tokens.keys()
         self._escaper = Escaper(() if allowed_special == "all" else guarded - {*allowed_special})
@@ -82,17 +80,19 @@ class Renderer:
 
     def whole(
         self, given: Conversation, add_generation_prompt: bool, continue_final_message: bool
-    ) -> MarkedText:
+    ) -> RenderedText:
         if continue_final_message:
             return self.render_whole(given, add_generation_prompt, continue_final_message)
         return self._cached_wholes[bool(add_generation_prompt)](given)[0]
 
-    def _whole_in_list(self, add_generation_prompt: bool, given: Conversation) -> list[MarkedText]:
+    def _whole_in_list(
+        self, add_generation_prompt: bool, given: Conversation
+    ) -> list[RenderedText]:
         return [self.render_whole(given, add_generation_prompt, continue_final_message=False)]
 
     def render_whole(
         self, given: Conversation, add_generation_prompt: bool, continue_final_message: bool
-    ) -> MarkedText:
+    ) -> RenderedText:
         """Returns the template's own text. An answer that has lost its reasoning is not learned."""
         conversation, mark = self._escaped(given)
         messages = conversation.messages
@@ -112,7 +112,7 @@ class Renderer:
             text, ranges = text[:end], without(ranges, [(end, len(text))])
         return unescape(text, ranges, mark)
 
-    def render_documents(self, given: Conversation) -> list[MarkedText]:
+    def render_documents(self, given: Conversation) -> list[RenderedText]:
         """Returns as few texts as learn each answer whole, after the prompt that it would have.
 
         A template may rewrite earlier turns: it drops their reasoning, or moves the tools to the
@@ -125,7 +125,7 @@ class Renderer:
                     return self._documents(given.with_messages(messages))
         return self._documents(given)
 
-    def _documents(self, given: Conversation) -> list[MarkedText]:
+    def _documents(self, given: Conversation) -> list[RenderedText]:
         conversation, mark = self._escaped(given)
         left, documents = _answers_in(conversation), []
         while left:
@@ -157,7 +157,7 @@ class Renderer:
             self._template.render(Conversation(messages, None, given), add_generation_prompt=True)
         return self._template.keywords.union(filter(str.strip, audit.needles))
 
-    def from_answer_on(self, given: Conversation, number: int) -> tuple[MarkedText, bool]:
+    def from_answer_on(self, given: Conversation, number: int) -> tuple[RenderedText, bool]:
         """Returns the text from a placeholder answer on, and whether it hands over.
 
         What is marked as learned is the answer's closing. If messages follow, so does a prompt.

@@ -6,16 +6,15 @@ import operator
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
+from tokmill._base.checked_json import Json, check_version
 from tokmill._base.files import StrPath
 from tokmill._base.pickling import exported
-from tokmill._base.stored import Json, check_version
-from tokmill._chat.choice import Templates, checked_variables, choose_templates, form_of
 from tokmill._chat.conversation import ASSISTANT, Conversation, system_messages_of
-from tokmill._chat.encoded import NextTurn
+from tokmill._chat.encode_chat import Templates, checked_variables, choose_templates, form_of
+from tokmill._chat.forms import NextTurn
 from tokmill._chat.limits import limits_as_value_errors
 from tokmill._chat.messages import read_conversation
-from tokmill._facade import tokenizer_of
-from tokmill.core import Encoding
+from tokmill.core import Encoding, tokenizer_of
 
 _PICKLE_VERSION = 1
 

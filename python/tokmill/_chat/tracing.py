@@ -8,7 +8,7 @@ that a macro or a block holds back counts as written when it is let out.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from time import monotonic
 from typing import Any, NamedTuple
@@ -18,9 +18,9 @@ from jinja2.runtime import Context
 from jinja2.visitor import NodeTransformer
 
 from tokmill._base.caching import cached_property
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 from tokmill._chat.audit import AUDIT, AUDIT_VARIABLE, AuditInserter, AuditSandbox
-from tokmill._chat.conversation import Conversation
+from tokmill._chat.conversation import ASSISTANT, Conversation
 from tokmill._chat.limits import MAX_CHARACTERS, Budget, TemplateLimitError
 from tokmill._chat.sandbox import BUDGET, GENERATION_FILTER, Sandbox
 
@@ -30,7 +30,7 @@ _OWN_VARIABLES = {"messages", "tools", "documents", "add_generation_prompt"}
 Range = tuple[int, int]
 
 
-class Stretch(NamedTuple):
+class MessageSpan(NamedTuple):
     message: int
     start: int
     end: int
@@ -40,7 +40,7 @@ class Stretch(NamedTuple):
 @dataclass
 class Rendering:
     text: str
-    stretches: list[Stretch]
+    stretches: list[MessageSpan]
     generated: list[Range] | None  # by {% generation %}; None if a block's place is unsure
 
 
@@ -98,14 +98,14 @@ class _Trace:
     def finish(self) -> Rendering:
         starts = [0, *accumulate(map(len, self.chunks))]
         self._budget.check_size(starts[-1])
-        stretches: list[Stretch] = []
+        stretches: list[MessageSpan] = []
         for each, following in pairwise([*self._rounds, _Round(len(self.chunks))]):
             start, end = starts[each.first_chunk], starts[following.first_chunk]
             if each.message is None or start == end:
                 continue
             if stretches and stretches[-1].message == each.message and stretches[-1].end == start:
                 start = stretches.pop().start
-            stretches.append(Stretch(each.message, start, end, each.is_inside))
+            stretches.append(MessageSpan(each.message, start, end, each.is_inside))
         return Rendering("".join(self.chunks), stretches, self._find_generated(starts))
 
     def _find_generated(self, starts: list[int]) -> list[Range] | None:
@@ -299,3 +299,50 @@ class TracedTemplate:
                 audit.has_failed = True
             reason = str(error) or type(error).__name__
             raise ValueError(f"the chat template rejects it: {reason}") from None
+
+
+# Which text is each message's: by the template's loops, or else by rendering it turn by turn.
+
+MAX_MESSAGES_TURN_BY_TURN = 1000  # since the time grows as their square
+
+
+def no_mask(reason: str) -> ValueError:
+    return ValueError(
+        f"no loss mask can be found: {reason}; "
+        "mark what the assistant writes with {% generation %} in the chat template"
+    )
+
+
+def find_stretches(
+    template: TracedTemplate, conversation: Conversation, rendering: Rendering
+) -> list[MessageSpan]:
+    """Every message of the assistant's has a stretch in the result."""
+    roles = [message["role"] for message in conversation.messages]
+    answers = {number for number, role in enumerate(roles) if role == ASSISTANT}
+    traced = [s.message for s in rendering.stretches if not s.is_inside]
+    # A second loop over the messages would break the order. System messages are often moved.
+    in_order = [number for number in traced if roles[number] != "system"]
+    if answers <= {s.message for s in rendering.stretches} and in_order == sorted(in_order):
+        return rendering.stretches
+    if len(roles) > MAX_MESSAGES_TURN_BY_TURN:
+        raise no_mask(
+            "the template has no plain loop over the messages, "
+            f"and there are over {MAX_MESSAGES_TURN_BY_TURN}"
+        )
+    return [_by_prefixes(template, conversation, rendering.text, n) for n in sorted(answers)]
+
+
+def _by_prefixes(
+    template: TracedTemplate, conversation: Conversation, text: str, number: int
+) -> MessageSpan:
+    """A message's text is what it adds, provided that the later messages leave that alone."""
+    try:
+        before, after = (
+            template.render(replace(conversation, messages=conversation.messages[:count])).text
+            for count in (number, number + 1)
+        )
+    except ValueError:
+        before = after = ""
+    if len(before) < len(after) and after.startswith(before) and text.startswith(after):
+        return MessageSpan(number, len(before), len(after))
+    raise no_mask(f"the template gives message {number + 1} no text of its own")

@@ -14,18 +14,17 @@ import click
 from tokmill import __version__, _native
 from tokmill._cli import (
     bench,
-    coding,
     compare,
     count,
     curate,
+    encode_decode,
     fetch,
     sample,
     show,
     stores,
     training,
 )
-from tokmill._cli.flags import with_flags
-from tokmill._cli.terminal import inert
+from tokmill._cli.terminal import inert, with_flags
 
 
 class _Commands(click.Group):
@@ -71,7 +70,7 @@ def _one_line(error: BaseException) -> str:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: tokmill prepare corpus/ -o store && tokmill sample store",
     commands=[
-        *(coding.encode, coding.decode, count.count, fetch.fetch),
+        *(encode_decode.encode, encode_decode.decode, count.count, fetch.fetch),
         *(show.show, compare.compare, training.train, bench.bench),
         *(stores.prepare, curate.curate, stores.inspect, sample.sample, stores.export),
     ],

@@ -10,9 +10,8 @@ import click
 
 from tokmill._cli import options
 from tokmill._cli.terminal import print_table
-from tokmill._facade import definition_of
 from tokmill._teaching.baselines import CharTokenizer, WordTokenizer
-from tokmill.core import Encoding
+from tokmill.core import Encoding, definition_of
 
 _SAMPLE_SIZE = 20_000_000
 
@@ -95,7 +94,7 @@ def compare(
     Character and word vocabularies come from the text's start, and all are measured on its end.
     The encodings are also measured on the first 20 MB of each file or folder.
     """
-    from tokmill._loading import load_encoding
+    from tokmill._loading.encodings import load_encoding
 
     encodings = {name: load_encoding(options.source_named(name)) for name in names}
     usages: dict[str, list[dict[str, Any]]] = {name: [] for name in names}

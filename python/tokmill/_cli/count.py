@@ -13,21 +13,20 @@ from tokmill._base.record_kinds import TEXT
 from tokmill._cli import options
 from tokmill._cli.inputs import Inputs, Reader
 from tokmill._cli.terminal import inert
-from tokmill._corpus import side_by_side
+from tokmill._corpus import ordered_pool
 from tokmill._corpus.stats import ReadStats
-from tokmill._facade import tokenizer_of
-from tokmill.core import Encoding
+from tokmill.core import Encoding, tokenizer_of
 
 if TYPE_CHECKING:
     from tokmill._corpus.batch import TextBatch
-    from tokmill._corpus.reading import Load
+    from tokmill._corpus.reading import ReadTask
     from tokmill._corpus.sources import Source
     from tokmill._tokenizer.compiled import Specials
 
 CountIn = Callable[["TextBatch", ReadStats, int], int]  # the last is the number of threads
 
 
-class _Tally(side_by_side.Output["Load", tuple[int, ReadStats]]):
+class _Tally(ordered_pool.Output["ReadTask", tuple[int, ReadStats]]):
     def __init__(self, given: str | Source, reader: Reader, count_in: CountIn) -> None:
         self._given, self._reader, self._count_in = given, reader, count_in
         self.name = given if isinstance(given, str) else given.name
@@ -38,11 +37,11 @@ class _Tally(side_by_side.Output["Load", tuple[int, ReadStats]]):
         batches = self._reader.batches(self._given)
         self.tokens = sum(self._count_in(batch, self.stats, 0) for batch in batches)
 
-    def open(self) -> list[Iterator[Load]]:
+    def open(self) -> list[Iterator[ReadTask]]:
         assert not isinstance(self._given, str)
         return self._reader.lanes(self._given)
 
-    def work(self, load: Load, _: int) -> tuple[int, ReadStats]:
+    def work(self, load: ReadTask, _: int) -> tuple[int, ReadStats]:
         return sum(self._count_in(batch, load.stats, 1) for batch in load.batches()), load.stats
 
     def add(self, counted: tuple[int, ReadStats]) -> bool:
@@ -83,7 +82,7 @@ def count(
         return sum(each) + len(each) * (len(before) + len(after))
 
     tallies = [_Tally(given, reader, count_in) for given in reader.find(inputs)]
-    side_by_side.run([tally for tally in tallies if tally.is_file], _native.thread_count(0))
+    ordered_pool.run([tally for tally in tallies if tally.is_file], _native.thread_count(0))
     for tally in tallies:
         if not tally.is_file:
             tally.count_here()

@@ -14,8 +14,8 @@ from tokmill._cli.terminal import console, inert
 from tokmill._corpus.locations import without_secrets
 
 if TYPE_CHECKING:
-    from tokmill._store.reader import TokenStore
     from tokmill._store.removed import Removed, RemovedDocuments
+    from tokmill._store.token_store import TokenStore
 
 _SHOWN_TOKENS, _SHOWN_CHARACTERS = 64, 160
 
@@ -151,7 +151,7 @@ def _match_of(removed: Removed, stores: list[TokenStore]) -> str:
 
 def _excerpt(store: TokenStore, document: int) -> str:
     from tokmill._cli.sample import origin_of
-    from tokmill._store.reader import data_of
+    from tokmill._store.token_store import data_of
 
     assert store.encoding is not None
     start, end = data_of(store).documents.span(document)

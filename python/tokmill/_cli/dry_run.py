@@ -7,7 +7,7 @@ from tokmill._cli.terminal import inert
 from tokmill._corpus.opening import inputs_of
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
-from tokmill._prepare.run import Run
+from tokmill._prepare.prepare import PrepareRun
 
 
 class _Shown(ReadStats):
@@ -17,7 +17,7 @@ class _Shown(ReadStats):
         print(f"leave out  {inert(name)}: {reason}")
 
 
-def show_inputs(run: Run, files: tuple[str, ...], assume_new: bool) -> None:
+def show_inputs(run: PrepareRun, files: tuple[str, ...], assume_new: bool) -> None:
     """An archive is read through for its members, and of any other file only the start."""
     run.stats = shown = _Shown()
     sources, options = run.find_sources(files, assume_new), run.read

@@ -10,15 +10,14 @@ import click
 from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
-from tokmill._facade import tokenizer_of
-from tokmill.core import Encoding
+from tokmill.core import Encoding, tokenizer_of
 
 if TYPE_CHECKING:
     from tokmill._corpus.batch import TextBatch
-    from tokmill._corpus.reading import Load
+    from tokmill._corpus.reading import ReadTask
     from tokmill._corpus.sources import Source
     from tokmill._prepare.encoded import Encoded
-    from tokmill._prepare.job import Job
+    from tokmill._prepare.job import PrepareSettings
     from tokmill._tokenizer.compiled import Specials
 
 Inputs = list[tuple[bool, str]]  # whether each is a file, and its name or text
@@ -37,7 +36,7 @@ class Reader:
         self._kind = kind
         self._options, self.stats = ReadOptions(**read), ReadStats()
         self._find_cut = tokenizer_of(encoding).cut_finder(allowed)
-        self._jobs: dict[str, Job] = {}  # by kind
+        self._jobs: dict[str, PrepareSettings] = {}  # by kind
 
     def find(self, inputs: Inputs) -> Iterator[str | Source]:
         from tokmill._corpus.finding import find_sources
@@ -57,10 +56,10 @@ class Reader:
             return batches_of_texts([given], self.stats)
         return read_batches([given], self._options_for(given), self.stats, self._find_cut)
 
-    def lanes(self, source: Source) -> list[Iterator[Load]]:
-        from tokmill._corpus.reading import lanes_of
+    def lanes(self, source: Source) -> list[Iterator[ReadTask]]:
+        from tokmill._corpus.reading import streams_of
 
-        return lanes_of([source], self._options_for(source), self._find_cut)
+        return streams_of([source], self._options_for(source), self._find_cut)
 
     def _options_for(self, source: Source) -> ReadOptions:
         from tokmill._corpus.reading import as_kind, detect_kind
@@ -73,10 +72,10 @@ class Reader:
         """Encodes records of any kind but text."""
         from tokmill._corpus.reading import as_kind
         from tokmill._prepare.encoding import encode_documents
-        from tokmill._prepare.job import Choices
+        from tokmill._prepare.job import PrepareArguments
 
         if batch.kind not in self._jobs:
-            choices = Choices(
+            choices = PrepareArguments(
                 encoding=self._encoding,
                 allowed_special=self._allowed,
                 num_threads=1,

@@ -151,7 +151,7 @@ def encoding(default: str | None = "r50k_base") -> Decorator:
             subfolder: str | None,
             **given: Any,
         ) -> Any:
-            from tokmill._loading import load_encoding
+            from tokmill._loading.encodings import load_encoding
 
             loaded = encoding and load_encoding(
                 source_named(encoding),

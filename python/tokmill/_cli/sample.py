@@ -15,7 +15,7 @@ from tokmill.core import Encoding
 
 if TYPE_CHECKING:
     from tokmill._batches.locating import RowDocuments
-    from tokmill._store.reader import TokenStore
+    from tokmill._store.token_store import TokenStore
 
 _LEARNED_STYLE = "bold green"
 _SHOWN_TOKENS = 24
@@ -68,9 +68,9 @@ def sample(
     """
     # A loader itself would import torch, which takes seconds.
     from tokmill._batches.documents import RowShape
-    from tokmill._batches.fetching import sampler_of
     from tokmill._batches.locating import locate
     from tokmill._batches.order import FINITE_ORDERS, Order
+    from tokmill._batches.rows import sampler_of
     from tokmill._batches.windows import WindowShape
 
     if store.kind in PROMPT_KINDS and step is None:
@@ -112,7 +112,7 @@ def _usual_length(store: TokenStore) -> int:
 
 
 def _show_documents(step: int, located: list[RowDocuments]) -> None:
-    from tokmill._store.reader import data_of
+    from tokmill._store.token_store import data_of
 
     print(f"step {step}: {len(located)} rows")
     for row, (store, documents) in enumerate(located):
@@ -145,7 +145,7 @@ def _chosen_documents(store: TokenStore, count: int, seed: int) -> list[int]:
 
 
 def _show_conversations(store: TokenStore, encoding: Encoding, count: int, seed: int) -> None:
-    from tokmill._store.reader import data_of
+    from tokmill._store.token_store import data_of
 
     how = "in colour" if _has_colour() else "in [[ ]]"
     for number in _chosen_documents(store, count, seed):
@@ -157,7 +157,7 @@ def _show_conversations(store: TokenStore, encoding: Encoding, count: int, seed:
 
 def _show_prompts(store: TokenStore, count: int, seed: int) -> None:
     from tokmill._store.prompts import PromptParts
-    from tokmill._store.reader import data_of
+    from tokmill._store.token_store import data_of
 
     parts, encoding = PromptParts(data_of(store)), store.encoding
     assert encoding is not None

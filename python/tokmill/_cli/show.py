@@ -12,8 +12,7 @@ import click
 
 from tokmill._cli import options
 from tokmill._cli.terminal import console, escape, inert, quoted
-from tokmill._facade import tokenizer_of
-from tokmill.core import Encoding
+from tokmill.core import Encoding, tokenizer_of
 
 if TYPE_CHECKING:
     from rich.console import Console

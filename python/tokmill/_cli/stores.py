@@ -19,9 +19,9 @@ from tokmill._cli.terminal import inert
 from tokmill._corpus.locations import without_secrets
 
 if TYPE_CHECKING:
-    from tokmill._prepare.run import Run
-    from tokmill._store.own import OwnData
-    from tokmill._store.reader import TokenStore
+    from tokmill._prepare.prepare import PrepareRun
+    from tokmill._store.own import TokmillData
+    from tokmill._store.token_store import TokenStore
 
 _FORMAT_OF_SUFFIX = {".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5"}  # three tools use .bin
 _CONDITION = re.compile(r"(.+?)\s*([<>=!]=|[<>=]|(?<=\s)(?:not\s+)?in(?=\s))\s*([^<>=].*)")
@@ -157,16 +157,18 @@ def prepare(
 ) -> None:
     """Encode files into a token store. If it is stopped, the same command goes on."""
     from tokmill._corpus.options import ReadOptions
-    from tokmill._prepare.job import Choices
-    from tokmill._prepare.run import Run
+    from tokmill._prepare.job import PrepareArguments
+    from tokmill._prepare.prepare import PrepareRun
 
     if out is None and not dry_run:
         raise click.UsageError("Missing option '-o' / '--out'.")
     for name in ("learn", "validation_by"):  # whose defaults give way to a growing store's
         if chosen[name] is None:
             del chosen[name]
-    started, choices = time.monotonic(), Choices(num_threads=threads, **chosen)
-    run = Run(choices, ReadOptions(**read), out or os.devnull, overwrite=overwrite, append=append)
+    started, choices = time.monotonic(), PrepareArguments(num_threads=threads, **chosen)
+    run = PrepareRun(
+        choices, ReadOptions(**read), out or os.devnull, overwrite=overwrite, append=append
+    )
     if dry_run:
         from tokmill._cli.dry_run import show_inputs
 
@@ -204,7 +206,7 @@ def summary_of(store: TokenStore) -> str:
     return f"{len(store):,} tokens in {documents:,} {noun[:-1] if documents == 1 else noun}"
 
 
-def _account_for_records(run: Run, store: TokenStore) -> None:
+def _account_for_records(run: PrepareRun, store: TokenStore) -> None:
     """Says what became of this run's records, if any were neither stored nor held out."""
     counts = store.records._asdict()
     if run.base is not None:
@@ -237,7 +239,7 @@ def opening_store(command: options.Command) -> options.Command:
     @options.storage_options
     @functools.wraps(command)
     def run(path: str, **given: Any) -> Any:
-        from tokmill._store.reader import TokenStore
+        from tokmill._store.token_store import TokenStore
 
         how = {name: given.pop(name) for name in ("dtype", "encoding", "eot", "storage_options")}
         return command(store=TokenStore(path, **how), **given)
@@ -251,8 +253,8 @@ def opening_store(command: options.Command) -> options.Command:
 @options.as_json
 def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
     """Describe a token store, or another tool's token files."""
-    from tokmill._store.own import OwnData
-    from tokmill._store.reader import data_of
+    from tokmill._store.own import TokmillData
+    from tokmill._store.token_store import data_of
 
     data = data_of(store)
     facts: dict[str, Any] = {
@@ -262,7 +264,7 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
     }
     if data.has_documents:
         facts["documents"] = store.num_documents
-    if isinstance(data, OwnData):
+    if isinstance(data, TokmillData):
         manifest, records = data.manifest, store.records._asdict()
         facts |= {
             "kind": manifest.kind,
@@ -294,7 +296,7 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
         print(f"{name.replace('_', ' '):<18} {inert(shown)}")
 
 
-def _lengths_in(data: OwnData, as_json: bool) -> dict[str, Any]:
+def _lengths_in(data: TokmillData, as_json: bool) -> dict[str, Any]:
     """Returns the tokens in each part of a record, and in the longest row that it makes."""
     import numpy as np
 

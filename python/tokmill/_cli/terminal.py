@@ -1,4 +1,4 @@
-"""Showing users' text so that it stays text."""
+"""Writing to a terminal: users' text as inert text, and arguments in messages as flags."""
 
 from __future__ import annotations
 
@@ -6,8 +6,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+import click
+
 if TYPE_CHECKING:
     from rich.console import Console
+
+
+# Showing users' text so that it stays text.
 
 # Control characters, line separators, those that reorder text, and surrogates.
 _ACTIVE = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -50,3 +55,33 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
     if title:
         console().print(inert(title), style="bold")
     console().print(table)
+
+
+# The library's messages name arguments, and a command's user has typed flags.
+
+_ARGUMENT = re.compile(r"`(\w+)(?:=([^`]*))?`")
+_QUOTES = "'\""
+
+# Where a command's parameter is not called as the library's argument is.
+_PARAMETER_NAMES = {"num_threads": "threads", "executor": "dask"}
+
+
+def _flag_for(argument: str, command: click.Command) -> str | None:
+    flags = {option.name: max(option.opts, key=len) for option in command.params}
+    name = _PARAMETER_NAMES.get(argument, argument)
+    return flags.get(name) or flags.get(f"read_{name}")
+
+
+def with_flags(message: str, command: click.Command | None) -> str:
+    """Rewrites `skip_bad=True` as --skip-bad, `field=` as --field and `eot=None` as --eot none."""
+
+    def rewrite(match: re.Match[str]) -> str:
+        argument, value = match.groups()
+        flag = None if command is None else _flag_for(argument, command)
+        if flag is None:
+            return match[0]
+        if not value or value == "True":
+            return flag
+        return f"{flag} {'none' if value == 'None' else value.strip(_QUOTES)}"
+
+    return _ARGUMENT.sub(rewrite, message)

@@ -147,10 +147,10 @@ def train(
 ) -> None:
     """Train a BPE vocabulary, or add to one."""
     from tokmill._corpus.sampling import sample_of
-    from tokmill._facade import definition_of
     from tokmill._formats.table import save
-    from tokmill._loading import load_encoding
-    from tokmill._training import calls
+    from tokmill._loading.encodings import load_encoding
+    from tokmill._training import train
+    from tokmill.core import definition_of
 
     out = Path(output)
     if output.endswith(("/", os.sep)) and format != "transformers":
@@ -170,7 +170,7 @@ def train(
         print(f"{next(ids):>6}  {merge if right else quoted(left)}  {count}")
 
     with options.executor_at(dask) as executor:
-        encoding = calls.train(
+        encoding = train.train(
             files,
             base=old,
             num_threads=threads,

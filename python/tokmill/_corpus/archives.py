@@ -16,9 +16,8 @@ from functools import partial
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
-from tokmill._corpus.blocks import BlockFile, blocks_of
-from tokmill._corpus.compression import error_of
-from tokmill._corpus.inputs import Input
+from tokmill._corpus.blocks import BlockFile, blocks_of, error_of
+from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 
 _SURVEYED_BYTES, _SURVEYED_NAMES = 8 << 20, 2000

@@ -16,7 +16,7 @@ from tokmill._base.arguments import refuse_single_text, to_utf8
 from tokmill._base.record_kinds import TEXT
 from tokmill._chat.conversation import Conversation
 from tokmill._chat.prompt_records import PromptRecord
-from tokmill._corpus.content import FIRST_DOCUMENTS, short_hash
+from tokmill._corpus.content_hash import FIRST_DOCUMENTS, short_hash
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.values import Strings
 
@@ -132,14 +132,14 @@ class TextBatch:
         return [bytes(data[start:end]) for start, end in pairwise(offsets.tolist())]
 
 
-class Parcel(NamedTuple):
+class RawBlock(NamedTuple):
     """Some of a file. It is cheap to take, and any thread can do the rest of the reading."""
 
     size: int
     parse: Callable[[ReadStats], Iterable[TextBatch]]
 
     @classmethod
-    def of(cls, batch: TextBatch) -> Parcel:
+    def of(cls, batch: TextBatch) -> RawBlock:
         return cls(batch.size, lambda _: [batch])
 
 

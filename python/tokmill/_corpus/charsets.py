@@ -8,18 +8,18 @@ from collections.abc import Iterable, Iterator
 
 from tokmill import _native
 from tokmill._base.arguments import to_utf8
-from tokmill._corpus import blocks, kinds
-from tokmill._corpus.inputs import Input
+from tokmill._corpus import blocks, file_formats
 from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.sources import Input
 
 
 def charset_of(head: bytes, name: str, options: ReadOptions) -> str | None:
     """Returns the charset to decode from, or None for UTF-8."""
     if options.charset is not None:
         return None if options.expects_utf8 else options.charset
-    if charset := kinds.charset_by_bom(head):
+    if charset := file_formats.charset_by_bom(head):
         return charset
-    if kinds.is_utf16_without_bom(head):  # such a file is valid UTF-8 too
+    if file_formats.is_utf16_without_bom(head):  # such a file is valid UTF-8 too
         order = "le" if head[0] else "be"
         raise ValueError(
             f"{name} looks like UTF-16 without a BOM; give `charset='utf-16-{order}'`, "
@@ -31,7 +31,7 @@ def charset_of(head: bytes, name: str, options: ReadOptions) -> str | None:
 def undecodable(file: Input, offset: int, charset: str) -> str:
     """`offset` is from the first byte that was read."""
     problem = f"{file.name} is not valid {charset} at byte offset {file.first_byte() + offset}"
-    if kinds.is_binary(file.head) and charset == "UTF-8":
+    if file_formats.is_binary(file.head) and charset == "UTF-8":
         return f"{problem}. It looks like a binary file; leave it out with `exclude=`"
     return (
         f"{problem}. Name its encoding with `charset=` (such as gbk or cp1252), "

@@ -14,9 +14,8 @@ from itertools import count
 from pathlib import Path
 
 from tokmill._base.files import Paths, names_in
-from tokmill._corpus import kinds
-from tokmill._corpus.content import short_hash
-from tokmill._corpus.duplicates import Found, duplicates_in
+from tokmill._corpus import file_formats
+from tokmill._corpus.content_hash import short_hash
 from tokmill._corpus.listing import Entry, Listing, fixed_start
 from tokmill._corpus.locations import (
     STDIN,
@@ -29,6 +28,7 @@ from tokmill._corpus.locations import (
 )
 from tokmill._corpus.opening import head_of
 from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.repeated_inputs import Found, duplicates_in
 from tokmill._corpus.selection import (
     MAX_CARD_SIZE,
     File,
@@ -283,12 +283,12 @@ class _Finder:
         root = common_folder(entry.name for entry in entries)
         readme = self._start_of(f"{root}README.md", entries, MAX_CARD_SIZE)
         if readme or not glob.has_magic(name) or os.path.isdir(name) or "::" in name:
-            return kinds.decoded(readme), root
+            return file_formats.decoded(readme), root
         with suppress(OSError):
             location = self._locate(f"{fixed_start(name) or '.'}/README.md")
             if location.size:
                 with location.open(sparsely=True) as file:
-                    return kinds.decoded(file.read(MAX_CARD_SIZE)), ""
+                    return file_formats.decoded(file.read(MAX_CARD_SIZE)), ""
         return "", root
 
     def _start_of(self, name: str, entries: list[Entry], size: int) -> bytes:
@@ -328,7 +328,7 @@ class _Finder:
 def _is_guess(source: Source, options: ReadOptions) -> bool:
     """Whether only its content says that it is JSON Lines."""
     is_jsonl = source.format == "jsonl" and options.format is None
-    return is_jsonl and kinds.format_by_name(source.name) == "text"
+    return is_jsonl and file_formats.format_by_name(source.name) == "text"
 
 
 def _in_data_set(found: Found, options: ReadOptions) -> Found:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tokmill._base.arguments import refuse_single_text
 from tokmill._base.arrow_values import whole_records_in, without_any_nulls
-from tokmill._chat.records import KEYS
+from tokmill._chat.chat_records import KEYS
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.records import ABSENT, text_field_of
 

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._corpus import batch, blocks, kinds
-from tokmill._corpus.batch import Metadata, Parcel, TextBatch
+from tokmill._corpus import batch, blocks, file_formats
+from tokmill._corpus.batch import Metadata, RawBlock, TextBatch
 from tokmill._corpus.charsets import checked_utf8, undecodable, utf8_blocks
-from tokmill._corpus.inputs import Input
 from tokmill._corpus.json_values import DECODER, TOO_LONG, Item, JsonValues, NotJson
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.records import Records, filtered, is_document
+from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.steps import RecordSteps
 from tokmill._corpus.values import Strings, values_in
@@ -102,22 +102,22 @@ class JsonReader:
         head, source = self._file.head, self._file.source
         if source is not None and source.start:
             with source.location.open(sparsely=True) as file:
-                head = file.read(kinds.HEAD_SIZE)
-        return kinds.decoded(head).encode(errors="replace")
+                head = file.read(file_formats.HEAD_SIZE)
+        return file_formats.decoded(head).encode(errors="replace")
 
-    def parcels(self, stats: ReadStats) -> Iterator[Parcel]:
+    def raw_blocks(self, stats: ReadStats) -> Iterator[RawBlock]:
         content, layout = self._open()
         if layout is _Layout.LINES:
             for lines in self._whole_lines(content):
-                yield Parcel(sum(map(len, lines.runs)), partial(self._parse, lines))
+                yield RawBlock(sum(map(len, lines.runs)), partial(self._parse, lines))
             return
         records, size = self._new_records(stats, layout), 0
         for number, item in enumerate(self._items(checked_utf8(content, self._file), layout), 1):
             records.add(item.line, item.value, origin=number)
             if (size := size + item.length) >= blocks.BLOCK_SIZE:
-                yield records.parcel()
+                yield records.raw_block()
                 records, size = self._new_records(stats, layout), 0
-        yield records.parcel()
+        yield records.raw_block()
 
     def first_record(self) -> Any:
         """Returns the first record, or None if it is not JSON."""

@@ -10,12 +10,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tokmill._base.stored import refuse_lfs_pointer
-from tokmill._corpus import delimited, json_files, kinds
-from tokmill._corpus.blocks import BlockFile, blocks_of, peek, spooled
-from tokmill._corpus.compression import decompressed
-from tokmill._corpus.content import ContentHash, short_hash
-from tokmill._corpus.inputs import Input
+from tokmill._base.checked_json import refuse_lfs_pointer
+from tokmill._corpus import csv_files, file_formats, json_files
+from tokmill._corpus.blocks import BlockFile, blocks_of, decompressed, peek, spooled
+from tokmill._corpus.content_hash import ContentHash, short_hash
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.selection import (
     MAX_CARD_SIZE,
@@ -25,7 +23,7 @@ from tokmill._corpus.selection import (
     file_of,
     reason_to_pass_over,
 )
-from tokmill._corpus.sources import Source, format_of, is_binary
+from tokmill._corpus.sources import Input, Source, format_of, is_binary
 from tokmill._corpus.stats import BINARY, DUPLICATE, NO_FILE, ReadStats
 
 if TYPE_CHECKING:
@@ -46,9 +44,11 @@ def inputs_of(
     """Each is to be read before the next is taken. The decompressed blocks pass through `tap`."""
     if source.start:  # the plan has seen what it is
         return iter([Input(source.name, source.format, *peek(tap(source.read(stats))), source)])
-    if source.is_read_in_place and source.format in (*kinds.TABLES, "zip"):
+    if source.is_read_in_place and source.format in (*file_formats.TABLES, "zip"):
         with source.location.open(sparsely=True) as file:
-            found = Input(source.name, source.format, file.read(kinds.HEAD_SIZE), iter(()), source)
+            found = Input(
+                source.name, source.format, file.read(file_formats.HEAD_SIZE), iter(()), source
+            )
     else:
         found = Input(source.name, source.format, *peek(source.read(stats)), source)
     return _Opener(options, stats, tap).open(found, source.is_named, source.is_among_texts, depth=0)
@@ -69,12 +69,14 @@ def head_of(name: str, blocks: Iterable[bytes]) -> bytes | None:
 
 def _decompressed(file: Input) -> Input:
     refuse_lfs_pointer(file.head, file.name)
-    compression = kinds.compression_of(file.head) or kinds.compression_by_name(file.name)
+    compression = file_formats.compression_of(file.head) or file_formats.compression_by_name(
+        file.name
+    )
     for _ in range(2):  # a web server may compress a .gz again
         if compression:
             content = decompressed(file.blocks, compression, file.name)
             file = Input(file.name, file.format, *peek(content))
-            compression = kinds.compression_of(file.head)
+            compression = file_formats.compression_of(file.head)
     return file
 
 
@@ -98,11 +100,11 @@ class _Opener:
         if depth == 0:
             found = _decompressed(found)
             found.blocks = self._tap(found.blocks)
-        name = kinds.without_compression(found.name)
-        if kinds.is_workbook(found.head, name):
+        name = file_formats.without_compression(found.name)
+        if file_formats.is_workbook(found.head, name):
             raise _not_a_corpus(found.name, is_workbook=True)
         found.format = format_of(name, found.head, self._options, may_be_archive=depth == 0)
-        if found.format in kinds.ARCHIVES:
+        if found.format in file_formats.ARCHIVES:
             yield from self._open_members(found, is_named, depth + 1)
         elif not is_named and is_binary(name, found.head, self._options):
             self._stats.leave_out(found.name, BINARY)
@@ -180,7 +182,7 @@ class _Opener:
     def _once(self, member: Input) -> Iterator[Input]:
         """Leaves out a copy of an earlier member. Only one that starts alike is read ahead."""
         is_whole_text = member.format == "text" and not self._options.divides_text
-        scope = kinds.without_compression(member.name) if is_whole_text else ""
+        scope = file_formats.without_compression(member.name) if is_whole_text else ""
         earlier, content = self._members[scope, short_hash(member.head)], ContentHash()
         with ExitStack() as stack:
             blocks = content.passing(member.blocks)
@@ -197,11 +199,11 @@ class _Opener:
     def _as_text_if_no_records(self, found: Input, is_among_texts: bool) -> Input:
         """JSON in a source tree is mostly settings, and a table there may have no text column."""
         options = self._options
-        if options.format not in (None, *kinds.ARCHIVES) or options.field is not None:
+        if options.format not in (None, *file_formats.ARCHIVES) or options.field is not None:
             return found
-        if found.format in kinds.DELIMITED:
+        if found.format in file_formats.DELIMITED:
             if options.divides_text or (
-                is_among_texts and not delimited.holds_documents(found, options)
+                is_among_texts and not csv_files.holds_documents(found, options)
             ):
                 return replace(found, format="text")
         elif _may_be_text(found, is_among_texts or options.divides_text, is_among_texts):
@@ -225,16 +227,16 @@ class _Opener:
 
 def _may_be_text(file: Input, expects_text: bool, is_among_texts: bool) -> bool:
     """Whether JSON that holds no documents is a text, and not an error."""
-    if kinds.format_by_name(file.name) != "text":
+    if file_formats.format_by_name(file.name) != "text":
         return file.format == "json" and is_among_texts
     if file.format == "jsonl":
         return is_among_texts
-    is_one_object = kinds.decoded(file.head[:64]).lstrip().startswith("{")
+    is_one_object = file_formats.decoded(file.head[:64]).lstrip().startswith("{")
     return file.format == "json" and (expects_text or is_one_object)
 
 
 def _readme_in(blocks: Iterator[bytes]) -> str:
     try:
-        return kinds.decoded(io.BufferedReader(BlockFile(blocks)).read(MAX_CARD_SIZE))
+        return file_formats.decoded(io.BufferedReader(BlockFile(blocks)).read(MAX_CARD_SIZE))
     except ValueError:  # it is damaged, or goes on past the survey
         return ""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from tokmill._base.arguments import one_of
 from tokmill._base.record_kinds import TEXT
-from tokmill._corpus.kinds import ARCHIVES, DELIMITED, TABLES
+from tokmill._corpus.file_formats import ARCHIVES, DELIMITED, TABLES
 
 if TYPE_CHECKING:
     from tokmill._corpus.steps import RecordSteps

@@ -12,19 +12,20 @@ import numpy as np
 
 from tokmill import _native
 from tokmill._base.record_kinds import PLURALS, TEXT
-from tokmill._chat.records import MESSAGES
-from tokmill._corpus import blocks, kinds
-from tokmill._corpus.batch import Metadata, Parcel, TextBatch
-from tokmill._corpus.content import FIRST_DOCUMENTS
-from tokmill._corpus.delimited import DelimitedReader
-from tokmill._corpus.hashing import SourceHasher, summary_of_text
-from tokmill._corpus.inputs import Input
-from tokmill._corpus.json_files import JsonReader
+from tokmill._chat.chat_records import MESSAGES
+from tokmill._corpus import blocks, file_formats
+from tokmill._corpus.batch import Metadata, RawBlock, TextBatch
+from tokmill._corpus.blocks import BLOCK_SIZE
+from tokmill._corpus.charsets import charset_of
+from tokmill._corpus.content_hash import FIRST_DOCUMENTS
+from tokmill._corpus.csv_files import DelimitedReader
+from tokmill._corpus.file_formats import HEAD_SIZE, compression_by_name
+from tokmill._corpus.json_files import JsonReader, is_by_lines
 from tokmill._corpus.opening import inputs_of
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.planning import plan_lanes
 from tokmill._corpus.records import kind_of
-from tokmill._corpus.sources import Source
+from tokmill._corpus.source_hash import SourceHasher, summary_of_text
+from tokmill._corpus.sources import Input, Source
 from tokmill._corpus.stats import InputRead, ReadStats
 from tokmill._corpus.steps import RecordSteps
 from tokmill._corpus.tables import TableReader
@@ -33,10 +34,10 @@ from tokmill._corpus.values import Strings
 
 _RECORD_READERS: dict[str, type[JsonReader | TableReader | DelimitedReader]] = {
     **dict.fromkeys(("json", "jsonl"), JsonReader),
-    **dict.fromkeys(kinds.TABLES, TableReader),
-    **dict.fromkeys(kinds.DELIMITED, DelimitedReader),
+    **dict.fromkeys(file_formats.TABLES, TableReader),
+    **dict.fromkeys(file_formats.DELIMITED, DelimitedReader),
 }
-_PARCEL_COST = 512  # so that empty files fill a load too
+_COST_OF_A_BLOCK = 512  # so that empty files fill a load too
 _FILES_AT_ONCE = 64
 
 
@@ -60,30 +61,30 @@ def _first_record(source: Source, options: ReadOptions) -> object:
     return None
 
 
-def _parcels_of(
+def _raw_blocks_of(
     file: Input, options: ReadOptions, stats: ReadStats, find_cut: FindCut
-) -> Iterator[Parcel]:
+) -> Iterator[RawBlock]:
     if file.format != "text":
-        return _RECORD_READERS[file.format](file, options).parcels(stats)
+        return _RECORD_READERS[file.format](file, options).raw_blocks(stats)
     steps = options.steps or RecordSteps()
     if not options.is_text and steps.transform is None:
         raise ValueError(
             f"{file.name}: {PLURALS[options.kind]} must be JSON Lines, JSON or a table, and by its "
             "name this is text; `format=` says otherwise, and `exclude=` leaves it out"
         )
-    parcels = TextReader(file, options, find_cut).parcels()
-    return as_records(parcels, options) if steps.need_records else parcels
+    raw_blocks = TextReader(file, options, find_cut).raw_blocks()
+    return as_records(raw_blocks, options) if steps.need_records else raw_blocks
 
 
 @dataclass
-class Load:
-    """About a block's worth of parcels, and what was met on the way to them."""
+class ReadTask:
+    """About a block's worth of raw_blocks, and what was met on the way to them."""
 
-    parcels: list[Parcel]
+    raw_blocks: list[RawBlock]
     stats: ReadStats
 
     def batches(self) -> Iterator[TextBatch]:
-        parsed = (batch for parcel in self.parcels for batch in parcel.parse(self.stats))
+        parsed = (batch for raw_block in self.raw_blocks for batch in raw_block.parse(self.stats))
         filled = (batch for batch in parsed if len(batch))
         for are_whole, run in groupby(filled, lambda batch: batch.is_whole_texts):
             batches = list(run)
@@ -92,11 +93,11 @@ class Load:
 
 def _read_one_by_one(
     sources: Iterable[Source], options: ReadOptions, stats: ReadStats, find_cut: FindCut
-) -> Iterator[Parcel]:
+) -> Iterator[RawBlock]:
     for source in sources:
         if not source.label:
             for file in inputs_of(source, options, stats):
-                yield from _parcels_of(file, options, stats, find_cut)
+                yield from _raw_blocks_of(file, options, stats, find_cut)
             continue
         hasher, numbers = SourceHasher(source), count()
         if source.start == 0 and options.has_transform:
@@ -104,17 +105,19 @@ def _read_one_by_one(
             stats.note_input(source.key, InputRead(first_documents=hashes))
         for file in inputs_of(source, options, stats, hasher.passing):
             label = source.label + file.name.removeprefix(source.name)  # within an archive
-            for parcel in _parcels_of(file, options, stats, find_cut):
+            for raw_block in _raw_blocks_of(file, options, stats, find_cut):
                 is_early = source.start == 0 and next(numbers) < FIRST_DOCUMENTS
                 key = source.key if is_early and not options.has_transform else None
-                yield Parcel(parcel.size, partial(_labelled, parcel, label, key))
+                yield RawBlock(raw_block.size, partial(_labelled, raw_block, label, key))
             stats.note_input(source.key, InputRead(lines=file.lines))
         stats.note_input(source.key, hasher.finish())
 
 
-def _labelled(parcel: Parcel, label: str, key: str | None, stats: ReadStats) -> Iterator[TextBatch]:
+def _labelled(
+    raw_block: RawBlock, label: str, key: str | None, stats: ReadStats
+) -> Iterator[TextBatch]:
     """With its source's `key`, the hashes of its first documents are noted."""
-    for batch in parcel.parse(stats):
+    for batch in raw_block.parse(stats):
         batch.metadata.files = np.array([label], object).repeat(len(batch))
         if key is not None:
             stats.note_input(key, InputRead(first_documents=" ".join(batch.first_hashes())))
@@ -137,17 +140,17 @@ def _read_together(
         for source, text in zip(taken, batch.texts() if any(labels) else (), strict=False):
             stats.note_input(source.key, summary_of_text(text))
         yield batch
-        for parcel in _read_one_by_one(odd, options, stats, find_cut):
-            yield from parcel.parse(stats)
+        for raw_block in _read_one_by_one(odd, options, stats, find_cut):
+            yield from raw_block.parse(stats)
 
 
 def _name_among(sources: list[Source], index: int) -> str:
     return sources[index].name
 
 
-def _parcels_in(
+def _raw_blocks_in(
     sources: Iterable[Source], options: ReadOptions, stats: ReadStats, find_cut: FindCut
-) -> Iterator[Parcel]:
+) -> Iterator[RawBlock]:
     is_records = not options.is_text or (options.steps or RecordSteps()).need_records
     is_whole = options.expects_utf8 and not (options.per_line or options.separator or is_records)
 
@@ -159,35 +162,37 @@ def _parcels_in(
             yield from _read_one_by_one(run, options, stats, find_cut)
             continue
         while some := list(islice(run, _FILES_AT_ONCE)):
-            size = sum(source.length + _PARCEL_COST for source in some)
-            yield Parcel(size, partial(_read_together, some, options, find_cut))
+            size = sum(source.length + _COST_OF_A_BLOCK for source in some)
+            yield RawBlock(size, partial(_read_together, some, options, find_cut))
 
 
-def _loads_of(sources: Iterable[Source], options: ReadOptions, find_cut: FindCut) -> Iterator[Load]:
+def _tasks_of(
+    sources: Iterable[Source], options: ReadOptions, find_cut: FindCut
+) -> Iterator[ReadTask]:
     stats, size = ReadStats(), 0
-    held: list[Parcel] = []
+    held: list[RawBlock] = []
     try:
-        for parcel in _parcels_in(sources, options, stats, find_cut):
-            held.append(parcel)
-            if (size := size + parcel.size + _PARCEL_COST) >= blocks.BLOCK_SIZE // 2:
-                yield Load(held, stats.take())
+        for raw_block in _raw_blocks_in(sources, options, stats, find_cut):
+            held.append(raw_block)
+            if (size := size + raw_block.size + _COST_OF_A_BLOCK) >= blocks.BLOCK_SIZE // 2:
+                yield ReadTask(held, stats.take())
                 held, size = [], 0
     except ValueError:
-        yield Load(held, stats.take())  # which may have an earlier fault, or be enough
+        yield ReadTask(held, stats.take())  # which may have an earlier fault, or be enough
         raise
-    yield Load(held, stats.take())
+    yield ReadTask(held, stats.take())
 
 
-def lanes_of(
+def streams_of(
     sources: list[Source], options: ReadOptions, find_cut: FindCut
-) -> list[Iterator[Load]]:
-    return [_loads_of(lane, options, find_cut) for lane in plan_lanes(sources)]
+) -> list[Iterator[ReadTask]]:
+    return [_tasks_of(lane, options, find_cut) for lane in plan_streams(sources)]
 
 
 def read_batches(
     sources: list[Source], options: ReadOptions, stats: ReadStats, find_cut: FindCut
 ) -> Iterator[TextBatch]:
-    for load in _loads_of(sources, options, find_cut):
+    for load in _tasks_of(sources, options, find_cut):
         stats.add(load.stats)
         load.stats = stats
         yield from load.batches()
@@ -206,11 +211,66 @@ def first_documents_of(source: Source, options: ReadOptions) -> list[str]:
         options = replace(options, kind=TEXT, steps=RecordSteps(transform=ascii))
     hashes: list[str] = []
     with suppress(ValueError), source.looking():
-        parcels = _read_one_by_one(
+        raw_blocks = _read_one_by_one(
             [replace(source, label="")], options, ReadStats(), last_line_start
         )
-        for parcel in islice(parcels, FIRST_DOCUMENTS):
-            hashes += (each for batch in parcel.parse(ReadStats()) for each in batch.first_hashes())
+        for raw_block in islice(raw_blocks, FIRST_DOCUMENTS):
+            hashes += (
+                each for batch in raw_block.parse(ReadStats()) for each in batch.first_hashes()
+            )
             if len(hashes) >= FIRST_DOCUMENTS:
                 break
     return hashes[:FIRST_DOCUMENTS]
+
+
+# From a list of sources to parts, which can be read independently.
+
+PART_SIZE = 256 << 20
+_USUAL_RATIO = 4  # of compression
+_STREAM_SIZE = 4 << 20
+_FILE_COST = 16 << 10  # opening a file takes as long as encoding so many bytes
+
+
+def _can_start_anywhere(source: Source, options: ReadOptions) -> bool:
+    if source.is_compressed or not source.location.can_seek:
+        return False
+    if source.format == "jsonl" or (source.format == "text" and options.per_line):
+        with source.location.open(sparsely=True) as file:
+            start = file.read(BLOCK_SIZE)
+        is_utf8 = charset_of(start[:HEAD_SIZE], source.name, options) is None
+        return is_utf8 and (source.format == "text" or is_by_lines(start, options))
+    return source.format == "parquet"
+
+
+def plan_parts(sources: list[Source], options: ReadOptions, part_size: int) -> list[list[Source]]:
+    """Groups small files and divides large ones. The plan depends on nothing but its arguments."""
+    parts: list[list[Source]] = [[]]
+    filled = 0
+    for source in sources:
+        is_divided = source.length > part_size and _can_start_anywhere(source, options)
+        for stretch in source.divided(part_size) if is_divided else [source]:
+            cost = stretch.length * (
+                _USUAL_RATIO if compression_by_name(source.location.path) else 1
+            )
+            if parts[-1] and filled + cost > part_size:
+                parts.append([])
+                filled = 0
+            parts[-1].append(stretch)
+            filled += cost
+    return parts
+
+
+def plan_streams(sources: list[Source]) -> list[list[Source]]:
+    """Returns runs of sources for threads to read side by side. They change no result."""
+    lanes: list[list[Source]] = []
+    filled = _STREAM_SIZE
+    for source in sources:
+        has_row_groups = source.format == "parquet" and source.is_read_in_place
+        for stretch in source.divided(_STREAM_SIZE) if has_row_groups else [source]:
+            cost = _FILE_COST + stretch.length * (_USUAL_RATIO if source.is_compressed else 1)
+            if filled + cost > _STREAM_SIZE:
+                lanes.append([])
+                filled = 0
+            lanes[-1].append(stretch)
+            filled += cost
+    return lanes

@@ -14,6 +14,7 @@ import numpy as np
 
 from tokmill._base.arguments import to_utf8
 from tokmill._base.record_kinds import CHAT, PLURALS, PREFERENCE, TEXT, UNPAIRED
+from tokmill._chat.chat_records import MESSAGES, has_chat_shape, read_record
 from tokmill._chat.conversation import Conversation, text_of
 from tokmill._chat.prompt_records import (
     KEYS,
@@ -22,8 +23,7 @@ from tokmill._chat.prompt_records import (
     kind_by_keys,
     read_prompt_record,
 )
-from tokmill._chat.records import MESSAGES, has_chat_shape, read_record
-from tokmill._corpus.batch import GivenIds, Metadata, Parcel, TextBatch
+from tokmill._corpus.batch import GivenIds, Metadata, RawBlock, TextBatch
 from tokmill._corpus.json_values import TOO_DEEP, syntax_problem
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
@@ -123,7 +123,7 @@ def kind_of(record: object, options: ReadOptions, default: str = TEXT) -> str:
     return CHAT if has_messages else default
 
 
-class Stepped(NamedTuple):
+class ProcessedRecord(NamedTuple):
     """A record that has passed the filter, as the transform left it."""
 
     number: int  # for errors
@@ -174,18 +174,18 @@ class Records:
 
     def stepped(
         self, number: int, given: Any, parse: Callable[[Any], Any] = lambda it: it
-    ) -> Stepped | None:
+    ) -> ProcessedRecord | None:
         """The first half of `add`. Returns None if the record is left out."""
         try:
             record = parse(given)
             if self._need_steps:
                 return self._after_steps(record, number)
-            return Stepped(number, record, [])
+            return ProcessedRecord(number, record, [])
         except (ValueError, RecursionError) as error:
             self._reject(number, error)
             return None
 
-    def take(self, stepped: Stepped, origin: int) -> None:
+    def take(self, stepped: ProcessedRecord, origin: int) -> None:
         """The second half."""
         read = self._text_of if self._options.is_text else self._messages_of
         try:
@@ -205,7 +205,7 @@ class Records:
         except ValueError as refusal:
             raise refusal from None
 
-    def _after_steps(self, record: Any, number: int) -> Stepped | None:
+    def _after_steps(self, record: Any, number: int) -> ProcessedRecord | None:
         steps, stats = self._steps, self._stats
         values = dict.fromkeys(steps.fields) | self._values_in(record, steps.fields)
         if steps.filter.alternatives and not steps.filter.passes(values, self._are_cells):
@@ -223,7 +223,7 @@ class Records:
                 stats.dropped += 1
                 return None
             kept |= {name: line_of(new) for name, new in self._values_in(record, kept).items()}
-        return Stepped(number, record, list(kept.values()))
+        return ProcessedRecord(number, record, list(kept.values()))
 
     def _values_in(self, record: Any, fields: Iterable[str]) -> dict[str, Any]:
         found = {name: value for name in fields if (value := look_up(record, name)) is not ABSENT}
@@ -236,9 +236,9 @@ class Records:
         self._taken, self.size = [], 0
         return [self._batch_of(list(run)) for _, run in runs]
 
-    def parcel(self) -> Parcel:
+    def raw_block(self) -> RawBlock:
         size, batches = self.size, self.batches()
-        return Parcel(size, lambda _: batches)
+        return RawBlock(size, lambda _: batches)
 
     def _batch_of(self, taken: list[_Taken]) -> TextBatch:
         documents, numbers, origins, kept = zip(*taken, strict=True)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tokmill._corpus import kinds
+from tokmill._corpus import file_formats
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import is_binary
 from tokmill._corpus.splits import Splits, is_hub_card, splits_named_in
@@ -87,27 +87,27 @@ class File(NamedTuple):
 
     @property
     def base_name(self) -> str:
-        return kinds.without_compression(self.name.rpartition("/")[2])
+        return file_formats.without_compression(self.name.rpartition("/")[2])
 
 
 def file_of(name: str, size: int, head: bytes | None, options: ReadOptions) -> File:
     """`head` is decompressed. It is None if it is not known."""
-    format = kinds.format_by_name(name)
+    format = file_formats.format_by_name(name)
     if head is None:
         return File(name, size, format)
-    inner_name = kinds.without_compression(name)
-    if kinds.is_workbook(head, inner_name):
+    inner_name = file_formats.without_compression(name)
+    if file_formats.is_workbook(head, inner_name):
         return File(name, size, "workbook")
     if is_binary(inner_name, head, options):
         return File(name, size, "binary")
-    format = kinds.container_of(head, inner_name) or format
-    if format in (*kinds.TABLES, *kinds.ARCHIVES):
-        return File(name, size, format, has_documents=format in kinds.TABLES)
-    guess = kinds.json_by_content(head, inner_name) if format == "text" else None
+    format = file_formats.container_of(head, inner_name) or format
+    if format in (*file_formats.TABLES, *file_formats.ARCHIVES):
+        return File(name, size, format, has_documents=format in file_formats.TABLES)
+    guess = file_formats.json_by_content(head, inner_name) if format == "text" else None
     if format == "text" and guess is None:
         return File(name, size, format, is_empty=not head)
-    mention = _mention_of(options.field, is_json=format not in kinds.DELIMITED)
-    has_documents = bool(mention.search(kinds.decoded(head)))
+    mention = _mention_of(options.field, is_json=format not in file_formats.DELIMITED)
+    has_documents = bool(mention.search(file_formats.decoded(head)))
     if guess == "jsonl" or (guess and has_documents):
         format = guess
     return File(name, size, format, has_documents)
@@ -174,13 +174,13 @@ def _is_plain_data(name: str) -> bool:
 
 def _is_stray(file: File) -> bool:
     """Whether it would be one, if it lay beside shards."""
-    if file.has_documents or file.format in kinds.TABLES:
+    if file.has_documents or file.format in file_formats.TABLES:
         return False
     name = file.base_name
     if file.format == "jsonl":  # a shard may have any name, but a log may be JSON Lines too
         return bool(_SCRIPT.fullmatch(name))
     is_named_so = _SCRIPT.fullmatch(name) or _NOTE.fullmatch(name) or _SETTINGS.fullmatch(name)
-    return file.format not in kinds.ARCHIVES and (file.is_empty or bool(is_named_so))
+    return file.format not in file_formats.ARCHIVES and (file.is_empty or bool(is_named_so))
 
 
 def are_only_scripts(files: Sequence[File]) -> bool:
@@ -261,13 +261,13 @@ class Selection:
         self._names = {file.name for file in files}
         self._root = common_folder(self._names)
         self._wants_leftovers = bool(_LEFTOVER.search(whole))  # as the glob *.bak does
-        self._is_format_given = options.format not in (None, "text", *kinds.ARCHIVES)
+        self._is_format_given = options.format not in (None, "text", *file_formats.ARCHIVES)
         data = [f for f in files if not is_about_the_data(f.name) and not self._is_leftover(f)]
         self._sample_suffix = _webdataset_suffix(data, options)
         data = [file for file in data if not self._is_sidecar(file)]
 
         records = sum(map(self._holds_records, data))
-        archives = sum(file.format in kinds.ARCHIVES for file in data)
+        archives = sum(file.format in file_formats.ARCHIVES for file in data)
         texts = len(data) - records - archives
         self.is_data_set = (
             is_hub_card(readme)
@@ -288,7 +288,7 @@ class Selection:
         shards = [
             file
             for file in data
-            if (self._holds_records(file) or file.format in kinds.ARCHIVES)
+            if (self._holds_records(file) or file.format in file_formats.ARCHIVES)
             and not _is_stray(file)
             and not _FIXTURES.search(file.name.removeprefix(self._root))
         ]
@@ -319,14 +319,14 @@ class Selection:
         return file.format == "text" and not self._is_format_given
 
     def _holds_records(self, file: File) -> bool:
-        if file.format in ("binary", "workbook", *kinds.ARCHIVES) or self._is_text(file):
+        if file.format in ("binary", "workbook", *file_formats.ARCHIVES) or self._is_text(file):
             return False
         is_log = file.format == "jsonl" and _is_stray(file)
         return not is_log and not _SETTINGS.fullmatch(file.base_name)
 
     def _is_leftover(self, file: File) -> bool:
         """`a.jsonl.part` is one, but `train.orig` only beside `train`."""
-        name = kinds.without_compression(file.name)
+        name = file_formats.without_compression(file.name)
         if self._wants_leftovers or not (suffix := _LEFTOVER.search(name, name.rfind("."))):
             return False
         original = name[: suffix.start()]

@@ -11,7 +11,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import IO
 
-from tokmill._corpus import blocks, kinds
+from tokmill._base.caching import cached_property
+from tokmill._corpus import blocks, file_formats
+from tokmill._corpus.blocks import spooled
 from tokmill._corpus.locations import Location
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
@@ -133,10 +135,12 @@ def describe(location: Location, options: ReadOptions, is_named: bool) -> tuple[
     head, digest = _sample(location) if location.size is not None else (b"", "")
     is_local = location.storage_options is None
     name = location.path if is_local else location.name
-    is_compressed = bool(kinds.compression_by_name(name) or kinds.compression_of(head))
+    is_compressed = bool(
+        file_formats.compression_by_name(name) or file_formats.compression_of(head)
+    )
     format = format_of(name, head, options)
     is_text_file = format == "text" and is_local and bool(digest) and not is_compressed
-    is_plain = is_text_file and kinds.is_plain(head) and options.field is None
+    is_plain = is_text_file and file_formats.is_plain(head) and options.field is None
     source = Source(
         location,
         format,
@@ -152,17 +156,17 @@ def describe(location: Location, options: ReadOptions, is_named: bool) -> tuple[
 
 def format_of(name: str, head: bytes, options: ReadOptions, may_be_archive: bool = True) -> str:
     """A `format` of records or text is that of an archive's members. One of archives is not."""
-    container, by_name = kinds.container_of(head, name), kinds.format_by_name(name)
-    if container in kinds.ARCHIVES:
+    container, by_name = file_formats.container_of(head, name), file_formats.format_by_name(name)
+    if container in file_formats.ARCHIVES:
         return container
-    is_for_others = options.format in kinds.ARCHIVES and not may_be_archive
-    if options.format is not None and not is_for_others and by_name not in kinds.ARCHIVES:
+    is_for_others = options.format in file_formats.ARCHIVES and not may_be_archive
+    if options.format is not None and not is_for_others and by_name not in file_formats.ARCHIVES:
         return options.format
     if container or by_name != "text":
         return container or by_name
-    if kinds.is_part_of_a_csv(head, name):
+    if file_formats.is_part_of_a_csv(head, name):
         return "csv"
-    by_content = kinds.json_by_content(head, name)
+    by_content = file_formats.json_by_content(head, name)
     # Only "json" can still turn out to be text, and so it is never divided into parts.
     return "json" if by_content and options.divides_text else by_content or "text"
 
@@ -174,24 +178,76 @@ def _sample(location: Location) -> tuple[bytes, str]:
 
 def sampled_digest(file: IO[bytes], size: int, can_seek: bool) -> tuple[bytes, str]:
     """Returns a file's start, and a hash of its size and three places, as old stores have it."""
-    head = file.read(kinds.HEAD_SIZE)
+    head = file.read(file_formats.HEAD_SIZE)
     digest = hashlib.sha256(b"%d %s" % (size, head))
-    if size > kinds.HEAD_SIZE and can_seek:
-        for start in (size // 2, size - kinds.HEAD_SIZE):
+    if size > file_formats.HEAD_SIZE and can_seek:
+        for start in (size // 2, size - file_formats.HEAD_SIZE):
             file.seek(start)
-            digest.update(file.read(kinds.HEAD_SIZE))
+            digest.update(file.read(file_formats.HEAD_SIZE))
     return head, digest.hexdigest()[:32]
 
 
 def is_binary(name: str, head: bytes, options: ReadOptions) -> bool:
     """A damaged file of records is not: it must be an error."""
-    if not kinds.is_binary(head):
+    if not file_formats.is_binary(head):
         return False
-    is_known = kinds.container_of(head, name) or kinds.compression_of(head)
-    is_text_by_name = kinds.format_by_name(name) == "text" and not kinds.compression_by_name(name)
+    is_known = file_formats.container_of(head, name) or file_formats.compression_of(head)
+    is_text_by_name = file_formats.format_by_name(
+        name
+    ) == "text" and not file_formats.compression_by_name(name)
     return is_text_by_name and not is_known and not options.allows_nul
 
 
 def total_size(sources: Iterable[Source]) -> int | None:
     sizes = [None if source.location.size is None else source.length for source in sources]
     return None if None in sizes else sum(filter(None, sizes))
+
+
+# One file's contents, out of any archive and compression, as a reader is given them.
+
+
+@dataclass
+class Input:
+    name: str
+    format: str
+    head: bytes
+    blocks: Iterator[bytes]  # from the start, head and all
+    source: Source | None = None  # if these are its bytes as they lie
+    lines: int = 0  # how many line ends a reader of lines has passed
+
+    @property
+    def start(self) -> int:
+        return self.source.start if self.source else 0
+
+    def first_byte(self) -> int:
+        return self.source.first_byte() if self.source else 0
+
+    @cached_property
+    def _lines_before(self) -> int:
+        return self.source.lines_before() if self.source else 0
+
+    def place_of_line(self, line: int, is_one_of_many: bool) -> str:
+        """`line` counts from where reading began. Counting those before reads the file again."""
+        if is_one_of_many and self.start:
+            return f"{self.name}, line {line} after byte {self.start}"
+        return f"{self.name}, line {self._lines_before + line}"
+
+    @property
+    def in_place(self) -> Source | None:
+        return self.source if self.source and self.source.is_read_in_place else None
+
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        if self.in_place is None:
+            with spooled(self.blocks) as file:
+                yield file
+            return
+        location = self.in_place.location
+        location.check_unchanged()
+        try:
+            with location.open() as file:
+                yield file
+        except Exception:
+            location.check_unchanged()  # which may be the true cause
+            raise
+        location.check_unchanged()

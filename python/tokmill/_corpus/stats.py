@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from tokmill._base.errors import warn
-from tokmill._corpus.content import FIRST_DOCUMENTS, added
+from tokmill._corpus.content_hash import FIRST_DOCUMENTS, added
 
 HIDDEN = "hidden"
 EXCLUDED = "excluded"

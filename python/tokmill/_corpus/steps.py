@@ -2,18 +2,210 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import json
+import operator
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import date, datetime, timezone
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tokmill._base.caching import cached_property
-from tokmill._corpus.filters import Filter
+from tokmill._corpus.values import line_of, values_in
 
 Transform = Callable[[Any], Any]
 
 
 class TransformError(RuntimeError):
     """The user's function failed. It is no ValueError, so `skip_bad` does not hide it."""
+
+
+# `filters=`, as pandas and pyarrow take them: conditions on a record's fields.
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_MEMBERSHIPS = ("in", "not in")
+_EXAMPLE = '[("score", ">=", 3), ("language", "in", ["en"])]'
+_CELL_WORDS = {"true": True, "false": False}
+
+_NUMBER, _TEXT, _TIME = "a number", "text", "a date"
+
+
+def _kind_of(value_type: type) -> str:
+    if issubclass(value_type, (int, float, Decimal, np.number, np.bool_)):
+        return _NUMBER
+    if issubclass(value_type, date):
+        return _TIME
+    return _TEXT if issubclass(value_type, str) else f"a {value_type.__name__}"
+
+
+def _as_moment(value: Any) -> datetime:
+    """A time with no zone counts as UTC, and a date as its midnight."""
+    text = value if isinstance(value, str) else value.isoformat()
+    moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
+
+
+def _number_in(cell: str) -> float:
+    if (word := cell.strip().lower()) in _CELL_WORDS:
+        return _CELL_WORDS[word]
+    return int(word) if word.removeprefix("-").isdigit() else float(word)
+
+
+class Condition(NamedTuple):
+    """One test of one field. A null fails every comparison, as in pyarrow."""
+
+    field: str
+    operator: str
+    value: Any  # a list, for "in" and "not in"
+
+    def passing(self, found: list[Any], are_cells: bool) -> list[bool]:
+        """`are_cells` is for a CSV, which has only text."""
+        is_membership = self.operator in _MEMBERSHIPS
+        found, given = self._comparable(
+            found, self.value if is_membership else [self.value], are_cells
+        )
+        if is_membership:
+            members, is_wanted = set(given), self.operator == "in"
+            return [(value in members) == is_wanted for value in found]
+        compare, limit = _COMPARISONS[self.operator], given[0]
+        return [value is not None and compare(value, limit) for value in found]
+
+    def _comparable(
+        self, found: list[Any], given: list[Any], are_cells: bool
+    ) -> tuple[list[Any], list[Any]]:
+        """Refuses values of another kind, which would quietly differ from everything."""
+        wanted = {_kind_of(type(value)) for value in given if value is not None}
+        if are_cells and "" not in given:
+            found = [cell or None for cell in found]
+        types = set(map(type, found)) - {type(None)}
+        kinds, all_types = set(map(_kind_of, types)), types | set(map(type, given))
+        try:
+            if _TIME in kinds | wanted and kinds | wanted <= {_TIME, _TEXT}:
+                return _converted(found, _as_moment), _converted(given, _as_moment)
+            if are_cells and wanted == {_NUMBER}:
+                return _converted(found, _number_in), given
+            if {Decimal, float} <= all_types and kinds | wanted == {_NUMBER}:
+                return _converted(found, float), _converted(given, float)  # or 0.1 is not 0.1
+        except ValueError:
+            kinds = {"other text"}
+        if others := kinds - (wanted or {_NUMBER, _TEXT, _TIME}):
+            raise ValueError(
+                f"the field {self.field!r} holds {min(others)}, "
+                f"which `filters=` cannot compare with {self.value!r:.60}"
+            )
+        return found, given
+
+
+def _converted(values: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
+    return [None if value is None else convert(value) for value in values]
+
+
+class Filter(NamedTuple):
+    """A record passes if it meets all the conditions of any one alternative."""
+
+    alternatives: tuple[tuple[Condition, ...], ...] = ()
+
+    @classmethod
+    def of(cls, filters: Iterable[Any] | None) -> Filter:
+        """Takes a list of conditions, or a list of such lists."""
+        if not isinstance(filters or (), (list, tuple)):
+            raise _malformed(filters)
+        given = list(filters or ())
+        if all(map(_is_condition, given)):
+            given = [given] if given else []
+        elif not all(_is_list(each) and each and all(map(_is_condition, each)) for each in given):
+            raise _malformed(filters)
+        return cls(tuple(tuple(_checked(*each) for each in conditions) for conditions in given))
+
+    @classmethod
+    def from_json(cls, recorded: Any) -> Filter:
+        return cls.of(values_in(line_of(recorded))[0])
+
+    def to_json(self) -> Any:
+        return json.loads(line_of(self.alternatives))
+
+    @property
+    def fields(self) -> list[str]:
+        return list(dict.fromkeys(c.field for each in self.alternatives for c in each))
+
+    def passing(
+        self, values: Mapping[str, list[Any]], are_cells: bool = False
+    ) -> NDArray[np.bool_]:
+        """Takes each field's values for some records. Raises ValueError if one cannot be tested."""
+        met = [
+            np.logical_and.reduce(
+                [_as_array(c.passing(values[c.field], are_cells)) for c in conditions]
+            )
+            for conditions in self.alternatives
+        ]
+        return np.logical_or.reduce(met)  # type: ignore[no-any-return]
+
+    def passes(self, values: Mapping[str, Any], are_cells: bool) -> bool:
+        """The same for one record."""
+        met = [
+            [c.passing([values[c.field]], are_cells)[0] for c in conditions]
+            for conditions in self.alternatives
+        ]
+        return any(map(all, met))
+
+
+def _as_array(flags: list[bool]) -> NDArray[np.bool_]:
+    return np.frombuffer(bytes(flags), bool)  # several times as fast as np.array
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, (str, bytes))
+
+
+def _is_condition(value: Any) -> bool:
+    return _is_list(value) and len(value) == 3 and all(isinstance(it, str) for it in value[:2])
+
+
+def _malformed(filters: object) -> TypeError:
+    return TypeError(
+        f"`filters` must be a list such as {_EXAMPLE}, not {filters!r:.80}; "
+        "a function goes in `transform=`"
+    )
+
+
+def _checked(field: str, name: str, value: Any) -> Condition:
+    name = "==" if name == "=" else name
+    if name not in (*_COMPARISONS, *_MEMBERSHIPS):
+        known = ", ".join([*_COMPARISONS, *_MEMBERSHIPS])
+        raise ValueError(f"`filters` has the operator {name!r}; use one of {known}")
+    if name in _COMPARISONS:
+        if value is None:
+            raise ValueError(
+                f"`filters` compares {field!r} with None, which no record passes; "
+                f'use ({field!r}, "not in", [None]), or "in"'
+            )
+        return Condition(field, name, _plain(field, value))
+    if not isinstance(value, Collection) or isinstance(value, (str, bytes)):
+        raise TypeError(f"in `filters`, {name!r} takes a list, not {value!r:.60}")
+    # In one order, so that a set gives the same plan in every process.
+    return Condition(field, name, sorted((_plain(field, each) for each in value), key=repr))
+
+
+def _plain(field: str, value: Any) -> Any:
+    if isinstance(value, np.datetime64):  # whose nanoseconds would become an int
+        value = value.astype("datetime64[us]")
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is not None and _kind_of(type(value)) not in (_NUMBER, _TEXT, _TIME):
+        raise TypeError(
+            f"`filters` compares {field!r} with a {type(value).__name__}; "
+            "give a number, a text or a date"
+        )
+    return value
 
 
 @dataclass(frozen=True)

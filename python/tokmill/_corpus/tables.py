@@ -19,16 +19,16 @@ from tokmill._base.arrow_values import (
 )
 from tokmill._base.optional import import_extra
 from tokmill._base.record_kinds import PROMPT_KINDS
+from tokmill._chat.chat_records import MESSAGES, usual_spelling
 from tokmill._chat.prompt_records import KEYS, has_record_shape
-from tokmill._chat.records import MESSAGES, usual_spelling
 from tokmill._corpus import blocks
-from tokmill._corpus.batch import Metadata, Parcel, TextBatch
-from tokmill._corpus.inputs import Input
+from tokmill._corpus.arrow_files import naming_damage, rows_of
+from tokmill._corpus.batch import Metadata, RawBlock, TextBatch
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.records import ABSENT, MASK_KEYS, Records, filtered, look_up, spelling_of
+from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.steps import RecordSteps
-from tokmill._corpus.table_files import naming_damage, rows_of
 from tokmill._corpus.values import Strings, line_of
 
 _RECORDS_AT_ONCE = 512
@@ -109,7 +109,7 @@ class TableReader:
                     return {**dict.fromkeys(rows.schema.names), **row}
         return None
 
-    def parcels(self, stats: ReadStats) -> Iterator[Parcel]:
+    def raw_blocks(self, stats: ReadStats) -> Iterator[RawBlock]:
         with rows_of(self._table, self._columns, stats) as runs:
             for before, rows in runs:
                 rows.validate(full=True)
@@ -152,10 +152,10 @@ class TableReader:
             return False
         return self._options.steps is None or not _is_list(_column_at(self._field, rows))
 
-    def _records(self, before: int, rows: Any) -> Iterator[Parcel]:
+    def _records(self, before: int, rows: Any) -> Iterator[RawBlock]:
         for first in range(0, rows.num_rows, _RECORDS_AT_ONCE):
             some = rows.slice(first, _RECORDS_AT_ONCE)
-            yield Parcel(blocks.BLOCK_SIZE, partial(self._parse_records, before + first, some))
+            yield RawBlock(blocks.BLOCK_SIZE, partial(self._parse_records, before + first, some))
 
     def _values_of(self, rows: Any) -> list[dict[str, Any]]:
         try:
@@ -174,18 +174,18 @@ class TableReader:
             records.add(number, record)
         return records.batches()
 
-    def _texts(self, before: int, rows: Any) -> Iterator[Parcel]:
+    def _texts(self, before: int, rows: Any) -> Iterator[RawBlock]:
         column = self._text_column(rows)
         ends = np.cumsum(self._sizes_in(column))
         first = 0
         while first < len(column):
             start = int(ends[first - 1]) if first else 0
-            # A few rows over a block are not worth a parcel of their own.
+            # A few rows over a block are not worth a raw_block of their own.
             is_last = ends[-1] - start < 2 * blocks.BLOCK_SIZE
             last = len(column) if is_last else int(ends.searchsorted(start + blocks.BLOCK_SIZE)) + 1
             some = rows.slice(first, last - first)
             parse = partial(self._parse_texts, before + first, column[first:last], some)
-            yield Parcel(int(ends[last - 1]) - start, parse)
+            yield RawBlock(int(ends[last - 1]) - start, parse)
             first = last
 
     def _text_column(self, rows: Any) -> Any:

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from tokmill import _native
 from tokmill._base.arguments import to_utf8
 from tokmill._corpus import batch, blocks
-from tokmill._corpus.batch import Metadata, Parcel, TextBatch, numbered
+from tokmill._corpus.batch import Metadata, RawBlock, TextBatch, numbered
 from tokmill._corpus.charsets import utf8_blocks
-from tokmill._corpus.inputs import Input
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.records import Records
+from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.values import Strings
 
@@ -45,7 +45,7 @@ class TextReader:
         self._documents = 0  # that have ended
         self._is_continuing = False  # a document whose start has gone out
 
-    def parcels(self) -> Iterator[Parcel]:
+    def raw_blocks(self) -> Iterator[RawBlock]:
         held: list[bytes] = []
         size, enough = 0, blocks.BLOCK_SIZE * 3 // 4
         for block in self._content:
@@ -63,13 +63,13 @@ class TextReader:
         if self._is_continuing or not self._separator or rest.strip():
             yield self._one_text(rest, ends_document=True)
 
-    def _one_text(self, text: bytes | memoryview, ends_document: bool) -> Parcel:
+    def _one_text(self, text: bytes | memoryview, ends_document: bool) -> RawBlock:
         starts_document, self._is_continuing = not self._is_continuing, not ends_document
         strings = Strings(text, np.array([0, len(text)], np.int64))
         piece = self._batch_of(strings, lines=np.zeros(1, np.int64))
         piece.starts_document, piece.ends_document = starts_document, ends_document
         self._documents += ends_document
-        return Parcel.of(piece)
+        return RawBlock.of(piece)
 
     def _batch_of(self, strings: Strings, lines: NDArray[np.int64]) -> TextBatch:
         """`lines` count from the first that has not been passed."""
@@ -83,7 +83,7 @@ class TextReader:
     def _place_of_line(self, lines: NDArray[np.int64], index: int) -> str:
         return self._file.place_of_line(int(lines[index]), self._skips_bad)
 
-    def _finished_documents(self, text: bytes) -> Generator[Parcel, None, bytes]:
+    def _finished_documents(self, text: bytes) -> Generator[RawBlock, None, bytes]:
         """Returns what follows the last separator."""
         if not self._separator or (first_end := text.find(self._separator)) < 0:
             return text
@@ -94,12 +94,12 @@ class TextReader:
         strings, lines, count, consumed = _native.split_documents(
             text, self._separator, self._line_end
         )
-        yield Parcel.of(self._batch_of(Strings(*strings), lines))
+        yield RawBlock.of(self._batch_of(Strings(*strings), lines))
         self._documents += len(lines)
         self._file.lines += count
         return text[consumed:]
 
-    def _start_of_document(self, text: bytes) -> Generator[Parcel, None, bytes]:
+    def _start_of_document(self, text: bytes) -> Generator[RawBlock, None, bytes]:
         """Returns what follows the last safe cut."""
         if cut := self._find_cut(memoryview(text)[: max(len(text) - len(self._separator), 0)]):
             yield self._one_text(memoryview(text)[:cut], ends_document=False)
@@ -111,11 +111,11 @@ class TextReader:
         return text[cut:]
 
 
-def as_records(parcels: Iterable[Parcel], options: ReadOptions) -> Iterator[Parcel]:
+def as_records(raw_blocks: Iterable[RawBlock], options: ReadOptions) -> Iterator[RawBlock]:
     """For `filters`, `keep` and `transform`, each whole text is the record {"text": ...}."""
     pieces: list[bytes] = []
-    for parcel in parcels:
-        (texts,) = parcel.parse(ReadStats())
+    for raw_block in raw_blocks:
+        (texts,) = raw_block.parse(ReadStats())
         if not texts.is_whole_texts:
             pieces += texts.texts()
             if sum(map(len, pieces)) > batch.MAX_DOCUMENT_SIZE:
@@ -126,7 +126,7 @@ def as_records(parcels: Iterable[Parcel], options: ReadOptions) -> Iterator[Parc
             if not texts.ends_document:
                 continue
             texts, pieces = replace(texts, strings=Strings.of([b"".join(pieces)])), []
-        yield Parcel(texts.size, partial(_records_of, texts, options))
+        yield RawBlock(texts.size, partial(_records_of, texts, options))
 
 
 def _records_of(texts: TextBatch, options: ReadOptions, stats: ReadStats) -> list[TextBatch]:

@@ -32,7 +32,7 @@ from tokmill._store.manifest import (
     Shard,
     column_arrays,
 )
-from tokmill._store.own import OwnData, file_names_in
+from tokmill._store.own import TokmillData, file_names_in
 from tokmill._store.storage import LocalStorage, Storage
 
 Numbers = NDArray[np.int64]
@@ -54,7 +54,7 @@ class InputShard:
     has_long_records: bool  # a conversation may be several documents
 
 
-def _shards_of(data: OwnData) -> list[InputShard]:
+def _shards_of(data: TokmillData) -> list[InputShard]:
     counts = data.manifest.records
     records = counts.stored if data.split == TRAIN else counts.held_out
     has_long_records = data.kind == CHAT and records != len(data.documents)
@@ -67,7 +67,7 @@ def _shards_of(data: OwnData) -> list[InputShard]:
 class Corpus:
     """It pickles, to go to workers."""
 
-    def __init__(self, stores: Sequence[OwnData]) -> None:
+    def __init__(self, stores: Sequence[TokmillData]) -> None:
         held_out = [[] if each.held_out is None else _shards_of(each.held_out) for each in stores]
         by_store = [*held_out, *map(_shards_of, stores)]
         self.shards = [shard for shards in by_store for shard in shards]

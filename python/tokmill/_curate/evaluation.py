@@ -8,9 +8,9 @@ from typing import Any
 
 from tokmill._base.arguments import to_utf8
 from tokmill._base.files import StrPath
+from tokmill._corpus.file_formats import format_by_name
 from tokmill._corpus.finding import find_sources
 from tokmill._corpus.iterators import items_of
-from tokmill._corpus.kinds import format_by_name
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.reading import last_line_start, read_batches
 from tokmill._corpus.stats import ReadStats

@@ -20,7 +20,7 @@ from tokmill._native import MAX_NGRAM
 from tokmill._prepare.plan import StorePlan, file_for, tokenizer_file_of
 from tokmill._prepare.work import Receipt
 from tokmill._store.manifest import TRAIN, VALIDATION, VERSION, Manifest, RecordCounts
-from tokmill._store.own import OwnData, require_one_tokenizer
+from tokmill._store.own import TokmillData, require_one_tokenizer
 
 # A part has more than the least only where there would be over this many of them.
 _USUAL_PARTS = 128
@@ -105,7 +105,7 @@ class Layout:
 class CurationPlan(StorePlan):
     """Runs with equal plans resume each other's work."""
 
-    def __init__(self, stores: Sequence[OwnData], settings: Settings, items: Strings) -> None:
+    def __init__(self, stores: Sequence[TokmillData], settings: Settings, items: Strings) -> None:
         _require_alike(stores)
         self.settings, self.corpus, self._stores = settings, Corpus(stores), stores
         self.layout = Layout.of(self.corpus, settings)
@@ -169,7 +169,7 @@ def _hash_of(*pieces: bytes) -> str:
     return hashlib.sha256(b"".join(pieces)).hexdigest()[:16]
 
 
-def _require_alike(stores: Sequence[OwnData]) -> None:
+def _require_alike(stores: Sequence[TokmillData]) -> None:
     """Otherwise equal texts would not have equal ids, and one store would hold two layouts."""
     require_one_tokenizer(stores)
     first = stores[0]

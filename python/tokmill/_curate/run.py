@@ -20,7 +20,7 @@ from tokmill._base.arguments import native_threads
 from tokmill._base.errors import warn
 from tokmill._base.files import StrPath
 from tokmill._base.progress import progress_bar
-from tokmill._corpus.elsewhere import results_from
+from tokmill._corpus.executor import results_from
 from tokmill._corpus.stats import ReadStats
 from tokmill._curate.corpus import Numbers, runs_from
 from tokmill._curate.evaluation import read_items
@@ -35,15 +35,14 @@ from tokmill._curate.tasks import (
     Tasks,
     rows_in,
 )
-from tokmill._prepare.destination import Destination
-from tokmill._prepare.work import Work
-from tokmill._prepare.workspace import Workspace
+from tokmill._prepare.work import WorkFolder
+from tokmill._prepare.workspace import Destination, Workspace
 from tokmill._store import removed
 from tokmill._store.manifest import VALIDATION
-from tokmill._store.own import OwnData
-from tokmill._store.reader import TokenStore, data_of
+from tokmill._store.own import TokmillData
 from tokmill._store.removed import Reason, RemovedDocuments
 from tokmill._store.storage import LocalStorage, Storage
+from tokmill._store.token_store import TokenStore, data_of
 
 Stores: TypeAlias = "TokenStore | StrPath | Iterable[TokenStore | StrPath]"
 
@@ -171,7 +170,7 @@ class Curation:
         """Returns what would be removed. The steps' files go to a temporary folder."""
         with (
             tempfile.TemporaryDirectory(prefix="tokmill-") as folder,
-            self._tasks_in(Work(LocalStorage(Path(folder)), 1, self._plan.name)) as tasks,
+            self._tasks_in(WorkFolder(LocalStorage(Path(folder)), 1, self._plan.name)) as tasks,
         ):
             report = self._report(tasks, self._find_removals(tasks))
         return RemovedDocuments(np.frombuffer(report, np.uint8), "the dry run")
@@ -192,7 +191,7 @@ class Curation:
     # Running tasks.
 
     @contextmanager
-    def _tasks_in(self, work: Work) -> Iterator[Tasks]:
+    def _tasks_in(self, work: WorkFolder) -> Iterator[Tasks]:
         plan = self._plan
         if self.has_items:
             items = np.frombuffer(self._items.data, np.uint8), self._items.offsets
@@ -203,7 +202,7 @@ class Curation:
             Tasks.forget_tools()
 
     def _run(
-        self, task: Callable[[int], Publish], numbers: Iterable[int], work: Work, result: str
+        self, task: Callable[[int], Publish], numbers: Iterable[int], work: WorkFolder, result: str
     ) -> None:
         """Runs those whose file is not there yet. `result` is its name, with {} for the number."""
         present = work.storage.list(work.folder)
@@ -219,7 +218,7 @@ class Curation:
         ):
             finished += (future.result() for _, future in results)
 
-    def _write_parts(self, work: Work) -> None:
+    def _write_parts(self, work: WorkFolder) -> None:
         layout = self._plan.layout
         with self._tasks_in(work) as tasks:
             removals = self._find_removals(tasks)
@@ -307,8 +306,8 @@ def _opened(stores: Stores, storage_options: Mapping[str, Any] | None) -> list[T
     ]
 
 
-def _own_data_of(store: TokenStore) -> OwnData:
-    if not isinstance(data := data_of(store), OwnData):
+def _own_data_of(store: TokenStore) -> TokmillData:
+    if not isinstance(data := data_of(store), TokmillData):
         raise ValueError(
             f"{store.path} is another tool's; give its documents to `prepare_from_iterator` as "
             "lists of ids, and curate that store"

@@ -20,7 +20,7 @@ from tokmill._corpus.batch import Metadata
 from tokmill._corpus.values import Strings
 from tokmill._curate.corpus import Corpus
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.work import Work
+from tokmill._prepare.work import WorkFolder
 from tokmill._store.bucket import requests
 from tokmill._store.manifest import ANSWER_ARRAYS
 from tokmill._store.storage import LocalStorage
@@ -34,7 +34,7 @@ SHUFFLE_KEY = "shuffle key"  # among the arrays by document, until the documents
 _FIXED_ARRAYS = 8  # of encoded documents, before those of their kind and their columns
 
 
-def draft_groups(work: Work, name: str, groups: Sequence[Group]) -> Publish:
+def draft_groups(work: WorkFolder, name: str, groups: Sequence[Group]) -> Publish:
     arrays = [np.ascontiguousarray(array) for group in groups for array in group]
     starts = accumulate((array.nbytes for array in arrays), initial=8 * (len(arrays) + 1))
     with ExitStack() as cleanup:
@@ -46,7 +46,7 @@ def draft_groups(work: Work, name: str, groups: Sequence[Group]) -> Publish:
         return then_clean_up(partial(work.storage.put, draft, work.file(name)), cleanup)
 
 
-def write_groups(work: Work, name: str, groups: Sequence[Group]) -> None:
+def write_groups(work: WorkFolder, name: str, groups: Sequence[Group]) -> None:
     publish = draft_groups(work, name, groups)
     publish()
 
@@ -62,7 +62,7 @@ def then_clean_up(publish: Publish, cleanup: ExitStack) -> Publish:
     return publish_and_clean_up
 
 
-def read_group(work: Work, name: str, group: int, width: int) -> list[memoryview]:
+def read_group(work: WorkFolder, name: str, group: int, width: int) -> list[memoryview]:
     """`width` is how many arrays each group has."""
     file = work.file(name)
     header = work.storage.read(file, 8 * group * width, 8 * ((group + 1) * width + 1))
@@ -76,7 +76,7 @@ def read_group(work: Work, name: str, group: int, width: int) -> list[memoryview
 
 
 def read_from_each(
-    work: Work, names: Iterable[str], group: int, width: int
+    work: WorkFolder, names: Iterable[str], group: int, width: int
 ) -> list[list[memoryview]]:
     each = map if isinstance(work.storage, LocalStorage) else requests().map
     return list(each(lambda name: read_group(work, name, group, width), names))

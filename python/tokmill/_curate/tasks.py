@@ -35,15 +35,13 @@ from tokmill._curate.step_files import (
     read_from_each,
     read_group,
 )
-from tokmill._facade import definition_of, tokenizer_of
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.shard_writer import ShardWriter
-from tokmill._prepare.splitting import scrambled
-from tokmill._prepare.work import Receipt, Work, receipt_name
+from tokmill._prepare.work import Receipt, WorkFolder, receipt_name
+from tokmill._prepare.writers import ShardWriter, scrambled
 from tokmill._store.manifest import LABEL, MARGIN, TRAIN, VALIDATION, arrays_of
 from tokmill._store.own import open_store
 from tokmill._tokenizer.decoding import runs_in_the_core
-from tokmill.core import Encoding
+from tokmill.core import Encoding, definition_of, tokenizer_of
 
 # The files that `run.py` writes for tasks to read.
 ITEMS, CANDIDATES, REMOVED = "items", "candidates", "removed"
@@ -70,7 +68,7 @@ class Tasks:
     corpus: Corpus
     settings: Settings
     layout: Layout
-    work: Work
+    work: WorkFolder
     has_items: bool
 
     @property

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from tokmill._base.stored import naming
+from tokmill._base.checked_json import naming
 from tokmill._formats import table
 from tokmill._formats.huggingface import reading
 from tokmill._formats.huggingface.bare_files import configured

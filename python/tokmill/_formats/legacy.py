@@ -11,7 +11,7 @@ import hashlib
 import json
 import operator
 
-from tokmill._base.stored import Json, check_each, checked, optional, refuse_unknown, required
+from tokmill._base.checked_json import Json, check_each, checked, optional, refuse_unknown, required
 from tokmill._tokenizer.definition import END_OF_TEXT, Definition
 
 _DIALECT_KEYS = "nfc whole_pieces prefix_space splits added_tokens eot_token merges"

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokmill import _native
+from tokmill._base.checked_json import damaged
+from tokmill._base.errors import refuse
 from tokmill._base.optional import import_extra
-from tokmill._base.stored import damaged
-from tokmill._formats.refusal import refuse
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._tokenizer.decoding import byte_name
 from tokmill._tokenizer.definition import (
@@ -24,11 +24,10 @@ from tokmill._tokenizer.definition import (
     InertToken,
     Matching,
     Metadata,
+    PostProcessor,
     Unigram,
 )
-from tokmill._tokenizer.post_processor import PostProcessor
-from tokmill._tokenizer.stages.replace import SpaceMark
-from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
+from tokmill._tokenizer.stages.normalizers import SentencePieceRules, SpaceMark
 
 _MARK = "\u2581"
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED, _BYTE = range(1, 7)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from base64 import b64decode
 
 from tokmill import _native
-from tokmill._base.stored import Json, damaged, naming, objects_in, read_json_object, required
+from tokmill._base.checked_json import Json, damaged, naming, objects_in, read_json_object, required
 from tokmill._formats.tokenizer_file import FindFile, TokenizerFile
 from tokmill._patterns.known import LLAMA3, NAMED
-from tokmill._tokenizer.definition import Definition
-from tokmill._tokenizer.post_processor import PostProcessor
-from tokmill._tokenizer.stages.split import Split
+from tokmill._tokenizer.definition import Definition, PostProcessor
+from tokmill._tokenizer.stages.pre_tokenizers import Split
 
 _MAX_SPECIALS = 100_000
 _ROLES = {"bos_token": "<s>", "unk_token": "<unk>", "pad_token": "<pad>"}

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._base.stored import Json, parse_json_object, read_bounded
+from tokmill._base.checked_json import Json, parse_json_object, read_bounded
 
 if TYPE_CHECKING:
     from tokmill._formats.gguf.header import Header
+
 
 # Returns what has that name in a model's folder or on the hub, or None if it has none.
 FindFile = Callable[[str], Path | None]

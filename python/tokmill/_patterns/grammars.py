@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tokmill import _native
-from tokmill._base.record import Record
+from tokmill._base.frozen import Frozen
 from tokmill._native import Family
 
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -20,7 +20,7 @@ _DEEPSEEK_WORDS = (
 )
 
 
-class Grammar(Record):
+class Grammar(Frozen):
     """csrc/pretokenize/grammar.h explains the parameters."""
 
     family: Family

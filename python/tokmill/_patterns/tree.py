@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tokmill._base.record import Record
+from tokmill._base.frozen import Frozen
 from tokmill._native import CharSet
 
 
-class Node(Record):
+class Node(Frozen):
     @property
     def children(self) -> tuple[Node, ...]:
         return ()

@@ -10,25 +10,25 @@ import numpy as np
 
 from tokmill import _native
 from tokmill._base.arguments import native_threads
+from tokmill._base.checked_json import Json
 from tokmill._base.record_kinds import CHAT
-from tokmill._base.stored import Json
 from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned
-from tokmill._chat.encoded import ChatForm
+from tokmill._chat.forms import ChatForm
 from tokmill._chat.limits import TemplateLimitError
 from tokmill._chat.messages import other_keys_in
 from tokmill._chat.prompt_records import PromptRecord
 from tokmill._corpus.batch import GivenIds, Metadata, TextBatch
-from tokmill._corpus.side_by_side import raise_if_cancelled
+from tokmill._corpus.ordered_pool import raise_if_cancelled
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.job import Around, Job
+from tokmill._prepare.job import PrepareSettings, SurroundingIds
 from tokmill._prepare.prompts import PromptEncoder
 
 _Record = TypeVar("_Record")
 _Rendered = TypeVar("_Rendered")
 
 
-def encode_documents(job: Job, batch: TextBatch, stats: ReadStats) -> Encoded:
+def encode_documents(job: PrepareSettings, batch: TextBatch, stats: ReadStats) -> Encoded:
     if batch.conversations is not None:
         return _encode_conversations(job, batch, batch.conversations, stats)
     if batch.prompts is not None:
@@ -41,7 +41,7 @@ def encode_documents(job: Job, batch: TextBatch, stats: ReadStats) -> Encoded:
         return _encode_texts(job, _without_unencodable(job, batch, stats))
 
 
-def _encode_texts(job: Job, batch: TextBatch) -> Encoded:
+def _encode_texts(job: PrepareSettings, batch: TextBatch) -> Encoded:
     added, ends = job.tokenizer.added(job.allowed_special), batch.ends_within(job.ends)
     ids, offsets = job.tokenizer.encode_flat(
         batch.native(), added, ends, num_threads=job.num_threads
@@ -50,7 +50,7 @@ def _encode_texts(job: Job, batch: TextBatch) -> Encoded:
     return _with_one_begin_token(job, encoded, ends) if batch.starts_document else encoded
 
 
-def _with_one_begin_token(job: Job, encoded: Encoded, ends: Around) -> Encoded:
+def _with_one_begin_token(job: PrepareSettings, encoded: Encoded, ends: SurroundingIds) -> Encoded:
     """A document may already start with the token that was put before it."""
     if not job.around[0]:
         return encoded
@@ -64,7 +64,7 @@ def _with_one_begin_token(job: Job, encoded: Encoded, ends: Around) -> Encoded:
     return encoded
 
 
-def _without_unencodable(job: Job, batch: TextBatch, stats: ReadStats) -> TextBatch:
+def _without_unencodable(job: PrepareSettings, batch: TextBatch, stats: ReadStats) -> TextBatch:
     """Finds the documents that need a byte which the vocabulary lacks."""
     engine, added = job.tokenizer.engine, job.tokenizer.added(job.allowed_special)
     kept = []
@@ -82,10 +82,12 @@ def _without_unencodable(job: Job, batch: TextBatch, stats: ReadStats) -> TextBa
     return batch.take(np.array(kept, np.int64))
 
 
-def _join_given(job: Job, batch: TextBatch, given: list[GivenIds], stats: ReadStats) -> Encoded:
+def _join_given(
+    job: PrepareSettings, batch: TextBatch, given: list[GivenIds], stats: ReadStats
+) -> Encoded:
     """Ids with a mask are stored as they are. Others get what a text gets around it."""
     dtype, max_id = job.tokenizer.id_dtype(), job.tokenizer.max_id
-    ends: Around = ([], []) if job.kind == CHAT else job.ends
+    ends: SurroundingIds = ([], []) if job.kind == CHAT else job.ends
     kept = []
     for index, (ids, _) in enumerate(given):
         if ids.size == 0 or 0 <= ids.min() <= ids.max() <= max_id:
@@ -108,7 +110,7 @@ def _join_given(job: Job, batch: TextBatch, given: list[GivenIds], stats: ReadSt
 
 
 def _encode_conversations(
-    job: Job, batch: TextBatch, conversations: list[Conversation], stats: ReadStats
+    job: PrepareSettings, batch: TextBatch, conversations: list[Conversation], stats: ReadStats
 ) -> Encoded:
     form, threads = job.chat_form(), native_threads(job.num_threads)
     _note_unused_keys(job, conversations, stats)
@@ -119,7 +121,7 @@ def _encode_conversations(
 
 
 def _encode_prompts(
-    job: Job, batch: TextBatch, records: list[PromptRecord], stats: ReadStats
+    job: PrepareSettings, batch: TextBatch, records: list[PromptRecord], stats: ReadStats
 ) -> Encoded:
     encoder = PromptEncoder(job)
     _note_unused_keys(job, [record.conversations[0] for record in records], stats)
@@ -127,7 +129,7 @@ def _encode_prompts(
 
 
 def _render_and_encode(
-    job: Job,
+    job: PrepareSettings,
     batch: TextBatch,
     records: list[_Record],
     stats: ReadStats,
@@ -162,7 +164,7 @@ def _render_and_encode(
 
 
 def _documents_of(
-    job: Job, form: ChatForm, variables: Json, conversation: Conversation
+    job: PrepareSettings, form: ChatForm, variables: Json, conversation: Conversation
 ) -> list[Any]:
     if conversation.objection is not None:
         raise ValueError(conversation.objection)
@@ -181,7 +183,9 @@ def _documents_of(
     return documents
 
 
-def _note_unused_keys(job: Job, conversations: list[Conversation], stats: ReadStats) -> None:
+def _note_unused_keys(
+    job: PrepareSettings, conversations: list[Conversation], stats: ReadStats
+) -> None:
     unused: dict[str, None] = {}
     offered: set[str] = set()
     for conversation in conversations:

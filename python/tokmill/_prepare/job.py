@@ -9,19 +9,17 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from tokmill._base.arguments import Default, at_least, check_threads, one_of
+from tokmill._base.checked_json import Json
 from tokmill._base.files import StrPath
 from tokmill._base.record_kinds import CHAT, KINDS, PLURALS, PROMPT_KINDS, TEXT
-from tokmill._base.stored import Json
-from tokmill._chat.choice import Templates, checked_variables, choose_templates, form_of
-from tokmill._chat.encoded import ChatForm
-from tokmill._corpus.filters import Filter
+from tokmill._chat.encode_chat import Templates, checked_variables, choose_templates, form_of
+from tokmill._chat.forms import ChatForm
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.steps import RecordSteps, Transform
-from tokmill._facade import tokenizer_of
+from tokmill._corpus.steps import Filter, RecordSteps, Transform
 from tokmill._prepare.transforms import name_of
 from tokmill._store.manifest import TRAIN, VALIDATION, Manifest
 from tokmill._tokenizer.compiled import Tokenizer
-from tokmill.core import Encoding
+from tokmill.core import Encoding, tokenizer_of
 
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot, Specials
@@ -30,7 +28,7 @@ if TYPE_CHECKING:
 ALL: Any = Default("all")
 CONTENT: Any = Default("content")
 
-Around = tuple[list[int], list[int]]  # the ids before a document, and after it
+SurroundingIds = tuple[list[int], list[int]]  # the ids before a document, and after it
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class ChatSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choices:
+class PrepareArguments:
     """The caller's arguments. Those that were left out are as in the store that is to grow."""
 
     encoding: Encoding
@@ -91,11 +89,13 @@ class Choices:
             steps = replace(steps, filter=Filter.from_json(store.options.get("filters")))
         return replace(read, steps=steps)
 
-    def job(self, read: ReadOptions, store: Manifest | None, renders: bool = True) -> Job:
+    def job(
+        self, read: ReadOptions, store: Manifest | None, renders: bool = True
+    ) -> PrepareSettings:
         """Without `renders`, the conversations come as ids, and the store records no template."""
         steps = read.steps or RecordSteps()
         is_as_stored = store is not None and self.validation_by is CONTENT
-        return Job(
+        return PrepareSettings(
             encoding=self.encoding,
             read=read,
             eot=self.eot,
@@ -113,7 +113,7 @@ class Choices:
             num_threads=self.num_threads,
         )
 
-    def _around(self, is_chat: bool, store: Manifest | None) -> Around:
+    def _around(self, is_chat: bool, store: Manifest | None) -> SurroundingIds:
         if is_chat and self.add_special_tokens:
             raise _fixed_form()
         if is_chat or not (self.add_special_tokens or self.add_special_tokens is None):
@@ -150,14 +150,14 @@ def _fixed_form() -> ValueError:
 
 
 @dataclass(kw_only=True)
-class Job:
+class PrepareSettings:
     """The settings of one `prepare`, checked and complete."""
 
     encoding: Encoding
     read: ReadOptions
     eot: Eot
     allowed_special: Specials
-    around: Around
+    around: SurroundingIds
     chat: ChatSettings
     transform_name: str | None
     required_fields: list[str]  # which some record must have, or they are taken for typing errors

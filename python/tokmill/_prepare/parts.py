@@ -10,17 +10,16 @@ from functools import partial
 from tokmill import _native
 from tokmill._base.arguments import native_threads
 from tokmill._base.progress import progress_bar
-from tokmill._corpus import side_by_side
-from tokmill._corpus.elsewhere import results_from
-from tokmill._corpus.reading import Load, lanes_of, read_batches
+from tokmill._corpus import ordered_pool
+from tokmill._corpus.executor import results_from
+from tokmill._corpus.reading import ReadTask, read_batches, streams_of
 from tokmill._corpus.sources import Source, total_size
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.encoded import Encoded
 from tokmill._prepare.encoding import encode_documents
-from tokmill._prepare.job import Job
-from tokmill._prepare.part_writer import PartWriter
-from tokmill._prepare.splitting import checksums_of
-from tokmill._prepare.work import Receipt, Work
+from tokmill._prepare.job import PrepareSettings
+from tokmill._prepare.work import Receipt, WorkFolder
+from tokmill._prepare.writers import PartWriter, checksums_of
 
 Parts = dict[int, list[Source]]  # by number
 Worked = tuple[list[Encoded], ReadStats]
@@ -28,7 +27,7 @@ Worked = tuple[list[Encoded], ReadStats]
 _RECORDS_TO_FIND_FIELDS = 100_000  # so that a typing error does not cost a whole run
 
 
-def require_fields(job: Job, stats: ReadStats) -> None:
+def require_fields(job: PrepareSettings, stats: ReadStats) -> None:
     """A record may lack a field, which is then null. But some record must have it."""
     for name in job.required_fields:
         if name not in stats.fields_seen:
@@ -42,7 +41,7 @@ def require_fields(job: Job, stats: ReadStats) -> None:
 class _Progress:
     """How far the parts have come, in bytes and in tokens."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: PrepareSettings) -> None:
         self._max_tokens, self._tokens = job.max_tokens, 0
         self.reading: dict[int, ReadStats] = {}  # by part
 
@@ -60,7 +59,11 @@ class _Progress:
 
 
 def write_parts(
-    job: Job, work: Work, parts: Parts, executor: Executor | None, shows_progress: bool
+    job: PrepareSettings,
+    work: WorkFolder,
+    parts: Parts,
+    executor: Executor | None,
+    shows_progress: bool,
 ) -> None:
     size, progress = total_size(s for sources in parts.values() for s in sources), _Progress(job)
     with progress_bar(shows_progress, "encoding", size, progress.bytes_read):
@@ -73,7 +76,7 @@ def write_parts(
 
 
 def write_stream(
-    job: Job, work: Work, part: int, batches: Iterable[Encoded], stats: ReadStats
+    job: PrepareSettings, work: WorkFolder, part: int, batches: Iterable[Encoded], stats: ReadStats
 ) -> Receipt:
     with PartWriter(job, work, part) as writer, ThreadPoolExecutor(1) as disk:
         if receipt := writer.begin():
@@ -90,7 +93,9 @@ def write_stream(
         return writer.finish(stats)
 
 
-def _write_in_turn(job: Job, work: Work, parts: Parts, progress: _Progress) -> None:
+def _write_in_turn(
+    job: PrepareSettings, work: WorkFolder, parts: Parts, progress: _Progress
+) -> None:
     find_cut = job.tokenizer.cut_finder(job.allowed_special)
     for number, sources in parts.items():
         stats = progress.reading[number] = ReadStats()
@@ -101,27 +106,32 @@ def _write_in_turn(job: Job, work: Work, parts: Parts, progress: _Progress) -> N
             return
 
 
-class _Part(side_by_side.Output[Load, Worked]):
+class _Part(ordered_pool.Output[ReadTask, Worked]):
     """One part, as a pool of threads reads, encodes and writes it."""
 
     receipt: Receipt
 
     def __init__(
-        self, job: Job, work: Work, number: int, sources: list[Source], stats: ReadStats
+        self,
+        job: PrepareSettings,
+        work: WorkFolder,
+        number: int,
+        sources: list[Source],
+        stats: ReadStats,
     ) -> None:
         self._job, self._sources, self._stats = job, sources, stats
         self._is_first = sources[0].key == "0" and sources[0].start == 0
         self._writer, self._was_finished = PartWriter(job, work, number), False
 
-    def open(self) -> list[Iterator[Load]]:
+    def open(self) -> list[Iterator[ReadTask]]:
         if receipt := self._writer.begin():
             self.receipt, self._was_finished = receipt, True
             self._stats.add(receipt.stats)
             return []
         find_cut = self._job.tokenizer.cut_finder(self._job.allowed_special)
-        return lanes_of(self._sources, self._job.read, find_cut)
+        return streams_of(self._sources, self._job.read, find_cut)
 
-    def work(self, load: Load, _: int) -> Worked:
+    def work(self, load: ReadTask, _: int) -> Worked:
         batches = [encode_documents(self._job, batch, load.stats) for batch in load.batches()]
         for encoded in batches if self._job.is_split_by_content else ():
             encoded.checksums = checksums_of(encoded)
@@ -145,7 +155,9 @@ class _Part(side_by_side.Output[Load, Worked]):
         self._writer.close()
 
 
-def _write_side_by_side(job: Job, work: Work, parts: Parts, progress: _Progress) -> list[Receipt]:
+def _write_side_by_side(
+    job: PrepareSettings, work: WorkFolder, parts: Parts, progress: _Progress
+) -> list[Receipt]:
     threads = _native.thread_count(native_threads(job.num_threads))
     for_one_thread, receipts = replace(job, num_threads=1), []
 
@@ -158,16 +170,18 @@ def _write_side_by_side(job: Job, work: Work, parts: Parts, progress: _Progress)
         receipts.append(part.receipt)
         return progress.wants_more(part.receipt)
 
-    side_by_side.run(outputs(), threads, wants_more)
+    ordered_pool.run(outputs(), threads, wants_more)
     return receipts
 
 
-def _write_one(job: Job, work: Work, number: int, sources: list[Source]) -> Receipt:
+def _write_one(
+    job: PrepareSettings, work: WorkFolder, number: int, sources: list[Source]
+) -> Receipt:
     return _write_side_by_side(job, work, {number: sources}, _Progress(job))[0]
 
 
 def _write_elsewhere(
-    job: Job, work: Work, parts: Parts, progress: _Progress, executor: Executor
+    job: PrepareSettings, work: WorkFolder, parts: Parts, progress: _Progress, executor: Executor
 ) -> None:
     calls = (partial(_write_one, job, work, number, sources) for number, sources in parts.items())
     finished: dict[int, Future[Receipt]] = {}

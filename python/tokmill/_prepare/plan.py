@@ -14,20 +14,19 @@ from datetime import datetime
 from typing import Any
 
 from tokmill import __version__
-from tokmill._corpus.content import short_hash
+from tokmill._corpus.content_hash import short_hash
 from tokmill._corpus.locations import without_secrets
-from tokmill._corpus.planning import plan_parts
+from tokmill._corpus.reading import plan_parts
 from tokmill._corpus.sources import Source, total_size
 from tokmill._corpus.stats import ReadStats
-from tokmill._facade import definition_of
 from tokmill._formats import saved
-from tokmill._formats.fingerprint import fingerprint
-from tokmill._loading import is_builtin
-from tokmill._prepare.appending import Base
-from tokmill._prepare.inputs import InputList, StoredInput
-from tokmill._prepare.job import Job
+from tokmill._formats.saved import fingerprint
+from tokmill._loading.encodings import is_builtin
+from tokmill._prepare.appending import ExistingStore
+from tokmill._prepare.input_list import InputList, StoredInput
+from tokmill._prepare.job import PrepareSettings
 from tokmill._prepare.parts import Parts, require_fields
-from tokmill._prepare.work import Receipt, Work
+from tokmill._prepare.work import Receipt, WorkFolder
 from tokmill._store import legacy
 from tokmill._store.manifest import (
     TRAIN,
@@ -38,7 +37,8 @@ from tokmill._store.manifest import (
     RecordCounts,
     unique_name,
 )
-from tokmill._store.own import OwnData
+from tokmill._store.own import TokmillData
+from tokmill.core import definition_of
 
 _STREAM = "the stream"
 _TIME = "time.txt"
@@ -47,7 +47,7 @@ _TIME = "time.txt"
 class StorePlan(ABC):
     """A store's parts, and how their receipts add up to a manifest."""
 
-    base: Base | None = None  # the store that is to grow
+    base: ExistingStore | None = None  # the store that is to grow
     max_tokens: int | None = None
     could_append = False  # for messages
 
@@ -64,7 +64,7 @@ class StorePlan(ABC):
         changed = re.sub(r"^the option (\w+)$", r"the option `\1`", next(changes, "the plan"))
         return None if _STREAM in other else changed
 
-    def begin(self, work: Work) -> None:  # noqa: B027
+    def begin(self, work: WorkFolder) -> None:  # noqa: B027
         """It is called before any part is written."""
 
     @abstractmethod
@@ -85,10 +85,10 @@ class Plan(StorePlan):
 
     def __init__(
         self,
-        job: Job,
+        job: PrepareSettings,
         sources: list[Source],
         part_size: int,
-        base: Base | None,
+        base: ExistingStore | None,
         transform_hash: str | None = None,
     ) -> None:
         """An iterator is one part with no sources."""
@@ -114,7 +114,7 @@ class Plan(StorePlan):
             terms[_STREAM] = uuid.uuid4().hex
         super().__init__(terms, dict(enumerate(parts, base.next_part if base else 0)))
 
-    def begin(self, work: Work) -> None:
+    def begin(self, work: WorkFolder) -> None:
         """The time is that of the first run, so that a store has one date however it is made."""
         if not self.job.needs_time:
             return
@@ -195,7 +195,7 @@ class Plan(StorePlan):
         return contents
 
 
-def tokenizer_file_of(store: OwnData) -> bytes:
+def tokenizer_file_of(store: TokmillData) -> bytes:
     """Returns the content of its tokenizer's file, fit to go into a new manifest."""
     file = store.manifest.other_files["tokenizer"]
     content = store.files.whole([file])[0].tobytes()
@@ -225,7 +225,7 @@ def _facts_of(source: Source) -> str:
     return short_hash(ascii(facts).encode())
 
 
-def _empty_manifest(job: Job, part_size: int, input_bytes: int | None) -> Manifest:
+def _empty_manifest(job: PrepareSettings, part_size: int, input_bytes: int | None) -> Manifest:
     encoding = job.encoding
     return Manifest(
         kind=job.kind,

@@ -23,7 +23,7 @@ from tokmill._chat.conversation import Conversation, has_unlearned_parts
 from tokmill._chat.prompt_records import PromptRecord
 from tokmill._corpus.batch import Metadata
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.job import Job
+from tokmill._prepare.job import PrepareSettings
 from tokmill._store.manifest import CHOSEN_LENGTH, HAS_MASK, LABEL, MARGIN, PROMPT_LENGTH
 
 
@@ -49,7 +49,7 @@ class _Document(NamedTuple):
 class PromptEncoder:
     """Renders one job's records one at a time, and encodes them together."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: PrepareSettings) -> None:
         self._job, self._form, self._variables = job, job.chat_form(), job.chat_variables()
         self._tokenizer, self._threads = job.tokenizer, native_threads(job.num_threads)
         self._before, self._after = (np.array(end, job.tokenizer.id_dtype()) for end in job.ends)

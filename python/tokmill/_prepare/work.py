@@ -45,7 +45,7 @@ def receipt_name(part: int, max_tokens: int | None) -> str:
 
 
 @dataclass(frozen=True)
-class Work:
+class WorkFolder:
     """It pickles, to go to workers."""
 
     storage: Storage
@@ -53,7 +53,7 @@ class Work:
     plan: str  # its hash
 
     @classmethod
-    def named(cls, storage: Storage, name: str) -> Work | None:
+    def named(cls, storage: Storage, name: str) -> WorkFolder | None:
         found = re.fullmatch(r"g(\d+)-([0-9a-f]{16})", name)
         return found and cls(storage, int(found[1]), found[2])
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tokmill._corpus.values import values_in
 from tokmill._store.manifest import column_arrays
-from tokmill._store.own import OwnData
+from tokmill._store.own import TokmillData
 
 _VALUES_AT_ONCE = 1 << 14
 
@@ -19,7 +19,7 @@ _VALUES_AT_ONCE = 1 << 14
 class Column(Sequence[Any]):
     """A kept field: a value for each document, read when it is asked for."""
 
-    def __init__(self, data: OwnData, name: str) -> None:
+    def __init__(self, data: TokmillData, name: str) -> None:
         self._data, self._name = data, name
         self._values, self._ends = column_arrays(data.manifest.columns.index(name))
 

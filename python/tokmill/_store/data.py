@@ -13,13 +13,11 @@ from numpy.typing import NDArray
 from tokmill import _native
 from tokmill._base.caching import cached_property
 from tokmill._base.record_kinds import CHAT, PLURALS, PREFERENCE, PROMPT, TEXT, UNPAIRED
-from tokmill._facade import definition_of, tokenizer_of
-from tokmill._formats.fingerprint import fingerprint
-from tokmill._store.documents import DocumentIndex
+from tokmill._formats.saved import fingerprint
+from tokmill._store.documents import DocumentEnds, DocumentIndex, Layout, token_stream
 from tokmill._store.files import Stream
-from tokmill._store.layout import DocumentEnds, Layout, token_stream
 from tokmill._store.manifest import Manifest
-from tokmill.core import Encoding
+from tokmill.core import Encoding, definition_of, tokenizer_of
 
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot
@@ -146,6 +144,6 @@ def sampled_fingerprint(tokens: _native.TokenStream) -> str:
     width = min(max(size - 1, 0), 1024)
     starts = [(size - 1 - width) * step // 63 for step in range(64)] if size else []
     windows = _native.Rows.of_windows(tokens, None, width + 1, 1, np.empty(0, np.int64))
-    inputs, targets = windows.read(starts, _native.Filling(_native.Form.SHIFTED, width))
+    inputs, targets = windows.read(starts, _native.RowWriter(_native.Form.SHIFTED, width))
     sample = b"%d %s %s" % (size, inputs.tobytes(), targets.tobytes())
     return hashlib.sha256(sample).hexdigest()[:16]

@@ -1,16 +1,39 @@
-"""Where a store's documents begin and end."""
+"""Where a store's tokens lie, and where its documents begin and end."""
 
 from __future__ import annotations
 
 import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._store.layout import DocumentEnds
+from tokmill import _native
+
+# What any token file is read as: mapped extents of one type, and perhaps document ends.
+
+# For each run of extents: its number of tokens, and where its documents end within it.
+DocumentEnds = list[tuple[int, NDArray[np.int64]]]
+
+
+@dataclass
+class Layout:
+    format: str
+    dtype: np.dtype[Any]
+    extents: list[NDArray[np.uint8]]
+    find_documents: Callable[[], DocumentEnds] | None = None
+    loss_mask: list[NDArray[np.uint8]] | None = None
+
+
+def token_stream(extents: list[NDArray[Any]], dtype: np.dtype[Any]) -> _native.TokenStream:
+    return _native.TokenStream(extents, id_size=dtype.itemsize, signed=dtype.kind == "i")
+
+
+# Where a store's documents begin and end.
 
 # Given some shards' numbers, returns where the documents of each end.
 LoadEnds = Callable[[Sequence[int]], list[NDArray[np.int64]]]

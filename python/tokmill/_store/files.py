@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._store.layout import token_stream
+from tokmill._store.documents import token_stream
 from tokmill._store.manifest import File
 from tokmill._store.storage import LocalStorage, Storage
 from tokmill._store.versions import manifest_bytes

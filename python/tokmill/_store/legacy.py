@@ -12,7 +12,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from tokmill._base.stored import (
+from tokmill._base.checked_json import (
     Json,
     check_version,
     damaged,
@@ -24,7 +24,7 @@ from tokmill._base.stored import (
     required,
 )
 from tokmill._formats import legacy, saved
-from tokmill._store.commit import INCOMING, with_file
+from tokmill._store.export_commit import INCOMING, with_file
 from tokmill._store.manifest import (
     ENDS,
     IDS,

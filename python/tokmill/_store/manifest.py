@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokmill._base.record_kinds import CHAT, KINDS, PREFERENCE, UNPAIRED
-from tokmill._base.stored import (
+from tokmill._base.checked_json import (
     Json,
     check_each,
     damaged,
@@ -20,6 +19,7 @@ from tokmill._base.stored import (
     refuse_unknown,
     required,
 )
+from tokmill._base.record_kinds import CHAT, KINDS, PREFERENCE, UNPAIRED
 from tokmill._formats.saved import public_name
 
 VERSION = 4

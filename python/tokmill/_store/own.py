@@ -17,13 +17,11 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._base.stored import naming
-from tokmill._facade import definition_of, encoding_of
+from tokmill._base.checked_json import naming
 from tokmill._formats import saved
-from tokmill._formats.fingerprint import fingerprint
+from tokmill._formats.saved import fingerprint
 from tokmill._formats.tokenizer_file import TokenizerFile
 from tokmill._store import legacy
-from tokmill._store.cache import BlockCache
 from tokmill._store.data import StoreData
 from tokmill._store.documents import DocumentIndex
 from tokmill._store.files import Files, MappedFiles
@@ -44,10 +42,10 @@ from tokmill._store.manifest import (
     check_seal,
     fingerprints_of,
 )
-from tokmill._store.remote import RemoteFiles, RemoteStream
+from tokmill._store.remote import BlockCache, RemoteFiles, RemoteStream
 from tokmill._store.storage import LocalStorage, Storage
 from tokmill._store.versions import manifest_bytes, parse_manifest
-from tokmill.core import Encoding
+from tokmill.core import Encoding, definition_of, encoding_of
 from tokmill.registry import get_encoding
 
 # A store of more files maps only its tokens at once, to open quickly and stay within Linux's limit.
@@ -61,7 +59,7 @@ class Origin(NamedTuple):
     record: int  # its line, row or item, from 1
 
 
-class OwnData(StoreData):
+class TokmillData(StoreData):
     """One split of a store."""
 
     manifest: Manifest
@@ -86,23 +84,25 @@ class OwnData(StoreData):
         parts = [data.view(dtype) for data in self.files.whole(self.files_of(name))]
         return np.concatenate([np.empty(0, dtype), *parts])
 
-    def with_first_shards(self, counts: dict[str, int | None], records: RecordCounts) -> OwnData:
+    def with_first_shards(
+        self, counts: dict[str, int | None], records: RecordCounts
+    ) -> TokmillData:
         """`counts` is by split."""
         splits = {name: each[: counts.get(name)] for name, each in self.manifest.splits.items()}
         if splits == self.manifest.splits:
             return self
         manifest = replace(self.manifest, splits=splits, records=records)
-        return OwnData(self.files, manifest, self.split)
+        return TokmillData(self.files, manifest, self.split)
 
     @cached_property
-    def held_out(self) -> OwnData | None:
+    def held_out(self) -> TokmillData | None:
         if self.split != TRAIN or VALIDATION not in self.manifest.splits:
             return None
         if self.manifest.generation == 0:
             if manifest_bytes(self.files.storage) != self.files.manifest:
                 raise self.files.fault_of(File(MANIFEST, None, None), "has changed")
             legacy.add_held_out(self.manifest, self.files.storage)
-        return OwnData(self.files, self.manifest, VALIDATION)
+        return TokmillData(self.files, self.manifest, VALIDATION)
 
     @cached_property
     def documents(self) -> DocumentIndex:
@@ -239,7 +239,7 @@ def require_one_tokenizer(stores: Sequence[StoreData]) -> None:
         )
 
 
-def open_store(storage: Storage, cache: BlockCache | None = None) -> OwnData | None:
+def open_store(storage: Storage, cache: BlockCache | None = None) -> TokmillData | None:
     """Returns None if this is no store of ours. A store's folder `validation` opens too."""
     parent = storage.parent_if_named(VALIDATION)
     held_out = None if parent is None else _open(parent, VALIDATION, cache)
@@ -258,7 +258,7 @@ def is_work(name: str) -> bool:
     return bool(re.fullmatch(r"g\d+-[0-9a-f]{16}", name)) or legacy.is_work(name)
 
 
-def _open(storage: Storage, split: str, cache: BlockCache | None) -> OwnData | None:
+def _open(storage: Storage, split: str, cache: BlockCache | None) -> TokmillData | None:
     while True:
         current = legacy.as_committed(storage)
         if (data := manifest_bytes(current)) is None:
@@ -269,7 +269,7 @@ def _open(storage: Storage, split: str, cache: BlockCache | None) -> OwnData | N
         if split == VALIDATION and (manifest.generation == 0 or split not in manifest.splits):
             return None
         if not isinstance(current, LocalStorage):
-            return _with_held_out(OwnData(RemoteFiles(current, data, cache), manifest, split))
+            return _with_held_out(TokmillData(RemoteFiles(current, data, cache), manifest, split))
         try:
             opened = _mapped(MappedFiles(current, data), manifest, split)
         except ValueError:
@@ -280,16 +280,16 @@ def _open(storage: Storage, split: str, cache: BlockCache | None) -> OwnData | N
                 return opened
 
 
-def _with_held_out(store: OwnData) -> OwnData:
+def _with_held_out(store: TokmillData) -> TokmillData:
     """Opens that part now, before a writer can replace it."""
     with suppress(ValueError):  # asking for it again says why
         _ = store.held_out
     return store
 
 
-def _mapped(files: MappedFiles, manifest: Manifest, split: str) -> OwnData:
+def _mapped(files: MappedFiles, manifest: Manifest, split: str) -> TokmillData:
     """What is mapped stays readable after an overwrite."""
-    opened = _with_held_out(OwnData(files, manifest, split))
+    opened = _with_held_out(TokmillData(files, manifest, split))
     if len(few := list(islice(manifest.files(), _FEW_FILES))) < _FEW_FILES:
         files.whole(opened.files_of(ENDS))  # which refuses a damaged store at once
         files.hold(few)

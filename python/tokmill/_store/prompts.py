@@ -9,7 +9,7 @@ import numpy as np
 from tokmill._base.record_kinds import PREFERENCE, PROMPT, UNPAIRED
 from tokmill._store.data import StoreData
 from tokmill._store.manifest import CHOSEN_LENGTH, HAS_MASK, LABEL, MARGIN, PROMPT_LENGTH
-from tokmill._store.own import OwnData
+from tokmill._store.own import TokmillData
 
 
 class Part(NamedTuple):
@@ -23,7 +23,7 @@ class PromptParts:
     """The lengths of every document's prompt and answers, and a way to read them."""
 
     def __init__(self, data: StoreData) -> None:
-        assert isinstance(data, OwnData)  # other tools' files hold only texts and conversations
+        assert isinstance(data, TokmillData)  # other tools' files hold only texts and conversations
         self._data, kind = data, data.kind
         self._ends = data.documents.all_ends()
         whole = np.diff(self._ends, prepend=0)

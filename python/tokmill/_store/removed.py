@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._base.stored import (
+from tokmill._base.checked_json import (
     check_each,
     check_version,
     damaged,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tokmill._base.stored import (
+from tokmill._base.checked_json import (
     MAX_FILE_SIZE,
     check_version,
     naming,

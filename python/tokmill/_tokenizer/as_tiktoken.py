@@ -8,7 +8,7 @@ from __future__ import annotations
 from tokmill._patterns.known import GRAMMARS
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.definition import Bpe, Definition
-from tokmill._tokenizer.stages.split import Split
+from tokmill._tokenizer.stages.pre_tokenizers import Split
 
 
 def pat_str(tokenizer: Tokenizer) -> str:

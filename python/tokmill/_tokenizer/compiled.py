@@ -8,7 +8,11 @@ from tokmill import _native
 from tokmill._base.arguments import at_least, native_threads, one_of
 from tokmill._base.caching import cached_property
 from tokmill._base.errors import disallowed_special
-from tokmill._tokenizer.added import AddedTokenChoices, normalized_forms, tokens_to_search_for
+from tokmill._tokenizer.added_tokens import (
+    AddedTokenChoices,
+    normalized_forms,
+    tokens_to_search_for,
+)
 from tokmill._tokenizer.decoding import compile_decoding, runs_in_the_core
 from tokmill._tokenizer.definition import END_OF_TEXT, Bpe, Definition, WordPiece
 from tokmill._tokenizer.pipeline import compile_pipeline
@@ -21,9 +25,9 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike, NDArray
 
-    from tokmill._tokenizer.added import Specials as Specials
+    from tokmill._tokenizer.added_tokens import Specials as Specials
     from tokmill._tokenizer.decoder_steps import StepDecoder
-    from tokmill._tokenizer.post_processor import PostProcessor
+    from tokmill._tokenizer.definition import PostProcessor
 
     Eot: TypeAlias = Literal["after", "before"] | None
     FlatIds: TypeAlias = tuple[NDArray[Any], NDArray[np.int64]]

@@ -12,11 +12,11 @@ from functools import partial
 from itertools import dropwhile, groupby
 from typing import Any
 
-from tokmill._base.stored import Json, damaged, optional, required
+from tokmill._base.checked_json import Json, damaged, optional, required
 from tokmill._tokenizer.alphabet import from_printable
 from tokmill._tokenizer.definition import Definition
-from tokmill._tokenizer.names import names_by_id, names_of_added
-from tokmill._tokenizer.stages.replace import ReplacePattern
+from tokmill._tokenizer.stages.normalizers import ReplacePattern
+from tokmill._tokenizer.token_names import names_by_id, names_of_added
 
 # Takes the tokens so far, and how to treat bytes that are not UTF-8.
 Step = Callable[[list[str], str], list[str]]

@@ -30,7 +30,7 @@ def _word_rules(definition: Definition) -> tuple[bytes | None, bool]:
     """Returns the prefix that WordPiece's decoder takes off, and whether it cleans up."""
     if not definition.decoder.steps or not runs_in_the_core(definition):
         return None, False
-    from tokmill._base.stored import required
+    from tokmill._base.checked_json import required
 
     (step,) = definition.decoder.steps
     return required(step, "prefix", str).encode(), required(step, "cleanup", bool)

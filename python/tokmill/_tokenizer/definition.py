@@ -3,24 +3,61 @@
 from __future__ import annotations
 
 from tokmill import _native
-from tokmill._base.record import Record
+from tokmill._base.frozen import Frozen
 from tokmill._patterns.known import GRAMMARS
 from tokmill._tokenizer.pipeline import mark_after
-from tokmill._tokenizer.post_processor import PostProcessor
-from tokmill._tokenizer.stages.split import Split
+from tokmill._tokenizer.stages.pre_tokenizers import Split
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
 
-    from tokmill._base.stored import Json
+    from tokmill._base.checked_json import Json
     from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
+
+
+# What a model puts around a text, or around a pair of texts, when it is asked to.
+
+
+class Slot(Frozen):
+    """A place in a template: either some ids, or one of the texts."""
+
+    ids: tuple[int, ...] = ()
+    text: str = ""  # "A" for the first text, and "B" for the second
+    type_id: int = 0
+
+
+class PostProcessor(Frozen):
+    single: tuple[Slot, ...] = (Slot(text="A"),)
+    pair: tuple[Slot, ...] = (Slot(text="A"), Slot(text="B", type_id=1))
+    # These two bear only on the offsets that tokenizers gives.
+    trims_offsets: bool = False
+    spares_first_space: bool = False
+
+    @classmethod
+    def wrapping(cls, before: Iterable[int], after: Iterable[int]) -> PostProcessor:
+        """Returns one that puts the same ids around each text."""
+        opening, closing = [Slot(ids=(i,)) for i in before], [Slot(ids=(i,)) for i in after]
+        first = (*opening, Slot(text="A"), *closing)
+        second = [slot.replace(type_id=1) for slot in (*opening, Slot(text="B"), *closing)]
+        return cls(single=first, pair=(*first, *second)) if opening or closing else cls()
+
+    def around(self) -> tuple[list[int], list[int]]:
+        """Returns the ids that go before one text, and those that go after it."""
+        texts = [slot.text for slot in self.single]
+        if "".join(texts) != "A":
+            raise ValueError("this model's post-processor does not hold the text exactly once")
+        before, after = self.single[: texts.index("A")], self.single[texts.index("A") + 1 :]
+        return [i for slot in before for i in slot.ids], [i for slot in after for i in slot.ids]
+
+
+# The one value that is a whole tokenizer. Files are read into it and written from it.
 
 END_OF_TEXT = "<|endoftext|>"
 UNKNOWN_PENALTY = 10  # in Unigram, an unknown character scores this much below the lowest token
 
 
-class Fallback(Record):
+class Fallback(Frozen):
     """What becomes of a character, or a byte, that has no token."""
 
     byte_ids: tuple[int | None, ...] = ()  # of each of the 256 bytes, with byte fallback
@@ -31,7 +68,7 @@ class Fallback(Record):
         return _native.Fallback(**self.as_dict())
 
 
-class Bpe(Record):
+class Bpe(Frozen):
     # Without a list, any two neighbours that make a token merge, lowest id first.
     merges: _native.MergeList | None = None
     # Or else the lowest of these, which go by id, and the leftmost among equals.
@@ -50,7 +87,7 @@ class Bpe(Record):
         )
 
 
-class WordPiece(Record):
+class WordPiece(Frozen):
     """The longest token that fits, again and again. The special tokens are among the tokens."""
 
     unknown: int | None  # for a word that the tokens cannot spell
@@ -63,7 +100,7 @@ class WordPiece(Record):
         return Fallback(unknown=self.unknown)
 
 
-class Unigram(Record):
+class Unigram(Frozen):
     """The tokens whose scores have the highest sum. The special tokens may be among them."""
 
     scores: bytes  # a little-endian float64 for each id
@@ -73,7 +110,7 @@ class Unigram(Record):
     over_chars: bool = True
 
 
-class Decoder(Record):
+class Decoder(Frozen):
     # What goes from a text's start: "nothing", "one_space", or the spaces of the "first_token".
     strips: str = "nothing"
     reads_bytes: bool = True  # else a byte's token shows as its name, such as <0x0A>
@@ -81,7 +118,7 @@ class Decoder(Record):
     steps: tuple[Json, ...] = ()
 
 
-class Matching(Record):
+class Matching(Frozen):
     """How an added token is found in text."""
 
     lstrip: bool = False  # it takes the white space before it
@@ -90,7 +127,7 @@ class Matching(Record):
     single_word: bool = False  # it is not found next to a letter, a digit or an underscore
 
 
-class AddedToken(Record):
+class AddedToken(Frozen):
     """A token that is found by its text, before any splitting."""
 
     text: str
@@ -99,14 +136,14 @@ class AddedToken(Record):
     matching: Matching = Matching()
 
 
-class InertToken(Record):
+class InertToken(Frozen):
     """A token that decodes, but that no text encodes to."""
 
     text: str
     id: int
 
 
-class Metadata(Record):
+class Metadata(Frozen):
     """What changes no id."""
 
     name: str = ""
@@ -119,7 +156,7 @@ class Metadata(Record):
     padding: Json | None = None
 
 
-class Definition(Record):
+class Definition(Frozen):
     tokens: _native.TokenList  # the ordinary ones: each id's bytes, with spaces for marks
     model: Bpe | WordPiece | Unigram = Bpe()
     normalizers: tuple[Normalizer, ...] = ()

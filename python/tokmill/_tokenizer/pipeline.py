@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._patterns.known import GRAMMARS
-from tokmill._tokenizer.stages.split import Split
+from tokmill._tokenizer.stages.pre_tokenizers import Split
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,8 +43,7 @@ def _with_spaced_words(
     stages: Sequence[PreTokenizer], steps: list[_native.PreTokenizer]
 ) -> list[_native.PreTokenizer]:
     """T5 and XLM-R begin with two stages that run much faster as one."""
-    from tokmill._tokenizer.stages.metaspace import Metaspace
-    from tokmill._tokenizer.stages.words import WhitespaceSplit
+    from tokmill._tokenizer.stages.pre_tokenizers import Metaspace, WhitespaceSplit
 
     match stages:
         case [WhitespaceSplit(), Metaspace(prepend_scheme="always", split=True, mark=mark), *_]:

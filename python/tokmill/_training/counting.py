@@ -9,15 +9,77 @@ from typing import Any, TypeAlias
 
 from tokmill import _native
 from tokmill._base.arguments import native_threads
-from tokmill._corpus import side_by_side
+from tokmill._base.frozen import Frozen
+from tokmill._corpus import ordered_pool
 from tokmill._corpus.batch import TextBatch
-from tokmill._corpus.elsewhere import results_from
+from tokmill._corpus.executor import results_from
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.planning import PART_SIZE, plan_parts
-from tokmill._corpus.reading import Load, detect_kind, lanes_of, read_batches
+from tokmill._corpus.reading import (
+    PART_SIZE,
+    ReadTask,
+    detect_kind,
+    plan_parts,
+    read_batches,
+    streams_of,
+)
 from tokmill._corpus.sources import Source, total_size
 from tokmill._corpus.stats import ReadStats
-from tokmill._training.splitting import Splitting
+from tokmill._patterns.known import SUPERWORDS
+from tokmill._tokenizer.added_tokens import AddedTokenChoices
+from tokmill._tokenizer.definition import AddedToken
+from tokmill._tokenizer.pipeline import compile_pipeline
+from tokmill._tokenizer.stages.pre_tokenizers import Split
+from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
+from tokmill._training.settings import Settings
+from tokmill.core import definition_of
+
+# How text becomes the pieces that are counted, for each stage of training.
+
+SUPERWORD_SPLITS = (Split.keeping(SUPERWORDS),)
+
+
+class Splitting(Frozen):
+    """It holds no vocabulary, so it is cheap to send to other machines."""
+
+    normalizers: tuple[Normalizer, ...] = ()
+    pre_tokenizers: tuple[PreTokenizer, ...]
+    added_tokens: tuple[AddedToken, ...]  # they divide the text, and are not counted
+
+    def compile(self) -> tuple[_native.Pipeline, _native.AddedTokens]:
+        added = AddedTokenChoices(self.added_tokens, self.normalizers).get("all")
+        return compile_pipeline(self.normalizers, self.pre_tokenizers), added
+
+
+def splittings_for(settings: Settings) -> list[Splitting]:
+    specials = tuple(AddedToken(text=text, id=0) for text in settings.special_tokens)
+    if settings.base_encoding is None:
+        stages = [settings.splits]
+        if settings.superwords_from is not None:
+            stages.append(SUPERWORD_SPLITS)
+        return [
+            Splitting(
+                normalizers=settings.normalizers, pre_tokenizers=splits, added_tokens=specials
+            )
+            for splits in stages
+        ]
+
+    base = definition_of(settings.base_encoding)
+    steps = base.pre_tokenizers
+    if not any(isinstance(step, Split) for step in steps):
+        steps = (*steps, _word_split(base.space_mark))
+    added = (*base.added_tokens, *specials)
+    return [Splitting(normalizers=base.normalizers, pre_tokenizers=steps, added_tokens=added)]
+
+
+def _word_split(space_mark: str) -> Split:
+    """Models such as Llama 2 have no pattern, but their trainer kept words and digits apart."""
+    mark = rf"\x{{{ord(space_mark):X}}}"
+    word, other = r"[\p{L}\p{M}]+", rf"[^{mark}\s\p{{L}}\p{{M}}\p{{N}}]+"
+    blanks = rf"[{mark}\s]+(?![^{mark}\s])|[{mark}\s]"
+    return Split(pattern=rf"{mark}?{word}|\p{{N}}|{mark}?{other}|{blanks}")
+
+
+# Counting the pieces of a corpus, in one pass for all the stages of training.
 
 Counts: TypeAlias = list[_native.PieceTable]  # one for each stage
 
@@ -52,8 +114,8 @@ class Counter:
         )
 
     def count_here(self, sources: list[Source], options: ReadOptions, stats: ReadStats) -> Counts:
-        counting = _Counting(self._counters, lanes_of(sources, options, self._last_cut), stats)
-        side_by_side.run([counting], threads=min(counter.tables() for counter in self._counters))
+        counting = _Counting(self._counters, streams_of(sources, options, self._last_cut), stats)
+        ordered_pool.run([counting], threads=min(counter.tables() for counter in self._counters))
         return [counter.take() for counter in self._counters]
 
     def _count_elsewhere(
@@ -79,16 +141,19 @@ class Counter:
                 return cut
 
 
-class _Counting(side_by_side.Output[Load, ReadStats]):
+class _Counting(ordered_pool.Output[ReadTask, ReadStats]):
     def __init__(
-        self, counters: list[_native.PieceCounter], lanes: list[Iterator[Load]], stats: ReadStats
+        self,
+        counters: list[_native.PieceCounter],
+        lanes: list[Iterator[ReadTask]],
+        stats: ReadStats,
     ) -> None:
         self._counters, self._lanes, self._stats = counters, lanes, stats
 
-    def open(self) -> list[Iterator[Load]]:
+    def open(self) -> list[Iterator[ReadTask]]:
         return self._lanes
 
-    def work(self, load: Load, thread: int) -> ReadStats:
+    def work(self, load: ReadTask, thread: int) -> ReadStats:
         for batch in load.batches():
             for counter in self._counters:
                 counter.add_texts_to(thread, batch.native())

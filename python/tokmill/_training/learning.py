@@ -5,16 +5,14 @@ from __future__ import annotations
 from tokmill import _native
 from tokmill._base.errors import warn
 from tokmill._base.progress import progress_bar
-from tokmill._facade import definition_of, encoding_of
 from tokmill._tokenizer.alphabet import GPT2_BYTE_ORDER
 from tokmill._tokenizer.definition import Definition
-from tokmill._training.counting import Counts
+from tokmill._training.counting import SUPERWORD_SPLITS, Counts
 from tokmill._training.extending import extend
 from tokmill._training.merging import Merging, OnMerge
 from tokmill._training.settings import Settings
-from tokmill._training.splitting import SUPERWORD_SPLITS
 from tokmill._training.weights import Weighed
-from tokmill.core import Encoding
+from tokmill.core import Encoding, definition_of, encoding_of
 
 
 def learn(

@@ -8,11 +8,10 @@ from typing import Any
 
 from tokmill._base.arguments import at_least, check_threads, one_of
 from tokmill._base.files import StrPath
-from tokmill._facade import definition_of
-from tokmill._loading import as_encoding
-from tokmill._pattern_argument import stages_for_training
+from tokmill._loading.encodings import as_encoding
+from tokmill._loading.patterns import stages_for_training
 from tokmill._tokenizer.definition import END_OF_TEXT
-from tokmill.core import Encoding
+from tokmill.core import Encoding, definition_of
 
 TIE_BREAKS = ("ids", "huggingface", "lexicographic")
 MAX_VOCAB_SIZE = 2_000_000

@@ -1,4 +1,4 @@
-"""transformers' calls that decode, answered by a twin. Each raises Rare for what it leaves."""
+"""transformers' calls that decode, answered by a compiled. Each raises UseOriginal for what it leaves."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerFast
 
-from tokmill._base.stored import Json
-from tokmill._transformers.rare import Rare
-from tokmill._transformers.twin import Twin
+from tokmill._base.checked_json import Json
+from tokmill._transformers.backend import CompiledBackend, UseOriginal
 
 # transformers 5 leaves a BPE model's spaces alone unless this is set.
 _FORCES_CLEANING = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
@@ -23,7 +22,7 @@ def as_row(ids: Any) -> Any:
     if type(ids) is int:
         return [ids]
     if not isinstance(ids, (list, tuple)) or (ids and type(ids[0]) is not int):
-        raise Rare
+        raise UseOriginal
     return ids
 
 
@@ -32,20 +31,22 @@ def as_rows(batch: Any) -> Iterable[Any]:
         is_on_cpu = getattr(batch, "is_cpu", False)
         return list(batch.numpy()) if is_on_cpu else batch.tolist()
     if not isinstance(batch, (list, tuple)) or any(type(row) is int for row in batch):
-        raise Rare
+        raise UseOriginal
     return list(map(as_row, batch))
 
 
-def decode_rows(tokenizer: Any, twin: Twin, rows: Iterable[Any], options: Json) -> list[str]:
+def decode_rows(
+    tokenizer: Any, compiled: CompiledBackend, rows: Iterable[Any], options: Json
+) -> list[str]:
     """`options` are the keywords of transformers' decode, which ignores those that it lacks."""
     skips = options.get("skip_special_tokens", False)
     cleans = options.get("clean_up_tokenization_spaces")
     if cleans is None:
         cleans = tokenizer.clean_up_tokenization_spaces
     if cleans and not hasattr(tokenizer, "clean_up_tokenization"):  # as in transformers 5.0 to 5.2
-        raise Rare
-    texts = _decode(twin, rows, skips)
-    if cleans and twin.is_bpe and not vars(tokenizer).get(_FORCES_CLEANING, True):
+        raise UseOriginal
+    texts = _decode(compiled, rows, skips)
+    if cleans and compiled.is_bpe and not vars(tokenizer).get(_FORCES_CLEANING, True):
         _say_that_cleaning_is_ignored(tokenizer)
         return texts
     return list(map(tokenizer.clean_up_tokenization, texts)) if cleans else texts
@@ -59,16 +60,18 @@ def _say_that_cleaning_is_ignored(tokenizer: Any) -> None:
         original(tokenizer, [], clean_up_tokenization_spaces=True)
 
 
-def _decode(twin: Twin, rows: Iterable[Any], skip_special_tokens: object) -> list[str]:
-    if not twin.decodes or type(skip_special_tokens) is not bool:
-        raise Rare
-    decode = twin.decoding.decode_natively
+def _decode(
+    compiled: CompiledBackend, rows: Iterable[Any], skip_special_tokens: object
+) -> list[str]:
+    if not compiled.decodes or type(skip_special_tokens) is not bool:
+        raise UseOriginal
+    decode = compiled.decoding.decode_natively
     try:
-        if twin.odd_ids and not all(twin.odd_ids.isdisjoint(map(int, row)) for row in rows):
-            raise Rare
+        if compiled.odd_ids and not all(compiled.odd_ids.isdisjoint(map(int, row)) for row in rows):
+            raise UseOriginal
         texts: list[Any] = [decode(row, skip_special_tokens) for row in rows]
     except (OverflowError, TypeError, ValueError):
-        raise Rare from None
+        raise UseOriginal from None
     if None in texts:
-        raise Rare
+        raise UseOriginal
     return texts

@@ -1,16 +1,18 @@
-"""transformers' calls that encode, answered by a twin. Each raises Rare for what it leaves."""
+"""transformers' calls that encode, answered by a compiled. Each raises UseOriginal for what it leaves."""
 
 from __future__ import annotations
 
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+from transformers import BatchEncoding
+
 from tokmill import _native
-from tokmill._base.stored import Json
-from tokmill._transformers.follower import Running
-from tokmill._transformers.rare import Rare
-from tokmill._transformers.results import convert_to_tensors, new_batch
+from tokmill._base.checked_json import Json
+from tokmill._transformers.backend import ActiveBackend, UseOriginal
 from tokmill.tokenizers._layout import check_stride, compile_layout
 
 _OPTIONAL_COLUMNS = {
@@ -28,14 +30,14 @@ _COLUMN_OF_A_ROW: dict[str, Any] = {
 }
 
 
-def encode_line(tokenizer: Any, running: Running, text: str, add: bool) -> list[int]:
+def encode_line(tokenizer: Any, running: ActiveBackend, text: str, add: bool) -> list[int]:
     """The ids of one text, with no option but add_special_tokens."""
     if not text.isascii() and _native.has_surrogates(text):
-        raise Rare
+        raise UseOriginal
     try:
-        ids = running.twin.snapshot.line_encoder(tokenizer.split_special_tokens)(text)
+        ids = running.compiled.snapshot.line_encoder(tokenizer.split_special_tokens)(text)
     except ValueError:  # such as a byte with no token, which tokenizers drops
-        raise Rare from None
+        raise UseOriginal from None
     if add:
         ids[:0] = running.before
         ids += running.after
@@ -44,12 +46,12 @@ def encode_line(tokenizer: Any, running: Running, text: str, add: bool) -> list[
     return ids
 
 
-def call_on_line(tokenizer: Any, running: Running, text: str, add: bool) -> Any:
+def call_on_line(tokenizer: Any, running: ActiveBackend, text: str, add: bool) -> Any:
     ids, names = encode_line(tokenizer, running, text, add), tokenizer.model_input_names
     data = {"input_ids": ids}
     if "token_type_ids" in names:
         if running.has_types:
-            raise Rare
+            raise UseOriginal
         data["token_type_ids"] = [0] * len(ids)
     if "attention_mask" in names:
         data["attention_mask"] = [1] * len(ids)
@@ -57,12 +59,12 @@ def call_on_line(tokenizer: Any, running: Running, text: str, add: bool) -> Any:
     return new_batch({"data": data, "_n_sequences": 1, "_make_encodings": later})
 
 
-def _encodings_of_line(running: Running, text: str, add: bool, splits: bool) -> list[Any]:
+def _encodings_of_line(running: ActiveBackend, text: str, add: bool, splits: bool) -> list[Any]:
     layout = _native.Layout(running.processors)
-    return [running.twin.snapshot.engine(splits).encode(layout, text, None, False, add)]
+    return [running.compiled.snapshot.engine(splits).encode(layout, text, None, False, add)]
 
 
-def encode_batch(tokenizer: Any, running: Running, inputs: Any, options: Json) -> Any:
+def encode_batch(tokenizer: Any, running: ActiveBackend, inputs: Any, options: Json) -> Any:
     """`inputs` are texts or pairs, and `options` the keywords of transformers' _encode_plus."""
     rows = _encodings(tokenizer, running, inputs, options)
     samples = {}
@@ -84,22 +86,22 @@ def encode_batch(tokenizer: Any, running: Running, inputs: Any, options: Json) -
     return batch
 
 
-def _encodings(tokenizer: Any, running: Running, inputs: Any, options: Json) -> list[Any]:
+def _encodings(tokenizer: Any, running: ActiveBackend, inputs: Any, options: Json) -> list[Any]:
     add = options.get("add_special_tokens", True)
     splits = options.get("split_special_tokens", False)
     is_split = options.get("is_split_into_words", False)
     is_batch = isinstance(inputs, (list, tuple)) and len(inputs) > 0
     are_bools = type(add) is type(splits) is type(is_split) is bool
     if not (is_batch and are_bools) or options.get("sanitize_control_tokens"):
-        raise Rare
+        raise UseOriginal
     try:
         truncation = _truncation(tokenizer, options)
         if truncation is not None:
             check_stride(truncation, running.processors)
         layout = compile_layout(running.processors, truncation, _padding(tokenizer, options))
-        return running.twin.snapshot.engine(splits).encode_batch(layout, inputs, is_split, add)
+        return running.compiled.snapshot.engine(splits).encode_batch(layout, inputs, is_split, add)
     except Exception:  # the original then gives its own error, or drops a byte that has no token
-        raise Rare from None
+        raise UseOriginal from None
 
 
 def drop_batch_axis(batch: Any, options: Json) -> Any:
@@ -144,3 +146,56 @@ def _padding(tokenizer: Any, options: Json) -> Json | None:
         "pad_type_id": tokenizer.pad_token_type_id,
         "pad_to_multiple_of": options.get("pad_to_multiple_of"),
     }
+
+
+# BatchEncodings, and their tensors.
+
+
+class LateEncodings:
+    """A line's `encodings` would cost as much as its ids, so they are made when first used.
+
+    As BatchEncoding._encodings, this is consulted only where an instance has none of its own.
+    """
+
+    def __get__(self, batch: Any, _: object = None) -> Any:
+        if batch is None:
+            return self
+        attributes = vars(batch)
+        if "_make_encodings" not in attributes:
+            raise AttributeError("_encodings")
+        attributes["_encodings"] = attributes["_make_encodings"]()
+        return attributes["_encodings"]
+
+
+def new_batch(attributes: dict[str, Any]) -> Any:
+    batch = BatchEncoding.__new__(BatchEncoding)
+    batch.__dict__ = attributes
+    return batch
+
+
+def convert_to_tensors(batch: Any, kind: Any) -> None:
+    """What is not rectangular is left to transformers, and so are other frameworks."""
+    widths = set(map(len, batch.data["input_ids"]))
+    if kind in ("pt", "np") and len(widths) == 1 and 0 not in widths:
+        arrays = {name: _to_array(name, column, *widths) for name, column in batch.data.items()}
+        if kind == "pt":
+            import torch
+
+            # The constructor follows the default device, as transformers' own call does.
+            device = torch.tensor(()).device
+            batch.data = {
+                name: torch.from_numpy(array).to(device) for name, array in arrays.items()
+            }
+        else:
+            batch.data = arrays
+        return
+    batch.convert_to_tensors(tensor_type=kind)
+
+
+def _to_array(name: str, column: list[Any], width: int) -> Any:
+    if name == "offset_mapping":
+        edges = chain.from_iterable(chain.from_iterable(column))
+        return np.fromiter(edges, np.int64).reshape(len(column), width, 2)
+    if isinstance(column[0], int):
+        return np.array(column, np.int64)
+    return _native.stack_rows(column, width)

@@ -1,6 +1,6 @@
 """Where transformers' tokenizers call us.
 
-The hooks go on transformers' own base class, and do nothing for a tokenizer that has no follower.
+The hooks go on transformers' own base class, and do nothing for a tokenizer that has no watcher.
 So a tokenizer keeps its very class, saves as it did, and a subclass's overrides still run.
 """
 
@@ -19,19 +19,18 @@ from transformers import (
 )
 
 from tokmill._native import Encoding
-from tokmill._transformers.answers import ANSWERS, Answer
-from tokmill._transformers.follower import Follower
-from tokmill._transformers.rare import Rare
-from tokmill._transformers.results import LateEncodings
+from tokmill._transformers.backend import BackendWatcher, UseOriginal
+from tokmill._transformers.encoding import LateEncodings
+from tokmill._transformers.overrides import OVERRIDES, Override
 from tokmill.tokenizers._changes import watch_classes
 from tokmill.tokenizers._lock import LOCK
 
-FOLLOWER = "_tokmill"
+WATCHER = "_tokmill"
 
 _Fast: Any = PreTrainedTokenizerFast
 
 
-class HookedFollower(Follower):
+class HookedFollower(BackendWatcher):
     """It pickles as nothing but its class, and sets the hooks wherever it is unpickled.
 
     Users' pickles hold this module's name and this class's, so neither may change.
@@ -63,19 +62,19 @@ def _settings_restored(backend: Any) -> Iterator[None]:
                 backend.enable_padding(**padding)
 
 
-def _hook(name: str, answer: Answer) -> None:
+def _hook(name: str, answer: Override) -> None:
     original = getattr(_Fast, name)
     sets_backend_up = name.endswith("_encode_plus")
 
     @functools.wraps(original)
     def hooked(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        follower = self.__dict__.get(FOLLOWER)
-        if follower is None:
+        watcher = self.__dict__.get(WATCHER)
+        if watcher is None:
             return original(self, *args, **kwargs)
-        if running := follower.current(self, args, kwargs):
+        if running := watcher.current(self, args, kwargs):
             try:
                 return answer(self, running, args, kwargs)
-            except Rare:
+            except UseOriginal:
                 pass
         if not sets_backend_up:
             return original(self, *args, **kwargs)
@@ -92,7 +91,7 @@ def _set_hooks() -> None:
     # BatchEncoding tells one encoding from a list of them by this name.
     names = vars(tokenization_utils_base)
     names["EncodingFast"] = names["EncodingFast"] | Encoding
-    for name, answer in ANSWERS.items():
+    for name, answer in OVERRIDES.items():
         _hook(name, answer)
 
 

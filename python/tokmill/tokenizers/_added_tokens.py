@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from tokmill import _native
-from tokmill._base.stored import Json, required
+from tokmill._base.checked_json import Json, required
 
 
 class Entry(NamedTuple):

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from tokmill import _native
-from tokmill._base.stored import Json
-from tokmill._formats.huggingface.steps import steps_of
+from tokmill._base.checked_json import Json
+from tokmill._formats.huggingface.stages import steps_of
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.decoder_steps import compile_steps
-from tokmill._tokenizer.names import names_of_added
+from tokmill._tokenizer.token_names import names_of_added
 
 
 class Decoding:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tokmill import _native
-from tokmill._base.stored import Json, checked_id, objects_in, optional, required
+from tokmill._base.checked_json import Json, checked_id, objects_in, optional, required
 from tokmill._formats.huggingface.post_processor import read_post_processor
-from tokmill._formats.huggingface.steps import steps_of
+from tokmill._formats.huggingface.stages import steps_of
 
 _STRATEGIES = {
     "longest_first": "LongestFirst",

@@ -9,8 +9,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from tokmill._base.errors import refuse
 from tokmill._base.optional import import_extra
-from tokmill._formats.refusal import refuse
 from tokmill.tokenizers._state import State
 
 _BASE_CLASSES = {

@@ -8,16 +8,16 @@ from typing import Any
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
+from tokmill._base.errors import refuse
 from tokmill._formats.huggingface.added_tokens import AddedTokenList
 from tokmill._formats.huggingface.config import Config
 from tokmill._formats.huggingface.reading import read_content, refuse_other_ids
-from tokmill._formats.refusal import refuse
 from tokmill._formats.tokenizer_file import Vocabulary, no_files
-from tokmill._tokenizer.added import AddedTokenChoices, tokens_to_search_for
+from tokmill._tokenizer.added_tokens import AddedTokenChoices, tokens_to_search_for
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.definition import Bpe
-from tokmill._tokenizer.names import names_of_added
+from tokmill._tokenizer.token_names import names_of_added
 from tokmill.tokenizers._decoding import Decoding
 
 _BYTES_OF_UTF8 = (*range(0xC0), *range(0xC2, 0xF5))

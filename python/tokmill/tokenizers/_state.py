@@ -8,7 +8,7 @@ from typing import Any
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._base.stored import Json, objects_in, optional, parse_json_object, required
+from tokmill._base.checked_json import Json, objects_in, optional, parse_json_object, required
 from tokmill._formats.huggingface.models import check_options, kind_of, read_vocabulary
 from tokmill._formats.tokenizer_file import Vocabulary, parse_tokenizer_json
 from tokmill.tokenizers import _layout

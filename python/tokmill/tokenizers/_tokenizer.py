@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from tokmill._base.checked_json import Json, read_bounded
+from tokmill._base.errors import refuse
 from tokmill._base.files import StrPath, write_atomically
 from tokmill._base.optional import import_extra
-from tokmill._base.stored import Json, read_bounded
 from tokmill._formats.huggingface.models import kind_of
-from tokmill._formats.refusal import refuse
 from tokmill._native import Encoding
 from tokmill.tokenizers._added_tokens import AddedToken, entries_of
 from tokmill.tokenizers._layout import check_stride

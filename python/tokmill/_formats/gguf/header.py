@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple, Protocol, TypeVar
 
-from tokmill._base.stored import damaged
+from tokmill._base.checked_json import damaged
 
 TOKENS, MERGES = "tokenizer.ggml.tokens", "tokenizer.ggml.merges"
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 from itertools import pairwise
 
 from tokmill import _native
-from tokmill._base.stored import damaged
+from tokmill._base.checked_json import damaged
+from tokmill._base.errors import refuse
 from tokmill._formats.gguf.header import MERGES, Header
-from tokmill._formats.gguf.roles import Roles
 from tokmill._formats.gguf.splits import NamedSplit, split_of
-from tokmill._formats.gguf.vocabulary import LLAMA_CPP, SPACE_SYMBOL, TokenType, Vocabulary
-from tokmill._formats.refusal import refuse
+from tokmill._formats.gguf.vocabulary import LLAMA_CPP, SPACE_SYMBOL, Roles, TokenType, Vocabulary
 from tokmill._tokenizer.alphabet import from_printable, to_printable
 from tokmill._tokenizer.definition import Bpe, Definition, Fallback
-from tokmill._tokenizer.stages.replace import SpaceMark
+from tokmill._tokenizer.stages.normalizers import SpaceMark
 
 _LONGEST_RUN = 256  # of line breaks in a token. Gemma 4's longest has 31
 # DeepSeek adds their names, such as ü, as tokens. Those must decode to the letter.

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+from tokmill._base.errors import refuse
 from tokmill._formats.gguf import merge_list_bpe, scored_bpe
 from tokmill._formats.gguf.header import Header
-from tokmill._formats.gguf.roles import Roles
 from tokmill._formats.gguf.splits import split_of
-from tokmill._formats.gguf.vocabulary import LLAMA_CPP, Vocabulary
-from tokmill._formats.refusal import refuse
+from tokmill._formats.gguf.vocabulary import LLAMA_CPP, Roles, Vocabulary
 from tokmill._tokenizer.definition import Definition, Metadata
 
 # Each model that we run, with the ids that llama.cpp assumes where the header gives none.

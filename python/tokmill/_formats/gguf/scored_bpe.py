@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tokmill import _native
+from tokmill._base.errors import refuse
 from tokmill._formats.gguf.header import Header
-from tokmill._formats.gguf.roles import Roles
-from tokmill._formats.gguf.vocabulary import LLAMA_CPP, SPACE_SYMBOL, Vocabulary
-from tokmill._formats.refusal import refuse
+from tokmill._formats.gguf.vocabulary import LLAMA_CPP, SPACE_SYMBOL, Roles, Vocabulary
 from tokmill._tokenizer.definition import Bpe, Decoder, Definition, Fallback
-from tokmill._tokenizer.stages.replace import SpaceMark
-from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
+from tokmill._tokenizer.stages.normalizers import SentencePieceRules, SpaceMark
 
 _LONGEST_UNUSUAL_TOKEN = 1024  # characters. To try every cut of a name takes quadratic time
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tokmill._base.errors import refuse
 from tokmill._formats.gguf.header import Header
 from tokmill._formats.gguf.vocabulary import LLAMA_CPP
-from tokmill._formats.refusal import refuse
 from tokmill._patterns.known import EACH_DIGIT, GPT2, LLAMA3, NAMED, O200K, SUPERWORD_BREAKS
-from tokmill._tokenizer.stages.replace import Replace
-from tokmill._tokenizer.stages.split import Split
+from tokmill._tokenizer.stages.normalizers import Replace
+from tokmill._tokenizer.stages.pre_tokenizers import Split
 from tokmill._tokenizer.stages.stage import Normalizer
 
 

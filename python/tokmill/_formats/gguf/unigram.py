@@ -7,14 +7,11 @@ import struct
 from base64 import b64encode
 
 from tokmill import _native
-from tokmill._base.stored import damaged
+from tokmill._base.checked_json import damaged
 from tokmill._formats.gguf.header import Header
-from tokmill._formats.gguf.roles import Roles
-from tokmill._formats.gguf.vocabulary import SPACE_SYMBOL, TokenType, Vocabulary
+from tokmill._formats.gguf.vocabulary import SPACE_SYMBOL, Roles, TokenType, Vocabulary
 from tokmill._tokenizer.definition import Decoder, Definition, Fallback, Unigram
-from tokmill._tokenizer.stages.replace import SpaceMark
-from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
-from tokmill._tokenizer.stages.unicode_forms import Nfc
+from tokmill._tokenizer.stages.normalizers import Nfc, SentencePieceRules, SpaceMark
 
 _TYPES_IN_THE_TRIE = (TokenType.NORMAL, TokenType.USER_DEFINED, TokenType.UNUSED)
 _UNKNOWN_PENALTY = 10.0

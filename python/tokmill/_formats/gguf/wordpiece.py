@@ -6,12 +6,10 @@ The file marks the tokens that start a word, where WordPiece marks those that co
 from __future__ import annotations
 
 from tokmill import _native
+from tokmill._base.errors import refuse
 from tokmill._formats.gguf.header import Header
-from tokmill._formats.gguf.roles import Roles
-from tokmill._formats.gguf.vocabulary import LLAMA_CPP, SPACE_SYMBOL, Vocabulary
-from tokmill._formats.refusal import refuse
-from tokmill._tokenizer.definition import Decoder, Definition, WordPiece
-from tokmill._tokenizer.post_processor import PostProcessor, Slot
+from tokmill._formats.gguf.vocabulary import LLAMA_CPP, SPACE_SYMBOL, Roles, Vocabulary
+from tokmill._tokenizer.definition import Decoder, Definition, PostProcessor, Slot, WordPiece
 from tokmill._tokenizer.stages.bert import BertNormalizer, BertSplit
 
 _ANY_LENGTH = 2**31 - 1  # llama.cpp does not give up on a long word

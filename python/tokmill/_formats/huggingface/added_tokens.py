@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from tokmill._base.stored import Json, optional, required
+from tokmill._base.checked_json import Json, optional, required
+from tokmill._base.errors import refuse
 from tokmill._formats.huggingface.config import Config
-from tokmill._formats.refusal import refuse
-from tokmill._tokenizer.added import normalized_forms
+from tokmill._tokenizer.added_tokens import normalized_forms
 from tokmill._tokenizer.alphabet import from_printable, is_white_space
 from tokmill._tokenizer.definition import AddedToken, Definition, Matching
 from tokmill._tokenizer.pipeline import mark_after
-from tokmill._tokenizer.stages.prepend import Prepend
-from tokmill._tokenizer.stages.replace import SpaceMark
-from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
+from tokmill._tokenizer.stages.normalizers import Nfc, Prepend, SentencePieceRules, SpaceMark
 from tokmill._tokenizer.stages.stage import Normalizer
-from tokmill._tokenizer.stages.unicode_forms import Nfc
 
 
 class AddedTokenList:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 
-from tokmill._base.stored import damaged, optional
+from tokmill._base.checked_json import damaged, optional
 from tokmill._formats.huggingface.added_tokens import AddedTokenList
 from tokmill._formats.huggingface.classes import class_name
 from tokmill._formats.huggingface.config import Config
-from tokmill._tokenizer.definition import Definition, Unigram
-from tokmill._tokenizer.post_processor import PostProcessor
-from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
+from tokmill._tokenizer.definition import Definition, PostProcessor, Unigram
+from tokmill._tokenizer.stages.normalizers import SentencePieceRules
 
 
 def configured(definition: Definition, config: Config) -> Definition:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tokmill._base.stored import Json, optional
+from tokmill._base.checked_json import Json, optional
 
 _END = "<|endoftext|>"
 _LLAMA: Json = {

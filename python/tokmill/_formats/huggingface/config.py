@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from tokmill._base.caching import cached_property
-from tokmill._base.stored import (
+from tokmill._base.checked_json import (
     Json,
     check_each,
     checked,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from tokmill import _native
-from tokmill._base.stored import Json
-from tokmill._formats.huggingface.steps import (
+from tokmill._base.checked_json import Json
+from tokmill._formats.huggingface.stages import (
     as_section,
     byte_level,
     prepend_scheme_of,

@@ -5,10 +5,17 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from tokmill._base.stored import Json, check_each, damaged, optional, read_bounded, read_json_object
+from tokmill._base.checked_json import (
+    Json,
+    check_each,
+    damaged,
+    optional,
+    read_bounded,
+    read_json_object,
+)
+from tokmill._base.errors import refuse
 from tokmill._formats.huggingface.config import Config
-from tokmill._formats.huggingface.steps import as_section, byte_level
-from tokmill._formats.refusal import refuse
+from tokmill._formats.huggingface.stages import as_section, byte_level
 from tokmill._tokenizer.alphabet import parse_merges
 
 _ROBERTA_SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]

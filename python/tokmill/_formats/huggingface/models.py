@@ -6,8 +6,8 @@ import json
 from typing import NamedTuple
 
 from tokmill import _native
-from tokmill._base.stored import Json, check_each, checked_id, damaged, optional, required
-from tokmill._formats.refusal import refuse
+from tokmill._base.checked_json import Json, check_each, checked_id, damaged, optional, required
+from tokmill._base.errors import refuse
 from tokmill._formats.tokenizer_file import Vocabulary
 from tokmill._tokenizer.decoding import byte_name
 from tokmill._tokenizer.definition import UNKNOWN_PENALTY, Bpe, Fallback, Unigram, WordPiece

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tokmill._base.stored import Json, optional
+from tokmill._base.checked_json import Json, optional
 from tokmill._formats.huggingface.classes import class_name
 from tokmill._formats.huggingface.config import Config
-from tokmill._formats.huggingface.steps import as_section, steps_of
+from tokmill._formats.huggingface.stages import as_section, steps_of
 
 _BERT_KEYS = {
     "do_lower_case": "lowercase",

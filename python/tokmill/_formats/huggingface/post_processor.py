@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from tokmill._base.stored import Json, checked, checked_id, damaged, objects_in, optional, required
-from tokmill._formats.huggingface.steps import as_section, byte_level, steps_of
-from tokmill._formats.refusal import refuse
-from tokmill._tokenizer.post_processor import PostProcessor, Slot
+from tokmill._base.checked_json import (
+    Json,
+    checked,
+    checked_id,
+    damaged,
+    objects_in,
+    optional,
+    required,
+)
+from tokmill._base.errors import refuse
+from tokmill._formats.huggingface.stages import as_section, byte_level, steps_of
+from tokmill._tokenizer.definition import PostProcessor, Slot
 
 
 def read_post_processor(content: Json) -> PostProcessor:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from tokmill._base.checked_json import Json
 from tokmill._base.files import StrPath, refuse_url, write_atomically
-from tokmill._base.stored import Json
 from tokmill._formats.huggingface import writing
 from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, USUAL_ROLES
 from tokmill._tokenizer.definition import Definition, WordPiece

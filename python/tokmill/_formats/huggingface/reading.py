@@ -6,17 +6,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokmill import _native
-from tokmill._base.stored import Json, check_each, objects_in, optional, required
-from tokmill._formats.huggingface import layout2
+from tokmill._base.checked_json import Json, check_each, objects_in, optional, required
+from tokmill._base.errors import refuse
 from tokmill._formats.huggingface.added_tokens import AddedTokenList, may_be_a_piece
 from tokmill._formats.huggingface.config import Config
 from tokmill._formats.huggingface.decoder import read_decoder
 from tokmill._formats.huggingface.models import ModelReader, check_options, kind_of, read_vocabulary
-from tokmill._formats.huggingface.normalizers import read_normalizers
 from tokmill._formats.huggingface.overrides import with_overrides
 from tokmill._formats.huggingface.post_processor import read_post_processor
-from tokmill._formats.huggingface.pre_tokenizers import is_byte_level, read_pre_tokenizers
-from tokmill._formats.refusal import refuse
+from tokmill._formats.huggingface.stages import (
+    as_section,
+    byte_level,
+    is_byte_level,
+    read_normalizers,
+    read_pre_tokenizers,
+    steps_of,
+)
 from tokmill._formats.tekken import with_tekkens_pattern
 from tokmill._formats.tokenizer_file import (
     TokenizerFile,
@@ -31,11 +36,11 @@ from tokmill._tokenizer.definition import (
     Definition,
     InertToken,
     Metadata,
+    PostProcessor,
     Unigram,
     WordPiece,
 )
 from tokmill._tokenizer.pipeline import mark_after
-from tokmill._tokenizer.post_processor import PostProcessor
 
 
 def recognises(file: TokenizerFile) -> bool:
@@ -81,7 +86,7 @@ def read_content(
     check_options(required(content, "model", dict))
     roles: Json = optional(content, "role_to_token", dict, {})
     check_each(roles.values(), str, "'role_to_token'")
-    content = with_overrides(layout2.as_layout1(content), config)
+    content = with_overrides(as_layout1(content), config)
     over_chars = not is_byte_level(content)
     normalizers = read_normalizers(content, over_chars)
     pre_tokenizers = read_pre_tokenizers(content, mark_after(normalizers))
@@ -173,3 +178,35 @@ def _is_only_added(token: AddedToken, reader: ModelReader, whole_pieces: bool) -
     if names.id_of(name) is None or is_one_char or names.is_in_a_merge(name):
         return False
     return token.special or not whole_pieces
+
+
+# tokenizers 1.0 writes "version": "2.0", in which ByteLevel and Metaspace have moved.
+
+
+def as_layout1(content: Json) -> Json:
+    version = content.get("version", "1.0")
+    if version == "1.0":
+        return content
+    if version != "2.0":
+        refuse(f"version {version!r} of tokenizer.json")
+    steps = steps_of(content, "pre_tokenizer")
+    is_byte_level = bool(content["model"].get("byte_level"))
+    piece_normalizer = optional(content, "piece_normalizer", dict, None)
+    if piece_normalizer is not None:
+        steps.insert(0, _first_step(piece_normalizer))
+    if is_byte_level:
+        steps.append(byte_level(prefix_space=False, use_regex=False))
+    added = [
+        entry | {"special": entry.get("special") is True or entry.get("control") is True}
+        for entry in objects_in(content, "added_tokens")
+    ]
+    return content | {"pre_tokenizer": as_section(steps, "pre_tokenizer"), "added_tokens": added}
+
+
+def _first_step(step: Json) -> Json:
+    kind = required(step, "type", str)
+    if kind == "PrefixSpace":
+        return step
+    if kind != "Metaspace" or step.get("whitespace_match") != "only_space":
+        refuse(f"this {kind} piece normalizer")
+    return step | {"prepend_scheme": required(step, "prepend", str), "split": False}

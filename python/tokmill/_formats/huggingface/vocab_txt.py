@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from tokmill import _native
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
+from tokmill._base.errors import refuse
 from tokmill._formats.huggingface.classes import class_defaults, class_name
 from tokmill._formats.huggingface.config import USUAL_ROLES, Config
 from tokmill._formats.huggingface.reading import read_content
-from tokmill._formats.refusal import refuse
 from tokmill._formats.tokenizer_file import TokenizerFile, Vocabulary
 from tokmill._tokenizer.alphabet import WHITE_SPACE
 from tokmill._tokenizer.definition import Definition

@@ -6,12 +6,11 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 from tokmill._formats.huggingface.added_tokens import may_be_a_piece
 from tokmill._formats.huggingface.decoder import write_decoder
-from tokmill._formats.huggingface.normalizers import write_normalizers
 from tokmill._formats.huggingface.post_processor import write_post_processor
-from tokmill._formats.huggingface.pre_tokenizers import write_pre_tokenizers
+from tokmill._formats.huggingface.stages import write_normalizers, write_pre_tokenizers
 from tokmill._patterns.known import CL100K, LLAMA3
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.definition import (
@@ -23,9 +22,9 @@ from tokmill._tokenizer.definition import (
     Unigram,
     WordPiece,
 )
-from tokmill._tokenizer.names import names_by_id
-from tokmill._tokenizer.stages.sentencepiece import SentencePieceRules
-from tokmill._tokenizer.stages.split import Split
+from tokmill._tokenizer.stages.normalizers import SentencePieceRules
+from tokmill._tokenizer.stages.pre_tokenizers import Split
+from tokmill._tokenizer.token_names import names_by_id
 
 
 def _can_take_llama3s_pattern(tokens: Iterable[bytes]) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tokmill import _native
-from tokmill._store.layout import Layout
+from tokmill._store.documents import Layout
 from tokmill._store.other_tools.writing import Exported, OutputFile, ids_file
 from tokmill.core import Encoding
 

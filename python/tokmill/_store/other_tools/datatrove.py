@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tokmill import _native
-from tokmill._store.layout import DocumentEnds, Layout
+from tokmill._store.documents import DocumentEnds, Layout
 
 
 def has_index(path: Path) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tokmill._corpus.listing import Listing
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.selection import split_named_in
-from tokmill._store import commit
+from tokmill._store import export_commit
 from tokmill._store.manifest import MANIFEST, UNFINISHED, VALIDATION, is_manifest
 from tokmill._store.other_tools import names
 
@@ -43,7 +43,7 @@ def _expand(path: Path) -> list[Path]:
     if is_manifest(path / MANIFEST):
         raise _own_store_error(path)
     # A killed export may have left its files on the way in.
-    commit.finish(path.parent)
+    export_commit.finish(path.parent)
     if path.is_file():
         _refuse_own_shards([path])
         return [path]
@@ -54,7 +54,7 @@ def _expand(path: Path) -> list[Path]:
     _refuse_own_shards(files)
     if cut_off := _folders_with_commits(path, files):
         for folder in cut_off:
-            commit.finish(folder)
+            export_commit.finish(folder)
         files = _token_files_in(path)
     if not files:
         raise FileNotFoundError(f"{path}: there is no token store or token file here")
@@ -94,17 +94,19 @@ def _natural_order(path: Path) -> tuple[list[int | str], str]:
 def _folders_with_commits(path: Path, files: list[Path]) -> set[Path]:
     folders = {path} if path.is_dir() else set()
     for folder in {file.parent for file in files}:
-        folders.add(folder.parent if folder.name == commit.INCOMING else folder)
-    return {folder for folder in folders if (folder / commit.INCOMING).exists()}
+        folders.add(folder.parent if folder.name == export_commit.INCOMING else folder)
+    return {folder for folder in folders if (folder / export_commit.INCOMING).exists()}
 
 
 def _refuse_own_shards(files: list[Path]) -> None:
     """Read as bare files, they would lose their documents and masks, and take in validation."""
     for folder in sorted({file.parent for file in files if _OWN_SHARD.fullmatch(file.name)}):
         store = folder
-        while store.name in (VALIDATION, commit.INCOMING) and not is_manifest(store / MANIFEST):
+        while store.name in (VALIDATION, export_commit.INCOMING) and not is_manifest(
+            store / MANIFEST
+        ):
             store = store.parent
-        if is_manifest(store / MANIFEST) or is_manifest(store / commit.INCOMING / MANIFEST):
+        if is_manifest(store / MANIFEST) or is_manifest(store / export_commit.INCOMING / MANIFEST):
             raise _own_store_error(store)
         if (store / UNFINISHED).is_dir():
             raise _unfinished_error(store)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.optional import import_extra
-from tokmill._store.layout import Layout
+from tokmill._store.documents import Layout
 from tokmill._store.other_tools import writing
 from tokmill._store.other_tools.writing import Exported, OutputFile
 

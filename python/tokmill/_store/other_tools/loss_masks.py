@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._base.stored import naming, refuse_lfs_pointer
+from tokmill._base.checked_json import naming, refuse_lfs_pointer
 from tokmill._store.other_tools import names, npy
 
 _CHECKED_BYTES = 4096

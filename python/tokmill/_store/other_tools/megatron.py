@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tokmill import _native
-from tokmill._store.layout import DocumentEnds, Layout
+from tokmill._store.documents import DocumentEnds, Layout
 from tokmill._store.other_tools import writing
 from tokmill._store.other_tools.writing import Exported, OutputFile
 

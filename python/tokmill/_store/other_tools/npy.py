@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from tokmill import _native
-from tokmill._store.layout import Layout
+from tokmill._store.documents import Layout
 from tokmill._store.other_tools import writing
 from tokmill._store.other_tools.writing import Exported, OutputFile
 

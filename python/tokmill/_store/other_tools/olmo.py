@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._store.layout import DocumentEnds
+from tokmill._store.documents import DocumentEnds
 from tokmill._store.other_tools import names, writing
 from tokmill._store.other_tools.writing import Exported, OutputFile
 

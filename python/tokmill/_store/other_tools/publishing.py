@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tokmill._base.files import sync_file
-from tokmill._store import commit
+from tokmill._store import export_commit
 from tokmill._store.other_tools import megatron, names
 from tokmill._store.other_tools.writing import PLACEHOLDER, OutputFile
 from tokmill._store.storage import FOLDER, LocalStorage, Storage
@@ -54,7 +54,7 @@ def write_to_folder(folder: Path, splits: list[Split], overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"cannot export into {folder}: it is a file; name a folder")
     folder.mkdir(parents=True, exist_ok=True)
-    with commit.temporary_lock(folder / f"{_STAGING}.lock"), _staging_in(folder) as staging:
+    with export_commit.temporary_lock(folder / f"{_STAGING}.lock"), _staging_in(folder) as staging:
         storage = LocalStorage(folder)
         sizes = storage.list()
         for name in (file.name for split in splits for file in split.files):
@@ -69,12 +69,12 @@ def write_to_folder(folder: Path, splits: list[Split], overwrite: bool) -> None:
             file.write(staging / file.name)
             sync_file(staging / file.name)
         stale = [name for change in changes for name in change.stale]
-        commit.commit(staging, folder, [file.name for file in reversed(files)], stale)
+        export_commit.commit(staging, folder, [file.name for file in reversed(files)], stale)
 
 
 @contextmanager
 def _staging_in(folder: Path) -> Iterator[Path]:
-    commit.finish(folder)
+    export_commit.finish(folder)
     staging = folder / _STAGING
     shutil.rmtree(staging, ignore_errors=True)  # of an export that was killed
     staging.mkdir()

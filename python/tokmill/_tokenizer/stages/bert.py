@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tokmill import _native
-from tokmill._base.stored import Json
+from tokmill._base.checked_json import Json
 from tokmill._tokenizer.stages.stage import PreTokenizer, UnmarkedNormalizer, refuse_after_mark
 
 

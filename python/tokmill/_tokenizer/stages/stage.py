@@ -8,23 +8,23 @@ them, each space is one. Before that stage, the mark is " ".
 from __future__ import annotations
 
 from tokmill import _native
-from tokmill._base.record import Record
+from tokmill._base.frozen import Frozen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from tokmill._base.stored import Json
+    from tokmill._base.checked_json import Json
 
 
-class Stage(Record):
+class Stage(Frozen):
     # If a tokenizer.json holds it as plain settings: its type there, and each key with its field.
     file_type = ""
     file_keys = tuple[tuple[str, str], ...]()
 
     @classmethod
     def read(cls, step: Json) -> Self:
-        from tokmill._base.stored import required
+        from tokmill._base.checked_json import required
 
         return cls(
             **{field: required(step, key, cls.kind_of(field)) for key, field in cls.file_keys}

@@ -1,0 +1,185 @@
+"""What a chat form must provide, and the plain form, which needs no template."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill import _native
+from tokmill._base.checked_json import Json
+from tokmill._chat.conversation import (
+    ASSISTANT,
+    Conversation,
+    has_unlearned_parts,
+    is_learned,
+    text_of,
+)
+from tokmill._chat.messages import KEYS_OF_MORE_TEXT
+from tokmill._tokenizer.compiled import Tokenizer
+
+if TYPE_CHECKING:
+    from tokmill._tokenizer.compiled import Specials
+
+
+# What conversations are encoded to, and the interface of the forms that do it.
+
+
+class MaskedIds(NamedTuple):
+    ids: NDArray[Any]  # of every conversation, end to end
+    lengths: NDArray[np.int64]
+    mask: NDArray[np.uint8]
+
+
+class NextTurn(NamedTuple):
+    """What follows a sampled answer in a rollout."""
+
+    answer: Json  # a placeholder for it
+    closing: list[int]  # the ids that end the answer. The last is the one that stops sampling
+    ids: list[int]  # of the new messages and of the generation prompt
+    hands_over: bool = False  # the stop id opens the next turn, so it depends on that turn's role
+
+
+class Continuation(Protocol):
+    """Extends rollouts in one chat form."""
+
+    stop_ids: list[int]
+    own_ends: set[int]  # the ids that close an answer whatever follows it
+
+    def is_remembered(self, message: Json) -> bool:
+        """Whether this message may change how later turns are written."""
+
+    def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
+        """`is_plain` says that no message is remembered, besides the first system messages."""
+
+
+class ChatForm(Protocol):
+    """Rendering is Python's work, on one conversation. Encoding is native, on many at once."""
+
+    def reads(self, name: str) -> bool:
+        """Whether it may use this variable, or this key of a message."""
+
+    def whole(
+        self, conversation: Conversation, add_generation_prompt: bool, continue_final_message: bool
+    ) -> Any:
+        """Raises ValueError for a conversation that the form cannot hold."""
+
+    def documents(self, conversation: Conversation) -> list[Any]:
+        """Likewise, but in as many documents as it takes to learn every answer."""
+
+    def encode(self, rendered: Sequence[Any], threads: int) -> MaskedIds:
+        """Takes what those two returned."""
+
+    def continuation(self, prompt: Conversation) -> Continuation:
+        """Raises ValueError if it cannot extend a rollout that begins so."""
+
+
+# Our plain chat form: a marker for each role, and end-of-text after each turn.
+
+_MARKERS = {role: f"<|{role}|>\n" for role in ("system", "user", ASSISTANT)}
+_CURE = "which the plain form cannot hold; give a `chat_template` that can"
+
+
+class Turn(NamedTuple):
+    role: str
+    content: str
+    is_learned: bool
+    learned_parts: list[tuple[int, int]] | None = None  # in characters, if not all of it is
+    is_open: bool = False  # the model is to go on with it
+
+
+class PlainForm:
+    def __init__(self, tokenizer: Tokenizer, allowed_special: Specials) -> None:
+        self._tokenizer = tokenizer
+        self._eot = tokenizer.require_eot_token()
+        self._added = tokenizer.added(allowed_special)
+
+    def reads(self, name: str) -> bool:
+        return False
+
+    def whole(
+        self, conversation: Conversation, add_generation_prompt: bool, continue_final_message: bool
+    ) -> list[Turn]:
+        if conversation.tools:
+            raise ValueError(f"there are tools, {_CURE}")
+        if unread := conversation.essential_variables():
+            raise ValueError(f"there is {min(unread)!r}, {_CURE}")
+        turns = [_turn_of(message, n) for n, message in enumerate(conversation.messages, 1)]
+        if continue_final_message and turns:
+            turns[-1] = turns[-1]._replace(is_open=True)
+        return (
+            [*turns, Turn(ASSISTANT, "", False, is_open=True)] if add_generation_prompt else turns
+        )
+
+    def documents(self, conversation: Conversation) -> list[list[Turn]]:
+        return [self.whole(conversation, add_generation_prompt=False, continue_final_message=False)]
+
+    def encode(self, rendered: Sequence[list[Turn]], threads: int) -> MaskedIds:
+        engine, dtype = self._tokenizer.engine, self._tokenizer.id_dtype()
+        turns = [turn for conversation in rendered for turn in conversation]
+        markers = {
+            role: np.array(engine.encode(_MARKERS[role], self._tokenizer.added()), dtype)
+            for role in {turn.role for turn in turns}
+        }
+        contents = _native.Texts.of_objects([turn.content for turn in turns])
+        ids, offsets = engine.encode_flat(contents, self._added, threads, dtype, (), [self._eot])
+        runs, learned = [], []
+        for turn, start, end in zip(turns, offsets.tolist(), offsets[1:].tolist(), strict=False):
+            runs += [markers[turn.role], ids[start : end - 1 if turn.is_open else end]]
+            learned += [False, turn.is_learned]
+        sizes = np.array([len(run) for run in runs], dtype=np.int64)
+        starts = np.cumsum([0, *sizes])
+        edges = starts[2 * np.cumsum([0, *map(len, rendered)])]
+        mask = np.repeat(np.array(learned, dtype=np.uint8), sizes)
+        for turn, start in zip(turns, starts[1::2], strict=True):
+            if turn.learned_parts is not None:
+                text = _native.Texts.of_objects([turn.content])
+                _, _, own = engine.encode_with_masks(
+                    text, [turn.learned_parts], [[]], self._added, 1
+                )
+                mask[start : start + len(own)] = own
+        return MaskedIds(np.concatenate([ids[:0], *runs]), np.diff(edges), mask)
+
+    def continuation(self, prompt: Conversation) -> _PlainContinuation:
+        return _PlainContinuation(self, self._eot)
+
+
+class _PlainContinuation:
+    """Extends rollouts in the plain form, in which each turn stands alone."""
+
+    def __init__(self, form: PlainForm, eot: int) -> None:
+        self._form, self.stop_ids, self.own_ends = form, [eot], {eot}
+
+    def is_remembered(self, message: Json) -> bool:
+        return False
+
+    def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
+        turns = self._form.whole(Conversation(messages), True, continue_final_message=False)
+        ids = self._form.encode([turns], threads=1).ids.tolist()
+        return NextTurn({"role": ASSISTANT, "content": ""}, self.stop_ids, ids)
+
+
+def _turn_of(message: Json, number: int) -> Turn:
+    role = "system" if message["role"] == "developer" else message["role"]
+    if role not in _MARKERS:
+        raise ValueError(
+            f"message {number} has the role {role!r}; "
+            "it must be system, user or assistant, or else give a `chat_template`"
+        )
+    if "tool_calls" in message:
+        raise ValueError(f"message {number} has tool calls, {_CURE}")
+    if "reasoning_content" in message:
+        raise ValueError(f"message {number} has reasoning, {_CURE}")
+    if keys := [key for key in KEYS_OF_MORE_TEXT if message.get(key)]:
+        raise ValueError(f"message {number} has {keys[0]!r}, {_CURE}")
+    turn = Turn(role, text_of(message), is_learned(message))
+    if not (turn.is_learned and has_unlearned_parts(message)):
+        return turn
+    ranges, end = [], 0
+    for part in message["content"]:
+        start, end = end, end + len(part["text"])
+        if part.get("weight") != 0:  # a last space belongs to the next word
+            ranges.append((start, start + len(part["text"].rstrip(" "))))
+    return turn._replace(learned_parts=[(start, end) for start, end in ranges if start < end])

@@ -1,0 +1,161 @@
+"""Parquet and Arrow files, as runs of rows."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import IO, Any, NoReturn
+
+import numpy as np
+
+from tokmill._base.optional import import_extra
+from tokmill._corpus import blocks
+from tokmill._corpus.sources import Input
+from tokmill._corpus.stats import ReadStats
+
+# Given a table's schema, returns the columns to read, as paths such as "page.body".
+Choose = Callable[[Any], list[str]]
+Rows = tuple[int, Any]  # a record batch, after the number of rows before it
+
+_SHORT_ROW = 256  # bytes
+_MAX_BATCH_SIZE = 16 << 20  # bytes, were every row to repeat the longest value
+_CAUTIOUS_ROWS = 32  # in a batch, where the longest value is not known
+_EFFICIENT_BATCH_SIZE = 64 << 10  # bytes. Smaller batches cost time
+
+
+@contextmanager
+def rows_of(table: Input, choose: Choose, stats: ReadStats) -> Iterator[Iterator[Rows]]:
+    read = _parquet_rows if table.format == "parquet" else _arrow_rows
+    with table.seekable() as file, naming_damage(table):
+        yield read(file, table, choose, stats)
+
+
+@contextmanager
+def naming_damage(table: Input) -> Iterator[None]:
+    arrow = import_extra("pyarrow", "data", f"reading {table.format} files")
+    try:
+        yield
+    except (arrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise ValueError(
+            f"{table.name} is truncated, damaged or not {table.format} ({error})"
+        ) from error
+
+
+class _Sealed(io.BytesIO):
+    """Stands for a file of any size, and stops a reader as soon as it wants a byte."""
+
+    def tell(self) -> int:
+        return 1 << 62
+
+    def read(self, size: int | None = -1) -> NoReturn:
+        raise EOFError
+
+
+def _check_chunks(sealed: Any, group: int, columns: list[str]) -> None:
+    """Asked to describe a damaged or encrypted chunk, pyarrow aborts. Asked to read, it raises."""
+    with suppress(EOFError):
+        next(sealed.iter_batches(1, [group], columns, use_threads=False), None)
+
+
+def _check_row_count(found: int, stated: int) -> None:
+    """pyarrow stops where a damaged header says to, and says nothing."""
+    if found < stated:
+        raise OSError(f"the rows end after {found:,}, and should go on to {stated:,}")
+
+
+def _longest_in_dictionary(reopen: Callable[..., Any], group: int, leaf: str) -> int | None:
+    """The first row comes with the chunk's whole dictionary."""
+    reader = reopen(read_dictionary=[leaf]).reader
+    index = [column.path for column in reader.metadata.schema].index(leaf)
+    first = next(reader.iter_batches(1, [group], [index], use_threads=False), None)
+    values: Any = None if first is None else first.column(0)
+    while hasattr(values, "values") or hasattr(values, "field"):  # a list, or a struct
+        values = values.field(0) if hasattr(values, "field") else values.values
+    words: Any = getattr(values, "dictionary", ())
+    if not len(words):
+        return None
+    kind = np.int64 if str(words.type).startswith("large") else np.int32
+    return int(np.diff(np.frombuffer(words.buffers()[1], kind, len(words) + 1)).max())
+
+
+def _rows_that_fit(count: int, chunk: Any, group: int, reopen: Callable[..., Any]) -> int:
+    """Lowers `count` for a chunk that stores a repeated value once, so its size says too little."""
+    size = max(chunk.total_uncompressed_size, 1)
+    safe = _MAX_BATCH_SIZE // size
+    if chunk.physical_type != "BYTE_ARRAY" or min(count, chunk.num_values) <= max(safe, 1):
+        return count
+    shares_prefixes = "DELTA_BYTE_ARRAY" in chunk.encodings
+    if not shares_prefixes and not chunk.has_dictionary_page:
+        return count
+    # Long rows can come a few at a time, which spares decoding their large dictionary twice.
+    few = _EFFICIENT_BATCH_SIZE * chunk.num_values // size + 1
+    if few > _CAUTIOUS_ROWS and not shares_prefixes:
+        longest = _longest_in_dictionary(reopen, group, chunk.path_in_schema)
+        if longest is not None:
+            return min(count, max(1, _MAX_BATCH_SIZE // max(longest, 1)))
+    return min(count, max(safe, min(few, _CAUTIOUS_ROWS)))
+
+
+def _parquet_rows(
+    file: IO[bytes], table: Input, choose: Choose, stats: ReadStats
+) -> Iterator[Rows]:
+    parquet = import_extra("pyarrow.parquet", "data", "reading Parquet")
+    how = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+    plain = parquet.ParquetFile(file, **how)
+    columns, metadata = choose(plain.schema_arrow), plain.metadata
+    if not columns:
+        return
+    sealed = parquet.ParquetFile(_Sealed(), metadata=metadata, **how)
+    reopen = partial(parquet.ParquetFile, file, metadata=metadata, **how)
+    leaves = [
+        index
+        for index, leaf in enumerate(plain.schema)
+        if any(f"{leaf.path}.".startswith(f"{name}.") for name in columns)
+    ]
+    source, groups, first_row = table.in_place, metadata.num_row_groups, 0
+    size = (source and source.location.size) or 0
+    for group in range(groups):
+        details = metadata.row_group(group)
+        row, first_row = first_row, first_row + details.num_rows
+        # Row groups are dealt to byte ranges as if they were all of one size.
+        if source and source.end and not source.start <= group * size // groups < source.end:
+            continue
+        _check_chunks(sealed, group, columns)
+        chunks = list(map(details.column, leaves))
+        row_size = sum(chunk.total_uncompressed_size for chunk in chunks) // max(
+            details.num_rows, 1
+        )
+        # A short row may be the number of a long text, which is not to be copied for each at once.
+        numbered = [
+            c.path_in_schema
+            for c in chunks
+            if c.has_dictionary_page and c.path_in_schema in columns and row_size < _SHORT_ROW
+        ]
+        reader = reopen(read_dictionary=numbered) if numbered else plain
+        count = max(1, blocks.BLOCK_SIZE // max(row_size, _SHORT_ROW))
+        for chunk in chunks:
+            if chunk.path_in_schema not in numbered:
+                count = _rows_that_fit(count, chunk, group, reopen)
+        for rows in reader.iter_batches(count, [group], columns, use_threads=False):
+            yield row, rows
+            row += rows.num_rows
+        _check_row_count(row, first_row)
+        stats.bytes_read += size // groups
+    _check_row_count(first_row, metadata.num_rows)
+
+
+def _arrow_rows(file: IO[bytes], table: Input, choose: Choose, stats: ReadStats) -> Iterator[Rows]:
+    ipc = import_extra("pyarrow.ipc", "data", "reading Arrow")
+    has_footer = file.read(6) == b"ARROW1"
+    file.seek(0)
+    reader = ipc.open_file(file) if has_footer else ipc.open_stream(file)
+    columns = choose(reader.schema)
+    names = [n for n in reader.schema.names if any(f"{c}.".startswith(f"{n}.") for c in columns)]
+    row = position = 0
+    for rows in map(reader.get_batch, range(reader.num_record_batches)) if has_footer else reader:
+        yield row, rows.select(names)
+        row += rows.num_rows
+        if table.in_place:
+            stats.bytes_read, position = stats.bytes_read + file.tell() - position, file.tell()

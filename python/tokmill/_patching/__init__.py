@@ -1,0 +1,1 @@
+"""The calls that put tokmill under tiktoken, transformers, tokenizers and the servers."""

@@ -1,0 +1,359 @@
+"""`prepare` and `prepare_from_iterator`: from their arguments to a plan, and on to the store."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal
+
+from tokmill._base.arguments import at_least
+from tokmill._base.files import Paths, StrPath, names_in
+from tokmill._base.progress import progress_bar
+from tokmill._base.record_kinds import CHAT, PROMPT, TEXT, UNPAIRED
+from tokmill._corpus.finding import find_inputs
+from tokmill._corpus.iterators import items_of
+from tokmill._corpus.options import ReadKeywords, ReadOptions
+from tokmill._corpus.reading import PART_SIZE, as_kind, detect_kind
+from tokmill._corpus.sources import Source, total_size
+from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.steps import Transform
+from tokmill._loading.encodings import as_encoding
+from tokmill._prepare.encoding import encode_documents
+from tokmill._prepare.input_list import labelled
+from tokmill._prepare.iterators import Items
+from tokmill._prepare.job import ALL, CONTENT, PrepareArguments, PrepareSettings
+from tokmill._prepare.parts import Parts, write_parts, write_stream
+from tokmill._prepare.plan import Plan
+from tokmill._prepare.transforms import fingerprint_of, with_kind_of_results
+from tokmill._prepare.work import WorkFolder
+from tokmill._prepare.workspace import Destination, Workspace, generation_of
+from tokmill._store.token_store import TokenStore
+from tokmill.core import Encoding
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+# From a corpus to a token store.
+
+
+def prepare(
+    files: Paths,
+    out: StrPath,
+    *,
+    encoding: Encoding | StrPath = "r50k_base",
+    kind: Literal["text", "chat", "preference", "unpaired", "prompt"] | None = None,
+    eot: Literal["after", "before"] | None = "after",
+    num_threads: int | None = None,
+    executor: Executor | None = None,
+    allowed_special: Literal["all"] | Collection[str] = (),
+    add_special_tokens: bool | None = None,
+    chat_template: StrPath | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    learn: Literal["all", "last"] = ALL,
+    keep: str | Iterable[str] = (),
+    filters: Iterable[Any] | None = (),
+    transform: Transform | None = None,
+    max_tokens: int | None = None,
+    validation: float = 0.0,
+    validation_by: Literal["position", "content"] = CONTENT,
+    seed: int = 0,
+    overwrite: bool = False,
+    append: bool = False,
+    assume_new: bool = False,
+    part: tuple[int, int] | None = None,
+    part_size: int = PART_SIZE,
+    progress: bool = False,
+    **read_options: Unpack[ReadKeywords],
+) -> TokenStore | Any:  # None only with `part`, so type checkers should not demand a test for it
+    """Encodes files, folders or globs into a token store in the folder `out`, and opens it.
+
+    If it is stopped, the same call goes on from the finished parts.
+
+    >>> pathlib.Path("corpus.txt").write_text("hello world")
+    11
+    >>> tokmill.prepare("corpus.txt", "out")[:].tolist()
+    [31373, 995, 50256]
+
+    Args:
+        files: Paths or URLs of text, JSON Lines, JSON, CSV, Parquet or Arrow, perhaps compressed
+            or in tar or zip files; "-" is standard input.
+        out: A new or empty folder, or a URL such as s3://bucket/store.
+        encoding: An Encoding, or whatever `load_encoding` takes.
+        kind: What the records are: "text", "chat", "preference", "unpaired" or "prompt". None
+            goes by the first record's keys.
+        eot: Whether end-of-text goes "after" each document, "before" it, or nowhere.
+        num_threads: How many cores to use, in each process; all by default.
+        executor: Runs the parts in other processes, or on machines that reach the files.
+        allowed_special: The special tokens that get their own ids where the text has them.
+        add_special_tokens: True puts around each document what the model does. None adds only
+            the begin token among those, if there is one.
+        chat_template: For conversations: "model", "plain", or Jinja text or its file, as in
+            `encode_chat`. With it, no record is read as plain text.
+        chat_template_kwargs: Variables for the template. A record's own take their place.
+        learn: "last" learns only each conversation's final answer.
+        keep: Fields to store beside each document, for `store.column`.
+        filters: Conditions as in pandas and pyarrow, such as `[("score", ">=", 3)]`.
+        transform: Takes a record. Returns a text, a conversation, ids, or None to drop it.
+        max_tokens: Stop at this many training tokens. A pair or a prompt is never cut.
+        validation: The fraction of documents to hold out, as `store.validation`.
+        validation_by: "content" puts equal documents on the same side, and "position" does not.
+        seed: Decides which documents those are.
+        overwrite: Replace a store that is there. It stays whole until the new one is.
+        append: Add to a store that is there those of the files that it lacks.
+        assume_new: States that files are not yet in the store, where its list cannot tell.
+        part: (i, n) does only share i of n, from 0. The call that finishes last commits and
+            returns the store, and the others return None.
+        part_size: About how many bytes of input make one part, and so one shard.
+        progress: Show a progress bar.
+        read_options: `format`, `field`, `per_line`, `separator`, `charset`, `errors`,
+            `keep_newlines`, `skip_bad`, `exclude` and `storage_options`; see docs/reading.md.
+    """
+    choices = PrepareArguments(
+        encoding=as_encoding(encoding),
+        kind=kind,
+        eot=eot,
+        num_threads=num_threads,
+        allowed_special=allowed_special,
+        add_special_tokens=add_special_tokens,
+        chat_template=chat_template,
+        chat_template_kwargs=chat_template_kwargs,
+        learn=learn,
+        keep=keep,
+        filters=filters,
+        transform=transform,
+        max_tokens=max_tokens,
+        validation=validation,
+        validation_by=validation_by,
+        seed=seed,
+    )
+    run = PrepareRun(
+        choices, ReadOptions.of_keywords(read_options), out, overwrite=overwrite, append=append
+    )
+    return run.from_files(
+        files,
+        executor=executor,
+        assume_new=assume_new,
+        part=part,
+        part_size=part_size,
+        progress=progress,
+    )
+
+
+def prepare_from_iterator(
+    texts: Iterable[Any],
+    out: StrPath,
+    *,
+    encoding: Encoding | StrPath = "r50k_base",
+    kind: Literal["text", "chat", "preference", "unpaired", "prompt"] | None = None,
+    eot: Literal["after", "before"] | None = "after",
+    num_threads: int | None = None,
+    allowed_special: Literal["all"] | Collection[str] = (),
+    add_special_tokens: bool | None = None,
+    chat_template: StrPath | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    learn: Literal["all", "last"] = ALL,
+    keep: str | Iterable[str] = (),
+    filters: Iterable[Any] | None = (),
+    transform: Transform | None = None,
+    max_tokens: int | None = None,
+    validation: float = 0.0,
+    validation_by: Literal["position", "content"] = CONTENT,
+    seed: int = 0,
+    overwrite: bool = False,
+    append: bool = False,
+    field: str | None = None,
+    skip_bad: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    progress: bool = False,
+) -> TokenStore:
+    """Like `prepare`, on documents that are read once. If it is stopped, it starts again.
+
+    They are records of any kind, as files hold them; or texts, lists of ids, lists of messages,
+    or pairs `(ids, mask)` that are stored as they are. A DataFrame or a Dataset gives its rows.
+
+    >>> tokmill.prepare_from_iterator(["hello world", "Hi"], "out")[:].tolist()
+    [31373, 995, 50256, 17250, 50256]
+    """
+    choices = PrepareArguments(
+        encoding=as_encoding(encoding),
+        kind=kind,
+        eot=eot,
+        num_threads=num_threads,
+        allowed_special=allowed_special,
+        add_special_tokens=add_special_tokens,
+        chat_template=chat_template,
+        chat_template_kwargs=chat_template_kwargs,
+        learn=learn,
+        keep=keep,
+        filters=filters,
+        transform=transform,
+        max_tokens=max_tokens,
+        validation=validation,
+        validation_by=validation_by,
+        seed=seed,
+    )
+    options = ReadOptions(field=field, skip_bad=skip_bad, storage_options=storage_options)
+    run = PrepareRun(choices, options, out, overwrite=overwrite, append=append)
+    return run.from_iterator(texts, progress=progress)
+
+
+# One call of `prepare`: from its arguments to a plan, and on to the store.
+
+# The kind that a record's keys suggest, and another that they fit too.
+_ALIKE_KINDS = {(UNPAIRED, CHAT), (CHAT, PROMPT)}
+
+
+class PrepareRun:
+    """Afterwards `stats` tells what was read, for the command's summary."""
+
+    def __init__(
+        self,
+        choices: PrepareArguments,
+        read: ReadOptions,
+        out: StrPath,
+        *,
+        overwrite: bool,
+        append: bool,
+    ) -> None:
+        if append and (overwrite or choices.max_tokens is not None):
+            other = (
+                "`overwrite=True`" if overwrite else "`max_tokens`, which may stop within a file"
+            )
+            raise ValueError(f"`append=True` cannot go with {other}")
+        self._choices, self._out, self._overwrite, self._append = choices, out, overwrite, append
+        self._destination = Destination(out, read.storage_options)
+        self._destination.refuse_to_share_validation(bool(choices.validation))
+        self.base = self._destination.base() if append else None
+        self._stored = None if self.base is None else self.base.manifest
+        self.read, self.stats = choices.with_steps(read, self._stored), ReadStats()
+
+    def _job(self, read: ReadOptions, renders: bool = True) -> PrepareSettings:
+        job = self._choices.job(read, self._stored, renders)
+        if self.base is not None:
+            self.base.refuse_other(job)
+        return job
+
+    def find_sources(self, files: Paths, assume_new: bool) -> list[Source]:
+        """Returns those that are to be read, and settles what their records are."""
+        names, local = names_in(files), self._destination.local
+        found = find_inputs(names, self.read, self.stats, output=local.folder if local else None)
+        inputs = list(zip(names, found, strict=True))
+        if local is None:  # the store may lie among its inputs
+            prefix = self._destination.name + "/"
+            inputs = [(n, [s for s in each if not s.name.startswith(prefix)]) for n, each in inputs]
+        sources = labelled(inputs)
+        has_transform, stated = self._choices.transform is not None, self._choices.kind
+        default = self._choices.default_kind
+        if stated is not None:
+            self.read = as_kind(self.read, stated)
+        elif not has_transform:
+            self.read = self._as_stored_if_alike(detect_kind(sources, self.read, default))
+        if self.base is not None:
+            if not has_transform:
+                self._job(self.read)  # to refuse other options before any file is read
+            as_stored = as_kind(self.read, self.base.manifest.kind)
+            sources = self.base.new_sources(inputs, as_stored, self.stats, assume_new)
+        if has_transform and stated is None:
+            self.read = self._as_stored_if_alike(with_kind_of_results(sources, self.read, default))
+        return sources
+
+    def _as_stored_if_alike(self, read: ReadOptions) -> ReadOptions:
+        """Keys that fit several kinds are read as those of the store that is to grow."""
+        stored = TEXT if self._stored is None else self._stored.kind
+        is_alike = (read.kind, stored) in _ALIKE_KINDS
+        return as_kind(read, stored) if is_alike else read
+
+    def from_files(
+        self,
+        files: Paths,
+        *,
+        executor: Executor | None,
+        assume_new: bool,
+        part: tuple[int, int] | None,
+        part_size: int,
+        progress: bool,
+    ) -> TokenStore | None:
+        part_size, (index, shares) = at_least(1, "part_size", part_size), part or (0, 1)
+        if not 0 <= index < shares:
+            raise ValueError(f"there is no part {index} of {shares}: parts are numbered from 0")
+        if part is not None and self._overwrite:
+            raise ValueError(
+                "a late part could overwrite the finished store; remove the old one first"
+            )
+        transform_hash = self._hash_of_transform(is_shared=part is not None)  # before it is called
+        sources = self.find_sources(files, assume_new)
+        if total_size(sources) is None and (part is not None or executor is not None):
+            raise ValueError("a pipe cannot be shared among processes; save it to a file first")
+        if self.base is not None and not sources:
+            with suppress(OSError), self._destination.locked_if_local():
+                self._destination.sweep()  # after a run that was killed past its commit
+            return self._opened()
+        job = self._job(self.read)
+        plan = Plan(job, sources, part_size, self.base, transform_hash)
+
+        def write(work: WorkFolder, parts: Parts, max_tokens: int | None) -> None:
+            write_parts(replace(job, max_tokens=max_tokens), work, parts, executor, progress)
+
+        mine = dict(islice(plan.parts.items(), index, None, shares))
+        workspace = Workspace(self._destination, plan, self._overwrite, is_shared=part is not None)
+        return self._opened() if workspace.run(write, mine, self.stats) else None
+
+    def _hash_of_transform(self, is_shared: bool) -> str | None:
+        if self._choices.transform is None:
+            return None
+        found = fingerprint_of(self._choices.transform)
+        if found is None and is_shared:
+            raise ValueError(
+                "`transform` uses an object that cannot be pickled, so the shares cannot tell "
+                "that they run the same function; make that object within the function"
+            )
+        return found or uuid.uuid4().hex  # so no later run takes these parts for its own
+
+    def from_iterator(self, given: Iterable[Any], *, progress: bool) -> TokenStore:
+        unread, choices, destination = items_of(given), self._choices, self._destination
+        # These come before anything is read, so that a second try finds the iterator whole.
+        choices.job(as_kind(self.read, choices.kind or choices.default_kind), self._stored)
+        destination.refuse_other_files()
+        found = destination.manifest_bytes()
+        if found is not None and not (self._overwrite or self._append):
+            raise destination.exists_error()
+        coming = generation_of(found) + 1
+        destination.refuse_if_in_use([w for w in destination.works() if w.generation == coming])
+
+        stats = ReadStats()
+        items = Items(unread, self.read, stats)
+        if choices.kind is not None:
+            read = as_kind(self.read, choices.kind)
+        elif items.are_none and self._stored is not None:
+            read = as_kind(self.read, self._stored.kind)
+        else:
+            read = self._as_stored_if_alike(as_kind(self.read, items.kind(choices.default_kind)))
+        # Ids with masks were rendered by the caller, so a new store of them records no template.
+        is_rendered = read.kind == CHAT and items.begin_with_a_pair
+        renders = choices.default_kind == CHAT or self.base is not None or not is_rendered
+        job = self._job(read, renders)
+        only_pairs = not renders and bool(job.tokenizer.definition.metadata.chat_templates)
+        plan = Plan(job, [], PART_SIZE, self.base)
+
+        def write(work: WorkFolder, parts: Parts, _: int | None) -> None:
+            encoded = (encode_documents(job, b, stats) for b in items.batches(job.read, only_pairs))
+            with progress_bar(progress, "encoding", None, lambda: stats.bytes_read):
+                write_stream(job, work, min(parts), encoded, stats)
+
+        Workspace(destination, plan, self._overwrite, is_shared=False).run(
+            write, plan.parts, self.stats
+        )
+        return self._opened()
+
+    def _opened(self) -> TokenStore:
+        local = self._destination.local
+        store = TokenStore(
+            local.folder if local else self._out, storage_options=self.read.storage_options
+        )
+        self.stats.warn_of_losses()
+        return store

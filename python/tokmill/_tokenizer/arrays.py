@@ -1,0 +1,73 @@
+"""Results as arrays: padded rows of ids, and ids with their spans and words."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmill._base.arguments import at_least, native_threads, one_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from tokmill import _native
+    from tokmill._tokenizer.compiled import Tokenizer
+
+
+# Texts as the rows of one array.
+
+MAX_IDS = 2**32 - 1
+
+
+def encode_padded(
+    tokenizer: Tokenizer,
+    texts: _native.Texts,
+    added: _native.AddedTokens,
+    *,
+    max_length: int | None,
+    side: str,
+    multiple: int,
+    pad_id: int | None,
+    add_special_tokens: bool,
+    num_threads: int | None,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    one_of(("right", "left"), "side", side)
+    multiple = at_least(1, "multiple", multiple)
+    pad_id = _usual_pad_id(tokenizer) if pad_id is None else operator.index(pad_id)
+    if not -(2**63) <= pad_id < 2**63:
+        raise OverflowError(f"`pad_id={pad_id}` does not fit int64")
+    before, after = tokenizer.ends(None, add_special_tokens)
+    most = None
+    if max_length is not None:
+        around = len(before) + len(after)
+        most = min(at_least(max(around, 1), "max_length", max_length) - around, MAX_IDS)
+        if max_length % multiple:
+            raise ValueError(f"`max_length={max_length}` is no multiple of `multiple={multiple}`")
+    threads, pads_left = native_threads(num_threads), side == "left"
+    return tokenizer.engine.encode_padded(
+        texts, added, threads, before, after, most, pads_left, multiple, pad_id
+    )
+
+
+def _usual_pad_id(tokenizer: Tokenizer) -> int:
+    own = tokenizer.id_with_role("pad_token")
+    if own is None and tokenizer.definition.eot is None:
+        raise ValueError("this encoding has no pad token and no end-of-text; give `pad_id=`")
+    return tokenizer.eot_token if own is None else own
+
+
+# Ids together with where each token lies in its text, and which word it belongs to.
+
+
+class FlatSpans(NamedTuple):
+    """Text i has the tokens from `offsets[i]` up to `offsets[i + 1]`, in the other three."""
+
+    ids: NDArray[Any]
+    offsets: NDArray[np.int64]
+    spans: NDArray[np.int32]  # a row for each token: its first character, and the one past its last
+    word_ids: NDArray[np.int32]
