@@ -1,1 +1,1 @@
-"""What every layer needs: errors, argument checks, files, records and pickling."""
+"""What every layer needs: errors, argument checks, files, frozen values and pickling."""

@@ -30,7 +30,7 @@ def one_of(choices: tuple[str | None, ...], name: str, value: object) -> None:
 
 
 def refuse_single_text(texts: object) -> None:
-    """Iterating over one text would quietly make a document of each character."""
+    """Raises TypeError for a lone text, each of whose characters would become a document."""
     if isinstance(texts, (str, bytes)):
         raise TypeError("`texts` must be a collection of texts; put a single text in a list")
 

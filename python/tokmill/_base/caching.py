@@ -1,4 +1,4 @@
-"""functools' cached_property, less the lock that it has before Python 3.12.
+"""functools' cached_property, without the lock that it has before Python 3.12.
 
 A child that is forked while another thread holds that lock would wait for it for ever.
 """
@@ -13,6 +13,8 @@ if TYPE_CHECKING or sys.version_info >= (3, 12):
 else:
 
     class cached_property:
+        """A property that is computed once, and then stored on the instance."""
+
         def __init__(self, compute):
             self._compute, self.__doc__ = compute, compute.__doc__
 

@@ -1,4 +1,7 @@
-"""Reading users' files. Every value is checked, so a file is blamed only for its own faults."""
+"""Helpers that read a user's JSON files and check the type of each value.
+
+Every value is checked, so a file is called damaged only for its own faults.
+"""
 
 from __future__ import annotations
 
@@ -27,6 +30,7 @@ _JSON_KINDS = {
 
 
 def read_bounded(path: Path) -> bytes:
+    """Returns a regular file's bytes, up to MAX_FILE_SIZE. A Git LFS pointer is an error."""
     if path.exists() and (not path.is_file() or path.stat().st_size > MAX_FILE_SIZE):
         raise ValueError(f"{path}: expected a regular file of at most 512 MiB")
     data = path.read_bytes()
@@ -35,7 +39,7 @@ def read_bounded(path: Path) -> bytes:
 
 
 def refuse_lfs_pointer(head: bytes, path: object) -> None:
-    """`head` is the start of a file, or all of it."""
+    """Raises ValueError if `head`, the start of a file or all of it, is a Git LFS pointer."""
     if head.startswith(b"version ") and re.fullmatch(_LFS_POINTER, head):
         raise ValueError(
             f"{path} is a Git LFS pointer, and not the file itself; "
@@ -96,7 +100,7 @@ def required(parent: Json, key: str, kind: type[_Value]) -> _Value:
 
 
 def optional(parent: Json, key: str, kind: type[_Value], default: _Default) -> _Value | _Default:
-    """A null counts as absent."""
+    """Returns the checked value of `key`, or `default` if it is absent or null."""
     return default if parent.get(key) is None else required(parent, key, kind)
 
 
@@ -107,7 +111,7 @@ def objects_in(parent: Json, key: str) -> list[Json]:
 
 
 def refuse_unknown(parent: Json, known: Iterable[str], what: str) -> None:
-    """To pass over a setting that we do not know could give other ids than its writer got."""
+    """Raises ValueError for an unknown key, since ignoring a setting could change the ids."""
     if unknown := parent.keys() - known:
         raise ValueError(
             f"{what} has the key {min(unknown)!r}, which this tokmill does not know; upgrade it"

@@ -1,6 +1,7 @@
 """Errors and warnings that several layers raise.
 
-A message names an argument in backticks, as in `skip_bad=True`. The command shows its flag.
+A message names an argument in backticks, as in `skip_bad=True`. The command line shows the
+matching flag instead.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class IdRangeError(ValueError, OverflowError):
-    """A token's id does not fit 32 bits. tiktoken raises OverflowError for that, so it is one."""
+    """A token id does not fit 32 bits. It is also an OverflowError, which tiktoken raises."""
 
 
 def disallowed_special(token: str) -> ValueError:
@@ -35,5 +36,8 @@ def warn(message: str) -> None:
 
 
 def refuse(what: str, package: str = "tokenizers") -> NoReturn:
-    """What is not reproduced exactly is refused by name, and never loaded approximately."""
+    """Raises ValueError for a feature that tokmill cannot reproduce exactly.
+
+    Such a tokenizer is never loaded approximately. `package` is the one to use instead.
+    """
     raise ValueError(f"tokmill does not reproduce {what}; use the {package} package for this one")

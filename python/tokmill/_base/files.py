@@ -1,6 +1,6 @@
-"""Paths, and keeping files whole: atomic writes and checksums.
+"""Path types, atomic writes and checksums.
 
-Loading a tokenizer imports this, so it imports little.
+Loading a tokenizer imports this module, so it keeps its own imports few.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def replacing(path: StrPath, follow_links: bool = True) -> Iterator[Path]:
 
 
 def refuse_url(path: StrPath) -> None:
-    """Or it would become a local folder named after its scheme."""
+    """Raises ValueError for a URL, which would become a local folder named after its scheme."""
     if re.match(r"[A-Za-z][\w+]+://", os.fspath(path)):
         raise ValueError("this can only be written to a local path; write it there, and upload it")
 
@@ -92,7 +92,7 @@ def sync_folder(folder: Path) -> None:
         try:
             os.fsync(descriptor)
         except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # some cannot
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # unsupported
                 raise
         finally:
             os.close(descriptor)

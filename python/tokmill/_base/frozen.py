@@ -15,9 +15,9 @@ else:
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Frozen:
-    """A subclass's annotations are its fields, given by keyword. Nothing changes afterwards."""
+    """An immutable value. A subclass's annotations are its fields, which are given by keyword."""
 
-    fields: ClassVar[dict[str, str]] = {}  # each with its annotation
+    fields: ClassVar[dict[str, str]] = {}  # each field's name and annotation
 
     def __init_subclass__(cls) -> None:
         own = {

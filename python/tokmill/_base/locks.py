@@ -1,4 +1,4 @@
-"""Lock files. One stays where it is after a hold, and the holder's death ends a hold too."""
+"""Lock files. A file stays on disk after release, and a process that dies releases its lock."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-# With no timeout, filelock 4.1 sees a deadlock if the last hold was ended by another thread.
-_FOR_EVER = 1e9
+# With no timeout, filelock 4.1 sees a deadlock if another thread last released the lock.
+_WAIT_SECONDS = 1e9
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Waits for the sole hold on a lock file."""
-    with FileLock(path, _FOR_EVER, thread_local=False):
+    """Waits for an exclusive lock on a file, and holds it for the block."""
+    with FileLock(path, _WAIT_SECONDS, thread_local=False):
         yield
 
 

@@ -20,18 +20,18 @@ class PickledAsArguments:
     def __getstate__(self) -> dict[str, Any]:
         # Public attributes are a subclass's, or the user's.
         arguments = self._arguments()
-        own = {
+        attributes = {
             name: value
             for name, value in vars(self).items()
             if not name.startswith("_") and name not in arguments
         }
-        return {"version": self._PICKLE_VERSION, "arguments": arguments, "attributes": own}
+        return {"version": self._PICKLE_VERSION, "arguments": arguments, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state["version"], self._PICKLE_VERSION, f"the pickled {type(self).__name__}")
         # A subclass's constructor may take other arguments.
-        own = next(kind for kind in type(self).__mro__ if "_arguments" in vars(kind))
-        own.__init__(self, **state["arguments"])  # type: ignore[misc]
+        owner = next(kind for kind in type(self).__mro__ if "_arguments" in vars(kind))
+        owner.__init__(self, **state["arguments"])  # type: ignore[misc]
         vars(self).update(state["attributes"])
 
 

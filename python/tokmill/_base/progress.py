@@ -20,6 +20,8 @@ def progress_bar(
     from rich.console import Console
 
     class PollingProgress(progress.Progress):
+        """A progress display that calls `done` before each redraw."""
+
         def get_renderables(self) -> Any:
             for task in self.task_ids:
                 self.update(task, completed=done())
@@ -35,7 +37,8 @@ def progress_bar(
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     ]
     # What is printed meanwhile goes above the bar, unless it is bound for a file or a pipe.
-    console, in_terminal = Console(stderr=True), sys.stdout.isatty() and sys.stderr.isatty()
+    console = Console(stderr=True)
+    in_terminal = sys.stdout.isatty() and sys.stderr.isatty()
     with PollingProgress(*columns, console=console, redirect_stdout=in_terminal) as bar:
         bar.add_task(label, total=total)
         yield
