@@ -12,7 +12,6 @@ from tokmill._base.arguments import (
 )
 from tokmill._base.caching import cached_property
 from tokmill._base.errors import disallowed_special
-from tokmill._tokenizer.arrays import encode_padded
 from tokmill._tokenizer.arrow_columns import read_column, to_list_array
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill._tokenizer.decode_stream import DecodeStream
@@ -41,7 +40,7 @@ __all__ = ["Encoding", "raise_disallowed_special_token"]
 _NONE_ALLOWED: AbstractSet[str] = set()
 _native.make_immortal(_NONE_ALLOWED)
 
-_CONTINUATIONS = bytes(range(0x80, 0xC0))  # of a character in UTF-8
+_UTF8_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # of a character in UTF-8
 
 _BOUNDARIES = {
     None: _native.Boundary.NONE,
@@ -95,7 +94,8 @@ class Encoding:
         self._tokenizer = tokenizer = Tokenizer(definition)
         self._engine = engine = tokenizer.engine
         # These are plain native functions, which are quicker to call than the engine's methods.
-        calls, decoder = _native.ShortCalls(engine, tokenizer.interpret), tokenizer.decoder
+        calls = _native.ShortCalls(engine, tokenizer.resolve_specials)
+        decoder = tokenizer.decoder
         self._encode_ordinary = engine.encode_function(tokenizer.added())
         self._encode = calls.make_encode()
         self._encode_to_numpy = calls.make_encode_to_numpy()
@@ -285,6 +285,8 @@ class Encoding:
         >>> ids.tolist(), mask.tolist()
         ([[31373, 995], [50256, 17250]], [[1, 1], [0, 1]])
         """
+        from tokmill._tokenizer.arrays import encode_padded
+
         return encode_padded(
             self._tokenizer,
             read_column(texts),
@@ -385,7 +387,9 @@ class Encoding:
         """
         from tokmill._tokenizer.unstable import encode_with_unstable
 
-        added, *_ = self._tokenizer.interpret([text], allowed_special, disallowed_special, False)
+        added, *_ = self._tokenizer.resolve_specials(
+            [text], allowed_special, disallowed_special, False
+        )
         return encode_with_unstable(self._tokenizer, text, added)
 
     def encode_single_token(self, text_or_bytes: str | bytes) -> int:
@@ -431,8 +435,8 @@ class Encoding:
         native = read_column(texts)
         added = self._tokenizer.added(allowed_special)
         counts = self._engine.count(native, added, native_threads(num_threads))
-        around = sum(map(len, self._tokenizer.ends(None, add_special_tokens)))
-        return [count + around for count in counts] if around else counts
+        num_special = sum(map(len, self._tokenizer.ends(None, add_special_tokens)))
+        return [count + num_special for count in counts] if num_special else counts
 
     def truncate(
         self,
@@ -451,7 +455,7 @@ class Encoding:
         ('one two', ' two three')
         """
         one_of(("start", "end"), "keep", keep)
-        max_tokens = self._tokenizer.room(max_tokens, add_special_tokens, least=0)
+        max_tokens = self._tokenizer.max_text_tokens(max_tokens, add_special_tokens, minimum=0)
         if max_tokens == 0:
             return text[:0]
         added = self._tokenizer.added(allowed_special)
@@ -508,11 +512,13 @@ class Encoding:
         [(0, 7), (7, 13)]
         """
         one_of(tuple(_BOUNDARIES), "boundary", boundary)
-        room = self._tokenizer.room(max_tokens, add_special_tokens, least=1)
+        room = self._tokenizer.max_text_tokens(max_tokens, add_special_tokens, minimum=1)
         if at_least(0, "overlap", overlap) >= room:
-            around = f", less {max_tokens - room} special token(s)" if room < max_tokens else ""
+            num_special = (
+                f", less {max_tokens - room} special token(s)" if room < max_tokens else ""
+            )
             raise ValueError(
-                f"`overlap={overlap}` must be less than `max_tokens={max_tokens}`{around}"
+                f"`overlap={overlap}` must be less than `max_tokens={max_tokens}`{num_special}"
             )
         added = self._tokenizer.added(allowed_special)
         return self._engine.chunk(text, added, room, overlap, len(text), _BOUNDARIES[boundary])
@@ -571,17 +577,19 @@ class Encoding:
         ('hello world', [0, 5])
         """
         ids = list(tokens)
-        each_token, offsets, length = self.decode_tokens_bytes(ids), [], 0
+        each_token = self.decode_tokens_bytes(ids)
         if each_token and self._tokenizer.definition.decoder.steps:
             stream = self.decode_stream()
             each_token = [stream.push(token).encode() for token in ids]
             each_token[-1] += stream.flush().encode()
         elif each_token and self._tokenizer.definition.decoder.strips != "nothing":
             each_token[0] = self._decode_bytes(ids[:1], False, False, True)
+        offsets = []
+        length = 0
         for token in each_token:
-            starts_inside = token != b"" and token[0] in _CONTINUATIONS
+            starts_inside = token != b"" and token[0] in _UTF8_CONTINUATION_BYTES
             offsets.append(max(0, length - 1) if starts_inside else length)
-            length += len(token.translate(None, _CONTINUATIONS))
+            length += len(token.translate(None, _UTF8_CONTINUATION_BYTES))
         return b"".join(each_token).decode(), offsets
 
     def decode_batch(
@@ -682,7 +690,9 @@ class Encoding:
         >>> enc.with_special_tokens(["<|tool|>"]).encode("<|tool|>", allowed_special="all")
         [50257]
         """
-        return Encoding._of(self._definition.with_special_tokens(self._tokenizer.number(tokens)))
+        return Encoding._of(
+            self._definition.with_special_tokens(self._tokenizer.assign_ids(tokens))
+        )
 
     @cached_property
     def special_tokens_set(self) -> set[str]:
@@ -733,7 +743,7 @@ class Encoding:
     def old_ids(self, base: Encoding) -> dict[int, list[int]]:
         """For each id that this encoding adds to `base`, returns the ids that `base` has for it.
 
-        The list is empty for a token that `base` cannot spell.
+        The list is empty for a token that `base` cannot encode.
 
         >>> extended = tokmill.train_from_iterator([" tokmill"], 50258, base=enc)
         >>> extended.old_ids(enc)
@@ -772,7 +782,7 @@ class Encoding:
 
         save_pretrained(self._definition, folder)
 
-    # What tiktoken keeps private and other software uses anyway, and pickling.
+    # Private methods of tiktoken's that other libraries call, and pickling.
 
     def _encode_single_piece(self, text_or_bytes: str | bytes) -> list[int]:
         return self._encode_piece(text_or_bytes)
@@ -786,7 +796,10 @@ class Encoding:
         return encode_cut_bytes(self._tokenizer, text)
 
     def _overrides(self, method: str) -> bool:
-        """In tiktoken a batch goes through the single call, so a patch or an override counts."""
+        """Returns whether a subclass or a patch has replaced `method`.
+
+        In tiktoken a batch goes through the single call, so a patch or an override counts.
+        """
         return method in vars(self) or getattr(type(self), method) is not _OWN_METHODS[method]
 
     def __getstate__(self) -> object:

@@ -27,7 +27,7 @@ def _plugin_modules() -> list[str]:
     except ImportError:
         return []
     names = [module.name for module in pkgutil.iter_modules(tiktoken_ext.__path__)]
-    # That one is tiktoken's definition of the encodings that are built in here.
+    # openai_public is tiktoken's definition of the encodings that are built in here.
     return [f"tiktoken_ext.{name}" for name in names if name != "openai_public"]
 
 
@@ -48,7 +48,7 @@ def _find_constructors() -> dict[str, Callable[[], dict[str, Any]]]:
     return ENCODING_CONSTRUCTORS
 
 
-def _has_our_constructor(name: str) -> bool:
+def _has_builtin_constructor(name: str) -> bool:
     return isinstance((ENCODING_CONSTRUCTORS or BUILTIN_ENCODINGS).get(name), BuiltinEncoding)
 
 
@@ -71,7 +71,7 @@ def get_encoding(encoding_name: str) -> Encoding:
         encoding = encoding_of(constructor.definition())
     else:
         encoding = Encoding(**constructor())
-    # Racing threads all get the first. A lock could be inherited, held, by a forked child.
+    # Racing threads all get the first one stored. A lock could stay held in a forked child.
     return ENCODINGS.setdefault(encoding_name, encoding)
 
 

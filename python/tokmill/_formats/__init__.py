@@ -1,1 +1,1 @@
-"""Files to definitions and back. Nothing here knows of Encoding."""
+"""Readers and writers between tokenizer files and Definitions. Nothing here imports Encoding."""

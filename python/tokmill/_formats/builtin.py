@@ -35,14 +35,14 @@ def read_rank_file(vocabulary: str) -> bytes:
         return read_cached(rank_file_url(vocabulary), RANK_FILE_HASHES[vocabulary])
     with open(os.path.join(os.path.dirname(__file__), "data", "r50k_base.tiktoken"), "rb") as file:
         data = file.read()
-    if vocabulary == "p50k_base":  # which adds runs of 2 to 25 spaces
+    if vocabulary == "p50k_base":  # it adds runs of 2 to 25 spaces
         runs = {b2a_base64(b" " * size, newline=False): 50255 + size for size in range(2, 26)}
         data += b"".join(b"%s %d\n" % run for run in runs.items())
     return data
 
 
 class BuiltinEncoding:
-    """Called, it returns Encoding's arguments, as a plugin's constructor does."""
+    """One of OpenAI's encodings. Calling it returns Encoding's arguments, as a plugin does."""
 
     def __init__(
         self,

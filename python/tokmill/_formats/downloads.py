@@ -1,4 +1,4 @@
-"""Where downloaded vocabularies are looked for and kept. Variables are read at each call."""
+"""Downloading and caching of vocabularies. Environment variables are read at each call."""
 
 from __future__ import annotations
 
@@ -43,7 +43,10 @@ def _folders(hash_is_known: bool) -> Iterator[str]:
 
 
 def copies_of(url: str, hash_is_known: bool) -> Iterator[bytes]:
-    """Yields what may be the URL's contents. A plain file name needs a hash to vouch for it."""
+    """Yields the cached files that may hold the URL's contents.
+
+    A file under the URL's plain name is tried only if there is a hash to verify it.
+    """
     names = [cache_name(url), url.rpartition("/")[2]] if hash_is_known else [cache_name(url)]
     for folder in _folders(hash_is_known):
         for name in names:
@@ -76,7 +79,10 @@ def without_password(text: object) -> str:
 
 
 def download(url: str) -> bytes:
-    """As in tiktoken it goes through requests, with its certificates, proxies and netrc."""
+    """Returns a URL's contents.
+
+    Like tiktoken it uses requests, and so its certificates, proxies and netrc.
+    """
     import requests
 
     try:
@@ -93,14 +99,14 @@ def download(url: str) -> bytes:
             f"save it as {os.path.join(user_folder(), cache_name(url))}, or put it in a folder "
             "that TOKMILL_VOCAB_DIR names. `tokmill fetch -o FOLDER` makes such a folder."
         )
-        if isinstance(error, requests.RequestException):  # which tiktoken's callers catch
+        if isinstance(error, requests.RequestException):  # tiktoken's callers catch this type
             raise type(error)(message, response=error.response) from None
         raise OSError(message) from None
     return bytes(data)
 
 
 def blobfile() -> Any:
-    """tiktoken reaches cloud storage through this package."""
+    """Imports blobfile, through which tiktoken reaches cloud storage."""
     from tokmill._base.optional import import_extra
 
     return import_extra("blobfile", None, "a vocabulary in cloud storage")

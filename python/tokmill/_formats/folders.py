@@ -38,7 +38,10 @@ def from_folder(folder: Path) -> tuple[Definition, table.Format]:
 def from_files(
     name: str, find: FindFile, other_names: Iterable[str] = ()
 ) -> tuple[Definition, table.Format]:
-    """`other_names` are of files that might be the tokenizer, if none has a usual name."""
+    """Reads the tokenizer among the files that `find` finds.
+
+    `other_names` are of files that might be the tokenizer, if none has a usual name.
+    """
     if path := find("tokenizer.json"):
         if Config(find).settings.get("fast_tokenizer_files"):
             raise ValueError(

@@ -31,7 +31,10 @@ def parse_address(address: str) -> tuple[str, str | None, str]:
 
 
 class HubFiles:
-    """Finds files in one folder of a model. One is absent only if the hub says, or has said, so."""
+    """Finds files in one folder of a model on the hub.
+
+    A file counts as absent only if the hub says so, or the cache shows that it has said so.
+    """
 
     def __init__(self, model: str, revision: str | None, folder: str) -> None:
         self._model, self._revision = model, revision
@@ -46,9 +49,12 @@ class HubFiles:
         self._found: dict[str, Path | None] = {}
 
     def find(self, name: str) -> Path | None:
-        """Raises FileNotFoundError if it cannot be known whether there is such a file."""
+        """Returns a file's local path, or None if it is absent.
+
+        Raises FileNotFoundError if it cannot be known whether there is such a file.
+        """
         if name not in self._found:
-            if name == SETTINGS:  # last, so that a cache which knows of it knows of these too
+            if name == SETTINGS:  # fetched last, so a cache that has it has the others too
                 for other in SMALL_FILES:
                     self.find(other)
             is_folder = name == MORE_TEMPLATES
@@ -98,7 +104,7 @@ class HubFiles:
             raise FileNotFoundError(f"hf:{self._model}: {self._explain(error, path)}") from error
 
     def _fetch_templates(self) -> Path | None:
-        """Returns their folder."""
+        """Downloads the additional chat templates, and returns their folder."""
         folder = self._prefix + MORE_TEMPLATES
         try:
             listed = self._hub.list_repo_tree(self._model, folder, revision=self._revision)
@@ -108,7 +114,7 @@ class HubFiles:
         except Exception as error:  # each client has its own errors
             if getattr(getattr(error, "response", None), "status_code", None) not in _WILL_NOT_LIST:
                 return self._cached_templates(error)
-            # The only one that tokmill itself renders with.
+            # This is the only additional template that tokmill renders.
             names = ["tool_use.jinja"] if self.find("chat_template.jinja") else []
         paths = [self._fetch(f"{MORE_TEMPLATES}/{name}") for name in names]
         return next((path.parent for path in paths if path), None)
@@ -147,7 +153,7 @@ class HubFiles:
         return {file.path for file in files}
 
     def _is_bare_404(self, error: Any) -> bool:
-        """A mirror may not say what it is that is missing."""
+        """Returns whether this is a 404 that does not say what is missing, as a mirror may send."""
         return type(error) is self._errors.HfHubHTTPError and error.response.status_code == 404
 
     def _explain(self, error: Exception, path: str) -> str:

@@ -86,7 +86,7 @@ def fingerprint_of_file(definition: Definition, content: Json) -> str:
 
 
 def fingerprint_of_builtin(definition: Definition) -> str:
-    """A built-in encoding was hashed as version 1 describes it, which is with no dialect."""
+    """Returns a built-in encoding's old hash, which is that of version 1 with no dialect."""
     return _hash(definition, [definition.pattern, definition.special_tokens, {}])
 
 

@@ -12,8 +12,8 @@ def recognises(file: TokenizerFile) -> bool:
 
 
 def read(file: TokenizerFile) -> Definition:
-    """The file does not say how to split text, so the definition has no pre-tokenizer yet."""
-    # Through a dict, so that a repeated token keeps its last rank, as in tiktoken.
+    """Returns a definition with no pre-tokenizer, since the file does not say how to split text."""
+    # The dict makes a repeated token keep its last rank, as in tiktoken.
     ranks = _native.TokenList.of_rank_file(file.data).to_dict()
     return Definition(tokens=_native.TokenList.of_dict(ranks), metadata=Metadata(name=file.name))
 

@@ -1,4 +1,10 @@
-"""tokmill's own format for an encoding, as a file and as a pickle. docs/formats.md describes it."""
+"""tokmill's own format for an encoding, as a file and as a pickle, and its fingerprint.
+
+docs/formats.md describes the format. The KEYS table maps each of its keys to a field. Files and
+fingerprints depend on that table and on nothing else in Python, so a field can be renamed or get
+another default, but a key and its default never change. A key is left out where it has its default,
+so adding one changes no fingerprint.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +49,7 @@ from tokmill._tokenizer.stages.normalizers import (
     Replace,
     ReplacePattern,
     SentencePieceRules,
-    SpaceMark,
+    SpaceSymbol,
 )
 from tokmill._tokenizer.stages.pre_tokenizers import Metaspace, PrefixSpace, Punctuation, Split
 from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
@@ -52,90 +58,11 @@ from tokmill._tokenizer.stages.table import NORMALIZERS, PRE_TOKENIZERS
 VERSION = 3
 
 _FORMAT = "tokmill-encoding"
-_KEYS = ("format", "version", "definition", "ranks", "mergeable_ranks")
+_TOP_LEVEL_KEYS = ("format", "version", "definition", "ranks", "mergeable_ranks")
 _EMPTY_TOKEN = "="  # as in a rank file
 
 
-def recognises(file: TokenizerFile) -> bool:
-    return file.is_json and file.json.get("format") == _FORMAT
-
-
-def may_replace(path: Path) -> bool:
-    """Whether the file is one of these, or is empty."""
-    if not path.is_file():
-        return False
-    start = json.dumps({"format": _FORMAT}).removesuffix("}").encode()
-    with path.open("rb") as file:
-        return file.read(len(start)) in (start, b"")
-
-
-def public_name(name: str) -> str:
-    """A local tokenizer is named by its path, whose folders are not for others to see."""
-    path = PureWindowsPath(name)  # which knows both kinds of slash
-    leads_outside = bool(path.root) or ".." in path.parts
-    return path.name if leads_outside else name
-
-
-def write(definition: Definition) -> bytes:
-    definition = definition.named(public_name(definition.metadata.name))
-    words = definition.tokens.to_rank_file().decode().split()  # each token, and then its rank
-    content = {
-        "format": _FORMAT,
-        "version": VERSION,
-        "definition": to_json(definition),
-        "ranks": dict(zip(words[::2], map(int, words[1::2]), strict=True)),
-    }
-    return json.dumps(content).encode() + b"\n"
-
-
-def read(file: TokenizerFile) -> Definition:
-    check_version(file.json.get("version"), VERSION, file.path)
-    written = required(file.json, "ranks", dict)
-    check_each(written.values(), int, "'ranks'")
-    ranks = {
-        b"" if token == _EMPTY_TOKEN else b64decode(token, validate=True): rank
-        for token, rank in written.items()
-    }
-    return _definition_in(file.json, ranks)
-
-
-def to_pickle_state(definition: Definition) -> Json:
-    return {
-        "version": VERSION,
-        "definition": to_json(definition),
-        "mergeable_ranks": definition.tokens.to_dict(),
-    }
-
-
-def from_pickle_state(state: Json) -> Definition:
-    check_version(state["version"], VERSION, "the pickled Encoding")
-    return _definition_in(state, state["mergeable_ranks"])
-
-
-def _definition_in(content: Json, ranks: dict[bytes, int]) -> Definition:
-    if content["version"] == VERSION:
-        refuse_unknown(content, _KEYS, "it")
-        description = required(content, "definition", dict)
-    else:
-        from tokmill._formats import legacy
-
-        description = legacy.description_in(content)
-    tokens = _native.TokenList.of_dict(ranks)
-    definition = from_json(description, Definition, "the definition", tokens=tokens)
-
-    with_roles = {definition.eot, *dict(definition.metadata.roles).values()} - {None}
-    if missing := with_roles - {token.text for token in definition.added_tokens}:
-        raise damaged(f"{missing.pop()!r} has a role, and is no added token")
-    return definition
-
-
-# The keys of a saved encoding, and the conversion of records to JSON and back by those keys.
-#
-# Files and fingerprints depend on this table and on nothing else in Python. So a field can be renamed
-# or get another default, but a key and its usual value never change. A key is left out where it has
-# its usual value, so adding one changes no fingerprint.
-
-_Record = TypeVar("_Record", bound=Frozen)
+_FrozenT = TypeVar("_FrozenT", bound=Frozen)
 _REQUIRED = object()
 _MODEL = object()  # as a kind: any of the models
 
@@ -145,7 +72,7 @@ class Key(NamedTuple):
 
     field: str
     kind: Any
-    usual: object = _REQUIRED
+    default: object = _REQUIRED
 
 
 KEYS: dict[type[Frozen], dict[str, Key]] = {
@@ -234,9 +161,9 @@ KEYS: dict[type[Frozen], dict[str, Key]] = {
         "char_map": Key("char_map", str, ""),
         "kept": Key("kept", list[str], []),
     },
-    SpaceMark: {"mark": Key("mark", str)},
+    SpaceSymbol: {"mark": Key("space_symbol", str)},
     Metaspace: {
-        "mark": Key("mark", str),
+        "mark": Key("space_symbol", str),
         "prepend_scheme": Key("prepend_scheme", str),
         "split": Key("split", bool),
     },
@@ -260,7 +187,7 @@ _STAGES: dict[str, type[Frozen]] = {
     "replace": Replace,
     "replace_pattern": ReplacePattern,
     "sentencepiece": SentencePieceRules,
-    "space_mark": SpaceMark,
+    "space_mark": SpaceSymbol,
     "metaspace": Metaspace,
     "prefix_space": PrefixSpace,
     "punctuation": Punctuation,
@@ -278,22 +205,113 @@ _MODELS: dict[str, type[Frozen]] = {"wordpiece": WordPiece, "unigram": Unigram}
 _TYPE_NAMES = {kind: name for name, kind in (_STAGES | _MODELS).items()}
 
 
-def to_json(record: Frozen) -> Json:
-    content: Json = {"type": _TYPE_NAMES[type(record)]} if type(record) in _TYPE_NAMES else {}
-    for name, key in KEYS[type(record)].items():
-        value = _write(getattr(record, key.field), key.kind)
-        if value != key.usual:
+def recognises(file: TokenizerFile) -> bool:
+    return file.is_json and file.json.get("format") == _FORMAT
+
+
+def may_replace(path: Path) -> bool:
+    """Returns whether the file is a saved encoding, or is empty."""
+    if not path.is_file():
+        return False
+    start = json.dumps({"format": _FORMAT}).removesuffix("}").encode()
+    with path.open("rb") as file:
+        return file.read(len(start)) in (start, b"")
+
+
+def public_name(name: str) -> str:
+    """Returns the name to save. A path outside the current folder is cut to its last part.
+
+    A local tokenizer is named by its path, whose folders are not for others to see.
+    """
+    path = PureWindowsPath(name)  # it knows both kinds of slash
+    leads_outside = bool(path.root) or ".." in path.parts
+    return path.name if leads_outside else name
+
+
+def write(definition: Definition) -> bytes:
+    definition = definition.named(public_name(definition.metadata.name))
+    words = definition.tokens.to_rank_file().decode().split()  # each token, and then its rank
+    content = {
+        "format": _FORMAT,
+        "version": VERSION,
+        "definition": to_json(definition),
+        "ranks": dict(zip(words[::2], map(int, words[1::2]), strict=True)),
+    }
+    return json.dumps(content).encode() + b"\n"
+
+
+def read(file: TokenizerFile) -> Definition:
+    check_version(file.json.get("version"), VERSION, file.path)
+    written = required(file.json, "ranks", dict)
+    check_each(written.values(), int, "'ranks'")
+    ranks = {
+        b"" if token == _EMPTY_TOKEN else b64decode(token, validate=True): rank
+        for token, rank in written.items()
+    }
+    return _definition_in(file.json, ranks)
+
+
+def to_pickle_state(definition: Definition) -> Json:
+    return {
+        "version": VERSION,
+        "definition": to_json(definition),
+        "mergeable_ranks": definition.tokens.to_dict(),
+    }
+
+
+def from_pickle_state(state: Json) -> Definition:
+    check_version(state["version"], VERSION, "the pickled Encoding")
+    return _definition_in(state, state["mergeable_ranks"])
+
+
+def fingerprint(definition: Definition) -> str:
+    """Returns a hash of everything that decides the ids of a plain call, and their text."""
+    deciding = definition.replace(
+        added_tokens=tuple(sorted(definition.added_tokens, key=lambda token: token.text)),
+        post_processor=PostProcessor(),
+        metadata=Metadata(),
+    )
+    ranks = hashlib.sha256(definition.tokens.to_rank_file()).hexdigest()
+    hashed = json.dumps([ranks, to_json(deciding)], sort_keys=True)
+    return hashlib.sha256(hashed.encode()).hexdigest()
+
+
+def _definition_in(content: Json, ranks: dict[bytes, int]) -> Definition:
+    if content["version"] == VERSION:
+        refuse_unknown(content, _TOP_LEVEL_KEYS, "it")
+        description = required(content, "definition", dict)
+    else:
+        from tokmill._formats import legacy
+
+        description = legacy.description_in(content)
+    tokens = _native.TokenList.of_dict(ranks)
+    definition = from_json(description, Definition, "the definition", tokens=tokens)
+
+    with_roles = {definition.eot, *dict(definition.metadata.roles).values()} - {None}
+    if missing := with_roles - {token.text for token in definition.added_tokens}:
+        raise damaged(f"{missing.pop()!r} has a role, and is no added token")
+    return definition
+
+
+# Conversion of frozen values to JSON and back, by the KEYS table.
+
+
+def to_json(frozen: Frozen) -> Json:
+    content: Json = {"type": _TYPE_NAMES[type(frozen)]} if type(frozen) in _TYPE_NAMES else {}
+    for name, key in KEYS[type(frozen)].items():
+        value = _write_value(getattr(frozen, key.field), key.kind)
+        if value != key.default:
             content[name] = value
     return content
 
 
-def _write(value: Any, kind: Any) -> object:
+def _write_value(value: Any, kind: Any) -> object:
     if value is None:
         return None
     if get_origin(kind) is UnionType:
-        return _write(value, get_args(kind)[0])
+        return _write_value(value, get_args(kind)[0])
     if get_origin(kind) is list:
-        return [_write(item, get_args(kind)[0]) for item in value]
+        return [_write_value(item, get_args(kind)[0]) for item in value]
     if get_origin(kind) is dict:
         return dict(value)
     if kind is _native.MergeList:
@@ -305,28 +323,33 @@ def _write(value: Any, kind: Any) -> object:
     return to_json(value) if isinstance(value, Frozen) else value
 
 
-def from_json(content: Json, kind: type[_Record], what: str, **other_fields: Any) -> _Record:
-    """`what` names the content in errors. `other_fields` are those that have no key."""
+def from_json(content: Json, kind: type[_FrozenT], what: str, **other_fields: Any) -> _FrozenT:
+    """Returns the value of that `kind` that `content` describes.
+
+    `what` names the content in errors. `other_fields` are those that have no key.
+    """
     keys = KEYS[kind]
     refuse_unknown(content, keys, what)
     fields = {}
     for name, key in keys.items():
-        if name not in content and key.usual is _REQUIRED:
+        if name not in content and key.default is _REQUIRED:
             raise damaged(f"{name!r} is missing")
-        fields[key.field] = _read(content.get(name, key.usual), key.kind, repr(name))
+        fields[key.field] = _read_value(content.get(name, key.default), key.kind, repr(name))
     return kind(**fields, **other_fields)
 
 
-def _read(value: object, kind: Any, what: str) -> object:
+def _read_value(value: object, kind: Any, what: str) -> object:
     if get_origin(kind) is UnionType:
-        return None if value is None else _read(value, get_args(kind)[0], what)
+        return None if value is None else _read_value(value, get_args(kind)[0], what)
     if get_origin(kind) is list:
-        return tuple(_read(item, get_args(kind)[0], what) for item in checked(value, list, what))
+        return tuple(
+            _read_value(item, get_args(kind)[0], what) for item in checked(value, list, what)
+        )
     if kind is Json:
         return checked(value, dict, what)
     if get_origin(kind) is dict:
         items = checked(value, dict, what).items()
-        return tuple((name, _read(item, get_args(kind)[1], what)) for name, item in items)
+        return tuple((name, _read_value(item, get_args(kind)[1], what)) for name, item in items)
     if kind is _native.MergeList:
         return _read_merges(checked(value, list, what))
     if kind is bytes:
@@ -352,9 +375,8 @@ def _read_model(content: Json) -> Frozen:
         return from_json(content, Bpe, "'model'")
     if (name := required(content, "type", str)) not in _MODELS:
         raise ValueError(f"it has the model {name!r}, which this tokmill lacks; upgrade it")
-    return from_json(
-        {key: content[key] for key in content.keys() - {"type"}}, _MODELS[name], "'model'"
-    )
+    settings = {key: value for key, value in content.items() if key != "type"}
+    return from_json(settings, _MODELS[name], "'model'")
 
 
 def _read_stage(content: Json, base: type[Frozen]) -> Frozen:
@@ -363,18 +385,3 @@ def _read_stage(content: Json, base: type[Frozen]) -> Frozen:
         raise ValueError(f"it has the stage {name!r}, which this tokmill lacks; upgrade it")
     settings = {key: value for key, value in content.items() if key != "type"}
     return from_json(settings, _STAGES[name], f"the stage {name!r}")
-
-
-# The hash that tells one tokenizer from another.
-
-
-def fingerprint(definition: Definition) -> str:
-    """Hashes all that decides the ids of a plain call, and their text."""
-    deciding = definition.replace(
-        added_tokens=tuple(sorted(definition.added_tokens, key=lambda token: token.text)),
-        post_processor=PostProcessor(),
-        metadata=Metadata(),
-    )
-    ranks = hashlib.sha256(definition.tokens.to_rank_file()).hexdigest()
-    hashed = json.dumps([ranks, to_json(deciding)], sort_keys=True)
-    return hashlib.sha256(hashed.encode()).hexdigest()

@@ -27,16 +27,19 @@ from tokmill._tokenizer.definition import (
     PostProcessor,
     Unigram,
 )
-from tokmill._tokenizer.stages.normalizers import SentencePieceRules, SpaceMark
+from tokmill._tokenizer.stages.normalizers import SentencePieceRules, SpaceSymbol
 
-_MARK = "\u2581"
+_SPACE_SYMBOL = "\u2581"
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED, _BYTE = range(1, 7)
 _UNIGRAM = 1
 _MODEL_NAMES = {3: "word", 4: "character"}
 
 
 def recognises(file: TokenizerFile) -> bool:
-    """First comes a piece: field 1, which holds field 1, the text, then a score or a type."""
+    """Returns whether the file starts as a SentencePiece protobuf does.
+
+    First comes a piece: field 1, which holds field 1, the text, then a score or a type.
+    """
     head = file.data[:256]
     if len(head) < 4 or head[0] != 0x0A or head[2] != 0x0A:
         return False
@@ -56,7 +59,7 @@ def read(file: TokenizerFile) -> Definition:
     normal = {text: ids[text] for text, kind in pieces if kind in ordinary and " " not in text}
     added = tuple(token for token in _added_tokens(pieces) if token.text not in normal)
     if not is_unigram:
-        _refuse_merges_through_unused(pieces)
+        _check_unused_pieces(pieces)
     used = {*normal, *(token.text for token in added)}
     inert = tuple(
         InertToken(text=text, id=ids[text])
@@ -65,18 +68,21 @@ def read(file: TokenizerFile) -> Definition:
     )
     unknown = next((ids[text] for text, kind in pieces if kind == _UNKNOWN), None)
     fallback = Fallback(byte_ids=_byte_ids(proto, ids), unknown=unknown, fuses_unknown=True)
-    if fallback.byte_ids and _MARK not in used:
-        refuse(f"byte_fallback in a model with no piece for its own {_MARK!r}", "sentencepiece")
+    if fallback.byte_ids and _SPACE_SYMBOL not in used:
+        refuse(
+            f"byte_fallback in a model with no piece for its own {_SPACE_SYMBOL!r}", "sentencepiece"
+        )
     rules = _rules(proto, tuple(text for text, kind in pieces if kind == _USER_DEFINED))
     roles = _roles(proto, added)
     eot = roles.pop("eos_token", None)
     begin = [ids[roles["bos_token"]]] if "bos_token" in roles else []
     return Definition(
         tokens=_native.TokenList.of_pairs(
-            (text.replace(_MARK, " ").encode(), token_id) for text, token_id in normal.items()
+            (text.replace(_SPACE_SYMBOL, " ").encode(), token_id)
+            for text, token_id in normal.items()
         ),
         model=_unigram(proto, fallback) if is_unigram else _bpe(proto, fallback),
-        normalizers=(rules, SpaceMark(mark=_MARK)),
+        normalizers=(rules, SpaceSymbol(space_symbol=_SPACE_SYMBOL)),
         added_tokens=added,
         inert_tokens=inert,
         post_processor=PostProcessor.wrapping(begin, []),
@@ -142,7 +148,7 @@ def _rules(proto: Any, user_defined: tuple[str, ...]) -> SentencePieceRules:
 
 
 def _roles(proto: Any, added: Sequence[AddedToken]) -> dict[str, str]:
-    """The trainer's settings name a piece for each role, even one that the model does without."""
+    """Returns each role's token. The trainer's settings name one even for an unused role."""
     specials = {token.text for token in added if token.special}
     roles = {}
     for role in ("bos", "eos", "unk", "pad"):
@@ -152,7 +158,10 @@ def _roles(proto: Any, added: Sequence[AddedToken]) -> dict[str, str]:
 
 
 def _added_tokens(pieces: Sequence[tuple[str, int]]) -> tuple[AddedToken, ...]:
-    """A symbol with a space in it is never found, since by then spaces are marks."""
+    """Returns the control, unknown and user-defined pieces as added tokens.
+
+    A symbol with a space in it is left out: by the time of the search, spaces are space symbols.
+    """
     added = []
     for token_id, (text, kind) in enumerate(pieces):
         if kind in (_CONTROL, _UNKNOWN):
@@ -163,8 +172,11 @@ def _added_tokens(pieces: Sequence[tuple[str, int]]) -> tuple[AddedToken, ...]:
     return tuple(added)
 
 
-def _refuse_merges_through_unused(pieces: Sequence[tuple[str, int]]) -> None:
-    """sentencepiece merges into an unused piece and later takes it apart, which we cannot."""
+def _check_unused_pieces(pieces: Sequence[tuple[str, int]]) -> None:
+    """Raises ValueError if merging can produce an unused piece.
+
+    sentencepiece merges into an unused piece and later takes it apart, which we cannot.
+    """
     mergeable = {text for text, kind in pieces if kind in (_NORMAL, _UNUSED)}
     for text in (text for text, kind in pieces if kind == _UNUSED):
         for cut in range(1, len(text)):
@@ -181,9 +193,12 @@ def _byte_ids(proto: Any, ids: dict[str, int]) -> tuple[int, ...]:
 
 
 def _priorities(scores: list[float]) -> tuple[int, ...]:
-    """Higher scores go first. sentencepiece compares their bits, so 0.0 is above -0.0."""
+    """Returns each piece's merge priority.
+
+    Higher scores go first. sentencepiece compares their bits, so 0.0 is above -0.0.
+    """
     if any(map(math.isnan, scores)):
         raise damaged("a piece's score is not a number")
     keys = [(score, math.copysign(1, score)) for score in scores]
-    priority = {key: place for place, key in enumerate(sorted(set(keys), reverse=True))}
+    priority = {key: rank for rank, key in enumerate(sorted(set(keys), reverse=True))}
     return tuple(priority[key] for key in keys)

@@ -1,4 +1,4 @@
-"""Every format that a tokenizer can be kept in. A file is told by its content."""
+"""Every format that a tokenizer can be kept in. A file is recognised by its content."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Format(NamedTuple):
+    """A file format: how to recognise it, read it and write it."""
+
     recognises: Callable[[TokenizerFile], bool]
     read: Callable[[TokenizerFile], Definition]
     write: Callable[[Definition], bytes] | None = None
@@ -26,7 +28,7 @@ class Format(NamedTuple):
 
 
 def _read_gguf(file: TokenizerFile) -> Definition:
-    from tokmill._formats.gguf.reading import read  # late, so that other formats do not pay for it
+    from tokmill._formats.gguf.reading import read  # other formats skip this import
 
     return read(file.gguf_header, file.name)
 
@@ -77,7 +79,7 @@ def format_of(file: TokenizerFile) -> Format:
 
 
 def gguf_format(header: Header) -> Format:
-    """Only some GGUF files say how to split text."""
+    """Returns the Format for this GGUF file. Only some of them say how to split text."""
     from tokmill._formats.gguf.reading import why_no_pattern
 
     return FORMATS["gguf"]._replace(why_no_pattern=why_no_pattern(header))

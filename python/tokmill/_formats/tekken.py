@@ -52,7 +52,10 @@ def read(file: TokenizerFile) -> Definition:
 
 
 def with_tekkens_pattern(definition: Definition, find: FindFile, is_asked_for: bool) -> Definition:
-    """Many of Mistral's tokenizer.json files were converted with Llama 3's pattern by mistake."""
+    """Replaces Llama 3's pattern with Tekken's, if asked to or if a tekken.json is there.
+
+    Many of Mistral's tokenizer.json files were converted with Llama 3's pattern by mistake.
+    """
     has_llama3s = definition.pre_tokenizers == (Split(pattern=LLAMA3),)
     if has_llama3s and is_asked_for:
         return definition.replace(pre_tokenizers=(Split(pattern=NAMED["tekken"].patterns()[0]),))

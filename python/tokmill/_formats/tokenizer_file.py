@@ -1,4 +1,4 @@
-"""A file that may hold a tokenizer, as each format is shown it."""
+"""TokenizerFile, the input of every format's reader, and the parsing of a tokenizer.json."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ FindFile = Callable[[str], Path | None]
 
 
 class Vocabulary(NamedTuple):
-    """The bulk of a tokenizer.json."""
+    """The bulk of a tokenizer.json: its token names, merges and scores."""
 
     names: _native.NamedTokens
     scores: bytes = b""  # a Unigram model's: a float64 for each id
@@ -29,9 +29,10 @@ class Vocabulary(NamedTuple):
 def parse_tokenizer_json(
     data: bytes, path: object, rounds_correctly: bool = False
 ) -> tuple[Vocabulary | None, Json]:
-    """With a vocabulary, the JSON has null for that and for the merges.
+    """Returns the vocabulary, if the native parser could read it, and the rest of the JSON.
 
-    tokenizers misreads some scores in a file, but a live tokenizer's own text has them exactly.
+    With a vocabulary, the JSON has null for "vocab" and "merges". tokenizers misreads some scores
+    in a file, but a live tokenizer's own text has them exactly: pass `rounds_correctly` for that.
     """
     found = _native.read_tokenizer_json(data.removeprefix(BOM_UTF8), rounds_correctly)
     if found is None:
@@ -49,12 +50,12 @@ def no_files(name: str) -> None:
 
 
 def _is_gguf(head: bytes) -> bool:
-    """A line of a rank file could start with the magic too, but has no NUL."""
+    """Returns whether a file is GGUF. A rank file may have the magic too, but has no NUL."""
     return head.startswith(b"GGUF") and (b"\0" in head[4:8] or len(head) < 8)
 
 
 def _read(path: Path) -> bytes:
-    """Of a GGUF file, which can be huge, this returns only the start."""
+    """Returns a file's bytes, or only the start of a GGUF file, which can be huge."""
     if path.is_file():
         with path.open("rb") as file:
             head = file.read(4096)
@@ -64,6 +65,8 @@ def _read(path: Path) -> bytes:
 
 
 class TokenizerFile:
+    """A file that may hold a tokenizer: its bytes, and its JSON or GGUF header on demand."""
+
     def __init__(
         self, path: Path, name: str, find: FindFile = no_files, data: bytes | None = None
     ) -> None:
@@ -99,7 +102,7 @@ class TokenizerFile:
 
     @property
     def json(self) -> Json:
-        """If there is a `vocabulary`, the model's own and its merges are null here."""
+        """The parsed file. With a `vocabulary`, the model's vocab and merges are null here."""
         return self._parsed[1]
 
     @property

@@ -1,1 +1,1 @@
-"""From what a caller names, a tokenizer or a pattern, to the thing itself."""
+"""Resolves the names that callers give for a tokenizer or a split pattern."""

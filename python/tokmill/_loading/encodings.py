@@ -20,7 +20,7 @@ from tokmill._formats.tokenizer_file import TokenizerFile, files_in, no_files
 from tokmill._loading.patterns import PATTERN_NAMES, stages_for_ranks
 from tokmill._tokenizer.definition import Definition
 from tokmill.core import Encoding, definition_of, encoding_of, tokenizer_of
-from tokmill.registry import ENCODINGS, _has_our_constructor, get_encoding, list_encoding_names
+from tokmill.registry import ENCODINGS, _has_builtin_constructor, get_encoding, list_encoding_names
 
 
 class LiveTokenizer(Protocol):
@@ -59,7 +59,7 @@ def load_encoding(
     encoding = _open(source, pattern, revision, subfolder)
     if not special_tokens and eot_token is None:
         return encoding
-    _refuse_taken_ids(encoding, special_tokens or {})
+    _check_ids_are_free(encoding, special_tokens or {})
     definition = definition_of(encoding).with_special_tokens(special_tokens or {})
     if eot_token is not None:
         definition = definition.replace(eot=_added_token_named(definition, eot_token))
@@ -72,7 +72,7 @@ def as_encoding(encoding: Encoding | StrPath) -> Encoding:
 
 def is_builtin(encoding: Encoding) -> bool:
     """Returns whether the encoding's name alone is enough to load it anywhere."""
-    registered = ENCODINGS.get(encoding.name) if _has_our_constructor(encoding.name) else None
+    registered = ENCODINGS.get(encoding.name) if _has_builtin_constructor(encoding.name) else None
     return registered is not None and tokenizer_of(registered) is tokenizer_of(encoding)
 
 
@@ -110,8 +110,8 @@ def _open(
     elif name in list_encoding_names():
         encoding = get_encoding(name)
     else:
-        raise _unknown(name)
-    _refuse_pattern(name, pattern)
+        raise _unknown_encoding_error(name)
+    _require_no_pattern(name, pattern)
     return encoding
 
 
@@ -137,7 +137,7 @@ def _gguf_from_hub(files: HubFiles, address: str) -> tuple[Definition, Format]:
         return read(header, model), gguf_format(header)
 
 
-def _unknown(name: str) -> Exception:
+def _unknown_encoding_error(name: str) -> Exception:
     if name.lstrip().startswith("{"):
         return ValueError("this is the text of a tokenizer; write it to a file, and give its path")
     error = FileNotFoundError if os.sep in name or "." in name else ValueError
@@ -151,7 +151,7 @@ def _unknown(name: str) -> Exception:
 def _compile(definition: Definition, format: Format, name: str, pattern: str | None) -> Encoding:
     with naming(name):
         if format.why_no_pattern is None:
-            _refuse_pattern(name, pattern)
+            _require_no_pattern(name, pattern)
             return encoding_of(definition)
         if pattern is None:
             raise ValueError(
@@ -162,7 +162,7 @@ def _compile(definition: Definition, format: Format, name: str, pattern: str | N
         return encoding_of(definition.replace(normalizers=normalizers, pre_tokenizers=splits))
 
 
-def _refuse_pattern(name: object, pattern: str | None) -> None:
+def _require_no_pattern(name: object, pattern: str | None) -> None:
     if pattern is not None:
         raise ValueError(
             f"{name} has a pattern of its own; `pattern=` is only for rank files, "
@@ -179,8 +179,11 @@ def _read_file(path: Path) -> tuple[Definition, Format]:
         return format.read(file), format
 
 
-def _refuse_taken_ids(encoding: Encoding, special_tokens: Mapping[str, int]) -> None:
-    """An id may be given a second special name, as in tiktoken, or keep the text that it has."""
+def _check_ids_are_free(encoding: Encoding, special_tokens: Mapping[str, int]) -> None:
+    """Raises ValueError if a new special token would take an ordinary token's id.
+
+    An id may be given a second special name, as in tiktoken, or keep the text that it has.
+    """
     special_ids = set(tokenizer_of(encoding).special_tokens.values())
     for text, token_id in special_tokens.items():
         owner = None

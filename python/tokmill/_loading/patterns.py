@@ -37,7 +37,10 @@ class Stages(NamedTuple):
 
 
 def stages_for_ranks(pattern: str) -> Stages:
-    """As in tiktoken, a rank file's regex may drop text. One that drops words is a mistake."""
+    """Returns the stages for a rank file's `pattern`.
+
+    As in tiktoken, a rank file's regex may drop text. One that drops words is a mistake.
+    """
     if named := _stages_named(pattern):
         return named
     dropped = checks.dropped_from(_WORDS, pattern)
@@ -67,7 +70,7 @@ def _simplified(name: str) -> str:
 
 
 def _stages_named(pattern: str) -> Stages | None:
-    """Returns None for a regex that tokmill can run as tiktoken does."""
+    """Returns the stages that a name stands for, or None for a regex that tokmill can run."""
     if not isinstance(pattern, str):
         raise TypeError(f"`pattern` must be a str, not {type(pattern).__name__}")
     looks_like_a_name = re.fullmatch(r"\w[\w ./:-]*", pattern)
@@ -85,5 +88,5 @@ def _stages_named(pattern: str) -> Stages | None:
         raise ValueError(
             f"Unknown encoding or model {pattern}; `pattern=` takes a regex, or {PATTERN_NAMES}"
         )
-    checks.refuse_empty_rounds(pattern)
+    checks.check_no_empty_repeats(pattern)
     return None

@@ -1,1 +1,1 @@
-"""Split patterns: the known ones, and what any other means."""
+"""Split patterns: the well-known ones, and a parser and compiler for any other."""

@@ -27,7 +27,7 @@ _IN_TIKTOKEN = {
     "^": r"\A",
     "$": r"\z",
 }
-_IN_TIKTOKEN_BY_LINE = {**_IN_TIKTOKEN, "^": r"(?<![^\n])", "$": r"(?![^\n])"}
+_IN_TIKTOKEN_MULTILINE = {**_IN_TIKTOKEN, "^": r"(?<![^\n])", "$": r"(?![^\n])"}
 _IN_ONIGURUMA = {
     **_IN_BOTH,
     r"\Z": r"(?=\n?\z)",
@@ -37,15 +37,17 @@ _IN_ONIGURUMA = {
 _READ_ALIKE = (r"\A", r"\z", r"\R")
 
 
-def take_anchor(scanner: Scanner, by_line: bool) -> str | None:
-    """If the scanner is at one, takes it and returns its definition."""
-    start, definitions = scanner.at, _IN_TIKTOKEN_BY_LINE if by_line else _IN_TIKTOKEN
+def take_anchor(scanner: Scanner, multiline: bool) -> str | None:
+    """Consumes the anchor at the scanner's position, if any, and returns its definition."""
+    start = scanner.at
     if scanner.is_oniguruma:
         definitions = _IN_ONIGURUMA
+    else:
+        definitions = _IN_TIKTOKEN_MULTILINE if multiline else _IN_TIKTOKEN
     for anchor, template in definitions.items():
         if scanner.take(anchor):
             definition = template.replace("W", f"[{word_members(scanner)}]")
             if anchor not in _READ_ALIKE:
-                scanner.respell(start, definition)
+                scanner.add_edit(start, definition)
             return definition
     return None

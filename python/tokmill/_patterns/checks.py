@@ -1,4 +1,4 @@
-"""What can be wrong with a pattern in tiktoken's syntax, though it parses."""
+"""Checks for patterns in tiktoken's syntax that parse, but would drop text or split differently."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from tokmill._patterns.properties import ANYTHING, NOTHING
 from tokmill._patterns.tree import Node
 
 
-def has_empty_rounds(pattern: str) -> bool:
-    """Whether it repeats a group that may match nothing where it could also match text.
+def repeats_empty_match(pattern: str) -> bool:
+    """Returns whether it repeats a group that may match nothing where it could match text.
 
-    We end the repeat there, as Perl and tokenizers do. tiktoken may go on.
+    tokmill ends the repeat there, as Perl and tokenizers do. tiktoken may go on.
     """
     repeats = (node for node in tree.walk(parse(pattern)) if isinstance(node, tree.Repeat))
     return any(repeat.most is None and tree.prefers_empty(repeat.item) for repeat in repeats)
 
 
-def refuse_empty_rounds(pattern: str) -> None:
-    if has_empty_rounds(pattern):
+def check_no_empty_repeats(pattern: str) -> None:
+    if repeats_empty_match(pattern):
         raise ValueError(
             "the split pattern repeats a group that can match nothing, and tokmill does not "
             "reproduce what tiktoken does then; make the group take a character, as (?:a+|b)* "
@@ -33,13 +33,11 @@ def refuse_empty_rounds(pattern: str) -> None:
 
 
 def matches_all_text(pattern: str) -> bool:
-    """Returns True only where that is proved."""
+    """Returns whether the pattern's matches provably cover every text."""
     if _sure_starts(parse(pattern)) == ANYTHING:
         return True
-    keeping, isolating = (
-        compile_split(pattern, Behavior.REMOVED, invert=True),
-        compile_split(pattern),
-    )
+    keeping = compile_split(pattern, Behavior.REMOVED, invert=True)
+    isolating = compile_split(pattern)
     if isinstance(keeping, _native.RegexSplit) and isinstance(isolating, _native.RegexSplit):
         return keeping.splits_like(isolating)
     return False

@@ -59,11 +59,14 @@ def _defined_as(members: str) -> CharSet:
 
 
 class ClassReader:
-    """With case ignored, tiktoken widens each member, and Oniguruma only a finished class."""
+    """Parses one literal, escape or bracketed class into a set of characters.
+
+    With case ignored, tiktoken case-folds each member, and Oniguruma only a finished class.
+    """
 
     def __init__(self, scanner: Scanner, any_case: bool) -> None:
         self._scanner = scanner
-        self._widens_members = any_case and not scanner.is_oniguruma
+        self._folds_members = any_case and not scanner.is_oniguruma
         self._any_case = any_case
 
     def element(self) -> CharSet:
@@ -75,7 +78,7 @@ class ClassReader:
         return in_any_case(only(found)) if self._any_case else only(found)
 
     def _finish(self, members: CharSet, negated: bool) -> CharSet:
-        if self._widens_members:
+        if self._folds_members:
             members = in_any_case(members)
         return ~members if negated else members
 
@@ -120,7 +123,7 @@ class ClassReader:
             raise self._scanner.error(f"there is no class {match[0]}", start)
         in_tiktoken, in_oniguruma = _POSIX[match[2]]
         members = in_oniguruma if self._scanner.is_oniguruma else in_tiktoken
-        self._scanner.respell(start, f"[{match[1]}[{members}]]")
+        self._scanner.add_edit(start, f"[{match[1]}[{members}]]")
         return self._finish(_defined_as(members), negated=bool(match[1]))
 
     def _member_or_range(self) -> CharSet:
@@ -131,7 +134,7 @@ class ClassReader:
         if scanner.peek(2) == "-]" or self._is_at_operation() or not scanner.take("-"):
             return only(first)
         last = self._escape_or_literal(in_brackets=True)
-        if isinstance(last, CharSet):  # which ends no range, so the dash is a member
+        if isinstance(last, CharSet):  # a class cannot end a range, so the dash is a member
             return only(first) | only(ord("-")) | last
         if last < first:
             raise scanner.error("this range ends before it starts", start)
@@ -148,7 +151,7 @@ class ClassReader:
             return self._property(start, in_brackets, negated=letter == "P")
         if letter in "wW":
             members = word_members(scanner, in_brackets)
-            scanner.respell(start, f"[^{members}]" if letter == "W" else f"[{members}]")
+            scanner.add_edit(start, f"[^{members}]" if letter == "W" else f"[{members}]")
             return self._finish(_defined_as(members), negated=letter == "W")
         if letter in "dDsShH":
             return self._finish(_defined_as(_SHORTHANDS[letter.lower()]), letter.isupper())
@@ -174,14 +177,14 @@ class ClassReader:
             return code
         if scanner.is_oniguruma:
             raise scanner.error(r"tokenizers reads this as no whole character; use \x{...}", start)
-        scanner.respell(start, f"\\x{{{code:x}}}")
+        scanner.add_edit(start, f"\\x{{{code:x}}}")
         return code
 
     def _property(self, start: int, in_brackets: bool, negated: bool) -> CharSet:
         scanner = self._scanner
         if scanner.peek() != "{":
             name = scanner.take_char()
-            scanner.respell(start, f"{scanner.pattern[start : start + 2]}{{{name}}}")
+            scanner.add_edit(start, f"{scanner.pattern[start : start + 2]}{{{name}}}")
         elif braced := scanner.take_match(r"\{([^}]*)\}"):
             name = braced[1]
         else:

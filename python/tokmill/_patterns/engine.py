@@ -1,4 +1,4 @@
-"""From a pattern to the general engine's native splitter, or else to the slow path."""
+"""Compiles a pattern to the native regex splitter, or to the slow path if that cannot run it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tokmill._patterns.tree import Node
 
 
 class _NotNative(Exception):
-    pass
+    """The pattern has a construct that the native engine does not support."""
 
 
 def compile_split(
@@ -22,9 +22,10 @@ def compile_split(
     byte_chars: Sequence[int] | None = None,
     space_as: str = " ",
 ) -> _native.PreTokenizer:
-    """`byte_chars` has the pattern see each byte as one of these 256 characters.
+    """Returns the pre-tokenizer for a pattern.
 
-    `space_as` is the character that it sees for each space.
+    With `byte_chars`, the pattern sees each byte as one of those 256 characters. `space_as` is the
+    character that it sees for each space.
     """
     root = parse(pattern)
     try:
@@ -67,19 +68,19 @@ def to_native(node: Node) -> Regex:
         case tree.LookAround(behind=False):
             return Regex.look_ahead(to_native(node.item), node.negated)
         case tree.LookAround():
-            return Regex.look_ahead(_just_before(node.item), node.negated)
+            return Regex.look_ahead(_look_behind(node.item), node.negated)
     raise _NotNative
 
 
-def _just_before(node: Node) -> Regex:
+def _look_behind(node: Node) -> Regex:
     """Returns the test that `node` ends here, if it takes at most one character."""
     match node:
         case tree.Chars():
             return Regex.look_behind(node.members, negated=False)
         case tree.Choice():
-            return Regex.choice(list(map(_just_before, node.options)))
+            return Regex.choice(list(map(_look_behind, node.options)))
         case tree.Capture():
-            return _just_before(node.item)
+            return _look_behind(node.item)
         case tree.LookAround():
             return to_native(node)
     raise _NotNative

@@ -21,7 +21,7 @@ _DEEPSEEK_WORDS = (
 
 
 class Grammar(Frozen):
-    """csrc/pretokenize/grammar.h explains the parameters."""
+    """A pattern with a vector kernel: a family, and options. See csrc/pretokenize/grammar.h."""
 
     family: Family
     max_digits: int = 3
@@ -35,7 +35,7 @@ class Grammar(Frozen):
         return _native.GrammarSplit(**self.as_dict())
 
     def patterns(self) -> tuple[str, ...]:
-        """Returns the chain of isolating splits, spelled so that every engine reads it alike."""
+        """Returns the chain of isolating splits, written so that every engine reads it alike."""
         digits = _DIGITS[self.max_digits]
         if self.family == Family.GPT2:
             return (digits, _GPT2) if self.max_digits else (_GPT2,)

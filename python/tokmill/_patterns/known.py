@@ -1,4 +1,4 @@
-"""The split patterns of well-known models. They are known by their spelling, with no parsing."""
+"""The split patterns of well-known models. They are recognised by their text, unparsed."""
 
 from __future__ import annotations
 
@@ -51,6 +51,6 @@ GRAMMARS: dict[tuple[str, ...], Grammar] = {
     (EACH_DIGIT, GPT2): NAMED["gpt2"].replace(max_digits=1),
 }
 
-# Those that mean the same to tiktoken and to tokenizers.
+# The patterns that mean the same to tiktoken and to tokenizers.
 PORTABLE = {pattern for chain in GRAMMARS for pattern in chain} - {R50K, CL100K}
 PORTABLE.add(SUPERWORD_BREAKS)

@@ -30,12 +30,12 @@ _VERBATIM_OPENING = r"\?\||\?\(\w+\)"
 
 
 def parse(pattern: str, syntax: Syntax = Syntax.TIKTOKEN) -> Node:
-    """Raises ValueError, with the position and the reason."""
-    return parse_with_notes(pattern, syntax)[0]
+    """Returns the pattern's tree. Raises ValueError, with the position and the reason."""
+    return parse_with_scanner(pattern, syntax)[0]
 
 
 @lru_cache(maxsize=8)
-def parse_with_notes(pattern: str, syntax: Syntax) -> tuple[Node, Scanner]:
+def parse_with_scanner(pattern: str, syntax: Syntax) -> tuple[Node, Scanner]:
     scanner = Scanner(pattern, syntax)
     root = _Parser(scanner).alternatives(frozenset(), depth=0)
     if scanner.peek():
@@ -51,6 +51,8 @@ def _parse_definition(definition: str) -> Node:
 
 
 class _Parser:
+    """A recursive-descent parser for one pattern."""
+
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
         self._classes: dict[tuple[str, bool], Node] = {}
@@ -66,16 +68,16 @@ class _Parser:
         return first if len(options) == 1 else tree.Choice(options=tuple(options))
 
     def _sequence(self, flags: Flags, depth: int) -> tuple[Node, Flags]:
-        """Also returns the flags as they are at its end, which go on to later alternatives."""
+        """Returns one alternative, and the flags at its end, which apply to later ones too."""
         scanner = self._scanner
         items: list[Node] = []
         while self._skip_comments(flags) not in ("", "|", ")"):
             start = scanner.at
             if scanner.peek(2) == "(?" and (setting := scanner.take_match(r"\(\?([a-zA-Z-]+)\)")):
-                flags, passed_on = self._change(flags, setting[1], start)
-                if passed_on:
-                    items.append(tree.Verbatim(text=f"(?{passed_on})"))
-                if scanner.is_oniguruma:  # where the rest, alternatives and all, is one group
+                flags, regex_flags = self._change_flags(flags, setting[1], start)
+                if regex_flags:
+                    items.append(tree.Verbatim(text=f"(?{regex_flags})"))
+                if scanner.is_oniguruma:  # there the rest, with its alternatives, is one group
                     items.append(self.alternatives(flags, depth + 1))
                 elif items:  # a repeat after a flag goes with what came before the flag
                     items[-1] = self._repeats(items[-1], start, flags, depth)
@@ -91,7 +93,7 @@ class _Parser:
             scanner.take_match(r"(?:\(\?#[^)]*\))*")
         return scanner.peek()
 
-    def _change(self, flags: Flags, letters: str, start: int) -> tuple[Flags, str]:
+    def _change_flags(self, flags: Flags, letters: str, start: int) -> tuple[Flags, str]:
         """Returns the new flags, and those turned on that only the `regex` module knows."""
         scanner = self._scanner
         known = _ONIGURUMA_FLAGS if scanner.is_oniguruma else _TIKTOKEN_FLAGS
@@ -101,19 +103,19 @@ class _Parser:
                 raise scanner.error(f"the flag {letter} is not supported", start)
         turned_on = {known[letter] for letter in on if letter in known}
         turned_off = {known[letter] for letter in off if letter in known}
-        passed_on = "".join(letter for letter in on if letter not in known)
-        return (flags | turned_on) - turned_off, passed_on
+        regex_flags = "".join(letter for letter in on if letter not in known)
+        return (flags | turned_on) - turned_off, regex_flags
 
     def _atom(self, flags: Flags, depth: int) -> Node:
         scanner = self._scanner
         first = scanner.peek()
-        if first in _REPEATS or (first == "{" and scanner.is_oniguruma and self._count()):
+        if first in _REPEATS or (first == "{" and scanner.is_oniguruma and self._quantifier()):
             raise scanner.error(f"there is nothing for this {first} to repeat")
         if first == "(":
             return self._group(flags, depth + 1)
         if scanner.take("."):
             return tree.Chars(members=ANYTHING if "s" in flags else ~only(ord("\n")))
-        if first in "\\^$" and (definition := take_anchor(scanner, by_line="m" in flags)):
+        if first in "\\^$" and (definition := take_anchor(scanner, multiline="m" in flags)):
             return _parse_definition(definition)
         if first == "\\" and (verbatim := scanner.take_match(_VERBATIM_ESCAPE)):
             return tree.Verbatim(text=f"(?i:{verbatim[0]})" if "i" in flags else verbatim[0])
@@ -124,7 +126,7 @@ class _Parser:
         members = ClassReader(scanner, any_case).element()
         text = scanner.pattern[start : scanner.at]
         if any_case:
-            scanner.case_blind.append((start, scanner.at, members))
+            scanner.case_insensitive.append((start, scanner.at, members))
         if (text, any_case) not in self._classes:
             self._classes[text, any_case] = tree.Chars(members=members)
             self._ranges += len(members)
@@ -149,12 +151,14 @@ class _Parser:
         if look := next(filter(scanner.take, _LOOKS), None):
             return tree.LookAround(item=body(), behind="<" in look, negated="!" in look)
         if setting := scanner.take_match(r"\?([a-zA-Z-]*):"):
-            changed, passed_on = self._change(flags, setting[1], start)
+            changed, regex_flags = self._change_flags(flags, setting[1], start)
             item = body(changed)
-            return tree.VerbatimGroup(item=item, opening=f"?{passed_on}:") if passed_on else item
+            return (
+                tree.VerbatimGroup(item=item, opening=f"?{regex_flags}:") if regex_flags else item
+            )
         if named := scanner.take_match(r"\?P?<(\w+)>|\?'(\w+)'"):
             name = named[1] or named[2]
-            scanner.respell(start, f"(?<{name}>")
+            scanner.add_edit(start, f"(?<{name}>")
             return tree.Capture(item=body(), name=name)
         if opening := scanner.take_match(_VERBATIM_OPENING):
             return tree.VerbatimGroup(item=body(), opening=opening[0])
@@ -166,7 +170,7 @@ class _Parser:
             return tree.Verbatim(text=verbatim[0])
         raise scanner.error("there is no such kind of group")
 
-    def _count(self) -> tuple[int, int | None] | None:
+    def _quantifier(self) -> tuple[int, int | None] | None:
         scanner, start = self._scanner, self._scanner.at
         if scanner.peek() in _REPEATS:
             return _REPEATS[scanner.take_char()]
@@ -181,17 +185,18 @@ class _Parser:
         return int(least), int(most) if most else None
 
     def _repeats(self, item: Node, item_start: int, flags: Flags, depth: int) -> Node:
-        scanner, repeats = self._scanner, 0
+        scanner = self._scanner
+        repeats = 0
         while self._skip_comments(flags):
             start = scanner.at
-            if (count := self._count()) is None:
+            if (count := self._quantifier()) is None:
                 break
             if repeats > 0 and not scanner.is_oniguruma:
                 raise scanner.error("a repeat cannot follow another; put the first in (?:)", start)
-            if scanner.is_oniguruma and tree.may_be_only_a_test(item):
+            if scanner.is_oniguruma and tree.may_be_a_look_around(item):
                 raise scanner.error("an anchor or a look-around cannot be repeated", start)
             if repeats > 0:
-                scanner.respellings += [(item_start, item_start, "(?:"), (start, start, ")")]
+                scanner.edits += [(item_start, item_start, "(?:"), (start, start, ")")]
             repeats += 1
             scanner.check_depth(depth + repeats)
             item = self._with_mode(
@@ -202,8 +207,12 @@ class _Parser:
     def _with_mode(
         self, item: Node, count: tuple[int, int | None], item_start: int, text: str, flags: Flags
     ) -> Node:
-        """In Oniguruma, a + after braces and a ? after a fixed count are repeats of their own."""
-        scanner, in_braces = self._scanner, text.startswith("{")
+        """Returns the repeat, made lazy or possessive by any ? or + that follows.
+
+        In Oniguruma, a + after braces and a ? after a fixed count are repeats of their own.
+        """
+        scanner = self._scanner
+        in_braces = text.startswith("{")
         is_fixed = in_braces and "," not in text
         is_lazy = not (scanner.is_oniguruma and is_fixed) and scanner.take("?")
         greedy = is_lazy == ("U" in flags) or count[0] == count[1]
@@ -211,6 +220,6 @@ class _Parser:
         if (scanner.is_oniguruma and (in_braces or is_lazy)) or not scanner.take("+"):
             return repeat
         if in_braces:
-            scanner.respellings.append((item_start, item_start, "(?>"))
-            scanner.respell(scanner.at - 1, ")")
+            scanner.edits.append((item_start, item_start, "(?>"))
+            scanner.add_edit(scanner.at - 1, ")")
         return tree.Atomic(item=repeat)

@@ -1,4 +1,4 @@
-"""A tree as a pattern again, in a spelling that needs no flags and no Unicode tables."""
+"""Prints a tree as a pattern that needs no flags and no Unicode tables."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _ranges(members: CharSet, escape: str) -> str:
 
 
 def _portable_class(members: CharSet) -> str:
-    """Neither engine can name a surrogate, so a set that has them is written as what it lacks."""
+    """Returns a class for both engines. Neither can name a surrogate, so such a set is negated."""
     negated = 0xDC80 in members
     listed = (~members if negated else members) & ~_SURROGATES
     if listed == NOTHING:
@@ -40,7 +40,7 @@ def _regex_module_class(members: CharSet) -> str:
         return _portable_class(members)
     if len(members) < 16 or members & _ASCII == NOTHING:
         return "[" + _ranges(members, r"\U%08x") + "]"
-    # It tries ranges one by one, so ASCII is kept from the long list.
+    # `regex` tries ranges one by one, so ASCII is kept from the long list.
     few, many = (_ranges(members & half, r"\U%08x") for half in (_ASCII, ~_ASCII))
     return rf"[{few}[[^\x00-\x7f]&&[{many}]]]" if many else f"[{few}]"
 
@@ -66,7 +66,7 @@ def _print(node: Node, print_class: Callable[[CharSet], str]) -> str:
         case tree.Repeat():
             most = "" if node.most is None else node.most
             item = grouped(node.item)
-            if tree.may_be_only_a_test(node.item):
+            if tree.may_be_a_look_around(node.item):
                 item = f"(?:{item}a{{0}})"
             return f"{item}{{{node.least},{most}}}" + ("" if node.greedy else "?")
         case tree.Atomic():

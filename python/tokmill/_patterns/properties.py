@@ -63,7 +63,7 @@ def _every_char() -> str:
 
 @lru_cache(maxsize=256)
 def rare_property(name: str) -> CharSet | None:
-    """Asks the `regex` module, and leaves out the characters that Unicode 16.0 lacks."""
+    """Looks a property up in the `regex` module, without the characters newer than Unicode 16.0."""
     import regex
 
     # `regex` would take any other name for ordinary pattern text, and raise nothing.

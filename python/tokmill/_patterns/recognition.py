@@ -1,4 +1,4 @@
-"""Finds the grammar that a chain of patterns means, however it is spelled.
+"""Finds the grammar that a chain of patterns means, however it is written.
 
 A sample text picks out the one grammar that it could be. The two are then proved alike, over all
 texts, from their automata.

@@ -1,4 +1,4 @@
-"""The place reached in a pattern, and what has been noted on the way."""
+"""Scanner, the parser's cursor over a pattern, and the two regex syntaxes."""
 
 from __future__ import annotations
 
@@ -12,18 +12,22 @@ MAX_DEPTH = 100
 
 
 class Syntax(Enum):
+    """The regex dialect that a pattern is written in."""
+
     TIKTOKEN = "tiktoken"  # Rust's fancy-regex
     ONIGURUMA = "tokenizers"
 
 
 class Scanner:
+    """A position in a pattern, with the edits that would translate it to the other syntax."""
+
     def __init__(self, pattern: str, syntax: Syntax) -> None:
         self.pattern, self.at = pattern, 0
         self.is_oniguruma = syntax is Syntax.ONIGURUMA
-        # (start, end, text): changes to the spelling that the other syntax needs.
-        self.respellings: list[tuple[int, int, str]] = []
+        # (start, end, text): each replacement that the other syntax needs.
+        self.edits: list[tuple[int, int, str]] = []
         # (start, end, members): each literal or class that ignores case.
-        self.case_blind: list[tuple[int, int, CharSet]] = []
+        self.case_insensitive: list[tuple[int, int, CharSet]] = []
         if len(pattern) > MAX_LENGTH:
             raise self.error(f"it is over the limit of {MAX_LENGTH:,} characters", MAX_LENGTH)
 
@@ -48,9 +52,9 @@ class Scanner:
             self.at = match.end()
         return match
 
-    def respell(self, start: int, text: str) -> None:
-        """Notes what the other syntax needs in place of all from `start` to here."""
-        self.respellings.append((start, self.at, text))
+    def add_edit(self, start: int, text: str) -> None:
+        """Records `text` as the other syntax's replacement for all from `start` to here."""
+        self.edits.append((start, self.at, text))
 
     def check_depth(self, depth: int) -> None:
         if depth > MAX_DEPTH:

@@ -1,4 +1,4 @@
-"""Splitting with the `regex` module, for the rare constructs that the general engine lacks."""
+"""Splitting with the `regex` module, for rare constructs that the native engine cannot run."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def slow_split(
         # V1 has nested classes. tiktoken never folds one character to several, hence -f.
         compiled = regex.compile("(?-f)" + to_regex_module(root), regex.V1)
     except (regex.error, ValueError, KeyError, RecursionError) as error:
-        reason = re.sub(r" at position \d+", "", str(error))  # which is of another spelling
+        reason = re.sub(r" at position \d+", "", str(error))  # not a position in the original
         raise ValueError(f"the split pattern is not valid: {reason}") from None
     keeps_only_matches = behavior == Behavior.REMOVED and invert
 
@@ -50,12 +50,12 @@ def slow_split(
         text = piece.replace(" ", space_as) if byte_chars is None else piece.translate(byte_chars)
         if keeps_only_matches:
             return [edge for match in compiled.finditer(text) for edge in match.span()]
-        return _join(_stretches(compiled, text), behavior, invert)
+        return _join(_matches_and_gaps(compiled, text), behavior, invert)
 
     return _native.PythonSplit(find_spans, over_bytes=byte_chars is not None)
 
 
-def _stretches(compiled: regex.Pattern[str], text: str) -> Iterator[tuple[int, int, bool]]:
+def _matches_and_gaps(compiled: regex.Pattern[str], text: str) -> Iterator[tuple[int, int, bool]]:
     """Yields the matches and the gaps, as tokenizers finds them, and whether each is a match."""
     done, last_end, at = 0, None, 0
     while at <= len(text) and (match := compiled.search(text, at)):
@@ -71,9 +71,7 @@ def _stretches(compiled: regex.Pattern[str], text: str) -> Iterator[tuple[int, i
         yield done, len(text), False
 
 
-def _join(
-    stretches: Iterator[tuple[int, int, bool]], behavior: Behavior, invert: bool
-) -> list[int]:
+def _join(spans: Iterator[tuple[int, int, bool]], behavior: Behavior, invert: bool) -> list[int]:
     joined_pairs = {
         Behavior.CONTIGUOUS: [(True, True), (False, False)],
         Behavior.MERGED_WITH_PREVIOUS: [(False, True)],
@@ -81,7 +79,7 @@ def _join(
     }.get(behavior, [])
     edges: list[int] = []
     previous = None
-    for start, end, matches in stretches:
+    for start, end, matches in spans:
         is_delimiter = matches != invert
         if (previous, is_delimiter) in joined_pairs:
             edges[-1] = end

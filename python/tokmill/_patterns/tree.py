@@ -1,4 +1,4 @@
-"""A parsed pattern. Flags, anchors and classes are spelled out, so equal trees mean the same."""
+"""The syntax tree of a pattern. Flags, anchors and classes are expanded, so equal trees agree."""
 
 from __future__ import annotations
 
@@ -9,16 +9,22 @@ from tokmill._native import CharSet
 
 
 class Node(Frozen):
+    """A node of a pattern's syntax tree."""
+
     @property
     def children(self) -> tuple[Node, ...]:
         return ()
 
 
 class Chars(Node):
+    """Matches one character of a set."""
+
     members: CharSet
 
 
 class Sequence(Node):
+    """Matches its items one after another."""
+
     items: tuple[Node, ...]
 
     @property
@@ -27,6 +33,8 @@ class Sequence(Node):
 
 
 class Choice(Node):
+    """An alternation."""
+
     options: tuple[Node, ...]  # the first that leads to a match wins
 
     @property
@@ -35,6 +43,8 @@ class Choice(Node):
 
 
 class Wrapper(Node):
+    """A node with exactly one child."""
+
     item: Node
 
     @property
@@ -43,21 +53,27 @@ class Wrapper(Node):
 
 
 class Repeat(Wrapper):
+    """A quantifier. `most` is None if there is no upper bound."""
+
     least: int
     most: int | None
     greedy: bool = True
 
 
 class Atomic(Wrapper):
-    """Its first match is never taken back."""
+    """An atomic group, whose first match is never backtracked into."""
 
 
 class LookAround(Wrapper):
+    """A look-ahead or a look-behind."""
+
     behind: bool
     negated: bool
 
 
 class Capture(Wrapper):
+    """A capturing group."""
+
     name: str = ""
 
 
@@ -68,7 +84,7 @@ class Verbatim(Node):
 
 
 class VerbatimGroup(Wrapper):
-    """Likewise for a group, such as a conditional."""
+    """A rare kind of group, such as a conditional, that only the `regex` module runs."""
 
     opening: str
 
@@ -76,7 +92,8 @@ class VerbatimGroup(Wrapper):
 def walk(node: Node) -> Iterator[Node]:
     waiting = [node]
     while waiting:
-        yield (node := waiting.pop())
+        node = waiting.pop()
+        yield node
         waiting += node.children
 
 
@@ -91,10 +108,10 @@ def can_be_empty(node: Node) -> bool:
     return all(map(can_be_empty, node.children))
 
 
-def may_be_only_a_test(node: Node) -> bool:
-    """Oniguruma refuses to repeat such a node."""
+def may_be_a_look_around(node: Node) -> bool:
+    """Returns whether the node may be just a look-around, which Oniguruma refuses to repeat."""
     if isinstance(node, Choice):
-        return any(map(may_be_only_a_test, node.options))
+        return any(map(may_be_a_look_around, node.options))
     return isinstance(node, LookAround)
 
 

@@ -1,12 +1,12 @@
-"""What each call does about added tokens: which it looks for, and which it refuses."""
+"""The sets of added tokens that a call searches for, and the special tokens that it disallows."""
 
 from __future__ import annotations
 
 from tokmill import _native
 from tokmill._tokenizer.alphabet import is_white_space
 from tokmill._tokenizer.definition import AddedToken, Bpe, Definition
-from tokmill._tokenizer.pipeline import compile_pipeline, mark_after
-from tokmill._tokenizer.stages.normalizers import SpaceMark
+from tokmill._tokenizer.pipeline import compile_pipeline, space_symbol_after
+from tokmill._tokenizer.stages.normalizers import SpaceSymbol
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,13 +18,14 @@ if TYPE_CHECKING:
     Specials: TypeAlias = Literal["all"] | Collection[str]
 
 _CACHE_SIZE = 4 << 20  # bytes. A choice takes about one for each token, and a kilobyte besides
-_IGNORE, _FIND, _PASS_OVER = range(3)  # as the core numbers what a search does with a token
+# What a search does with a token, numbered as in the extension.
+_IGNORE, _FIND, _SKIP = range(3)
 
 
 def normalized_forms(
     tokens: Iterable[AddedToken], normalizers: Iterable[Normalizer]
 ) -> dict[str, tuple[bytes, bytes]]:
-    """Returns what to look for in normalized text, and the same less any prefix, by token."""
+    """Returns each normalized token's form, with and without a normalizer's prefix, by text."""
     texts = [token.text for token in tokens if token.matching.normalized]
     if not texts:
         return {}
@@ -33,67 +34,72 @@ def normalized_forms(
     return {text: (normalize(text, True), normalize(text, False)) for text in texts}
 
 
-class _Group:
+class _TokenGroup:
     """The tokens that are looked for at one stage. A call chooses among the special ones."""
 
     def __init__(
         self,
         tokens: list[tuple[AddedToken, str | bytes]],
         has_options: bool = True,
-        mark: str = " ",
+        space_symbol: str = " ",
     ) -> None:
-        """Each token comes with the text to look for. There, a space stands for the `mark`."""
+        """Takes each token with the text to search for, where a space means `space_symbol`."""
         native = []
+        spares_spaces = not is_white_space(space_symbol)
         for token, form in tokens:
-            lstrip, rstrip = (
-                has_options and token.matching.lstrip,
-                has_options and token.matching.rstrip,
-            )
-            spares_spaces = not is_white_space(mark)
+            lstrip = has_options and token.matching.lstrip
+            rstrip = has_options and token.matching.rstrip
             single_word = has_options and token.matching.single_word
-            spelling = token.text if token.special and token.matching.normalized else ""
-            options = (lstrip, rstrip, spares_spaces, single_word, spelling)
+            raw_text = token.text if token.special and token.matching.normalized else ""
+            options = (lstrip, rstrip, spares_spaces, single_word, raw_text)
             native.append(_native.AddedToken(form, token.id, *options))
         self._all = _native.AddedTokenSet(native)
-        self._places: dict[str, list[int]] = {}  # of each special token
-        for place, (token, _) in enumerate(tokens):
+        self._indices: dict[str, list[int]] = {}  # of each special token
+        for index, (token, _) in enumerate(tokens):
             if token.special:
-                self._places.setdefault(token.text, []).append(place)
-        self._uses = bytes(_IGNORE if token.special else _FIND for token, _ in tokens)
+                self._indices.setdefault(token.text, []).append(index)
+        self._actions = bytes(_IGNORE if token.special else _FIND for token, _ in tokens)
 
     def choose(
-        self, usual: int, others: Iterable[str] = (), other: int = _FIND
+        self, default_action: int, exceptions: Iterable[str] = (), action: int = _FIND
     ) -> _native.AddedTokenSet:
-        """Special tokens get the `usual` use, but for the `others`."""
-        if not self._places:
+        """Returns a set where `exceptions` get `action`, and other specials `default_action`."""
+        if not self._indices:
             return self._all
-        uses = bytearray(self._uses.replace(bytes([_IGNORE]), bytes([usual])))
-        for text in others:
-            for place in self._places.get(text, ()):
-                uses[place] = other
-        return self._all.used_as(uses)
+        actions = bytearray(self._actions.replace(bytes([_IGNORE]), bytes([default_action])))
+        for text in exceptions:
+            for index in self._indices.get(text, ()):
+                actions[index] = action
+        return self._all.used_as(actions)
 
 
 class AddedTokenChoices:
+    """Builds and caches the added-token sets for each choice of allowed and disallowed specials."""
+
     def __init__(self, tokens: Sequence[AddedToken], normalizers: Sequence[Normalizer]) -> None:
-        forms, mark = normalized_forms(tokens, normalizers), mark_after(normalizers)
+        forms, space_symbol = normalized_forms(tokens, normalizers), space_symbol_after(normalizers)
         normalized = [(t, *forms[t.text]) for t in tokens if t.text in forms]
-        self._raw = _Group([(t, t.text) for t in tokens if t.text not in forms])
-        self._normalized = _Group([(t, form) for t, form, _ in normalized], mark=mark)
+        self._raw = _TokenGroup([(t, t.text) for t in tokens if t.text not in forms])
+        self._normalized = _TokenGroup(
+            [(t, form) for t, form, _ in normalized], space_symbol=space_symbol
+        )
         # An occurrence may start anywhere in a prefix that a normalizer adds, and no cut sees that.
-        self._unprefixed = _Group(
+        self._unprefixed = _TokenGroup(
             [
                 (t, form[size:])
-                for t, form, bare in normalized
-                for size in range(1, len(form) - len(bare) + 1)
+                for t, form, unprefixed in normalized
+                for size in range(1, len(form) - len(unprefixed) + 1)
             ]
         )
-        self._refusable = _Group([(t, t.text) for t in tokens if t.special], has_options=False)
+        self._specials = _TokenGroup([(t, t.text) for t in tokens if t.special], has_options=False)
         self._max_choices = max(64, _CACHE_SIZE // (len(tokens) + 1024))
         self._choices: dict[tuple[Specials, Specials], _native.AddedTokens] = {}
 
     def get(self, allowed: Specials = (), disallowed: Specials = ()) -> _native.AddedTokens:
-        choice = (_frozen("allowed_special", allowed), _frozen("disallowed_special", disallowed))
+        choice = (
+            _as_cache_key("allowed_special", allowed),
+            _as_cache_key("disallowed_special", disallowed),
+        )
         found = self._choices.get(choice)
         if found is None:
             if len(self._choices) >= self._max_choices:
@@ -101,30 +107,33 @@ class AddedTokenChoices:
             found = self._choices[choice] = self._choose(*choice)
         return found
 
-    def passing_over_specials(self) -> _native.AddedTokens:
-        """As tokenizers has it: a special token is text, and hides the added tokens within it."""
-        return self._with_uses(self._refusable.choose(_IGNORE), _PASS_OVER)
+    def skipping_specials(self) -> _native.AddedTokens:
+        """Returns the sets for encoding special tokens as plain text, as tokenizers does.
+
+        A special token's text still hides any added token within it.
+        """
+        return self._with_actions(self._specials.choose(_IGNORE), _SKIP)
 
     def _choose(self, allowed: Specials, disallowed: Specials) -> _native.AddedTokens:
         if disallowed != "all":
-            refused = self._refusable.choose(_IGNORE, disallowed)
+            refused = self._specials.choose(_IGNORE, disallowed)
         elif allowed != "all":
-            refused = self._refusable.choose(_FIND, allowed, _IGNORE)
+            refused = self._specials.choose(_FIND, allowed, _IGNORE)
         else:
-            refused = self._refusable.choose(_IGNORE)
+            refused = self._specials.choose(_IGNORE)
         if allowed == "all":
-            return self._with_uses(refused, _FIND)
-        return self._with_uses(refused, _IGNORE, allowed)
+            return self._with_actions(refused, _FIND)
+        return self._with_actions(refused, _IGNORE, allowed)
 
-    def _with_uses(
-        self, refused: _native.AddedTokenSet, usual: int, found: Iterable[str] = ()
+    def _with_actions(
+        self, refused: _native.AddedTokenSet, default_action: int, found: Iterable[str] = ()
     ) -> _native.AddedTokens:
         groups = (self._raw, self._normalized, self._unprefixed)
-        raw, normalized, unprefixed = (group.choose(usual, found) for group in groups)
+        raw, normalized, unprefixed = (group.choose(default_action, found) for group in groups)
         return _native.AddedTokens(raw, normalized, refused, unprefixed)
 
 
-def _frozen(name: str, specials: Specials | None) -> Specials:
+def _as_cache_key(name: str, specials: Specials | None) -> Specials:
     if not isinstance(specials, str):
         return frozenset(() if specials is None else specials)
     if specials != "all":
@@ -138,16 +147,17 @@ def tokens_to_search_for(definition: Definition, engine: _native.Engine) -> list
 
 
 def _found_by_merging(definition: Definition, engine: _native.Engine) -> Iterator[str]:
-    """Gemma adds each run of line breaks as a token, and to stop at every line is slow.
+    """Yields the added tokens that BPE produces anyway, so that no search is needed for them.
 
-    There is no need, if such runs lie between seams, merge as they would be matched, and nothing
-    else in the tokenizer could tell that they end a stretch.
+    Gemma adds each run of line breaks as a token, and stopping at every line is slow. The search is
+    needless if no merge crosses a run's ends, runs merge as they would be matched, and no stage
+    could tell that they end a segment of text.
     """
     steps = (*definition.normalizers, *definition.pre_tokenizers)
     model = definition.model
     if not (isinstance(model, Bpe) and model.over_chars) or model.prefix or model.suffix:
         return
-    if not all(isinstance(step, SpaceMark) for step in steps):
+    if not all(isinstance(step, SpaceSymbol) for step in steps):
         return
     tokens = definition.added_tokens
     if any(t.matching.lstrip or t.matching.rstrip or t.matching.single_word for t in tokens):
@@ -159,7 +169,10 @@ def _found_by_merging(definition: Definition, engine: _native.Engine) -> Iterato
 
 
 def _merge_as_matched(char: str, runs: list[AddedToken], engine: _native.Engine) -> bool:
-    """A sequence is what merging gives if each adjacent pair is, so pairs are enough to try."""
+    """Returns whether BPE gives the same ids for runs of `char` as the added-token search does.
+
+    A sequence is what merging gives if each adjacent pair is, so it is enough to try pairs.
+    """
     longest = runs[-1]
     is_every_run = [t.text for t in runs] == [char * n for n in range(1, len(runs) + 1)]
     is_matched_alike = all(not t.special and t.matching == longest.matching for t in runs)

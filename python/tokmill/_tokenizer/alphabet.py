@@ -10,7 +10,7 @@ _TO_PRINTABLE = {byte: 0x100 + index for index, byte in enumerate(_HIDDEN)}
 _FROM_PRINTABLE = {code: byte for byte, code in _TO_PRINTABLE.items()}
 _FROM_PRINTABLE |= dict.fromkeys(_HIDDEN, 0xFFFD)
 
-# As Unicode has it. Python counts four separators too.
+# Unicode's White_Space property. Python's str.isspace also accepts four separators.
 WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
@@ -21,7 +21,10 @@ def to_printable(token: bytes) -> str:
 
 
 def from_printable(text: str) -> bytes:
-    """Raises UnicodeEncodeError, a ValueError, for a character outside the alphabet."""
+    """Returns the bytes that `text` stands for.
+
+    Raises UnicodeEncodeError, a ValueError, for a character outside the alphabet.
+    """
     return text.translate(_FROM_PRINTABLE).encode("latin-1")
 
 

@@ -12,16 +12,11 @@ from tokmill._base.arguments import at_least, native_threads, one_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
     from tokmill import _native
     from tokmill._tokenizer.compiled import Tokenizer
 
 
-# Texts as the rows of one array.
-
-MAX_IDS = 2**32 - 1
+_MAX_IDS = 2**32 - 1
 
 
 def encode_padded(
@@ -38,34 +33,37 @@ def encode_padded(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     one_of(("right", "left"), "side", side)
     multiple = at_least(1, "multiple", multiple)
-    pad_id = _usual_pad_id(tokenizer) if pad_id is None else operator.index(pad_id)
+    pad_id = _default_pad_id(tokenizer) if pad_id is None else operator.index(pad_id)
     if not -(2**63) <= pad_id < 2**63:
         raise OverflowError(f"`pad_id={pad_id}` does not fit int64")
     before, after = tokenizer.ends(None, add_special_tokens)
-    most = None
+    max_text_ids = None
     if max_length is not None:
-        around = len(before) + len(after)
-        most = min(at_least(max(around, 1), "max_length", max_length) - around, MAX_IDS)
+        num_special = len(before) + len(after)
+        max_text_ids = min(
+            at_least(max(num_special, 1), "max_length", max_length) - num_special, _MAX_IDS
+        )
         if max_length % multiple:
             raise ValueError(f"`max_length={max_length}` is no multiple of `multiple={multiple}`")
-    threads, pads_left = native_threads(num_threads), side == "left"
+    threads = native_threads(num_threads)
+    pads_left = side == "left"
     return tokenizer.engine.encode_padded(
-        texts, added, threads, before, after, most, pads_left, multiple, pad_id
+        texts, added, threads, before, after, max_text_ids, pads_left, multiple, pad_id
     )
 
 
-def _usual_pad_id(tokenizer: Tokenizer) -> int:
-    own = tokenizer.id_with_role("pad_token")
-    if own is None and tokenizer.definition.eot is None:
+def _default_pad_id(tokenizer: Tokenizer) -> int:
+    pad_id = tokenizer.id_with_role("pad_token")
+    if pad_id is None and tokenizer.definition.eot is None:
         raise ValueError("this encoding has no pad token and no end-of-text; give `pad_id=`")
-    return tokenizer.eot_token if own is None else own
-
-
-# Ids together with where each token lies in its text, and which word it belongs to.
+    return tokenizer.eot_token if pad_id is None else pad_id
 
 
 class FlatSpans(NamedTuple):
-    """Text i has the tokens from `offsets[i]` up to `offsets[i + 1]`, in the other three."""
+    """The ids of many texts, with each token's character span and word.
+
+    Text i has the tokens from `offsets[i]` up to `offsets[i + 1]`, in the other arrays.
+    """
 
     ids: NDArray[Any]
     offsets: NDArray[np.int64]

@@ -1,6 +1,6 @@
-"""The `_pat_str` from which, with `_mergeable_ranks`, other software builds a tokenizer of its own.
+"""The `_pat_str` that other libraries use, with `_mergeable_ranks`, to rebuild a tokenizer.
 
-There is one only where tiktoken would make the same ids from those two.
+An encoding has one only if tiktoken would give the same ids from those two.
 """
 
 from __future__ import annotations
@@ -14,17 +14,17 @@ from tokmill._tokenizer.stages.pre_tokenizers import Split
 def pat_str(tokenizer: Tokenizer) -> str:
     definition = tokenizer.definition
     if definition.normalizers:
-        raise _lacks("it normalizes text before splitting it")
+        raise _no_pat_str("it normalizes text before splitting it")
     if not all(token.special for token in definition.added_tokens):
-        raise _lacks("it finds added tokens that are not special before splitting")
+        raise _no_pat_str("it finds added tokens that are not special before splitting")
     if not _splits_by_matches(definition):
-        raise _lacks("no single pattern splits text as it does")
+        raise _no_pat_str("no single pattern splits text as it does")
     if not _merges_by_rank(tokenizer):
-        raise _lacks("its ids do not say in which order tokens merge")
+        raise _no_pat_str("its ids do not say in which order tokens merge")
     return definition.pattern
 
 
-def _lacks(reason: str) -> AttributeError:
+def _no_pat_str(reason: str) -> AttributeError:
     return AttributeError(
         f"this encoding has no _pat_str, since {reason}; save it as a tokenizer.json, and give the "
         "other library that"
@@ -41,11 +41,14 @@ def _splits_by_matches(definition: Definition) -> bool:
 
     keeps_only_matches = steps == (Split.keeping(pattern),)
     has_same_pieces = keeps_only_matches or checks.matches_all_text(pattern)
-    return has_same_pieces and not checks.has_empty_rounds(pattern)
+    return has_same_pieces and not checks.repeats_empty_match(pattern)
 
 
 def _merges_by_rank(tokenizer: Tokenizer) -> bool:
-    """Each token is only ever made by one pair, so it is enough that those pairs are the same."""
+    """Returns whether merging by rank, as tiktoken does, gives this model's merges.
+
+    Each token is only ever made by one pair, so it is enough that those pairs are the same.
+    """
     definition, model = tokenizer.definition, tokenizer.definition.model
     if model == Bpe():
         return True

@@ -1,4 +1,4 @@
-"""A definition, compiled: the native engine, and what calls need beside it."""
+"""Tokenizer, the compiled form of a Definition."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 
 class Tokenizer:
+    """A compiled Definition: the native engine, its decoder and its added-token sets."""
+
     def __init__(self, definition: Definition) -> None:
         if len(definition.tokens) == 0:
             raise ValueError("`mergeable_ranks` is empty; an encoding needs at least one token")
@@ -43,10 +45,10 @@ class Tokenizer:
         self._pipeline = compile_pipeline(definition.normalizers, definition.pre_tokenizers)
         forms = normalized_forms(definition.added_tokens, definition.normalizers)
         normalized = {text: form for text, (form, _) in forms.items()}
-        others, decode_rules = compile_decoding(definition, normalized)
-        self.max_id = max(definition.tokens.max_id(), others.max_id())
+        extra_tokens, decode_rules = compile_decoding(definition, normalized)
+        self.max_id = max(definition.tokens.max_id(), extra_tokens.max_id())
         self._check_id("the unknown token has", definition.model.fallback.unknown or 0)
-        self.engine = self._compile_engine(others, decode_rules)
+        self.engine = self._compile_engine(extra_tokens, decode_rules)
         self.decoder: _native.Engine | StepDecoder = self.engine
         if not runs_in_the_core(definition):
             from tokmill._tokenizer import decoder_steps
@@ -59,23 +61,24 @@ class Tokenizer:
         self.added = self.choices.get
 
     def _compile_engine(
-        self, others: _native.TokenList, decode_rules: _native.DecodeRules
+        self, extra_tokens: _native.TokenList, decode_rules: _native.DecodeRules
     ) -> _native.Engine:
-        tokens, model, spelled = (
-            self.definition.tokens,
-            self.definition.model,
-            self.definition.spelled,
-        )
+        tokens, model = self.definition.tokens, self.definition.model
+        name_to_bytes = self.definition.name_to_bytes
         stages = (self._pipeline, decode_rules)
         if isinstance(model, Bpe):
-            affixes = (spelled(model.prefix), spelled(model.suffix))
-            return _native.Engine.of_bpe(tokens, others, model.compile(), *stages, *affixes)
+            affixes = (name_to_bytes(model.prefix), name_to_bytes(model.suffix))
+            return _native.Engine.of_bpe(tokens, extra_tokens, model.compile(), *stages, *affixes)
         special_ids = list(self.special_tokens.values())
         if isinstance(model, WordPiece):
             wordpiece = _native.WordPieceOptions(
-                model.unknown, spelled(model.prefix), model.max_chars, special_ids, model.over_chars
+                model.unknown,
+                name_to_bytes(model.prefix),
+                model.max_chars,
+                special_ids,
+                model.over_chars,
             )
-            return _native.Engine.of_wordpiece(tokens, others, wordpiece, *stages)
+            return _native.Engine.of_wordpiece(tokens, extra_tokens, wordpiece, *stages)
         unigram = _native.UnigramOptions(
             model.scores,
             model.unknown_score,
@@ -84,11 +87,14 @@ class Tokenizer:
             special_ids,
             model.over_chars,
         )
-        return _native.Engine.of_unigram(tokens, others, unigram, *stages)
+        return _native.Engine.of_unigram(tokens, extra_tokens, unigram, *stages)
 
     @cached_property
     def choices_for_words(self) -> AddedTokenChoices:
-        """Each added token is a word, so for word ids even those that merging finds are sought."""
+        """The added-token sets for word ids.
+
+        Each added token is a word, so these include the tokens that merging would find anyway.
+        """
         if self._searches_for_all:
             return self.choices
         return AddedTokenChoices(self.definition.added_tokens, self.definition.normalizers)
@@ -100,35 +106,36 @@ class Tokenizer:
         return _native.Trimming(
             spares_first_space=processor.spares_first_space,
             is_byte_level=not self.definition.model.over_chars,
-            has_space_mark=self.definition.space_mark != " ",
+            has_space_mark=self.definition.space_symbol != " ",
         )
 
-    def room(self, max_tokens: int, add_special_tokens: bool, least: int) -> int:
+    def max_text_tokens(self, max_tokens: int, add_special_tokens: bool, minimum: int) -> int:
         """Returns how many of `max_tokens` are left for a text."""
-        around = sum(map(len, self.ends(None, add_special_tokens)))
-        if at_least(least, "max_tokens", max_tokens) < least + around:
+        num_special = sum(map(len, self.ends(None, add_special_tokens)))
+        if at_least(minimum, "max_tokens", max_tokens) < minimum + num_special:
             raise ValueError(
-                f"`max_tokens={max_tokens}` leaves no room beside {around} special token(s); "
+                f"`max_tokens={max_tokens}` leaves no room beside {num_special} special token(s); "
                 "raise it"
             )
-        return at_least(least, "max_tokens", max_tokens) - around
+        return at_least(minimum, "max_tokens", max_tokens) - num_special
 
     def _check_id(self, what: str, token_id: int) -> None:
-        """Arrays are sized by the highest id, so nothing may give a higher."""
+        """Raises ValueError for an id above `max_id`, since arrays are sized by that."""
         if token_id > self.max_id:
             raise ValueError(f"{what} the id {token_id}, which is no token")
 
-    def interpret(
+    def resolve_specials(
         self,
         texts: Iterable[str],
         allowed: Specials,
         disallowed: Specials,
         add_special_tokens: bool,
     ) -> tuple[_native.AddedTokens, list[int], list[int], bool]:
-        """Returns the tokens to look for, the ids around a text, and whether any text would pass.
+        """Resolves a call's special-token arguments, and checks `texts` against them.
 
-        `disallowed` may name any string. The engine knows only special tokens, so the others are
-        looked for here.
+        Returns the tokens to search for, the ids before and after a text, and whether the result
+        holds for any text. `disallowed` may name any string. The engine knows only special tokens,
+        so other strings are searched for here.
         """
         disallowed = disallowed or ()
         added = self.added(allowed, disallowed)
@@ -175,7 +182,7 @@ class Tokenizer:
             raise KeyError(END_OF_TEXT)
         return self._added_ids[self.definition.eot]
 
-    def number(self, texts: Iterable[str]) -> dict[str, int]:
+    def assign_ids(self, texts: Iterable[str]) -> dict[str, int]:
         """Returns an id for each added token: the one that it has, or else the next free one."""
         if isinstance(texts, (str, dict, set, frozenset)):
             raise TypeError("`tokens` must be a list of strings, in the order of their new ids")
@@ -203,7 +210,7 @@ class Tokenizer:
     def with_eot(
         self, eot: Eot, before: list[int], after: list[int]
     ) -> tuple[list[int], list[int]]:
-        """Adds end-of-text to those. It is never doubled."""
+        """Returns `before` and `after` with end-of-text added where `eot` says, never doubled."""
         one_of(("after", "before", None), "eot", eot)
         if eot == "before" and before[:1] != [self.require_eot_token()]:
             before = [self.eot_token, *before]
@@ -241,6 +248,6 @@ class Tokenizer:
         dtype: DTypeLike | None = None,
         num_threads: int | None = None,
     ) -> FlatIds:
-        """`ends` are the ids to put before each text and after it."""
+        """Returns `(ids, offsets)`. `ends` are the ids to put before each text and after it."""
         threads = native_threads(num_threads)
         return self.engine.encode_flat(texts, added, threads, self.id_dtype(dtype), *ends)

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 class DecodeStream:
-    """Joined up, what `push` and `flush` return equals `decode` of all the ids, up to any stop.
+    """Decodes ids as they arrive.
+
+    Joined, the results of `push` and `flush` equal `decode` of all the ids, up to any stop string.
 
     >>> stream = enc.decode_stream()
     >>> stream.push(31373) + stream.push(995) + stream.flush()
@@ -37,7 +39,7 @@ class DecodeStream:
     ) -> None:
         self._decode = tokenizer.engine.decode_bytes
         self._skips = (skip_unknown, skip_special)
-        self._stops = StopStrings(stop)
+        self._stops = _StopStrings(stop)
         self._has_begun = False
         # Under byte fallback, each token of a broken run of bytes becomes a U+FFFD.
         self._byte_ids = tokenizer.byte_ids if errors == "replace" else frozenset()
@@ -45,24 +47,24 @@ class DecodeStream:
         self._utf8 = codecs.getincrementaldecoder("utf-8")("strict" if self._byte_ids else errors)
         has_rules = self._byte_ids or tokenizer.definition.decoder.strips != "nothing"
         self._is_plain = not (has_rules or stop or tokenizer.definition.decoder.steps)
-        self._by_steps: StepStream | None = None
+        self._step_stream: StepStream | None = None
         if isinstance(tokenizer.decoder, _native.Engine):
-            for token in self._deciding_end(context):
+            for token in self._context_suffix(context):
                 self._text_of(token)
         else:
             from tokmill._tokenizer import decoder_steps
 
-            self._by_steps = decoder_steps.StepStream(
+            self._step_stream = decoder_steps.StepStream(
                 tokenizer.decoder, errors, self._skips, _as_ids(context)
             )
 
-    def _deciding_end(self, context: Any) -> list[int]:
-        """Returns the last ids of a prompt, from one that nothing before it has a bearing on."""
+    def _context_suffix(self, context: Any) -> list[int]:
+        """Returns the end of a prompt, from the last id whose text depends on no earlier one."""
         is_indexed = isinstance(context, Sequence) or getattr(context, "ndim", None) == 1
         ids = context if is_indexed else _as_ids(context)
         end = []
-        for place in reversed(range(len(ids))):
-            token = operator.index(ids[place])
+        for index in reversed(range(len(ids))):
+            token = operator.index(ids[index])
             end.append(token)
             data = self._decode([token], *self._skips)
             if data and token not in self._byte_ids and not 0x80 <= data[0] < 0xC0:
@@ -104,8 +106,8 @@ class DecodeStream:
         if self.stopped:
             return ""
         self._has_begun = False
-        if self._by_steps is not None:
-            rest = self._by_steps.flush()
+        if self._step_stream is not None:
+            rest = self._step_stream.flush()
         else:
             rest = self._end_run() if self._byte_ids else self._utf8.decode(b"", final=True)
         return self._stops.take(rest) + self._stops.release()
@@ -114,12 +116,13 @@ class DecodeStream:
         return "" if self._stops.stopped else self._stops.take(self._text_of(token))
 
     def _text_of(self, token: int) -> str:
-        if self._by_steps is not None:
-            return self._by_steps.push(token)
+        if self._step_stream is not None:
+            return self._step_stream.push(token)
         data = self._decode([token], *self._skips)
         if not self._has_begun:
             as_first = self._decode([token], *self._skips, starts_text=True)
-            self._has_begun, data = bool(data or as_first), as_first
+            self._has_begun = bool(data or as_first)
+            data = as_first
         if not data:
             return ""
         if not self._byte_ids:
@@ -143,16 +146,16 @@ class DecodeStream:
 
 
 def _as_ids(given: Any) -> Sequence[int]:
-    """Takes an id or several, also from numpy or torch."""
+    """Returns a list from one id or several, which may be a numpy array or a tensor."""
     ids = given.tolist() if hasattr(given, "tolist") else given
     return [ids] if hasattr(ids, "__index__") else list(ids)
 
 
-# Ends a stream of text at the first of some strings, and never lets any part of that one out.
+class _StopStrings:
+    """Ends a stream of text before the first stop string, and lets no part of that string out.
 
-
-class StopStrings:
-    """What it holds back is shorter than a stop string, so a step costs the same at any length."""
+    The text held back is shorter than a stop string, so a step costs the same at any length.
+    """
 
     def __init__(self, stops: str | Iterable[str] | None) -> None:
         self._stops = (stops,) if isinstance(stops, str) else tuple(stops or ())
@@ -171,7 +174,7 @@ class StopStrings:
         if found := [at for at in map(text.find, self._stops) if at >= 0]:
             self.stopped, self._held = True, ""
             return text[: min(found)]
-        safe = min(_where_it_may_begin(stop, text) for stop in self._stops)
+        safe = min(_partial_match_start(stop, text) for stop in self._stops)
         self._held = text[safe:]
         return text[:safe]
 
@@ -180,7 +183,7 @@ class StopStrings:
         return held
 
 
-def _where_it_may_begin(stop: str, text: str) -> int:
+def _partial_match_start(stop: str, text: str) -> int:
     at = text.find(stop[0], max(0, len(text) - len(stop)))
     while at >= 0 and not stop.startswith(text[at:]):
         at = text.find(stop[0], at + 1)

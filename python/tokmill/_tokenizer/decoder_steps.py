@@ -18,12 +18,12 @@ from tokmill._tokenizer.definition import Definition
 from tokmill._tokenizer.stages.normalizers import ReplacePattern
 from tokmill._tokenizer.token_names import names_by_id, names_of_added
 
-# Takes the tokens so far, and how to treat bytes that are not UTF-8.
+# A step takes the tokens so far, and the `errors` mode for bytes that are not UTF-8.
 Step = Callable[[list[str], str], list[str]]
 
 _BYTE_NAME = re.compile("<0x([0-9A-Fa-f]{2})>")
 _CLEAN_UPS = (
-    *((f" {mark}", mark) for mark in ".?!,"),
+    *((f" {char}", char) for char in ".?!,"),
     (" ' ", "'"),
     (" n't", "n't"),
     (" 'm", "'m"),
@@ -38,7 +38,7 @@ def _cleaned_up(token: str) -> str:
     return token
 
 
-def _each(change: Callable[[str], str]) -> Step:
+def _per_token(change: Callable[[str], str]) -> Step:
     return lambda tokens, _: list(map(change, tokens))
 
 
@@ -90,12 +90,12 @@ def _word_suffix(step: Json) -> Step:
 
 
 def _metaspace(step: Json) -> Step:
-    mark = required(step, "replacement", str)
+    space_symbol = required(step, "replacement", str)
     never_prepends = step.get("prepend_scheme") == "never" or step.get("add_prefix_space") is False
 
     def run(tokens: list[str], _: str) -> list[str]:
-        first = [token.replace(mark, " " if never_prepends else "") for token in tokens[:1]]
-        return first + [token.replace(mark, " ") for token in tokens[1:]]
+        first = [token.replace(space_symbol, " " if never_prepends else "") for token in tokens[:1]]
+        return first + [token.replace(space_symbol, " ") for token in tokens[1:]]
 
     return run
 
@@ -116,13 +116,13 @@ def _ctc(step: Json) -> Step:
 def _replace(step: Json) -> Step:
     pattern, new = required(step, "pattern", dict), required(step, "content", str)
     if "String" in pattern:
-        return _each(operator.methodcaller("replace", required(pattern, "String", str), new))
+        return _per_token(operator.methodcaller("replace", required(pattern, "String", str), new))
     from tokmill._patterns.respelling import from_oniguruma
     from tokmill._tokenizer.pipeline import compile_pipeline
 
-    respelled = from_oniguruma(required(pattern, "Regex", str), keeps_only_matches=False)
-    pipeline = compile_pipeline([ReplacePattern(pattern=respelled, new=new)], [])
-    return _each(lambda token: pipeline.normalize(token, starts_stretch=True).decode())
+    translated = from_oniguruma(required(pattern, "Regex", str), keeps_only_matches=False)
+    pipeline = compile_pipeline([ReplacePattern(pattern=translated, new=new)], [])
+    return _per_token(lambda token: pipeline.normalize(token, starts_stretch=True).decode())
 
 
 def _stripped(token: str, char: str, start: int, stop: int) -> str:
@@ -132,7 +132,9 @@ def _stripped(token: str, char: str, start: int, stop: int) -> str:
 
 def _strip(step: Json) -> Step:
     start, stop = (max(optional(step, key, int, 0), 0) for key in ("start", "stop"))
-    return _each(partial(_stripped, char=required(step, "content", str), start=start, stop=stop))
+    return _per_token(
+        partial(_stripped, char=required(step, "content", str), start=start, stop=stop)
+    )
 
 
 _STEPS: dict[str, Callable[[Json], Step]] = {
@@ -154,7 +156,7 @@ def _can_stream(kinds: list[str]) -> bool:
     joined = dropwhile(lambda kind: kind not in ("Fuse", "ByteLevel", "ByteFallback"), kinds)
     rewrites_joined_text = not set(list(joined)[1:]) <= {"Fuse"}
     others = [kind for kind in kinds if kind != "Fuse"]
-    # These two go by a token's neighbours, which another step may have changed or dropped.
+    # These two depend on a token's neighbours, which another step may have changed or dropped.
     looks_around = "CTC" in kinds or "BPEDecoder" in kinds
     return not rewrites_joined_text and not (looks_around and len(others) > 1)
 
@@ -169,7 +171,7 @@ def compile_steps(steps: Iterable[Json]) -> list[Step]:
 
 
 class StepDecoder:
-    """It has the engine's two methods for decoding."""
+    """Decodes by running each step in Python. It has the engine's two decoding methods."""
 
     def __init__(self, definition: Definition) -> None:
         self._steps = compile_steps(definition.decoder.steps)
@@ -197,7 +199,7 @@ class StepDecoder:
 
 
 class StepStream:
-    """What each further id adds to a text. A step may look at the token before, so that is kept."""
+    """Streams a StepDecoder's text. It keeps the ids last shown, since a step may look back."""
 
     def __init__(
         self, decoder: StepDecoder, errors: str, skips: tuple[bool, bool], context: Iterable[int]

@@ -6,7 +6,7 @@ from tokmill import _native
 from tokmill._native import Strip
 from tokmill._tokenizer.definition import Definition, Unigram
 
-STRIPS = {
+_STRIPS = {
     "nothing": Strip.NOTHING,
     "one_space": Strip.ONE_SPACE,
     "first_token": Strip.SPACES_OF_FIRST_TOKEN,
@@ -18,9 +18,13 @@ def byte_name(byte: int) -> str:
 
 
 def runs_in_the_core(definition: Definition) -> bool:
-    """Of the chains of steps, only WordPiece's alone does, and only where names are bytes."""
+    """Returns whether the extension can run this definition's decoder.
+
+    Of the chains of steps, it runs only a lone WordPiece, and only where a token's name is its
+    bytes.
+    """
     kinds = [step.get("type") for step in definition.decoder.steps]
-    has_plain_names = definition.model.over_chars and definition.space_mark == " "
+    has_plain_names = definition.model.over_chars and definition.space_symbol == " "
     return not kinds or (
         kinds == ["WordPiece"] and has_plain_names and not definition.model.fallback.byte_ids
     )
@@ -43,39 +47,42 @@ def compile_decoding(
 
     As in tokenizers, an added token that is looked for in `normalized` form decodes to that.
     """
-    if definition.decoder.strips not in STRIPS:
+    if definition.decoder.strips not in _STRIPS:
         raise ValueError(f"a decoder cannot strip {definition.decoder.strips!r}")
-    mark = definition.space_mark.encode()
+    space_symbol = definition.space_symbol.encode()
     fallback = enumerate(definition.model.fallback.byte_ids)
     byte_of = {token_id: byte for byte, token_id in fallback if token_id is not None}
-    others = [(bytes([byte]), token_id) for token_id, byte in byte_of.items()]
-    literal_space_ids, changed = [], {}
-    marks_when_normalized = any(step.new_mark for step in definition.normalizers)
+    extra_tokens = [(bytes([byte]), token_id) for token_id, byte in byte_of.items()]
+    literal_space_ids = []
+    changed = {}
+    normalizer_replaces_spaces = any(step.new_space_symbol for step in definition.normalizers)
     for token in definition.named_tokens:
-        as_written = token.text.encode().replace(mark, b" ")
+        as_written = token.text.encode().replace(space_symbol, b" ")
         form = normalized.get(token.text)
-        shown = as_written if form is None else form.replace(mark, b" ")
-        others.append((shown, token.id))
+        shown = as_written if form is None else form.replace(space_symbol, b" ")
+        extra_tokens.append((shown, token.id))
         if shown != as_written:
             changed[token.id] = shown
-        has_become_marks = mark == b" " or (form is not None and marks_when_normalized)
-        if b" " in (form or token.text.encode()) and not has_become_marks:
+        spaces_are_symbols = space_symbol == b" " or (
+            form is not None and normalizer_replaces_spaces
+        )
+        if b" " in (form or token.text.encode()) and not spaces_are_symbols:
             literal_space_ids.append(token.id)
 
-    tokens = _native.TokenList.of_pairs(others)  # which checks the ids
+    tokens = _native.TokenList.of_pairs(extra_tokens)  # this checks the ids
     ordinary_ids = set(definition.tokens.to_dict().values()) if changed else set()
-    respelled = {token_id: changed[token_id] for token_id in changed.keys() & ordinary_ids}
+    overrides = {token_id: changed[token_id] for token_id in changed.keys() & ordinary_ids}
     if not definition.decoder.reads_bytes:
-        respelled |= {token_id: byte_name(byte).encode() for token_id, byte in byte_of.items()}
-    elif isinstance(definition.model, Unigram):  # which may list them by name among its tokens
-        respelled |= {token_id: bytes([byte]) for token_id, byte in byte_of.items()}
+        overrides |= {token_id: byte_name(byte).encode() for token_id, byte in byte_of.items()}
+    elif isinstance(definition.model, Unigram):  # its tokens may include the byte names
+        overrides |= {token_id: bytes([byte]) for token_id, byte in byte_of.items()}
     word_prefix, cleans_up = _word_rules(definition)
     rules = _native.DecodeRules(
-        strip=STRIPS[definition.decoder.strips],
+        strip=_STRIPS[definition.decoder.strips],
         special_ids=list(definition.special_tokens.values()),
         byte_ids=list(byte_of),
         literal_space_ids=literal_space_ids,
-        respelled=respelled,
+        respelled=overrides,
         word_prefix=word_prefix,
         cleans_up=cleans_up,
     )

@@ -1,11 +1,14 @@
-"""The one value that is a whole tokenizer. Files are read into it and written from it."""
+"""Definition, the immutable value that describes a whole tokenizer, and its parts.
+
+Every file format is read into a Definition and written from one.
+"""
 
 from __future__ import annotations
 
 from tokmill import _native
 from tokmill._base.frozen import Frozen
 from tokmill._patterns.known import GRAMMARS
-from tokmill._tokenizer.pipeline import mark_after
+from tokmill._tokenizer.pipeline import space_symbol_after
 from tokmill._tokenizer.stages.pre_tokenizers import Split
 
 TYPE_CHECKING = False
@@ -16,7 +19,8 @@ if TYPE_CHECKING:
     from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
 
 
-# What a model puts around a text, or around a pair of texts, when it is asked to.
+END_OF_TEXT = "<|endoftext|>"
+UNKNOWN_PENALTY = 10  # in Unigram, an unknown character scores this much below the lowest token
 
 
 class Slot(Frozen):
@@ -28,9 +32,11 @@ class Slot(Frozen):
 
 
 class PostProcessor(Frozen):
+    """The templates of special tokens that a model puts around a text or a pair of texts."""
+
     single: tuple[Slot, ...] = (Slot(text="A"),)
     pair: tuple[Slot, ...] = (Slot(text="A"), Slot(text="B", type_id=1))
-    # These two bear only on the offsets that tokenizers gives.
+    # These two affect only the offsets that tokenizers gives.
     trims_offsets: bool = False
     spares_first_space: bool = False
 
@@ -51,17 +57,11 @@ class PostProcessor(Frozen):
         return [i for slot in before for i in slot.ids], [i for slot in after for i in slot.ids]
 
 
-# The one value that is a whole tokenizer. Files are read into it and written from it.
-
-END_OF_TEXT = "<|endoftext|>"
-UNKNOWN_PENALTY = 10  # in Unigram, an unknown character scores this much below the lowest token
-
-
 class Fallback(Frozen):
     """What becomes of a character, or a byte, that has no token."""
 
     byte_ids: tuple[int | None, ...] = ()  # of each of the 256 bytes, with byte fallback
-    unknown: int | None = None  # the id for what those cannot spell
+    unknown: int | None = None  # the id for what byte fallback cannot encode
     fuses_unknown: bool = False  # one such id stands for a whole run
 
     def compile(self) -> _native.Fallback:
@@ -69,9 +69,11 @@ class Fallback(Frozen):
 
 
 class Bpe(Frozen):
+    """A byte-pair encoding model: which pairs merge, and in what order."""
+
     # Without a list, any two neighbours that make a token merge, lowest id first.
     merges: _native.MergeList | None = None
-    # Or else the lowest of these, which go by id, and the leftmost among equals.
+    # If given, each id's priority. The lowest merges first, and the leftmost among equals.
     priorities: tuple[int, ...] = ()
     # Whether a piece that is a token becomes that token even if merging cannot reach it.
     whole_pieces: bool = True
@@ -88,9 +90,12 @@ class Bpe(Frozen):
 
 
 class WordPiece(Frozen):
-    """The longest token that fits, again and again. The special tokens are among the tokens."""
+    """A WordPiece model, which repeatedly takes the longest token that fits.
 
-    unknown: int | None  # for a word that the tokens cannot spell
+    Its tokens include the special tokens.
+    """
+
+    unknown: int | None  # for a word that the tokens cannot encode
     prefix: str = "##"  # on the name of each token that continues a word
     max_chars: int = 100  # a longer word is unknown
     over_chars: bool = True
@@ -101,7 +106,10 @@ class WordPiece(Frozen):
 
 
 class Unigram(Frozen):
-    """The tokens whose scores have the highest sum. The special tokens may be among them."""
+    """A Unigram model, which picks the tokens whose scores have the highest sum.
+
+    Its tokens may include the special tokens.
+    """
 
     scores: bytes  # a little-endian float64 for each id
     unknown_score: float
@@ -111,10 +119,12 @@ class Unigram(Frozen):
 
 
 class Decoder(Frozen):
-    # What goes from a text's start: "nothing", "one_space", or the spaces of the "first_token".
+    """How tokens are turned back into text."""
+
+    # What is stripped from a text's start: "nothing", "one_space", or the "first_token"'s spaces.
     strips: str = "nothing"
     reads_bytes: bool = True  # else a byte's token shows as its name, such as <0x0A>
-    # In place of those two: any other chain of tokenizers' decoders, as its files write them.
+    # Any other chain of tokenizers' decoders, as JSON. If given, it replaces the two fields above.
     steps: tuple[Json, ...] = ()
 
 
@@ -144,7 +154,7 @@ class InertToken(Frozen):
 
 
 class Metadata(Frozen):
-    """What changes no id."""
+    """The settings that do not affect any id."""
 
     name: str = ""
     roles: tuple[tuple[str, str], ...] = ()  # such as "bos_token", with an added token's text
@@ -157,7 +167,9 @@ class Metadata(Frozen):
 
 
 class Definition(Frozen):
-    tokens: _native.TokenList  # the ordinary ones: each id's bytes, with spaces for marks
+    """A whole tokenizer: its vocabulary, model, stages, added tokens and decoder."""
+
+    tokens: _native.TokenList  # the ordinary ones: each id's bytes, with real spaces
     model: Bpe | WordPiece | Unigram = Bpe()
     normalizers: tuple[Normalizer, ...] = ()
     pre_tokenizers: tuple[PreTokenizer, ...] = ()
@@ -175,10 +187,10 @@ class Definition(Frozen):
         """Returns a tokenizer of tiktoken's kind."""
         if not isinstance(pattern, str):
             raise TypeError(f"a split pattern must be a str, not {type(pattern).__name__}")
-        if (pattern,) not in GRAMMARS:  # which need no parser, nor its import
-            from tokmill._patterns.checks import refuse_empty_rounds
+        if (pattern,) not in GRAMMARS:  # known patterns do not need the parser imported
+            from tokmill._patterns.checks import check_no_empty_repeats
 
-            refuse_empty_rounds(pattern)
+            check_no_empty_repeats(pattern)
         plain = cls(
             tokens=tokens, pre_tokenizers=(Split.keeping(pattern),), metadata=Metadata(name=name)
         )
@@ -191,14 +203,14 @@ class Definition(Frozen):
         return splits[-1].pattern if splits else r"[\s\S]+"
 
     @property
-    def space_mark(self) -> str:
-        """What the model's own files write for a space."""
-        return mark_after([*self.normalizers, *self.pre_tokenizers])
+    def space_symbol(self) -> str:
+        """The symbol that the model's own files write for a space."""
+        return space_symbol_after([*self.normalizers, *self.pre_tokenizers])
 
     @property
-    def normalized_mark(self) -> str:
+    def normalized_space_symbol(self) -> str:
         """What stands for a space once the normalizers have run."""
-        return mark_after(self.normalizers)
+        return space_symbol_after(self.normalizers)
 
     def plain_bpe(self, purpose: str) -> Bpe:
         """Returns the model, if it is BPE with no word prefix or suffix, as `purpose` needs."""
@@ -212,17 +224,17 @@ class Definition(Frozen):
             f"{purpose} is only for plain BPE, and {self.metadata.name or 'this'} is {kind}"
         )
 
-    def spelled(self, name: str) -> bytes:
+    def name_to_bytes(self, name: str) -> bytes:
         """Returns the bytes that a token's name, or a part of one, stands for."""
         if self.model.over_chars or not name:
-            return name.replace(self.space_mark, " ").encode()
+            return name.replace(self.space_symbol, " ").encode()
         from tokmill._tokenizer.alphabet import from_printable
 
         return from_printable(name)
 
     @property
     def named_tokens(self) -> tuple[AddedToken | InertToken, ...]:
-        """Those that go by their text, and not by their bytes."""
+        """The added and inert tokens, which are identified by their text and not their bytes."""
         return (*self.added_tokens, *self.inert_tokens)
 
     @property

@@ -1,10 +1,10 @@
-"""A definition's stages, as the extension runs them."""
+"""Compiles a definition's normalizers and pre-tokenizers into a native pipeline."""
 
 from __future__ import annotations
 
 from tokmill import _native
 from tokmill._patterns.known import GRAMMARS
-from tokmill._tokenizer.stages.pre_tokenizers import Split
+from tokmill._tokenizer.stages.pre_tokenizers import Metaspace, Split, WhitespaceSplit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer, Stage
 
 MAX_STAGES = 64
-_LONGEST_GRAMMAR = 3  # splits
+_MAX_GRAMMAR_SPLITS = 3  # splits
 
 
 def compile_pipeline(
@@ -23,14 +23,14 @@ def compile_pipeline(
         raise ValueError(f"the tokenizer is over the limit of {MAX_STAGES} stages")
     native_normalizers = [
         native
-        for place, normalizer in enumerate(normalizers)
-        for native in normalizer.compile(mark_after(normalizers[:place]))
+        for index, normalizer in enumerate(normalizers)
+        for native in normalizer.compile(space_symbol_after(normalizers[:index]))
     ]
     stages = [*normalizers, *pre_tokenizers]
-    if mark_after(stages) != " ":
+    if space_symbol_after(stages) != " ":
         steps = [
-            step.compile(place == 0, mark_after(stages[: len(normalizers) + place]))
-            for place, step in enumerate(pre_tokenizers)
+            step.compile(index == 0, space_symbol_after(stages[: len(normalizers) + index]))
+            for index, step in enumerate(pre_tokenizers)
         ]
         return _native.Pipeline(native_normalizers, _with_spaced_words(pre_tokenizers, steps))
     # A grammar needs text that is still whole, so it can only stand for the first splits.
@@ -42,25 +42,27 @@ def compile_pipeline(
 def _with_spaced_words(
     stages: Sequence[PreTokenizer], steps: list[_native.PreTokenizer]
 ) -> list[_native.PreTokenizer]:
-    """T5 and XLM-R begin with two stages that run much faster as one."""
-    from tokmill._tokenizer.stages.pre_tokenizers import Metaspace, WhitespaceSplit
-
+    """Fuses the WhitespaceSplit and Metaspace that begin T5 and XLM-R, which is much faster."""
     match stages:
-        case [WhitespaceSplit(), Metaspace(prepend_scheme="always", split=True, mark=mark), *_]:
-            return [_native.SpacedWords(mark), *steps[2:]]
+        case [
+            WhitespaceSplit(),
+            Metaspace(prepend_scheme="always", split=True, space_symbol=space_symbol),
+            *_,
+        ]:
+            return [_native.SpacedWords(space_symbol), *steps[2:]]
     return steps
 
 
-def mark_after(stages: Sequence[Stage]) -> str:
+def space_symbol_after(stages: Sequence[Stage]) -> str:
     """Returns what stands for a space once these stages have run."""
-    marks = {stage.new_mark for stage in stages if stage.new_mark}
-    if len(marks) > 1:
+    symbols = {stage.new_space_symbol for stage in stages if stage.new_space_symbol}
+    if len(symbols) > 1:
         raise ValueError("tokmill does not reproduce a tokenizer with two marks for a space")
-    return marks.pop() if marks else " "
+    return symbols.pop() if symbols else " "
 
 
 def _compile_splits(steps: Sequence[PreTokenizer]) -> list[_native.PreTokenizer]:
-    for count in range(min(len(steps), _LONGEST_GRAMMAR), 0, -1):
+    for count in range(min(len(steps), _MAX_GRAMMAR_SPLITS), 0, -1):
         if grammar := GRAMMARS.get(_plain_patterns(steps[:count])):
             return [grammar.compile(), *(step.compile(is_first=False) for step in steps[count:])]
 
@@ -70,14 +72,17 @@ def _compile_splits(steps: Sequence[PreTokenizer]) -> list[_native.PreTokenizer]
 
     from tokmill._patterns.recognition import recognise
 
-    for count in range(min(len(steps), _LONGEST_GRAMMAR), 0, -1):
+    for count in range(min(len(steps), _MAX_GRAMMAR_SPLITS), 0, -1):
         if grammar := recognise(compiled[:count]):
             return [grammar.compile(), *compiled[count:]]
     return compiled
 
 
 def _plain_patterns(steps: Sequence[PreTokenizer]) -> tuple[str, ...]:
-    """A grammar's only pattern matches all text, so to keep its matches is to isolate them."""
+    """Returns the steps' patterns if they are plain splits that a grammar could replace, or ().
+
+    A grammar's only pattern matches all text, so to keep its matches is to isolate them.
+    """
     patterns = tuple(step.pattern for step in steps if isinstance(step, Split))
     isolate = list(steps) == [Split(pattern=pattern) for pattern in patterns]
     keeps = len(patterns) == 1 and list(steps) == [Split.keeping(patterns[0])]

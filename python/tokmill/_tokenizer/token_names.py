@@ -12,8 +12,8 @@ def names_by_id(definition: Definition) -> dict[int, str]:
     """Returns the name of every token that is not only an added one."""
     tokens = definition.tokens.to_pairs()
     if definition.model.over_chars:
-        mark = definition.space_mark
-        names = {token_id: token.decode().replace(" ", mark) for token, token_id in tokens}
+        space_symbol = definition.space_symbol
+        names = {token_id: token.decode().replace(" ", space_symbol) for token, token_id in tokens}
     else:
         names = {token_id: to_printable(token) for token, token_id in tokens}
     byte_ids = enumerate(definition.model.fallback.byte_ids)
@@ -22,8 +22,8 @@ def names_by_id(definition: Definition) -> dict[int, str]:
 
 
 def names_of_added(definition: Definition) -> dict[int, str]:
-    """An added token that is looked for in normalized text goes by its normalized form."""
+    """Returns each added token's name by id. A normalized token is named by its normalized form."""
     forms = normalized_forms(definition.added_tokens, definition.normalizers)
-    mark = definition.normalized_mark
-    names = {text: form.decode().replace(" ", mark) for text, (form, _) in forms.items()}
+    space_symbol = definition.normalized_space_symbol
+    names = {text: form.decode().replace(" ", space_symbol) for text, (form, _) in forms.items()}
     return {t.id: names.get(t.text, t.text) for t in reversed(definition.added_tokens)}

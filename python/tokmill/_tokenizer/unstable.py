@@ -1,4 +1,4 @@
-"""The end of a text that may go on: its last piece could still grow into other tokens."""
+"""Encoding of a text that may continue, whose last piece could still become other tokens."""
 
 from __future__ import annotations
 

@@ -33,13 +33,17 @@ from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
 from tokmill._training.settings import Settings
 from tokmill.core import definition_of
 
-# How text becomes the pieces that are counted, for each stage of training.
-
 SUPERWORD_SPLITS = (Split.keeping(SUPERWORDS),)
 
 
+Counts: TypeAlias = list[_native.PieceTable]  # one for each stage
+
+
 class Splitting(Frozen):
-    """It holds no vocabulary, so it is cheap to send to other machines."""
+    """How one stage of training splits text into the pieces that it counts.
+
+    It holds no vocabulary, so it is cheap to send to other machines.
+    """
 
     normalizers: tuple[Normalizer, ...] = ()
     pre_tokenizers: tuple[PreTokenizer, ...]
@@ -66,25 +70,25 @@ def splittings_for(settings: Settings) -> list[Splitting]:
     base = definition_of(settings.base_encoding)
     steps = base.pre_tokenizers
     if not any(isinstance(step, Split) for step in steps):
-        steps = (*steps, _word_split(base.space_mark))
+        steps = (*steps, _word_split(base.space_symbol))
     added = (*base.added_tokens, *specials)
     return [Splitting(normalizers=base.normalizers, pre_tokenizers=steps, added_tokens=added)]
 
 
-def _word_split(space_mark: str) -> Split:
-    """Models such as Llama 2 have no pattern, but their trainer kept words and digits apart."""
-    mark = rf"\x{{{ord(space_mark):X}}}"
-    word, other = r"[\p{L}\p{M}]+", rf"[^{mark}\s\p{{L}}\p{{M}}\p{{N}}]+"
-    blanks = rf"[{mark}\s]+(?![^{mark}\s])|[{mark}\s]"
-    return Split(pattern=rf"{mark}?{word}|\p{{N}}|{mark}?{other}|{blanks}")
+def _word_split(space_symbol: str) -> Split:
+    """Returns a split for a base that has no pattern.
 
-
-# Counting the pieces of a corpus, in one pass for all the stages of training.
-
-Counts: TypeAlias = list[_native.PieceTable]  # one for each stage
+    Models such as Llama 2 have no pattern, but their trainer kept words and digits apart.
+    """
+    symbol = rf"\x{{{ord(space_symbol):X}}}"
+    word, other = r"[\p{L}\p{M}]+", rf"[^{symbol}\s\p{{L}}\p{{M}}\p{{N}}]+"
+    blanks = rf"[{symbol}\s]+(?![^{symbol}\s])|[{symbol}\s]"
+    return Split(pattern=rf"{symbol}?{word}|\p{{N}}|{symbol}?{other}|{blanks}")
 
 
 class Counter:
+    """Counts pieces for every stage of training at once, here or through an executor."""
+
     def __init__(self, splittings: list[Splitting], num_threads: int | None) -> None:
         self._splittings, self._num_threads = splittings, num_threads
         self._compiled = [splitting.compile() for splitting in splittings]
@@ -108,17 +112,21 @@ class Counter:
         if total_size(sources) is None:  # Ctrl-C could not stop another thread that waits on a pipe
             return self.count_batches(read_batches(sources, options, stats, self._last_cut))
         if executor is None:
-            return self.count_here(sources, options, stats)
-        return self._count_elsewhere(
+            return self.count_locally(sources, options, stats)
+        return self._count_with_executor(
             plan_parts(sources, options, PART_SIZE), options, stats, executor
         )
 
-    def count_here(self, sources: list[Source], options: ReadOptions, stats: ReadStats) -> Counts:
-        counting = _Counting(self._counters, streams_of(sources, options, self._last_cut), stats)
+    def count_locally(
+        self, sources: list[Source], options: ReadOptions, stats: ReadStats
+    ) -> Counts:
+        counting = _CountingOutput(
+            self._counters, streams_of(sources, options, self._last_cut), stats
+        )
         ordered_pool.run([counting], threads=min(counter.tables() for counter in self._counters))
         return [counter.take() for counter in self._counters]
 
-    def _count_elsewhere(
+    def _count_with_executor(
         self, parts: list[list[Source]], options: ReadOptions, stats: ReadStats, executor: Executor
     ) -> Counts:
         totals = [_native.PieceTable() for _ in self._splittings]
@@ -141,26 +149,28 @@ class Counter:
                 return cut
 
 
-class _Counting(ordered_pool.Output[ReadTask, ReadStats]):
+class _CountingOutput(ordered_pool.Output[ReadTask, ReadStats]):
+    """The thread pool's output, which adds each block's pieces to the counters."""
+
     def __init__(
         self,
         counters: list[_native.PieceCounter],
-        lanes: list[Iterator[ReadTask]],
+        streams: list[Iterator[ReadTask]],
         stats: ReadStats,
     ) -> None:
-        self._counters, self._lanes, self._stats = counters, lanes, stats
+        self._counters, self._streams, self._stats = counters, streams, stats
 
     def open(self) -> list[Iterator[ReadTask]]:
-        return self._lanes
+        return self._streams
 
-    def work(self, load: ReadTask, thread: int) -> ReadStats:
-        for batch in load.batches():
+    def work(self, task: ReadTask, thread: int) -> ReadStats:
+        for batch in task.batches():
             for counter in self._counters:
                 counter.add_texts_to(thread, batch.native())
-        return load.stats
+        return task.stats
 
-    def add(self, met: ReadStats) -> bool:
-        self._stats.add(met)
+    def add(self, stats: ReadStats) -> bool:
+        self._stats.add(stats)
         return True
 
 
@@ -168,5 +178,5 @@ def _count_part(
     splittings: list[Splitting], num_threads: int | None, options: ReadOptions, part: list[Source]
 ) -> Any:
     stats = ReadStats()
-    tables = Counter(splittings, num_threads).count_here(part, options, stats)
+    tables = Counter(splittings, num_threads).count_locally(part, options, stats)
     return [table.to_arrays() for table in tables], stats

@@ -15,10 +15,12 @@ Merge: TypeAlias = tuple[int, int, int]  # the left id, the right id and the cou
 
 _MERGES_AT_ONCE = 256
 _NO_LIMIT = 2**62
-_MOST_WORDS = 4  # of a superword
+_MAX_SUPERWORD_WORDS = 4
 
 
-class Merging:
+class MergeLearner:
+    """Runs the native trainer with one call's settings, and reports each merge."""
+
     def __init__(self, settings: Settings, unit: int, on_merge: OnMerge | None) -> None:
         """`unit` is what one occurrence counts for."""
         self.settings, self._unit, self._on_merge = settings, unit, on_merge
@@ -43,7 +45,7 @@ class Merging:
             min_frequency=self.min_frequency,
             min_piece_count=0 if across_spaces else self.min_piece_count,  # few clauses repeat
             max_token_size=settings.max_token_length or _NO_LIMIT,
-            max_words=_MOST_WORDS if across_spaces else 0,
+            max_words=_MAX_SUPERWORD_WORDS if across_spaces else 0,
             whole_characters=bool(settings.whole_characters),
             reserved=list(reserved),
             threads=native_threads(settings.num_threads),
@@ -55,7 +57,7 @@ class Merging:
     def continue_ranks(
         self, pieces: _native.PieceTable, start: Definition, size: int, across_spaces: bool = False
     ) -> Definition:
-        """Brings a vocabulary of our own, whose ids are its ranks, to `size` tokens."""
+        """Grows a vocabulary whose ids are its ranks to `size` tokens."""
         first_id = len(start.tokens)
         wanted = size - first_id
         trainer = self.trainer(pieces, start, first_id, wanted, across_spaces=across_spaces)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tokmill._base.arguments import at_least, check_threads, one_of
 from tokmill._base.files import StrPath
@@ -17,21 +16,25 @@ TIE_BREAKS = ("ids", "huggingface", "lexicographic")
 MAX_VOCAB_SIZE = 2_000_000
 
 
-# With a base, the defaults give way to its own. Their types tell them from the same value, given.
 class _DefaultPattern(str):
-    pass
+    """The default `pattern`. Its type tells it from the same value given by a caller.
+
+    With a `base`, the defaults give way to the base's own pattern and special tokens.
+    """
 
 
 class _DefaultSpecials(tuple[str, ...]):
-    pass
+    """The default `special_tokens`, told from a caller's in the same way."""
 
 
 DEFAULT_PATTERN = _DefaultPattern("r50k_base")
 DEFAULT_SPECIALS = _DefaultSpecials([END_OF_TEXT])
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Settings:
+    """The arguments of a training call, checked, with the base and the pattern resolved."""
+
     vocab_size: int
     pattern: str
     special_tokens: Sequence[str]  # once checked, only those that need a new id
@@ -43,11 +46,6 @@ class Settings:
     max_token_length: int | None
     num_threads: int | None
     superwords_from: int | None = None
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Settings:
-        names = {field.name for field in fields(cls)}
-        return cls(**{name: arguments[name] for name in names & arguments.keys()})
 
     def __post_init__(self) -> None:
         if isinstance(self.special_tokens, str):
@@ -61,7 +59,7 @@ class Settings:
         self.splits, normalizers = stages_for_training(self.pattern)
         # Superwords get a pattern of their own, whose name brings no normalizer.
         self.normalizers = normalizers if self.superwords_from is None else ()
-        self.base_encoding = None if self.base is None else self._take_base(self.base)
+        self.base_encoding = None if self.base is None else self._load_base(self.base)
         self.special_tokens = list(dict.fromkeys(self.special_tokens))
         self._check_sizes()
 
@@ -73,7 +71,7 @@ class Settings:
     def tokens_to_learn(self) -> int:
         return self.vocab_size - self.first_new_id - len(self.special_tokens)
 
-    def _take_base(self, base: Encoding | StrPath) -> Encoding:
+    def _load_base(self, base: Encoding | StrPath) -> Encoding:
         if not isinstance(self.pattern, _DefaultPattern):
             raise ValueError("`base` keeps its own pattern; leave `pattern` out")
         if self.superwords_from is not None:

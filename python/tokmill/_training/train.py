@@ -1,4 +1,4 @@
-"""The three ways to give text to the trainer."""
+"""The public training functions: from files, from an iterator, and from counts."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from tokmill._training.counting import Counter, Counts, splittings_for
 from tokmill._training.learning import learn
 from tokmill._training.merging import OnMerge
 from tokmill._training.settings import DEFAULT_PATTERN, DEFAULT_SPECIALS, Settings
-from tokmill._training.weights import Input, Weighed, checked, weigh
+from tokmill._training.weights import Input, WeightedCounts, apply_weights, checked_weights
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
@@ -78,10 +78,23 @@ def train(
         on_merge: Called with each merge's left bytes, right bytes and count.
         read_options: How files are read, as in `prepare`.
     """
-    settings = Settings.among(locals())
-    options, stats = ReadOptions.of_keywords(read_options), ReadStats()
+    settings = Settings(
+        vocab_size=vocab_size,
+        pattern=pattern,
+        special_tokens=special_tokens,
+        base=base,
+        superwords_from=superwords_from,
+        whole_characters=whole_characters,
+        tie_break=tie_break,
+        min_frequency=min_frequency,
+        min_piece_count=min_piece_count,
+        max_token_length=max_token_length,
+        num_threads=num_threads,
+    )
+    options = ReadOptions.of_keywords(read_options)
+    stats = ReadStats()
     names = names_in(files)
-    weights = None if weights is None else checked(weights, len(names))
+    weights = None if weights is None else checked_weights(weights, len(names))
     inputs = find_inputs(names, options, stats)
     counter = Counter(splittings_for(settings), settings.num_threads)
     count = partial(counter.count_files, options=options, stats=stats, executor=executor)
@@ -89,12 +102,14 @@ def train(
     sources = [source for found in used for source in found]
     with progress_bar(progress, "counting", total_size(sources), lambda: stats.bytes_read):
         if weights is None:
-            weighed = Weighed(count(sources))
+            weighted = WeightedCounts(count(sources))
         else:
             named = zip(map(without_secrets, names), inputs, strict=True)
-            weighed = weigh([Input(name, partial(count, found)) for name, found in named], weights)
+            weighted = apply_weights(
+                [Input(name, partial(count, found)) for name, found in named], weights
+            )
     stats.warn_of_losses()
-    return learn(weighed, settings, progress, on_merge)
+    return learn(weighted, settings, progress, on_merge)
 
 
 def train_from_iterator(
@@ -122,7 +137,20 @@ def train_from_iterator(
     >>> tokmill.train_from_iterator(["low lower", "lowest"], vocab_size=259).encode("low")
     [257]
     """
-    settings, stats = Settings.among(locals()), ReadStats()
+    settings = Settings(
+        vocab_size=vocab_size,
+        pattern=pattern,
+        special_tokens=special_tokens,
+        base=base,
+        superwords_from=superwords_from,
+        whole_characters=whole_characters,
+        tie_break=tie_break,
+        min_frequency=min_frequency,
+        min_piece_count=min_piece_count,
+        max_token_length=max_token_length,
+        num_threads=num_threads,
+    )
+    stats = ReadStats()
     counter = Counter(splittings_for(settings), settings.num_threads)
 
     def count(documents: Iterable[object]) -> Counts:
@@ -130,13 +158,13 @@ def train_from_iterator(
 
     with progress_bar(progress, "counting", None, lambda: stats.bytes_read):
         if weights is None:
-            weighed = Weighed(count(texts))
+            weighted = WeightedCounts(count(texts))
         else:
             refuse_single_text(texts)
             groups = [[each] if isinstance(each, (str, bytes)) else each for each in texts]
             inputs = [Input(f"input {i}", partial(count, each)) for i, each in enumerate(groups)]
-            weighed = weigh(inputs, checked(weights, len(inputs)))
-    return learn(weighed, settings, progress, on_merge)
+            weighted = apply_weights(inputs, checked_weights(weights, len(inputs)))
+    return learn(weighted, settings, progress, on_merge)
 
 
 def train_from_counts(
@@ -162,7 +190,18 @@ def train_from_counts(
     >>> tokmill.train_from_counts({"low": 5, "lower": 2}, vocab_size=259).decode([256, 257])
     'lolow'
     """
-    settings = Settings.among(locals())
+    settings = Settings(
+        vocab_size=vocab_size,
+        pattern=pattern,
+        special_tokens=special_tokens,
+        base=base,
+        whole_characters=whole_characters,
+        tie_break=tie_break,
+        min_frequency=min_frequency,
+        min_piece_count=min_piece_count,
+        max_token_length=max_token_length,
+        num_threads=num_threads,
+    )
     dividers = [token.text.encode() for token in splittings_for(settings)[0].added_tokens]
     longest_first = sorted(dividers, key=len, reverse=True)
     special = re.compile(b"|".join(map(re.escape, longest_first)) or b"(?!)")
@@ -170,9 +209,9 @@ def train_from_counts(
     for key, count in counts.items():
         if at_least(0, f"counts[{key!r}]", count) != count:
             raise ValueError(f"the count of {key!r} is over the limit of 2**62")
-        stretches = special.split(to_utf8(key))
-        pieces += stretches
-        weights += [int(count)] * len(stretches)
+        parts = special.split(to_utf8(key))
+        pieces += parts
+        weights += [int(count)] * len(parts)
     table = _native.PieceTable()
     table.add_counted(_native.Texts.of_objects(pieces, allow_bytes=True), weights)
-    return learn(Weighed([table]), settings, progress, on_merge)
+    return learn(WeightedCounts([table]), settings, progress, on_merge)

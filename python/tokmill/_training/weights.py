@@ -1,4 +1,4 @@
-"""Giving each input its share of the counts."""
+"""Scales each input's counts to the share that its weight gives it."""
 
 from __future__ import annotations
 
@@ -14,17 +14,21 @@ from tokmill._training.counting import Counts
 _UNIT = 256
 
 
-class Weighed(NamedTuple):
+class WeightedCounts(NamedTuple):
+    """The counts of all inputs, scaled by their weights."""
+
     counts: Counts
     unit: int = 1  # what one occurrence counts for, in the input that is multiplied least
 
 
 class Input(NamedTuple):
+    """One weighted input: its name for messages, and a function that counts it."""
+
     name: str
     read: Callable[[], Counts]
 
 
-def checked(weights: Iterable[float], inputs: int) -> list[float]:
+def checked_weights(weights: Iterable[float], inputs: int) -> list[float]:
     if isinstance(weights, (str, bytes, dict, set, frozenset)):
         raise TypeError("`weights` must be a list of numbers, in the order of the inputs")
     given = list(map(float, weights))
@@ -35,7 +39,7 @@ def checked(weights: Iterable[float], inputs: int) -> list[float]:
     return given
 
 
-def weigh(inputs: Sequence[Input], weights: Sequence[float]) -> Weighed:
+def apply_weights(inputs: Sequence[Input], weights: Sequence[float]) -> WeightedCounts:
     """Multiplies each input's counts, so that its share of all the bytes is that of its weight."""
     counted, sizes, densities = [], [], []
     for (name, read), weight in zip(inputs, weights, strict=True):
@@ -54,4 +58,4 @@ def weigh(inputs: Sequence[Input], weights: Sequence[float]) -> Weighed:
     for tables, factor in zip(counted, factors, strict=True):
         for total, table in zip(totals, tables, strict=True):
             total.absorb(table, factor)
-    return Weighed(totals, _UNIT)
+    return WeightedCounts(totals, _UNIT)

@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, token: Any) -> Entry:
-        """`token` is an AddedToken, ours or tokenizers'."""
+        """Returns the entry for an AddedToken, tokmill's or tokenizers'."""
         return cls(*(getattr(token, name) for name in cls._fields))
 
     @classmethod
@@ -36,7 +36,7 @@ class AddedToken:
     Unless `normalized` is given, it is looked for in normalized text if it is not special.
     """
 
-    __module__ = "tokmill.tokenizers"  # which pickles hold
+    __module__ = "tokmill.tokenizers"  # pickles store this name
 
     def __init__(
         self,
@@ -48,7 +48,9 @@ class AddedToken:
         normalized: bool | None = None,
         special: bool = False,
     ) -> None:
-        self.content, self.special, self._normalized = content or "", special, normalized
+        self.content = content or ""
+        self.special = special
+        self._normalized = normalized
         self.single_word, self.lstrip, self.rstrip = single_word, lstrip, rstrip
 
     @property
@@ -81,7 +83,7 @@ def _is_added_token(value: object) -> bool:
 
 
 def entries_of(tokens: list[Any], special: bool) -> list[Entry]:
-    """As in tokenizers, `special` marks the caller's own AddedTokens too."""
+    """Returns their entries. As in tokenizers, `special` changes the caller's tokens too."""
     if not isinstance(tokens, list):
         raise TypeError(f"`tokens` must be a list, not {type(tokens).__name__}")
     entries = []
@@ -104,16 +106,22 @@ class AddedVocabulary(NamedTuple):
     def with_more(
         self, more: Iterable[Entry], names: _native.NamedTokens
     ) -> tuple[AddedVocabulary, int]:
-        """Also returns how many of them changed anything. `names` are the model's."""
+        """Returns a copy with more tokens, and how many of them changed anything.
+
+        `names` are the model's.
+        """
         ids, entries, special_texts = dict(self.ids), dict(self.entries), set(self.special_texts)
-        next_id, count = max(len(names), max(entries, default=-1) + 1), 0
+        next_id = max(len(names), max(entries, default=-1) + 1)
+        count = 0
         for entry in more:
             token_id = ids.get(entry.content, names.id_of(entry.content.encode()))
             if not entry.content or (token_id is not None and entries.get(token_id) == entry):
                 continue
             if token_id is None:
-                token_id, next_id = next_id, next_id + 1
-            ids[entry.content], entries[token_id] = token_id, entry
+                token_id = next_id
+                next_id += 1
+            ids[entry.content] = token_id
+            entries[token_id] = entry
             if entry.special:
                 special_texts.add(entry.content)
             count += 1
@@ -122,7 +130,8 @@ class AddedVocabulary(NamedTuple):
     def to_json(self) -> list[Json]:
         return [{"id": i, **entry._asdict()} for i, entry in sorted(self.entries.items())]
 
-    def as_they_act(self) -> list[Json]:
+    def to_effective_json(self) -> list[Json]:
+        """Like `to_json`, but a token that was ever added as special is special."""
         return [
             entry | {"special": entry["content"] in self.special_texts} for entry in self.to_json()
         ]

@@ -34,12 +34,15 @@ _MODEL_OPTIONS = (
 )
 _VOCABULARY = "_tokmill_vocabulary"
 
-latest = object()  # another object after each change
+latest = object()  # replaced by a new object at each change
 _latest_training = object()  # of any backend, since several may share a model
 
 
 def outline_of(part: Any) -> object:
-    """Returns what differs after any change to a part. A model's whole state would be too much."""
+    """Returns a value that differs after any change to a part.
+
+    A model is summarised by its options, since its whole state would be too large.
+    """
     if isinstance(part, models.Model):
         options = [getattr(part, option, None) for option in _MODEL_OPTIONS]
         return type(part), options, _latest_training
@@ -73,11 +76,11 @@ def _note_training(*_: object) -> None:
 def _note_assignment(backend: Any, name: str, _: object) -> None:
     if name == "model":
         _note_new_vocabulary(backend)
-    elif name != "encode_special_tokens":  # which transformers sets for each call
+    elif name != "encode_special_tokens":  # transformers sets this for each call
         _note_change()
 
 
-def _report(kind: type, method: str, note: Callable[..., None]) -> None:
+def _wrap_to_report(kind: type, method: str, note: Callable[..., None]) -> None:
     original = getattr(kind, method)
 
     @functools.wraps(original)
@@ -93,12 +96,12 @@ def _report(kind: type, method: str, note: Callable[..., None]) -> None:
 @functools.cache
 def watch_classes() -> None:
     for part in _PARTS:
-        _report(part, "__setattr__", _note_change)
+        _wrap_to_report(part, "__setattr__", _note_change)
     for sequence in _SEQUENCES:
-        _report(sequence, "__setitem__", _note_change)
-    _report(tokenizers.Tokenizer, "__setattr__", _note_assignment)
+        _wrap_to_report(sequence, "__setitem__", _note_change)
+    _wrap_to_report(tokenizers.Tokenizer, "__setattr__", _note_assignment)
     for method in ("add_tokens", "add_special_tokens"):
-        _report(tokenizers.Tokenizer, method, _note_change)
+        _wrap_to_report(tokenizers.Tokenizer, method, _note_change)
     for method in ("train", "train_from_iterator"):
-        _report(tokenizers.Tokenizer, method, _note_training)
-    _report(tokenizers.Tokenizer, "__setstate__", _note_new_vocabulary)
+        _wrap_to_report(tokenizers.Tokenizer, method, _note_training)
+    _wrap_to_report(tokenizers.Tokenizer, "__setstate__", _note_new_vocabulary)

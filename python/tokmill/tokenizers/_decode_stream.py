@@ -36,7 +36,7 @@ class DecodeStream:
         if text.endswith(_UNFINISHED) or len(text.encode()) <= len(shown.encode()):
             return None
         if not text.startswith(shown):
-            raise Exception(  # vLLM knows it by its first words
+            raise Exception(  # vLLM matches on its first words
                 f"Invalid prefix encountered while decoding stream. Token ID: {ids[-1]}, "
                 f"Expected prefix: '{shown}', Actual string: '{text}'"
             )

@@ -14,19 +14,19 @@ from tokmill._tokenizer.token_names import names_of_added
 
 
 class Decoding:
-    """The core decodes where it agrees with tokenizers. Elsewhere, names go through each step."""
+    """Decodes as tokenizers does: natively where that agrees, and otherwise step by step."""
 
     def __init__(self, compiled: Tokenizer, content: Json, names: _native.NamesById) -> None:
         definition, steps = compiled.definition, steps_of(content, "decoder")
         self._steps = compile_steps([{"type": "Join"}] if content.get("decoder") is None else steps)
         self._names, self._added_names = names, names_of_added(definition)
         self._special_texts = definition.special_tokens.keys()
-        calls = _native.ShortCalls(compiled.engine, compiled.interpret)
+        calls = _native.ShortCalls(compiled.engine, compiled.resolve_specials)
         self._decode_text = calls.make_decode_text()
         kinds = [step["type"] for step in steps]
         self._is_native = compiled.decoder is compiled.engine and _core_decodes_alike(kinds)
         suspects = [token.id for token in definition.named_tokens] if self._is_native else []
-        self._odd_ids = frozenset(filter(self._decodes_otherwise, suspects))
+        self._mismatched_ids = frozenset(filter(self._decodes_differently, suspects))
 
     def name_of(self, token_id: int) -> str | None:
         name = self._names.get(token_id)
@@ -43,11 +43,13 @@ class Decoding:
 
     def decode_natively(self, ids: Any, skip_special: bool) -> str | None:
         """Returns None for what the core would decode otherwise than tokenizers."""
-        if not self._is_native or (self._odd_ids and not self._odd_ids.isdisjoint(map(int, ids))):
+        if not self._is_native or (
+            self._mismatched_ids and not self._mismatched_ids.isdisjoint(map(int, ids))
+        ):
             return None
         try:
             return self._decode_text(ids, "replace", False, skip_special)
-        except KeyError:  # an id that is no token is passed over, but a negative one is an error
+        except KeyError:  # an id that is no token is skipped, but a negative one is an error
             return self._decode_text(ids, "replace", True, skip_special)
 
     def _decode_by_names(self, ids: Iterable[int], skip_special: bool) -> str:
@@ -58,8 +60,11 @@ class Decoding:
             names = step(names, "replace")
         return "".join(names)
 
-    def _decodes_otherwise(self, token_id: int) -> bool:
-        """ByteLevel reads an added token as it reads any, so "é" becomes the byte E9."""
+    def _decodes_differently(self, token_id: int) -> bool:
+        """Returns whether the core decodes this token differently from tokenizers.
+
+        ByteLevel reads an added token as it reads any, so "é" becomes the byte E9.
+        """
         twice = [token_id] * 2
         return any(
             self._decode_by_names(twice, skips) != self._decode_text(twice, "replace", False, skips)
@@ -68,7 +73,11 @@ class Decoding:
 
 
 def _core_decodes_alike(kinds: list[str]) -> bool:
-    """With no decoder, tokenizers joins names by spaces. Ours never makes a mark from bytes."""
+    """Returns whether the core gives tokenizers' text for these decoder steps.
+
+    With no decoder, tokenizers joins names by spaces. The core never makes a space symbol from byte
+    tokens.
+    """
     if "ByteFallback" in kinds:
         return kinds[:2] == ["Replace", "ByteFallback"]
     return bool(kinds) and kinds.count("ByteLevel") < 2

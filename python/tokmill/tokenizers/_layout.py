@@ -15,11 +15,14 @@ _STRATEGIES = {
 
 
 def compile_processors(section: Json | None) -> _native.Processors:
-    """Raises ValueError, with the reason, if we cannot run it exactly."""
+    """Compiles a post_processor section.
+
+    Raises ValueError, with the reason, if we cannot run it exactly.
+    """
     if section is None:
         return _native.Processors(None)
     content = {"post_processor": section}
-    read_post_processor(content)  # which checks it
+    read_post_processor(content)  # this validates the section
     return _native.Processors(list(map(_compile_step, steps_of(content, "post_processor"))))
 
 
@@ -51,7 +54,7 @@ def _compile_slot(item: Json, template: Json) -> _native.Slot:
 def compile_layout(
     processors: _native.Processors, truncation: Json | None, padding: Json | None
 ) -> _native.Layout:
-    """The last two are as `Tokenizer.truncation` and `Tokenizer.padding` give them."""
+    """Returns the native layout. `truncation` and `padding` are as Tokenizer's properties."""
     return _native.Layout(
         processors,
         None if truncation is None else _native.Truncation(**truncation),

@@ -23,7 +23,7 @@ _BASE_CLASSES = {
 
 
 def load_original(text: str) -> Any:
-    """Returns tokenizers' own Tokenizer. Its loaders may be patched, so this goes by its state."""
+    """Returns a tokenizers.Tokenizer. It is built from its state, as the loaders may be patched."""
     tokenizers = import_extra("tokenizers", None, "a tokenizer's parts, as objects,")
     original = tokenizers.Tokenizer(tokenizers.models.BPE())
     original.__setstate__(text.encode())
@@ -49,6 +49,8 @@ def describe(name: str, part: Any) -> bytes | None:
 
 
 class SharedParts:
+    """The parts that a caller has fetched or assigned, watched for changes."""
+
     def __init__(self) -> None:
         import_extra("tokenizers", None, "a tokenizer's parts, as objects,")
         from tokmill.tokenizers import _changes
@@ -71,7 +73,7 @@ class SharedParts:
     def may_have_changed(self) -> bool:
         return self._latest_change is not self._changes.latest
 
-    def bring_up_to_date(self, state: State) -> State:
+    def refresh(self, state: State) -> State:
         latest_change = self._changes.latest
         outlines = {name: self._changes.outline_of(part) for name, part in self.objects.items()}
         for name, part in self.objects.items():

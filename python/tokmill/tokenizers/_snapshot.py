@@ -12,7 +12,7 @@ from tokmill._base.checked_json import Json
 from tokmill._base.errors import refuse
 from tokmill._formats.huggingface.added_tokens import AddedTokenList
 from tokmill._formats.huggingface.config import Config
-from tokmill._formats.huggingface.reading import read_content, refuse_other_ids
+from tokmill._formats.huggingface.reading import check_added_token_ids, read_content
 from tokmill._formats.tokenizer_file import Vocabulary, no_files
 from tokmill._tokenizer.added_tokens import AddedTokenChoices, tokens_to_search_for
 from tokmill._tokenizer.compiled import Tokenizer
@@ -21,15 +21,15 @@ from tokmill._tokenizer.token_names import names_of_added
 from tokmill.tokenizers._decoding import Decoding
 
 _BYTES_OF_UTF8 = (*range(0xC0), *range(0xC2, 0xF5))
-_LEFT_TO_THE_LAYOUT = dict.fromkeys(["post_processor", "truncation", "padding"])
+_LAYOUT_SECTIONS = dict.fromkeys(["post_processor", "truncation", "padding"])
 
 
 class Snapshot:
-    """It never changes, so threads and copies share it."""
+    """A compiled model, with its stages and added tokens. It is immutable, so threads share it."""
 
     def __init__(self, content: Json, vocabulary: Vocabulary) -> None:
         """Raises ValueError, with the reason, if we cannot run it exactly."""
-        self._content, self._vocabulary = content | _LEFT_TO_THE_LAYOUT, vocabulary
+        self._content, self._vocabulary = content | _LAYOUT_SECTIONS, vocabulary
         self.definition = read_content("", self._content, Config(no_files), vocabulary)
         if len(self.definition.tokens) == 0:
             refuse("a model that has no tokens but added ones")
@@ -41,7 +41,10 @@ class Snapshot:
         self._names = vocabulary.names.by_id()
 
     def with_added_tokens(self, entries: list[Json]) -> Snapshot:
-        """The model is compiled again only if a change bears on one of its own tokens."""
+        """Returns a snapshot with these added tokens.
+
+        The model is compiled again only if a change affects one of its own tokens.
+        """
         names, content = self._vocabulary.names, self._content | {"added_tokens": entries}
         listed = AddedTokenList(lambda text: names.id_of(text.encode()), len(names))
         for entry in entries:
@@ -51,22 +54,26 @@ class Snapshot:
         if any(names.id_of(token.text.encode()) is not None for token in changed):
             return Snapshot(content, self._vocabulary)
 
-        later = copy.copy(self)
+        updated = copy.copy(self)
         for cached in ("added_names", "decoding"):
-            vars(later).pop(cached, None)
-        later._content, later._engines, later._line_encoders = content, {}, {}
-        later.definition = definition = self.definition.replace(added_tokens=added)
-        later._choices = later._choices_for_words = AddedTokenChoices(added, definition.normalizers)
+            vars(updated).pop(cached, None)
+        updated._content = content
+        updated._engines = {}
+        updated._line_encoders = {}
+        updated.definition = definition = self.definition.replace(added_tokens=added)
+        updated._choices = updated._choices_for_words = AddedTokenChoices(
+            added, definition.normalizers
+        )
         searched = tokens_to_search_for(definition, self._compiled.engine)
         if len(searched) < len(added):
-            later._choices = AddedTokenChoices(searched, definition.normalizers)
-        return later
+            updated._choices = AddedTokenChoices(searched, definition.normalizers)
+        return updated
 
     def engine(self, splits_special_tokens: bool) -> _native.NamingEngine:
-        """With `splits_special_tokens`, their texts are encoded as any others are."""
+        """Returns the engine. With `splits_special_tokens`, those are encoded as plain text."""
         if splits_special_tokens not in self._engines:
             definition = self.definition
-            mark = definition.normalized_mark
+            space_symbol = definition.normalized_space_symbol
             normalized = (token for token in definition.added_tokens if token.matching.normalized)
             self._engines[splits_special_tokens] = _native.NamingEngine(
                 self._compiled.engine,
@@ -75,8 +82,8 @@ class Snapshot:
                 self._names,
                 takes_any_text=self._takes_any_text(),
                 is_byte_level=not definition.model.over_chars,
-                space_mark=definition.space_mark,
-                marks_of_added={token.id: mark for token in normalized},
+                space_mark=definition.space_symbol,
+                marks_of_added={token.id: space_symbol for token in normalized},
             )
         return self._engines[splits_special_tokens]
 
@@ -93,9 +100,8 @@ class Snapshot:
         """Returns the quickest way to a text's ids alone."""
         if splits_special_tokens not in self._line_encoders:
             added = self._added(self._choices, splits_special_tokens)
-            self._line_encoders[splits_special_tokens] = self._compiled.engine.encode_function(
-                added
-            )
+            encode = self._compiled.engine.encode_function(added)
+            self._line_encoders[splits_special_tokens] = encode
         return self._line_encoders[splits_special_tokens]
 
     def _added(
@@ -105,10 +111,10 @@ class Snapshot:
             return choices.get("all")
         if self._may_find_a_special_whole():
             refuse("encode_special_tokens where ignore_merges could still find one")
-        return choices.passing_over_specials()
+        return choices.skipping_specials()
 
     def _may_find_a_special_whole(self) -> bool:
-        """Under ignore_merges, tokenizers gives a special token's id to a piece that spells it."""
+        """Returns whether ignore_merges could give a special token's id to its plain text."""
         model, names = self.definition.model, self._vocabulary.names
         if not isinstance(model, Bpe) or not model.whole_pieces:
             return False
@@ -130,19 +136,22 @@ class Snapshot:
         return Decoding(compiled, self._content, self._names)
 
     def check_against(self, original: Any) -> None:
-        """A `tokenizers.Tokenizer` may go by an earlier state, which its description hides."""
+        """Raises ValueError if a live tokenizer still acts on earlier state that its JSON hides."""
         definition = self.definition
-        refuse_other_ids(definition, original)
+        check_added_token_ids(definition, original)
         ordinary = [token for token in definition.added_tokens if not token.special]
         for token in ordinary:
             twice = [token.id] * 2
             if not original.decode(twice, True) and original.decode(twice, False):
                 raise ValueError(f"{token.text!r} was added as a special token, and again as not")
-            if definition.normalizers and self._finds_otherwise(original, token.text, token.id):
+            if definition.normalizers and self._matches_differently(original, token.text, token.id):
                 raise ValueError(f"its normalizer has changed since {token.text!r} was added")
 
     def ids_decoded_otherwise_by(self, original: Any) -> frozenset[int]:
-        """It may keep a token's earlier normalized form, and tokenizers 0.22 shows none at all."""
+        """Returns the added tokens that a live tokenizer decodes differently.
+
+        It may keep a token's earlier normalized form, and tokenizers 0.22 shows none at all.
+        """
         if not self.definition.normalizers:
             return frozenset()
         return frozenset(
@@ -152,6 +161,6 @@ class Snapshot:
             if original.decode([token_id] * 2, skips) != self.decoding.decode([token_id] * 2, skips)
         )
 
-    def _finds_otherwise(self, original: Any, text: str, token_id: int) -> bool:
-        theirs = original.encode(text, add_special_tokens=False).ids
-        return (token_id in theirs) != (token_id in self.line_encoder(False)(text))
+    def _matches_differently(self, original: Any, text: str, token_id: int) -> bool:
+        original_ids = original.encode(text, add_special_tokens=False).ids
+        return (token_id in original_ids) != (token_id in self.line_encoder(False)(text))

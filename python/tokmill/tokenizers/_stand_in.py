@@ -1,4 +1,4 @@
-"""Our Tokenizer, in the place of tokenizers' own in a program that has both."""
+"""StandIn, which replaces tokenizers' own Tokenizer, and the patches that install it."""
 
 from __future__ import annotations
 
@@ -27,9 +27,10 @@ _OriginalStream = tokenizers.decoders.DecodeStream
 
 
 class StandIn(Tokenizer):
-    """It passes for a `tokenizers.Tokenizer`, and hands over to one for good where ours refuses.
+    """A Tokenizer that passes for a `tokenizers.Tokenizer`.
 
-    Users' pickles hold this module's name and this class's, so neither may change.
+    If tokmill refuses a call, it falls back to a real one for good. Users' pickles hold this
+    module's name and this class's, so neither may change.
     """
 
     _original: Any = None
@@ -61,25 +62,29 @@ class StandIn(Tokenizer):
             return self._original
 
     def get_added_tokens_decoder(self) -> dict[int, Any]:
-        ours = Tokenizer.get_added_tokens_decoder(self)
-        return {i: tokenizers.AddedToken(**token.__getstate__()) for i, token in ours.items()}
+        added = Tokenizer.get_added_tokens_decoder(self)
+        return {i: tokenizers.AddedToken(**token.__getstate__()) for i, token in added.items()}
 
-    def _runs_here(self) -> bool:
-        """Hands over if a part has been changed in a way that we refuse."""
+    def _runs_on_tokmill(self) -> bool:
+        """Falls back if a changed part requires it, and returns whether tokmill still runs this."""
         try:
             if self._original is None:
                 _ = self._current().processors
         except ValueError as error:
-            self._hand_over(error)
+            self._fall_back(error)
         return self._original is None
 
-    def _hand_over(self, error: ValueError) -> None:
+    def _fall_back(self, error: ValueError) -> None:
         self.to_original()
-        _say_why("this Tokenizer no longer runs on tokmill", error)
+        _warn_with_reason("this Tokenizer no longer runs on tokmill", error)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Once it has handed over, a pickle or a copy is of the original."""
-        return Tokenizer.__reduce__(self) if self._runs_here() else (copy.copy, (self._original,))
+        """After a fallback, a pickle or a copy is of the original."""
+        return (
+            Tokenizer.__reduce__(self)
+            if self._runs_on_tokmill()
+            else (copy.copy, (self._original,))
+        )
 
     def __setstate__(self, state: bytes) -> None:
         with LOCK:
@@ -90,30 +95,35 @@ class StandIn(Tokenizer):
                 self._original = load_original(state.decode())
 
     def __copy__(self) -> Any:
-        return Tokenizer.__copy__(self) if self._runs_here() else copy.copy(self._original)
+        return Tokenizer.__copy__(self) if self._runs_on_tokmill() else copy.copy(self._original)
 
 
-def _ours_or_the_originals(name: str, ours: Callable[..., Any], use: Callable[..., Any]) -> Any:
-    """`use` takes the original, and the call's arguments."""
+def _with_fallback(name: str, method: Callable[..., Any], call_original: Callable[..., Any]) -> Any:
+    """Returns a method that tries `method`, and falls back to `call_original`.
 
-    @functools.wraps(ours)
+    `call_original` takes the original tokenizer, and the call's arguments.
+    """
+
+    @functools.wraps(method)
     def call(self: StandIn, /, *args: Any, **kwargs: Any) -> Any:
-        if name in _SETTINGS and self._runs_here():  # then a ValueError is the caller's mistake
-            return ours(self, *args, **kwargs)
+        if (
+            name in _SETTINGS and self._runs_on_tokmill()
+        ):  # then a ValueError is the caller's mistake
+            return method(self, *args, **kwargs)
         if self._original is None:
             try:
-                return ours(self, *args, **kwargs)
+                return method(self, *args, **kwargs)
             except UnicodeError:
                 raise
             except ValueError as error:
-                self._hand_over(error)
-        return use(self._original, *args, **kwargs)
+                self._fall_back(error)
+        return call_original(self._original, *args, **kwargs)
 
     return call
 
 
-def _in_turn(change: Callable[..., Any]) -> Any:
-    """Or a change could go to our state just as another thread hands over."""
+def _locked(change: Callable[..., Any]) -> Any:
+    """Runs `change` under the lock, so that it is not lost while another thread falls back."""
 
     @functools.wraps(change)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -123,26 +133,26 @@ def _in_turn(change: Callable[..., Any]) -> Any:
     return call
 
 
-def _add_handing_over(name: str) -> None:
-    ours = getattr(StandIn, name)
-    if not isinstance(ours, property):
-        call = _ours_or_the_originals(name, ours, lambda it, *a, **k: getattr(it, name)(*a, **k))
-        setattr(StandIn, name, _in_turn(call) if name in _CHANGES else call)
+def _add_fallback(name: str) -> None:
+    method = getattr(StandIn, name)
+    if not isinstance(method, property):
+        call = _with_fallback(name, method, lambda it, *a, **k: getattr(it, name)(*a, **k))
+        setattr(StandIn, name, _locked(call) if name in _CHANGES else call)
         return
-    assert ours.fget is not None
-    get = _ours_or_the_originals(name, ours.fget, lambda it: getattr(it, name))
+    assert method.fget is not None
+    get = _with_fallback(name, method.fget, lambda it: getattr(it, name))
     assign = None
-    if ours.fset is not None:
-        assign = _ours_or_the_originals(name, ours.fset, lambda it, new: setattr(it, name, new))
-    setattr(StandIn, name, property(get, assign and _in_turn(assign)))
+    if method.fset is not None:
+        assign = _with_fallback(name, method.fset, lambda it, new: setattr(it, name, new))
+    setattr(StandIn, name, property(get, assign and _locked(assign)))
 
 
 for _name in vars(Tokenizer):
     if not _name.startswith(("_", "async_")) and _name not in _LOADERS:
-        _add_handing_over(_name)
+        _add_fallback(_name)
 
 
-def _say_why(what: str, error: ValueError) -> None:
+def _warn_with_reason(what: str, error: ValueError) -> None:
     warn(f"{what}: {str(error).partition('; use the ')[0]}")
 
 
@@ -153,14 +163,14 @@ def speed_up(original: Any) -> Any:
         tokenizer = StandIn.of_original(original)
         tokenizer._state.check()
     except ValueError as error:
-        _say_why("this Tokenizer is left as it is", error)
+        _warn_with_reason("this Tokenizer is left as it is", error)
         return original
     patch_decode_stream()
     return tokenizer
 
 
 class _StreamForBoth(DecodeStream):
-    """tokenizers' own stream takes only its own Tokenizer, for which it is the quicker."""
+    """A DecodeStream for either Tokenizer. It uses tokenizers' faster one for tokenizers' own."""
 
     _original: Any = None
 
@@ -190,7 +200,7 @@ def _patch_loader(name: str, original: Callable[..., Any]) -> None:
             refusal = error
         tokenizer = original(*args, **kwargs)  # which raises its own error for a bad file
         if tokenizer.get_vocab_size(False):  # transformers loads an empty one, for its parts
-            _say_why("this Tokenizer is left as it is", ValueError(refusal))
+            _warn_with_reason("this Tokenizer is left as it is", ValueError(refusal))
         return tokenizer
 
     setattr(tokenizers.Tokenizer, name, staticmethod(load))

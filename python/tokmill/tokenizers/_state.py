@@ -1,4 +1,7 @@
-"""All that a Tokenizer holds. A change makes a new state, so threads that encode need no lock."""
+"""State, the immutable contents of a Tokenizer.
+
+A change makes a new state, so threads that encode need no lock.
+"""
 
 from __future__ import annotations
 
@@ -22,27 +25,29 @@ _BPE_DEFAULTS: Json = {
 }
 
 
-def holding_model(described: bytes | None) -> bytes:
+def json_with_model(described: bytes | None) -> bytes:
     """Returns a tokenizer.json that has nothing but this model."""
     return b'{"model":%b}' % (described or b"null")
 
 
 @dataclass(frozen=True)
 class Model:
+    """A tokenizer.json's model section, parsed."""
+
     settings: Json  # its section of a tokenizer.json, perhaps without the vocabulary and merges
     vocabulary: Vocabulary
     source: bytes  # a tokenizer.json that has the whole section
 
     @classmethod
     def parse(cls, source: bytes, where: object, is_exact: bool) -> tuple[Model, Json]:
-        """Also returns the rest of the file. `is_exact` is for what a live tokenizer wrote."""
+        """Returns the model and the rest of the file. `is_exact` is for a live tokenizer's text."""
         vocabulary, content = parse_tokenizer_json(source, where, rounds_correctly=is_exact)
         settings = required(content, "model", dict)
         check_options(settings)
         return cls(settings, vocabulary or read_vocabulary(settings), source), content
 
     def section(self) -> Json:
-        """An old file leaves out settings that callers, such as transformers, look for."""
+        """Returns the section, with the defaults that old files omit and transformers expects."""
         model = required(parse_json_object(self.source, "the model"), "model", dict)
         kind = kind_of(model)
         return {"type": kind} | (_BPE_DEFAULTS if kind == "BPE" else {}) | model
@@ -59,23 +64,25 @@ class Pipeline:
     model: Model
     stages: Json
     added: AddedVocabulary
-    earlier: Snapshot | None = None  # of the same model and stages
+    previous_snapshot: Snapshot | None = None  # of the same model and stages
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        entries = self.added.as_they_act()
-        if self.earlier is not None:
-            made = self.earlier.with_added_tokens(entries)
+        entries = self.added.to_effective_json()
+        if self.previous_snapshot is not None:
+            snapshot = self.previous_snapshot.with_added_tokens(entries)
         else:
             content = self.stages | {"model": self.model.settings, "added_tokens": entries}
-            made = Snapshot(content, self.model.vocabulary)
-        for token in made.definition.added_tokens:
+            snapshot = Snapshot(content, self.model.vocabulary)
+        for token in snapshot.definition.added_tokens:
             if self.added.ids[token.text] != token.id:
                 raise ValueError(f"the added token {token.text!r} has the id of an earlier model")
-        return made
+        return snapshot
 
     def with_added(self, added: AddedVocabulary) -> Pipeline:
-        return replace(self, added=added, earlier=vars(self).get("snapshot", self.earlier))
+        return replace(
+            self, added=added, previous_snapshot=vars(self).get("snapshot", self.previous_snapshot)
+        )
 
     @cached_property
     def size_with_added(self) -> int:
@@ -85,6 +92,8 @@ class Pipeline:
 
 @dataclass(frozen=True)
 class State:
+    """A Tokenizer's pipeline and settings, each compiled when it is first used."""
+
     pipeline: Pipeline
     post_processor: Json | None = None
     truncation: Json | None = None
@@ -133,10 +142,10 @@ class State:
         return self.post_processor if name == "post_processor" else self.pipeline.stages[name]
 
     def with_part(self, name: str, described: bytes | None) -> State:
-        """`described` is the part's JSON."""
+        """Returns a state with one part replaced. `described` is the part's JSON."""
         pipeline = self.pipeline
         if name == "model":
-            model, _ = Model.parse(holding_model(described), "the model", is_exact=True)
+            model, _ = Model.parse(json_with_model(described), "the model", is_exact=True)
             return replace(self, pipeline=Pipeline(model, pipeline.stages, pipeline.added))
         section = None if described is None else json.loads(described)
         if name == "post_processor":

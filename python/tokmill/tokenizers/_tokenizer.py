@@ -1,4 +1,4 @@
-"""tokenizers' Tokenizer."""
+"""Tokenizer, which has the interface of `tokenizers.Tokenizer`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from tokmill.tokenizers._added_tokens import AddedToken, entries_of
 from tokmill.tokenizers._layout import check_stride
 from tokmill.tokenizers._lock import LOCK
 from tokmill.tokenizers._parts import SharedParts, describe
-from tokmill.tokenizers._state import State, holding_model
+from tokmill.tokenizers._state import State, json_with_model
 
 _Self = TypeVar("_Self", bound="Tokenizer")
 
@@ -48,14 +48,14 @@ class Tokenizer:
     ([31373, 995], ['hello', 'Ġworld'])
     """
 
-    __module__ = "tokmill.tokenizers"  # which pickles hold
+    __module__ = "tokmill.tokenizers"  # pickles store this name
 
     _state: State
     _parts: SharedParts | None = None
 
     def __init__(self, model: Any) -> None:
         """`model` is one of `tokenizers.models`. The loaders need no such object."""
-        source = holding_model(describe("model", model))
+        source = json_with_model(describe("model", model))
         self._state = State.parse(source, "the model", is_exact=True)
         self._shared_parts().keep("model", model)
 
@@ -156,7 +156,7 @@ class Tokenizer:
         return self._current().layout.post_process(encoding, pair, add_special_tokens)
 
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = True) -> str:
-        """Returns the text. An id that is no token is passed over."""
+        """Returns the text. An id that is no token is skipped."""
         state = self._state if self._parts is None else self._current()
         return state.pipeline.snapshot.decoding.decode(ids, skip_special_tokens)
 
@@ -306,7 +306,7 @@ class Tokenizer:
     def _change(self, **settings: Any) -> None:
         with LOCK:
             state = self._current().with_settings(**settings)
-            _ = state.layout  # which checks them
+            _ = state.layout  # compiling the layout validates the settings
             self._state = state
 
     # The parts, and training.
@@ -334,7 +334,7 @@ class Tokenizer:
         if self._parts is not None:
             with LOCK:
                 if self._parts.may_have_changed():
-                    self._state = self._parts.bring_up_to_date(self._state)
+                    self._state = self._parts.refresh(self._state)
         return self._state
 
 

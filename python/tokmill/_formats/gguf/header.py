@@ -29,6 +29,8 @@ _Value = TypeVar("_Value", bytes, int, bool)
 
 
 class Stream(Protocol):
+    """A source of bytes: an open file or an HTTP response."""
+
     def read(self, size: int, /) -> bytes: ...
 
 
@@ -41,7 +43,7 @@ class _Numbers(NamedTuple):
 
 
 class Header:
-    """The values that bear on the tokenizer. Each getter checks the type of its value."""
+    """The header's values that affect the tokenizer. Each getter checks the type of its value."""
 
     def __init__(self, values: dict[str, object]) -> None:
         self._values = values
@@ -103,12 +105,12 @@ class Header:
 
 
 def read_header(stream: Stream, file_size: int) -> Header:
-    """Reads at most one block past the header."""
+    """Parses the header, and reads at most one block past its end."""
     return _Parser(stream, file_size).header()
 
 
 class _Parser:
-    """Checks each length against the file's size and our limits before it reads that much."""
+    """A header parser that checks each length against the file's size and the limits first."""
 
     def __init__(self, stream: Stream, file_size: int) -> None:
         self._stream, self._file_size = stream, file_size
@@ -127,9 +129,9 @@ class _Parser:
         self._read_version()
         self._integer("Q")  # the number of tensors
         values: dict[str, object] = {}
-        for number in range(self._count("keys", MAX_KEYS, least_size=13)):
+        for number in range(self._count("keys", MAX_KEYS, min_size=13)):
             self._part = f"key {number + 1}"
-            key = self._take(self._count("bytes", 65535, least_size=1)).decode(errors="replace")
+            key = self._take(self._count("bytes", 65535, min_size=1)).decode(errors="replace")
             self._part = repr(key[:80])
             if not key or key in values:
                 raise self._damaged("a key is empty or comes twice")
@@ -138,29 +140,29 @@ class _Parser:
         return Header(kept)
 
     def _read_version(self) -> None:
-        """Only the version shows the byte order."""
+        """Checks the version, and sets the byte order, which only this field shows."""
         field = self._take(4)
         is_big_endian = field.startswith(b"\0\0")
         self._order = ">" if is_big_endian else "<"
         version = int.from_bytes(field, "big" if is_big_endian else "little")
         if version not in (2, 3):
-            cure = "upgrade tokmill" if version > 3 else "convert the model again"
-            raise ValueError(f"this is GGUF version {version}, and tokmill reads 2 and 3; {cure}")
+            advice = "upgrade tokmill" if version > 3 else "convert the model again"
+            raise ValueError(f"this is GGUF version {version}, and tokmill reads 2 and 3; {advice}")
 
     def _value(self, key: str) -> object:
         kind = self._integer("I")
         if kind == _STRING:
-            return self._take(self._count("bytes", MAX_HEADER_SIZE, least_size=1))
+            return self._take(self._count("bytes", MAX_HEADER_SIZE, min_size=1))
         if kind != _ARRAY:
             layout = self._order + self._code_of(kind)
             return struct.unpack(layout, self._take(struct.calcsize(layout)))[0]
         kind = self._integer("I")
         if kind == _STRING:
-            strings = self._strings(self._count("strings", MAX_ITEMS, least_size=8))
+            strings = self._strings(self._count("strings", MAX_ITEMS, min_size=8))
             return strings if key in (TOKENS, MERGES) else None
         code = self._code_of(kind)
         size = struct.calcsize(self._order + code)
-        count = self._count("numbers", MAX_HEADER_SIZE // size, least_size=size)
+        count = self._count("numbers", MAX_HEADER_SIZE // size, min_size=size)
         return _Numbers(self._order, code, self._take(count * size))
 
     def _code_of(self, kind: int) -> str:
@@ -173,12 +175,15 @@ class _Parser:
     def _strings(self, count: int) -> list[bytes]:
         strings: list[bytes] = []
         while len(strings) < count:
-            strings.append(self._take(self._count("bytes", MAX_HEADER_SIZE, least_size=1)))
+            strings.append(self._take(self._count("bytes", MAX_HEADER_SIZE, min_size=1)))
             self._add_buffered_strings(strings, count)
         return strings
 
     def _add_buffered_strings(self, strings: list[bytes], count: int) -> None:
-        """Nearly all of a header goes through this loop, so it has no calls of our own."""
+        """Appends the strings that lie wholly in the buffer.
+
+        Nearly all of a header goes through this loop, so it calls no Python function.
+        """
         length_at = struct.Struct(self._order + "Q").unpack_from
         buffer, at, buffer_end = self._buffer, self._at, len(self._buffer)
         for _ in range(count - len(strings)):
@@ -192,10 +197,10 @@ class _Parser:
             at = end
         self._at = at
 
-    def _count(self, unit: str, limit: int, least_size: int) -> int:
-        """Reads a number of things, each of which takes at least `least_size` bytes."""
+    def _count(self, unit: str, limit: int, min_size: int) -> int:
+        """Reads a number of things, each of which takes at least `min_size` bytes."""
         count = self._integer("Q")
-        if count * least_size > self._file_size - self._position:
+        if count * min_size > self._file_size - self._position:
             raise self._damaged(f"the file is cut short of the {count:,} {unit} that it claims")
         if count > limit:
             raise self._damaged(f"the file claims {count:,} {unit}, over the limit of {limit:,}")

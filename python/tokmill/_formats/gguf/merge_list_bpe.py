@@ -12,7 +12,7 @@ from tokmill._formats.gguf.splits import NamedSplit, split_of
 from tokmill._formats.gguf.vocabulary import LLAMA_CPP, SPACE_SYMBOL, Roles, TokenType, Vocabulary
 from tokmill._tokenizer.alphabet import from_printable, to_printable
 from tokmill._tokenizer.definition import Bpe, Definition, Fallback
-from tokmill._tokenizer.stages.normalizers import SpaceMark
+from tokmill._tokenizer.stages.normalizers import SpaceSymbol
 
 _LONGEST_RUN = 256  # of line breaks in a token. Gemma 4's longest has 31
 # DeepSeek adds their names, such as ü, as tokens. Those must decode to the letter.
@@ -20,7 +20,10 @@ _BYTES_NEVER_IN_UTF8 = to_printable(bytes([0xC0, 0xC1, *range(0xF5, 0x100)]))
 
 
 def read(header: Header, vocabulary: Vocabulary, roles: Roles) -> Definition:
-    """If the split is unknown there are no pre-tokenizers, and the caller must supply them."""
+    """Returns the model's definition.
+
+    If the split is unknown there are no pre-tokenizers, and the caller must supply them.
+    """
     split = split_of(header)
     if split is None:
         if TokenType.BYTE in vocabulary.types:
@@ -42,8 +45,8 @@ def read(header: Header, vocabulary: Vocabulary, roles: Roles) -> Definition:
     if any(names.is_in_a_merge(vocabulary.names[token_id]) for token_id in fallback_ids):
         refuse("merges that use byte tokens", LLAMA_CPP)
 
-    left_out = _not_ordinary(vocabulary, names, split) | fallback_ids
-    tokens, merge_list, unspelled = names.spell(
+    left_out = _non_ordinary_ids(vocabulary, names, split) | fallback_ids
+    tokens, merge_list, without_bytes = names.spell(
         not split.over_chars,
         SPACE_SYMBOL if split.over_chars else " ",
         [vocabulary.names[token_id] for token_id in left_out],
@@ -61,10 +64,12 @@ def read(header: Header, vocabulary: Vocabulary, roles: Roles) -> Definition:
             over_chars=split.over_chars,
             fallback=Fallback(byte_ids=byte_ids),
         ),
-        normalizers=(SpaceMark(mark=SPACE_SYMBOL),) if split.over_chars else split.normalizers,
+        normalizers=(SpaceSymbol(space_symbol=SPACE_SYMBOL),)
+        if split.over_chars
+        else split.normalizers,
         pre_tokenizers=split.pre_tokenizers,
         inert_tokens=vocabulary.inert_tokens(
-            (left_out - fallback_ids) | set(unspelled.to_dict().values())
+            (left_out - fallback_ids) | set(without_bytes.to_dict().values())
         ),
         post_processor=post_processor,
     )
@@ -74,7 +79,7 @@ def _read_merges(header: Header) -> list[tuple[bytes, int]]:
     """Returns each merge as its two names joined, with the size of the first."""
     merges = []
     listed = header.strings(MERGES)
-    # Of a merge that is listed twice, llama.cpp takes the first place.
+    # Of a merge that is listed twice, llama.cpp takes the first rank.
     for merge in dict.fromkeys(listed):
         space = merge.find(b" ", 1)
         if space < 0:
@@ -85,7 +90,10 @@ def _read_merges(header: Header) -> list[tuple[bytes, int]]:
 
 
 def _within_lines(merges: list[tuple[bytes, int]]) -> list[tuple[bytes, int]]:
-    """llama.cpp splits off each run of line breaks. To drop the merges across one is the same."""
+    """Drops the merges that join a line break to other text.
+
+    That has the same effect as llama.cpp's splitting off each run of line breaks.
+    """
     line_break = ord("\n")
     return [merge for merge in merges if line_break not in merge[0] or not merge[0].strip(b"\n")]
 
@@ -101,7 +109,7 @@ def _check_line_breaks(vocabulary: Vocabulary, merges: list[tuple[bytes, int]]) 
 
 
 def _merges_into_one(length: int, ranks: dict[tuple[int, int], int]) -> bool:
-    """`ranks` goes by the lengths of the two runs that are merged."""
+    """Returns whether a run of line breaks merges into one token. `ranks` is by run lengths."""
     runs = [1] * length
     while found := [(ranks[pair], at) for at, pair in enumerate(pairwise(runs)) if pair in ranks]:
         _, at = min(found)
@@ -109,10 +117,10 @@ def _merges_into_one(length: int, ranks: dict[tuple[int, int], int]) -> bool:
     return len(runs) == 1
 
 
-def _not_ordinary(
+def _non_ordinary_ids(
     vocabulary: Vocabulary, names: _native.NamedTokens, split: NamedSplit
 ) -> set[int]:
-    """A token of any type is an ordinary one too, if the model can give it."""
+    """Returns the ids that the model never gives. Any other is ordinary, whatever its type."""
     special_ids = {token.id for token in vocabulary.added_tokens if token.special}
     left_out = set()
     for token_id in vocabulary.unusual_ids():

@@ -45,7 +45,7 @@ def read(header: Header, name: str) -> Definition:
 
 
 def why_no_pattern(header: Header) -> str | None:
-    """Returns None if the header says how text is split."""
+    """Returns why the caller must give a split pattern, or None if the header names one."""
     if _model_of(header) != "gpt2" or split_of(header) is not None:
         return None
     if name := header.text("tokenizer.ggml.pre"):

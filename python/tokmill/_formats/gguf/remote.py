@@ -21,7 +21,10 @@ class RemoteFile(NamedTuple):
 
 
 def fetch_header(file: Path | RemoteFile, address: str) -> Header:
-    """`address` is for messages, since the file's own URL may hold a signature."""
+    """Reads the header of a cached or a remote file.
+
+    `address` is for messages, since the file's own URL may hold a signature.
+    """
     if isinstance(file, Path):
         with file.open("rb") as stream:
             return read_header(stream, file.stat().st_size)

@@ -9,13 +9,16 @@ from tokmill._base.errors import refuse
 from tokmill._formats.gguf.header import Header
 from tokmill._formats.gguf.vocabulary import LLAMA_CPP, SPACE_SYMBOL, Roles, Vocabulary
 from tokmill._tokenizer.definition import Bpe, Decoder, Definition, Fallback
-from tokmill._tokenizer.stages.normalizers import SentencePieceRules, SpaceMark
+from tokmill._tokenizer.stages.normalizers import SentencePieceRules, SpaceSymbol
 
 _LONGEST_UNUSUAL_TOKEN = 1024  # characters. To try every cut of a name takes quadratic time
 
 
 def read(header: Header, vocabulary: Vocabulary, roles: Roles) -> Definition:
-    """llama.cpp applies no normalization rules to this model, whatever the header holds."""
+    """Returns the model's definition.
+
+    llama.cpp applies no normalization rules to this model, whatever the header holds.
+    """
     byte_ids = vocabulary.byte_ids()
     fallback_ids = {token_id for token_id in byte_ids if token_id is not None}
     if any(_may_be_merged(vocabulary, token_id) for token_id in fallback_ids):
@@ -39,7 +42,10 @@ def read(header: Header, vocabulary: Vocabulary, roles: Roles) -> Definition:
             priorities=_priorities(vocabulary.scores()),
             fallback=Fallback(byte_ids=byte_ids),
         ),
-        normalizers=(SentencePieceRules(dummy_prefix=adds_space), SpaceMark(mark=SPACE_SYMBOL)),
+        normalizers=(
+            SentencePieceRules(dummy_prefix=adds_space),
+            SpaceSymbol(space_symbol=SPACE_SYMBOL),
+        ),
         inert_tokens=vocabulary.inert_tokens(left_out - fallback_ids),
         post_processor=roles.post_processor(adds_bos=True),
         decoder=Decoder(strips="one_space" if adds_space else "nothing"),
@@ -47,7 +53,10 @@ def read(header: Header, vocabulary: Vocabulary, roles: Roles) -> Definition:
 
 
 def _may_be_merged(vocabulary: Vocabulary, token_id: int) -> bool:
-    """Unlike sentencepiece, llama.cpp merges into a token of any type."""
+    """Returns whether merging can produce this token.
+
+    Unlike sentencepiece, llama.cpp merges into a token of any type.
+    """
     text = vocabulary.names[token_id].decode()
     if len(text) > _LONGEST_UNUSUAL_TOKEN:
         refuse(f"token {token_id}, an added or unused one of {len(text):,} characters", LLAMA_CPP)
@@ -60,6 +69,6 @@ def _may_be_merged(vocabulary: Vocabulary, token_id: int) -> bool:
 
 
 def _priorities(scores: Sequence[float]) -> tuple[int, ...]:
-    """Higher scores go first. To llama.cpp, 0.0 and -0.0 are equal."""
-    priority = {score: place for place, score in enumerate(sorted(set(scores), reverse=True))}
+    """Returns each token's merge priority, highest score first. To llama.cpp, 0.0 equals -0.0."""
+    priority = {score: rank for rank, score in enumerate(sorted(set(scores), reverse=True))}
     return tuple(priority[score] for score in scores)

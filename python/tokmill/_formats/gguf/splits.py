@@ -18,7 +18,7 @@ from tokmill._tokenizer.stages.stage import Normalizer
 
 
 class NamedSplit(NamedTuple):
-    """All that llama.cpp infers from the name."""
+    """The pre-tokenizers and settings that llama.cpp infers from a split's name."""
 
     pre_tokenizers: tuple[Split, ...] = ()
     normalizers: tuple[Normalizer, ...] = ()
@@ -105,7 +105,7 @@ _SHARED = {
         GPT2,
         adds_bos=True,
     ),
-    # Llama 3's, and its kin.
+    # Llama 3's, and its variants.
     "llama3 llama-v3 llama-bpe falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2": _chain(
         LLAMA3, ignores_merges=True, adds_bos=True
     ),
@@ -141,7 +141,7 @@ _SHARED = {
         _YOUTU_SCRIPTS, *NAMED["llama4"].replace(max_digits=1).patterns(), ignores_merges=True
     ),
     "flint": _chain(_DIGITS_BY_THREE, _HAN_AND_KANA, _FLINT),
-    # DeepSeek's chains, and their kin.
+    # DeepSeek's chains, and their variants.
     "deepseek-v3 hunyuan-dense joyai-llm hy_v4": _chain(*NAMED["deepseek"].patterns()),
     "deepseek-llm": _chain(
         r"[\r\n]",
@@ -179,7 +179,7 @@ REFUSED = {
 
 
 def split_of(header: Header) -> NamedSplit | None:
-    """Returns None if the name is missing or unknown."""
+    """Returns the split that the header names, or None if the name is missing or unknown."""
     if header.text("tokenizer.ggml.model") == "gemma4":
         return _GEMMA4
     name = header.text("tokenizer.ggml.pre")

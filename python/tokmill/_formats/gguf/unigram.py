@@ -11,7 +11,7 @@ from tokmill._base.checked_json import damaged
 from tokmill._formats.gguf.header import Header
 from tokmill._formats.gguf.vocabulary import SPACE_SYMBOL, Roles, TokenType, Vocabulary
 from tokmill._tokenizer.definition import Decoder, Definition, Fallback, Unigram
-from tokmill._tokenizer.stages.normalizers import Nfc, SentencePieceRules, SpaceMark
+from tokmill._tokenizer.stages.normalizers import Nfc, SentencePieceRules, SpaceSymbol
 
 _TYPES_IN_THE_TRIE = (TokenType.NORMAL, TokenType.USER_DEFINED, TokenType.UNUSED)
 _UNKNOWN_PENALTY = 10.0
@@ -29,7 +29,7 @@ def read(header: Header, vocabulary: Vocabulary, roles: Roles) -> Definition:
     return Definition(
         tokens=_native.TokenList.of_dict(pieces),
         model=_model(vocabulary, roles),
-        normalizers=(*nfc, rules, SpaceMark(mark=SPACE_SYMBOL)),
+        normalizers=(*nfc, rules, SpaceSymbol(space_symbol=SPACE_SYMBOL)),
         inert_tokens=vocabulary.inert_tokens(set(vocabulary.ids.values()) - set(pieces.values())),
         post_processor=roles.post_processor(adds_bos=False, adds_eos=True),
         decoder=Decoder(strips="one_space" if rules.dummy_prefix else "nothing"),

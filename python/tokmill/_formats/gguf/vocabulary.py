@@ -18,6 +18,8 @@ LLAMA_CPP = "llama-cpp-python"  # the package that a refusal points to
 
 
 class TokenType(IntEnum):
+    """The values of tokenizer.ggml.token_type."""
+
     NORMAL = 1
     UNKNOWN = 2
     CONTROL = 3
@@ -35,7 +37,7 @@ _END_NAMES = (
     *("<|endoftext|>", "<|end_of_text|>", "<end_of_turn>", "<end_of_utterance>"),
     *("<|return|>", "<|call|>", "<|calls|>", "<|flush|>", "<｜end▁of▁sentence｜>"),
 )
-# It does so for these only if the header has no id for the role, under its new key or its old one.
+# These names count only if the header has no id for the role, under its new key or its old one.
 _INFILL_NAMES = {
     ("fim_pre", "prefix"): (
         *("<|fim_prefix|>", "<fim-prefix>", "<fim_prefix>", "<｜fim▁begin｜>", "<PRE>", "▁<PRE>"),
@@ -56,6 +58,17 @@ _INFILL_NAMES = {
 _HARMONY_NAMES = ("<|start|>", "<|channel|>", "<|constrain|>", "<|message|>")
 # In a vocabulary with one of these, </s> is only the HTML tag.
 _SIGNS_OF_A_PLAIN_END_TAG = ("<|tool_response>", '<rfl:parameter name="')
+
+
+# The format itself misspells the separator.
+_ROLE_KEYS = {
+    "bos_token": "tokenizer.ggml.bos_token_id",
+    "eos_token": "tokenizer.ggml.eos_token_id",
+    "unk_token": "tokenizer.ggml.unknown_token_id",
+    "sep_token": "tokenizer.ggml.seperator_token_id",
+    "pad_token": "tokenizer.ggml.padding_token_id",
+    "mask_token": "tokenizer.ggml.mask_token_id",
+}
 
 
 class Vocabulary:
@@ -100,7 +113,7 @@ class Vocabulary:
         return by_type | {token.id for token in self.added_tokens}
 
     def inert_tokens(self, ids: set[int]) -> tuple[InertToken, ...]:
-        """`ids` are those that the model never gives."""
+        """Returns the inert tokens among `ids`, which are the ids that the model never gives."""
         inert = ids - {token.id for token in self.added_tokens}
         return tuple(InertToken(text=self.names[i].decode(), id=i) for i in sorted(inert))
 
@@ -160,7 +173,10 @@ def _read_names(header: Header) -> list[bytes]:
 
 
 def _matchings(header: Header, texts: list[str]) -> dict[str, Matching]:
-    """The file does not say which tokens take white space. llama.cpp goes by the model's name."""
+    """Returns the lstrip and rstrip options of added tokens, by text.
+
+    The file does not say which tokens take white space. llama.cpp goes by the model's name.
+    """
     name = header.raw_text("general.name").lower()
     split, architecture = map(header.raw_text, ("tokenizer.ggml.pre", "general.architecture"))
     if any(part in split for part in (b"jina-v2-de", b"jina-v2-es", b"jina-v2-code")) or any(
@@ -177,42 +193,37 @@ def _matchings(header: Header, texts: list[str]) -> dict[str, Matching]:
     return {}
 
 
-# The tokens that have a role, such as beginning a text, and those that are put around a text.
-
-# The format itself misspells the separator.
-_KEYS = {
-    "bos_token": "tokenizer.ggml.bos_token_id",
-    "eos_token": "tokenizer.ggml.eos_token_id",
-    "unk_token": "tokenizer.ggml.unknown_token_id",
-    "sep_token": "tokenizer.ggml.seperator_token_id",
-    "pad_token": "tokenizer.ggml.padding_token_id",
-    "mask_token": "tokenizer.ggml.mask_token_id",
-}
-
-
 class Roles:
-    """The id for each role. As in llama.cpp, one that is out of range gives way to the default."""
+    """The id for each role, such as bos_token.
+
+    As in llama.cpp, an id that is out of range gives way to the default.
+    """
 
     def __init__(self, header: Header, vocabulary: Vocabulary, defaults: Mapping[str, int]) -> None:
         self._header, self._vocabulary = header, vocabulary
         self.ids: dict[str, int] = {}
-        for role, key in _KEYS.items():
+        for role, key in _ROLE_KEYS.items():
             for token_id in (header.integer(key), defaults.get(role)):
                 if token_id is not None and 0 <= token_id < len(vocabulary.names):
                     self.ids.setdefault(role, token_id)
 
     def required(self, role: str) -> int:
         if role not in self.ids:
-            raise damaged(f"the tokenizer needs {_KEYS[role]}, which is missing or out of range")
+            raise damaged(
+                f"the tokenizer needs {_ROLE_KEYS[role]}, which is missing or out of range"
+            )
         return self.ids[role]
 
     def texts(self) -> dict[str, str]:
-        """Only an added token can have a role, and to add one would change ids."""
+        """Returns the token text for each role.
+
+        Only an added token can have a role, and to add one would change ids.
+        """
         added = {token.id: token.text for token in self._vocabulary.added_tokens}
         return {role: added[token_id] for role, token_id in self.ids.items() if token_id in added}
 
     def post_processor(self, adds_bos: bool, adds_eos: bool = False) -> PostProcessor:
-        """The arguments hold unless the header says otherwise."""
+        """Returns the post-processor. The header's flags override the arguments."""
         return self.wrapping(
             adds_bos=self._header.flag("tokenizer.ggml.add_bos_token", adds_bos),
             adds_eos=self._header.flag("tokenizer.ggml.add_eos_token", adds_eos),

@@ -10,19 +10,24 @@ from tokmill._formats.huggingface.config import Config
 from tokmill._tokenizer.added_tokens import normalized_forms
 from tokmill._tokenizer.alphabet import from_printable, is_white_space
 from tokmill._tokenizer.definition import AddedToken, Definition, Matching
-from tokmill._tokenizer.pipeline import mark_after
-from tokmill._tokenizer.stages.normalizers import Nfc, Prepend, SentencePieceRules, SpaceMark
+from tokmill._tokenizer.pipeline import space_symbol_after
+from tokmill._tokenizer.stages.normalizers import Nfc, Prepend, SentencePieceRules, SpaceSymbol
 from tokmill._tokenizer.stages.stage import Normalizer
 
 
 class AddedTokenList:
+    """Collects a model's added tokens, and gives them the ids that tokenizers would."""
+
     def __init__(self, id_of: Callable[[str], int | None], first_free_id: int) -> None:
         """`id_of` looks a text up in the vocabulary."""
         self._id_of, self._next_id = id_of, first_free_id
         self.by_text: dict[str, AddedToken] = {}
 
     def add(self, entry: Json, token_id: int | None = None) -> None:
-        """With no id, the token is numbered as tokenizers does it, whatever the entry says."""
+        """Adds a tokenizer.json's entry.
+
+        With no id, the token is numbered as tokenizers does it, whatever the entry says.
+        """
         text, special = required(entry, "content", str), required(entry, "special", bool)
         if not text:
             return
@@ -44,7 +49,7 @@ class AddedTokenList:
         self.by_text[text] = AddedToken(text=text, id=token_id, special=special, matching=matching)
 
     def make_special(self, entries: Iterable[Json]) -> None:
-        """A token that is already here keeps its options."""
+        """Makes these tokens special, and adds the new ones. Existing ones keep their options."""
         for entry in entries:
             known = self.by_text.get(entry["content"])
             if known is None:
@@ -60,17 +65,24 @@ class AddedTokenList:
         self.make_special(config.special_entries_with_defaults())
 
     def finish(self, normalizers: Sequence[Normalizer]) -> tuple[AddedToken, ...]:
-        tokens, mark = tuple(self.by_text.values()), mark_after(normalizers)
+        tokens, space_symbol = tuple(self.by_text.values()), space_symbol_after(normalizers)
         forms = normalized_forms(tokens, normalizers)
         _check_searched_together({t: t.text for t in tokens if t.text not in forms})
         _check_searched_together(
-            {t: forms[t.text][0].decode().replace(" ", mark) for t in tokens if t.text in forms}
+            {
+                t: forms[t.text][0].decode().replace(" ", space_symbol)
+                for t in tokens
+                if t.text in forms
+            }
         )
         return tokens
 
 
 def _check_searched_together(forms: dict[AddedToken, str]) -> None:
-    """`forms` has the text that is looked for, by token."""
+    """Raises ValueError if one search cannot find these tokens as tokenizers does.
+
+    `forms` has the text that is looked for, by token.
+    """
     strips_right = any(token.matching.rstrip for token in forms)
     owners: dict[str, str] = {}
     for token, form in forms.items():
@@ -90,9 +102,11 @@ def may_be_a_piece(token: AddedToken, definition: Definition) -> bool:
 
     Under ignore_merges, tokenizers gives that piece the token's id, if the vocabulary lists it.
     """
-    text, mark, normalizers = token.text, definition.space_mark, definition.normalizers
+    text = token.text
+    space_symbol = definition.space_symbol
+    normalizers = definition.normalizers
     if definition.model.over_chars:
-        stands_for_other_text = mark != " " and mark in text
+        stands_for_other_text = space_symbol != " " and space_symbol in text
     else:
         try:
             stands_for_other_text = from_printable(text) != text.encode()
@@ -111,4 +125,4 @@ def _may_write(normalizer: Normalizer, text: str) -> bool:
             return text.startswith(normalizer.text)
         case Nfc():
             return not text.isascii()
-    return not isinstance(normalizer, (SpaceMark, SentencePieceRules))
+    return not isinstance(normalizer, (SpaceSymbol, SentencePieceRules))

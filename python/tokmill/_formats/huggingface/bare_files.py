@@ -1,4 +1,4 @@
-"""What a folder's tokenizer_config.json adds to a file that knows nothing of it."""
+"""Applies a folder's tokenizer_config.json to a SentencePiece model, rank file or tekken.json."""
 
 from __future__ import annotations
 
@@ -14,18 +14,21 @@ from tokmill._tokenizer.stages.normalizers import SentencePieceRules
 
 def configured(definition: Definition, config: Config) -> Definition:
     kind = class_name(config.settings, config.of_model)
-    _refuse_other_numbering(definition, kind or optional(config.of_model, "model_type", str, ""))
-    for setting in ("do_lower_case", "split_by_punct") if kind == "DebertaV2" else ():
-        if config.settings.get(setting):
-            raise _other_ids(f"DebertaV2 with {setting}")
+    _check_numbering(definition, kind or optional(config.of_model, "model_type", str, ""))
+    for setting in ("do_lower_case", "split_by_punct"):
+        if kind == "DebertaV2" and config.settings.get(setting):
+            raise _other_ids_error(f"DebertaV2 with {setting}")
     if kind == "T5":
         definition = _with_sentinels(definition, config)
     named = config.with_metadata(_with_added_tokens(definition, config))
     return _with_prefix_space(_with_ends(named, config, kind), config)
 
 
-def _refuse_other_numbering(definition: Definition, kind: str) -> None:
-    """Many classes renumber a SentencePiece model's tokens, or rewrite the text before it."""
+def _check_numbering(definition: Definition, kind: str) -> None:
+    """Raises ValueError if transformers' class may give other ids than the file.
+
+    Many classes renumber a SentencePiece model's tokens, or rewrite the text before it.
+    """
     if isinstance(definition.model, Unigram):
         is_known = kind.lower() in ("", "t5", "debertav2", "llama", "pretrained")
     else:
@@ -33,10 +36,10 @@ def _refuse_other_numbering(definition: Definition, kind: str) -> None:
             "xlm|mbart|nllb|m2m|xglm|camembert|seamless|plbart", kind, re.IGNORECASE
         )
     if not is_known:
-        raise _other_ids(kind)
+        raise _other_ids_error(kind)
 
 
-def _other_ids(kind: str) -> ValueError:
+def _other_ids_error(kind: str) -> ValueError:
     return ValueError(
         f"transformers' class for {kind} may give other ids than this file's own; load it with "
         "AutoTokenizer and give its backend_tokenizer, or name the file alone for what "
@@ -45,7 +48,7 @@ def _other_ids(kind: str) -> ValueError:
 
 
 def _with_sentinels(definition: Definition, config: Config) -> Definition:
-    """T5's class adds them after the vocabulary, with the highest number first."""
+    """Adds T5's <extra_id_N> tokens after the vocabulary, with the highest N first."""
     count = optional(config.settings, "extra_ids", int, 100)
     if not isinstance(definition.model, Unigram) or count not in range(100_000):
         raise damaged("T5 should have a Unigram model, and 'extra_ids' should be a small number")
@@ -54,11 +57,11 @@ def _with_sentinels(definition: Definition, config: Config) -> Definition:
 
 
 def _with_added_tokens(definition: Definition, config: Config) -> Definition:
-    ranks, mark = definition.tokens.to_dict(), definition.space_mark
+    ranks, space_symbol = definition.tokens.to_dict(), definition.space_symbol
     ids = [token.id for token in definition.named_tokens]
     ids += [token_id or 0 for token_id in definition.model.fallback.byte_ids]
     added = AddedTokenList(
-        id_of=lambda text: ranks.get(text.replace(mark, " ").encode()),
+        id_of=lambda text: ranks.get(text.replace(space_symbol, " ").encode()),
         first_free_id=max(definition.tokens.max_id(), *ids, 0) + 1,
     )
 
@@ -73,7 +76,7 @@ def _with_added_tokens(definition: Definition, config: Config) -> Definition:
     for entry in entries:
         own = added.by_text.get(str(entry.get("content")))
         if own is None or own.special:  # a user-defined symbol is found as sentencepiece finds it
-            # Those classes cut a text at its added tokens first, and give each stretch a prefix.
+            # Those classes cut a text at its added tokens first, and give each segment a prefix.
             added.add(entry | {"normalized": False} if is_unigram else entry, entry["id"])
     added.make_special(
         config.special_entries_with_defaults() if is_unigram else config.special_entries()
@@ -104,7 +107,10 @@ def _with_ends(definition: Definition, config: Config, kind: str) -> Definition:
 
 
 def _closing_each(opening: list[int], closing: list[int]) -> PostProcessor:
-    """The second text of a pair is only closed. It has a type of its own if the first is opened."""
+    """Returns a post-processor that puts `opening` before the first text and `closing` after each.
+
+    The second text of a pair is only closed. It has a type of its own if the first is opened.
+    """
     single = PostProcessor.wrapping(opening, closing).single
     second = PostProcessor.wrapping([], closing).pair[-1 - len(closing) :]
     return PostProcessor(

@@ -1,4 +1,4 @@
-"""What transformers' tokenizer classes take for granted where a folder's files say nothing."""
+"""The defaults of transformers' tokenizer classes, for settings that a folder's files omit."""
 
 from __future__ import annotations
 
@@ -83,7 +83,10 @@ def _own_class_name(settings: Json, of_model: Json) -> str:
 
 
 def class_name(settings: Json, of_model: Json) -> str:
-    """`settings` are the tokenizer_config.json, and `of_model` is the config.json."""
+    """Returns the tokenizer class's name without its "Tokenizer" ending.
+
+    `settings` are the tokenizer_config.json, and `of_model` is the config.json.
+    """
     name = _own_class_name(settings, of_model)
     return "Bert" if name in _LIKE_BERT else name
 
@@ -92,6 +95,6 @@ def class_defaults(settings: Json, of_model: Json, over_chars: bool) -> Json:
     name = class_name(settings, of_model)
     if name == "Llama" and (of_model.get("model_type") in _TYPES_WITHOUT_A_CLASS or not over_chars):
         return {}
-    if _own_class_name(settings, of_model) == "DistilBert":  # whose model takes no types
+    if _own_class_name(settings, of_model) == "DistilBert":  # its model takes no types
         return _BERT | {"model_input_names": ["input_ids", "attention_mask"]}
     return _DEFAULTS.get(name, {})

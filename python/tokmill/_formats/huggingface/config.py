@@ -32,7 +32,7 @@ SMALL_FILES = (
     MORE_TEMPLATES,
 )
 
-# A definition holds these settings in its own way, or they are of the files that were loaded.
+# A definition holds these settings in its own way, or they describe the files that were loaded.
 _NOT_KEPT = """
     added_tokens_decoder extra_special_tokens model_specific_special_tokens chat_template
     tokenizer_class auto_map add_prefix_space trim_offsets legacy from_slow sp_model_kwargs
@@ -46,7 +46,10 @@ USUAL_ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "
 
 
 def _entry_for(token: object) -> Json:
-    """A special token is given as its text, or as an object with its options too."""
+    """Returns a special token as a tokenizer.json entry.
+
+    A special token is given as its text, or as an object with its options too.
+    """
     entry = (
         {"content": token} if isinstance(token, str) else checked(token, dict, "a special token")
     )
@@ -55,7 +58,7 @@ def _entry_for(token: object) -> Json:
 
 
 def _first_id(given: object) -> int:
-    """A model's config.json gives an id, or several, or null."""
+    """Returns the first id of a config.json value, which is an id, a list or null, or else -1."""
     first = given[0] if isinstance(given, list) and given else given
     return first if type(first) is int else -1
 
@@ -72,6 +75,8 @@ def chat_templates_in(settings: Json) -> dict[str, str]:
 
 
 class Config:
+    """The configuration files beside a tokenizer. Each is read when it is first needed."""
+
     def __init__(self, find: FindFile) -> None:
         self._find = find
 
@@ -119,7 +124,7 @@ class Config:
         return [*self.roles.values(), *self._entries_without_a_role()]
 
     def special_entries_by_role(self) -> dict[str, Json]:
-        """With those that the class takes for granted, in the order that new ones get ids."""
+        """Returns the roles' tokens, with the class's defaults, in the order they get ids."""
         defaults = class_defaults(self.settings, of_model={}, over_chars=False)
         implied = {
             role: _entry_for(defaults[role])
@@ -130,7 +135,7 @@ class Config:
         return {role: roles[role] for role in USUAL_ROLES if role in roles} | roles
 
     def special_entries_with_defaults(self) -> list[Json]:
-        """A class adds its usual special tokens too, which moves the ids of those after them."""
+        """Returns all special tokens, with the class's defaults, which shift later ids."""
         return [*self.special_entries_by_role().values(), *self._entries_without_a_role()]
 
     def _entries_without_a_role(self) -> list[Json]:
@@ -180,8 +185,8 @@ class Config:
         return {role: text for role, text in roles.items() if text}
 
     def _other_settings(self, definition: Definition, defaults: Json) -> Json:
-        """Returns what transformers goes by, and tokmill only keeps for it."""
-        if definition.metadata.padding:  # which has a side of its own
+        """Returns the settings that tokmill does not use, and only keeps for transformers."""
+        if definition.metadata.padding:  # it has a side of its own
             defaults = {key: value for key, value in defaults.items() if key != "padding_side"}
         given = defaults | self.settings
         kept = {
@@ -196,7 +201,10 @@ class Config:
         return kept
 
     def _chat_templates(self) -> dict[str, str]:
-        """Jinja files hide the config's templates. A processor's JSON file is the last resort."""
+        """Returns the chat templates by name.
+
+        Jinja files hide the config's templates. A processor's JSON file is the last resort.
+        """
         default, folder = self._find("chat_template.jinja"), self._find(MORE_TEMPLATES)
         files = {"default": default} if default else {}
         files |= {path.stem: path for path in sorted(folder.glob("*.jinja"))} if folder else {}
@@ -207,6 +215,6 @@ class Config:
 
 
 def _read_template(path: Path) -> str:
-    read_bounded(path)  # for its limit
+    read_bounded(path)  # this checks the file's size
     with naming(path):
         return path.read_text("utf-8-sig")

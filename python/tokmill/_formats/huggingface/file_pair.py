@@ -36,8 +36,8 @@ def describe_file_pair(vocab_path: Path, merges_path: Path, config: Config) -> J
     if not re.match(r"gpt2|gpt_?neo|gptj|roberta|bart", kind, re.IGNORECASE):
         refuse(f"{kind} without a tokenizer.json, since nothing says how it splits text")
 
-    has_marks = "\u0120" not in vocab and any("\u2581" in name for name in vocab)
-    if has_marks or any(name[1:] == "</w>" for name in vocab):
+    has_space_symbols = "\u0120" not in vocab and any("\u2581" in name for name in vocab)
+    if has_space_symbols or any(name[1:] == "</w>" for name in vocab):
         refuse("BPE that is not GPT-2's without a tokenizer.json, since nothing says how it splits")
 
     # The pair lists no special tokens. They are the class's own, and those that the config names.

@@ -14,7 +14,7 @@ from tokmill._tokenizer.definition import UNKNOWN_PENALTY, Bpe, Fallback, Unigra
 
 
 def kind_of(model: Json) -> str:
-    """Files from before tokenizers 0.10 do not say."""
+    """Returns the model's type, which is inferred for files from before tokenizers 0.10."""
     if "type" in model:
         return str(model["type"])
     if "merges" in model:
@@ -32,15 +32,14 @@ def check_options(model: Json) -> None:
 
 
 def read_vocabulary(model: Json) -> Vocabulary:
-    """The plain way, for a file that the fast path leaves."""
+    """Reads the vocabulary in Python, for a file that the native parser did not take."""
     if kind_of(model) == "Unigram":
         return _read_scored_names(required(model, "vocab", list))
     vocab = required(model, "vocab", dict)
     check_each(vocab.values(), int, "the ids in 'vocab'")
     merges = []
-    for number, merge in enumerate(
-        required(model, "merges", list) if kind_of(model) == "BPE" else [], 1
-    ):
+    listed = required(model, "merges", list) if kind_of(model) == "BPE" else []
+    for number, merge in enumerate(listed, 1):
         match merge.split(" ") if isinstance(merge, str) else merge:
             case [str(left), str(right)]:
                 merges.append(((left + right).encode(), len(left.encode())))
@@ -52,7 +51,10 @@ def read_vocabulary(model: Json) -> Vocabulary:
 
 
 def _read_scored_names(vocab: list[object]) -> Vocabulary:
-    """Only the core rounds scores as tokenizers does, so they go to it as text once more."""
+    """Reads a Unigram vocabulary.
+
+    Only the core rounds scores as tokenizers does, so they go to it as text once more.
+    """
     found = _native.read_tokenizer_json(json.dumps({"model": {"vocab": vocab}}).encode())
     if found is None:
         raise damaged("each entry of 'vocab' should be a token and its score")
@@ -65,7 +67,7 @@ class ModelReader(NamedTuple):
     model: Json
     vocabulary: Vocabulary
     over_chars: bool
-    mark: str
+    space_symbol: str
 
     def id_of(self, name: str) -> int | None:
         return self.vocabulary.names.id_of(name.encode())
@@ -92,10 +94,10 @@ class ModelReader(NamedTuple):
             return Fallback()
         byte_ids = self._byte_ids()
         unknown = optional(self.model, "unk_token", str, None)
-        stand_ins = list(map(byte_name, range(len(byte_ids))))
+        fallback_names = list(map(byte_name, range(len(byte_ids))))
         if unknown is not None and (not byte_ids or None in byte_ids):
-            stand_ins.append(unknown)
-        for name in stand_ins:
+            fallback_names.append(unknown)
+        for name in fallback_names:
             if self.vocabulary.names.is_in_a_merge(name.encode()):
                 refuse(f"merges that use {name!r}")
         unknown_id = None if unknown is None else self.id_of(unknown)
@@ -103,11 +105,11 @@ class ModelReader(NamedTuple):
         return Fallback(byte_ids=byte_ids, unknown=unknown_id, fuses_unknown=fuses)
 
     def wordpiece(self) -> WordPiece:
-        most = required(self.model, "max_input_chars_per_word", int)
+        max_chars = required(self.model, "max_input_chars_per_word", int)
         return WordPiece(
             unknown=self.id_of(required(self.model, "unk_token", str)),
             prefix=required(self.model, "continuing_subword_prefix", str),
-            max_chars=checked_id(min(most, 2**31), "'max_input_chars_per_word'"),
+            max_chars=checked_id(min(max_chars, 2**31), "'max_input_chars_per_word'"),
             over_chars=self.over_chars,
         )
 
@@ -136,6 +138,6 @@ class ModelReader(NamedTuple):
             return ()
         if not self.over_chars:
             refuse("byte_fallback in a byte-level model that lacks a byte")
-        if self.mark != " " and self.id_of(self.mark) is None:
-            refuse(f"byte_fallback in a model with no token for its own {self.mark!r}")
+        if self.space_symbol != " " and self.id_of(self.space_symbol) is None:
+            refuse(f"byte_fallback in a model with no token for its own {self.space_symbol!r}")
         return tuple(self.id_of(byte_name(byte)) for byte in range(256))

@@ -26,7 +26,7 @@ def _with_bert_settings(content: Json, config: Config) -> Json:
         return content
     given = {key: optional(config.settings, name, bool, None) for name, key in _BERT_KEYS.items()}
     taken: Json = {key: value for key, value in given.items() if value is not None}
-    if "strip_accents" in config.settings:  # where null means to follow `lowercase`
+    if "strip_accents" in config.settings:  # null there means to follow `lowercase`
         taken["strip_accents"] = given["strip_accents"]
     return content | {"normalizer": steps[0] | taken}
 

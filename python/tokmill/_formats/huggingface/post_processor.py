@@ -1,4 +1,4 @@
-"""A tokenizer.json's post-processor, to ours and back."""
+"""Reads and writes a tokenizer.json's post-processor."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _read_slot(item: Json, step: Json) -> Slot:
     elif "Sequence" in item:
         text = checked(item["Sequence"], dict, "a template's text")
         item = {"seq": text.get("id"), "type_id": text.get("type_id")}
-    # That is how tokenizers 1.0 writes it.
+    # Both forms are now in the flat one that tokenizers 1.0 writes.
     slot = Slot(
         ids=_checked_ids(item.get("ids", [])),
         text=checked(item.get("seq", ""), str, "a template's text"),

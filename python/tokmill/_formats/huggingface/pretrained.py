@@ -11,7 +11,7 @@ from tokmill._formats.huggingface import writing
 from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, USUAL_ROLES
 from tokmill._tokenizer.definition import Definition, WordPiece
 
-# Beside some models' config.json, such as Qwen 2's, transformers 5 passes over tokenizer_class for
+# Beside some models' config.json, such as Qwen 2's, transformers 5 ignores tokenizer_class for
 # a class that brings its own split. It does not if there is an auto_map. The class that this names
 # is loaded only with trust_remote_code=True, and changes nothing.
 _MODULE = "tokenization_as_saved"
@@ -42,7 +42,7 @@ def save_pretrained(definition: Definition, folder: StrPath) -> None:
         files["chat_template.jinja"] = templates["default"].encode()
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
-        # A link may lead into the hub's cache, which every other copy of the model reads too.
+        # A symlink may lead into the hub's cache, which every other copy of the model reads too.
         write_atomically(Path(folder, name), data, follow_links=False)
 
     # Some loaders would prefer these. They cannot be made again, so they are only put aside.

@@ -40,7 +40,7 @@ from tokmill._tokenizer.definition import (
     Unigram,
     WordPiece,
 )
-from tokmill._tokenizer.pipeline import mark_after
+from tokmill._tokenizer.pipeline import space_symbol_after
 
 
 def recognises(file: TokenizerFile) -> bool:
@@ -69,11 +69,12 @@ def read_live(tokenizer: Any) -> Definition:
         text_of_live(tokenizer), "the tokenizer", rounds_correctly=True
     )
     definition = read_content(kind_of(content["model"]), content, Config(no_files), vocabulary)
-    refuse_other_ids(definition, tokenizer)
+    check_added_token_ids(definition, tokenizer)
     return definition
 
 
-def refuse_other_ids(definition: Definition, tokenizer: Any) -> None:
+def check_added_token_ids(definition: Definition, tokenizer: Any) -> None:
+    """Raises ValueError if the live tokenizer gives an added token another id."""
     for token in definition.added_tokens:
         if tokenizer.token_to_id(token.text) != token.id:
             raise ValueError(f"its added token {token.text!r} would load with another id")
@@ -82,17 +83,20 @@ def refuse_other_ids(definition: Definition, tokenizer: Any) -> None:
 def read_content(
     name: str, content: Json, config: Config, vocabulary: Vocabulary | None = None
 ) -> Definition:
-    """`vocabulary` is the model's, if it has been read already."""
+    """Returns the definition of a parsed tokenizer.json.
+
+    `vocabulary` is the model's, if it has been read already.
+    """
     check_options(required(content, "model", dict))
     roles: Json = optional(content, "role_to_token", dict, {})
     check_each(roles.values(), str, "'role_to_token'")
-    content = with_overrides(as_layout1(content), config)
+    content = with_overrides(_as_version_1(content), config)
     over_chars = not is_byte_level(content)
     normalizers = read_normalizers(content, over_chars)
-    pre_tokenizers = read_pre_tokenizers(content, mark_after(normalizers))
-    mark = mark_after([*normalizers, *pre_tokenizers])
+    pre_tokenizers = read_pre_tokenizers(content, space_symbol_after(normalizers))
+    space_symbol = space_symbol_after([*normalizers, *pre_tokenizers])
     reader = ModelReader(
-        content["model"], vocabulary or read_vocabulary(content["model"]), over_chars, mark
+        content["model"], vocabulary or read_vocabulary(content["model"]), over_chars, space_symbol
     )
 
     listed = AddedTokenList(reader.id_of, first_free_id=len(reader.vocabulary.names))
@@ -106,7 +110,7 @@ def read_content(
     inert_pairs = [(text.decode(), token_id) for text, token_id in inert.to_pairs()]
     post_processor = read_post_processor(content)
     if not isinstance(model, Bpe):
-        roles = _evident_roles(added, post_processor) | roles
+        roles = _inferred_roles(added, post_processor) | roles
     roles = {role: text for role, text in roles.items() if text in listed.by_text}
     definition = Definition(
         tokens=tokens,
@@ -118,7 +122,7 @@ def read_content(
             InertToken(text=text, id=i) for text, i in inert_pairs if (text, i) not in added_pairs
         ),
         post_processor=post_processor,
-        decoder=read_decoder(content, model, mark, reader.vocabulary.names),
+        decoder=read_decoder(content, model, space_symbol, reader.vocabulary.names),
         eot=roles.pop("eos_token", None),
         metadata=Metadata(
             name=name,
@@ -137,9 +141,10 @@ def _read_model(
     reader: ModelReader, added: Sequence[AddedToken]
 ) -> tuple[Bpe | WordPiece | Unigram, _native.TokenList, _native.TokenList, list[AddedToken]]:
     """Returns the model, its tokens, the inert names, and the added tokens that it leaves out."""
-    names, spelling = reader.vocabulary.names, (not reader.over_chars, reader.mark)
+    names = reader.vocabulary.names
+    over_bytes = not reader.over_chars
     if (kind := kind_of(reader.model)) != "BPE":
-        tokens, _, inert = names.spell(*spelling, left_out=[])
+        tokens, _, inert = names.spell(over_bytes, reader.space_symbol, left_out=[])
         model = reader.unigram() if kind == "Unigram" else reader.wordpiece()
         for token in (token for token in added if token.special):
             if token.id in model.fallback.byte_ids:
@@ -152,12 +157,12 @@ def _read_model(
             refuse(f"the special token {token.text!r}, which other text would give too")
     left_out = [token.text.encode() for token in only_added]
     left_out += [byte_name(byte).encode() for byte in range(len(fallback.byte_ids))]
-    tokens, merges, inert = names.spell(*spelling, left_out)
+    tokens, merges, inert = names.spell(over_bytes, reader.space_symbol, left_out)
     return reader.bpe(merges, fallback), tokens, inert, only_added
 
 
-def _evident_roles(added: Sequence[AddedToken], post_processor: PostProcessor) -> dict[str, str]:
-    """Tokens go by their usual names, and the one that closes each text serves as end-of-text."""
+def _inferred_roles(added: Sequence[AddedToken], post_processor: PostProcessor) -> dict[str, str]:
+    """Infers roles from tokens' usual names. The token that closes each text is end-of-text."""
     texts = {token.id: token.text for token in added if token.special}
     names = {
         role: (f"[{role.upper()}]", f"<{role}>") for role in ("unk", "sep", "pad", "cls", "mask")
@@ -173,17 +178,20 @@ def _evident_roles(added: Sequence[AddedToken], post_processor: PostProcessor) -
 
 def _is_only_added(token: AddedToken, reader: ModelReader, whole_pieces: bool) -> bool:
     """Whether the vocabulary lists an added token that is no ordinary token too."""
-    name, names, (prefix, suffix) = token.text.encode(), reader.vocabulary.names, reader.affixes()
+    name = token.text.encode()
+    names = reader.vocabulary.names
+    prefix, suffix = reader.affixes()
     is_one_char = 1 in (len(token.text), len(token.text.removeprefix(prefix).removesuffix(suffix)))
     if names.id_of(name) is None or is_one_char or names.is_in_a_merge(name):
         return False
     return token.special or not whole_pieces
 
 
-# tokenizers 1.0 writes "version": "2.0", in which ByteLevel and Metaspace have moved.
+def _as_version_1(content: Json) -> Json:
+    """Returns a tokenizer.json in the layout of its version 1.0.
 
-
-def as_layout1(content: Json) -> Json:
+    tokenizers 1.0 writes "version": "2.0", in which ByteLevel and Metaspace have moved.
+    """
     version = content.get("version", "1.0")
     if version == "1.0":
         return content
@@ -193,7 +201,7 @@ def as_layout1(content: Json) -> Json:
     is_byte_level = bool(content["model"].get("byte_level"))
     piece_normalizer = optional(content, "piece_normalizer", dict, None)
     if piece_normalizer is not None:
-        steps.insert(0, _first_step(piece_normalizer))
+        steps.insert(0, _piece_normalizer_step(piece_normalizer))
     if is_byte_level:
         steps.append(byte_level(prefix_space=False, use_regex=False))
     added = [
@@ -203,7 +211,7 @@ def as_layout1(content: Json) -> Json:
     return content | {"pre_tokenizer": as_section(steps, "pre_tokenizer"), "added_tokens": added}
 
 
-def _first_step(step: Json) -> Json:
+def _piece_normalizer_step(step: Json) -> Json:
     kind = required(step, "type", str)
     if kind == "PrefixSpace":
         return step

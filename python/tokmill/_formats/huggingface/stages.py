@@ -1,4 +1,4 @@
-"""A tokenizer.json's normalizers and pre-tokenizers, to our stages and back."""
+"""Reads and writes a tokenizer.json's normalizers and pre-tokenizers, and their regexes."""
 
 from __future__ import annotations
 
@@ -7,20 +7,19 @@ from collections.abc import Callable, Sequence
 from tokmill._base.checked_json import Json, damaged, objects_in, optional, required
 from tokmill._base.errors import refuse
 from tokmill._patterns.known import EACH_DIGIT, GPT2, PORTABLE, SUPERWORD_BREAKS, SUPERWORDS
-from tokmill._tokenizer.pipeline import mark_after
+from tokmill._tokenizer.pipeline import space_symbol_after
 from tokmill._tokenizer.stages.normalizers import (
     Nfc,
     Replace,
     ReplacePattern,
     SentencePieceRules,
-    SpaceMark,
+    SpaceSymbol,
 )
 from tokmill._tokenizer.stages.pre_tokenizers import Metaspace, PrefixSpace, Punctuation, Split
-from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer, UnmarkedNormalizer
+from tokmill._tokenizer.stages.stage import Normalizer, PlainTextNormalizer, PreTokenizer
 from tokmill._tokenizer.stages.table import NORMALIZERS, PRE_TOKENIZERS
 
-# The sections of a tokenizer.json that hold one step, or a Sequence of them.
-
+# The sections of a tokenizer.json that hold one step, or a Sequence of them, and the list's key.
 _LIST_KEYS = {
     "normalizer": "normalizers",
     "pre_tokenizer": "pretokenizers",
@@ -60,7 +59,7 @@ def replace_step(old: str, new: str) -> Json:
 
 
 def prepend_scheme_of(metaspace: Json) -> str:
-    """Before tokenizers 0.15 there was only add_prefix_space."""
+    """Returns a Metaspace step's scheme. Before tokenizers 0.15 there was only add_prefix_space."""
     if metaspace.get("add_prefix_space") is False:
         return "never"
     return optional(metaspace, "prepend_scheme", str, "always")
@@ -71,25 +70,25 @@ def byte_level(prefix_space: bool, use_regex: bool) -> Json:
     return {"type": "ByteLevel", **options}
 
 
-# A tokenizer.json's regexes, to tiktoken's syntax and back.
+# Regexes. A definition holds them in tiktoken's syntax.
 
 
-def read_regex(given: Json, keeps_only_matches: bool) -> str:
+def _read_regex(given: Json, keeps_only_matches: bool) -> str:
     # tokenizers 1.0 says which syntax it is. fancy-regex's is tiktoken's.
     regex = given["Regex"] if isinstance(given.get("Regex"), dict) else None
     pattern = required(regex, "pattern", str) if regex else required(given, "Regex", str)
     if pattern in PORTABLE:
         return pattern
-    from tokmill._patterns.checks import refuse_empty_rounds
+    from tokmill._patterns.checks import check_no_empty_repeats
     from tokmill._patterns.respelling import from_oniguruma
 
     if regex and required(regex, "syntax", str) == "fancy_regex":
-        refuse_empty_rounds(pattern)
+        check_no_empty_repeats(pattern)
         return pattern
     return from_oniguruma(pattern, keeps_only_matches=keeps_only_matches)
 
 
-def write_regex(pattern: str, keeps_only_matches: bool) -> Json:
+def _write_regex(pattern: str, keeps_only_matches: bool) -> Json:
     if pattern in PORTABLE:
         return {"Regex": pattern}
     from tokmill._patterns.respelling import to_oniguruma
@@ -97,53 +96,56 @@ def write_regex(pattern: str, keeps_only_matches: bool) -> Json:
     return {"Regex": to_oniguruma(pattern, keeps_only_matches)}
 
 
-def literal(text: str) -> str:
+def _literal_pattern(text: str) -> str:
     """Returns the pattern that matches just this text."""
     return "".join(f"\\x{{{ord(char):x}}}" for char in text)
 
 
-# A tokenizer.json's normalizers, to our stages and back.
+# Normalizers.
 
 
 def read_normalizers(content: Json, over_chars: bool) -> tuple[Normalizer, ...]:
     stages: list[Normalizer] = []
-    # From the last, since a mark can stay a space only if no later stage would tell them apart.
-    may_mark = over_chars
+    # Steps are read last first: the space symbol can stay a real space only if no later stage
+    # would tell the two apart.
+    may_set_symbol = over_chars
     for step in reversed(steps_of(content, "normalizer")):
-        stage = _read_step(step, may_mark)
-        may_mark &= not isinstance(stage, UnmarkedNormalizer)
+        stage = _read_normalizer(step, may_set_symbol)
+        may_set_symbol &= not isinstance(stage, PlainTextNormalizer)
         if stage != Nfc() or stages[-1:] != [stage]:  # twice is the same as once
             stages.append(stage)
     return tuple(reversed(stages))
 
 
-def _read_step(step: Json, may_mark: bool) -> Normalizer:
+def _read_normalizer(step: Json, may_set_symbol: bool) -> Normalizer:
     if step["type"] in NORMALIZERS:
         return NORMALIZERS[step["type"]].read(step)
     if step["type"] != "Replace":
         refuse(f"the {step['type']} normalizer")
     replacement = replacement_in(step)
     if replacement is None:
-        pattern = read_regex(step["pattern"], keeps_only_matches=False)
+        pattern = _read_regex(step["pattern"], keeps_only_matches=False)
         return ReplacePattern(pattern=pattern, new=required(step, "content", str))
     old, new = replacement
-    is_mark = may_mark and old == " " and len(new) == 1
-    return SpaceMark(mark=new) if is_mark else Replace(old=old, new=new)
+    sets_symbol = may_set_symbol and old == " " and len(new) == 1
+    return SpaceSymbol(space_symbol=new) if sets_symbol else Replace(old=old, new=new)
 
 
 def write_normalizers(normalizers: Sequence[Normalizer]) -> Json | None:
-    return as_section([step for stage in normalizers for step in _write(stage)], "normalizer")
+    return as_section(
+        [step for stage in normalizers for step in _write_normalizer(stage)], "normalizer"
+    )
 
 
-def _write(stage: Normalizer) -> list[Json]:
+def _write_normalizer(stage: Normalizer) -> list[Json]:
     match stage:
         case Replace():
             return [replace_step(stage.old, stage.new)]
         case ReplacePattern():
-            pattern = write_regex(stage.pattern, keeps_only_matches=False)
+            pattern = _write_regex(stage.pattern, keeps_only_matches=False)
             return [{"type": "Replace", "pattern": pattern, "content": stage.new}]
-        case SpaceMark():
-            return [replace_step(" ", stage.mark)]
+        case SpaceSymbol():
+            return [replace_step(" ", stage.space_symbol)]
         case SentencePieceRules(only_prepends=True):
             return [{"type": "Prepend", "prepend": "\u2581"}] if stage.dummy_prefix else []
         case SentencePieceRules():
@@ -155,7 +157,7 @@ def _write(stage: Normalizer) -> list[Json]:
     return [stage.write()]
 
 
-# A tokenizer.json's pre-tokenizers, to our stages and back.
+# Pre-tokenizers.
 
 
 def is_byte_level(content: Json) -> bool:
@@ -164,17 +166,19 @@ def is_byte_level(content: Json) -> bool:
 
 def _read_split(step: Json, over_bytes: bool) -> list[PreTokenizer]:
     given, behavior = required(step, "pattern", dict), optional(step, "behavior", str, "Isolated")
-    invert = bool(step.get("invert")) and behavior != "Isolated"  # to which it makes no difference
+    invert = bool(step.get("invert")) and behavior != "Isolated"  # Isolated ignores invert
     if "String" in given:
-        pattern = literal(required(given, "String", str))
+        pattern = _literal_pattern(required(given, "String", str))
     else:
-        pattern = read_regex(given, keeps_only_matches=invert and behavior == "Removed")
+        pattern = _read_regex(given, keeps_only_matches=invert and behavior == "Removed")
     return [Split(pattern=pattern, behavior=behavior, invert=invert, over_bytes=over_bytes)]
 
 
 def _read_metaspace(step: Json, over_bytes: bool) -> list[PreTokenizer]:
-    mark, split = required(step, "replacement", str), optional(step, "split", bool, True)
-    return [Metaspace(mark=mark, prepend_scheme=prepend_scheme_of(step), split=split)]
+    space_symbol, split = required(step, "replacement", str), optional(step, "split", bool, True)
+    return [
+        Metaspace(space_symbol=space_symbol, prepend_scheme=prepend_scheme_of(step), split=split)
+    ]
 
 
 def _read_digits(step: Json, over_bytes: bool) -> list[PreTokenizer]:
@@ -199,7 +203,7 @@ def _read_whitespace(step: Json, over_bytes: bool) -> list[PreTokenizer]:
 
 
 def _read_delimiter(step: Json, over_bytes: bool) -> list[PreTokenizer]:
-    pattern = literal(required(step, "delimiter", str))
+    pattern = _literal_pattern(required(step, "delimiter", str))
     return [Split(pattern=pattern, behavior="Removed", over_bytes=over_bytes)]
 
 
@@ -223,7 +227,7 @@ _READERS: dict[str, Callable[[Json, bool], list[PreTokenizer]]] = {
     "Whitespace": _read_whitespace,
     "CharDelimiterSplit": _read_delimiter,
     "FixedLength": _read_fixed_length,
-    # These two have faster stages of their own, for as long as the text is what it seems.
+    # These two have faster stages of their own, until spaces or bytes are rewritten.
     "WhitespaceSplit": _read_whitespace_split,
     "BertPreTokenizer": _read_bert,
     "Punctuation": _read_punctuation,
@@ -233,31 +237,31 @@ _READERS: dict[str, Callable[[Json, bool], list[PreTokenizer]]] = {
 }
 
 
-def read_pre_tokenizers(content: Json, mark: str) -> tuple[PreTokenizer, ...]:
-    """`mark` is what the normalizers leave for a space."""
+def read_pre_tokenizers(content: Json, space_symbol: str) -> tuple[PreTokenizer, ...]:
+    """Returns the pre-tokenizers. `space_symbol` is what the normalizers leave for a space."""
     steps: list[PreTokenizer] = []
     over_bytes = False
-    other_kinds_step = "Metaspace" if is_byte_level(content) else "PrefixSpace"
+    unsupported_type = "Metaspace" if is_byte_level(content) else "PrefixSpace"
     for step in steps_of(content, "pre_tokenizer"):
-        is_plain_text = not over_bytes and mark == mark_after(steps) == " "
+        is_plain_text = not over_bytes and space_symbol == space_symbol_after(steps) == " "
         if step["type"] in PRE_TOKENIZERS and (
             is_plain_text or not (over_bytes or step["type"] in _READERS)
         ):
             steps.append(PRE_TOKENIZERS[step["type"]].read(step))
             continue
-        if step["type"] not in _READERS or step["type"] == other_kinds_step:
+        if step["type"] not in _READERS or step["type"] == unsupported_type:
             refuse(f"the {step['type']} pre-tokenizer in this model")
         # Gemma splits at spaces when there are none left.
         splits_at_spaces = step.get("pattern") == {"String": " "} and not step.get("invert")
-        if splits_at_spaces and (mark != " " or mark_after(steps) != " "):
+        if splits_at_spaces and (space_symbol != " " or space_symbol_after(steps) != " "):
             continue
         steps += _READERS[step["type"]](step, over_bytes)
         over_bytes |= step["type"] == "ByteLevel"
     return tuple(steps)
 
 
-def _plainest(step: PreTokenizer) -> PreTokenizer:
-    """Other tokenizers run a well-known pattern faster in its usual form."""
+def _canonical_split(step: PreTokenizer) -> PreTokenizer:
+    """Returns a well-known split in its usual form, which other tokenizers run faster."""
     from tokmill._patterns.recognition import recognise
 
     if step == Split.keeping(SUPERWORDS):
@@ -268,25 +272,25 @@ def _plainest(step: PreTokenizer) -> PreTokenizer:
     return step
 
 
-def _write_step(step: PreTokenizer) -> Json:
+def _write_pre_tokenizer(step: PreTokenizer) -> Json:
     if isinstance(step, Punctuation):
         return {"type": "Punctuation", "behavior": step.behavior}
     if isinstance(step, Metaspace):
         settings = {"prepend_scheme": step.prepend_scheme, "split": step.split}
-        return {"type": "Metaspace", "replacement": step.mark, **settings}
+        return {"type": "Metaspace", "replacement": step.space_symbol, **settings}
     if not isinstance(step, Split):
         return step.write()
     if (step.pattern, step.behavior) == (EACH_DIGIT, "Isolated"):
         return {"type": "Digits", "individual_digits": True}
-    pattern = write_regex(step.pattern, step.invert and step.behavior == "Removed")
+    pattern = _write_regex(step.pattern, step.invert and step.behavior == "Removed")
     return {"type": "Split", "pattern": pattern, "behavior": step.behavior, "invert": step.invert}
 
 
 def write_pre_tokenizers(pre_tokenizers: Sequence[PreTokenizer], over_chars: bool) -> Json | None:
     if over_chars:
-        return as_section(list(map(_write_step, pre_tokenizers)), "pre_tokenizer")
+        return as_section(list(map(_write_pre_tokenizer, pre_tokenizers)), "pre_tokenizer")
     after = [step for step in pre_tokenizers if getattr(step, "over_bytes", False)]
-    before = list(map(_plainest, pre_tokenizers[: len(pre_tokenizers) - len(after)]))
+    before = list(map(_canonical_split, pre_tokenizers[: len(pre_tokenizers) - len(after)]))
 
     # ByteLevel itself can stand for the last two.
     use_regex = before[-1:] == [Split(pattern=GPT2)]
@@ -297,5 +301,5 @@ def write_pre_tokenizers(pre_tokenizers: Sequence[PreTokenizer], over_chars: boo
         before.pop()
     if PrefixSpace() in before:
         raise ValueError("a tokenizer.json cannot add a prefix space before this split")
-    steps = [*map(_write_step, before), byte_level(prefix_space, use_regex)]
-    return as_section([*steps, *map(_write_step, after)], "pre_tokenizer")
+    steps = [*map(_write_pre_tokenizer, before), byte_level(prefix_space, use_regex)]
+    return as_section([*steps, *map(_write_pre_tokenizer, after)], "pre_tokenizer")

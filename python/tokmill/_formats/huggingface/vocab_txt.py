@@ -1,4 +1,4 @@
-"""BERT's vocab.txt: a token to a line, with all else taken for granted."""
+"""BERT's vocab.txt: a token to a line, with BERT's defaults for everything else."""
 
 from __future__ import annotations
 
@@ -40,9 +40,9 @@ def read(file: TokenizerFile) -> Definition:
     roles = {role: text for role, text in usual.items() if role.endswith("_token")}
     roles |= {role: entry["content"] for role, entry in named.items()}
     ids = {role: names.id_of(text.encode()) for role, text in roles.items()}
-    if missing := [
-        roles[role] for role in ("unk_token", "cls_token", "sep_token") if ids[role] is None
-    ]:
+    needed = ("unk_token", "cls_token", "sep_token")
+    missing = [roles[role] for role in needed if ids[role] is None]
+    if missing:
         raise ValueError(
             f"it has no line {missing[0]}, so it is not a whole vocabulary of BERT's kind; "
             "load its model's folder or tokenizer.json"

@@ -28,7 +28,9 @@ from tokmill._tokenizer.token_names import names_by_id
 
 
 def _can_take_llama3s_pattern(tokens: Iterable[bytes]) -> bool:
-    """tokenizers 1.0 is several times faster with Llama 3's pattern than with cl100k's.
+    """Returns whether Llama 3's pattern gives the same ids as cl100k's for these tokens.
+
+    tokenizers 1.0 is several times faster with Llama 3's pattern than with cl100k's.
 
     They differ only in whether white space that ends a text is cut after its last line break. No
     merge crosses that place if every token that holds a line break also ends in one.
@@ -41,7 +43,7 @@ def _added_tokens(definition: Definition) -> list[Json]:
     by_id: dict[int, Json] = {}
     for token in definition.added_tokens:
         if token.id in by_id:
-            _refuse_second_name(token, by_id[token.id]["content"])
+            _check_second_name(token, by_id[token.id]["content"])
             continue
         by_id[token.id] = {
             "id": token.id,
@@ -55,8 +57,11 @@ def _added_tokens(definition: Definition) -> list[Json]:
     return [by_id[token] for token in sorted(by_id)]
 
 
-def _refuse_second_name(token: AddedToken, first_name: str) -> None:
-    """o200k_harmony also lists one named id as reserved, and OpenAI's own export drops that."""
+def _check_second_name(token: AddedToken, first_name: str) -> None:
+    """Raises ValueError for a second name of an id, unless it is a <|reserved_N|> name.
+
+    o200k_harmony also lists one named id as reserved, and OpenAI's own export drops that.
+    """
     if token.text != f"<|reserved_{token.id}|>":
         raise ValueError(
             f"{token.text!r} shares the id {token.id} with {first_name!r}, and a tokenizer.json "
@@ -65,7 +70,10 @@ def _refuse_second_name(token: AddedToken, first_name: str) -> None:
 
 
 def _vocab_with(added: list[Json], names: dict[int, str]) -> dict[str, int]:
-    """tokenizers keeps an added token's id only if the vocabulary has it. `names` gains it too."""
+    """Returns the vocabulary with the `added` tokens, and adds them to `names` too.
+
+    tokenizers keeps an added token's id only if the vocabulary has it.
+    """
     vocab = {name: rank for rank, name in names.items()}
     for token in added:
         text, token_id = token["content"], token["id"]
@@ -78,7 +86,9 @@ def _vocab_with(added: list[Json], names: dict[int, str]) -> dict[str, int]:
 
 
 def _fewest_to_list(definition: Definition, added: list[Json], names: dict[int, str]) -> list[Json]:
-    """A piece would become any added token that the vocabulary lists, so it lists the fewest.
+    """Returns the added tokens that the vocabulary must list.
+
+    A piece would become any added token that the vocabulary lists, so it lists the fewest.
 
     tokenizers numbers the others in order, from the vocabulary's size.
     """
@@ -98,7 +108,10 @@ def _fewest_to_list(definition: Definition, added: list[Json], names: dict[int, 
 
 
 def _check_ties(priorities: tuple[int, ...], made: dict[int, str]) -> None:
-    """A list has no ties. With the longer first, it gives the same for runs of one character."""
+    """Raises ValueError for tokens of equal priority, since a merge list has no ties.
+
+    Runs of one character are allowed: listed longest first, they merge the same way.
+    """
     groups = defaultdict(set)
     for token_id, name in made.items():
         groups[priorities[token_id]].add(name)
@@ -111,7 +124,7 @@ def _check_ties(priorities: tuple[int, ...], made: dict[int, str]) -> None:
             )
 
 
-def _refuse_prefixed_symbols(definition: Definition) -> None:
+def _check_no_prefixed_symbols(definition: Definition) -> None:
     rules = [step for step in definition.normalizers if isinstance(step, SentencePieceRules)]
     symbols = [t.text for t in definition.added_tokens if t.matching.normalized]
     if symbols and any(step.dummy_prefix for step in rules):
@@ -122,8 +135,11 @@ def _refuse_prefixed_symbols(definition: Definition) -> None:
         )
 
 
-def _refuse_tokens_of_unknown_characters(definition: Definition, names: dict[int, str]) -> None:
-    """sentencepiece merges characters that have no token. A list of merges cannot name those."""
+def _check_characters_are_tokens(definition: Definition, names: dict[int, str]) -> None:
+    """Raises ValueError for a token with a character that is no token itself.
+
+    sentencepiece merges characters that have no token. A list of merges cannot name those.
+    """
     known = set(names.values())
     for name in (names[token_id] for token_id in definition.tokens.to_dict().values()):
         if missing := [char for char in name if char not in known]:
@@ -147,14 +163,17 @@ def to_json(content: Json) -> bytes:
         content | {"model": model | {"vocab": None}}, ensure_ascii=False, default=int
     )
     entries = (
-        f"[{json.dumps(name, ensure_ascii=False)}, {_digits_of(score)}]"
+        f"[{json.dumps(name, ensure_ascii=False)}, {_format_score(score)}]"
         for name, score in model["vocab"]
     )
     return (start.removesuffix("null}}") + f"[{', '.join(entries)}]}}}}\n").encode()
 
 
-def _digits_of(score: float) -> str:
-    """tokenizers divides a number's digits by a power of ten, so the usual ones can be off."""
+def _format_score(score: float) -> str:
+    """Returns a score in digits that tokenizers parses back exactly.
+
+    tokenizers divides a number's digits by a power of ten, so the usual ones can be off.
+    """
     for places in range(23):
         digits = round(score * 10.0**places)
         if abs(digits) >= 2**64:
@@ -167,7 +186,7 @@ def _digits_of(score: float) -> str:
 def describe(definition: Definition) -> Json:
     names, added = names_by_id(definition), _added_tokens(definition)
     model, pre_tokenizers = definition.model, definition.pre_tokenizers
-    _refuse_prefixed_symbols(definition)
+    _check_no_prefixed_symbols(definition)
     if isinstance(model, WordPiece):
         described = _describe_wordpiece(model, added, names)
     elif isinstance(model, Unigram):
@@ -190,7 +209,7 @@ def describe(definition: Definition) -> Json:
     }
 
 
-def _beyond_the_vocabulary(added: list[Json], names: dict[int, str]) -> dict[int, str]:
+def _checked_names_with_added(added: list[Json], names: dict[int, str]) -> dict[int, str]:
     """Checks that tokenizers would number the added tokens as we do. Returns all ids' names."""
     size = len(names)
     for token in added:
@@ -208,7 +227,9 @@ def _describe_wordpiece(model: WordPiece, added: list[Json], names: dict[int, st
     vocab = {name: token_id for token_id, name in sorted(names.items())}
     if len(vocab) < len(names):  # a name came twice, and the file cannot count the first
         vocab = _vocab_with(added, {token_id: name for name, token_id in vocab.items()})
-    all_names = _beyond_the_vocabulary(added, {token_id: name for name, token_id in vocab.items()})
+    all_names = _checked_names_with_added(
+        added, {token_id: name for name, token_id in vocab.items()}
+    )
     return {
         "type": "WordPiece",
         "unk_token": "[UNK]" if model.unknown is None else all_names[model.unknown],
@@ -230,7 +251,7 @@ def _describe_unigram(model: Unigram, added: list[Json], names: dict[int, str]) 
             "a tokenizer.json would settle this Unigram model's near ties otherwise; save with "
             "`format='tokmill'`, or start from the model's own tokenizer.json"
         )
-    _beyond_the_vocabulary(added, names)
+    _checked_names_with_added(added, names)
     return {
         "type": "Unigram",
         "unk_id": model.fallback.unknown,
@@ -246,14 +267,14 @@ def _merges_of(definition: Definition, model: Bpe, names: dict[int, str]) -> lis
         return Tokenizer(definition).engine.merges().to_triples()
     except ValueError:
         if model.over_chars:
-            _refuse_tokens_of_unknown_characters(definition, names)
+            _check_characters_are_tokens(definition, names)
         raise
 
 
 def _describe_bpe(
     definition: Definition, model: Bpe, added: list[Json], names: dict[int, str]
 ) -> tuple[Json, bool]:
-    """Also returns whether Llama 3's pattern can stand for the model's own."""
+    """Returns the model's JSON, and whether Llama 3's pattern can stand for the model's own."""
     ranks, merges = definition.tokens.to_dict(), _merges_of(definition, model, names)
     has_unreachable = model.over_chars or sum(len(token) > 1 for token in ranks) > len(merges)
     if model.priorities:

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._base.checked_json import Json
-from tokmill._tokenizer.stages.stage import PreTokenizer, UnmarkedNormalizer, refuse_after_mark
+from tokmill._tokenizer.stages.stage import (
+    PlainTextNormalizer,
+    PreTokenizer,
+    require_no_space_symbol,
+)
 
 
-class BertNormalizer(UnmarkedNormalizer):
+class BertNormalizer(PlainTextNormalizer):
+    """BERT's text cleaning, CJK spacing, accent stripping and lowercasing."""
+
     cleans: bool = True  # control characters go, and white space becomes spaces
     spaces_cjk: bool = True  # each ideograph gets a space on both sides
     strips_accents: bool = True
@@ -32,10 +38,10 @@ class BertNormalizer(UnmarkedNormalizer):
 
 
 class BertSplit(PreTokenizer):
-    """White space is dropped, and each punctuation mark is a piece."""
+    """BERT's pre-tokenizer: white space is dropped, and each punctuation character is a piece."""
 
     file_type = "BertPreTokenizer"
 
-    def compile(self, is_first: bool, mark: str = " ") -> _native.PreTokenizer:
-        refuse_after_mark(self, mark)
+    def compile(self, is_first: bool, space_symbol: str = " ") -> _native.PreTokenizer:
+        require_no_space_symbol(self, space_symbol)
         return _native.WordSplit(isolates_punctuation=True)

@@ -5,20 +5,25 @@ from __future__ import annotations
 from binascii import a2b_base64
 
 from tokmill import _native
-from tokmill._tokenizer.stages.stage import Normalizer, UnmarkedNormalizer, checked_mark, unmarked
+from tokmill._tokenizer.stages.stage import (
+    Normalizer,
+    PlainTextNormalizer,
+    checked_space_symbol,
+    with_real_spaces,
+)
 
-# The small normalizers of tokenizers, which change or drop single characters.
 
+class Lowercase(PlainTextNormalizer):
+    """Lowercases each character."""
 
-class Lowercase(UnmarkedNormalizer):
     file_type = "Lowercase"
 
     def native(self) -> _native.Normalizer:
         return _native.EachChar.lowercase()
 
 
-class StripAccents(UnmarkedNormalizer):
-    """Drops combining marks. It comes after NFD or NFKD, which set them free."""
+class StripAccents(PlainTextNormalizer):
+    """Drops combining marks. It comes after NFD or NFKD, which separate them from their letters."""
 
     file_type = "StripAccents"
 
@@ -26,7 +31,7 @@ class StripAccents(UnmarkedNormalizer):
         return _native.EachChar.strip_accents()
 
 
-class Nmt(UnmarkedNormalizer):
+class Nmt(PlainTextNormalizer):
     """Drops control characters, and makes spaces of some invisible ones."""
 
     file_type = "Nmt"
@@ -35,7 +40,7 @@ class Nmt(UnmarkedNormalizer):
         return _native.EachChar.nmt()
 
 
-class PrintableBytes(UnmarkedNormalizer):
+class PrintableBytes(PlainTextNormalizer):
     """Writes each byte as a character of GPT-2's alphabet."""
 
     file_type = "ByteLevel"
@@ -44,8 +49,8 @@ class PrintableBytes(UnmarkedNormalizer):
         return _native.EachChar.printable_bytes()
 
 
-class Strip(UnmarkedNormalizer):
-    """Drops the white space at either end of each stretch between added tokens."""
+class Strip(PlainTextNormalizer):
+    """Drops the white space at either end of each segment between added tokens."""
 
     left: bool
     right: bool
@@ -57,67 +62,75 @@ class Strip(UnmarkedNormalizer):
         return _native.StripSpace(self.left, self.right)
 
 
-# Unicode's four normalization forms.
-
-
 class Nfc(Normalizer):
+    """Unicode normalization form C."""
+
     file_type = "NFC"
 
-    def compile(self, mark: str) -> list[_native.Normalizer]:
+    def compile(self, space_symbol: str) -> list[_native.Normalizer]:
         # NFC leaves these two alone, and joins nothing to them.
-        if mark not in " \u2581":
-            raise ValueError(f"tokmill does not reproduce NFC once spaces are {mark!r}")
+        if space_symbol not in " \u2581":
+            raise ValueError(f"tokmill does not reproduce NFC once spaces are {space_symbol!r}")
         return [_native.UnicodeForm(composes=True, for_compatibility=False)]
 
 
-class Nfd(UnmarkedNormalizer):
+class Nfd(PlainTextNormalizer):
+    """Unicode normalization form D."""
+
     file_type = "NFD"
 
     def native(self) -> _native.Normalizer:
         return _native.UnicodeForm(composes=False, for_compatibility=False)
 
 
-class Nfkc(UnmarkedNormalizer):
+class Nfkc(PlainTextNormalizer):
+    """Unicode normalization form KC."""
+
     file_type = "NFKC"
 
     def native(self) -> _native.Normalizer:
         return _native.UnicodeForm(composes=True, for_compatibility=True)
 
 
-class Nfkd(UnmarkedNormalizer):
+class Nfkd(PlainTextNormalizer):
+    """Unicode normalization form KD."""
+
     file_type = "NFKD"
 
     def native(self) -> _native.Normalizer:
         return _native.UnicodeForm(composes=False, for_compatibility=True)
 
 
-# A string before each stretch of text between added tokens.
-
-
 class Prepend(Normalizer):
+    """Puts a string before each segment of text between added tokens."""
+
     text: str
 
     file_type = "Prepend"
     file_keys = (("prepend", "text"),)
 
-    def compile(self, mark: str) -> list[_native.Normalizer]:
-        return [_native.Prepend(unmarked(self.text, mark).encode())]
-
-
-# A string in place of another, or of a pattern's matches.
+    def compile(self, space_symbol: str) -> list[_native.Normalizer]:
+        return [_native.Prepend(with_real_spaces(self.text, space_symbol).encode())]
 
 
 class Replace(Normalizer):
+    """Replaces each occurrence of one string with another."""
+
     old: str
     new: str
 
-    def compile(self, mark: str) -> list[_native.Normalizer]:
+    def compile(self, space_symbol: str) -> list[_native.Normalizer]:
         return [
-            _native.Replace(unmarked(self.old, mark).encode(), unmarked(self.new, mark).encode())
+            _native.Replace(
+                with_real_spaces(self.old, space_symbol).encode(),
+                with_real_spaces(self.new, space_symbol).encode(),
+            )
         ]
 
 
-class ReplacePattern(UnmarkedNormalizer):
+class ReplacePattern(PlainTextNormalizer):
+    """Replaces each match of a regex with a string."""
+
     pattern: str  # in tiktoken's syntax, wherever it came from
     new: str
 
@@ -127,27 +140,26 @@ class ReplacePattern(UnmarkedNormalizer):
         return _native.ReplaceMatches(*compile_finder(self.pattern), self.new.encode())
 
 
-class SpaceMark(Normalizer):
-    """A mark in place of each space."""
+class SpaceSymbol(Normalizer):
+    """Replaces each space with the space symbol, such as U+2581."""
 
-    mark: str
+    space_symbol: str
 
     @property
-    def new_mark(self) -> str:
-        return checked_mark(self.mark)
+    def new_space_symbol(self) -> str:
+        return checked_space_symbol(self.space_symbol)
 
-    def compile(self, mark: str) -> list[_native.Normalizer]:
-        return [_native.Replace(self.mark.encode(), b" ")]
-
-
-# SentencePiece's normalizer, up to where it marks the spaces.
+    def compile(self, space_symbol: str) -> list[_native.Normalizer]:
+        return [_native.Replace(self.space_symbol.encode(), b" ")]
 
 
 class SentencePieceRules(Normalizer):
+    """SentencePiece's normalizer, up to the step that writes the space symbol."""
+
     dummy_prefix: bool
     squeezes_spaces: bool = False  # none at either end, and never two together
     char_map: str = ""  # the compiled rules, in base64
-    kept: tuple[str, ...] = ()  # user-defined symbols, which neither of those touches
+    kept: tuple[str, ...] = ()  # user-defined symbols, which the two settings above leave alone
 
     rewrites_added_tokens = False
 
@@ -155,7 +167,7 @@ class SentencePieceRules(Normalizer):
     def only_prepends(self) -> bool:
         return not (self.char_map or self.squeezes_spaces)
 
-    def compile(self, mark: str) -> list[_native.Normalizer]:
+    def compile(self, space_symbol: str) -> list[_native.Normalizer]:
         if self.only_prepends:
             return [_native.Prepend(b" ")] if self.dummy_prefix else []
         kept = [symbol.encode() for symbol in self.kept]
@@ -165,8 +177,8 @@ class SentencePieceRules(Normalizer):
         return [rules, _native.TrimEnd()] if self.squeezes_spaces else [rules]
 
 
-class Precompiled(UnmarkedNormalizer):
-    """The same compiled rules, as tokenizers applies them, which is a grapheme at a time."""
+class Precompiled(PlainTextNormalizer):
+    """SentencePiece's compiled rules as tokenizers applies them: a grapheme at a time."""
 
     char_map: str  # in base64
 

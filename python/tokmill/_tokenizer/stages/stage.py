@@ -1,8 +1,9 @@
-"""The two kinds of stage. Each is a record of its settings that compiles to its native form.
+"""The base classes of normalizers and pre-tokenizers, which together are called stages.
 
-Some models write a space as a mark, such as U+2581. We keep it a space, in tokens and in text, so
-the stage that would put marks in takes them out. The stages after it are told of that `mark`: to
-them, each space is one. Before that stage, the mark is " ".
+Some models write a space as a space symbol, such as U+2581. tokmill keeps it a real space, in
+tokens and in text, so the stage that would write the symbol turns the symbol into a space instead.
+Later stages are given that `space_symbol`, and treat each space as one. For earlier stages,
+`space_symbol` is " ".
 """
 
 from __future__ import annotations
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Stage(Frozen):
+    """One step's settings, as a frozen value that compiles to the step's native form."""
+
     # If a tokenizer.json holds it as plain settings: its type there, and each key with its field.
     file_type = ""
     file_keys = tuple[tuple[str, str], ...]()
@@ -40,55 +43,62 @@ class Stage(Frozen):
         return {"type": self.file_type, **{key: getattr(self, f) for key, f in self.file_keys}}
 
     @property
-    def new_mark(self) -> str | None:
-        """The mark that this stage writes for each space, if it does."""
+    def new_space_symbol(self) -> str | None:
+        """The symbol that this stage writes for each space, or None."""
         return None
 
 
 class Normalizer(Stage):
-    rewrites_added_tokens = True  # those that are looked for after it
+    """A stage that rewrites text before it is split."""
 
-    def compile(self, mark: str) -> list[_native.Normalizer]:
+    rewrites_added_tokens = True  # applies to added tokens that match normalized text
+
+    def compile(self, space_symbol: str) -> list[_native.Normalizer]:
         raise NotImplementedError
 
 
-class UnmarkedNormalizer(Normalizer):
-    """One that might treat a space otherwise than a mark, and so must come before any."""
+class PlainTextNormalizer(Normalizer):
+    """A normalizer that may tell a space from the space symbol, so it needs plain text."""
 
     def native(self) -> _native.Normalizer:
         raise NotImplementedError
 
-    def compile(self, mark: str) -> list[_native.Normalizer]:
-        refuse_after_mark(self, mark)
+    def compile(self, space_symbol: str) -> list[_native.Normalizer]:
+        require_no_space_symbol(self, space_symbol)
         return [self.native()]
 
 
 class PreTokenizer(Stage):
+    """A stage that splits text into pieces."""
+
     @property
     def keeps_whole(self) -> bool:
         """Whether this step divides nothing."""
         return False
 
-    def compile(self, is_first: bool, mark: str = " ") -> _native.PreTokenizer:
-        """`is_first` says that no earlier step has divided the text."""
+    def compile(self, is_first: bool, space_symbol: str = " ") -> _native.PreTokenizer:
+        """Returns the native step. `is_first` says that no earlier step has divided the text."""
         raise NotImplementedError
 
 
-def refuse_after_mark(stage: Stage, mark: str) -> None:
-    if mark != " ":
-        raise ValueError(f"tokmill cannot run {type(stage).__name__} once spaces are {mark!r}")
-
-
-def unmarked(text: str, mark: str) -> str:
-    """Returns a stage's own text as we keep it."""
-    if mark != " " and " " in text:
+def require_no_space_symbol(stage: Stage, space_symbol: str) -> None:
+    if space_symbol != " ":
         raise ValueError(
-            f"tokmill does not reproduce a normalizer that uses {text!r} once spaces are {mark!r}"
+            f"tokmill cannot run {type(stage).__name__} once spaces are {space_symbol!r}"
         )
-    return text.replace(mark, " ")
 
 
-def checked_mark(mark: str) -> str:
-    if len(mark) != 1 or "\ud800" <= mark <= "\udfff":
-        raise ValueError(f"the mark for a space must be one character, not {mark!r}")
-    return mark
+def with_real_spaces(text: str, space_symbol: str) -> str:
+    """Returns a stage's own text with a real space for each space symbol."""
+    if space_symbol != " " and " " in text:
+        raise ValueError(
+            f"tokmill does not reproduce a normalizer that uses {text!r} "
+            f"once spaces are {space_symbol!r}"
+        )
+    return text.replace(space_symbol, " ")
+
+
+def checked_space_symbol(space_symbol: str) -> str:
+    if len(space_symbol) != 1 or "\ud800" <= space_symbol <= "\udfff":
+        raise ValueError(f"the mark for a space must be one character, not {space_symbol!r}")
+    return space_symbol

@@ -6,7 +6,7 @@ from tokmill._tokenizer.stages import bert, normalizers, pre_tokenizers
 from tokmill._tokenizer.stages.normalizers import Precompiled, Prepend
 from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer
 
-# Both go by the type's name in that file.
+# Both tables are keyed by the stage's "type" in that file.
 NORMALIZERS: dict[str, type[Normalizer]] = {
     kind.file_type: kind
     for kind in (
