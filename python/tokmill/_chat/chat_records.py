@@ -1,6 +1,7 @@
-"""The shapes that fine-tuning records come in, each read as a conversation.
+"""Reads a fine-tuning record, in any of the common shapes, as a conversation.
 
-A key that changes what a record means is used, or the record is refused. Others are listed.
+A key that changes what a record means is used, or the record is refused. Other keys are listed as
+unused.
 """
 
 from __future__ import annotations
@@ -37,7 +38,8 @@ PREFERENCE_KEYS = (
 )
 LABELS = ("label", "kto_tag")
 BAD_LABELS = ("false", "0", "0.0", "-1", "-1.0", "bad", "rejected", "undesirable")
-# Each is part of some shape. Beside another shape, it may only repeat what that says.
+# Each of these belongs to some shape. In a record of another shape, it may only repeat text that
+# the messages have.
 _TEXT_KEYS = (
     "prompt",
     "completion",
@@ -50,7 +52,7 @@ _TEXT_KEYS = (
 )
 _VARIABLES = ("documents", "enable_thinking", "reasoning_effort")
 
-# All that a record is read for.
+# Every key that a chat record is read for.
 KEYS = frozenset(["history", "tools", "functions", "chat_template_kwargs"]).union(
     MESSAGE_LISTS,
     _SYSTEM_KEYS,
@@ -69,6 +71,7 @@ _NOT_TO_IMITATE = (
 
 
 def usual_spelling(key: object) -> str:
+    """Returns a key or label in lower case, with no white space around it."""
     return str(key).strip().lower()
 
 
@@ -79,6 +82,7 @@ def has_chat_shape(keys: Collection[str]) -> bool:
 
 
 def read_record(record: object, field: str = MESSAGES) -> Conversation:
+    """Reads a record, or a bare list of messages. Raises ValueError if it has no known shape."""
     if isinstance(record, (list, tuple)):
         return read_conversation(record)
     if not isinstance(record, Mapping):
@@ -86,28 +90,27 @@ def read_record(record: object, field: str = MESSAGES) -> Conversation:
     if len(record) == 1 and type(record.get(field)) is list and field == MESSAGES:
         return read_conversation(parsed(record[field], field))
 
-    left, others = sorted_keys(
-        record, field, KEYS
-    )  # each reader below takes its keys out of `left`
-    objection = _objection_to(left, field)
+    # Each reader below removes its keys from `remaining`.
+    remaining, others = split_known_keys(record, field, KEYS)
+    objection = _objection_to(remaining, field)
     try:
-        messages = _take_messages(left, field)
+        messages = _take_messages(remaining, field)
     except LookupError:
-        raise ValueError(objection or _lacks_a_shape(record, field)) from None
-    variables = _take_variables(left)
-    conversation = read_conversation(messages, _take_tools(left, variables))
-    _take_system_message(left, conversation)
+        raise ValueError(objection or _no_shape_message(record, field)) from None
+    variables = _take_variables(remaining)
+    conversation = read_conversation(messages, _take_tools(remaining, variables))
+    _take_system_message(remaining, conversation)
     conversation.variables = variables
-    conversation.required_variables = tuple(left.keys() & {"enable_thinking"})
-    conversation.objection = objection or _text_left_out(left, conversation)
-    conversation.unused_keys = (*others, *(key for key in left if key not in _VARIABLES))
+    conversation.required_variables = tuple(remaining.keys() & {"enable_thinking"})
+    conversation.objection = objection or _text_left_out(remaining, conversation)
+    conversation.unused_keys = (*others, *(key for key in remaining if key not in _VARIABLES))
     return conversation
 
 
-def sorted_keys(
+def split_known_keys(
     record: Mapping[Any, Any], field: str, keys: Collection[str]
 ) -> tuple[Json, list[str]]:
-    """Returns what we read, under our spellings, and the other keys. A null counts as absent."""
+    """Returns the known entries under normalized keys, and the other keys. Nulls are dropped."""
     known: Json = {}
     others = []
     for key, value in record.items():
@@ -121,7 +124,7 @@ def sorted_keys(
     return known, others
 
 
-def _lacks_a_shape(record: Mapping[Any, Any], field: str) -> str:
+def _no_shape_message(record: Mapping[Any, Any], field: str) -> str:
     fields = ", ".join(map(repr, list(record)[:20])) or "none"
     wanted = _SHAPES if field == MESSAGES else repr(field)
     return f"no field {wanted} (there are: {fields}); choose with `field=`"
@@ -132,6 +135,7 @@ def is_filled(value: Any) -> bool:
 
 
 def _objection_to(record: Json, field: str) -> str | None:
+    """Returns the reason why this record must not be learned from, or None."""
     for key in PREFERENCE_KEYS:
         if is_filled(record.get(key)) or usual_spelling(field) == key:
             return _NOT_TO_IMITATE.format(f"it has {key!r}", PREFERENCE)
@@ -151,7 +155,7 @@ def _objection_to(record: Json, field: str) -> str | None:
 
 
 def parsed(value: Any, key: str) -> Any:
-    """Tables often hold such values as JSON text, since their shapes vary."""
+    """Parses a value that is JSON text, as tables often hold values whose shapes vary."""
     try:
         if isinstance(value, str):
             return json.loads(value) if value.strip() else None
@@ -163,12 +167,12 @@ def parsed(value: Any, key: str) -> Any:
 
 
 def _take_messages(record: Json, field: str) -> Any:
-    """Raises LookupError if the record has none of the shapes."""
+    """Removes and returns the messages. Raises LookupError if the record has no known shape."""
     for key in MESSAGE_LISTS if field == MESSAGES else (field,):
         if key in record:
             return parsed(record.pop(key), key)
     if field == MESSAGES and "prompt" in record and "completion" in record:
-        messages = _of_completion(record.pop("prompt"), record.pop("completion"))
+        messages = _messages_of_completion(record.pop("prompt"), record.pop("completion"))
         return _with_reasoning(messages, record)
     if field == MESSAGES and "instruction" in record and record.keys() & {"output", "response"}:
         return _with_reasoning(take_instruction(record), record)
@@ -176,7 +180,7 @@ def _take_messages(record: Json, field: str) -> Any:
 
 
 def _with_reasoning(messages: list[Json], record: Json) -> list[Json]:
-    """Beside a single answer, it is that answer's."""
+    """Moves the record's reasoning, if it has any, into the last message."""
     keys = [key for key in REASONING_KEYS if isinstance(record.get(key), str)]
     if not keys or not messages or "reasoning_content" in messages[-1]:
         return messages
@@ -195,7 +199,7 @@ def _take_variables(record: Json) -> Json:
         value = plain_data(record[name])
         if name == "documents" and isinstance(value, str):
             value = parsed(value, name)
-        if name == "enable_thinking" and isinstance(value, str):  # as a CSV file has it
+        if name == "enable_thinking" and isinstance(value, str):  # A CSV file gives it as text.
             value = parsed(usual_spelling(value), name)
         if is_filled(value) and variables.setdefault(name, value) != value:
             raise ValueError(f"it gives {name!r} twice, with different values; keep one")
@@ -229,15 +233,19 @@ def _take_system_message(record: Json, conversation: Conversation) -> None:
 
 
 def _text_left_out(record: Json, conversation: Conversation) -> str | None:
-    """Many data sets repeat the question or the answer beside the messages."""
+    """Returns an objection if the record has text that the conversation lacks.
+
+    Text that is only repeated is fine: many data sets have the question or the answer beside the
+    messages.
+    """
     keys = [key for key in (*_TEXT_KEYS, *MESSAGE_LISTS, "history") if is_filled(record.get(key))]
     messages = conversation.messages if keys else []
-    said = [
+    message_texts = [
         text for each in messages for text in (text_of(each), each.get("reasoning_content", ""))
     ]
     for key in keys:
         texts = _texts_in(plain_data(record[key]))
-        if not all(any(text.strip() in each for each in said) for text in texts):
+        if not all(any(text.strip() in each for each in message_texts) for text in texts):
             return (
                 f"its {key!r} is not in the conversation, and would be lost; "
                 "move it into a message, or remove it"
@@ -266,8 +274,11 @@ def _turns(role: str, given: Any) -> list[Any]:
     return turns
 
 
-def _of_completion(prompt: object, completion: object) -> list[Any]:
-    """Only the completion is learned, even where the prompt has turns of the assistant's."""
+def _messages_of_completion(prompt: object, completion: object) -> list[Any]:
+    """Returns the messages of a prompt and a completion.
+
+    Only the completion is learned, even if the prompt has assistant turns.
+    """
     before = _turns("user", prompt)
     messages = read_conversation(before + _turns(ASSISTANT, completion)).messages
     for message in messages[: len(before)]:
@@ -277,6 +288,7 @@ def _of_completion(prompt: object, completion: object) -> list[Any]:
 
 
 def take_instruction(record: Json) -> list[Any]:
+    """Removes an Alpaca-style instruction, with its history and output, and returns messages."""
     asked = [record.pop(key, "") for key in ("instruction", "context", "input")]
     output = record.pop("output" if "output" in record else "response")
     if not all(isinstance(text, str) for text in (*asked, output)):
@@ -284,7 +296,8 @@ def take_instruction(record: Json) -> list[Any]:
             "the fields 'instruction', 'context', 'input' and 'output' must be strings"
         )
     history = plain_data(record.pop("history", []))
-    history = parsed(history, "history") or [] if isinstance(history, str) else history
+    if isinstance(history, str):
+        history = parsed(history, "history") or []
     if not isinstance(history, list) or not all(type(p) is list and len(p) == 2 for p in history):
         raise ValueError("the field 'history' must be a list of questions, each with its answer")
     question = "\n\n".join(text for text in asked if text.strip())

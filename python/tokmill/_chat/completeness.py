@@ -1,8 +1,8 @@
-"""Proves that a rendering holds all of a conversation, or says what it lacks.
+"""Checks that a rendering contains all of a conversation, and reports what it omits.
 
-Each string is looked for, whole, in its own message's text, and an answer's within what is learned
-of it. A short string could be there by chance, so the caller also runs this on a *skeleton*: the
-same roles and fields, with a unique marker for each string. That is rendered once for each shape.
+Each string is searched for in its own message's span, and an answer's within its learned ranges. A
+short string could be there by chance, so the caller also checks a *skeleton*: the same roles and
+fields, with a unique sentinel for each string. A skeleton is rendered once for each shape.
 """
 
 from __future__ import annotations
@@ -19,45 +19,54 @@ from tokmill._chat.conversation import ASSISTANT, Conversation, function_of, is_
 from tokmill._chat.messages import KEYS_OF_MORE_TEXT, REASONING_KEYS, link_calls
 from tokmill._chat.tracing import Range, Rendering
 
-CONTENT, REASONING, CALL = "content", "reasoning", "a tool call"
-TOOLS, DOCUMENTS = "the list of tools", "the documents"
-PROMPT = "prompt"  # it is all there, but some of it only after the answer
+# What an omission is part of. Error messages quote these.
+CONTENT = "content"
+REASONING = "reasoning"
+CALL = "a tool call"
+TOOLS = "the list of tools"
+DOCUMENTS = "the documents"
+PROMPT = "prompt"  # The whole prompt is written, but some of it only after the answer.
 
-_SWITCH = re.compile(r"/\w+(?!\S)")  # such as /no_think, which a template obeys and takes out
+# A template obeys a switch such as /no_think, and removes it from the text.
+_SWITCH = re.compile(r"/\w+(?!\S)")
 
+# The structure of each message, whether there are tools, and whether there are documents.
 Shape = tuple[tuple[Any, ...], bool, bool]
 
 
-class Gap(NamedTuple):
-    message: int  # -1 for what belongs to none
+class Omission(NamedTuple):
+    """A part of a conversation that the template did not write."""
+
+    message: int  # The message's index, or -1 for tools and documents.
     what: str
-    text: str = ""  # of a tool, that is missing
+    text: str = ""  # The missing string, if it is part of a tool.
 
     def error(self, conversation: Conversation) -> ValueError:
         what = self.what if self.message < 0 else f"{self.what} of message {self.message + 1}"
-        cure = "use one that can hold it, or remove it"
+        advice = "use one that can hold it, or remove it"
         if self.what == CONTENT:
             role = conversation.messages[self.message]["role"]
             what = f"message {self.message + 1}, which has the role {role!r}, or some of its text"
         elif self.what == REASONING:
             what = f"the {what}"
-            cure += ". Some keep it only if `chat_template_kwargs` turns reasoning on"
+            advice += ". Some keep it only if `chat_template_kwargs` turns reasoning on"
         elif self.text:
             what += f", or at least its {self.text!r:.60}"
         elif self.what == PROMPT:
             return ValueError(
                 f"the chat template writes message {self.message + 1} before some of its prompt"
             )
-        return ValueError(f"the chat template would drop {what}; {cure}")
+        return ValueError(f"the chat template would drop {what}; {advice}")
 
 
 def split_inline_reasoning(content: str) -> tuple[str, str]:
+    """Returns the reasoning inside <think> tags, and the text after it."""
     reasoning, found, answer = content.partition("</think>")
     return (reasoning.lstrip().removeprefix("<think>"), answer) if found else ("", content)
 
 
 def _strings_of(message: Json) -> Iterator[tuple[str, str]]:
-    """Yields each string that must be written, after what it is part of."""
+    """Yields what each string is part of, and the string, for all that must be written."""
     content = message.get("content")
     if message["role"] == ASSISTANT and content and "</think>" in (text := text_of(message)):
         yield from zip((REASONING, CONTENT), split_inline_reasoning(text), strict=True)
@@ -65,7 +74,7 @@ def _strings_of(message: Json) -> Iterator[tuple[str, str]]:
         yield CONTENT, content
     elif content and is_parts(content):
         yield from ((CONTENT, part["text"]) for part in message["content"])
-    elif content is not None:  # a result, which may be only `true` or `{}`
+    elif content is not None:  # A tool's result may be only `true` or `{}`.
         yield from ((CONTENT, leaf) for leaf in list(_leaves(content)) or [text_of(message)])
     if len(message) == 2 and content is not None:
         return
@@ -88,14 +97,15 @@ def _leaves(value: Any, has_keys: bool = True) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from _leaves(item, has_keys)
-    elif value is not None and not isinstance(value, bool):  # whose spellings vary
+    # Templates write booleans in different ways.
+    elif value is not None and not isinstance(value, bool):
         yield str(value)
 
 
 def _words_of_schema(schema: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Yields the names, descriptions and choices, each after the name of what it is about.
+    """Yields a parameter's path with each of the schema's names, descriptions and choices.
 
-    Types and bounds are the template's to word.
+    Types and bounds are left out, since a template may word them as it likes.
     """
     for each in schema if isinstance(schema, list) else [schema]:
         for key, value in each.items() if isinstance(each, dict) else ():
@@ -112,9 +122,10 @@ def _words_of_schema(schema: Any, name: str = "") -> Iterator[tuple[str, str]]:
                 yield from _words_of_schema(value, name)
 
 
-def notes_on_tools(tools: Sequence[Json], gaps: set[Gap]) -> tuple[str, ...]:
-    """Returns for each tool a line about each parameter of which something was not written."""
-    missing, notes = {gap.text for gap in gaps}, []
+def notes_on_tools(tools: Sequence[Json], omissions: set[Omission]) -> tuple[str, ...]:
+    """Returns a note for each tool, with a line for each parameter that lost some text."""
+    missing = {omission.text for omission in omissions}
+    notes = []
     for tool in map(function_of, tools):
         lost = defaultdict(list)
         for name, word in _words_of_schema(tool.get("parameters")):
@@ -134,42 +145,47 @@ def _strings_beside_messages(conversation: Conversation) -> Iterator[tuple[str, 
 
 
 class CompletenessChecker:
+    """Searches the renderings of one template for each string of their conversations."""
+
     def __init__(self, names: frozenset[str]) -> None:
         """`names` are all the variables, keys and strings in the template."""
         self._names = names
 
-    def gaps(
+    def find_omissions(
         self, conversation: Conversation, rendering: Rendering, learned: Mapping[int, list[Range]]
-    ) -> set[Gap]:
-        text, gaps = rendering.text, set()
+    ) -> set[Omission]:
+        text, omissions = rendering.text, set()
         spans: dict[int, Range] = {}
-        for number, start, end, _ in rendering.stretches:
+        for number, start, end, _ in rendering.spans:
             spans[number] = spans[number][0] if number in spans else start, end
-        prompt_begun_by = 0  # each string so far starts at or before this place
+        last_prompt_start = 0  # Every prompt string so far starts at or before this position.
 
         def look_for(number: int, what: str, string: str) -> int:
-            """A template may move a system message, the tools or a result."""
+            """Searches the message's span and then the whole text.
+
+            A template may move a system message, the tools or a result.
+            """
             at = self._find(string, text, *spans[number]) if number in spans else -1
             at = self._find(string, text, 0, len(text)) if at < 0 else at
             if at < 0:
-                gaps.add(Gap(number, what, string if what == TOOLS else ""))
+                omissions.add(Omission(number, what, string if what == TOOLS else ""))
             return at
 
         if conversation.tools or conversation.variables:
             for what, string in _strings_beside_messages(conversation):
-                prompt_begun_by = max(prompt_begun_by, look_for(-1, what, string))
+                last_prompt_start = max(last_prompt_start, look_for(-1, what, string))
         for number, message in enumerate(conversation.messages):
             if number not in learned:
                 for what, string in _strings_of(message):
-                    prompt_begun_by = max(prompt_begun_by, look_for(number, what, string))
+                    last_prompt_start = max(last_prompt_start, look_for(number, what, string))
                 continue
             ranges = learned[number]
-            if ranges and prompt_begun_by > ranges[0][0]:
-                gaps.add(Gap(number, PROMPT))
+            if ranges and last_prompt_start > ranges[0][0]:
+                omissions.add(Omission(number, PROMPT))
             for what, string in _strings_of(message):
                 if string and not self._is_within(string, text, ranges):
-                    gaps.add(Gap(number, what))
-        return gaps
+                    omissions.add(Omission(number, what))
+        return omissions
 
     def _is_within(self, string: str, text: str, ranges: Sequence[Range]) -> bool:
         for start, end in ranges:
@@ -178,29 +194,32 @@ class CompletenessChecker:
         return string.isspace()
 
     def _find(self, string: str, text: str, start: int, end: int) -> int:
-        """A template may trim a string, quote it, and change its white space."""
+        """Returns the string's position, or -1. It may be trimmed, quoted or spaced differently."""
         string = string.strip()
         if not string:
             return 0
         if (at := text.find(string, start, end)) >= 0:
             return at
         quoted = (json.dumps(string, ensure_ascii=False), json.dumps(string), repr(string))
-        for spelling in quoted:
-            if (at := text.find(spelling[1:-1], start, end)) >= 0:
+        for escaped in quoted:
+            if (at := text.find(escaped[1:-1], start, end)) >= 0:
                 return at
         unswitched = _SWITCH.sub(lambda found: "" if found[0] in self._names else found[0], string)
-        return start if _bare(unswitched) in _bare(text[start:end]) else -1
+        return start if _normalized(unswitched) in _normalized(text[start:end]) else -1
 
 
-def _bare(text: str) -> str:
-    """Returns it with single spaces, and no quoting by backslashes."""
+def _normalized(text: str) -> str:
+    """Collapses white space and removes backslash escapes."""
     return " ".join(re.sub(r"\\+[nrt]", " ", text).replace("\\", "").split())
 
 
 def shape_of(conversation: Conversation) -> Shape:
+    """Returns a conversation's structure without its strings, as a cache key."""
     messages = tuple(
         [
-            message["role"] if len(message) == 2 and _is_plain_text(message) else _shape_of(message)
+            message["role"]
+            if len(message) == 2 and _is_plain_text(message)
+            else _message_shape(message)
             for message in conversation.messages
         ]
     )
@@ -212,9 +231,10 @@ def _is_plain_text(message: Json) -> bool:
     return type(content) is str and bool(content) and "</think>" not in content
 
 
-def _shape_of(message: Json) -> tuple[Any, ...]:
+def _message_shape(message: Json) -> tuple[Any, ...]:
     content = message.get("content")
-    texts: tuple[bool, ...] | None = None  # whether the inline reasoning and the rest are there
+    # Whether there is inline reasoning, and whether there is other text.
+    texts: tuple[bool, ...] | None = None
     if content is not None:
         text = text_of(message)
         halves = split_inline_reasoning(text) if message["role"] == ASSISTANT else ("", text)
@@ -224,32 +244,35 @@ def _shape_of(message: Json) -> tuple[Any, ...]:
 
 
 def skeleton_of(shape: Shape, variables: Json) -> Conversation:
-    markers = (f"Quoll{number}x" for number in count())
+    """Returns a conversation of this shape with a unique sentinel for each string."""
+    sentinels = (f"Quoll{number}x" for number in count())
     messages, has_tools, has_documents = shape
-    skeleton = Conversation([_skeleton_of(each, markers) for each in messages], None, variables)
+    skeleton = Conversation(
+        [_skeleton_message(each, sentinels) for each in messages], None, variables
+    )
     if has_tools:
         parameters = {"type": "object", "properties": {}}
-        function = {"name": next(markers), "description": "", "parameters": parameters}
+        function = {"name": next(sentinels), "description": "", "parameters": parameters}
         skeleton.tools = [{"type": "function", "function": function}]
     if has_documents:
-        skeleton.variables = variables | {"documents": [{"title": "", "text": next(markers)}]}
+        skeleton.variables = variables | {"documents": [{"title": "", "text": next(sentinels)}]}
     link_calls(skeleton)
     return skeleton
 
 
-def _skeleton_of(shape: Any, markers: Iterator[str]) -> Json:
+def _skeleton_message(shape: Any, sentinels: Iterator[str]) -> Json:
     if isinstance(shape, str):
-        return {"role": shape, "content": next(markers)}
+        return {"role": shape, "content": next(sentinels)}
     role, texts, has_reasoning, calls = shape
     message: Json = {"role": role}
     if texts is not None:
-        inline = f"<think>\n{next(markers)}\n</think>\n\n" if texts[0] else ""
-        message["content"] = inline + (next(markers) if texts[1] else "")
+        inline = f"<think>\n{next(sentinels)}\n</think>\n\n" if texts[0] else ""
+        message["content"] = inline + (next(sentinels) if texts[1] else "")
     if has_reasoning:
-        message |= dict.fromkeys(REASONING_KEYS, next(markers))
+        message |= dict.fromkeys(REASONING_KEYS, next(sentinels))
     if calls:
         functions = [
-            {"name": next(markers), "arguments": {"a": next(markers)}} for _ in range(calls)
+            {"name": next(sentinels), "arguments": {"a": next(sentinels)}} for _ in range(calls)
         ]
         message["tool_calls"] = [{"type": "function", "function": each} for each in functions]
     return message

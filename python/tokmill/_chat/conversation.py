@@ -1,4 +1,4 @@
-"""A conversation as plain JSON values, in the one form that all records are brought to.
+"""Conversation: messages as plain JSON values, in the one format that all records are read into.
 
 A message has a `role`, and perhaps a `content`, a `reasoning_content`, `tool_calls` and a `weight`
 of 0. The content is a string, or text parts that may have a `weight` too, or a tool's JSON result.
@@ -21,15 +21,18 @@ ROLES = ("system", "user", ASSISTANT, "tool")
 
 @dataclasses.dataclass
 class Conversation:
+    """The messages, tools and template variables of one chat."""
+
     messages: list[Json]
     tools: list[Json] | None = None
-    variables: Json = dataclasses.field(default_factory=dict)  # more for the template
-    required_variables: tuple[str, ...] = ()  # which the template must read
-    unused_keys: tuple[str, ...] = ()  # of its record
-    objection: str | None = None  # to learning from its record. Its text is of use all the same
+    variables: Json = dataclasses.field(default_factory=dict)  # These are passed to the template.
+    required_variables: tuple[str, ...] = ()  # The template must read these.
+    unused_keys: tuple[str, ...] = ()  # The keys of its record that were not read.
+    # The reason why its record must not be learned from, if any. Its text can still be used.
+    objection: str | None = None
 
     def essential_variables(self) -> set[str]:
-        """Returns those that are no mere settings, so that a form which ignores them loses data."""
+        """Returns the variables that carry data rather than settings, and must not be ignored."""
         return {
             name
             for name, value in self.variables.items()
@@ -43,7 +46,7 @@ class Conversation:
 
 
 def system_messages_of(conversation: Conversation) -> list[Json]:
-    """Returns those that it begins with."""
+    """Returns the system messages that the conversation begins with."""
     return list(takewhile(lambda m: m["role"] in ("system", "developer"), conversation.messages))
 
 
@@ -52,6 +55,7 @@ def is_learned(message: Json) -> bool:
 
 
 def is_parts(content: object) -> bool:
+    """Returns whether a content is a list of text parts."""
     return isinstance(content, list) and all(
         isinstance(part, dict) and part.get("type") == "text" and isinstance(part.get("text"), str)
         for part in content
@@ -73,22 +77,22 @@ def text_of(message: Json) -> str:
 
 
 def function_of(call_or_tool: Json) -> Json:
-    """OpenAI's form wraps the name and the rest in `function`, and others leave them bare."""
+    """Returns the object with the name: `function` in OpenAI's format, or else the whole."""
     function = call_or_tool.get("function")
     return function if isinstance(function, dict) else call_or_tool
 
 
 class Opaque:
-    """Stands for what JSON cannot hold, such as a time, which does no harm until it is written."""
+    """Stands for a value that JSON cannot hold, such as a time, and raises if it is written."""
 
     def __init__(self, kind: str) -> None:
         self._kind = kind
 
     def __repr__(self) -> str:
-        cure = "give what JSON can hold"
+        advice = "give what JSON can hold"
         if self._kind == "datetime":
-            cure += ", or the JSON file itself if it was datasets that made a time of some text"
-        raise ValueError(f"a {self._kind} cannot be written; {cure}")
+            advice += ", or the JSON file itself if it was datasets that made a time of some text"
+        raise ValueError(f"a {self._kind} cannot be written; {advice}")
 
 
 def plain_data(value: Any) -> Any:
@@ -100,10 +104,10 @@ def plain_data(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [plain_data(item) for item in value]
     if isinstance(value, str):
-        return str.__str__(value)  # an enum's value, and not its name
-    if hasattr(value, "model_dump"):  # pydantic's, as OpenAI's client returns
+        return str.__str__(value)  # This gives an enum's value, not its name.
+    if hasattr(value, "model_dump"):  # OpenAI's client returns pydantic models.
         return plain_data(value.model_dump())
-    if hasattr(value, "tolist"):  # numpy's, as pandas holds
+    if hasattr(value, "tolist"):  # pandas holds numpy arrays.
         return plain_data(value.tolist())
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return plain_data(dataclasses.asdict(value))
@@ -111,5 +115,8 @@ def plain_data(value: Any) -> Any:
 
 
 def without_nulls(given: Json) -> Json:
-    """A null counts as absent, as in transformers. A table gives every row every column."""
+    """Drops null values, which count as absent, as in transformers.
+
+    A table gives every row every column.
+    """
     return {key: value for key, value in given.items() if value is not None}

@@ -20,8 +20,8 @@ from tokmill.core import Encoding, tokenizer_of
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Specials
 
-
-# One conversation to its ids and its mask.
+Templates = dict[str, str]  # Jinja text by name. It is empty for the plain form.
+_RESERVED_VARIABLES = {"messages", "tools", "add_generation_prompt", "continue_final_message"}
 
 
 def encode_chat(
@@ -69,20 +69,14 @@ def encode_chat(
     return encoded.ids.tolist(), encoded.mask.tolist()
 
 
-# From the argument `chat_template` to a form.
-
-Templates = dict[str, str]  # Jinja text by name; empty for the plain form
-
-_NOT_VARIABLES = {"messages", "tools", "add_generation_prompt", "continue_final_message"}
-
-
 def choose_templates(tokenizer: Tokenizer, choice: StrPath | None) -> Templates:
+    """Returns the templates that the argument `chat_template` selects."""
     metadata = tokenizer.definition.metadata
     own = dict(metadata.chat_templates)
     if choice == "plain" or (choice is None and not own):
         return {}
     if choice is None or choice == "model":
-        return _usual_ones(own, metadata.name)
+        return _default_templates(own, metadata.name)
     if not isinstance(choice, (str, os.PathLike)):
         raise TypeError(f"`chat_template` must be a str or a path, not {type(choice).__name__}")
     if isinstance(choice, str) and (choice in own or "{{" in choice or "{%" in choice):
@@ -90,7 +84,8 @@ def choose_templates(tokenizer: Tokenizer, choice: StrPath | None) -> Templates:
     return _read_file(Path(choice))
 
 
-def _usual_ones(templates: Templates, owner: object) -> Templates:
+def _default_templates(templates: Templates, owner: object) -> Templates:
+    """Returns the "default" and "tool_use" templates. Raises ValueError if there is no default."""
     if "default" in templates:
         return {name: templates[name] for name in ("default", "tool_use") if name in templates}
     if templates:
@@ -108,7 +103,7 @@ def _read_file(path: Path) -> Templates:
         )
     if path.suffix.lower() == ".json":
         with naming(path):
-            return _usual_ones(chat_templates_in(read_json_object(path)), path)
+            return _default_templates(chat_templates_in(read_json_object(path)), path)
     try:
         return {"default": read_bounded(path).decode("utf-8-sig")}
     except UnicodeDecodeError:
@@ -116,19 +111,20 @@ def _read_file(path: Path) -> Templates:
 
 
 def checked_variables(given: Mapping[str, Any] | None) -> Json:
-    """Checks the argument `chat_template_kwargs`."""
+    """Checks the argument `chat_template_kwargs`, and returns it as plain data."""
     variables = plain_data({} if given is None else given)
     if not isinstance(variables, dict):
         raise TypeError(f"`chat_template_kwargs` must be a dict, not {type(given).__name__}")
-    if taken := variables.keys() & _NOT_VARIABLES:
+    if taken := variables.keys() & _RESERVED_VARIABLES:
         raise ValueError(f"`chat_template_kwargs` cannot set {min(taken)!r}")
     return variables
 
 
 def form_of(tokenizer: Tokenizer, templates: Templates, allowed_special: Specials) -> ChatForm:
-    tokenizer.added(allowed_special)  # which refuses one token outside a list
+    """Returns the chat form of these templates, or the plain form if there are none."""
+    tokenizer.added(allowed_special)  # This raises for a single token that is not in a list.
     if not templates:
         return PlainForm(tokenizer, allowed_special)
-    from tokmill._chat.template_form import TemplatedForm  # which imports Jinja
+    from tokmill._chat.template_form import TemplatedForm  # This imports Jinja.
 
     return TemplatedForm(tokenizer, templates, allowed_special)

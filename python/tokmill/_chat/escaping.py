@@ -1,8 +1,8 @@
 """Keeps special-token text in a conversation's own strings from becoming the token.
 
-A number is put after the first character of each occurrence, so the template cannot take it for
-the token either. Digits pass through any quoting. Afterwards the numbers are taken out again, and
-their places tell the encoder which occurrences to pass over.
+A sentinel number is put after the first character of each occurrence, so that the template does
+not see the token either. No quoting changes digits. After rendering, the sentinels are removed, and
+their positions tell the encoder which occurrences to encode as plain text.
 """
 
 from __future__ import annotations
@@ -27,17 +27,24 @@ _REASONING_TAG = re.compile(r"</?think>")
 
 
 class RenderedText(NamedTuple):
+    """A template's text, with what the encoder needs to make its ids and loss mask."""
+
     text: str
-    learned: list[Range]  # in characters
-    exempt: list[int]  # the characters that no added token may cover
+    learned: list[Range]  # The ranges count characters.
+    exempt: list[int]  # No added token may cover the characters at these positions.
 
 
 class RenderedTextEncoder:
-    """Encodes what a template wrote. It holds no tokenizer, so a weak cache by one may hold it."""
+    """Encodes what a template wrote.
+
+    It keeps no reference to the tokenizer, so it can be a value in a weak cache keyed by that.
+    """
 
     def __init__(self, tokenizer: Tokenizer, guards_specials: bool) -> None:
-        self._engine, self._added = tokenizer.engine, tokenizer.added("all")
-        self._dtype, self._guards_specials = tokenizer.id_dtype(), guards_specials
+        self._engine = tokenizer.engine
+        self._added = tokenizer.added("all")
+        self._dtype = tokenizer.id_dtype()
+        self._guards_specials = guards_specials
 
     def encode(self, rendered: Sequence[RenderedText], threads: int) -> MaskedIds:
         ids, lengths, mask = self._engine.encode_with_masks(
@@ -46,28 +53,31 @@ class RenderedTextEncoder:
             exempt=[each.exempt for each in rendered],
             added=self._added,
             threads=threads,
-            # Or a message could forge one from what normalizes to it, which nothing has escaped.
+            # Otherwise a message could forge a special token with unescaped text that normalizes to
+            # it.
             only_as_spelled=self._guards_specials,
         )
         return MaskedIds(ids.astype(self._dtype, copy=False), lengths, mask)
 
 
 class Escaper:
+    """Inserts a sentinel into each occurrence of the given tokens in a conversation."""
+
     def __init__(self, tokens: Iterable[str]) -> None:
-        # Grouped by their starts, since a model may have a thousand that all begin with "<".
+        # Tokens are grouped by prefix, since a model may have a thousand that begin with "<".
         endings = defaultdict(list)
         for token in sorted(tokens):
             endings[token[:2]].append(re.escape(token[2:]))
         groups = [f"{re.escape(start)}(?:{'|'.join(rest)})" for start, rest in endings.items()]
         pattern = "|".join(groups) or "(?!)"
         self._token = re.compile(pattern)
-        self._first_char = re.compile(f"(?s)(?={pattern}).")  # tokens may overlap
+        self._first_char = re.compile(f"(?s)(?={pattern}).")  # Tokens may overlap.
 
     def finds_token(self, text: str) -> bool:
         return self._token.search(text) is not None
 
     def escape(self, conversation: Conversation) -> tuple[Conversation, str]:
-        """Returns the conversation, and the mark that it now has, if any."""
+        """Returns the escaped conversation and its sentinel, which is "" if nothing was escaped."""
         messages = [
             m if type(m.get("content")) is str else self._with_no_token_across_parts(m)
             for m in conversation.messages
@@ -82,21 +92,22 @@ class Escaper:
         _gather_strings(values[1:], strings)
         everything = "\0".join(strings)
         if "</think>" in everything:
-            self._refuse_token_across_reasoning(everything)
+            self._check_no_token_across_reasoning(everything)
         if not self.finds_token(everything):
             return conversation, ""
-        # No text holds its own hash.
-        mark = str(int(hashlib.sha256(to_utf8(everything)).hexdigest()[:24], 16))
-        return Conversation(*self._marked(values, mark)), mark
+        # The sentinel is a hash of the text, so the text cannot contain it.
+        sentinel = str(int(hashlib.sha256(to_utf8(everything)).hexdigest()[:24], 16))
+        return Conversation(*self._with_sentinels(values, sentinel)), sentinel
 
-    def _refuse_token_across_reasoning(self, text: str) -> None:
-        """A template may take these tags out, and join what is left."""
+    def _check_no_token_across_reasoning(self, text: str) -> None:
+        """Raises if removing the <think> tags, as a template may do, would create a token."""
         pieces = _REASONING_TAG.split(text)
         within = sum(len(self._token.findall(piece)) for piece in pieces)
         if len(self._token.findall("".join(pieces))) > within:
             raise ValueError("it has a special token that a tag of reasoning cuts in two")
 
     def _with_no_token_across_parts(self, message: Json) -> Json:
+        """Joins a message's text parts if a token spans two of them, so that it can be escaped."""
         parts = message.get("content")
         if not isinstance(parts, list) or len(parts) < 2 or not is_parts(parts):
             return message
@@ -110,12 +121,19 @@ class Escaper:
         whole = {"type": "text", "text": text_of(message)}
         return message | {"content": [whole]}
 
-    def _marked(self, value: Any, mark: str) -> Any:
+    def _with_sentinels(self, value: Any, sentinel: str) -> Any:
         if isinstance(value, str):
-            return self._first_char.sub(lambda first: first[0] + mark, value)
+            return self._first_char.sub(lambda first: first[0] + sentinel, value)
         if isinstance(value, dict):
-            return {self._marked(k, mark): self._marked(item, mark) for k, item in value.items()}
-        return [self._marked(item, mark) for item in value] if isinstance(value, list) else value
+            return {
+                self._with_sentinels(k, sentinel): self._with_sentinels(item, sentinel)
+                for k, item in value.items()
+            }
+        return (
+            [self._with_sentinels(item, sentinel) for item in value]
+            if isinstance(value, list)
+            else value
+        )
 
 
 def _gather_strings(container: Any, strings: list[str]) -> None:
@@ -126,14 +144,15 @@ def _gather_strings(container: Any, strings: list[str]) -> None:
             _gather_strings(value, strings)
 
 
-def unescape(text: str, learned: list[Range], mark: str) -> RenderedText:
-    if not mark:
+def unescape(text: str, learned: list[Range], sentinel: str) -> RenderedText:
+    """Removes the sentinels, shifts the learned ranges, and records where the sentinels were."""
+    if not sentinel:
         return RenderedText(text, learned, [])
-    pieces = text.split(mark)
-    ends = list(accumulate(len(piece) + len(mark) for piece in pieces[:-1]))
+    pieces = text.split(sentinel)
+    ends = list(accumulate(len(piece) + len(sentinel) for piece in pieces[:-1]))
 
-    def moved(place: int) -> int:
-        return place - len(mark) * bisect_left(ends, place + 1)
+    def moved(position: int) -> int:
+        return position - len(sentinel) * bisect_left(ends, position + 1)
 
     sizes = accumulate(len(piece) for piece in pieces[:-1])
     exempt = [size - 1 for size in sizes if size]

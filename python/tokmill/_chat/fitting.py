@@ -1,4 +1,4 @@
-"""Gives a template its messages in the forms that it takes."""
+"""Adapts roles, contents and tool calls to what a template accepts."""
 
 from __future__ import annotations
 
@@ -7,38 +7,41 @@ from typing import NamedTuple
 
 from tokmill._base.checked_json import Json
 from tokmill._chat.conversation import ROLES, Conversation, is_parts, text_of
-from tokmill._chat.messages import short_id, wrapped
+from tokmill._chat.messages import as_openai_tool, short_id
 from tokmill._chat.probes import Probes
 
 _OTHER_NAMES_OF_TOOL = ("ipython", "observation", "function", "environment")
 
 
-class Variant(NamedTuple):
-    """What templates differ in, and no small probe shows."""
+class FitOptions(NamedTuple):
+    """Ways of passing a conversation that templates differ in, and that no small probe reveals."""
 
-    empty_content: tuple[str | None, ...] = ()  # beside calls; if there is none, as it was given
-    is_spelled_out: bool = False  # with all that a strict template may ask of tools and calls
-    notes: tuple[str, ...] = ()  # for each tool's description: what is lost of its nested schemas
+    # The content of a message with calls but no text, as a 1-tuple. With (), it stays as given.
+    empty_content: tuple[str | None, ...] = ()
+    # Whether tools and calls get every field that a strict template may require.
+    is_strict: bool = False
+    # A note to append to each tool's description, with what its nested schemas would lose.
+    notes: tuple[str, ...] = ()
 
 
-_USUAL = (Variant(),)
-_ALL = tuple(
-    Variant(empty, is_spelled_out)
-    for is_spelled_out in (False, True)
-    for empty in ((), ("",), (None,))
+_DEFAULT_OPTIONS = (FitOptions(),)
+_ALL_OPTIONS = tuple(
+    FitOptions(empty, is_strict) for is_strict in (False, True) for empty in ((), ("",), (None,))
 )
 
 
-def variants_for(conversation: Conversation) -> tuple[Variant, ...]:
-    """Returns those worth trying, in order. The first is what transformers would be given."""
+def fit_options_for(conversation: Conversation) -> tuple[FitOptions, ...]:
+    """Returns the options to try, in order. The first gives what transformers would be given."""
     is_plain = not conversation.tools and all(
         "content" in message and "tool_calls" not in message and message["role"] != "tool"
         for message in conversation.messages
     )
-    return _USUAL if is_plain else _ALL
+    return _DEFAULT_OPTIONS if is_plain else _ALL_OPTIONS
 
 
 class Fitter:
+    """Rewrites a conversation so that one template accepts it."""
+
     def __init__(self, names: frozenset[str], probes: Probes) -> None:
         """`names` are all the variables, keys and strings in the template."""
         self._names, self._probes = names, probes
@@ -50,16 +53,19 @@ class Fitter:
             written = (name for name in others if probes.writes_content(name, "text"))
             self._roles["tool"] = next(written, "tool")
 
-    def fit(self, conversation: Conversation, variant: Variant) -> Conversation:
+    def fit(self, conversation: Conversation, options: FitOptions) -> Conversation:
         messages, tools = conversation.messages, conversation.tools
-        if variant.is_spelled_out:
-            messages, tools = _spelled_out(messages), tools and list(map(_described, tools))
-        if variant.notes and tools:
-            tools = list(map(_with_note, tools, variant.notes))
-        fitted = [self._fit(message, n, variant) for n, message in enumerate(messages, 1)]
+        if options.is_strict:
+            messages, tools = (
+                _with_strict_calls(messages),
+                tools and list(map(_with_required_fields, tools)),
+            )
+        if options.notes and tools:
+            tools = list(map(_with_note, tools, options.notes))
+        fitted = [self._fit(message, n, options) for n, message in enumerate(messages, 1)]
         return Conversation(fitted, tools, conversation.variables)
 
-    def _fit(self, message: Json, number: int, variant: Variant) -> Json:
+    def _fit(self, message: Json, number: int, options: FitOptions) -> Json:
         role = self._roles.get(message["role"])
         if role is None:
             role = message["role"]
@@ -71,9 +77,11 @@ class Fitter:
         elif role != message["role"]:
             message = message | {"role": role}
         if "tool_calls" in message and self._probes.needs_arguments_as_text:
-            message = message | {"tool_calls": list(map(_with_text, message["tool_calls"]))}
-        if variant.empty_content and _has_no_text(message):
-            message = message | {"content": variant.empty_content[0]}
+            message = message | {
+                "tool_calls": list(map(_with_json_arguments, message["tool_calls"]))
+            }
+        if options.empty_content and _has_no_text(message):
+            message = message | {"content": options.empty_content[0]}
         return self._fit_content(message, role)
 
     def _fit_content(self, message: Json, role: str) -> Json:
@@ -91,14 +99,15 @@ def _has_no_text(message: Json) -> bool:
     return "content" not in message or ("tool_calls" in message and not message["content"])
 
 
-def _with_text(call: Json) -> Json:
+def _with_json_arguments(call: Json) -> Json:
     function = call["function"]
     arguments = json.dumps(function["arguments"], ensure_ascii=False, default=repr)
     return call | {"function": function | {"arguments": arguments}}
 
 
-def _described(given: Json) -> Json:
-    tool = wrapped(given)
+def _with_required_fields(given: Json) -> Json:
+    """Gives a tool an empty description and empty parameters if it has none."""
+    tool = as_openai_tool(given)
     if "function" not in tool:
         return tool
     function = dict(tool["function"])
@@ -108,7 +117,7 @@ def _described(given: Json) -> Json:
 
 
 def _with_note(given: Json, note: str) -> Json:
-    tool = wrapped(given)
+    tool = as_openai_tool(given)
     if not note or "function" not in tool:
         return given
     function = tool["function"]
@@ -117,26 +126,29 @@ def _with_note(given: Json, note: str) -> Json:
     }
 
 
-def _spelled_out(messages: list[Json]) -> list[Json]:
-    """Ids get the length that Mistral demands, and a result gets its call's name and is text."""
+def _with_strict_calls(messages: list[Json]) -> list[Json]:
+    """Gives ids the length that Mistral requires.
+
+    Results become text, and get their call's name.
+    """
     names: dict[str, str] = {}
-    spelled = []
+    rewritten = []
     for message in messages:
         if "tool_calls" in message:
-            calls = [call | {"id": _as_short(call["id"])} for call in message["tool_calls"]]
+            calls = [call | {"id": _as_short_id(call["id"])} for call in message["tool_calls"]]
             names |= {call["id"]: call["function"]["name"] for call in calls}
             message = message | {"tool_calls": calls}
         elif message["role"] == "tool":
             message = message | {"content": text_of(message)}
             if "tool_call_id" in message:
-                identity = _as_short(message["tool_call_id"])
-                name = {"name": names[identity]} if identity in names else {}
-                message = name | message | {"tool_call_id": identity}
-        spelled.append(message)
-    return spelled
+                call_id = _as_short_id(message["tool_call_id"])
+                name = {"name": names[call_id]} if call_id in names else {}
+                message = name | message | {"tool_call_id": call_id}
+        rewritten.append(message)
+    return rewritten
 
 
-def _as_short(identity: object) -> str:
-    short = short_id(identity)
-    is_short = isinstance(identity, str) and len(identity) == len(short) and identity.isalnum()
-    return str(identity) if is_short else short
+def _as_short_id(call_id: object) -> str:
+    short = short_id(call_id)
+    is_short = isinstance(call_id, str) and len(call_id) == len(short) and call_id.isalnum()
+    return str(call_id) if is_short else short

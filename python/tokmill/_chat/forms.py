@@ -1,4 +1,8 @@
-"""What a chat form must provide, and the plain form, which needs no template."""
+"""The ChatForm interface, and PlainForm, which implements it without a template.
+
+A chat form is a way of writing conversations as tokens. The plain form writes a marker for each
+role, and end-of-text after each turn. template_form.py has the form that a Jinja template defines.
+"""
 
 from __future__ import annotations
 
@@ -23,12 +27,14 @@ from tokmill._tokenizer.compiled import Tokenizer
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Specials
 
-
-# What conversations are encoded to, and the interface of the forms that do it.
+_MARKERS = {role: f"<|{role}|>\n" for role in ("system", "user", ASSISTANT)}
+_ADVICE = "which the plain form cannot hold; give a `chat_template` that can"
 
 
 class MaskedIds(NamedTuple):
-    ids: NDArray[Any]  # of every conversation, end to end
+    """The ids of several conversations, with each one's length and the loss mask."""
+
+    ids: NDArray[Any]  # The conversations follow each other.
     lengths: NDArray[np.int64]
     mask: NDArray[np.uint8]
 
@@ -36,61 +42,68 @@ class MaskedIds(NamedTuple):
 class NextTurn(NamedTuple):
     """What follows a sampled answer in a rollout."""
 
-    answer: Json  # a placeholder for it
-    closing: list[int]  # the ids that end the answer. The last is the one that stops sampling
-    ids: list[int]  # of the new messages and of the generation prompt
-    hands_over: bool = False  # the stop id opens the next turn, so it depends on that turn's role
+    answer: Json  # A placeholder for the sampled answer.
+    closing: list[int]  # The ids that end the answer. The last one stops sampling.
+    ids: list[int]  # The ids of the new messages and of the generation prompt.
+    # Whether the stop id opens the next turn, and so depends on that turn's role.
+    stop_opens_next_turn: bool = False
 
 
 class Continuation(Protocol):
     """Extends rollouts in one chat form."""
 
     stop_ids: list[int]
-    own_ends: set[int]  # the ids that close an answer whatever follows it
+    end_of_turn_ids: set[int]  # These close an answer whatever follows it.
 
-    def is_remembered(self, message: Json) -> bool:
+    def affects_later_turns(self, message: Json) -> bool:
         """Whether this message may change how later turns are written."""
 
     def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
-        """`is_plain` says that no message is remembered, besides the first system messages."""
+        """Returns the ids that follow a sampled answer when `messages` come next.
+
+        With `is_plain`, no message in `history` affects later turns, besides the first system
+        messages.
+        """
 
 
 class ChatForm(Protocol):
-    """Rendering is Python's work, on one conversation. Encoding is native, on many at once."""
+    """A way of writing conversations as tokens.
+
+    Rendering runs in Python, on one conversation. Encoding is native, on many at once.
+    """
 
     def reads(self, name: str) -> bool:
-        """Whether it may use this variable, or this key of a message."""
+        """Whether the form may use this variable, or this key of a message."""
 
     def whole(
         self, conversation: Conversation, add_generation_prompt: bool, continue_final_message: bool
     ) -> Any:
-        """Raises ValueError for a conversation that the form cannot hold."""
+        """Renders a conversation as one text. Raises ValueError if the form cannot hold it."""
 
     def documents(self, conversation: Conversation) -> list[Any]:
-        """Likewise, but in as many documents as it takes to learn every answer."""
+        """Renders a conversation as however many documents it takes to learn every answer."""
 
     def encode(self, rendered: Sequence[Any], threads: int) -> MaskedIds:
-        """Takes what those two returned."""
+        """Encodes results of `whole` or `documents`."""
 
     def continuation(self, prompt: Conversation) -> Continuation:
-        """Raises ValueError if it cannot extend a rollout that begins so."""
+        """Returns what extends rollouts from this prompt. Raises ValueError if nothing can."""
 
 
-# Our plain chat form: a marker for each role, and end-of-text after each turn.
+class _Turn(NamedTuple):
+    """One message in the plain form."""
 
-_MARKERS = {role: f"<|{role}|>\n" for role in ("system", "user", ASSISTANT)}
-_CURE = "which the plain form cannot hold; give a `chat_template` that can"
-
-
-class Turn(NamedTuple):
     role: str
     content: str
     is_learned: bool
-    learned_parts: list[tuple[int, int]] | None = None  # in characters, if not all of it is
-    is_open: bool = False  # the model is to go on with it
+    # The learned character ranges, if only some of the content is learned.
+    learned_parts: list[tuple[int, int]] | None = None
+    is_open: bool = False  # An open turn has no end-of-text, so that the model continues it.
 
 
 class PlainForm:
+    """The chat form with a marker such as `<|user|>` before each turn and end-of-text after it."""
+
     def __init__(self, tokenizer: Tokenizer, allowed_special: Specials) -> None:
         self._tokenizer = tokenizer
         self._eot = tokenizer.require_eot_token()
@@ -101,22 +114,22 @@ class PlainForm:
 
     def whole(
         self, conversation: Conversation, add_generation_prompt: bool, continue_final_message: bool
-    ) -> list[Turn]:
+    ) -> list[_Turn]:
         if conversation.tools:
-            raise ValueError(f"there are tools, {_CURE}")
+            raise ValueError(f"there are tools, {_ADVICE}")
         if unread := conversation.essential_variables():
-            raise ValueError(f"there is {min(unread)!r}, {_CURE}")
+            raise ValueError(f"there is {min(unread)!r}, {_ADVICE}")
         turns = [_turn_of(message, n) for n, message in enumerate(conversation.messages, 1)]
         if continue_final_message and turns:
             turns[-1] = turns[-1]._replace(is_open=True)
-        return (
-            [*turns, Turn(ASSISTANT, "", False, is_open=True)] if add_generation_prompt else turns
-        )
+        if add_generation_prompt:
+            turns.append(_Turn(ASSISTANT, "", is_learned=False, is_open=True))
+        return turns
 
-    def documents(self, conversation: Conversation) -> list[list[Turn]]:
+    def documents(self, conversation: Conversation) -> list[list[_Turn]]:
         return [self.whole(conversation, add_generation_prompt=False, continue_final_message=False)]
 
-    def encode(self, rendered: Sequence[list[Turn]], threads: int) -> MaskedIds:
+    def encode(self, rendered: Sequence[list[_Turn]], threads: int) -> MaskedIds:
         engine, dtype = self._tokenizer.engine, self._tokenizer.id_dtype()
         turns = [turn for conversation in rendered for turn in conversation]
         markers = {
@@ -136,10 +149,10 @@ class PlainForm:
         for turn, start in zip(turns, starts[1::2], strict=True):
             if turn.learned_parts is not None:
                 text = _native.Texts.of_objects([turn.content])
-                _, _, own = engine.encode_with_masks(
+                _, _, own_mask = engine.encode_with_masks(
                     text, [turn.learned_parts], [[]], self._added, 1
                 )
-                mask[start : start + len(own)] = own
+                mask[start : start + len(own_mask)] = own_mask
         return MaskedIds(np.concatenate([ids[:0], *runs]), np.diff(edges), mask)
 
     def continuation(self, prompt: Conversation) -> _PlainContinuation:
@@ -150,9 +163,11 @@ class _PlainContinuation:
     """Extends rollouts in the plain form, in which each turn stands alone."""
 
     def __init__(self, form: PlainForm, eot: int) -> None:
-        self._form, self.stop_ids, self.own_ends = form, [eot], {eot}
+        self._form = form
+        self.stop_ids = [eot]
+        self.end_of_turn_ids = {eot}
 
-    def is_remembered(self, message: Json) -> bool:
+    def affects_later_turns(self, message: Json) -> bool:
         return False
 
     def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
@@ -161,7 +176,7 @@ class _PlainContinuation:
         return NextTurn({"role": ASSISTANT, "content": ""}, self.stop_ids, ids)
 
 
-def _turn_of(message: Json, number: int) -> Turn:
+def _turn_of(message: Json, number: int) -> _Turn:
     role = "system" if message["role"] == "developer" else message["role"]
     if role not in _MARKERS:
         raise ValueError(
@@ -169,17 +184,17 @@ def _turn_of(message: Json, number: int) -> Turn:
             "it must be system, user or assistant, or else give a `chat_template`"
         )
     if "tool_calls" in message:
-        raise ValueError(f"message {number} has tool calls, {_CURE}")
+        raise ValueError(f"message {number} has tool calls, {_ADVICE}")
     if "reasoning_content" in message:
-        raise ValueError(f"message {number} has reasoning, {_CURE}")
+        raise ValueError(f"message {number} has reasoning, {_ADVICE}")
     if keys := [key for key in KEYS_OF_MORE_TEXT if message.get(key)]:
-        raise ValueError(f"message {number} has {keys[0]!r}, {_CURE}")
-    turn = Turn(role, text_of(message), is_learned(message))
+        raise ValueError(f"message {number} has {keys[0]!r}, {_ADVICE}")
+    turn = _Turn(role, text_of(message), is_learned(message))
     if not (turn.is_learned and has_unlearned_parts(message)):
         return turn
     ranges, end = [], 0
     for part in message["content"]:
         start, end = end, end + len(part["text"])
-        if part.get("weight") != 0:  # a last space belongs to the next word
+        if part.get("weight") != 0:  # A trailing space belongs to the next word.
             ranges.append((start, start + len(part["text"].rstrip(" "))))
     return turn._replace(learned_parts=[(start, end) for start, end in ranges if start < end])

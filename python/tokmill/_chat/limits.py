@@ -1,4 +1,4 @@
-"""How long a template may run, and how much it may write. It is a program from someone else."""
+"""Limits on how long a template may run and how much it may write, since it is untrusted code."""
 
 from __future__ import annotations
 
@@ -10,17 +10,21 @@ from time import monotonic, thread_time
 from typing import Any
 
 MAX_SECONDS = 3
-MAX_CHARACTERS = 16_000_000  # besides four times what the conversation itself has
+MAX_CHARACTERS = 16_000_000  # Four times the conversation's own size is allowed on top of this.
 
+# The filters and methods whose result can be far larger than their arguments.
 _PADS = frozenset(["center", "ljust", "rjust", "zfill", "indent", "batch", "slice", "lipsum"])
 _MULTIPLIES = frozenset(["replace", "join", "expandtabs", "wordwrap", "translate"])
-GROWING = _PADS | _MULTIPLIES | {"format"}
+GROWING_CALLS = _PADS | _MULTIPLIES | {"format"}
 
 _WIDTH = re.compile(r"[%:][^%{}\sa-zA-Z]{0,4}?(\d{7,18})")
 
 
 class TemplateLimitError(Exception):
-    """It is no ValueError until it reaches the caller, so that nothing tries again or skips it."""
+    """A template went past a limit.
+
+    It becomes a ValueError only at the public call, so that nothing retries or skips it.
+    """
 
 
 @contextmanager
@@ -32,19 +36,23 @@ def limits_as_value_errors() -> Iterator[None]:
 
 
 class Budget:
-    """That of one rendering."""
+    """The time and size that one rendering may use."""
 
     def __init__(self, conversation: object) -> None:
-        self._conversation, self._max_size = conversation, MAX_CHARACTERS
-        self.next_check, self._first_check = monotonic() + MAX_SECONDS / 8, None
-
-    _first_check: float | None
+        self._conversation = conversation
+        self._max_size = MAX_CHARACTERS
+        self.next_check = monotonic() + MAX_SECONDS / 8
+        self._first_check: float | None = None
 
     def check_time(self) -> None:
-        """The thread's own time is slow to read, and does not count waits for the processor."""
+        """Raises TemplateLimitError if the thread has used too much CPU time.
+
+        CPU time leaves out waits for the processor. It is slow to read, so it is read seldom.
+        """
         if (now := monotonic()) < self.next_check:
             return
-        self.next_check, used = now + MAX_SECONDS / 100, thread_time()
+        self.next_check = now + MAX_SECONDS / 100
+        used = thread_time()
         if self._first_check is None:
             self._first_check = used
         if used - self._first_check > MAX_SECONDS * 7 / 8:
@@ -53,7 +61,8 @@ class Budget:
             )
 
     def check_size(self, size: float) -> None:
-        if size > self._max_size == MAX_CHARACTERS:
+        # The conversation is measured only once, when a value first passes the base limit.
+        if size > self._max_size and self._max_size == MAX_CHARACTERS:
             self._max_size += 4 * _size_of(self._conversation) + 1
         if size > self._max_size:
             raise TemplateLimitError(
@@ -66,12 +75,15 @@ class Budget:
             self.check_call("format", [left, *(right if isinstance(right, tuple) else [right])])
         elif isinstance(left, int) and isinstance(right, int) and operator != "%":
             bits = left.bit_length() * right if operator == "**" else (left * right).bit_length()
-            self.check_size(bits * 1000)  # since the time grows faster than the size
+            self.check_size(bits * 1000)  # The time grows faster than the size.
         elif operator == "*":
             self.check_size(_size_of(left) * _size_of(right))
 
     def check_call(self, name: str, values: list[Any]) -> None:
-        """`name` is one of GROWING, and `values` start with what it works on."""
+        """Checks the size that a call in GROWING_CALLS could build.
+
+        `values` start with its subject.
+        """
         first, *rest = values or [""]
         numbers = [value for value in values if isinstance(value, int)]
         texts = [value for value in rest if isinstance(value, str)]

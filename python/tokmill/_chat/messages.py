@@ -1,4 +1,7 @@
-"""Every tool's spelling of a message, read into our one form. Nothing with a meaning is ignored."""
+"""Reads messages, tools and tool calls, as any library writes them, into a Conversation.
+
+Tools and calls get OpenAI's format. A key with a meaning is used or refused, never ignored.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ from tokmill._chat.conversation import (
 
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 MEDIA_KEYS = ("image", "images", "video", "videos", "audio", "audios")
-# Some models have these, and a template must write them.
+# Some models' messages have text under these keys, which a template must write.
 KEYS_OF_MORE_TEXT = frozenset(
     [
         "tools",
@@ -35,16 +38,19 @@ KEYS_OF_MORE_TEXT = frozenset(
     ]
 )
 
-# Keys that say whether to learn. To a factor, 1 is no more than the usual.
+# These keys say whether to learn a message. A factor of 1 is only the default, while a switch that
+# is on asks for learning.
 _FACTORS = ("weight", "loss_weight", "loss_scale", "step_loss_mask")
 _SWITCHES = ("loss", "loss_mask", "train", "training", "trainable", "learn")
 LEARNING_KEYS = (*_FACTORS, *_SWITCHES, "masked")
 _UNCLEAR_KEYS = ("mask", "train_detail", "training_detail")
 
-_CALLERS = ("function_call", "tool_call")  # roles whose content is a call, as JSON
+_CALL_ROLES = ("function_call", "tool_call")  # The content of these roles is a call, as JSON.
 _ROLES = {
     "human": "user",
-    **dict.fromkeys(["gpt", "chatgpt", "bard", "bing", "bot", "ai", "model", *_CALLERS], ASSISTANT),
+    **dict.fromkeys(
+        ["gpt", "chatgpt", "bard", "bing", "bot", "ai", "model", *_CALL_ROLES], ASSISTANT
+    ),
     **dict.fromkeys(["function", "ipython", "observation"], "tool"),
     **dict.fromkeys(["function_response", "tool_response"], "tool"),
 }
@@ -55,13 +61,18 @@ _OWN_KEYS = frozenset(
     ["role", "content", "from", "value", "name", "tool_calls", "function_call", "tool_call_id"]
 ).union(REASONING_KEYS, LEARNING_KEYS, MEDIA_KEYS, _UNCLEAR_KEYS)
 
+_ID_LENGTH = 9  # Mistral's templates require this length.
+_KEYS_OF_ARGUMENTS = ("arguments", "parameters", "args", "input")
+
 
 def read_conversation(
     messages: object, tools: object = None, wraps_tools: bool = True
 ) -> Conversation:
+    """Returns a Conversation of the given messages and tools. Raises ValueError for bad ones."""
     if isinstance(messages, (str, Mapping)) or not isinstance(messages, Iterable):
         raise ValueError("messages must be a list of objects, each with a role and a content")
-    read, is_plain = [], True
+    read = []
+    is_plain = True
     for number, message in enumerate(messages, 1):
         if type(message) is dict and len(message) == 2:
             role, content = message.get("role"), message.get("content")
@@ -72,14 +83,17 @@ def read_conversation(
         read.append(_read_message(message, f"message {number}"))
         if isinstance(message, Mapping) and message.get("role") == "tool_call":
             _join_call_to_its_turn(read)
-    conversation = Conversation(read, None if tools is None else read_tools(tools, wraps_tools))
+    conversation = Conversation(read, None if tools is None else _read_tools(tools, wraps_tools))
     if not is_plain:
         link_calls(conversation)
     return conversation
 
 
 def _join_call_to_its_turn(messages: list[Json]) -> None:
-    """ms-swift gives each call a message of its own, after the text of the same turn."""
+    """Merges a last message that is only a call into the assistant's message before it.
+
+    ms-swift gives each call a message of its own, after the text of the same turn.
+    """
     turn, call = messages[-2:] if len(messages) > 1 else ({}, {})
     is_only_a_call = call.keys() - {"weight"} == {"role", "content", "tool_calls"}
     if is_only_a_call and turn["role"] == ASSISTANT and turn.get("weight") == call.get("weight"):
@@ -87,7 +101,7 @@ def _join_call_to_its_turn(messages: list[Json]) -> None:
 
 
 def other_keys_in(message: Json) -> set[str]:
-    """Returns those that only a template could use."""
+    """Returns the keys that only a template could use."""
     return message.keys() - _OWN_KEYS
 
 
@@ -100,19 +114,21 @@ def _read_message(given: object, name: str) -> Json:
         raise ValueError(f"{name} needs a role, and a string as its content")
     speaker = message["role"].strip().lower()
     message["role"] = _ROLES.get(speaker, speaker)
-    if key := next((key for key in MEDIA_KEYS if message.get(key)), None):
-        raise ValueError(f"{name} has the key {key!r}, and only text is stored")
+    for key in MEDIA_KEYS:
+        if message.get(key):
+            raise ValueError(f"{name} has the key {key!r}, and only text is stored")
 
-    if message.get("refusal") and not message.get("content"):  # OpenAI's
+    # OpenAI puts a refusal under its own key.
+    if message.get("refusal") and not message.get("content"):
         message["content"] = message.pop("refusal")
     _read_parts(message, name)
     _read_reasoning(message, name)
-    _read_calls(message, name, is_in_content=speaker in _CALLERS)
+    _read_calls(message, name, is_in_content=speaker in _CALL_ROLES)
     _read_weight(message, name)
     content = message.get("content")
     if content is None:
         has_content = "tool_calls" in message or "reasoning_content" in message
-    else:  # a tool's result may be any JSON
+    else:  # A tool's result may be any JSON.
         is_result = message["role"] == "tool" and not isinstance(content, Opaque)
         has_content = isinstance(content, (str, list)) or is_result
     if not has_content:
@@ -140,12 +156,12 @@ def _read_parts(message: Json, name: str) -> None:
     has_media = any(isinstance(part, dict) and _is_media(part) for part in content)
     is_parts_only = bool(content) and all(parts) and all(map(_is_only_a_part, content))
     if message["role"] == "tool" and not (has_media or is_parts_only):
-        return  # it is a result that happens to be a list
+        return  # This is a tool's result that happens to be a list.
     if not all(parts):
         kinds = {str(part.get("type")) for part in content if isinstance(part, dict)}
         is_call = kinds & {"tool_use", "tool_result"}
-        cure = "; give calls as 'tool_calls', and results as messages" if is_call else ""
-        raise ValueError(f"{name} has a part that is not text, and only text is stored{cure}")
+        advice = "; give calls as 'tool_calls', and results as messages" if is_call else ""
+        raise ValueError(f"{name} has a part that is not text, and only text is stored{advice}")
     texts = [part for part in parts if part["type"] == "text"]
     if thoughts := parts[: len(parts) - len(texts)]:
         if is_parts(thoughts[-1:]) or parts[len(thoughts) :] != texts:
@@ -168,17 +184,17 @@ def _is_media(part: Json) -> bool:
 
 
 def _is_only_a_part(part: object) -> bool:
-    """A result's other keys would be lost if it were read as a part."""
+    """Returns whether this has only a text part's keys, so that none is lost by reading it so."""
     return isinstance(part, dict) and without_nulls(part).keys() in ({"type", "text"}, {"text"})
 
 
 def _read_part(given: object, name: str) -> Json:
-    """Returns nothing for a part that is neither text nor reasoning."""
+    """Returns a text or reasoning part, or an empty dict for any other."""
     part = {"text": given} if isinstance(given, str) else given
     part = without_nulls(part) if isinstance(part, dict) else {}
     kind = part.get("type", "text")
     texts = [part[key] for key in ("text", "value", "content", *_REASONING_PARTS) if key in part]
-    if kind in _REASONING_PARTS and len(texts) == 1 and is_parts(texts[0]):  # Mistral's
+    if kind in _REASONING_PARTS and len(texts) == 1 and is_parts(texts[0]):  # as Mistral nests them
         texts = ["".join(inner["text"] for inner in texts[0])]
     is_known = kind in (*_TEXT_PARTS, *_REASONING_PARTS) and not part.keys() & {*MEDIA_KEYS}
     if not (is_known and len(texts) == 1 and isinstance(texts[0], str)):
@@ -190,14 +206,15 @@ def _read_part(given: object, name: str) -> Json:
 def _read_reasoning(message: Json, name: str) -> None:
     given = [text for text in (message.pop(key, None) for key in REASONING_KEYS) if text]
     if not given:
-        if key := next(
-            (k for k in ("reasoning_details", "thinking_blocks") if message.get(k)), None
-        ):
-            raise ValueError(f"{name} has its reasoning in {key!r}; give it as 'reasoning_content'")
+        for key in ("reasoning_details", "thinking_blocks"):
+            if message.get(key):
+                raise ValueError(
+                    f"{name} has its reasoning in {key!r}; give it as 'reasoning_content'"
+                )
         return
     if not isinstance(given[0], str) or given.count(given[0]) < len(given):
         raise ValueError(f"{name} must have its reasoning as one string, in 'reasoning_content'")
-    message |= dict.fromkeys(REASONING_KEYS, given[0])  # each template reads one of them
+    message |= dict.fromkeys(REASONING_KEYS, given[0])  # Each template reads one of these keys.
 
 
 def _read_calls(message: Json, name: str, is_in_content: bool) -> None:
@@ -209,17 +226,21 @@ def _read_calls(message: Json, name: str, is_in_content: bool) -> None:
         found = [json.loads(each) if isinstance(each, str) else each for each in given if each]
     except ValueError:
         raise ValueError(f"{name} has a tool call that is not JSON") from None
-    calls = [call for each in found for call in read_calls(each, name)]
+    calls = [call for each in found for call in _read_call_list(each, name)]
     if calls:
         message["tool_calls"] = calls
 
 
 def says_to_learn(given: Json, name: str) -> bool | None:
-    """Returns None if nothing is said. Raises ValueError for what a mask cannot hold."""
-    if key := next((key for key in _UNCLEAR_KEYS if key in given), None):
-        raise ValueError(
-            f"{name} has the key {key!r}, whose meaning varies; give a 'weight' of 0 or 1"
-        )
+    """Returns whether the keys ask for learning, or None if none says.
+
+    Raises ValueError for a value that a 0/1 mask cannot express.
+    """
+    for key in _UNCLEAR_KEYS:
+        if key in given:
+            raise ValueError(
+                f"{name} has the key {key!r}, whose meaning varies; give a 'weight' of 0 or 1"
+            )
     verdicts = set()
     for key in given.keys() & LEARNING_KEYS:
         if type(given[key]) not in (bool, int, float) or given[key] not in (0, 1):
@@ -246,47 +267,48 @@ def _read_weight(message: Json, name: str) -> None:
         message["weight"] = 0
 
 
-# Tools, their calls and their results, read into OpenAI's form.
-
-_ID_LENGTH = 9  # which Mistral's templates demand
-_KEYS_OF_ARGUMENTS = ("arguments", "parameters", "args", "input")
+# Tools, their calls and their results.
 
 
-def read_tools(given: object, wraps: bool) -> list[Json]:
-    """Without `wraps` they stay as they are, as transformers would give them to a template."""
+def _read_tools(given: object, wraps: bool) -> list[Json]:
+    """Reads a list of tools. Without `wraps` they stay as given, as in transformers."""
     tools = plain_data(given)
     if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
         raise ValueError("tools must be a list of objects, each a function's JSON schema")
-    return [wrapped(_without_filler(tool)) for tool in tools] if wraps else tools
+    return [as_openai_tool(_without_null_fields(tool)) for tool in tools] if wraps else tools
 
 
-def _without_filler(schema: Any) -> Any:
-    """A table gives each tool the parameters of all the others, as nulls."""
+def _without_null_fields(schema: Any) -> Any:
+    """Drops nulls, which a table adds to each tool for the parameters of all the others."""
     if isinstance(schema, list):
-        return [_without_filler(item) for item in schema]
+        return [_without_null_fields(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
     kept = {k: v for k, v in schema.items() if v is not None or k in ("default", "const")}
-    return {key: _without_filler(value) for key, value in kept.items()}
+    return {key: _without_null_fields(value) for key, value in kept.items()}
 
 
-def wrapped(tool: Json) -> Json:
+def as_openai_tool(tool: Json) -> Json:
+    """Returns a tool in OpenAI's format, with its name and schema under "function"."""
     if isinstance(tool.get("function"), dict):
         return tool if "type" in tool else {"type": "function", **tool}
     if "name" not in tool or tool.get("type", "function") != "function":
-        return tool  # such as a model's built-in search
+        return tool  # It is no function, but something like a model's built-in search.
     renamed = {"parameters" if key == "input_schema" else key: tool[key] for key in tool}
     renamed.pop("type", None)
     return {"type": "function", "function": renamed}
 
 
-def read_calls(given: Any, owner: str) -> list[Json]:
+def _read_call_list(given: Any, owner: str) -> list[Json]:
     calls = given if isinstance(given, list) else [given]
     return [_read_call(_parsed(call, owner), owner) for call in calls]
 
 
 def _parsed(value: Any, owner: str) -> Any:
-    """OpenAI writes arguments as JSON text, and a careless copy quotes them once more."""
+    """Parses JSON text until it is no string.
+
+    OpenAI writes arguments as JSON text, and some copies quote them once more.
+    """
     while isinstance(value, str):
         try:
             value = json.loads(value) if value.strip() else {}
@@ -298,7 +320,8 @@ def _parsed(value: Any, owner: str) -> Any:
 def _read_call(given: object, owner: str) -> Json:
     call = without_nulls(given) if isinstance(given, dict) else {}
     function = without_nulls(function_of(call))
-    name, arguments = function.pop("name", None), function.keys() & {*_KEYS_OF_ARGUMENTS}
+    name = function.pop("name", None)
+    arguments = function.keys() & {*_KEYS_OF_ARGUMENTS}
     if not isinstance(name, str) or len(arguments) > 1:
         raise ValueError(
             f"{owner} must have its tool_calls as a list of functions, each with a name"
@@ -315,12 +338,12 @@ def _read_call(given: object, owner: str) -> Json:
         )
     if "namespace" in function:
         read["namespace"] = function["namespace"]
-    identity = call.get("id", call.get("call_id"))
-    return ({} if identity is None else {"id": identity}) | {"type": "function", "function": read}
+    call_id = call.get("id", call.get("call_id"))
+    return ({} if call_id is None else {"id": call_id}) | {"type": "function", "function": read}
 
 
 def link_calls(conversation: Conversation) -> None:
-    """Gives an id to each call that lacks one, and to each such result that of its call."""
+    """Gives an id to each call that has none, and its call's id to each result that has none."""
     unanswered: list[Json] = []
     for number, message in enumerate(conversation.messages):
         if calls := message.get("tool_calls"):
@@ -339,16 +362,16 @@ def link_calls(conversation: Conversation) -> None:
 
 
 def _sort_results(messages: list[Json]) -> None:
-    """Most templates write no ids, so only their order says which call a result answers."""
+    """Puts tool results in the order of their calls, since most templates write no ids."""
     start, ids = 0, []
     for are_results, run in groupby(list(messages), lambda message: message["role"] == "tool"):
-        some = list(run)
+        group = list(run)
         if not are_results:
-            ids = [call["id"] for message in some for call in message.get("tool_calls", ())]
-        elif all(result.get("tool_call_id") in ids for result in some):
-            some.sort(key=lambda result: ids.index(result["tool_call_id"]))
-            messages[start : start + len(some)] = some
-        start += len(some)
+            ids = [call["id"] for message in group for call in message.get("tool_calls", ())]
+        elif all(result.get("tool_call_id") in ids for result in group):
+            group.sort(key=lambda result: ids.index(result["tool_call_id"]))
+            messages[start : start + len(group)] = group
+        start += len(group)
 
 
 def _link_result(result: Json, unanswered: list[Json]) -> None:
@@ -363,7 +386,7 @@ def _link_result(result: Json, unanswered: list[Json]) -> None:
 
 
 def _drop_others_arguments(function: Json, tools: list[Json]) -> None:
-    """A file that has been a table has the other tools' arguments in each call, as nulls."""
+    """Drops the null arguments that a table adds to each call for other tools' parameters."""
     arguments = function["arguments"]
     if not isinstance(arguments, dict) or None not in arguments.values():
         return

@@ -1,4 +1,4 @@
-"""Small made-up conversations, which show what a template can hold and in which form."""
+"""Probes: small made-up conversations that show what a template can write, and how."""
 
 from __future__ import annotations
 
@@ -12,29 +12,31 @@ from typing import NamedTuple
 from tokmill._base.caching import cached_property
 from tokmill._base.checked_json import Json
 from tokmill._chat.conversation import ASSISTANT, Conversation
-from tokmill._chat.tracing import TracedTemplate, find_stretches
+from tokmill._chat.tracing import TracedTemplate, find_message_spans
 
-WORD = "Quokka"  # which no template has
+PROBE_WORD = "Quokka"  # No template contains this word.
 _OTHER_WORD = "Numbat"
 _CALL_ID = "call12345"  # Mistral's templates demand nine characters
 _CONTENTS = {
-    "text": WORD,
-    "one part": [{"type": "text", "text": WORD}],
-    "parts": [{"type": "text", "text": WORD}, {"type": "text", "text": _OTHER_WORD}],
+    "text": PROBE_WORD,
+    "one part": [{"type": "text", "text": PROBE_WORD}],
+    "parts": [{"type": "text", "text": PROBE_WORD}, {"type": "text", "text": _OTHER_WORD}],
 }
-_ARGUMENT_FORMS = ("object", "text")
+_ARGUMENT_TYPES = ("object", "text")
 _PRINTED_PART = re.compile(r"""["']text["']:""")
 
 
-class Around(NamedTuple):
-    earlier: str  # all the text before the assistant's stretch
-    lead: str  # its text before the content
-    trail: str  # and after
-    later: str  # all the text after the stretch
+class AnswerContext(NamedTuple):
+    """The rendered text on either side of a probe's answer."""
+
+    earlier: str  # All the text before the assistant's span.
+    prefix: str  # The span's text before the content.
+    suffix: str  # The span's text after the content.
+    later: str  # All the text after the span.
 
 
 class Probes:
-    """Each question has the answer None if the template refuses the probe itself."""
+    """Runs probes on one template. A method returns None if the template rejects the probe."""
 
     def __init__(self, template: TracedTemplate) -> None:
         self._template = template
@@ -45,6 +47,7 @@ class Probes:
         return not self.writes_content(role, "text") and bool(self.writes_content(role, "one part"))
 
     def message(self, role: str, text: str) -> Json:
+        """Returns a message with a string or with text parts, whichever the template takes."""
         parts = [{"type": "text", "text": text}]
         return _message(role, parts if self.takes_only_parts(role) else text)
 
@@ -55,7 +58,9 @@ class Probes:
             return
         question = self.message("user", "Why?")
         if role == "tool":
-            yield from ([question, self._call({"a": "b"}, form)] for form in _ARGUMENT_FORMS)
+            yield from (
+                [question, self._call({"a": "b"}, value_type)] for value_type in _ARGUMENT_TYPES
+            )
             yield [question, self.message(ASSISTANT, "So.")]
         yield [question]
 
@@ -65,40 +70,47 @@ class Probes:
         answer: Json,
         has_more: bool = False,
         add_generation_prompt: bool = False,
-    ) -> Around | None:
-        """The answer's content is WORD. With `has_more`, another question and answer follow."""
+    ) -> AnswerContext | None:
+        """Renders `answer`, whose content is PROBE_WORD, and returns the text around it.
+
+        With `has_more`, another question and answer follow.
+        """
         more = [self.message("user", "And?"), self.message(ASSISTANT, "So.")] if has_more else []
         conversation = replace(before, messages=[*before.messages, answer, *more])
         try:
             rendering = self._template.render(conversation, add_generation_prompt)
-            stretches = find_stretches(self._template, conversation, rendering)
+            spans = find_message_spans(self._template, conversation, rendering)
         except ValueError:
             return None
-        first = next(stretch for stretch in stretches if stretch.message == len(before.messages))
-        lead, found, trail = rendering.text[first.start : first.end].partition(WORD)
+        first = next(span for span in spans if span.message == len(before.messages))
+        prefix, found, suffix = rendering.text[first.start : first.end].partition(PROBE_WORD)
         earlier, later = rendering.text[: first.start], rendering.text[first.end :]
-        return Around(earlier, lead, trail, later) if found else None
+        return AnswerContext(earlier, prefix, suffix, later) if found else None
 
-    def _writes_content(self, role: str, form: str) -> bool | None:
+    def _writes_content(self, role: str, value_type: str) -> bool | None:
+        """Returns whether the template writes this role's content when it has this type."""
         after = [self.message("user", "Why?")] if role in ("system", "developer") else []
         for before in self.leading_to(role):
-            text = self._text_of([*before, _message(role, _CONTENTS[form]), *after])
+            text = self._text_of([*before, _message(role, _CONTENTS[value_type]), *after])
             if text is not None:
-                last_word = _OTHER_WORD if form == "parts" else WORD
-                return WORD in text and last_word in text and not _PRINTED_PART.search(text)
+                last_word = _OTHER_WORD if value_type == "parts" else PROBE_WORD
+                return PROBE_WORD in text and last_word in text and not _PRINTED_PART.search(text)
         return None
 
     @cached_property
     def needs_arguments_as_text(self) -> bool:
         return not self._writes_arguments("object") and self._writes_arguments("text")
 
-    def _writes_arguments(self, form: str) -> bool:
-        question, call = self.message("user", "Why?"), self._call({"animal": WORD}, form)
+    def _writes_arguments(self, value_type: str) -> bool:
+        question, call = (
+            self.message("user", "Why?"),
+            self._call({"animal": PROBE_WORD}, value_type),
+        )
         texts = (self._text_of([question, call | more]) for more in ({}, {"content": None}))
-        return any(WORD in (text or "") for text in texts)
+        return any(PROBE_WORD in (text or "") for text in texts)
 
-    def _call(self, arguments: Json, form: str) -> Json:
-        given = json.dumps(arguments) if form == "text" else arguments
+    def _call(self, arguments: Json, value_type: str) -> Json:
+        given = json.dumps(arguments) if value_type == "text" else arguments
         call = {"id": _CALL_ID, "type": "function", "function": {"name": "f", "arguments": given}}
         return self.message(ASSISTANT, "") | {"tool_calls": [call]}
 

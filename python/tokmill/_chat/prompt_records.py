@@ -27,18 +27,19 @@ _PAIR_KEYS = (
     ("chosen", "rejected"),
     ("chosen_response", "rejected_response"),
     ("preferred_output", "non_preferred_output"),  # OpenAI's
-    ("response", "rejected_response"),  # the rest are ms-swift's
+    ("response", "rejected_response"),  # This and the rest are ms-swift's.
     (MESSAGES, "rejected_response"),
     (MESSAGES, "rejected_messages"),
 )
-_LEAST_SHARED_WORDS = 4  # which two whole strings have in common, and two answers seldom do
+# Two strings that include their prompt share this many words, and two bare answers seldom do.
+_MIN_SHARED_WORDS = 4
 _GOOD_LABELS = ("true", "1", "1.0", "good", "chosen", "desirable")
-# A table may hold messages as text. Python's own spelling of them is matched too, to be refused.
+# A table may hold messages as JSON text. Python's repr of them matches too, so that it is refused.
 _MESSAGES_AS_TEXT = re.compile(
     r"""(?s)\s*\[\s*\{.*?["'](role|from)["']\s*:\s*["'](system|user|assistant|human|gpt)["']"""
 )
 
-# All that a record of any kind is read for.
+# Every key that a record of any kind is read for.
 KEYS = chat_records.KEYS.union(_QUESTION_KEYS, *_PAIR_KEYS, ["margin"])
 
 
@@ -47,17 +48,22 @@ class PromptRecord:
     """A prompt with two answers, with one answer and its label, or alone."""
 
     prompt: Conversation
-    sides: list[Conversation]  # each is the prompt and then an answer; the chosen one is first
+    # Each side is the prompt and then an answer. The chosen one is first.
+    sides: list[Conversation]
     # For a record of plain strings, which trl joins with no template: the prompt, then each side.
     texts: list[str] | None = None
-    is_prompt_implicit: bool = False  # it is only what two strings have in common
+    is_prompt_implicit: bool = False  # Whether the prompt is only the common prefix of two strings.
     label: bool = False
     margin: float = math.nan
 
     @property
     def conversations(self) -> list[Conversation]:
-        """The first has the record's objection and its unused keys."""
+        """The sides, or else the prompt. The first has the record's objection and unused keys."""
         return self.sides or [self.prompt]
+
+
+class _MissingField(Exception):
+    """A record lacks a field. The message names the fields that were looked for."""
 
 
 def has_record_shape(keys: Collection[str]) -> bool:
@@ -68,7 +74,7 @@ def has_record_shape(keys: Collection[str]) -> bool:
 
 
 def kind_by_keys(record: Mapping[Any, Any]) -> str | None:
-    """Returns None if the record has none of the shapes."""
+    """Returns the kind of record that the keys suggest, or None if they match no shape."""
     given = {usual_spelling(key): value for key, value in record.items() if value is not None}
     if _pair_keys_in(given) is not None:
         return PREFERENCE
@@ -77,7 +83,7 @@ def kind_by_keys(record: Mapping[Any, Any]) -> str | None:
             _as_label(given[key]) is not None for key in given.keys() & chat_records.LABELS
         )
         return UNPAIRED if has_label else CHAT
-    keys = set(map(usual_spelling, record))  # with those that are null in this record
+    keys = set(map(usual_spelling, record))  # This includes the keys whose values are null.
     if keys.issuperset(["chosen", "rejected"]):
         return PREFERENCE
     if "prompt" in keys and keys.isdisjoint([*_ANSWER_KEYS, "chosen", "rejected"]):
@@ -88,49 +94,55 @@ def kind_by_keys(record: Mapping[Any, Any]) -> str | None:
 def _pair_keys_in(record: Json) -> tuple[str, str] | None:
     for chosen, rejected in _PAIR_KEYS:
         # A table of conversations may have an empty column for rejected answers.
-        telling = (chosen, rejected) if chosen == "chosen" else (rejected,)
-        if record.keys() >= {chosen, rejected} and any(is_filled(record[key]) for key in telling):
+        deciding_keys = (chosen, rejected) if chosen == "chosen" else (rejected,)
+        if record.keys() >= {chosen, rejected} and any(
+            is_filled(record[key]) for key in deciding_keys
+        ):
             return chosen, rejected
     return None
 
 
 def _as_label(value: object) -> bool | None:
-    spelled = usual_spelling(plain_data(value)) if not isinstance(value, (list, dict)) else ""
-    if spelled in _GOOD_LABELS:
+    if isinstance(value, (list, dict)):
+        return None
+    label = usual_spelling(plain_data(value))
+    if label in _GOOD_LABELS:
         return True
-    return False if spelled in chat_records.BAD_LABELS else None
+    return False if label in chat_records.BAD_LABELS else None
 
 
 def read_prompt_record(
     record: object, kind: str, field: str = MESSAGES, kept: Collection[str] = ()
 ) -> PromptRecord:
-    """`field` names the prompt. `kept` are the fields that the store keeps as columns."""
+    """Reads a preference pair, a labelled answer or a prompt, as `kind` says.
+
+    `field` names the prompt. `kept` are the fields that the store keeps as columns.
+    """
     if kind == PROMPT and isinstance(record, (str, list, tuple)):
         record, field = {"prompt": record}, MESSAGES
     if not isinstance(record, Mapping):
         raise ValueError(f"expected an object with fields, and not a {type(record).__name__}")
-    left, unused = chat_records.sorted_keys(
-        record, field, KEYS
-    )  # each step takes its keys from `left`
+    # Each step below removes its keys from `remaining`.
+    remaining, unused = chat_records.split_known_keys(record, field, KEYS)
     try:
         if kind == PREFERENCE:
-            read = _take_pair(left, field, unused)
+            read = _take_pair(remaining, field, unused)
         elif kind == UNPAIRED:
-            read = _take_labelled(left, field)
+            read = _take_labelled(remaining, field)
         else:
-            read = _take_lone_prompt(left, field, unused, kept)
+            read = _take_lone_prompt(remaining, field, unused, kept)
     except _MissingField as missing:
         fields = ", ".join(map(repr, list(record)[:20])) or "none"
         raise ValueError(f"no field {missing} (there are: {fields})") from None
     if read.sides:
-        _refuse_lost_prompt(read, record, unused)
+        _require_prompt(read, record, unused)
     first = read.conversations[0]
     first.unused_keys = (*unused, *first.unused_keys)
     return read
 
 
-def _refuse_lost_prompt(read: PromptRecord, record: Mapping[Any, Any], unused: list[str]) -> None:
-    """Answers with no prompt would pass for two whole texts."""
+def _require_prompt(read: PromptRecord, record: Mapping[Any, Any], unused: list[str]) -> None:
+    """Raises if the answers have lost their prompt, and would be mistaken for whole texts."""
     asked = " ".join(text_of(m) for m in read.prompt.messages if m["role"] != "system")
     has_own_prompt = not read.is_prompt_implicit and bool(asked.strip())
     if has_own_prompt or any(
@@ -139,16 +151,14 @@ def _refuse_lost_prompt(read: PromptRecord, record: Mapping[Any, Any], unused: l
         return
     if any(usual_spelling(key) in ("prompt", *_QUESTION_KEYS) for key in record):
         raise ValueError("its prompt is empty")
-    prose = [key for key in unused if isinstance(it := record.get(key), str) and " " in it.strip()]
-    if prose and len(asked.split()) < _LEAST_SHARED_WORDS:
+    prose = [
+        key for key in unused if isinstance(record.get(key), str) and " " in record[key].strip()
+    ]
+    if prose and len(asked.split()) < _MIN_SHARED_WORDS:
         raise ValueError(
             f"its answers have no prompt; if that is {prose[0]!r}, give `field={prose[0]!r}` and "
             '`kind="preference"`'
         )
-
-
-class _MissingField(Exception):
-    """Its message names the fields that were looked for."""
 
 
 def _set_aside(record: Json, keys: Collection[str], unused: list[str]) -> None:
@@ -165,8 +175,9 @@ def _take_pair(record: Json, field: str, unused: list[str]) -> PromptRecord:
     if (keys := _pair_keys_in(record) or next(present, None)) is None:
         raise _MissingField("'chosen' with 'rejected'")
     chosen, rejected = _read_answers({key: record.pop(key) for key in keys}, record, field)
-    if isinstance(record.get("input"), Mapping):  # OpenAI's, with the messages and the tools
-        record |= chat_records.sorted_keys(record.pop("input"), field, KEYS)[0]
+    # OpenAI puts the messages and the tools under "input".
+    if isinstance(record.get("input"), Mapping):
+        record |= chat_records.split_known_keys(record.pop("input"), field, KEYS)[0]
     margin = _take_margin(record)
     _set_aside(record, chat_records.LABELS, unused)
     read = _with_prompt(record, field, [chosen, rejected])
@@ -195,15 +206,15 @@ def _take_labelled(record: Json, field: str) -> PromptRecord:
             f"its label must be true or false, not {given[-1]!r:.40}; if these are "
             'conversations to imitate, give `kind="chat"`'
         )
-    holders = [*([] if field == MESSAGES else [field]), *chat_records.MESSAGE_LISTS]
+    message_keys = [*([] if field == MESSAGES else [field]), *chat_records.MESSAGE_LISTS]
     has_question = field in record or not record.keys().isdisjoint(["prompt", *_QUESTION_KEYS])
     key = next((key for key in _ANSWER_KEYS if key in record), None)
     if key is None or not has_question or record.keys() & chat_records.MESSAGE_LISTS:
         # The answer is the last message of a whole conversation.
-        key = next((key for key in holders if key in record), key)
+        key = next((key for key in message_keys if key in record), key)
     if key is None:
         raise _MissingField("'completion', or 'messages'")
-    answer = parsed(record.pop(key), key) if key in holders else record.pop(key)
+    answer = parsed(record.pop(key), key) if key in message_keys else record.pop(key)
     read = _with_prompt(record, field, _read_answers({key: answer}, record, field))
     read.label = labels.pop() is True
     return read
@@ -212,10 +223,10 @@ def _take_labelled(record: Json, field: str) -> PromptRecord:
 def _take_lone_prompt(
     record: Json, field: str, unused: list[str], kept: Collection[str]
 ) -> PromptRecord:
-    """Answers are for a reward function to read, and so is whatever else is kept."""
+    """Reads a prompt alone. Answers and kept fields are set aside for a reward function."""
     answers = {*_ANSWER_KEYS, *chat_records.PREFERENCE_KEYS, *chat_records.LABELS}
     _set_aside(record, answers.union(REASONING_KEYS, LEARNING_KEYS) - {field}, unused)
-    if "prompt" in record:  # beside which UltraFeedback has a whole conversation
+    if "prompt" in record:  # UltraFeedback has a whole conversation beside the prompt.
         _set_aside(
             record,
             [key for key in chat_records.MESSAGE_LISTS if _ends_in_answer(record, key)],
@@ -248,11 +259,14 @@ def _ends_in_answer(record: Json, key: str) -> bool:
 
 
 def _read_answers(answers: Json, record: Json, field: str) -> list[Any]:
-    """Messages in JSON are an answer's own text, unless the whole record is written so."""
+    """Returns each answer as a string or as messages.
+
+    An answer that looks like messages in JSON stays text, unless the whole record is written so.
+    """
     keys = ("prompt", *_QUESTION_KEYS) if field == MESSAGES else (field,)
     prompt = next((record[key] for key in keys if key in record), None)
     is_plain_prompt = isinstance(prompt, str) and not _MESSAGES_AS_TEXT.match(prompt)
-    # Whole conversations hold a plain prompt too. Its first words need no quoting.
+    # A whole conversation contains the plain prompt too, whose first words need no JSON escapes.
     opening = re.split(r"(?a)[^\w ]", str(prompt).strip())[0] if is_plain_prompt else ""
 
     def is_messages(text: str) -> bool:
@@ -303,15 +317,17 @@ def _take_prompt(record: Json, field: str) -> tuple[Any, bool]:
 
 
 def _with_prompt(record: Json, field: str, answers: list[Any]) -> PromptRecord:
-    """`answers` are each a string or messages, and may have the prompt inside them."""
+    """Joins answers to their prompt. Each is a string or messages, and may include the prompt."""
     sides = [_as_turns(ASSISTANT, answer) for answer in answers]
     if not all(sides):
         raise ValueError("it has an answer with no messages")
     are_whole = [read_conversation(side[:1]).messages[0]["role"] != ASSISTANT for side in sides]
-    if any(are_whole):  # so a bare answer takes the place of the other side's last message
+    # A bare answer replaces the last message of the side that is a whole conversation.
+    if any(are_whole):
         before = sides[are_whole.index(True)][:-1]
         sides = [
-            it if is_whole else before + it for it, is_whole in zip(sides, are_whole, strict=True)
+            side if is_whole else before + side
+            for side, is_whole in zip(sides, are_whole, strict=True)
         ]
         return _with_prompt_inside(record, field, sides)
 
@@ -320,24 +336,27 @@ def _with_prompt(record: Json, field: str, answers: list[Any]) -> PromptRecord:
     if prompt is None and len(answers) == 1:
         raise _MissingField("'prompt'")
     if prompt is None:
-        return _of_whole_strings(record, answers) if are_strings else _of_whole(record, sides)
+        return _from_strings(record, answers) if are_strings else _from_conversations(record, sides)
     is_plain = is_plain and are_strings
     if is_plain and len(answers) == 2 and _is_repeated_in(answers, prompt):
         answers = [answer.removeprefix(prompt) for answer in answers]
         sides = [_as_turns(ASSISTANT, answer) for answer in answers]
-    read = _of_parts(record, _as_turns("user", prompt), sides)
+    read = _from_prompt_and_answers(record, _as_turns("user", prompt), sides)
     if is_plain:
         read.texts = [prompt, *(prompt + answer for answer in answers)]
     return read
 
 
 def _is_repeated_in(answers: list[str], prompt: str) -> bool:
-    """Two answers may well begin with the one word that a prompt is."""
+    """Returns whether all answers repeat the prompt. A one-word prompt may match by chance."""
     return len(prompt.split()) > 1 and all(answer.startswith(prompt) for answer in answers)
 
 
 def _with_prompt_inside(record: Json, field: str, sides: list[list[Any]]) -> PromptRecord:
-    """Many data sets repeat the prompt beside whole conversations. Others give its start there."""
+    """Reads sides that are whole conversations.
+
+    Many data sets repeat the prompt beside them. Others give only the conversation's start there.
+    """
     key = "prompt" if field == MESSAGES else field
     beside = _as_text_or_messages(record.get(key, ""), key)
     if beside and not isinstance(beside, str):
@@ -346,30 +365,38 @@ def _with_prompt_inside(record: Json, field: str, sides: list[list[Any]]) -> Pro
             del record[key]
             sides = [beside + side for side in sides]
     if key in record:
-        record["prompt"] = record.pop(key)  # under which it is looked for in the conversation
-    return _of_whole(record, sides)
+        # Under this key, `read_record` checks that the conversation contains it.
+        record["prompt"] = record.pop(key)
+    return _from_conversations(record, sides)
 
 
 def _read_sides(record: Json, sides: list[list[Any]]) -> list[Conversation]:
-    """Text beside a pair may repeat the chosen side, so only that side can object to it."""
-    if MESSAGES in record:  # whose place each side takes. Under another key it is looked for there
+    """Reads each side as a chat record.
+
+    Text beside a pair may repeat the chosen side, so only that side's objection counts.
+    """
+    # Each side takes this key. Under the other key, the record's own messages are checked to be in
+    # the conversation.
+    if MESSAGES in record:
         record["conversations"] = parsed(record.pop(MESSAGES), MESSAGES)
     return [read_record(record | {MESSAGES: side}) for side in sides]
 
 
-def _of_parts(record: Json, prompt: list[Any], answers: list[list[Any]]) -> PromptRecord:
+def _from_prompt_and_answers(
+    record: Json, prompt: list[Any], answers: list[list[Any]]
+) -> PromptRecord:
     sides = _read_sides(record, [prompt + answer for answer in answers])
     length_of_answer = len(answers[0])
-    if length_of_answer > 1:  # ms-swift's calls join the message before them
+    if length_of_answer > 1:  # ms-swift's calls are merged into the message before them.
         length_of_answer = len(read_conversation(answers[0]).messages)
-    return _divided(sides, len(sides[0].messages) - length_of_answer)
+    return _split_off_prompt(sides, len(sides[0].messages) - length_of_answer)
 
 
-def _of_whole(record: Json, conversations: list[list[Any]]) -> PromptRecord:
-    """The prompt is the messages that all sides share, short of any side's last one."""
+def _from_conversations(record: Json, conversations: list[list[Any]]) -> PromptRecord:
+    """Reads whole conversations. The prompt is the messages that all share, except a last one."""
     sides = _read_sides(record, conversations)
     shared = _shared_length([list(map(_unweighted, side.messages)) for side in sides])
-    return _divided(sides, min(shared, *(len(side.messages) - 1 for side in sides)))
+    return _split_off_prompt(sides, min(shared, *(len(side.messages) - 1 for side in sides)))
 
 
 def _unweighted(message: Json) -> Json:
@@ -382,17 +409,17 @@ def _shared_length(sequences: Sequence[Sequence[Any]]) -> int:
     return next(differences, min(len(first), len(last)))
 
 
-def _of_whole_strings(record: Json, wholes: list[str]) -> PromptRecord:
-    """As in trl, the prompt is what both begin with, less a last space."""
+def _from_strings(record: Json, wholes: list[str]) -> PromptRecord:
+    """Reads two whole strings. As in trl, the prompt is their common prefix, less a last space."""
     shared = wholes[0][: _shared_length(wholes)]
     prompt = shared[:-1] if shared in wholes else shared.removesuffix(" ")
     answers = [_as_turns(ASSISTANT, whole.removeprefix(prompt)) for whole in wholes]
-    read = _of_parts(record, _as_turns("user", prompt), answers)
+    read = _from_prompt_and_answers(record, _as_turns("user", prompt), answers)
     read.texts, read.is_prompt_implicit = [prompt, *wholes], True
     return read
 
 
-def _divided(sides: list[Conversation], length_of_prompt: int) -> PromptRecord:
+def _split_off_prompt(sides: list[Conversation], length_of_prompt: int) -> PromptRecord:
     for side in sides:
         _do_not_learn(side.messages[:length_of_prompt])
         if not is_learned(side.messages[-1]):

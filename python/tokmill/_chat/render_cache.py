@@ -1,7 +1,8 @@
-"""Renders plain conversations without running the template again.
+"""A cache that renders plain conversations without running the template again.
 
-The first conversation with some roles is rendered, masked and proved with a placeholder for each
-content. Later ones only have their contents put in. audit.py shows when that gives the same text.
+Each sequence of roles is rendered, masked and checked once, with a placeholder for each content.
+Later conversations only have their contents filled in. audit.py checks that this gives the same
+text.
 """
 
 from __future__ import annotations
@@ -13,15 +14,16 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from tokmill._chat.audit import AUDIT_VARIABLE, MARK, PLACEHOLDER, Audit, placeholder
+from tokmill._chat.audit import AUDIT_VARIABLE, PLACEHOLDER, SENTINEL, Audit, placeholder
 from tokmill._chat.conversation import Conversation
 from tokmill._chat.escaping import Escaper, RenderedText
 
 Render = Callable[[Conversation], list[RenderedText]]
 
-_MAX_MESSAGES = 128  # beyond which few conversations have the same roles
-_MAX_COPIES = 4  # of a content in one text, on average, so that the limit on size holds
-_REASONING_TAGS = {"<think>", "</think>"}  # which masks and proofs look for
+_MAX_MESSAGES = 128  # Longer conversations seldom have the same roles.
+# A text may repeat a content this often on average, so that the size limit still holds.
+_MAX_COPIES = 4
+_REASONING_TAGS = {"<think>", "</think>"}  # Masking and the completeness check look for these.
 
 
 class _Slot(NamedTuple):
@@ -40,27 +42,29 @@ class _Slot(NamedTuple):
         return content
 
 
-class _Form:
+class _CachedText:
     """One rendered text, as the template's own pieces with a slot between each two."""
 
     def __init__(self, rendered: RenderedText, audit: Audit, messages: int) -> None:
-        """Raises ValueError if the text has a content in any way but whole."""
+        """Raises ValueError unless the template copied each content whole."""
         found = list(PLACEHOLDER.finditer(rendered.text))
         starts = [0, *(each.end() for each in found)]
         self._pieces = PLACEHOLDER.split(rendered.text)[::4]
 
-        def strips(marks: str) -> list[str | None]:
-            return [audit.strip_sets[int(number)] for number in re.findall(r"\d+", marks)]
+        def strips(strip_numbers: str) -> list[str | None]:
+            return [audit.strip_sets[int(number)] for number in re.findall(r"\d+", strip_numbers)]
 
-        self._slots = [_Slot(int(it[2]), strips(it[1])[::-1], strips(it[3])) for it in found]
-        # Each end of a learned range is the number of a piece, and an offset within it.
-        self._edges = [
-            (piece := bisect_right(starts, edge) - 1, edge - starts[piece])
-            for learned in rendered.learned
-            for edge in learned
+        self._slots = [
+            _Slot(int(match[2]), strips(match[1])[::-1], strips(match[3])) for match in found
         ]
+        # Each end of a learned range is the number of a piece, and an offset within it.
+        self._edges: list[tuple[int, int]] = []
+        for learned in rendered.learned:
+            for edge in learned:
+                piece = bisect_right(starts, edge) - 1
+                self._edges.append((piece, edge - starts[piece]))
         is_cut = any(offset > len(self._pieces[piece]) for piece, offset in self._edges)
-        is_changed = any(MARK in piece for piece in self._pieces)
+        is_changed = any(SENTINEL in piece for piece in self._pieces)
         if is_cut or is_changed or rendered.exempt or len(found) > _MAX_COPIES * messages:
             raise ValueError("the template does not copy each content whole")
 
@@ -74,11 +78,11 @@ class _Form:
 
 
 class RenderCache:
-    """Gives what `render` would, and calls it only for a conversation that is not plain."""
+    """Returns what `render` would, and calls it only for new roles or unusual messages."""
 
     def __init__(self, render: Render, escaper: Escaper) -> None:
         self._render, self._escaper = render, escaper
-        self._forms_of = lru_cache(maxsize=1024)(self._find_forms)
+        self._cached_texts = lru_cache(maxsize=1024)(self._render_placeholders)
 
     def __call__(self, conversation: Conversation) -> list[RenderedText]:
         shape, contents = [], []
@@ -88,27 +92,32 @@ class RenderCache:
                 return self._render(conversation)
             shape.append((message["role"], is_weighted))
             contents.append(content)
-        # With its type, since True equals 1.
+        # The key includes each value's type, since True equals 1.
         variables: Any = tuple([(k, type(v), v) for k, v in conversation.variables.items()])
         has_only_settings = all(kind not in (list, dict) for _, kind, _ in variables)
         if conversation.tools is not None or not has_only_settings or len(shape) > _MAX_MESSAGES:
             return self._render(conversation)
 
-        forms, needles = self._forms_of(tuple(shape), variables, conversation.required_variables)
+        texts, needles = self._cached_texts(
+            tuple(shape), variables, conversation.required_variables
+        )
         everything = "\0".join(contents)
-        if forms is None or self._escaper.finds_token(everything):
+        if texts is None or self._escaper.finds_token(everything):
             return self._render(conversation)
         if any(map(everything.__contains__, needles)):
             return self._render(conversation)
-        return [form.filled(contents) for form in forms]
+        return [text.filled(contents) for text in texts]
 
-    def _find_forms(
+    def _render_placeholders(
         self,
         shape: tuple[tuple[str, bool], ...],
         variables: tuple[tuple[str, type, Any], ...],
         required_variables: tuple[str, ...],
-    ) -> tuple[list[_Form] | None, set[str]]:
-        """Returns the texts, or None if they depend on the contents; and what none may hold."""
+    ) -> tuple[list[_CachedText] | None, set[str]]:
+        """Returns the cached texts, and the strings that no content may contain.
+
+        The texts are None if they depend on the contents.
+        """
         audit = Audit()
         messages = [
             {"role": role, "content": placeholder(number)} | ({"weight": 0} if is_weighted else {})
@@ -117,7 +126,7 @@ class RenderCache:
         given = {name: value for name, _, value in variables} | {AUDIT_VARIABLE: audit}
         try:
             rendered = self._render(Conversation(messages, None, given, required_variables))
-            forms = [_Form(text, audit, len(messages)) for text in rendered]
+            texts = [_CachedText(text, audit, len(messages)) for text in rendered]
         except ValueError:
             return None, set()
-        return None if audit.has_failed else forms, audit.needles | _REASONING_TAGS
+        return None if audit.has_failed else texts, audit.needles | _REASONING_TAGS

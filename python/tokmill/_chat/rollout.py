@@ -56,7 +56,9 @@ class Rollout:
         self._begin_with(prompt)
 
     def _set_up(self, enc: Encoding, templates: Templates, allowed_special: Any) -> None:
-        self._enc, self._templates, self._allowed_special = enc, templates, allowed_special
+        self._enc = enc
+        self._templates = templates
+        self._allowed_special = allowed_special
         self._form = form_of(tokenizer_of(enc), templates, allowed_special)
 
     def _begin_with(self, prompt: Conversation) -> None:
@@ -68,11 +70,12 @@ class Rollout:
             self._continuation = self._form.continuation(prompt)
         self._ids: list[int] = ids.tolist()
         self._mask = [0] * len(ids)
-        self._history = prompt  # up to the latest answer, with a placeholder for each earlier one
-        self._pending: list[Json] = []  # that answer's placeholder, and the messages since
-        self._end_of_sampled = 0  # in ids; 0 if nothing has been sampled
+        # The messages before the latest answer, with a placeholder for each earlier answer.
+        self._history = prompt
+        self._pending: list[Json] = []  # The latest answer's placeholder, and the messages since.
+        self._end_of_sampled = 0  # The index after the last sampled id, or 0 if there is none.
         later = prompt.messages[len(system_messages_of(prompt)) :]
-        self._is_plain = bool(later) and not any(map(self._continuation.is_remembered, later))
+        self._is_plain = bool(later) and not any(map(self._continuation.affects_later_turns, later))
 
     @property
     def ids(self) -> list[int]:
@@ -121,18 +124,22 @@ class Rollout:
         if not sampled:
             return
         is_same_turn = self._end_of_sampled == len(self._ids)
-        self._refuse_padding(self._ids[-1:] + sampled if is_same_turn else sampled)
+        self._check_no_padding(self._ids[-1:] + sampled if is_same_turn else sampled)
         if self._pending:
-            self._is_plain &= not any(map(self._continuation.is_remembered, self._pending))
+            self._is_plain &= not any(map(self._continuation.affects_later_turns, self._pending))
             self._history.messages += self._pending
             self._pending = []
         self._ids += sampled
         self._mask += [1] * len(sampled)
         self._end_of_sampled = len(self._ids)
 
-    def _refuse_padding(self, sampled: list[int]) -> None:
-        """In a batch, `generate` pads each row that has stopped until the last one does."""
-        stop_ids, last = self._continuation.stop_ids, sampled[-1]
+    def _check_no_padding(self, sampled: list[int]) -> None:
+        """Raises if the ids continue with padding after a stop id.
+
+        In a batch, `generate` pads each row that has stopped until the last one stops.
+        """
+        stop_ids = self._continuation.stop_ids
+        last = sampled[-1]
         if last not in stop_ids and last != self._enc.pad_token:
             return
         start = len(sampled) - 1
@@ -179,8 +186,10 @@ class Rollout:
 
     def _rest_of_closing(self, turn: NextTurn) -> list[int]:
         """Returns the ids that the last answer lacks to be a whole turn."""
-        closing, last, own_ends = turn.closing, self._ids[-1], self._continuation.own_ends
-        if last == closing[-1] or (last in own_ends and not turn.hands_over):
+        closing = turn.closing
+        last = self._ids[-1]
+        end_of_turn_ids = self._continuation.end_of_turn_ids
+        if last == closing[-1] or (last in end_of_turn_ids and not turn.stop_opens_next_turn):
             return []
         if last in self._continuation.stop_ids:
             return closing[-1:]
@@ -223,14 +232,20 @@ class Rollout:
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state["version"], _PICKLE_VERSION, "the pickled Rollout")
         self._set_up(*state["settings"])
-        self._history, self._pending = Conversation(*state["history"]), state["pending"]
+        self._history = Conversation(*state["history"])
+        self._pending = state["pending"]
         self._continuation = self._form.continuation(self._history)
-        self._ids, self._mask, self._is_plain = state["ids"], state["mask"], state["is_plain"]
+        self._ids = state["ids"]
+        self._mask = state["mask"]
+        self._is_plain = state["is_plain"]
         self._end_of_sampled = state["end_of_sampled"]
 
 
 def _checked_ids(given: Iterable[int]) -> list[int]:
-    """A model's vocabulary may be padded past the tokenizer's, so there is no upper limit."""
+    """Returns the ids as a list of ints.
+
+    There is no upper limit, since a model's vocabulary may be padded past the tokenizer's.
+    """
     try:
         if isinstance(given, (str, bytes)):
             raise TypeError

@@ -16,12 +16,14 @@ from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace, generate_lorem_ipsum
 
-from tokmill._chat.limits import GROWING, Budget
+from tokmill._chat.limits import GROWING_CALLS, Budget
 
-GENERATION_FILTER = "<generation>"  # which no template can spell
-BUDGET: ContextVar[Budget] = ContextVar("budget")  # of the rendering that this thread is at
+GENERATION_FILTER = "<generation>"  # No template can refer to a filter with this name.
+# This holds the budget of the thread's current rendering.
+BUDGET: ContextVar[Budget] = ContextVar("budget")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
-_PLAIN_KINDS = (str, Namespace, LoopContext)  # whose public attributes Jinja allows as they are
+# Jinja allows the public attributes of these types as they are.
+_PLAIN_TYPES = (str, Namespace, LoopContext)
 _ABSENT = object()
 
 
@@ -38,6 +40,8 @@ class _GenerationTag(Extension):
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
+    """A Jinja environment set up as transformers sets it up, with limits on time and size."""
+
     intercepted_binops = frozenset(["*", "**", "%"])
 
     def __init__(self) -> None:
@@ -47,8 +51,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
         )
         self.filters["tojson"] = _to_json
         self.globals.update(raise_exception=_raise_exception, strftime_now=_strftime_now)
-        self._verdicts: dict[tuple[type, str], bool] = {}
-        for name in GROWING & self.filters.keys():
+        self._is_safe: dict[tuple[type, str], bool] = {}
+        for name in GROWING_CALLS & self.filters.keys():
             self.filters[name] = _within_budget(name, self.filters[name])
         self.globals["lipsum"] = _within_budget("lipsum", generate_lorem_ipsum)
 
@@ -61,10 +65,10 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if type(function) is Macro:
             BUDGET.get().check_time()
             BUDGET.get().check_size(sum([len(each) for each in args if type(each) in (str, list)]))
-        elif name in GROWING:
+        elif name in GROWING_CALLS:
             text = getattr(function, "__wrapped__", function)  # Jinja wraps str.format
             BUDGET.get().check_call(name, [getattr(text, "__self__", ""), *args, *kwargs.values()])
-        if type(owner) in (str, dict) and not kwargs:  # a plain method, which needs no context
+        if type(owner) in (str, dict) and not kwargs:  # A plain method needs no context.
             return function(*args)
         return super().call(context, function, *args, **kwargs)
 
@@ -74,12 +78,13 @@ class Sandbox(ImmutableSandboxedEnvironment):
         BUDGET.get().check_size(sum(map(len, listed)))
         return "".join(listed)
 
-    # These two give Jinja's own answers, sooner: they were half of a template's time.
+    # These two overrides return what Jinja's own would, but faster. Jinja's take half of a
+    # template's time.
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        if type(obj) in _PLAIN_KINDS and attribute[:1] != "_" and "format" not in attribute:
+        if type(obj) in _PLAIN_TYPES and attribute[:1] != "_" and "format" not in attribute:
             found = getattr(obj, attribute, _ABSENT)
             if found is not _ABSENT:
                 return found
@@ -87,13 +92,13 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         key = (type(obj), attr)
-        if key not in self._verdicts:
-            self._verdicts[key] = super().is_safe_attribute(obj, attr, value)
-        return self._verdicts[key]
+        if key not in self._is_safe:
+            self._is_safe[key] = super().is_safe_attribute(obj, attr, value)
+        return self._is_safe[key]
 
 
 def _within_budget(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    skipped = 1 if hasattr(function, "jinja_pass_arg") else 0  # Jinja's context
+    skipped = 1 if hasattr(function, "jinja_pass_arg") else 0  # Jinja passes its context first.
 
     @wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
@@ -110,7 +115,7 @@ def _to_json(
     separators: tuple[str, str] | None = None,
     sort_keys: bool = False,
 ) -> str:
-    """Jinja's own filter escapes for HTML, and sorts keys."""
+    """Replaces Jinja's `tojson`, which escapes for HTML and sorts keys."""
     return json.dumps(
         value,
         default=repr,

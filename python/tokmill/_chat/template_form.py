@@ -1,4 +1,4 @@
-"""Conversations in the form that a Jinja template gives them."""
+"""TemplatedForm, the chat form that a Jinja template defines, and its caches."""
 
 from __future__ import annotations
 
@@ -18,23 +18,25 @@ if TYPE_CHECKING:
 
 # Compiling and probing take milliseconds, and `encode_chat` may be called for each conversation.
 _RENDERERS: WeakKeyDictionary[Tokenizer, dict[object, Renderer]] = WeakKeyDictionary()
-_MAX_RENDERERS = 16  # for each tokenizer
+_MAX_RENDERERS = 16  # The limit is for each tokenizer.
 _CONTINUATIONS: WeakKeyDictionary[Tokenizer, dict[object, TemplateContinuation]]
 _CONTINUATIONS = WeakKeyDictionary()
 _MAX_CONTINUATIONS = 64
 
 
 def _renderer_for(source: str, tokenizer: Tokenizer, allowed_special: Specials) -> Renderer:
-    known = _RENDERERS.setdefault(tokenizer, {})
-    renderer = known.get((source, allowed_special))
+    cache = _RENDERERS.setdefault(tokenizer, {})
+    renderer = cache.get((source, allowed_special))
     if renderer is None:
-        if len(known) >= _MAX_RENDERERS:
-            known.clear()
-        renderer = known[source, allowed_special] = Renderer(source, tokenizer, allowed_special)
+        if len(cache) >= _MAX_RENDERERS:
+            cache.clear()
+        renderer = cache[source, allowed_special] = Renderer(source, tokenizer, allowed_special)
     return renderer
 
 
 class TemplatedForm:
+    """The chat form of a model's Jinja templates."""
+
     def __init__(
         self, tokenizer: Tokenizer, templates: Mapping[str, str], allowed_special: Specials
     ) -> None:
@@ -63,16 +65,20 @@ class TemplatedForm:
         return self._renderer(conversation).documents(conversation)
 
     def continuation(self, prompt: Conversation) -> TemplateContinuation:
-        """Probing takes milliseconds, so rollouts that begin alike share one."""
-        renderer, variables = self._renderer(prompt), prompt.variables.items()
+        """Returns a cached continuation.
+
+        Probing takes milliseconds, so similar prompts share one.
+        """
+        renderer = self._renderer(prompt)
+        variables = prompt.variables.items()
         settings = [(k, v if type(v) in (bool, int, str) else bool(v)) for k, v in variables]
         tools = None if prompt.tools is None else bool(prompt.tools)
         key = renderer, tools, bool(system_messages_of(prompt)), frozenset(settings)
-        known = _CONTINUATIONS.setdefault(self._tokenizer, {})
-        if (found := known.get(key)) is None:
-            if len(known) >= _MAX_CONTINUATIONS:
-                known.clear()
-            found = known[key] = TemplateContinuation(
+        cache = _CONTINUATIONS.setdefault(self._tokenizer, {})
+        if (found := cache.get(key)) is None:
+            if len(cache) >= _MAX_CONTINUATIONS:
+                cache.clear()
+            found = cache[key] = TemplateContinuation(
                 renderer, self._tokenizer.definition, self._encoder, prompt
             )
         return found

@@ -1,8 +1,9 @@
-"""Renders a template, and sees which message each stretch of the text was written for.
+"""Renders a template, and finds the span of text that it wrote for each message.
 
-The compiled template reports each round of its loops as it runs. The reports write nothing, and
-the messages are not touched, so the text is the template's own whatever the messages say. Output
-that a macro or a block holds back counts as written when it is let out.
+The compiled template reports each iteration of its loops as it runs. The reports write nothing and
+the messages are not changed, so the text is the template's own whatever the messages say. Output
+that a macro or a block buffers counts as written when it is emitted. If the loops do not give the
+spans, they are found by rendering the conversation turn by turn.
 """
 
 from __future__ import annotations
@@ -24,73 +25,86 @@ from tokmill._chat.conversation import ASSISTANT, Conversation
 from tokmill._chat.limits import MAX_CHARACTERS, Budget, TemplateLimitError
 from tokmill._chat.sandbox import BUDGET, GENERATION_FILTER, Sandbox
 
-_TRACE = "<trace>"  # a variable that no template can spell
+_TRACE = "<trace>"  # No template can refer to a variable with this name.
 _OWN_VARIABLES = {"messages", "tools", "documents", "add_generation_prompt"}
 
 Range = tuple[int, int]
 
+_MAX_MESSAGES_TURN_BY_TURN = 1000  # The time grows as the square of their number.
+
 
 class MessageSpan(NamedTuple):
+    """The range of characters that a template wrote for one message."""
+
     message: int
     start: int
     end: int
-    is_inside: bool = False  # of an earlier message's round, as Gemma writes a tool's result
+    # Whether it was written during an earlier message's iteration, as Gemma writes a tool's result.
+    is_nested: bool = False
 
 
 @dataclass
 class Rendering:
+    """The text that a template wrote, with the spans of its messages."""
+
     text: str
-    stretches: list[MessageSpan]
-    generated: list[Range] | None  # by {% generation %}; None if a block's place is unsure
+    spans: list[MessageSpan]
+    # The ranges of the {% generation %} blocks, or None if one could not be located.
+    generated: list[Range] | None
 
 
 @dataclass(slots=True)
-class _Round:
-    """One round of a loop, or the rest of it after an inner loop."""
+class _Iteration:
+    """One iteration of a loop, or the rest of it after an inner loop."""
 
     first_chunk: int
     message: int | None = None
-    is_inside: bool = False
+    is_nested: bool = False
 
 
 class _Trace:
+    """Collects the output of one rendering, and the reports of its loops."""
+
     def __init__(self, messages: list[Json], budget: Budget) -> None:
         self._budget = budget
         self.chunks: list[str] = []
         self._numbers = {id(message): number for number, message in enumerate(messages)}
-        self._open = [_Round(0)]  # by depth; at 0 is the template itself
-        self._rounds = list(self._open)
+        self._open = [_Iteration(0)]  # Indexed by loop depth; 0 is the template itself.
+        self._iterations = list(self._open)
         self._generated: list[tuple[int, str]] = []
 
     def enter(self, item: object, depth: int) -> None:
         if monotonic() > self._budget.next_check:
             self._budget.check_time()
         self.leave(None, depth)
-        self._open.append(self._rounds[-1])
+        self._open.append(self._iterations[-1])
         if type(item) is dict:
-            self.look_up(item, depth)
+            self.assign_message(item, depth)
 
     def leave(self, _: object, depth: int) -> None:
         del self._open[depth:]
         outer = self._open[-1]
-        self._rounds.append(_Round(len(self.chunks), outer.message, outer.is_inside))
+        self._iterations.append(_Iteration(len(self.chunks), outer.message, outer.is_nested))
 
-    def look_up(self, item: object, depth: int) -> object:
-        """A round belongs to its loop's item, or to the message that the item is the index of."""
+    def assign_message(self, item: object, depth: int) -> object:
+        """Assigns the iteration to `item`, the loop's item or an indexed one, if it is a message."""
         number, outer = self._numbers.get(id(item)), self._open[depth - 1].message
-        # An inner loop that looks back only borrows something, such as a function's name.
+        # An inner loop that reads an earlier message only copies from it, such as a function's
+        # name.
         if number is not None and (outer is None or number > outer):
-            self._open[depth].message, self._open[depth].is_inside = number, outer is not None
+            self._open[depth].message, self._open[depth].is_nested = number, outer is not None
         return item
 
-    def spend(self, value: Any) -> Any:
+    def check_budget(self, value: Any) -> Any:
+        """Checks the time limit and the value's size, and returns the value."""
         if monotonic() > self._budget.next_check:
             self._budget.check_time()
         if isinstance(value, (str, list)) and len(value) > MAX_CHARACTERS:
             self._budget.check_size(len(value))
         return value
 
-    def generate(self, text: str) -> str:
+    def record_generated(self, text: str) -> str:
+        """Records the text of a {% generation %} block."""
         if text:
             self._generated.append((len(self.chunks), text))
         return text
@@ -98,18 +112,18 @@ class _Trace:
     def finish(self) -> Rendering:
         starts = [0, *accumulate(map(len, self.chunks))]
         self._budget.check_size(starts[-1])
-        stretches: list[MessageSpan] = []
-        for each, following in pairwise([*self._rounds, _Round(len(self.chunks))]):
+        spans: list[MessageSpan] = []
+        for each, following in pairwise([*self._iterations, _Iteration(len(self.chunks))]):
             start, end = starts[each.first_chunk], starts[following.first_chunk]
             if each.message is None or start == end:
                 continue
-            if stretches and stretches[-1].message == each.message and stretches[-1].end == start:
-                start = stretches.pop().start
-            stretches.append(MessageSpan(each.message, start, end, each.is_inside))
-        return Rendering("".join(self.chunks), stretches, self._find_generated(starts))
+            if spans and spans[-1].message == each.message and spans[-1].end == start:
+                start = spans.pop().start
+            spans.append(MessageSpan(each.message, start, end, each.is_nested))
+        return Rendering("".join(self.chunks), spans, self._find_generated(starts))
 
     def _find_generated(self, starts: list[int]) -> list[Range] | None:
-        """A block's text is the next chunk, or within it if a macro held it back."""
+        """Locates each block's text: the next chunk, or part of it if a macro buffered it."""
         ranges = []
         for index, text in self._generated:
             chunk = self.chunks[index] if index < len(self.chunks) else ""
@@ -121,7 +135,7 @@ class _Trace:
 
 
 def _filter_for(method: Any) -> Any:
-    # A filter is called directly, and a function only through the sandbox's checks.
+    # Jinja calls a filter directly, while a function goes through the sandbox's checks.
     @pass_context
     def report(context: Context, *arguments: Any) -> Any:
         return method(context.parent[_TRACE], *arguments)
@@ -132,9 +146,9 @@ def _filter_for(method: Any) -> Any:
 _REPORTS = {
     "<enter>": _filter_for(_Trace.enter),
     "<leave>": _filter_for(_Trace.leave),
-    "<look up>": _filter_for(_Trace.look_up),
-    "<spend>": _filter_for(_Trace.spend),
-    GENERATION_FILTER: _filter_for(_Trace.generate),
+    "<look up>": _filter_for(_Trace.assign_message),
+    "<spend>": _filter_for(_Trace.check_budget),
+    GENERATION_FILTER: _filter_for(_Trace.record_generated),
 }
 _SANDBOX, _AUDIT_SANDBOX = Sandbox(), AuditSandbox()
 _SANDBOX.filters |= _REPORTS
@@ -149,7 +163,7 @@ class _Reporter(NodeTransformer):
     """Puts the reports into a template's tree."""
 
     def __init__(self) -> None:
-        self._targets: list[str] = []  # of the loops around a node
+        self._targets: list[str] = []  # The variables of the enclosing loops.
 
     def visit_For(self, loop: nodes.For) -> nodes.Node | list[nodes.Node]:
         writes = any(map(loop.find, (nodes.Output, nodes.CallBlock, nodes.FilterBlock)))
@@ -157,7 +171,7 @@ class _Reporter(NodeTransformer):
             return loop
         self._targets.append(loop.target.name)
         depth = len(self._targets)
-        body = nodes.Scope(loop.body)  # so that the loop's test and its else are left alone
+        body = nodes.Scope(loop.body)  # Only the body is visited, not the loop's test or its else.
         self.generic_visit(body)
         self._targets.pop()
         item = nodes.Name(loop.target.name, "load")
@@ -170,29 +184,29 @@ class _Reporter(NodeTransformer):
             return _report("<look up>", node, len(self._targets))
         return node
 
-    def _pass_over(self, node: nodes.Node) -> nodes.Node:
+    def _skip(self, node: nodes.Node) -> nodes.Node:
         return node
 
-    # These hold their output back, so a loop inside them says nothing about places in the text.
-    visit_Macro = visit_CallBlock = visit_FilterBlock = visit_AssignBlock = _pass_over
+    # These buffer their output, so a loop inside them says nothing about positions in the text.
+    visit_Macro = visit_CallBlock = visit_FilterBlock = visit_AssignBlock = _skip
 
 
 def _add_budget_checks(tree: nodes.Template) -> None:
-    """The time is checked in each round of a loop, and the size of each value that could double."""
+    """Adds a time check to each loop iteration, and a size check where a value could double."""
 
-    def spent(value: nodes.Node) -> nodes.Filter:
+    def budget_check(value: nodes.Node) -> nodes.Filter:
         return nodes.Filter(value, "<spend>", [], [], None, None)
 
     for loop in list(tree.find_all(nodes.For)):
         first = loop.body[0] if loop.body else None
-        is_reporting = isinstance(first, nodes.ExprStmt)  # which no template can write
+        is_reporting = isinstance(first, nodes.ExprStmt)  # No template can produce this node.
         if not is_reporting:
-            loop.body.insert(0, nodes.ExprStmt(spent(nodes.Const(None))))
+            loop.body.insert(0, nodes.ExprStmt(budget_check(nodes.Const(None))))
         if loop.test is not None:
-            loop.test = spent(loop.test)
+            loop.test = budget_check(loop.test)
     for assignment in list(tree.find_all(nodes.Assign)):
         if any(map(assignment.find, (nodes.Add, nodes.Concat, nodes.List, nodes.Filter))):
-            assignment.node = spent(assignment.node)
+            assignment.node = budget_check(assignment.node)
 
 
 def _switches_in(tree: nodes.Template) -> list[tuple[str, object]]:
@@ -208,7 +222,7 @@ def _switches_in(tree: nodes.Template) -> list[tuple[str, object]]:
 
 
 def _keywords_in(tree: nodes.Template) -> Iterator[str]:
-    """Yields the strings that it looks for within others, such as "/no_think"."""
+    """Yields the strings that the template searches for, such as "/no_think"."""
     searched = [each.expr for each in tree.find_all(nodes.Compare) if "in" in each.ops[0].op]
     for call in tree.find_all(nodes.Call):
         if getattr(call.node, "attr", None) in ("startswith", "endswith", "find", "count"):
@@ -240,17 +254,20 @@ def _compiled(tree: nodes.Node, sandbox: Sandbox) -> Template:
 
 
 class TracedTemplate:
+    """A compiled chat template that reports which text it writes for which message."""
+
     def __init__(self, source: str, variables: Mapping[str, str]) -> None:
         """`variables` are those that the tokenizer gives, such as `bos_token`."""
         self.source = source
         self._variables = {"documents": None, **variables}
-        BUDGET.set(Budget(None))  # since Jinja works out constant expressions as it compiles
+        BUDGET.set(Budget(None))  # Jinja evaluates constant expressions as it compiles.
         try:
             tree = _SANDBOX.parse(source)
-            self.names = frozenset(_names_in(tree))  # of all the variables and keys that it reads
+            # These are all the variables, keys and strings in the template.
+            self.names = frozenset(_names_in(tree))
             self.keywords = frozenset(_keywords_in(tree))
             filters = tree.find_all(nodes.Filter)
-            self.marks_generation = any(each.name == GENERATION_FILTER for each in filters)
+            self.has_generation_blocks = any(each.name == GENERATION_FILTER for each in filters)
             self._compiled = _compiled(_with_reports(tree), _SANDBOX)
         except TemplateSyntaxError as error:
             raise ValueError(
@@ -287,55 +304,57 @@ class TracedTemplate:
         }
         try:
             compiled = self._compiled if audit is None else self._audited
-            # As `generate` does, but for a slow copy of the globals.
+            # This does what `Template.generate` does, without its slow copy of the globals.
             context = compiled.new_context(variables, shared=True)
             for chunk in compiled.root_render_func(context):
-                trace.chunks.append(chunk)  # one at a time, since the reports count them
+                # Chunks are appended one by one, since the reports count them.
+                trace.chunks.append(chunk)
             return trace.finish()
         except TemplateLimitError:
             raise
-        except Exception as error:  # a template is a program, and may fail in any way
+        except Exception as error:  # A template is a program, and may fail in any way.
             if audit is not None:
                 audit.has_failed = True
             reason = str(error) or type(error).__name__
             raise ValueError(f"the chat template rejects it: {reason}") from None
 
 
-# Which text is each message's: by the template's loops, or else by rendering it turn by turn.
-
-MAX_MESSAGES_TURN_BY_TURN = 1000  # since the time grows as their square
+# Finding each message's span.
 
 
-def no_mask(reason: str) -> ValueError:
+def no_mask_error(reason: str) -> ValueError:
     return ValueError(
         f"no loss mask can be found: {reason}; "
         "mark what the assistant writes with {% generation %} in the chat template"
     )
 
 
-def find_stretches(
+def find_message_spans(
     template: TracedTemplate, conversation: Conversation, rendering: Rendering
 ) -> list[MessageSpan]:
-    """Every message of the assistant's has a stretch in the result."""
+    """Returns the spans of the messages. Every assistant message has at least one."""
     roles = [message["role"] for message in conversation.messages]
     answers = {number for number, role in enumerate(roles) if role == ASSISTANT}
-    traced = [s.message for s in rendering.stretches if not s.is_inside]
+    traced = [s.message for s in rendering.spans if not s.is_nested]
     # A second loop over the messages would break the order. System messages are often moved.
     in_order = [number for number in traced if roles[number] != "system"]
-    if answers <= {s.message for s in rendering.stretches} and in_order == sorted(in_order):
-        return rendering.stretches
-    if len(roles) > MAX_MESSAGES_TURN_BY_TURN:
-        raise no_mask(
+    if answers <= {s.message for s in rendering.spans} and in_order == sorted(in_order):
+        return rendering.spans
+    if len(roles) > _MAX_MESSAGES_TURN_BY_TURN:
+        raise no_mask_error(
             "the template has no plain loop over the messages, "
-            f"and there are over {MAX_MESSAGES_TURN_BY_TURN}"
+            f"and there are over {_MAX_MESSAGES_TURN_BY_TURN}"
         )
-    return [_by_prefixes(template, conversation, rendering.text, n) for n in sorted(answers)]
+    return [_span_by_prefixes(template, conversation, rendering.text, n) for n in sorted(answers)]
 
 
-def _by_prefixes(
+def _span_by_prefixes(
     template: TracedTemplate, conversation: Conversation, text: str, number: int
 ) -> MessageSpan:
-    """A message's text is what it adds, provided that the later messages leave that alone."""
+    """Returns the text that a message adds to the rendering of the messages before it.
+
+    Raises ValueError if later messages change that text.
+    """
     try:
         before, after = (
             template.render(replace(conversation, messages=conversation.messages[:count])).text
@@ -345,4 +364,4 @@ def _by_prefixes(
         before = after = ""
     if len(before) < len(after) and after.startswith(before) and text.startswith(after):
         return MessageSpan(number, len(before), len(after))
-    raise no_mask(f"the template gives message {number + 1} no text of its own")
+    raise no_mask_error(f"the template gives message {number + 1} no text of its own")
