@@ -1,4 +1,4 @@
-"""The ways to put transformers and tokenizers on tokmill."""
+"""The public calls that make transformers and tokenizers run on tokmill."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tokmill._base.optional import import_extra, is_older
 
 _Tokenizer = TypeVar("_Tokenizer")
 
-_OLDEST = (4, 57)
+_OLDEST_TRANSFORMERS = (4, 57)
 
 
 def patch_transformers() -> None:
@@ -68,7 +68,8 @@ def speed_up(tokenizer: _Tokenizer) -> _Tokenizer:
     """
     if "tokenizers" in sys.modules and isinstance(tokenizer, sys.modules["tokenizers"].Tokenizer):
         return cast(_Tokenizer, _import_stand_in().speed_up(tokenizer))
-    transformers, name = _import_transformers(), type(tokenizer).__name__
+    transformers = _import_transformers()
+    name = type(tokenizer).__name__
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
         raise TypeError(
             f"speed_up takes a tokenizer of transformers or tokenizers, not {name}; "
@@ -84,7 +85,7 @@ def speed_up(tokenizer: _Tokenizer) -> _Tokenizer:
 
 def _import_transformers() -> Any:
     transformers = import_extra("transformers", "transformers", "speeding up transformers")
-    if is_older(transformers, _OLDEST):
+    if is_older(transformers, _OLDEST_TRANSFORMERS):
         raise ImportError(
             f"tokmill speeds up transformers 4.57 and later, not {transformers.__version__}: "
             "pip install -U transformers"
@@ -93,6 +94,7 @@ def _import_transformers() -> Any:
 
 
 def _attach_watcher(tokenizer: Any, transformers: Any) -> None:
+    """Makes the tokenizer run on tokmill. Raises ValueError, with the reason, if it cannot."""
     from tokmill._transformers.backend import backend_of
     from tokmill._transformers.hooks import WATCHER, HookedFollower
     from tokmill._transformers.overrides import has_own_method

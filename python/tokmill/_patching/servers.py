@@ -1,4 +1,4 @@
-"""What vLLM and SGLang run in each of their processes."""
+"""The plugin entry point that vLLM and SGLang run in each of their processes."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Makes tokmill answer to the name tiktoken."""
+"""`patch_tiktoken`, which makes `import tiktoken` give tokmill."""
 
 import sys
 
@@ -36,33 +36,41 @@ def patch_tiktoken() -> None:
 
 
 def _rename_the_class() -> None:
-    """Some libraries, such as chonkie, know tiktoken's Encoding by the name of its module."""
+    """Gives Encoding tiktoken's module name, by which libraries such as chonkie recognize it."""
     import copyreg
 
     Encoding.__module__ = "tiktoken.core"
-    # A pickle must not go by that name, which in another process is tiktoken's own class.
+    # A pickle must not use that name, which in another process is tiktoken's own class.
     copyreg.pickle(Encoding, lambda encoding: (blank_encoding, (), encoding.__getstate__()))
 
 
 def blank_encoding() -> Encoding:
-    """Users' pickles hold this module's name and this function's, so neither may change."""
+    """Returns an empty Encoding for unpickling to fill.
+
+    Users' pickles hold this module's name and this function's, so neither may change.
+    """
     return Encoding.__new__(Encoding)
 
 
 def _keep_models() -> None:
+    """Copies tiktoken's tables of models into tokmill's."""
     model = sys.modules["tiktoken.model"]
     for ours, theirs in [
         (MODEL_TO_ENCODING, model.MODEL_TO_ENCODING),
         (MODEL_PREFIX_TO_ENCODING, model.MODEL_PREFIX_TO_ENCODING),
     ]:
-        merged = theirs | ours | theirs  # in their order, since the first prefix that fits wins
+        # tiktoken's entries come first, since the first prefix that matches wins.
+        only_ours = {name: value for name, value in ours.items() if name not in theirs}
+        merged = theirs | only_ours
         ours.clear()
         ours.update(merged)
 
 
 def _keep_constructors() -> None:
+    """Copies the encodings that were added to tiktoken's tables, or replaced in them."""
     public = "tiktoken_ext.openai_public"
-    # The second table is made from the first at tiktoken's first look-up, and then counts alone.
+    # tiktoken builds its registry from the plugin's table at the first look-up, and from then on
+    # reads only the registry.
     listed = getattr(sys.modules.get(public), "ENCODING_CONSTRUCTORS", {})
     listed = listed | (sys.modules["tiktoken.registry"].ENCODING_CONSTRUCTORS or {})
     for name, constructor in listed.items():

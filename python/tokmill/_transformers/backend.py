@@ -1,4 +1,4 @@
-"""A tokenizer's backend, compiled by tokmill and kept up to date whatever is done to it."""
+"""Compiles the `tokenizers` backend of a transformers tokenizer, and watches it for changes."""
 
 from __future__ import annotations
 
@@ -18,60 +18,58 @@ from tokmill.tokenizers._lock import LOCK
 from tokmill.tokenizers._stand_in import StandIn
 from tokmill.tokenizers._state import State
 
-# How a call is handed back to transformers.
+# Copies of a tokenizer share one entry, including those that a forked worker unpickles.
+_COMPILED: WeakValueDictionary[bytes, CompiledBackend] = WeakValueDictionary()
+# Compiling a tokenizer.json takes about as long as tokenizers needs to encode a text of this
+# fraction of the file's size.
+WORTH_COMPILING = 0.1
+_COST_OF_A_CALL = 50  # The fixed cost of one call, in characters.
 
 
 class UseOriginal(Exception):
-    """The call is one for transformers' own code, which also words the errors."""
-
-
-# A tokenizers backend as it was at one moment, compiled by us.
-
-# Copies of a tokenizer share one compiled, and so do those that a forked worker unpickles.
-_COMPILED: WeakValueDictionary[bytes, CompiledBackend] = WeakValueDictionary()
+    """Hands a call back to transformers' own code, which also raises any error for it."""
 
 
 class CompiledBackend:
+    """A `tokenizers` backend as it was at one moment, compiled by tokmill."""
+
     def __init__(self, source: bytes) -> None:
         self.snapshot = State.parse(source, "the tokenizer", is_exact=True).pipeline.snapshot
         self.decoding = self.snapshot.decoding
         self.size = len(source)
         model = self.snapshot.definition.model
         self.is_bpe = isinstance(model, Bpe)
-        # CLIP's class wraps the backend's own method.
+        # CLIP's class wraps the backend's decode method, so its decoding stays with transformers.
         is_wrapped = isinstance(model, Bpe) and bool(model.suffix)
-        self.decodes = not is_wrapped
-        self.odd_ids: frozenset[int] = frozenset()  # which some backend decodes otherwise
+        self.can_decode = not is_wrapped
+        # Some backend that shares this object decodes these ids differently from tokmill.
+        self.mismatched_ids: frozenset[int] = frozenset()
 
 
 def compile_backend(backend: Any) -> CompiledBackend:
-    """Raises ValueError, with the reason, if we cannot run it exactly."""
+    """Compiles a backend. Raises ValueError, with the reason, if tokmill cannot run it exactly."""
     source = text_of_live(backend)
     compiled = _COMPILED.get(source)
     if compiled is None:
         compiled = _COMPILED[source] = CompiledBackend(source)
     compiled.snapshot.check_against(backend)
     with LOCK:
-        compiled.odd_ids |= compiled.snapshot.ids_decoded_otherwise_by(backend)
+        compiled.mismatched_ids |= compiled.snapshot.ids_decoded_otherwise_by(backend)
     return compiled
 
 
-# Keeps a compiled in step with a tokenizer's backend, whatever is done to that.
-
-# To compile a tokenizer.json takes about as long as tokenizers needs for a text of this share of
-# its size. A call costs as much again as so many characters.
-WORTH_COMPILING = 0.1
-_COST_OF_A_CALL = 50
-
-
 def backend_of(tokenizer: Any) -> Any:
-    """After patch_tokenizers() it may be a stand-in, whose changes we would not hear of."""
+    """Returns the tokenizer's backend, after replacing a stand-in with the original.
+
+    patch_tokenizers() installs stand-ins, and changes to those are not reported to the watcher.
+    """
     if type(tokenizer._tokenizer) is StandIn:
         tokenizer._tokenizer = tokenizer._tokenizer.to_original()
     return tokenizer._tokenizer
 
 
 def _outline(backend: Any) -> tuple[object, ...]:
+    """Returns a summary that is compared to tell whether the backend must be compiled again."""
     parts = (backend.model, backend.normalizer, backend.pre_tokenizer, backend.decoder)
     return (
         _changes.vocabulary_of(backend),
@@ -89,64 +87,65 @@ def _size_of(inputs: object) -> int:
 
 
 class ActiveBackend(NamedTuple):
-    """What a tokenizer runs on. Its post-processor can change without a new compiled."""
+    """A compiled backend with its post-processor, which can change without recompiling."""
 
     compiled: CompiledBackend
     processors: _native.Processors
-    before: list[int]  # the ids that go around one text
+    before: list[int]  # The post-processor puts these ids before and after a single text.
     after: list[int]
-    has_types: bool  # any but 0, for one text
+    has_type_ids: bool  # Whether a single text gets any token type id other than 0.
 
     @classmethod
     def of(cls, compiled: CompiledBackend, processor: Any) -> ActiveBackend:
         section = None if processor is None else json.loads(processor.__getstate__())
         template = read_post_processor({"post_processor": section})
-        has_types = any(slot.type_id for slot in template.single)
-        return cls(compiled, compile_processors(section), *template.around(), has_types)
+        has_type_ids = any(slot.type_id for slot in template.single)
+        return cls(compiled, compile_processors(section), *template.around(), has_type_ids)
 
 
-class _Seen(NamedTuple):
-    """A backend as it was last compared. It is replaced whole, so threads need no lock."""
+class _BackendState(NamedTuple):
+    """A backend's state at the last check. It is replaced whole, so threads need no lock."""
 
     backend: Any = None
     latest_change: object = None
     outline: object = None
     post_processor: object = None
-    running: ActiveBackend | None = None
+    active: ActiveBackend | None = None
     is_outdated: bool = False
 
 
 class BackendWatcher:
-    """A program may change its tokenizer before every call, as when it adds words one by one.
+    """Keeps a compiled backend in step with a tokenizer's own backend.
 
-    So after a change the backend answers, until it has done as much work as compiling would be.
-    That way no order of calls and changes takes much over twice the original's time.
+    A program may change its tokenizer before every call, as when it adds words one by one. After a
+    change, the original backend therefore handles calls until it has done as much work as compiling
+    would take. No order of calls and changes then takes much over twice the original's time.
     """
 
     def __init__(self) -> None:
-        self._seen = _Seen()
+        self._seen = _BackendState()
         self._work_since_change = 0
 
     def current(
         self, tokenizer: Any, arguments: tuple[Any, ...], keywords: Any
     ) -> ActiveBackend | None:
-        """Returns None for a call that the backend is to answer."""
+        """Returns the compiled backend for this call, or None if the original must handle it."""
         # A copy of the tokenizer may share this watcher, and have another backend.
         seen, backend = self._seen, tokenizer._tokenizer
         is_unchanged = seen.latest_change is _changes.latest and seen.backend is backend
         if is_unchanged and not seen.is_outdated:
-            return seen.running
+            return seen.active
         backend = backend_of(tokenizer)
-        if not is_unchanged and seen.running is not None:
+        if not is_unchanged and seen.active is not None:
             latest_change = _changes.latest
             if seen.is_outdated or _outline(backend) != seen.outline:
-                changed = {"backend": backend, "latest_change": latest_change, "is_outdated": True}
-                seen = self._seen = seen._replace(**changed)
+                seen = seen._replace(backend=backend, latest_change=latest_change, is_outdated=True)
+                self._seen = seen
                 self._work_since_change = 0
-        if seen.is_outdated and seen.running is not None:
+        if seen.is_outdated and seen.active is not None:
             inputs = arguments[0] if arguments else keywords.get("text")
             self._work_since_change += _COST_OF_A_CALL + _size_of(inputs)
-            if self._work_since_change < WORTH_COMPILING * seen.running.compiled.size:
+            if self._work_since_change < WORTH_COMPILING * seen.active.compiled.size:
                 return None
         try:
             return self.refresh(backend)
@@ -155,17 +154,22 @@ class BackendWatcher:
             return None
 
     def refresh(self, backend: Any) -> ActiveBackend | None:
-        """Raises ValueError, once, if a change has made it one that we cannot run."""
-        before, latest_change = self._seen, _changes.latest
-        outline, post_processor = _outline(backend), _changes.outline_of(backend.post_processor)
-        seen = _Seen(backend, latest_change, outline, post_processor, before.running)
+        """Recompiles whatever has changed.
+
+        Raises ValueError, once, if a change has made the backend one that tokmill cannot run.
+        """
+        before = self._seen
+        latest_change = _changes.latest
+        outline = _outline(backend)
+        post_processor = _changes.outline_of(backend.post_processor)
+        seen = _BackendState(backend, latest_change, outline, post_processor, before.active)
         if (outline, post_processor) != (before.outline, before.post_processor):
-            kept = before.running if outline == before.outline else None
+            kept = before.active if outline == before.outline else None
             try:
                 compiled = compile_backend(backend) if kept is None else kept.compiled
-                seen = seen._replace(running=ActiveBackend.of(compiled, backend.post_processor))
+                seen = seen._replace(active=ActiveBackend.of(compiled, backend.post_processor))
             except ValueError:
-                self._seen = seen._replace(running=None)
+                self._seen = seen._replace(active=None)
                 raise
         self._seen = seen
-        return seen.running
+        return seen.active

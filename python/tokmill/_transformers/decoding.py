@@ -1,4 +1,7 @@
-"""transformers' calls that decode, answered by a compiled. Each raises UseOriginal for what it leaves."""
+"""transformers' decoding calls, run on a compiled backend.
+
+Each function raises UseOriginal for a call that it does not handle.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from tokmill._transformers.backend import CompiledBackend, UseOriginal
 
 # transformers 5 leaves a BPE model's spaces alone unless this is set.
 _FORCES_CLEANING = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
-_HAVE_SAID_SO: set[type] = set()
+_WARNED_CLASSES: set[type] = set()
 
 
 def as_row(ids: Any) -> Any:
@@ -27,6 +30,7 @@ def as_row(ids: Any) -> Any:
 
 
 def as_rows(batch: Any) -> Iterable[Any]:
+    """Returns a batch of sequences, each in a form that the engine reads."""
     if getattr(batch, "ndim", None) == 2:
         is_on_cpu = getattr(batch, "is_cpu", False)
         return list(batch.numpy()) if is_on_cpu else batch.tolist()
@@ -38,24 +42,28 @@ def as_rows(batch: Any) -> Iterable[Any]:
 def decode_rows(
     tokenizer: Any, compiled: CompiledBackend, rows: Iterable[Any], options: Json
 ) -> list[str]:
-    """`options` are the keywords of transformers' decode, which ignores those that it lacks."""
-    skips = options.get("skip_special_tokens", False)
-    cleans = options.get("clean_up_tokenization_spaces")
-    if cleans is None:
-        cleans = tokenizer.clean_up_tokenization_spaces
-    if cleans and not hasattr(tokenizer, "clean_up_tokenization"):  # as in transformers 5.0 to 5.2
+    """Decodes each row.
+
+    `options` are the keywords of transformers' `decode`, which ignores unknown ones.
+    """
+    skip_special_tokens = options.get("skip_special_tokens", False)
+    cleans_spaces = options.get("clean_up_tokenization_spaces")
+    if cleans_spaces is None:
+        cleans_spaces = tokenizer.clean_up_tokenization_spaces
+    # transformers 5.0 to 5.2 lack the method.
+    if cleans_spaces and not hasattr(tokenizer, "clean_up_tokenization"):
         raise UseOriginal
-    texts = _decode(compiled, rows, skips)
-    if cleans and compiled.is_bpe and not vars(tokenizer).get(_FORCES_CLEANING, True):
-        _say_that_cleaning_is_ignored(tokenizer)
+    texts = _decode(compiled, rows, skip_special_tokens)
+    if cleans_spaces and compiled.is_bpe and not vars(tokenizer).get(_FORCES_CLEANING, True):
+        _warn_that_cleaning_is_ignored(tokenizer)
         return texts
-    return list(map(tokenizer.clean_up_tokenization, texts)) if cleans else texts
+    return list(map(tokenizer.clean_up_tokenization, texts)) if cleans_spaces else texts
 
 
-def _say_that_cleaning_is_ignored(tokenizer: Any) -> None:
-    """transformers' own code says so, once for each class."""
-    if type(tokenizer) not in _HAVE_SAID_SO:
-        _HAVE_SAID_SO.add(type(tokenizer))
+def _warn_that_cleaning_is_ignored(tokenizer: Any) -> None:
+    """Has transformers' own code give its warning, once for each class."""
+    if type(tokenizer) not in _WARNED_CLASSES:
+        _WARNED_CLASSES.add(type(tokenizer))
         original = vars(PreTrainedTokenizerFast)["_decode"].__wrapped__
         original(tokenizer, [], clean_up_tokenization_spaces=True)
 
@@ -63,11 +71,13 @@ def _say_that_cleaning_is_ignored(tokenizer: Any) -> None:
 def _decode(
     compiled: CompiledBackend, rows: Iterable[Any], skip_special_tokens: object
 ) -> list[str]:
-    if not compiled.decodes or type(skip_special_tokens) is not bool:
+    if not compiled.can_decode or type(skip_special_tokens) is not bool:
         raise UseOriginal
     decode = compiled.decoding.decode_natively
     try:
-        if compiled.odd_ids and not all(compiled.odd_ids.isdisjoint(map(int, row)) for row in rows):
+        if compiled.mismatched_ids and not all(
+            compiled.mismatched_ids.isdisjoint(map(int, row)) for row in rows
+        ):
             raise UseOriginal
         texts: list[Any] = [decode(row, skip_special_tokens) for row in rows]
     except (OverflowError, TypeError, ValueError):

@@ -1,4 +1,7 @@
-"""transformers' calls that encode, answered by a compiled. Each raises UseOriginal for what it leaves."""
+"""transformers' encoding calls, run on a compiled backend, and the BatchEncodings they return.
+
+Each call raises UseOriginal for arguments that it does not handle.
+"""
 
 from __future__ import annotations
 
@@ -30,43 +33,55 @@ _COLUMN_OF_A_ROW: dict[str, Any] = {
 }
 
 
-def encode_line(tokenizer: Any, running: ActiveBackend, text: str, add: bool) -> list[int]:
-    """The ids of one text, with no option but add_special_tokens."""
+def encode_text(
+    tokenizer: Any, active: ActiveBackend, text: str, add_special_tokens: bool
+) -> list[int]:
+    """Returns the ids of one text, for a call with no option but `add_special_tokens`."""
     if not text.isascii() and _native.has_surrogates(text):
         raise UseOriginal
     try:
-        ids = running.compiled.snapshot.line_encoder(tokenizer.split_special_tokens)(text)
-    except ValueError:  # such as a byte with no token, which tokenizers drops
+        ids = active.compiled.snapshot.line_encoder(tokenizer.split_special_tokens)(text)
+    except ValueError:  # One cause is a byte with no token, which tokenizers drops.
         raise UseOriginal from None
-    if add:
-        ids[:0] = running.before
-        ids += running.after
+    if add_special_tokens:
+        ids[:0] = active.before
+        ids += active.after
     if len(ids) > tokenizer.model_max_length:
         tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
     return ids
 
 
-def call_on_line(tokenizer: Any, running: ActiveBackend, text: str, add: bool) -> Any:
-    ids, names = encode_line(tokenizer, running, text, add), tokenizer.model_input_names
+def call_on_text(tokenizer: Any, active: ActiveBackend, text: str, add_special_tokens: bool) -> Any:
+    """Returns the BatchEncoding of one text, for a call with no option but `add_special_tokens`."""
+    ids = encode_text(tokenizer, active, text, add_special_tokens)
+    names = tokenizer.model_input_names
     data = {"input_ids": ids}
     if "token_type_ids" in names:
-        if running.has_types:
+        if active.has_type_ids:
             raise UseOriginal
         data["token_type_ids"] = [0] * len(ids)
     if "attention_mask" in names:
         data["attention_mask"] = [1] * len(ids)
-    later = partial(_encodings_of_line, running, text, add, tokenizer.split_special_tokens)
-    return new_batch({"data": data, "_n_sequences": 1, "_make_encodings": later})
+    make_encodings = partial(
+        _encodings_of_text, active, text, add_special_tokens, tokenizer.split_special_tokens
+    )
+    return _new_batch({"data": data, "_n_sequences": 1, "_make_encodings": make_encodings})
 
 
-def _encodings_of_line(running: ActiveBackend, text: str, add: bool, splits: bool) -> list[Any]:
-    layout = _native.Layout(running.processors)
-    return [running.compiled.snapshot.engine(splits).encode(layout, text, None, False, add)]
+def _encodings_of_text(
+    active: ActiveBackend, text: str, add_special_tokens: bool, split_special_tokens: bool
+) -> list[Any]:
+    layout = _native.Layout(active.processors)
+    return [
+        active.compiled.snapshot.engine(split_special_tokens).encode(
+            layout, text, None, False, add_special_tokens
+        )
+    ]
 
 
-def encode_batch(tokenizer: Any, running: ActiveBackend, inputs: Any, options: Json) -> Any:
-    """`inputs` are texts or pairs, and `options` the keywords of transformers' _encode_plus."""
-    rows = _encodings(tokenizer, running, inputs, options)
+def encode_batch(tokenizer: Any, active: ActiveBackend, inputs: Any, options: Json) -> Any:
+    """Encodes texts or pairs. `options` are the keywords of transformers' `_encode_plus`."""
+    rows = _encodings(tokenizer, active, inputs, options)
     samples = {}
     if options.get("return_overflowing_tokens"):
         groups = [[row, *row.overflowing] for row in rows]
@@ -80,31 +95,34 @@ def encode_batch(tokenizer: Any, running: ActiveBackend, inputs: Any, options: J
             tokenizer._eventual_warn_about_too_long_sequence(
                 ids, None, options.get("verbose", True)
             )
-    batch = new_batch({"data": columns, "_n_sequences": rows[0].n_sequences, "_encodings": rows})
+    batch = _new_batch({"data": columns, "_n_sequences": rows[0].n_sequences, "_encodings": rows})
     if options.get("return_tensors") is not None:
-        convert_to_tensors(batch, options["return_tensors"])
+        _convert_to_tensors(batch, options["return_tensors"])
     return batch
 
 
-def _encodings(tokenizer: Any, running: ActiveBackend, inputs: Any, options: Json) -> list[Any]:
-    add = options.get("add_special_tokens", True)
-    splits = options.get("split_special_tokens", False)
+def _encodings(tokenizer: Any, active: ActiveBackend, inputs: Any, options: Json) -> list[Any]:
+    add_special_tokens = options.get("add_special_tokens", True)
+    split_special_tokens = options.get("split_special_tokens", False)
     is_split = options.get("is_split_into_words", False)
     is_batch = isinstance(inputs, (list, tuple)) and len(inputs) > 0
-    are_bools = type(add) is type(splits) is type(is_split) is bool
+    are_bools = type(add_special_tokens) is type(split_special_tokens) is type(is_split) is bool
     if not (is_batch and are_bools) or options.get("sanitize_control_tokens"):
         raise UseOriginal
     try:
         truncation = _truncation(tokenizer, options)
         if truncation is not None:
-            check_stride(truncation, running.processors)
-        layout = compile_layout(running.processors, truncation, _padding(tokenizer, options))
-        return running.compiled.snapshot.engine(splits).encode_batch(layout, inputs, is_split, add)
-    except Exception:  # the original then gives its own error, or drops a byte that has no token
+            check_stride(truncation, active.processors)
+        layout = compile_layout(active.processors, truncation, _padding(tokenizer, options))
+        return active.compiled.snapshot.engine(split_special_tokens).encode_batch(
+            layout, inputs, is_split, add_special_tokens
+        )
+    except Exception:  # The original raises its own error, or drops a byte that has no token.
         raise UseOriginal from None
 
 
 def drop_batch_axis(batch: Any, options: Json) -> Any:
+    """Unwraps a batch of one row, as transformers does for a single input."""
     if options.get("return_tensors") is None and not options.get("return_overflowing_tokens"):
         for name, column in batch.data.items():
             if column and isinstance(column[0], list):
@@ -151,10 +169,10 @@ def _padding(tokenizer: Any, options: Json) -> Json | None:
 # BatchEncodings, and their tensors.
 
 
-class LateEncodings:
-    """A line's `encodings` would cost as much as its ids, so they are made when first used.
+class LazyEncodings:
+    """A descriptor that builds a text's `encodings` on first use, as they cost as much as its ids.
 
-    As BatchEncoding._encodings, this is consulted only where an instance has none of its own.
+    It is set as BatchEncoding._encodings, and applies only to an instance with none of its own.
     """
 
     def __get__(self, batch: Any, _: object = None) -> Any:
@@ -167,14 +185,15 @@ class LateEncodings:
         return attributes["_encodings"]
 
 
-def new_batch(attributes: dict[str, Any]) -> Any:
+def _new_batch(attributes: dict[str, Any]) -> Any:
+    """Returns a BatchEncoding with these attributes, without running its constructor."""
     batch = BatchEncoding.__new__(BatchEncoding)
     batch.__dict__ = attributes
     return batch
 
 
-def convert_to_tensors(batch: Any, kind: Any) -> None:
-    """What is not rectangular is left to transformers, and so are other frameworks."""
+def _convert_to_tensors(batch: Any, kind: Any) -> None:
+    """Converts to torch or numpy in place. Ragged rows and other frameworks go to transformers."""
     widths = set(map(len, batch.data["input_ids"]))
     if kind in ("pt", "np") and len(widths) == 1 and 0 not in widths:
         arrays = {name: _to_array(name, column, *widths) for name, column in batch.data.items()}

@@ -1,7 +1,7 @@
-"""Where transformers' tokenizers call us.
+"""The hooks through which transformers' tokenizers call tokmill.
 
 The hooks go on transformers' own base class, and do nothing for a tokenizer that has no watcher.
-So a tokenizer keeps its very class, saves as it did, and a subclass's overrides still run.
+So a tokenizer keeps its class, saves as before, and a subclass's overrides still run.
 """
 
 from __future__ import annotations
@@ -20,25 +20,25 @@ from transformers import (
 
 from tokmill._native import Encoding
 from tokmill._transformers.backend import BackendWatcher, UseOriginal
-from tokmill._transformers.encoding import LateEncodings
+from tokmill._transformers.encoding import LazyEncodings
 from tokmill._transformers.overrides import OVERRIDES, Override
 from tokmill.tokenizers._changes import watch_classes
 from tokmill.tokenizers._lock import LOCK
 
-WATCHER = "_tokmill"
+WATCHER = "_tokmill"  # Users' pickles hold this attribute's name, so it may not change.
 
 _Fast: Any = PreTrainedTokenizerFast
 
 
 class HookedFollower(BackendWatcher):
-    """It pickles as nothing but its class, and sets the hooks wherever it is unpickled.
+    """A watcher that pickles as its class alone, and installs the hooks when it is unpickled.
 
     Users' pickles hold this module's name and this class's, so neither may change.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        _set_hooks()
+        _install_hooks()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
@@ -46,12 +46,16 @@ class HookedFollower(BackendWatcher):
 
 @contextmanager
 def _settings_restored(backend: Any) -> Iterator[None]:
-    """transformers leaves a call's settings in the backend, where they would change its pickle."""
+    """Restores truncation and padding after a call.
+
+    transformers leaves a call's settings in the backend, where they would change its pickle.
+    """
     truncation, padding = backend.truncation, backend.padding
     try:
         yield
     finally:
-        # Only where they differ: tokenizers 0.22 refuses any change while another thread encodes.
+        # Only settings that differ are reset, because tokenizers 0.22 refuses any change while
+        # another thread encodes.
         if backend.truncation != truncation:
             backend.no_truncation()
             if truncation:
@@ -62,21 +66,22 @@ def _settings_restored(backend: Any) -> Iterator[None]:
                 backend.enable_padding(**padding)
 
 
-def _hook(name: str, answer: Override) -> None:
+def _hook(name: str, override: Override) -> None:
+    """Wraps a method so that it tries `override` first and falls back to the original."""
     original = getattr(_Fast, name)
-    sets_backend_up = name.endswith("_encode_plus")
+    changes_settings = name.endswith("_encode_plus")
 
     @functools.wraps(original)
     def hooked(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         watcher = self.__dict__.get(WATCHER)
         if watcher is None:
             return original(self, *args, **kwargs)
-        if running := watcher.current(self, args, kwargs):
+        if active := watcher.current(self, args, kwargs):
             try:
-                return answer(self, running, args, kwargs)
+                return override(self, active, args, kwargs)
             except UseOriginal:
                 pass
-        if not sets_backend_up:
+        if not changes_settings:
             return original(self, *args, **kwargs)
         with LOCK, _settings_restored(self._tokenizer):
             return original(self, *args, **kwargs)
@@ -85,23 +90,23 @@ def _hook(name: str, answer: Override) -> None:
 
 
 @functools.cache
-def _set_hooks() -> None:
+def _install_hooks() -> None:
     watch_classes()
-    BatchEncoding._encodings = LateEncodings()
+    BatchEncoding._encodings = LazyEncodings()
     # BatchEncoding tells one encoding from a list of them by this name.
     names = vars(tokenization_utils_base)
     names["EncodingFast"] = names["EncodingFast"] | Encoding
-    for name, answer in OVERRIDES.items():
-        _hook(name, answer)
+    for name, override in OVERRIDES.items():
+        _hook(name, override)
 
 
 @functools.cache
-def hook_loading(then: Callable[[Any], Any]) -> None:
-    """Has every from_pretrained pass its tokenizer through `then`."""
+def hook_loading(callback: Callable[[Any], Any]) -> None:
+    """Makes every `from_pretrained` pass its tokenizer through `callback`."""
     original = vars(PreTrainedTokenizerBase)["from_pretrained"].__func__
 
     @functools.wraps(original)
     def from_pretrained(cls: type, /, *args: Any, **kwargs: Any) -> Any:
-        return then(original(cls, *args, **kwargs))
+        return callback(original(cls, *args, **kwargs))
 
     PreTrainedTokenizerBase.from_pretrained = classmethod(from_pretrained)

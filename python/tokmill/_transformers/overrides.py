@@ -1,4 +1,7 @@
-"""Our answer to each hooked method of a tokenizer. Each raises UseOriginal for a call that it leaves."""
+"""tokmill's override of each hooked method of a tokenizer.
+
+Each override raises UseOriginal for a call that it does not handle.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +19,10 @@ Args = tuple[Any, ...]
 Override = Callable[[Any, ActiveBackend, Args, Json], Any]
 
 # In version 5, _encode_plus takes batches too.
-IS_VERSION_4 = "_batch_encode_plus" in vars(PreTrainedTokenizerFast)
+_IS_VERSION_4 = "_batch_encode_plus" in vars(PreTrainedTokenizerFast)
 
-# The shortcut for one line passes over these, so it is taken only if a class has none of its own.
-_UNDER_CALL = """
+# The fast path for one text skips these methods, so it needs a class that overrides none of them.
+_SKIPPED_METHODS = """
     _call_one encode_plus batch_encode_plus _encode_plus _batch_encode_plus _switch_to_input_mode
     _get_padding_truncation_strategies _eventual_warn_about_too_long_sequence
 """
@@ -39,19 +42,22 @@ def has_own_method(kind: Any, names: str) -> bool:
 
 
 def _by_name(names: tuple[str, ...], args: Args, kwargs: Json) -> Json:
-    """Returns all the arguments. `names` are the first parameters, of which the first is needed."""
+    """Returns all the arguments by name.
+
+    `names` are the leading parameters; the first is required.
+    """
     given = dict(zip(names, args, strict=False)) | kwargs
     if len(given) < len(args) + len(kwargs) or names[0] not in given:
         raise UseOriginal
     return given
 
 
-def _one_line(tokenizer: Any, args: Args, kwargs: Json) -> tuple[str, bool]:
+def _single_text(tokenizer: Any, args: Args, kwargs: Json) -> tuple[str, bool]:
     """Returns the text and add_special_tokens, if the call has nothing else."""
     if (
         len(args) != 1
         or type(args[0]) is not str
-        or has_own_method(tokenizer.__class__, _UNDER_CALL)
+        or has_own_method(tokenizer.__class__, _SKIPPED_METHODS)
     ):
         raise UseOriginal
     if not kwargs:
@@ -61,15 +67,15 @@ def _one_line(tokenizer: Any, args: Args, kwargs: Json) -> tuple[str, bool]:
     return args[0], kwargs["add_special_tokens"]
 
 
-def _call(tokenizer: Any, running: ActiveBackend, args: Args, kwargs: Json) -> Any:
-    return encoding.call_on_line(tokenizer, running, *_one_line(tokenizer, args, kwargs))
+def _call(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> Any:
+    return encoding.call_on_text(tokenizer, active, *_single_text(tokenizer, args, kwargs))
 
 
-def _encode(tokenizer: Any, running: ActiveBackend, args: Args, kwargs: Json) -> Any:
-    return encoding.encode_line(tokenizer, running, *_one_line(tokenizer, args, kwargs))
+def _encode(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> Any:
+    return encoding.encode_text(tokenizer, active, *_single_text(tokenizer, args, kwargs))
 
 
-def _encode_plus(tokenizer: Any, running: ActiveBackend, args: Args, kwargs: Json) -> Any:
+def _encode_plus(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> Any:
     options = _by_name(("text", "text_pair"), args, kwargs)
     if options.get("split_special_tokens") is None:
         options["split_special_tokens"] = tokenizer.split_special_tokens
@@ -82,56 +88,57 @@ def _encode_plus(tokenizer: Any, running: ActiveBackend, args: Args, kwargs: Jso
     if not (_is_plain_input(text) and (pair is None or _is_plain_input(pair))):
         raise UseOriginal
     if not is_batch:
-        batch = encoding.encode_batch(tokenizer, running, [(text, pair) if pair else text], options)
+        batch = encoding.encode_batch(tokenizer, active, [(text, pair) if pair else text], options)
         return encoding.drop_batch_axis(batch, options)
     if pair is None:
-        return encoding.encode_batch(tokenizer, running, text, options)
+        return encoding.encode_batch(tokenizer, active, text, options)
     if isinstance(pair, str) or len(pair) != len(text):
         raise UseOriginal
-    return encoding.encode_batch(tokenizer, running, list(zip(text, pair, strict=True)), options)
+    return encoding.encode_batch(tokenizer, active, list(zip(text, pair, strict=True)), options)
 
 
 def _is_plain_input(text: object) -> bool:
-    """transformers takes strings, lists and tuples, and judges by the first item."""
-    for _ in range(3):  # as deep as a batch of pairs of words, for a list may hold itself
+    """Returns whether transformers accepts this input, which it judges by the first item."""
+    # A batch of pairs of words is three deep. The limit matters because a list may contain itself.
+    for _ in range(3):
         if isinstance(text, (list, tuple)) and text:
             text = text[0]
     return isinstance(text, (str, list, tuple))
 
 
-def _batch_encode_plus(tokenizer: Any, running: ActiveBackend, args: Args, kwargs: Json) -> Any:
+def _batch_encode_plus(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> Any:
     options = _by_name(("batch_text_or_text_pairs",), args, kwargs)
     inputs = options.pop("batch_text_or_text_pairs")
     if options.keys() - _VERSION_4_OPTIONS.split():
         raise UseOriginal
-    return encoding.encode_batch(tokenizer, running, inputs, options)
+    return encoding.encode_batch(tokenizer, active, inputs, options)
 
 
-def _inner_decode(tokenizer: Any, running: ActiveBackend, args: Args, kwargs: Json) -> str:
+def _inner_decode(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> str:
     options = _by_name(("token_ids", "skip_special_tokens"), args, kwargs)
     row = decoding.as_row(options.pop("token_ids"))
-    return decoding.decode_rows(tokenizer, running.compiled, [row], options)[0]
+    return decoding.decode_rows(tokenizer, active.compiled, [row], options)[0]
 
 
-def _decode(tokenizer: Any, running: ActiveBackend, args: Args, kwargs: Json) -> str | list[str]:
+def _decode(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> str | list[str]:
     if has_own_method(tokenizer.__class__, "_decode"):
         raise UseOriginal
     is_batch = args and type(args[0]) is list and args[0] and type(args[0][0]) is list
-    if is_batch and not IS_VERSION_4:
+    if is_batch and not _IS_VERSION_4:
         options = _by_name(("token_ids", "skip_special_tokens"), args, kwargs)
         rows = decoding.as_rows(options.pop("token_ids"))
-        return decoding.decode_rows(tokenizer, running.compiled, rows, options)
-    return _inner_decode(tokenizer, running, args, kwargs)
+        return decoding.decode_rows(tokenizer, active.compiled, rows, options)
+    return _inner_decode(tokenizer, active, args, kwargs)
 
 
-def _batch_decode(tokenizer: Any, running: ActiveBackend, args: Args, kwargs: Json) -> list[str]:
+def _batch_decode(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> list[str]:
     if has_own_method(tokenizer.__class__, "decode _decode"):
         raise UseOriginal
     options = _by_name(("sequences", "skip_special_tokens"), args, kwargs)
     sequences = options.pop("sequences")
     is_one_row = type(sequences) is list and sequences and type(sequences[0]) is int
-    rows = [sequences] if is_one_row and not IS_VERSION_4 else decoding.as_rows(sequences)
-    return decoding.decode_rows(tokenizer, running.compiled, rows, options)
+    rows = [sequences] if is_one_row and not _IS_VERSION_4 else decoding.as_rows(sequences)
+    return decoding.decode_rows(tokenizer, active.compiled, rows, options)
 
 
 OVERRIDES: dict[str, Override] = {
@@ -141,7 +148,7 @@ OVERRIDES: dict[str, Override] = {
     "_decode": _inner_decode,
     "batch_decode": _batch_decode,
 }
-if IS_VERSION_4:
+if _IS_VERSION_4:
     OVERRIDES["_batch_encode_plus"] = _batch_encode_plus
 else:
     OVERRIDES["_encode_plus"] = _encode_plus
