@@ -1,1 +1,1 @@
-"""Races tokenizers against each other, each cold and in a process of its own."""
+"""Benchmarks tokenizers against each other, each cold and in a process of its own."""

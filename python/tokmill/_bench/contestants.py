@@ -1,7 +1,7 @@
-"""How to call each tokenizer, by its fastest public means.
+"""How to call each tokenizer in the benchmark, by its fastest public API.
 
 This file does not import tokmill at the top, so that no contestant's start-up is paid in advance.
-A contestant's `calls` map kinds of work to functions; see worker.py for what each is given.
+Each function loads a tokenizer and returns its calls by kind of work; worker.py gives the inputs.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any
 Spec = dict[str, Any]
 Calls = dict[str, Callable[..., Any]]
 
-ROW_LENGTH = 128  # of a padded batch
+ROW_LENGTH = 128  # The width of a padded batch.
 
 
 def _flush(path: str) -> None:
@@ -28,7 +28,8 @@ def _tokmill(spec: Spec) -> Calls:
 
     builtin = spec["builtin"]
     encoding = tokmill.get_encoding(builtin) if builtin else tokmill.load_encoding(spec["saved"])
-    allowed: Any = () if spec["ranks"] else "all"  # as tokenizers has it, for its own files
+    # tokenizers allows all special tokens for its own files.
+    allowed: Any = () if spec["ranks"] else "all"
     if spec["work"] == "prepare":
         return {"prepare": partial(tokmill.prepare, encoding=encoding)}
     with_specials = partial(encoding.encode, allowed_special="all")
@@ -63,7 +64,7 @@ def _tiktoken(spec: Spec) -> Calls:
         return encoding.encode_ordinary_batch(texts, num_threads=spec["threads"])
 
     def prepare(path: str, out: str) -> None:
-        """The script that people write by hand."""
+        """Prepares a store as a typical hand-written script does."""
         from itertools import islice
 
         import h5py
@@ -96,7 +97,7 @@ def _gigatoken(spec: Spec) -> Calls:
         tokenizer = gigatoken.Tokenizer(spec["huggingface"])
 
     if spec["work"] != "startup":
-        import awkward  # which it would otherwise import on the clock
+        import awkward  # Otherwise gigatoken would import this while it is timed.
 
     def prepare(path: str, out: str) -> None:
         documents = tokenizer.encode_files(gigatoken.JsonlFileSource([path]))
@@ -228,7 +229,7 @@ def _train_rustbpe(spec: Spec) -> Calls:
     return {"train": lambda _, texts: Tokenizer().train_from_iterator(texts, size, pattern=pattern)}
 
 
-# By the name of the package that provides each.
+# The keys are the names of the packages.
 ENCODERS = {
     "tokmill": _tokmill,
     "tiktoken": _tiktoken,

@@ -1,4 +1,4 @@
-"""Runs the contestants in turn, round after round, and keeps each one's best time."""
+"""Runs each tokenizer in turn, for several rounds, and keeps its best time."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ from tokmill._tokenizer.stages.pre_tokenizers import Split
 from tokmill.core import Encoding, definition_of
 
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
-_OUT_OF_THE_RUNNING = 2.0
+_TOO_SLOW_FACTOR = 2.0
 _GIGATOKEN_PATTERNS = {known.R50K: "gpt2", known.CL100K: "gpt4", known.O200K: "o200k"}
-_OURS = ("tokmill", "earlier")
+_TOKMILL_BUILDS = ("tokmill", "earlier")
 
 
 @dataclass
@@ -41,6 +41,8 @@ class Build:
 
 @dataclass
 class Result:
+    """One tokenizer's best run."""
+
     name: str
     version: str
     seconds: float
@@ -50,11 +52,13 @@ class Result:
     calls: int = 0
     digest: str | None = None
     same_ids: bool | None = None
-    ratio: float = 1.0  # of its time to tokmill's
+    ratio: float = 1.0  # Its time divided by tokmill's.
 
 
 @dataclass
 class Race:
+    """The results of all tokenizers on one kind of work. Ids are compared with `reference`'s."""
+
     work: str
     threads: int
     reference: str | None = None
@@ -63,7 +67,8 @@ class Race:
 
 
 def _save_if_possible(definition: Definition, path: Path, format: str) -> str | None:
-    with suppress(ValueError), warnings.catch_warnings():  # not every form suits every encoding
+    # Not every format can hold every encoding.
+    with suppress(ValueError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         save(definition, path, format)
         return str(path)
@@ -72,19 +77,22 @@ def _save_if_possible(definition: Definition, path: Path, format: str) -> str | 
 
 def _models_own_file(source: Path) -> Path | None:
     original = source / "tokenizer.json" if source.is_dir() else source
-    is_one = source.name and original.name == "tokenizer.json" and original.is_file()
-    return original if is_one else None
+    is_tokenizer_json = source.name and original.name == "tokenizer.json" and original.is_file()
+    return original if is_tokenizer_json else None
 
 
 def _copy_without_processing(original: Path, path: Path) -> str:
-    """Peers may be tuned for a model's own file, so they get that, with no tokens added."""
+    """Copies a model's own tokenizer.json without post-processing, truncation or padding.
+
+    Peers get this file because they may be tuned for it.
+    """
     unprocessed = dict.fromkeys(["post_processor", "truncation", "padding"])
     path.write_text(json.dumps(read_json_object(original) | unprocessed))
     return str(path)
 
 
 class Track:
-    """One encoding, written to a folder in every form that a contestant might want."""
+    """One encoding, saved in a folder in every format that a tokenizer might need."""
 
     def __init__(
         self,
@@ -113,7 +121,8 @@ class Track:
             plain = Definition(tokens=definition.tokens, pre_tokenizers=definition.pre_tokenizers)
         self.spec["saved"] = _save_if_possible(plain, folder / "saved.tokmill", "tokmill")
         self.spec["ranks"] = None
-        if plain.pre_tokenizers == (Split.keeping(plain.pattern),):  # all that tiktoken can be told
+        # tiktoken supports no other pre-tokenizer.
+        if plain.pre_tokenizers == (Split.keeping(plain.pattern),):
             self.spec["ranks"] = _save_if_possible(plain, folder / "ranks.tiktoken", "tiktoken")
         own_file = _models_own_file(Path(source))
         self.spec["own_file"] = own_file and str(own_file.absolute())
@@ -133,36 +142,42 @@ class Track:
         names = list(TRAINERS if work == "train" else ENCODERS)
         has_json = self.spec["huggingface"] and work != "prepare"
         has_toktok = self.spec["builtin"] in ("cl100k_base", "o200k_base") and work != "prepare"
-        able = {"tiktoken": self.spec["ranks"], "toktok-rs": has_toktok}
-        able |= dict.fromkeys(["tokenizers", "fastokens", "snaptokens", "splintr-rs"], has_json)
-        able["nanotoken"] = has_json and self._is_wordpiece
+        is_supported = {"tiktoken": self.spec["ranks"], "toktok-rs": has_toktok}
+        is_supported |= dict.fromkeys(
+            ["tokenizers", "fastokens", "snaptokens", "splintr-rs"], has_json
+        )
+        is_supported["nanotoken"] = has_json and self._is_wordpiece
         if not self._is_bpe:
-            able |= dict.fromkeys(["gigatoken", "fastokens", "snaptokens"], False)
-        if work in ("padded", "spans"):  # which few have a call for
+            is_supported |= dict.fromkeys(["gigatoken", "fastokens", "snaptokens"], False)
+        if work in ("padded", "spans"):  # Few tokenizers have a call for these.
             names = ["tokmill", "nanotoken"] if work == "padded" else ["tokmill"]
         versions = {"tokmill": __version__}
         if self.earlier and self._is_bpe and work not in ("padded", "spans"):
             versions["earlier"] = self.earlier.version
         for name in names[1:]:
             with suppress(metadata.PackageNotFoundError):
-                if able.get(name, True):
+                if is_supported.get(name, True):
                     versions[name] = metadata.version(name)
         return versions
 
     def attempt(
         self, contestant: str, work: str, corpus: Path, threads: int, describe: bool
     ) -> dict[str, Any]:
-        """With `describe`, also counts and hashes the output. Raises ChildProcessError."""
+        """Runs one tokenizer once, in a new process. Raises ChildProcessError if it fails.
+
+        With `describe`, the output is also counted and hashed.
+        """
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             spec = self.spec | {"contestant": contestant, "work": work, "corpus": str(corpus)}
             spec |= {"threads": threads, "out": os.path.join(scratch, "out"), "describe": describe}
-            if work == "startup" and spec["own_file"]:  # everyone starts from the file as it comes
+            # Every tokenizer loads the model's unchanged file.
+            if work == "startup" and spec["own_file"]:
                 spec |= dict.fromkeys(["saved", "huggingface"], spec["own_file"])
             settings = {"TIKTOKEN_CACHE_DIR": str(self.folder), "RAYON_NUM_THREADS": str(threads)}
-            settings["OPENBLAS_NUM_THREADS"] = "1"  # or numpy's idle threads spin on a core
+            settings["OPENBLAS_NUM_THREADS"] = "1"  # Otherwise numpy's idle threads spin on a core.
             if contestant == "earlier" and self.earlier:
                 settings["PYTHONPATH"] = str(self.earlier.folder)
-                # It may not know the version of a file that we saved.
+                # The earlier build may not read the file version that this one saves.
                 spec |= {"contestant": "tokmill", "saved": spec["huggingface"] or spec["saved"]}
             command = [sys.executable, str(Path(__file__).with_name("worker.py")), json.dumps(spec)]
             done = subprocess.run(
@@ -178,13 +193,17 @@ def _last_line(output: str) -> str:
 
 
 def race(track: Track, work: str, corpus: Path, threads: int = 1, repeat: int = 3) -> Race:
-    outcome, entrants = Race(work, threads), track.entrants(work)
+    """Times every installed tokenizer that can do this work, and compares their ids."""
+    outcome = Race(work, threads)
+    entrants = track.entrants(work)
     best: dict[str, Result] = {}
     for _ in range(repeat):
-        fastest_peer = min((r.seconds for r in best.values() if r.name not in _OURS), default=0.0)
+        fastest_peer = min(
+            (r.seconds for r in best.values() if r.name not in _TOKMILL_BUILDS), default=0.0
+        )
         for name, version in entrants.items():
-            is_slow = name in best and best[name].seconds > _OUT_OF_THE_RUNNING * fastest_peer
-            if (is_slow and name not in _OURS) or name in outcome.failures:
+            is_slow = name in best and best[name].seconds > _TOO_SLOW_FACTOR * fastest_peer
+            if (is_slow and name not in _TOKMILL_BUILDS) or name in outcome.failures:
                 continue
             try:
                 found = track.attempt(name, work, corpus, threads, describe=name not in best)
@@ -198,9 +217,9 @@ def race(track: Track, work: str, corpus: Path, threads: int = 1, repeat: int = 
                 elif found["seconds"] < best[name].seconds:
                     best[name] = replace(best[name], **found)
 
-    judge = "tiktoken" if track.spec["ranks"] else "tokenizers"
-    judges = (name for name in (judge, "tokmill") if name in best and best[name].digest)
-    outcome.reference = next(judges, None)
+    preferred = "tiktoken" if track.spec["ranks"] else "tokenizers"
+    references = (name for name in (preferred, "tokmill") if name in best and best[name].digest)
+    outcome.reference = next(references, None)
     for result in best.values():
         result.ratio = result.seconds / best["tokmill"].seconds
         if outcome.reference is not None:

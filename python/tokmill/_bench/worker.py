@@ -1,4 +1,4 @@
-"""One contestant's one attempt. Run as a script, with a JSON spec; it prints a JSON result."""
+"""The script that times one tokenizer once. It takes a JSON spec and prints a JSON result."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 DOCUMENT_SIZE = 8192
-BATCH_SIZE = 32  # documents, when they are padded
+BATCH_SIZE = 32  # The documents in a padded batch.
 MAX_LINES = 200_000
 
 
@@ -35,7 +35,7 @@ def _inputs(work: str, path: str) -> list[str]:
 
 
 def _serve(encode: Callable[[str], Any], lines: list[str]) -> None:
-    """As in a service, each result is dropped before the next call."""
+    """Encodes each line and drops the result before the next call, as a service does."""
     for line in lines:
         encode(line)
 
@@ -51,7 +51,7 @@ def _flatten(output: Any) -> Any:
 
 
 def _peak_memory() -> int:
-    """Returns bytes, or 0 where the system has no figure that leaves out the parent process."""
+    """Returns peak resident bytes, or 0 where the system has no figure for this process alone."""
     try:
         with open("/proc/self/status") as status:
             return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
@@ -69,7 +69,7 @@ def attempt(spec: dict[str, Any]) -> dict[str, Any]:
     work, path = spec["work"], spec["corpus"]
     contestants = runpy.run_path(os.path.join(os.path.dirname(__file__), "contestants.py"))
     load = contestants["TRAINERS" if work == "train" else "ENCODERS"][spec["contestant"]]
-    import numpy  # noqa: F401  (so that nobody imports it on the clock)
+    import numpy  # noqa: F401  (imported here so that no tokenizer is timed importing it)
 
     if work == "startup":
         return _timed(lambda: load(spec)["list"]("Tokenizers turn text into numbers."))[1]
@@ -78,8 +78,8 @@ def attempt(spec: dict[str, Any]) -> dict[str, Any]:
 
     calls = load(spec)
     if work in ("train", "prepare"):
-        second = documents(path) if work == "train" else spec["out"]
-        return _timed(lambda: calls[work](path, second))[1] | {"bytes": os.path.getsize(path)}
+        texts_or_out = documents(path) if work == "train" else spec["out"]
+        return _timed(lambda: calls[work](path, texts_or_out))[1] | {"bytes": os.path.getsize(path)}
 
     texts = _inputs(work, path)
     lists = list(map(calls["list"], texts)) if work == "decode" else []

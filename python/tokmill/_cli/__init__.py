@@ -28,8 +28,13 @@ from tokmill._cli.terminal import inert, with_flags
 
 
 class _Commands(click.Group):
+    """The command group, which shows errors and warnings as one line in terms of flags."""
+
     def main(self, *arguments: Any, **options: Any) -> Any:
-        """We expand globs ourselves. On Windows, click would do so in texts too, and `~`."""
+        """Turns off click's glob and `~` expansion on Windows, which would change texts too.
+
+        The commands expand globs themselves.
+        """
         return super().main(*arguments, **{"windows_expand_args": False, **options})
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -40,7 +45,8 @@ class _Commands(click.Group):
             sys.stdout.flush()
             return result
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+            # Otherwise the flush at exit would fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)
         except KeyboardInterrupt:
             ctx.exit(130)
@@ -70,9 +76,19 @@ def _one_line(error: BaseException) -> str:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: tokmill prepare corpus/ -o store && tokmill sample store",
     commands=[
-        *(encode_decode.encode, encode_decode.decode, count.count, fetch.fetch),
-        *(show.show, compare.compare, training.train, bench.bench),
-        *(stores.prepare, curate.curate, stores.inspect, sample.sample, stores.export),
+        encode_decode.encode,
+        encode_decode.decode,
+        count.count,
+        fetch.fetch,
+        show.show,
+        compare.compare,
+        training.train,
+        bench.bench,
+        stores.prepare,
+        curate.curate,
+        stores.inspect,
+        sample.sample,
+        stores.export,
     ],
 )
 @click.version_option(__version__, message=f"tokmill %(version)s ({_native.kernel()} kernel)")

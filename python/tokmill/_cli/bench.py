@@ -1,4 +1,4 @@
-"""bench."""
+"""The `bench` command, which times the installed tokenizers on the user's text."""
 
 from __future__ import annotations
 
@@ -81,24 +81,24 @@ def bench(
         track = Track(encoding, Path(folder), vocab_size, source)
         races = [race(track, work, corpus, threads, repeat) for work in works]
     if as_json:
-        print(json.dumps([asdict(one) for one in races]))
+        print(json.dumps([asdict(outcome) for outcome in races]))
         return
-    for one in races:
+    for outcome in races:
         rows = [
             [
-                f"{r.name} {r.version}",
-                f"{r.seconds * 1e3:,.1f}",
-                f"{r.bytes / r.seconds / 1e6:,.1f}" if r.bytes else "",
-                f"{r.tokens / r.seconds:,.0f}" if r.tokens else "",
-                f"{r.ratio:.2f}×",
-                f"{r.peak_memory / 1e6:,.0f}" if r.peak_memory else "",
-                {True: "same", False: "DIFFER", None: ""}[r.same_ids],
+                f"{result.name} {result.version}",
+                f"{result.seconds * 1e3:,.1f}",
+                f"{result.bytes / result.seconds / 1e6:,.1f}" if result.bytes else "",
+                f"{result.tokens / result.seconds:,.0f}" if result.tokens else "",
+                f"{result.ratio:.2f}×",
+                f"{result.peak_memory / 1e6:,.0f}" if result.peak_memory else "",
+                {True: "same", False: "DIFFER", None: ""}[result.same_ids],
             ]
-            for r in one.results
+            for result in outcome.results
         ]
-        checked = f"; ids checked against {one.reference}" if one.reference else ""
-        title = f"{one.work}, {encoding.name}, {one.threads} core(s){checked}"
+        checked = f"; ids checked against {outcome.reference}" if outcome.reference else ""
+        title = f"{outcome.work}, {encoding.name}, {outcome.threads} core(s){checked}"
         title += ". Ratio: time over tokmill's."
         print_table(["", "ms", "MB/s", "tokens/s", "ratio", "peak MB", "ids"], rows, title)
-        for name, reason in one.failures.items():
+        for name, reason in outcome.failures.items():
             print(f"{name} failed: {inert(reason)}")

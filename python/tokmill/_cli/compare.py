@@ -1,4 +1,4 @@
-"""compare: characters, words and encodings side by side."""
+"""The `compare` command, which measures character, word and BPE tokenizers on the same text."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SAMPLE_SIZE = 20_000_000
 
 
 def _hold_out(text: str, fraction: float) -> tuple[str, str]:
-    """Cuts before white space where some is near, so that no word is halved."""
+    """Splits off the end of the text, at nearby white space so that no word is cut in two."""
     cut = len(text) - max(1, round(len(text) * fraction))
     if cut < 1:
         raise ValueError("there is too little text to hold any out")

@@ -1,4 +1,4 @@
-"""count: how many tokens each text or file has."""
+"""The `count` command, which counts the tokens of each text or file."""
 
 from __future__ import annotations
 
@@ -23,15 +23,21 @@ if TYPE_CHECKING:
     from tokmill._corpus.sources import Source
     from tokmill._tokenizer.compiled import Specials
 
-CountIn = Callable[["TextBatch", ReadStats, int], int]  # the last is the number of threads
+# The last argument is the number of threads.
+CountIn = Callable[["TextBatch", ReadStats, int], int]
 
 
 class _Tally(ordered_pool.Output["ReadTask", tuple[int, ReadStats]]):
+    """The token count of one input. The pool counts files, and `count_here` all other inputs."""
+
     def __init__(self, given: str | Source, reader: Reader, count_in: CountIn) -> None:
-        self._given, self._reader, self._count_in = given, reader, count_in
+        self._given = given
+        self._reader = reader
+        self._count_in = count_in
         self.name = given if isinstance(given, str) else given.name
         self.is_file = not isinstance(given, str) and given.location.size is not None
-        self.tokens, self.stats = 0, ReadStats()
+        self.tokens = 0
+        self.stats = ReadStats()
 
     def count_here(self) -> None:
         batches = self._reader.batches(self._given)
@@ -39,14 +45,15 @@ class _Tally(ordered_pool.Output["ReadTask", tuple[int, ReadStats]]):
 
     def open(self) -> list[Iterator[ReadTask]]:
         assert not isinstance(self._given, str)
-        return self._reader.lanes(self._given)
+        return self._reader.streams(self._given)
 
-    def work(self, load: ReadTask, _: int) -> tuple[int, ReadStats]:
-        return sum(self._count_in(batch, load.stats, 1) for batch in load.batches()), load.stats
+    def work(self, task: ReadTask, _: int) -> tuple[int, ReadStats]:
+        return sum(self._count_in(batch, task.stats, 1) for batch in task.batches()), task.stats
 
     def add(self, counted: tuple[int, ReadStats]) -> bool:
-        self.tokens += counted[0]
-        self.stats.add(counted[1])
+        tokens, stats = counted
+        self.tokens += tokens
+        self.stats.add(stats)
         return True
 
 

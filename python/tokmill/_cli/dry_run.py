@@ -1,4 +1,4 @@
-"""prepare --dry-run: what would be read, and as what."""
+"""`prepare --dry-run`, which lists the files that would be read, and their formats."""
 
 from __future__ import annotations
 
@@ -10,19 +10,20 @@ from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.prepare import PrepareRun
 
 
-class _Shown(ReadStats):
-    """Prints each file that is left out."""
+class _PrintingStats(ReadStats):
+    """ReadStats that print each file that is left out."""
 
     def leave_out(self, name: str, reason: str, count: int = 1) -> None:
         print(f"leave out  {inert(name)}: {reason}")
 
 
 def show_inputs(run: PrepareRun, files: tuple[str, ...], assume_new: bool) -> None:
-    """An archive is read through for its members, and of any other file only the start."""
-    run.stats = shown = _Shown()
-    sources, options = run.find_sources(files, assume_new), run.read
+    """Prints what would be read. It reads through archives, and only the start of other files."""
+    run.stats = stats = _PrintingStats()
+    sources = run.find_sources(files, assume_new)
+    options = run.read
     for source in sources:
-        for file in inputs_of(source, options, shown):
+        for file in inputs_of(source, options, stats):
             documents = _documents_of(file.format, options)
             print(f"read       {inert(file.name)}: {file.format}, {documents}")
     size = sum(source.length for source in sources)
@@ -31,9 +32,9 @@ def show_inputs(run: PrepareRun, files: tuple[str, ...], assume_new: bool) -> No
 
 def _documents_of(format: str, options: ReadOptions) -> str:
     if format != "text":
-        return (
-            f"the field {options.field or 'text'!r}" if options.is_text else PLURALS[options.kind]
-        )
+        if options.is_text:
+            return f"the field {options.field or 'text'!r}"
+        return PLURALS[options.kind]
     if options.per_line:
         return "a document for each line"
     return f"documents between {options.separator!r}" if options.separator else "one document"

@@ -1,4 +1,4 @@
-"""encode and decode."""
+"""The `encode` and `decode` commands."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def encode(
 ) -> None:
     """Print the ids of texts, files or standard input: a line for each document."""
     opening, between, closing = ("[", ", ", "]\n") if as_json else ("", " ", "\n")
-    tokenizer, started = tokenizer_of(encoding), False
+    tokenizer = tokenizer_of(encoding)
     added = tokenizer.added(allowed_special)
     reader = Reader(read, encoding, allowed_special, chat_template)
 
@@ -54,23 +54,25 @@ def encode(
         ids, offsets = tokenizer.encode_flat(batch.native(), added, ends)
         return ids, offsets.tolist()
 
+    has_written_ids = False
     for each in reader.find(inputs):
         for batch in reader.batches(each):
             ids, offsets = ids_of(batch)
             for start, end in pairwise(offsets):
                 numbers = between.join(map(str, ids[start:end].tolist()))
                 if batch.starts_document:
-                    lead, started = opening, False
+                    prefix, has_written_ids = opening, False
                 else:
-                    lead = between if started and numbers else ""
-                started |= bool(numbers)
-                sys.stdout.write(lead + numbers)
+                    prefix = between if has_written_ids and numbers else ""
+                has_written_ids |= bool(numbers)
+                sys.stdout.write(prefix + numbers)
                 if batch.ends_document:
                     sys.stdout.write(closing)
     reader.stats.warn_of_losses()
 
 
 def _id_lines(inputs: Inputs) -> Iterator[tuple[str, str]]:
+    """Yields each line of ids, after a description of where it is."""
     if not any(is_file for is_file, _ in inputs):
         yield "the arguments", " ".join(value for _, value in inputs)
         return
@@ -106,7 +108,7 @@ def decode(
     """Print the text of ids, from arguments, files or standard input: a document on each line."""
     inputs = [(not _IDS.fullmatch(value), value) for value in arguments]
     in_terminal = sys.stdout.isatty()
-    for number, (place, line) in enumerate(_id_lines(inputs or [(True, "-")])):
+    for number, (location, line) in enumerate(_id_lines(inputs or [(True, "-")])):
         try:
             ids = [int(word) for word in re.findall(r"[^][\s,]+", line)]
             data = encoding.decode_bytes(
@@ -114,11 +116,11 @@ def decode(
             )
         except (ValueError, KeyError, OverflowError) as error:
             raise ValueError(
-                f"{place}: {error.args[0]}; give ids of {encoding.name}, or --skip-unknown"
+                f"{location}: {error.args[0]}; give ids of {encoding.name}, or --skip-unknown"
             ) from None
         if as_json:
             print(json.dumps(data.decode("utf-8", "replace")))
         elif in_terminal:
             print(inert(data.decode("utf-8", "replace"), keep="\n\t"))
-        else:  # exactly the bytes, so that one document makes a round trip
+        else:  # The exact bytes are written, so that one document makes a round trip.
             sys.stdout.buffer.write(b"\n" + data if number else data)

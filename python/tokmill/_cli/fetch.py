@@ -1,4 +1,4 @@
-"""fetch: vocabularies for use offline."""
+"""The `fetch` command, which downloads vocabularies for use offline."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ def fetch(names: tuple[str, ...], out: Path | None) -> None:
                 f"Unknown encoding {name}; choose from {', '.join(builtin.BUILTIN_ENCODINGS)}"
             )
         vocabulary = builtin.BUILTIN_ENCODINGS[name].vocabulary
-        data, state = builtin.read_rank_file(vocabulary), "ready"
+        data = builtin.read_rank_file(vocabulary)
+        state = "ready"
         if vocabulary in builtin.BUNDLED:
             state = "bundled"
         elif out is not None:

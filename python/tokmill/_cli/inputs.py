@@ -1,4 +1,4 @@
-"""The texts and files that encode and count are given."""
+"""Reads the texts and files that `encode` and `count` are given."""
 
 from __future__ import annotations
 
@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     from tokmill._prepare.job import PrepareSettings
     from tokmill._tokenizer.compiled import Specials
 
-Inputs = list[tuple[bool, str]]  # whether each is a file, and its name or text
+Inputs = list[tuple[bool, str]]  # Each input is (whether it is a file, its name or text).
 
 
 class Reader:
+    """Finds a command's inputs and reads them as batches."""
+
     def __init__(
         self,
         read: dict[str, Any],
@@ -32,11 +34,14 @@ class Reader:
         template: str | None,
         kind: str | None = None,
     ) -> None:
-        self._encoding, self._allowed, self._template = encoding, allowed, template
+        self._encoding = encoding
+        self._allowed = allowed
+        self._template = template
         self._kind = kind
-        self._options, self.stats = ReadOptions(**read), ReadStats()
+        self._options = ReadOptions(**read)
+        self.stats = ReadStats()
         self._find_cut = tokenizer_of(encoding).cut_finder(allowed)
-        self._jobs: dict[str, PrepareSettings] = {}  # by kind
+        self._jobs: dict[str, PrepareSettings] = {}  # The keys are record kinds.
 
     def find(self, inputs: Inputs) -> Iterator[str | Source]:
         from tokmill._corpus.finding import find_sources
@@ -56,7 +61,7 @@ class Reader:
             return batches_of_texts([given], self.stats)
         return read_batches([given], self._options_for(given), self.stats, self._find_cut)
 
-    def lanes(self, source: Source) -> list[Iterator[ReadTask]]:
+    def streams(self, source: Source) -> list[Iterator[ReadTask]]:
         from tokmill._corpus.reading import streams_of
 
         return streams_of([source], self._options_for(source), self._find_cut)
@@ -69,7 +74,7 @@ class Reader:
         return detect_kind([source], self._options, TEXT if self._template is None else CHAT)
 
     def as_stored(self, batch: TextBatch, stats: ReadStats) -> Encoded:
-        """Encodes records of any kind but text."""
+        """Encodes records of any kind but text, as `prepare` would store them."""
         from tokmill._corpus.reading import as_kind
         from tokmill._prepare.encoding import encode_documents
         from tokmill._prepare.job import PrepareArguments

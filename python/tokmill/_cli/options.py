@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
-_ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\0": "\0", r"\\": "\\"}  # hard to type
+# These are hard to type in a shell.
+_ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\0": "\0", r"\\": "\\"}
 _FILE_ENDING = re.compile(
     r"(?i).*[\w)\]*]\.(txt|md|rst|log|html?|xml|pdf|docx?|xlsx?|[ct]sv|tab|(nd)?jsonl?|parquet|arrow"
     r"|feather|tar|tgz|zip|gz|zstd?|xz|bz2|py|ipynb)(\.\w+)?"
@@ -38,6 +39,8 @@ _URL = re.compile(r"[a-z]\w+://\S+")
 
 
 class Amount(click.ParamType):  # type: ignore[type-arg]
+    """A whole number that may have a suffix, such as 2.5M or 10B."""
+
     name = "N"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
@@ -125,7 +128,7 @@ def reading(format_flag: str = "--format") -> Decorator:
 
 
 def source_named(name: str) -> str:
-    """Takes the name of one of OpenAI's models for that of its encoding."""
+    """Returns the encoding's name if `name` is one of OpenAI's models, and otherwise `name`."""
     is_a_name = re.fullmatch(r"[\w.:-]+", name) and not re.search(r"\.[a-z]+$", name)
     if not is_a_name or os.path.exists(name):
         return name
@@ -133,7 +136,8 @@ def source_named(name: str) -> str:
         encoding_name = encoding_name_for_model(name)
     except KeyError:
         return name
-    if name not in MODEL_TO_ENCODING:  # only its start is known, so it might be a missing folder
+    # Only a prefix matched, so the name might be a missing folder.
+    if name not in MODEL_TO_ENCODING:
         warn(f"took {name} for a model of OpenAI's, whose encoding is {encoding_name}")
     return encoding_name
 
@@ -256,12 +260,15 @@ def texts_or_files(command: Command) -> Command:
 
 
 def as_typed(argument: str) -> str:
-    """In an ASCII locale, Python hands over an argument's UTF-8 bytes as surrogates."""
+    """Restores an argument's text. In an ASCII locale, Python gives its UTF-8 as surrogates."""
     return argument.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
 
 
 def _is_path(argument: str) -> bool:
-    """A mistyped file name is to be an error, not a short text."""
+    """Returns whether an argument names files rather than being a text.
+
+    Raises if it looks like a path that does not exist, so that a typo is not encoded as text.
+    """
     if argument == "-" or os.path.exists(argument) or _URL.fullmatch(argument):
         return True
     if len(argument) > 255 or "\n" in argument:
@@ -270,7 +277,7 @@ def _is_path(argument: str) -> bool:
     is_pattern = glob.has_magic(argument) and not is_only_questions
     if is_pattern and next(glob.iglob(argument, recursive=True), None):
         return True
-    has_letters = any(map(str.isalpha, argument))  # which 1/2 lacks
+    has_letters = any(map(str.isalpha, argument))  # A fraction such as 1/2 is no path.
     folder = os.path.dirname(argument)
     is_in_a_folder = any(map(str.isalpha, folder)) and os.path.isdir(folder)
     is_like_a_path = (

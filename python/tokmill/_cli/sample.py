@@ -1,4 +1,4 @@
-"""sample: one batch of a store, and which of its tokens are learned."""
+"""The `sample` command, which shows one batch of a store and which of its tokens are learned."""
 
 from __future__ import annotations
 
@@ -78,10 +78,8 @@ def sample(
         return
     if step is None and packing is not None:
         raise click.UsageError("--packing goes with --step")
-    length, order = (
-        context_length or _usual_length(store),
-        order or ("epoch" if packing else "random"),
-    )
+    length = context_length or _default_length(store)
+    order = order or ("epoch" if packing else "random")
     windows = WindowShape(length, stride or (1 if order == "random" else length))
     rows = (RowShape.checked(length, packing, too_long) if packing else windows).rows_of(store)
     drop_last = drop_last or order not in FINITE_ORDERS
@@ -104,8 +102,8 @@ def sample(
         _show_conversations(store, store.encoding, batch_size, seed)
 
 
-def _usual_length(store: TokenStore) -> int:
-    """In a chat store, the first prompt has to fit."""
+def _default_length(store: TokenStore) -> int:
+    """Returns the default context length, which in a chat store must fit the first prompt."""
     mask = store.loss_mask(0, 1 << 16)
     wanted = 12 if mask is None else max(64, int(mask.argmax()) + 12)
     return max(1, min(wanted, len(store) - 1))
@@ -132,9 +130,10 @@ def _facts_of(store: TokenStore, document: int) -> list[str]:
 
 
 def origin_of(store: TokenStore, document: int) -> list[str]:
+    """Returns a list with the document's file and record, or an empty list if they are unknown."""
     try:
         file, record = store.origin(document)
-    except ValueError:  # another tool or an earlier release stored it
+    except ValueError:  # Another tool or an earlier release stored it.
         return []
     return [f"item {record}" if file is None else f"{file}:{record}"]
 
@@ -159,7 +158,8 @@ def _show_prompts(store: TokenStore, count: int, seed: int) -> None:
     from tokmill._store.prompts import PromptParts
     from tokmill._store.token_store import data_of
 
-    parts, encoding = PromptParts(data_of(store)), store.encoding
+    parts = PromptParts(data_of(store))
+    encoding = store.encoding
     assert encoding is not None
     how = "in colour" if _has_colour() else "in [[ ]]"
     learned = f"; the learned tokens are {how}" if parts.answers else ""
@@ -181,8 +181,9 @@ def _print_masked(encoding: Encoding, ids: list[int], mask: list[int]) -> None:
     from rich.text import Text
 
     opening, closing = ("", "") if _has_colour() else ("[[", "]]")
-    # One stream, so that each run is decoded as it is within the whole.
-    stream, text = encoding.decode_stream(), Text()
+    # All runs share one stream, so that each decodes as it does within the whole text.
+    stream = encoding.decode_stream()
+    text = Text()
     runs = [(learned, list(run)) for learned, run in groupby(range(len(ids)), mask.__getitem__)]
     for learned, run in runs:
         is_last = run is runs[-1][1]

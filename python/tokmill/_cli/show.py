@@ -1,4 +1,4 @@
-"""show: each token in its own colour, above its id."""
+"""The `show` command, which prints each token in its own colour, above its id."""
 
 from __future__ import annotations
 
@@ -35,12 +35,13 @@ class _Cell:
         shown = "".join(
             _WHITE_SPACE.get(c) or (c if _has_a_width(c) else escape(c)) for c in self.text
         )
-        # A mark needs something to sit on, or it would join the cell before.
+        # A combining character needs a base, or it would join the cell before.
         return "◌" + shown if shown and unicodedata.category(shown[0])[0] == "M" else shown
 
 
 def _has_a_width(char: str) -> bool:
-    is_unassigned = unicodedata.category(char) == "Cn"  # perhaps only to this Python
+    # A newer Unicode version than Python's may have assigned it.
+    is_unassigned = unicodedata.category(char) == "Cn"
     return (char.isprintable() or is_unassigned) and not "\ufe00" <= char <= "\ufe0f"
 
 
@@ -83,8 +84,9 @@ def print_tokens(out: Console, encoding: Encoding, text: str) -> None:
 
 def _print_merges(encoding: Encoding, text: str) -> None:
     """Replays merging in plain Python, from the same merges that the engine uses."""
-    tokenizer, bytes_of = tokenizer_of(encoding), encoding.decode_single_token_bytes
-    tokenizer.definition.plain_bpe("--merges")
+    tokenizer = tokenizer_of(encoding)
+    bytes_of = encoding.decode_single_token_bytes
+    tokenizer.definition.plain_bpe("--merges")  # This raises for any other kind of model.
     merges = {
         (bytes_of(left), bytes_of(right)): (order, made)
         for order, (left, right, made) in enumerate(tokenizer.engine.merges().to_triples())

@@ -1,4 +1,4 @@
-"""prepare, inspect and export."""
+"""The `prepare`, `inspect` and `export` commands, which write and read token stores."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from tokmill._store.own import TokmillData
     from tokmill._store.token_store import TokenStore
 
-_FORMAT_OF_SUFFIX = {".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5"}  # three tools use .bin
+# .bin is left out, since three tools use it.
+_FORMAT_OF_SUFFIX = {".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5"}
 _CONDITION = re.compile(r"(.+?)\s*([<>=!]=|[<>=]|(?<=\s)(?:not\s+)?in(?=\s))\s*([^<>=].*)")
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
@@ -49,7 +50,7 @@ def _parse_condition(text: str) -> tuple[str, str, Any]:
 
 
 def _parse_value(text: str) -> Any:
-    """What is no JSON is a text, with or without single quotes."""
+    """Parses a value as JSON, or else as a text with or without single quotes."""
     with suppress(ValueError):
         return json.loads(_PYTHON_WORDS.get(text, text))
     if re.fullmatch(r"'[^']*'", text):
@@ -63,8 +64,11 @@ def _parse_value(text: str) -> Any:
 
 
 def _parse_object(_: object, __: object, value: str | None) -> Any:
+    if value is None:
+        return None
     with suppress(ValueError):
-        if isinstance(parsed := None if value is None else json.loads(value), dict | None):
+        parsed = json.loads(value)
+        if parsed is None or isinstance(parsed, dict):
             return parsed
     raise click.BadParameter("give it as a JSON object")
 
@@ -162,10 +166,12 @@ def prepare(
 
     if out is None and not dry_run:
         raise click.UsageError("Missing option '-o' / '--out'.")
-    for name in ("learn", "validation_by"):  # whose defaults give way to a growing store's
+    # If these are not given, a store that is appended to keeps its own.
+    for name in ("learn", "validation_by"):
         if chosen[name] is None:
             del chosen[name]
-    started, choices = time.monotonic(), PrepareArguments(num_threads=threads, **chosen)
+    started = time.monotonic()
+    choices = PrepareArguments(num_threads=threads, **chosen)
     run = PrepareRun(
         choices, ReadOptions(**read), out or os.devnull, overwrite=overwrite, append=append
     )
@@ -174,7 +180,7 @@ def prepare(
 
         return show_inputs(run, files, assume_new)
     with options.executor_at(dask) as executor:
-        warnings.filterwarnings("ignore", "left out ")  # which the summary says
+        warnings.filterwarnings("ignore", "left out ")  # The summary below lists these files.
         store = run.from_files(
             files,
             executor=executor,
@@ -186,14 +192,15 @@ def prepare(
     if store is None:
         print("This share is written. The last one to finish commits the store.")
         return
-    name, seconds = inert(without_secrets(str(out))), time.monotonic() - started
+    name = inert(without_secrets(str(out)))
+    seconds = time.monotonic() - started
     if append:
         print(f"{name} holds {summary_of(store)}, after {seconds:.1f} s.")
     else:
         print(f"Wrote {summary_of(store)} to {name} in {seconds:.1f} s.")
     if store.validation is not None:
         print(f"Held out {summary_of(store.validation)} in its validation folder.")
-    _account_for_records(run, store)
+    _print_record_counts(run, store)
     for files_and_reason in run.stats.what_was_left_out():
         print(f"Left out {inert(files_and_reason)}.")
     if run.stats.unused_keys:
@@ -206,7 +213,7 @@ def summary_of(store: TokenStore) -> str:
     return f"{len(store):,} tokens in {documents:,} {noun[:-1] if documents == 1 else noun}"
 
 
-def _account_for_records(run: PrepareRun, store: TokenStore) -> None:
+def _print_record_counts(run: PrepareRun, store: TokenStore) -> None:
     """Says what became of this run's records, if any were neither stored nor held out."""
     counts = store.records._asdict()
     if run.base is not None:
@@ -265,7 +272,8 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
     if data.has_documents:
         facts["documents"] = store.num_documents
     if isinstance(data, TokmillData):
-        manifest, records = data.manifest, store.records._asdict()
+        manifest = data.manifest
+        records = store.records._asdict()
         facts |= {
             "kind": manifest.kind,
             "shards": len(data.shards),

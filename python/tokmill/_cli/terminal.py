@@ -1,4 +1,8 @@
-"""Writing to a terminal: users' text as inert text, and arguments in messages as flags."""
+"""Terminal output: escaping users' text, printing tables, and naming flags in messages.
+
+The library's messages name Python arguments. `with_flags` rewrites those as the flags that a
+command's user has typed.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +16,13 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 
-# Showing users' text so that it stays text.
-
 # Control characters, line separators, those that reorder text, and surrogates.
 _ACTIVE = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_ARGUMENT = re.compile(r"`(\w+)(?:=([^`]*))?`")
+_QUOTES = "'\""
+# These library arguments have another name as a command's parameter.
+_PARAMETER_NAMES = {"num_threads": "threads", "executor": "dask"}
 
 
 def escape(char: str) -> str:
@@ -23,12 +30,12 @@ def escape(char: str) -> str:
 
 
 def inert(text: str, keep: str = "") -> str:
-    """Spells out the characters that a terminal would act on, except those in `keep`."""
+    """Escapes the characters that a terminal would act on, except those in `keep`."""
     return _ACTIVE.sub(lambda match: match[0] if match[0] in keep else escape(match[0]), text)
 
 
 def quoted(token: bytes) -> str:
-    """Spells a token, with any bytes that are no whole character in hexadecimal."""
+    """Returns a token in quotes, with any bytes that are no whole character in hexadecimal."""
     return "'" + inert(token.replace(b"\\", b"\\\\").decode("utf-8", "backslashreplace")) + "'"
 
 
@@ -36,6 +43,8 @@ def console() -> Console:
     from rich.console import Console
 
     class QuietConsole(Console):
+        """A console that leaves a broken pipe for the command group to handle."""
+
         def on_broken_pipe(self) -> None:
             raise BrokenPipeError
 
@@ -43,7 +52,7 @@ def console() -> Console:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
-    """The first column is aligned left, and the others right."""
+    """Prints a table whose first column is aligned left, and the others right."""
     from rich import box
     from rich.table import Table
 
@@ -55,15 +64,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
     if title:
         console().print(inert(title), style="bold")
     console().print(table)
-
-
-# The library's messages name arguments, and a command's user has typed flags.
-
-_ARGUMENT = re.compile(r"`(\w+)(?:=([^`]*))?`")
-_QUOTES = "'\""
-
-# Where a command's parameter is not called as the library's argument is.
-_PARAMETER_NAMES = {"num_threads": "threads", "executor": "dask"}
 
 
 def _flag_for(argument: str, command: click.Command) -> str | None:

@@ -1,4 +1,4 @@
-"""train."""
+"""The `train` command."""
 
 from __future__ import annotations
 
@@ -49,12 +49,12 @@ def _is_same_file(input_path: str, out: Path) -> bool:
         return os.path.samestat(
             os.fstat(0) if input_path == "-" else os.stat(input_path), out.stat()
         )
-    except OSError:  # it is a URL
+    except OSError:  # The input is a URL.
         return False
 
 
-def _refuse_to_replace(out: Path, base: str | None) -> None:
-    """Only what tokmill is sure to have written goes without asking."""
+def _check_replaceable(out: Path, base: str | None) -> None:
+    """Raises unless `out` is new, or is an encoding that tokmill wrote and nothing else needs."""
     from tokmill._formats import saved
     from tokmill._formats.huggingface.pretrained import holds_another_tokenizer
     from tokmill._store.manifest import MANIFEST, is_manifest
@@ -155,15 +155,16 @@ def train(
     out = Path(output)
     if output.endswith(("/", os.sep)) and format != "transformers":
         raise ValueError(f"{output} is a folder; name a file, or use --format transformers")
-    _check_output(out, format, files, read)  # better now than after hours of counting
+    # A bad output is reported now, rather than after hours of counting.
+    _check_output(out, format, files, read)
     if not overwrite:
-        _refuse_to_replace(out, base)
+        _check_replaceable(out, base)
     if _was_given("pattern"):
         settings["pattern"] = pattern
     if _was_given("special_tokens"):
         settings["special_tokens"] = [token for token in special_tokens if token]
-    old = None if base is None else load_encoding(options.source_named(base))
-    ids = itertools.count(256 if old is None else old.n_vocab)
+    base_encoding = None if base is None else load_encoding(options.source_named(base))
+    ids = itertools.count(256 if base_encoding is None else base_encoding.n_vocab)
 
     def print_merge(left: bytes, right: bytes, count: int) -> None:
         merge = f"{quoted(left)} + {quoted(right)} -> {quoted(left + right)}"
@@ -172,7 +173,7 @@ def train(
     with options.executor_at(dask) as executor:
         encoding = train.train(
             files,
-            base=old,
+            base=base_encoding,
             num_threads=threads,
             executor=executor,
             on_merge=print_merge if trace else None,

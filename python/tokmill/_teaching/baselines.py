@@ -12,12 +12,15 @@ from tokmill._base.pickling import PickledAsArguments, exported
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_UNKNOWN, _END_OF_TEXT = "<|unk|>", "<|endoftext|>"
+_UNKNOWN = "<|unk|>"
+_END_OF_TEXT = "<|endoftext|>"
 _SPECIAL = r"<\|unk\|>|<\|endoftext\|>"
 _PUNCTUATION = r"""[,.:;?_!"()'，．。：；？＿！＂（）＇]"""
 
 
 class _LookupTokenizer(PickledAsArguments):
+    """A tokenizer that splits text by a fixed rule and looks each token up in a vocabulary."""
+
     _unit: ClassVar[str]
 
     def __init__(self, vocab: Mapping[str, int]) -> None:
@@ -59,7 +62,8 @@ class _LookupTokenizer(PickledAsArguments):
         >>> tokmill.WordTokenizer.from_text("b a").encode("a cat")
         [0, 2]
         """
-        ids, unknown = [], self.vocab.get(_UNKNOWN)
+        ids = []
+        unknown = self.vocab.get(_UNKNOWN)
         for token in self._split(text):
             if (token_id := self.vocab.get(token, unknown)) is None:
                 raise KeyError(f"the {self._unit} {token!r} is not in the vocabulary")

@@ -1,4 +1,4 @@
-"""The first layer of a GPT."""
+"""InputEmbedding, the first layer of a GPT."""
 
 from __future__ import annotations
 
