@@ -87,7 +87,7 @@ class _Trace:
         self._iterations.append(_Iteration(len(self.chunks), outer.message, outer.is_nested))
 
     def assign_message(self, item: object, depth: int) -> object:
-        """Assigns the iteration to `item`, the loop's item or an indexed one, if it is a message."""
+        """Assigns the current iteration to the loop's item, or an indexed one, if a message."""
         number, outer = self._numbers.get(id(item)), self._open[depth - 1].message
         # An inner loop that reads an earlier message only copies from it, such as a function's
         # name.
