@@ -1,1 +1,1 @@
-"""Files to batches of documents, for counting, training, preparing and benchmarks alike."""
+"""Reads files as batches of documents, for counting, training, preparing and benchmarks."""

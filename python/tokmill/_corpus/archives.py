@@ -1,4 +1,4 @@
-"""The members of tar and zip files, in the order that they lie in."""
+"""Reads the members of tar and zip files, in their stored order."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from tokmill._corpus.blocks import BlockFile, blocks_of, error_of
 from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 
-_SURVEYED_BYTES, _SURVEYED_NAMES = 8 << 20, 2000
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+_PREVIEW_BYTES, _PREVIEW_NAMES = 8 << 20, 2000
+_DAMAGE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 # These hold the next member's name and attributes, and tarfile reads them whole.
 _EXTENDED_HEADERS = (
     tarfile.GNUTYPE_LONGNAME,
@@ -32,7 +32,7 @@ _EXTENDED_HEADERS = (
 )
 _MAX_HEADER_SIZE, _MAX_HEADERS_IN_A_ROW = 1 << 20, 16
 _RARE_ZIP_METHODS = {12: "bzip2", 93: "zstd"}
-_ZIP_ENTRY_MARK = b"PK\1\2"
+_ZIP_ENTRY_SIGNATURE = b"PK\1\2"
 
 
 class Member(NamedTuple):
@@ -45,34 +45,36 @@ class Member(NamedTuple):
 
 @contextmanager
 def opened(archive: Input, stats: ReadStats) -> Iterator[tuple[Iterator[Member], Iterator[Member]]]:
-    """Yields a survey, and then the members, each to be read before the next.
+    """Opens an archive, and yields two iterators: a preview, and the members.
 
-    The survey is the members, or the first of them, for a look ahead. Their bytes may end early.
+    Each member must be read before the next is taken. The preview has all the members or only the
+    first ones, and their bytes may end early.
     """
-    with _naming_damage(archive):
+    with _reporting_damage(archive):
         if archive.format == "tar":
             start = _start_of(archive)
             whole = replace(archive, blocks=chain(iter(start), archive.blocks))
-            yield _survey_of_tar(replace(archive, blocks=iter(start))), _tar_members(whole)
+            yield _preview_of_tar(replace(archive, blocks=iter(start))), _tar_members(whole)
             return
         with archive.seekable() as file, _open_zip(file) as packed:
             members = [member for member in packed.infolist() if not member.is_dir()]
-            survey = _zip_members(archive, packed, members, ReadStats())
-            yield survey, _zip_members(archive, packed, members, stats)
+            preview = _zip_members(archive, packed, members, ReadStats())
+            yield preview, _zip_members(archive, packed, members, stats)
 
 
 @contextmanager
-def _naming_damage(archive: Input, *other_signs: type[Exception]) -> Iterator[None]:
+def _reporting_damage(archive: Input, *other_errors: type[Exception]) -> Iterator[None]:
+    """Turns the libraries' errors for damaged data into a ValueError that names the archive."""
     try:
         yield
-    except _DAMAGE + other_signs as error:
+    except _DAMAGE_ERRORS + other_errors as error:
         raise ValueError(
             f"{archive.name} is truncated, damaged or not {archive.format} ({error}); "
             "fetch or make the file again, or leave it out with `exclude=`"
         ) from error
 
 
-def _normal(name: str) -> str:
+def _normalized(name: str) -> str:
     return posixpath.normpath("/" + name.replace("\\", "/")).lstrip("/")
 
 
@@ -83,7 +85,10 @@ def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
         raise zipfile.BadZipFile(error) from None
     for member in packed.infolist():
         # With a wrong length, a comment swallows the entries after it, and zipfile says nothing.
-        if _ZIP_ENTRY_MARK in member.comment or not 0 <= member.header_offset < packed.start_dir:
+        if (
+            _ZIP_ENTRY_SIGNATURE in member.comment
+            or not 0 <= member.header_offset < packed.start_dir
+        ):
             raise zipfile.BadZipFile("its list of members does not fit it")
     return packed
 
@@ -94,7 +99,10 @@ def _read_from_zip(
     method = _RARE_ZIP_METHODS.get(member.compress_type)
     own_errors = [error_of(method)] if method else []
     try:
-        with _naming_damage(archive, UnicodeDecodeError, *own_errors), packed.open(member) as file:
+        with (
+            _reporting_damage(archive, UnicodeDecodeError, *own_errors),
+            packed.open(member) as file,
+        ):
             yield from blocks_of(file)
     except RuntimeError as error:  # a password, or a method that Python lacks
         cause = "it has a password" if member.flag_bits & 1 else error
@@ -109,26 +117,27 @@ def _zip_members(
     for member in members:
         read = partial(_read_from_zip, archive, packed, member)
         is_link = stat.S_ISLNK(member.external_attr >> 16)
-        yield Member(_normal(member.filename), member.file_size, None if is_link else read)
+        yield Member(_normalized(member.filename), member.file_size, None if is_link else read)
         stats.bytes_read += member.compress_size if archive.in_place else 0
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a damaged or missing header for the end, and says nothing."""
+    """A tar header that raises if it is damaged or missing, where tarfile would silently stop."""
 
     @classmethod
     def fromtarfile(cls, archive: Any) -> Any:
-        follows_end_mark, archive.is_at_end_mark = getattr(archive, "is_at_end_mark", False), False
+        follows_eof_block = getattr(archive, "is_at_eof_block", False)
+        archive.is_at_eof_block = False
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
-            archive.is_at_end_mark = type(error).__name__ == "EOFHeaderError"
-            if archive.is_at_end_mark or (follows_end_mark and str(error) == "empty header"):
+            archive.is_at_eof_block = type(error).__name__ == "EOFHeaderError"
+            if archive.is_at_eof_block or (follows_eof_block and str(error) == "empty header"):
                 raise
             raise tarfile.ReadError(f"{error} at byte {archive.offset:,}") from None
 
     def _proc_member(self, archive: Any) -> Any:
-        """tarfile's hook for subclasses, called before anything after the header is read."""
+        """Limits extended headers. tarfile calls this hook before it reads past a header."""
         is_extended = self.type in _EXTENDED_HEADERS
         archive.headers_in_a_row = getattr(archive, "headers_in_a_row", 0) + 1 if is_extended else 0
         if is_extended and not 0 <= self.size <= _MAX_HEADER_SIZE:
@@ -139,33 +148,35 @@ class _StrictHeader(tarfile.TarInfo):
 
 
 def _read_from_tar(archive: Input, packed: Any, member: tarfile.TarInfo) -> Iterator[bytes]:
-    with _naming_damage(archive), packed.extractfile(member) as file:
+    with _reporting_damage(archive), packed.extractfile(member) as file:
         yield from blocks_of(file)
 
 
 def _tar_members(archive: Input) -> Iterator[Member]:
     stream = io.BufferedReader(BlockFile(archive.blocks))
-    # It reads on past an end mark, for archives that were joined, and for gzip's checksum.
+    # Reading goes on past an end-of-archive block, for concatenated archives and gzip's checksum.
     with tarfile.open(
         fileobj=stream, mode="r|", tarinfo=_StrictHeader, ignore_zeros=True
     ) as packed:
         while member := packed.next():
-            packed.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
+            packed.members.clear()  # type: ignore[attr-defined]  # tarfile keeps every header
             read = partial(_read_from_tar, archive, packed, member)
             if not member.isdir():
-                yield Member(_normal(member.name), member.size, read if member.isfile() else None)
+                yield Member(
+                    _normalized(member.name), member.size, read if member.isfile() else None
+                )
 
 
 def _start_of(archive: Input) -> list[bytes]:
     start: list[bytes] = []
     size = 0
-    while size < _SURVEYED_BYTES and (block := next(archive.blocks, None)) is not None:
+    while size < _PREVIEW_BYTES and (block := next(archive.blocks, None)) is not None:
         start.append(block)
         size += len(block)
     return start
 
 
-def _survey_of_tar(start: Input) -> Iterator[Member]:
-    """A tar has no index, so only the members near its start are known ahead."""
+def _preview_of_tar(start: Input) -> Iterator[Member]:
+    """Yields the members near the start. A tar has no index, so the rest cannot be previewed."""
     with suppress(tarfile.TarError):
-        yield from islice(_tar_members(start), _SURVEYED_NAMES)
+        yield from islice(_tar_members(start), _PREVIEW_NAMES)

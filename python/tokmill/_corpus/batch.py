@@ -1,4 +1,4 @@
-"""What every reader yields: a batch of documents, with their origins and their kept fields."""
+"""`TextBatch` and `RawBlock`, which every reader yields, and the metadata of their documents."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ from tokmill._corpus.content_hash import FIRST_DOCUMENTS, short_hash
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.values import Strings
 
-BATCH_SIZE = 4 << 20  # bytes, about, of the texts of an iterator
+BATCH_SIZE = 4 << 20  # the rough size in bytes of a batch of an iterator's texts
 MAX_DOCUMENT_SIZE = 256 << 20  # of a JSON record, or of text that has nowhere to be cut
 
 
 @dataclass
 class Metadata:
-    """For each of some documents: its origin, and the values of its kept fields."""
+    """The origin and the kept fields of each document in a batch."""
 
     records: NDArray[np.int64]  # its line, row or item, from 1
     columns: list[Strings] = field(default_factory=list)
@@ -71,7 +71,7 @@ class TextBatch:
 
     @classmethod
     def joined(cls, batches: Sequence[TextBatch]) -> TextBatch:
-        """Each must hold whole texts."""
+        """Concatenates batches, each of which must hold whole texts."""
         firsts = list(accumulate(map(len, batches), initial=0))
         places = [batch.place_of for batch in batches]
 
@@ -83,7 +83,7 @@ class TextBatch:
         return cls(strings, Metadata.joined([batch.metadata for batch in batches]), place_of)
 
     def take(self, indexes: NDArray[np.int64]) -> TextBatch:
-        """Returns some of its texts."""
+        """Returns a batch of the texts at these indexes."""
         place_of = self.place_of
         return replace(
             self,
@@ -105,12 +105,12 @@ class TextBatch:
         return len(self.metadata.records)
 
     def ends_within(self, ends: tuple[list[int], list[int]]) -> tuple[list[int], list[int]]:
-        """Of the ids that go before a document and after it, returns those within this batch."""
+        """Returns the ids to put before and after each text. A side where it was cut gets none."""
         before, after = ends
         return before if self.starts_document else [], after if self.ends_document else []
 
     def first_hashes(self) -> list[str]:
-        """Returns those of its first few documents, if they are whole."""
+        """Returns the hashes of the first few documents, or nothing if a document is not whole."""
         first: Iterable[bytes] = ()
         if self.conversations is not None:
             first = (repr(each.messages).encode(errors="replace") for each in self.conversations)
@@ -133,7 +133,7 @@ class TextBatch:
 
 
 class RawBlock(NamedTuple):
-    """Some of a file. It is cheap to take, and any thread can do the rest of the reading."""
+    """An unparsed piece of a file. It is cheap to read, and any thread can then parse it."""
 
     size: int
     parse: Callable[[ReadStats], Iterable[TextBatch]]
@@ -144,31 +144,33 @@ class RawBlock(NamedTuple):
 
 
 def numbered(what: str, first: int) -> Callable[[int], str]:
+    """Returns a function that names a batch's i-th document, such as "text 12", for errors."""
     return lambda index: f"{what} {first + index}"
 
 
 def batches_of_texts(
     texts: Iterable[object], stats: ReadStats, before: int = 0
 ) -> Iterator[TextBatch]:
-    """`before` is how many items of the iterator came before these."""
+    """Groups texts into batches. `before` is how many of the iterator's items came earlier."""
     refuse_single_text(texts)
-    held: list[bytes] = []
+    pending: list[bytes] = []
     size = 0
 
     def batch() -> TextBatch:
-        records = np.arange(before + 1, before + 1 + len(held))
-        return TextBatch(Strings.of(held), Metadata(records), numbered("text", before))
+        records = np.arange(before + 1, before + 1 + len(pending))
+        return TextBatch(Strings.of(pending), Metadata(records), numbered("text", before))
 
     for text in texts:
         if not isinstance(text, (str, bytes)):
             raise TypeError(
-                f"text {before + len(held)} is a {type(text).__name__}, not str or bytes"
+                f"text {before + len(pending)} is a {type(text).__name__}, not str or bytes"
             )
-        held.append(to_utf8(text))
-        stats.bytes_read += len(held[-1])
-        size += len(held[-1]) + 32  # so that empty texts fill a batch too
+        pending.append(to_utf8(text))
+        stats.bytes_read += len(pending[-1])
+        size += len(pending[-1]) + 32  # so that empty texts fill a batch too
         if size >= BATCH_SIZE:
             yield batch()
-            held, size, before = [], 0, before + len(held)
-    if held:
+            before += len(pending)
+            pending, size = [], 0
+    if pending:
         yield batch()

@@ -1,4 +1,4 @@
-"""Streams of bytes as blocks of bounded size, and decompressing them."""
+"""Byte streams as blocks of bounded size, and their decompression from gzip, zstd, xz or bzip2."""
 
 from __future__ import annotations
 
@@ -15,9 +15,13 @@ from typing import IO, Any
 
 from tokmill._corpus.file_formats import HEAD_SIZE
 
-# Streams of bytes, as iterators of blocks and as file objects.
-
 BLOCK_SIZE = 2 << 20  # about what one thread takes at a time
+
+# How many compressed bytes a decompressor gets at once. It copies whatever follows the end of a
+# frame, so the steps start small in each frame.
+_FIRST_STEP, _LAST_STEP = 4 << 10, 256 << 10
+
+Decompress = Callable[[Iterable[bytes]], Iterator[bytes]]
 
 
 def blocks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
@@ -34,10 +38,12 @@ def peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 
 class BlockFile(io.RawIOBase):
-    """For a library that reads from a file."""
+    """A read-only file over an iterator of blocks, for libraries that need a file."""
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
-        self._blocks, self._rest, self.position = filter(None, blocks), memoryview(b""), 0
+        self._blocks = filter(None, blocks)
+        self._rest = memoryview(b"")
+        self.position = 0
 
     def readable(self) -> bool:
         return True
@@ -52,59 +58,63 @@ class BlockFile(io.RawIOBase):
 
 @contextmanager
 def spooled(blocks: Iterable[bytes]) -> Iterator[IO[bytes]]:
-    """For a format that is read from its end."""
+    """Copies the blocks to a temporary file, for a format that must seek."""
     with tempfile.TemporaryFile() as file:
         file.writelines(blocks)
         file.seek(0)
         yield file
 
 
-# Decompressing gzip, zstd, xz and bzip2, a bounded block at a time.
-
-# Of input. What follows a frame's end is copied, so the steps start small in each frame.
-_FIRST_STEP, _LAST_STEP = 4 << 10, 256 << 10
-
-Decompress = Callable[[Iterable[bytes]], Iterator[bytes]]
+# Decompression.
 
 
 class _InputFailed(Exception):
-    """Carries a failure to read past the handler of damaged data."""
+    """Wraps an OSError from reading the input, so that it is not reported as damaged data."""
 
 
 def _library(compression: str) -> tuple[Decompress, type[Exception]]:
     """Returns how to decompress, and the library's own error."""
     if compression == "gzip" and find_spec("isal"):
         isal = import_module("isal.igzip_lib")
-        return partial(_frames, partial(isal.IgzipDecompressor, isal.DECOMP_GZIP)), isal.IsalError
+        return partial(
+            _decompress_frames, partial(isal.IgzipDecompressor, isal.DECOMP_GZIP)
+        ), isal.IsalError
     if compression == "gzip":
-        return partial(_through, import_module("gzip").open), import_module("zlib").error
+        return partial(_decompress_as_file, import_module("gzip").open), import_module("zlib").error
     if compression == "zstd":
         zstd = import_module(
             "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
         )
         any_window = {zstd.DecompressionParameter.window_log_max: 31}  # as Reddit's dumps need
-        return partial(_through, partial(zstd.open, options=any_window)), zstd.ZstdError
+        return partial(_decompress_as_file, partial(zstd.open, options=any_window)), zstd.ZstdError
     if compression == "xz":
         lzma = import_module("lzma")
-        return partial(_frames, lzma.LZMADecompressor), lzma.LZMAError
-    return partial(_frames, import_module("bz2").BZ2Decompressor), OSError
+        return partial(_decompress_frames, lzma.LZMADecompressor), lzma.LZMAError
+    return partial(_decompress_frames, import_module("bz2").BZ2Decompressor), OSError
 
 
 def error_of(compression: str) -> type[Exception]:
     return _library(compression)[1]
 
 
-def _through(open_file: Callable[[Any], Any], packed: Iterable[bytes]) -> Iterator[bytes]:
-    file = BlockFile(packed)
+def _decompress_as_file(
+    open_file: Callable[[Any], Any], compressed: Iterable[bytes]
+) -> Iterator[bytes]:
+    file = BlockFile(compressed)
     yield from blocks_of(open_file(io.BufferedReader(file)))
     if file.position == 0:
         raise EOFError("it is empty")
 
 
-def _frames(new_frame: Callable[[], Any], packed: Iterable[bytes]) -> Iterator[bytes]:
-    """`lzma.open` and `bz2.open` would take a damaged frame for the end, and say nothing."""
+def _decompress_frames(
+    new_frame: Callable[[], Any], compressed: Iterable[bytes]
+) -> Iterator[bytes]:
+    """Decompresses concatenated frames.
+
+    `lzma.open` and `bz2.open` are not used, since they silently take a damaged frame for the end.
+    """
     frame, step = new_frame(), _FIRST_STEP
-    for block in packed:
+    for block in compressed:
         at = 0
         while data := block[at : at + step]:
             at, step = at + step, min(2 * step, _LAST_STEP)
@@ -119,17 +129,17 @@ def _frames(new_frame: Callable[[], Any], packed: Iterable[bytes]) -> Iterator[b
         raise EOFError("it ends in the middle")
 
 
-def _guarded(packed: Iterable[bytes]) -> Iterator[bytes]:
+def _wrapping_input_errors(compressed: Iterable[bytes]) -> Iterator[bytes]:
     try:
-        yield from packed
+        yield from compressed
     except OSError as error:
         raise _InputFailed(error) from None
 
 
-def decompressed(packed: Iterable[bytes], compression: str, name: str) -> Iterator[bytes]:
+def decompressed(compressed: Iterable[bytes], compression: str, name: str) -> Iterator[bytes]:
     decompress, own_error = _library(compression)
     try:
-        yield from filter(None, decompress(_guarded(packed)))
+        yield from filter(None, decompress(_wrapping_input_errors(compressed)))
     except _InputFailed as failed:
         raise failed.args[0] from None
     except (EOFError, OSError, own_error) as error:

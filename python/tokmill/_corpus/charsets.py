@@ -1,4 +1,4 @@
-"""A file's bytes as UTF-8, whatever charset they are in."""
+"""Converts a file's bytes to UTF-8 from any charset, and reports invalid bytes."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ def charset_of(head: bytes, name: str, options: ReadOptions) -> str | None:
 
 
 def undecodable(file: Input, offset: int, charset: str) -> str:
-    """`offset` is from the first byte that was read."""
+    """Returns the message for an invalid byte.
+
+    `offset` counts from the first byte that was read.
+    """
     problem = f"{file.name} is not valid {charset} at byte offset {file.first_byte() + offset}"
     if file_formats.is_binary(file.head) and charset == "UTF-8":
         return f"{problem}. It looks like a binary file; leave it out with `exclude=`"
@@ -40,6 +43,7 @@ def undecodable(file: Input, offset: int, charset: str) -> str:
 
 
 def checked_utf8(unchecked: Iterable[bytes], file: Input) -> Iterator[bytes]:
+    """Yields blocks that end between characters. Raises ValueError for invalid UTF-8."""
     unfinished, offset = b"", 0
     for block in unchecked:
         data = unfinished + block

@@ -1,6 +1,6 @@
-"""A hash of a file's whole content, which the parts of the file can take side by side.
+"""A hash of a file's whole content, which can be computed for several ranges in parallel.
 
-Each block of the content gets an XXH3-128 that is seeded with its number, and these are added up.
+Each block of the content gets an XXH3-128 that is seeded with its number, and these are summed.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterable, Iterator
 import xxhash
 
 HASHED_BLOCK = 1 << 20
-HEAD_SIZE = 1024  # of the start that tells which files could be equal
-FIRST_DOCUMENTS = 8  # whose hashes tell a file in any format, even if some are edited
+HEAD_SIZE = 1024  # Only files that agree in so many first bytes are compared.
+FIRST_DOCUMENTS = 8  # Their hashes identify a file in any format, even if some are edited.
 
 
-def added(first: int, second: int) -> int:
+def combine_hashes(first: int, second: int) -> int:
     """Joins the hashes of two ranges of one file."""
     return (first + second) % (1 << 128)
 
@@ -30,10 +30,11 @@ def start_alike(first_documents: Collection[str], others: Collection[str]) -> bo
 
 
 class ContentHash:
-    """Takes bytes in order, from `start`, which is a multiple of HASHED_BLOCK."""
+    """Hashes a file's bytes in order from `start`, which must be a multiple of HASHED_BLOCK."""
 
     def __init__(self, start: int = 0) -> None:
-        self.position, self.head = start, b""
+        self.position = start
+        self.head = b""
         self._finished_blocks = 0
         self._block = xxhash.xxh3_128(seed=start // HASHED_BLOCK)
 
@@ -50,7 +51,8 @@ class ContentHash:
                 self._finished_blocks += self._block.intdigest()
                 self._block = xxhash.xxh3_128(seed=self.position // HASHED_BLOCK)
 
-    def passing(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    def hashing(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Yields the blocks unchanged, and hashes each."""
         for block in blocks:
             self.update(block)
             yield block
@@ -59,4 +61,4 @@ class ContentHash:
     def value(self) -> int:
         """The hash of the bytes so far."""
         unfinished = self._block.intdigest() if self.position % HASHED_BLOCK else 0
-        return added(self._finished_blocks, unfinished)
+        return combine_hashes(self._finished_blocks, unfinished)

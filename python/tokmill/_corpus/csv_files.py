@@ -1,4 +1,4 @@
-"""CSV and TSV, as spreadsheets save them too."""
+"""Reads CSV and TSV files, including those that spreadsheets save."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ from tokmill._corpus.csv_headers import (
     NO_DELIMITER,
     find_header,
     lines_to_search,
-    spelled_as_wanted,
+    normalize_columns,
 )
 from tokmill._corpus.json_values import TOO_LONG
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.records import Records
+from tokmill._corpus.records import RecordCollector
 from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 
@@ -34,6 +34,10 @@ _MAX_CELLS = 1 << 20  # in a row
 
 
 def holds_documents(file: Input, options: ReadOptions) -> bool:
+    """Whether a file's header has the text column or a conversation's columns.
+
+    With a `transform`, any valid header will do.
+    """
     start = replace(file, blocks=iter([file.head]))
     try:
         columns = DelimitedReader(start, replace(options, errors="replace")).columns
@@ -47,34 +51,38 @@ class DelimitedReader:
 
     def __init__(self, file: Input, options: ReadOptions) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-        self._name, self._options, self._format = file.name, options, file.format
+        self._name = file.name
+        self._options = options
+        self._format = file.format
         content = io.BufferedReader(blocks.BlockFile(utf8_blocks(file, options, check=True)))
-        lines = self._bounded(io.TextIOWrapper(content, "utf-8", newline=""))
+        lines = self._lines_of_bounded_length(io.TextIOWrapper(content, "utf-8", newline=""))
         first_lines = lines_to_search(lines)
         self._lines_before, self._delimiter = find_header(first_lines, file.format, options)
         rest = first_lines[self._lines_before :]
         header = rest[0] if rest else ""
+        pads_delimiters = header.count(f"{self._delimiter} ") == header.count(self._delimiter) > 0
         self._row_line = 1  # where the row being read starts, counted from the header
         self._rows: Any = csv.reader(
-            self._of_bounded_width(chain(iter(rest), lines)),
+            self._lines_of_bounded_width(chain(iter(rest), lines)),
             delimiter=self._delimiter,
             quoting=csv.QUOTE_NONE if file.format == "tsv-unquoted" else csv.QUOTE_MINIMAL,
             strict=True,
-            skipinitialspace=header.count(f"{self._delimiter} ")
-            == header.count(self._delimiter)
-            > 0,
+            skipinitialspace=pads_delimiters,
         )
         self._header = self._next_row() or []
-        self.columns = spelled_as_wanted(self._header, options)
+        self.columns = normalize_columns(self._header, options)
 
-    def _bounded(self, text: io.TextIOBase) -> Iterator[str]:
+    def _lines_of_bounded_length(self, text: io.TextIOBase) -> Iterator[str]:
         while line := text.readline(MAX_DOCUMENT_SIZE):
             if len(line) == MAX_DOCUMENT_SIZE:
                 raise ValueError(f"{self._name}: {TOO_LONG}")
             yield line
 
-    def _of_bounded_width(self, lines: Iterator[str]) -> Iterator[str]:
-        """csv makes a list of all of a row's cells before anyone can count them."""
+    def _lines_of_bounded_width(self, lines: Iterator[str]) -> Iterator[str]:
+        """Yields the lines, but raises at a row with too many cells.
+
+        The check must come first, since csv builds a list of all of a row's cells.
+        """
         length = cells = 0
         for line in lines:
             starts_row = self._rows.line_num < self._row_line
@@ -104,17 +112,23 @@ class DelimitedReader:
         try:
             return next(self._rows, None)
         except csv.Error as error:
-            cure = "double the quotes inside a quoted cell"
+            advice = "double the quotes inside a quoted cell"
             if self._format == "tsv" or self._delimiter == "\t":
-                cure += ', or give `format="tsv-unquoted"` if a quote is only text here'
+                advice += ', or give `format="tsv-unquoted"` if a quote is only text here'
             raise ValueError(
-                f"{self._place(self._row_line)}: not valid {self._format.upper()} ({error}); {cure}"
+                f"{self._place(self._row_line)}: not valid {self._format.upper()} ({error}); "
+                f"{advice}"
             ) from None
 
     def _check_is_one_row(self, row: list[str]) -> None:
-        """Many TSV files have no quoting, and in those two stray quotes would join rows."""
+        """Raises if a row that spans lines looks like several rows.
+
+        Many TSV files have no quoting, and in those two stray quotes would join rows.
+        """
         if self._delimiter == NO_DELIMITER:
-            is_unclear = self._format == "tsv" and '"' not in row[0]  # which was doubled
+            is_unclear = (
+                self._format == "tsv" and '"' not in row[0]
+            )  # a doubled quote shows quoting
         elif self._delimiter == "\t" and self._options.format != "csv":
             first, *_, last = re.split("[\r\n]", "\t".join(row))
             is_unclear = first.count("\t") == last.count("\t") == len(self.columns) - 1
@@ -130,24 +144,25 @@ class DelimitedReader:
 
     def first_record(self) -> dict[str, str]:
         rows = (row for row in iter(self._next_row, None) if any(map(str.strip, row)))
-        return dict.fromkeys(self.columns, "") | dict(
-            zip(self.columns, next(rows, ()), strict=False)
-        )
+        cells = dict(zip(self.columns, next(rows, ()), strict=False))
+        return dict.fromkeys(self.columns, "") | cells
 
     def raw_blocks(self, stats: ReadStats) -> Iterator[RawBlock]:
         if not self._header:
             return
         if not self._options.has_transform:
             self._check_columns()
-        new_records = partial(Records, self._place, self._options, stats, are_cells=True)
-        records, size, line = new_records(), 0, self._rows.line_num + 1
+        new_records = partial(RecordCollector, self._place, self._options, stats, are_cells=True)
+        records, size = new_records(), 0
+        line = self._rows.line_num + 1
         while (row := self._next_row()) is not None:
             if self._rows.line_num > line:
                 self._check_is_one_row(row)
             is_header_again = len(row) > 1 and [row[0].lstrip("\ufeff"), *row[1:]] == self._header
             if any(map(str.strip, row)) and not is_header_again:
                 records.add(line, row, self._record_of)
-            size, line = size + sum(map(len, row)) + 32, self._rows.line_num + 1
+            size += sum(map(len, row)) + 32
+            line = self._rows.line_num + 1
             if size >= blocks.BLOCK_SIZE:
                 yield records.raw_block()
                 records, size = new_records(), 0
@@ -169,7 +184,8 @@ class DelimitedReader:
         width = len(self.columns)
         if len(row) < width or any(row[width:]):
             raise ValueError(f"it has {len(row)} cells, and the header has {width}")
-        cells, options = zip(self.columns, row, strict=False), self._options
+        cells = zip(self.columns, row, strict=False)
+        options = self._options
         if options.is_text or options.has_transform:
             return dict(cells)
         # An empty cell is a part that the conversation lacks.

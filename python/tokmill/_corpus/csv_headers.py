@@ -1,4 +1,4 @@
-"""Where the header of a CSV or TSV is, and which delimiter it has.
+"""Finds the header row and the delimiter of a CSV or TSV file.
 
 The header is the row that names the wanted column. A row of data can hold that word too, so a row
 further down counts only if those above it are titles, comments or one more header.
@@ -42,19 +42,24 @@ class _Row(NamedTuple):
 
 
 def lines_to_search(lines: Iterator[str]) -> list[str]:
-    """Takes the first lines. Blank ones do not count."""
+    """Reads the first lines, in which to look for the header. Blank ones do not count."""
     taken, count, size = [], 0, 0
     while count < _SEARCHED_LINES and size < _SEARCHED_SIZE and (line := next(lines, "")):
         taken.append(line)
-        count, size = count + (not line.isspace()), size + len(line)
+        count += not line.isspace()
+        size += len(line)
     return taken
 
 
-def spelled_as_wanted(names: list[str], options: ReadOptions) -> list[str]:
-    """Letter case and spaces around a name count only where they tell two apart."""
+def normalize_columns(names: list[str], options: ReadOptions) -> list[str]:
+    """Renames the columns that differ from a wanted name only in case or surrounding spaces.
+
+    A column keeps its name if another has the wanted name exactly.
+    """
     named = [options.field or "text", *(options.steps.fields if options.steps else ())]
     wanted = {name.casefold(): name for name in (*KEYS, "text", *named)}
-    found, exact = (wanted.get(name.strip().casefold(), name) for name in names), set(names)
+    found = (wanted.get(name.strip().casefold(), name) for name in names)
+    exact = set(names)
     return [name if new in exact else new for name, new in zip(names, found, strict=True)]
 
 
@@ -77,7 +82,7 @@ def find_header(lines: list[str], format: str, options: ReadOptions) -> tuple[in
 
 
 def _rows_of(lines: list[str], format: str, options: ReadOptions) -> Iterator[_Row]:
-    """Yields those that are not blank."""
+    """Yields the lines that are not blank, each split into cells."""
     delimiters = ",;\t|" if format == "csv" else "\t,;|"
     quoting: Any = csv.QUOTE_NONE if format == "tsv-unquoted" else csv.QUOTE_MINIMAL
     wanted = (options.field or "text").strip().casefold()
@@ -97,10 +102,12 @@ def _rows_of(lines: list[str], format: str, options: ReadOptions) -> Iterator[_R
             delimiters = hint[1]
         elif line.strip(f'{delimiters}" \t\r\n'):
             is_at_the_top = False
-            ways = [split(number, line, each) for each in delimiters if each in line]
-            ways = [way for way in ways if len(way.cells) > 1]
-            ways.append(split(number, line, NO_DELIMITER))
-            yield max(ways, key=lambda way: (way.names_the_column, len(way.cells)))
+            candidates = [split(number, line, each) for each in delimiters if each in line]
+            candidates = [candidate for candidate in candidates if len(candidate.cells) > 1]
+            candidates.append(split(number, line, NO_DELIMITER))
+            yield max(
+                candidates, key=lambda candidate: (candidate.names_the_column, len(candidate.cells))
+            )
 
 
 def _are_titles(above: list[_Row], header: _Row, below: list[_Row]) -> bool:
@@ -125,10 +132,13 @@ def _are_titles(above: list[_Row], header: _Row, below: list[_Row]) -> bool:
 
 
 def _is_title_after_all(first: _Row, above: list[_Row], later: _Row, below: list[_Row]) -> bool:
-    """A comment, a title or an upper header can name the column too."""
+    """Whether `later` is the real header, although `first` names the wanted column too.
+
+    `first` may be a comment, a title or an upper header.
+    """
     if any(row.number > first.number and not row.is_comment for row in above):
         return False
-    if first.is_comment and first.cells[0] != "#":  # which heads a column of numbers
+    if first.is_comment and first.cells[0] != "#":  # A bare "#" heads a column of numbers.
         return _could_be_names(later)
     is_next = above[-1] is first
     return is_next and later.filled > 1 and _is_surely_a_header(later, below)
@@ -140,7 +150,7 @@ def _could_be_names(row: _Row) -> bool:
 
 
 def _is_surely_a_header(row: _Row, below: list[_Row]) -> bool:
-    """It has another usual name, or a word at the top of a column of numbers."""
+    """Whether a row has another common column name, or a word above a column of numbers."""
     if not _could_be_names(row):
         return False
     table = [each.cells for each in below if len(each.cells) == len(row.cells)]

@@ -1,4 +1,4 @@
-"""Runs parts on an executor, and never leaves one running behind."""
+"""Runs calls on an executor, and waits for all that were submitted before it returns."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _UNKNOWN_WORKERS = 512
 
 
 def _workers_of(executor: Any) -> int:
-    """No executor has a public way to say."""
+    """Returns an executor's number of workers, for which there is no public API."""
     if hasattr(executor, "_client"):  # Dask's
         return sum(executor._client.nthreads().values())
     return getattr(executor, "_max_workers", _UNKNOWN_WORKERS)

@@ -1,11 +1,11 @@
-"""What a file is, by its name and by its first bytes."""
+"""Detects a file's format, compression and charset from its name and its first bytes."""
 
 from __future__ import annotations
 
 import codecs
 import re
 
-HEAD_SIZE = 8192  # enough of a file to tell
+HEAD_SIZE = 8192  # how much of a file's start is inspected
 
 ARCHIVES = ("tar", "zip")
 TABLES = ("parquet", "arrow")
@@ -80,19 +80,21 @@ def format_by_name(name: str) -> str:
 
 
 def decoded(head: bytes) -> str:
-    """Good enough to look for names and punctuation in, whatever the charset."""
+    """Decodes a file's start, well enough to find names and punctuation whatever the charset."""
     return head.decode(charset_by_bom(head) or "utf-8-sig", "replace")
 
 
 def json_by_content(head: bytes, name: str) -> str | None:
-    """Returns "jsonl" for a record on each line, and "json" for what may be only a text of JSON.
+    """Returns "jsonl" for a record on each line, "json" for other JSON, or None.
 
-    This is how `.jl` is told too, since Julia's programs have that name.
+    A "json" file may still turn out to be a text. `.jl` files are detected this way too, since
+    Julia programs have the same suffix.
     """
     starts_as_json = _JSON_START.match(head)
     if not starts_as_json and b'\n{"' not in head:
         return None
-    text, is_named_otherwise = decoded(head).strip(), _OTHER_SUFFIX.search(name)
+    text = decoded(head).strip()
+    is_named_otherwise = _OTHER_SUFFIX.search(name)
     lines = [line for line in map(str.strip, re.split("[\r\n]", text)) if line]
     if len(head) == HEAD_SIZE and len(lines) > 1 and not _JSON_OBJECT.match(lines[-1]):
         lines.pop()  # it may be cut within its first key
@@ -107,12 +109,12 @@ def json_by_content(head: bytes, name: str) -> str | None:
 
 
 def is_part_of_a_csv(head: bytes, name: str) -> bool:
-    """Dask writes a table as 0.part, 1.part and so on."""
+    """Whether a file is one of the CSV parts that Dask writes as 0.part, 1.part and so on."""
     return bool(_DASK_PART.fullmatch(name) and re.match(rb"[\w ]*(,[\w .]+)+\r?\n", head))
 
 
 def is_workbook(head: bytes, name: str) -> bool:
-    """Some programs give a table of plain text such a name."""
+    """Whether a file is a spreadsheet. Some programs give plain text such a suffix too."""
     return head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")) and bool(_WORKBOOK.fullmatch(name))
 
 
@@ -133,18 +135,18 @@ def charset_by_bom(head: bytes) -> str | None:
 
 
 def is_utf16_without_bom(head: bytes) -> bool:
-    """Binary formats start with small numbers too, so only the characters of ASCII count."""
+    """Whether a file starts with ASCII in UTF-16. Other characters could be a binary header."""
     return bool(re.match(rb"(?:[\t-~]\0){4}|(?:\0[\t-~]){4}", head))
 
 
 def is_binary(head: bytes) -> bool:
-    """As git judges it: by a NUL near the start. A PDF may have none."""
+    """Whether a file has a NUL near its start, which is git's test, or is a PDF."""
     if b"\0" not in head:
         return head.startswith(b"%PDF-")
     return not charset_by_bom(head) and not is_utf16_without_bom(head)
 
 
 def is_plain(head: bytes) -> bool:
-    """Whether it starts as UTF-8 that needs no changing, and is no Git LFS pointer."""
-    is_marked = head.startswith((codecs.BOM_UTF8, *_WIDE_BOMS, b"version http"))
-    return not is_marked and b"\0" not in head and b"\r" not in head
+    """Whether a file starts as UTF-8 that needs no conversion, and is not a Git LFS pointer."""
+    has_signature = head.startswith((codecs.BOM_UTF8, *_WIDE_BOMS, b"version http"))
+    return not has_signature and b"\0" not in head and b"\r" not in head

@@ -1,4 +1,4 @@
-"""From what the user names to a fixed list of sources."""
+"""Expands the files, folders, globs and URLs that the user names into a list of sources."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ from tokmill._corpus.stats import (
 )
 
 _REQUESTS_AT_ONCE = 16
-_LOOK_SIZE = 128 << 10  # a block of zstd, which yields nothing until it is whole
+_INSPECT_SIZE = 128 << 10  # a block of zstd, which yields nothing until it is whole
 _URL_IN_A_PATH = re.compile(r"^(\w\w+):[/\\]+")  # pathlib drops one of its slashes
 # No data is looked for in what a program's tools have made.
 _TOOLS_FOLDERS = (
@@ -77,13 +77,14 @@ def find_sources(files: Paths, options: ReadOptions, stats: ReadStats) -> list[S
 def find_inputs(
     files: Paths, options: ReadOptions, stats: ReadStats, output: Path | None = None
 ) -> list[list[Source]]:
-    """The same for a corpus, which has nothing twice. Returns a list for each name.
+    """Like `find_sources`, but leaves out duplicates, and returns a list for each name.
 
-    The folder `output` is passed over.
+    The folder `output` is skipped.
     """
     inputs = _found_in(files, options, stats, output)
     everything = [each for found in inputs for each in found]
-    duplicates, numbers = duplicates_in(everything, options), count()
+    duplicates = duplicates_in(everything, options)
+    numbers = count()
     for index in sorted(duplicates):
         stats.leave_out(everything[index].source.name, DUPLICATE)
     return [[each.source for each in found if next(numbers) not in duplicates] for found in inputs]
@@ -92,9 +93,9 @@ def find_inputs(
 def _found_in(
     files: Paths, options: ReadOptions, stats: ReadStats, output: Path | None
 ) -> list[list[Found]]:
-    passed_over = None if output is None else str(output)
+    output_folder = None if output is None else str(output)
     inputs = [
-        _Finder(_with_paths_excluded(options, name), stats, passed_over).found_in(name)
+        _Finder(_with_paths_excluded(options, name), stats, output_folder).found_in(name)
         for name in names_in(files)
     ]
     if not any(inputs):
@@ -103,7 +104,10 @@ def _found_in(
 
 
 def _with_paths_excluded(options: ReadOptions, name: str) -> ReadOptions:
-    """Patterns count from within the folder. One may be written as a path through it, too."""
+    """Adds a relative form of each `exclude` pattern that starts with the folder's own path.
+
+    Patterns are matched against names within the folder.
+    """
     if not options.exclude:
         return options
     folder = fixed_start(name) if glob.has_magic(name) and not os.path.isdir(name) else name
@@ -115,10 +119,12 @@ def _with_paths_excluded(options: ReadOptions, name: str) -> ReadOptions:
 
 
 class _Finder:
-    """Lists each name that was given, looks at the start of each file, and selects."""
+    """Lists the files for a name, inspects the start of each, and selects the corpus among them."""
 
     def __init__(self, options: ReadOptions, stats: ReadStats, output: str | None) -> None:
-        self._options, self._stats, self._output = options, stats, output
+        self._options = options
+        self._stats = stats
+        self._output = output
         self._seen: dict[Entry, Found] = {}  # a folder may be listed in several ways
 
     def found_in(self, name: str) -> list[Found]:
@@ -132,7 +138,7 @@ class _Finder:
         if matcher(tuple(self._options.exclude))(shown):
             self._stats.leave_out(without_secrets(name), EXCLUDED)
             return []
-        return [self._look_at(Entry(shown, name), is_named=True)]
+        return [self._inspect(Entry(shown, name), is_named=True)]
 
     def _locate(self, path: str) -> Location:
         if is_url(path):
@@ -140,7 +146,7 @@ class _Finder:
         return Location.of_file(path)
 
     def _list(self, name: str) -> Listing | None:
-        """Returns None for one file."""
+        """Lists a local folder or glob. Returns None if `name` is a single file."""
         if os.path.isdir(name):
             return self._list_folder(name)
         listing = Listing(self._options, self._output)
@@ -164,7 +170,10 @@ class _Finder:
         return listing
 
     def _list_folder(self, folder: str) -> Listing:
-        """A source tree leaves out its links and what git ignores, but data is often just those."""
+        """Lists a folder.
+
+        Links and git-ignored files are left out of a source tree, but kept where they are the data.
+        """
         listing = Listing(self._options, self._output, follows_links=False)
         listing.add_folder(folder, obeys_git=True)
         reasons = {reason for _, reason in listing.left_out}
@@ -187,7 +196,7 @@ class _Finder:
         return listing.is_under_git or not all(file.base_name.endswith(".txt") for file in data)
 
     def _add_shards(self, folder: str, listing: Listing) -> None:
-        """Takes back the shards among the links and the ignored files."""
+        """Adds back the shards among the links and the ignored files."""
         exclude = (*self._options.exclude, *(f"{name}/" for name in _TOOLS_FOLDERS))
         whole = Listing(replace(self._options, exclude=exclude), self._output)
         whole.add_folder(folder)
@@ -199,7 +208,9 @@ class _Finder:
         shards = {entry for entry in others if entry.name in names}
         listing.files = sorted(listed | shards, key=lambda entry: entry.name.split("/"))
         # A folder that was left out whole is now left out file by file.
-        reasons, replaced, files = dict(listing.left_out), set(), []
+        reasons = dict(listing.left_out)
+        replaced = set()
+        files = []
         for entry in others:
             path = entry.path
             while path not in reasons and path != os.path.dirname(path):
@@ -210,6 +221,7 @@ class _Finder:
         listing.left_out = [each for each in listing.left_out if each[0] not in replaced] + files
 
     def _list_url(self, url: str) -> Listing | None:
+        """Lists a remote folder or glob. Returns None if `url` is a single file."""
         if is_on_the_web(url):
             return None
         system, path = file_system(url, self._options.storage_options or {})
@@ -218,27 +230,30 @@ class _Finder:
             if system.isfile(path):
                 return None
             if not glob.has_magic(path):
-                system.ls(path)  # which says why, where the other calls only say no
+                system.ls(path)  # This raises with the cause, where the others return False.
         listing = Listing(self._options)
         listing.add_url(url)
         return listing
 
     def _selected_from(self, name: str, listing: Listing) -> list[Found]:
-        whole, in_stores = without_secrets(name), files_of_stores([e.name for e in listing.files])
+        whole = without_secrets(name)
+        in_stores = files_of_stores([entry.name for entry in listing.files])
         entries = [entry for entry in listing.files if entry.name not in in_stores]
-        for entry in (entry for entry in listing.files if entry.name in in_stores):
-            self._stats.leave_out(without_secrets(entry.path), A_STORE)
-        for path, reason in listing.left_out:
-            self._stats.leave_out(path, reason)
-        found = self._look_at_all(entries)
+        for entry in listing.files:
+            if entry.name in in_stores:
+                self._stats.leave_out(without_secrets(entry.path), A_STORE)
+        for path, cause in listing.left_out:
+            self._stats.leave_out(path, cause)
+        found = self._inspect_all(entries)
         files = [each.file for each in found]
         selection = Selection(whole, files, self._options, *self._readme_of(name, entries))
         stale = self._stale_arrow_files(entries)
         kept = []
         for each in found:
             is_stale = each.file.name in stale
-            if against := ABOUT_THE_DATA if is_stale else selection.reason_to_leave_out(each.file):
-                self._stats.leave_out(each.source.name, against)
+            reason = ABOUT_THE_DATA if is_stale else selection.reason_to_leave_out(each.file)
+            if reason:
+                self._stats.leave_out(each.source.name, reason)
             else:
                 kept.append(_in_data_set(each, self._options) if selection.is_data_set else each)
         if len(splits := self._saved_splits(entries, kept)) > 1:
@@ -251,18 +266,22 @@ class _Finder:
         return kept
 
     def _files_of(self, entries: list[Entry]) -> list[File]:
-        return [each.file for each in self._look_at_all(entries)]
+        return [each.file for each in self._inspect_all(entries)]
 
-    def _look_at_all(self, entries: list[Entry]) -> list[Found]:
+    def _inspect_all(self, entries: list[Entry]) -> list[Found]:
         new = [entry for entry in entries if entry not in self._seen]
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             is_remote = bool(new) and is_url(new[0].path)
-            looks = pool.map(self._look_at, new) if is_remote else map(self._look_at, new)
-            self._seen.update(zip(new, looks, strict=True))
+            inspected = pool.map(self._inspect, new) if is_remote else map(self._inspect, new)
+            self._seen.update(zip(new, inspected, strict=True))
         return [self._seen[entry] for entry in entries]
 
-    def _look_at(self, entry: Entry, is_named: bool = False) -> Found:
-        """A file that was not named is among texts, until its folder is known for a data set."""
+    def _inspect(self, entry: Entry, is_named: bool = False) -> Found:
+        """Reads a file's start, and describes the file.
+
+        A file that the user did not name counts as one among texts, until its folder is known to be
+        a data set.
+        """
         location = self._locate(entry.path)
         source, raw = describe(location, self._options, is_named)
         head: bytes | None = raw
@@ -272,10 +291,10 @@ class _Finder:
             head = head_of(source.name, [raw])
         elif source.is_compressed or location.size is None:
             with location.open(sparsely=True) as opened:
-                head = head_of(source.name, iter(partial(opened.read, _LOOK_SIZE), b""))
+                head = head_of(source.name, iter(partial(opened.read, _INSPECT_SIZE), b""))
         file = file_of(entry.name, location.size or 0, head, self._options)
-        if not is_named and _is_guess(source, self._options):
-            source = replace(source, format="json")  # which is never divided, as it may be text
+        if not is_named and _is_jsonl_by_content(source, self._options):
+            source = replace(source, format="json")  # It may be text, so it must not be divided.
         return Found(source, file, short_hash(head) if head else "")
 
     def _readme_of(self, name: str, entries: list[Entry]) -> tuple[str, str]:
@@ -307,7 +326,7 @@ class _Finder:
         return listed if isinstance(listed, list) else []
 
     def _stale_arrow_files(self, entries: list[Entry]) -> set[str]:
-        """Saving again to one folder leaves the earlier files there."""
+        """Returns the Arrow files that an earlier `save_to_disk` to the same folder left behind."""
         stale = set()
         for state in (e.name for e in entries if e.name.rpartition("/")[2] == "state.json"):
             folder = state.removesuffix("state.json")
@@ -318,15 +337,15 @@ class _Finder:
         return stale
 
     def _saved_splits(self, entries: list[Entry], kept: list[Found]) -> list[str]:
-        """Returns those of a saved DatasetDict that would be read."""
+        """Returns the splits of a saved DatasetDict that would be read."""
         root = common_folder(entry.name for entry in entries)
         listed = self._listed_in(f"{root}dataset_dict.json", "splits", entries)
         folders = {each.file.name.removeprefix(root).partition("/")[0] for each in kept}
         return [split for split in map(str, listed) if split in folders]
 
 
-def _is_guess(source: Source, options: ReadOptions) -> bool:
-    """Whether only its content says that it is JSON Lines."""
+def _is_jsonl_by_content(source: Source, options: ReadOptions) -> bool:
+    """Whether a source was taken for JSON Lines by its content alone."""
     is_jsonl = source.format == "jsonl" and options.format is None
     return is_jsonl and file_formats.format_by_name(source.name) == "text"
 

@@ -1,4 +1,4 @@
-"""The items of whatever is given as an iterator. A table's are its rows, and not its columns."""
+"""Iterates over what the user gives as an iterable. A table yields its rows, not its columns."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ _ROWS_AT_ONCE = 512
 
 
 def _is_one_of(given: object, module: str, *classes: str) -> bool:
-    """A library that has not been imported cannot have made it."""
+    """Like `isinstance`, for the classes of a library that is not to be imported for the test."""
     library = sys.modules.get(module)
     return library is not None and isinstance(given, tuple(getattr(library, c) for c in classes))
 
 
 def items_of(given: Any) -> Iterator[Any]:
-    """A table's rows are read as its files' would be."""
+    """Returns an iterator of the items. A table's rows come as they would from its file."""
     refuse_single_text(given)
     if isinstance(given, Mapping):
         keys = ", ".join(map(repr, list(given)[:10]))
@@ -68,20 +68,20 @@ def _rows_of_tables(tables: Iterable[Any]) -> Iterator[Any]:
 
 
 def _rows_of_frame(frame: Any) -> Iterator[Any]:
-    """pandas has NaN and NaT for a missing value."""
+    """Returns a pandas DataFrame's rows, with None in place of NaN and NaT."""
     with_nones = frame.astype(object).where(frame.notna(), None)
     return map(_without_inner_nulls, with_nones.to_dict("records"))
 
 
 def _without_inner_nulls(row: Any) -> Any:
-    """A struct gives each message the keys of all the others."""
+    """Drops the null keys that a struct column gives each message for the other messages' keys."""
     if not isinstance(row, dict):
         return row
     return {key: without_any_nulls(value) if key in KEYS else value for key, value in row.items()}
 
 
 def texts_of(given: Any) -> Iterator[Any]:
-    """Of a record, takes the field `text`."""
+    """Yields each item's text, which for a record is its field `text`."""
     options = ReadOptions()
     for number, item in enumerate(items_of(given)):
         text = text_field_of(item, options) if isinstance(item, Mapping) else item

@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON files that hold an array of records."""
+"""Reads JSON Lines, and JSON files that hold an array of records."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from tokmill._corpus.batch import Metadata, RawBlock, TextBatch
 from tokmill._corpus.charsets import checked_utf8, undecodable, utf8_blocks
 from tokmill._corpus.json_values import DECODER, TOO_LONG, Item, JsonValues, NotJson
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.records import Records, filtered, is_document
+from tokmill._corpus.records import RecordCollector, filtered, is_document
 from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.steps import RecordSteps
@@ -31,13 +31,15 @@ _WRAPPER_KEY = re.compile(rb'(?i)"(%s)"\s*:\s*\[' % "|".join(_WRAPPER_KEYS).enco
 
 
 class _Lines(NamedTuple):
+    """Consecutive whole lines of a file, not yet parsed."""
+
     runs: list[bytes | memoryview]  # each of whole lines
     first: int  # the first line's number
     offset: int
 
 
 def holds_documents(file: Input, options: ReadOptions) -> tuple[bool, Input]:
-    """Judges by the first record. Returns the file too, as it was."""
+    """Returns whether the first record is a document, and the file rewound to its start."""
     taken: list[bytes] = []
 
     def remembered() -> Iterator[bytes]:
@@ -50,13 +52,15 @@ def holds_documents(file: Input, options: ReadOptions) -> tuple[bool, Input]:
 
 
 class _Layout(Enum):
+    """How a file's records are arranged."""
+
     LINES = auto()
     VALUES = auto()  # arrays of records, or records that span lines
     WRAPPED = auto()  # as in {"data": [...]}
 
 
 def _layout_of(start: bytes, format: str, options: ReadOptions) -> _Layout:
-    """`start` is a file's first block, which may end within a value."""
+    """Detects the layout from a file's first block, `start`, which may end within a value."""
 
     def first_of(read: Callable[[JsonValues], Any]) -> Any:
         try:
@@ -65,7 +69,7 @@ def _layout_of(start: bytes, format: str, options: ReadOptions) -> _Layout:
             return None
 
     if re.match(rb"\s*\[", start):
-        # Else its lines are lists: of messages, or of ids.
+        # This is an array of records, unless each line is a list of messages or of ids.
         item = first_of(lambda values: next(values.items()).value)
         is_record = isinstance(item, dict) and not item.keys() & {"role", "from"}
         if format == "json" or is_record or (item is None and re.match(rb"\s*\[\s*\{", start)):
@@ -88,14 +92,19 @@ class JsonReader:
     """Reads the records of a JSON or JSON Lines file."""
 
     def __init__(self, file: Input, options: ReadOptions) -> None:
-        self._file, self._options = file, options
+        self._file = file
+        self._options = options
         self._steps = options.steps or RecordSteps()
 
-    def _new_records(self, stats: ReadStats, layout: _Layout) -> Records:
-        """A list is ids only where the file's first record is one. Elsewhere it is a bad record."""
+    def _new_records(self, stats: ReadStats, layout: _Layout) -> RecordCollector:
+        """Returns an empty collector.
+
+        It takes a list for ids only if the file's first record is a list. Otherwise a list is a bad
+        record.
+        """
         start = rb"\s*\[" if layout is _Layout.LINES else rb"[^\[]*\[\s*\["
         takes_lists = bool(re.match(start, self._start_of_file))
-        return Records(self._place, self._options, stats, takes_lists=takes_lists)
+        return RecordCollector(self._place, self._options, stats, takes_lists=takes_lists)
 
     @cached_property
     def _start_of_file(self) -> bytes:
@@ -114,7 +123,8 @@ class JsonReader:
         records, size = self._new_records(stats, layout), 0
         for number, item in enumerate(self._items(checked_utf8(content, self._file), layout), 1):
             records.add(item.line, item.value, origin=number)
-            if (size := size + item.length) >= blocks.BLOCK_SIZE:
+            size += item.length
+            if size >= blocks.BLOCK_SIZE:
                 yield records.raw_block()
                 records, size = self._new_records(stats, layout), 0
         yield records.raw_block()
@@ -129,7 +139,7 @@ class JsonReader:
     def _open(self) -> tuple[Iterator[bytes], _Layout]:
         content = utf8_blocks(self._file, self._options, check=False)
         if self._file.source is not None and self._file.source.end is not None:
-            return content, _Layout.LINES  # the plan has seen that
+            return content, _Layout.LINES  # Only files of this layout are divided into ranges.
         _, content = blocks.peek(content)
         start = next(content, b"")
         return chain([start], content), _layout_of(start, self._file.format, self._options)
@@ -149,17 +159,20 @@ class JsonReader:
         for block in content:
             if not (end := block.rfind(b"\n") + 1):
                 pending.append(block)
-                if (pending_size := pending_size + len(block)) > batch.MAX_DOCUMENT_SIZE:
-                    yield lines  # which may have an earlier fault
+                pending_size += len(block)
+                if pending_size > batch.MAX_DOCUMENT_SIZE:
+                    yield lines  # These may hold an earlier error.
                     raise ValueError(f"{self._place(lines.first + count)}: {TOO_LONG}")
                 continue
             start = block.find(b"\n") + 1
             lines.runs.extend([b"".join([*pending, block[:start]]), memoryview(block)[start:end]])
-            size, count = size + pending_size + end, count + _native.count_line_ends(block)
+            size += pending_size + end
+            count += _native.count_line_ends(block)
             pending, pending_size = [block[end:]], len(block) - end
             if size >= blocks.BLOCK_SIZE * 3 // 4:
                 yield lines
-                lines, size, count = _Lines([], lines.first + count, lines.offset + size), 0, 0
+                lines = _Lines([], lines.first + count, lines.offset + size)
+                size = count = 0
         lines.runs.append(b"".join(pending))
         del pending
         self._file.lines = lines.first - 1 + count
@@ -173,8 +186,9 @@ class JsonReader:
                 yield texts
             if consumed == sum(map(len, lines.runs)):
                 return
-        # From the first line that the fast path would not vouch for, json reads the rest.
-        records, offset = self._new_records(stats, _Layout.LINES), lines.offset + consumed
+        # Python's json parses the rest, from the first line that the fast path did not accept.
+        records = self._new_records(stats, _Layout.LINES)
+        offset = lines.offset + consumed
         rest = b"".join(lines.runs)[consumed:].split(b"\n")
         for number, line in enumerate(rest, lines.first + count):
             for record in _records_on(line):
@@ -183,8 +197,9 @@ class JsonReader:
         yield from records.batches()
 
     def _parse_natively(self, lines: _Lines, stats: ReadStats) -> tuple[TextBatch, int, int]:
-        """Returns the texts, and how many lines and bytes it took."""
-        steps, field = self._steps, self._options.field or "text"
+        """Runs the fast path. Returns the texts, and how many lines and bytes it consumed."""
+        steps = self._steps
+        field = self._options.field or "text"
         strings, numbers, count, consumed, others = _native.extract_json_field(
             lines.runs, field, steps.fields
         )
@@ -208,7 +223,7 @@ class JsonReader:
 
 
 def _records_on(line: bytes) -> list[bytes]:
-    """A bare CR is white space, unless it ends lines as on an old Mac."""
+    """Returns a line's records. A bare CR separates records only if the line is not valid JSON."""
     if b"\r" in line.strip():
         try:
             json.loads(line)

@@ -24,7 +24,7 @@ _SPACE = re.compile(rb"[ \t\r\n]*")
 
 
 class NotJson(ValueError):
-    """The file could be read, and this is what is wrong with it."""
+    """The file could be read, but its content is not the JSON that was expected."""
 
 
 def syntax_problem(error: json.JSONDecodeError) -> str:
@@ -32,6 +32,8 @@ def syntax_problem(error: json.JSONDecodeError) -> str:
 
 
 class Item(NamedTuple):
+    """A parsed value, with the line that it starts on and its length in bytes."""
+
     line: int
     value: Any
     length: int
@@ -45,12 +47,15 @@ class JsonValues:
     """Reads values one at a time from a stream."""
 
     def __init__(self, blocks: Iterable[bytes], name: str) -> None:
-        """The blocks are valid UTF-8."""
-        self._rest, self._name = iter(blocks), name
-        self._text, self._at, self._line = b"", 0, 1
+        """The blocks must be valid UTF-8."""
+        self._rest = iter(blocks)
+        self._name = name
+        self._text = b""
+        self._at = 0
+        self._line = 1
 
     def items(self) -> Iterator[Item]:
-        """Yields the values, and in place of an array its items."""
+        """Yields the top-level values. An array is replaced by its items."""
         while first := self._next_char():
             yield from self._items_of_array() if first == b"[" else [self._value()]
 
@@ -87,21 +92,21 @@ class JsonValues:
         if not self._take(char):
             raise self._error(f"not valid JSON ({problem})")
 
-    def _error(self, problem: str, lines_on: int = 0) -> NotJson:
-        return NotJson(f"{self._name}, line {self._line + lines_on}: {problem}")
+    def _error(self, problem: str, line_offset: int = 0) -> NotJson:
+        return NotJson(f"{self._name}, line {self._line + line_offset}: {problem}")
 
     def _read_more(self) -> bool:
         blocks = [self._text[self._at :]]
-        had = size = len(blocks[0])
-        if had > batch.MAX_DOCUMENT_SIZE:
+        old_size = size = len(blocks[0])
+        if old_size > batch.MAX_DOCUMENT_SIZE:
             raise self._error(TOO_LONG)
         # Doubling keeps the cost of searching a long record again and again linear.
-        wanted = min(2 * had, batch.MAX_DOCUMENT_SIZE)
+        wanted = min(2 * old_size, batch.MAX_DOCUMENT_SIZE)
         while size <= wanted and (more := next(self._rest, None)) is not None:
             blocks.append(more)
             size += len(more)
         self._text, self._at = b"".join(blocks), 0
-        return size > had
+        return size > old_size
 
     def _advance(self, end: int) -> None:
         self._line += self._text.count(b"\n", self._at, end)
@@ -141,7 +146,7 @@ class JsonValues:
 
     def _length_of_value(self) -> int:
         while (length := _native.end_of_json_value(memoryview(self._text)[self._at :])) is None:
-            # A fault near its start may be why it never ends.
+            # A syntax error near the value's start may be why it never ends, so check for one.
             start = self._text[self._at : self._at + _CHECKED_EARLY]
             self._parsed(start.decode(errors="ignore"), is_whole=False)
             if not self._read_more():

@@ -1,4 +1,4 @@
-"""The files that a folder or a glob stands for, here or at a URL, in name order."""
+"""Lists the files of a local or remote folder or glob, in name order."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 from tokmill._corpus.locations import asking, file_system, without_secrets
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.selection import matcher, reason_to_pass_over
+from tokmill._corpus.selection import matcher, reason_to_skip
 from tokmill._corpus.stats import EXCLUDED, HIDDEN, IGNORED, LINK, NO_FILE
 
 
 class _IgnoreFile(NamedTuple):
-    """A .gitignore, and how a name within the listed folder becomes one within its own."""
+    """A .gitignore, with the prefixes that make a listed name relative to its folder."""
 
     matches: Callable[[str], bool | None]
-    added: str = ""  # for one above the listed folder
-    removed: str = ""  # for one below it
+    added: str = ""  # the prefix to add, if the .gitignore is above the listed folder
+    removed: str = ""  # the prefix to remove, if it is below
 
 
-Rules = tuple[_IgnoreFile, ...]  # the nearest first
+_Rules = tuple[_IgnoreFile, ...]  # the nearest first
 
 
 class Entry(NamedTuple):
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
 @dataclass
 class Listing:
-    """Gathers files, and what was left out for its name or its type."""
+    """The files that were found, and those that were left out for their name or their type."""
 
     options: ReadOptions
     output: str | None = None  # the real path of the store being written
@@ -57,7 +57,7 @@ class Listing:
             if os.path.isdir(path):
                 within = "" if name == "." else f"{name}/"
                 found |= {e.name: e for e in self._walk(path, within, None, frozenset())}
-            elif not self._is_in_output(path) and self._takes_match(name, path):
+            elif not self._is_in_output(path) and self._keeps_match(name, path):
                 found[name] = Entry(name, path)
         self.files += found.values()
         self.left_out = list(dict.fromkeys(self.left_out))
@@ -75,7 +75,7 @@ class Listing:
         for each in sorted(paths, key=lambda each: each.split("/")):
             whole = _with_path(url, path.rstrip("/"), each) or system.unstrip_protocol(each)
             name = each.removeprefix(base).lstrip("/")
-            if reason := reason_to_pass_over(name, self.options):
+            if reason := reason_to_skip(name, self.options):
                 self.left_out.append((without_secrets(whole), reason))
             elif not each.endswith("/"):  # as some tools mark a folder
                 self.files.append(Entry(name, whole))
@@ -83,20 +83,24 @@ class Listing:
     def _is_in_output(self, path: str) -> bool:
         return self.output is not None and Path(self.output) in Path(path).resolve().parents
 
-    def _takes_match(self, name: str, path: str) -> bool:
-        """A glob matches a name with a dot only if it asks for one."""
-        reason = reason_to_pass_over(name, self.options)
+    def _keeps_match(self, name: str, path: str) -> bool:
+        """Whether to keep a glob's match.
+
+        A dotfile is kept, since the glob must have asked for it.
+        """
+        reason = reason_to_skip(name, self.options)
         if reason == HIDDEN and "/." in f"/{name}":
             reason = EXCLUDED if matcher(tuple(self.options.exclude))(name) else None
-        return self._takes(path, reason or (None if os.path.isfile(path) else NO_FILE))
+        return self._keeps(path, reason or (None if os.path.isfile(path) else NO_FILE))
 
-    def _takes(self, path: str, reason_against: str | None) -> bool:
+    def _keeps(self, path: str, reason_against: str | None) -> bool:
+        """Returns whether there is no reason against a file, and otherwise records the reason."""
         if reason_against is not None:
             self.left_out.append((path, reason_against))
         return reason_against is None
 
     def _walk(
-        self, folder: str, within: str, rules: Rules | None, ancestors: frozenset[str]
+        self, folder: str, within: str, rules: _Rules | None, ancestors: frozenset[str]
     ) -> Iterator[Entry]:
         real = os.path.realpath(folder)
         if real == self.output or real in ancestors:
@@ -106,16 +110,16 @@ class Listing:
             rules = (_IgnoreFile(_matcher_of(ignore_file), removed=within), *rules)
             self.is_under_git = True
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            is_link = entry.is_symlink()  # which may lead nowhere, or in a circle
+            is_link = entry.is_symlink()  # A link may be broken, or form a cycle.
             is_folder = os.path.isdir(entry.path) if is_link else entry.is_dir()
             is_file = os.path.isfile(entry.path) if is_link else entry.is_file()
             name = f"{within}{entry.name}{'/' if is_folder else ''}"
-            reason = reason_to_pass_over(name, self.options)
+            reason = reason_to_skip(name, self.options)
             if reason is None and rules and _is_ignored(name, rules):
                 reason = IGNORED
             if reason is None and is_link and not self.follows_links and (is_folder or is_file):
                 reason = LINK
-            if not self._takes(entry.path, reason or (None if is_folder or is_file else NO_FILE)):
+            if not self._keeps(entry.path, reason or (None if is_folder or is_file else NO_FILE)):
                 continue
             if is_folder:
                 yield from self._walk(entry.path, name, rules, ancestors | {real})
@@ -124,7 +128,10 @@ class Listing:
 
 
 def _with_path(url: str, old: str, new: str) -> str | None:
-    """Keeps the server, and the other links of a chain such as `zip://*.txt::s3://bucket/a.zip`."""
+    """Returns `url` with the path `new` in place of `old`, or None if it does not have `old`.
+
+    The server is kept, as are the other links of a chain such as `zip://*.txt::s3://bucket/a.zip`.
+    """
     links = url.split("::")
     for index, link in enumerate(links):
         start = link.rstrip("/") if old else link
@@ -137,8 +144,11 @@ def _matcher_of(ignore_file: Path) -> Callable[[str], bool | None]:
     return matcher(tuple(ignore_file.read_text("utf-8-sig", "replace").splitlines()))
 
 
-def _rules_above(folder: str) -> Rules:
-    """Goes up to the repository's root. Rules that ignore the named folder itself do not count."""
+def _rules_above(folder: str) -> _Rules:
+    """Returns the ignore files from `folder` up to the repository's root.
+
+    A file whose rules ignore `folder` itself is left out.
+    """
     named = Path(folder).resolve()
     rules = []
     for parent in (named, *named.parents):
@@ -153,8 +163,8 @@ def _rules_above(folder: str) -> Rules:
     return tuple(rules)
 
 
-def _is_ignored(name: str, rules: Rules) -> bool:
-    """The nearest file that speaks of it decides."""
+def _is_ignored(name: str, rules: _Rules) -> bool:
+    """Whether git ignores a name. The nearest ignore file with a matching rule decides."""
     verdicts = (rule.matches(rule.added + name.removeprefix(rule.removed)) for rule in rules)
     return next((verdict for verdict in verdicts if verdict is not None), False)
 

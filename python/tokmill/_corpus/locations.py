@@ -1,4 +1,4 @@
-"""Where a file is, here or at a URL. Every input is opened through this."""
+"""`Location`, through which every local or remote input is opened, and helpers for URLs."""
 
 from __future__ import annotations
 
@@ -23,16 +23,16 @@ _VERSION_KEYS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified
 _REQUEST_SIZE = 8 << 20
 _WEB = ("http://", "https://")
 _CONNECT_SECONDS, _SILENT_SECONDS = 60, 300
-_ENCODINGS_THAT_WE_DECOMPRESS = ("identity", "gzip", "x-gzip", "zstd")
+_RAW_CONTENT_ENCODINGS = ("identity", "gzip", "x-gzip", "zstd")
 
 _NEXT_IN_CHAIN = re.compile(r"::(?=[\w+.-]+(?:://|::))")
 # A password may hold a slash that was not escaped. Digits before one are a port.
 _USER = re.compile(r"(?<=://)(?:[^/?]*|[^/:@\[]*:(?!\d*[/?])[^@]*)@")
 # Only on the web is every ? a query. Elsewhere it may be a glob's.
 _WEB_QUERY, _QUERY = re.compile(r"(?s)[?#].*"), re.compile(r"(?s)\?.*=.*")
-_AZURE_CONTAINER = re.compile(r"(abfss?|az|wasbs?)://[\w-]+@")  # which stands where a user would
+_AZURE_CONTAINER = re.compile(r"(abfss?|az|wasbs?)://[\w-]+@")  # not a user name
 
-# If a forked child dropped one of these, it would close its parent's connections. So it keeps them.
+# A forked child keeps these file systems alive, or it would close its parent's connections.
 _in_use: WeakValueDictionary[int, Any] = WeakValueDictionary()
 _inherited: list[Any] = []
 if hasattr(os, "register_at_fork"):
@@ -54,7 +54,7 @@ def is_on_s3(url: str) -> bool:
 
 
 def _secrets_in(url: str) -> Iterator[str]:
-    """Yields each user with their password, and each query, with the @ or the ?."""
+    """Yields each `user:password@` and each `?query` in a URL."""
     for link in _NEXT_IN_CHAIN.split(url):
         if (user := _USER.search(link)) and not _AZURE_CONTAINER.match(link):
             yield user[0]
@@ -64,25 +64,29 @@ def _secrets_in(url: str) -> Iterator[str]:
 
 
 def without_secrets(path: str) -> str:
+    """Returns a URL without its credentials and its query. A local path is unchanged."""
     for secret in _secrets_in(path) if is_url(path) else ():
         path = path.replace(secret, "", 1)
     return path
 
 
 def _cause_of(error: BaseException, url: str) -> str:
-    """Words a library's error. It may quote the URL, a part of it, or one that it was sent to."""
+    """Describes a library's error without secrets.
+
+    The error may quote the URL, a part of it, or a URL that the request was redirected to.
+    """
     if isinstance(status := getattr(error, "status", None), int) and status >= 400:
         cause = f"HTTP status {status} {getattr(error, 'message', '')}".strip()
     else:
         cause = f"{type(error).__name__}: {error}"
     for secret in _secrets_in(url):
         hidden = secret[:-1].split(":", 1)[-1] if secret.endswith("@") else secret[1:]
-        for spelling in filter(None, (secret, hidden, unquote(hidden))):
-            cause = cause.replace(spelling, "")
+        for form in filter(None, (secret, hidden, unquote(hidden))):
+            cause = cause.replace(form, "")
     return re.sub(r"\w+://[^\s'\"]+", lambda found: without_secrets(found[0]), cause)
 
 
-def _our_error(error: BaseException, url: str, verb: str) -> OSError:
+def _as_os_error(error: BaseException, url: str, verb: str) -> OSError:
     if is_on_the_web(_NEXT_IN_CHAIN.split(url)[-1]):
         # fsspec says "not found" of whatever goes wrong with a web server.
         while isinstance(error, FileNotFoundError) and error.__cause__ is not None:
@@ -97,21 +101,24 @@ def _our_error(error: BaseException, url: str, verb: str) -> OSError:
 
 @contextmanager
 def asking(url: str, verb: str = "read") -> Iterator[None]:
-    """Each remote file system has errors of its own, and some quote the whole URL."""
+    """Turns any error of a request to `url` into an OSError that holds no secrets.
+
+    Each remote file system has errors of its own, and some quote the whole URL.
+    """
     try:
         yield
     except ImportError:
         raise
     except Exception as error:
-        ours = _our_error(error, url, verb)
+        os_error = _as_os_error(error, url, verb)
         try:
-            raise ours from None
+            raise os_error from None
         finally:
-            ours.__context__ = None  # `from None` only hides it, and error trackers still look
+            os_error.__context__ = None  # `from None` only hides it, and error trackers still look
 
 
 def _without_total_timeout(storage_options: Mapping[str, Any]) -> dict[str, Any]:
-    """aiohttp gives a whole download 5 minutes. Only a server's silence should end one."""
+    """Replaces aiohttp's limit of 5 minutes per download with a limit on the server's silence."""
     aiohttp = import_extra("aiohttp", "data", "reading http URLs")
     timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_SILENT_SECONDS)
     client = {"timeout": timeout, **(storage_options.get("client_kwargs") or {})}
@@ -119,8 +126,12 @@ def _without_total_timeout(storage_options: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _without_range_checksums(storage_options: Mapping[str, Any]) -> dict[str, Any]:
-    """Some servers send a whole object's checksum with a range of it, and botocore compares."""
-    setting, config = "response_checksum_validation", storage_options.get("config_kwargs") or {}
+    """Turns off botocore's optional checksum validation.
+
+    Some servers send a whole object's checksum with a range of it, which would fail the check.
+    """
+    setting = "response_checksum_validation"
+    config = storage_options.get("config_kwargs") or {}
     botocore = import_extra("botocore.config", None, "an s3 URL", "s3fs")
     if setting in botocore.Config.OPTION_DEFAULTS:
         config = {setting: "when_required", **config}
@@ -130,7 +141,8 @@ def _without_range_checksums(storage_options: Mapping[str, Any]) -> dict[str, An
 def file_system(url: str, storage_options: Mapping[str, Any]) -> tuple[Any, str]:
     """Returns fsspec's file system, and the path within it."""
     core = import_extra("fsspec.core", "data", "reading URLs")
-    options, outermost = dict(storage_options), _NEXT_IN_CHAIN.split(url)[-1]
+    options = dict(storage_options)
+    outermost = _NEXT_IN_CHAIN.split(url)[-1]
     if is_on_the_web(outermost):
         protocol = outermost.partition(":")[0]
         own = options.pop(protocol, {})  # in a chain, each link's options go under its protocol
@@ -152,7 +164,7 @@ def version_in(details: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """A file's place, with its size and version when it was found."""
+    """A file's path or URL, with the size and version that it had when it was found."""
 
     path: str  # absolute, so that a worker in another folder finds it; or a URL
     size: int | None = None  # None for a pipe, which can be read only once
@@ -189,12 +201,12 @@ class Location:
 
     @property
     def can_seek(self) -> bool:
-        """A web server need not answer for a range."""
+        """False for a pipe, and for a web server, which need not support range requests."""
         return self.size is not None and not is_on_the_web(self.path)
 
     @contextmanager
     def open(self, sparsely: bool = False) -> Iterator[IO[bytes]]:
-        """`sparsely` is for a look at a few places."""
+        """Opens the file. `sparsely` makes small requests, for reading only a few places."""
         if self.path == STDIN:
             yield sys.stdin.buffer
         elif self.storage_options is None:
@@ -219,7 +231,7 @@ class Location:
 
 
 class _RemoteFile(io.RawIOBase):
-    """It fails, where a dropped connection would have it end early."""
+    """A file at a URL, which raises if a dropped connection makes it end early."""
 
     _file: Any = None
 
@@ -237,19 +249,27 @@ class _RemoteFile(io.RawIOBase):
             # fsspec's memory:// gives all readers one object, so they would share its position.
             self._file = io.BytesIO(self._file.getvalue())
         self._system = system  # some close their files when they are dropped
-        self._location, self._position = location, 0
+        self._location = location
+        self._position = 0
 
     def _download(self, system: Any, url: str) -> None:
-        """Takes gzip as it is sent: the header cannot say whether the file itself is a .gz."""
+        """Starts a download, and leaves gzip and zstd compressed.
+
+        The Content-Encoding header cannot say whether the file itself is a .gz.
+        """
         headers = {"Accept-Encoding": "identity", **system.kwargs.get("headers", {})}
-        how = {"block_size": 0, "size": 1, "headers": headers}  # a size spares asking for it
-        self._file = system.open(url, "rb", auto_decompress=False, **how)
+        open_options = {
+            "block_size": 0,
+            "size": 1,
+            "headers": headers,
+        }  # a size spares asking for it
+        self._file = system.open(url, "rb", auto_decompress=False, **open_options)
         encoding = self._file.r.headers.get("Content-Encoding", "").lower() or "identity"
         if encoding != "identity":
             self._size = None
-        if encoding not in _ENCODINGS_THAT_WE_DECOMPRESS:
+        if encoding not in _RAW_CONTENT_ENCODINGS:
             self._file.close()
-            self._file = system.open(url, "rb", **how)
+            self._file = system.open(url, "rb", **open_options)
 
     def readable(self) -> bool:
         return True

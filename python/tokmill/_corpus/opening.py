@@ -1,4 +1,4 @@
-"""From a source to the files in it: decompressed, unpacked, and each told for what it is."""
+"""Opens a source as the files in it: decompresses, unpacks archives, and detects formats."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from tokmill._corpus.selection import (
     Selection,
     common_folder,
     file_of,
-    reason_to_pass_over,
+    reason_to_skip,
 )
 from tokmill._corpus.sources import Input, Source, format_of, is_binary
 from tokmill._corpus.stats import BINARY, DUPLICATE, NO_FILE, ReadStats
@@ -29,9 +29,9 @@ from tokmill._corpus.stats import BINARY, DUPLICATE, NO_FILE, ReadStats
 if TYPE_CHECKING:
     from tokmill._corpus.archives import Member
 
-MAX_ARCHIVE_DEPTH = 3
+_MAX_ARCHIVE_DEPTH = 3
 
-_SURVEYED_MEMBERS, _SURVEYED_SIZE = 200, 64 << 20  # past these, only a member's name is looked at
+_PREVIEW_MEMBERS, _PREVIEW_SIZE = 200, 64 << 20  # beyond these, only names are previewed
 _OFFICE_MEMBERS = ({"[Content_Types].xml", "_rels/.rels"}, {"mimetype", "content.xml"})
 
 
@@ -41,8 +41,11 @@ Tap = Callable[[Iterator[bytes]], Iterator[bytes]]
 def inputs_of(
     source: Source, options: ReadOptions, stats: ReadStats, tap: Tap = iter
 ) -> Iterator[Input]:
-    """Each is to be read before the next is taken. The decompressed blocks pass through `tap`."""
-    if source.start:  # the plan has seen what it is
+    """Returns the files in a source. Each must be read before the next is taken.
+
+    The decompressed blocks pass through `tap`.
+    """
+    if source.start:  # A range's format was detected when the file was divided.
         return iter([Input(source.name, source.format, *peek(tap(source.read(stats))), source)])
     if source.is_read_in_place and source.format in (*file_formats.TABLES, "zip"):
         with source.location.open(sparsely=True) as file:
@@ -55,7 +58,7 @@ def inputs_of(
 
 
 def content_of(name: str, blocks: Iterable[bytes]) -> Input:
-    """Returns a file out of any compression."""
+    """Returns a file with any compression removed."""
     return _decompressed(Input(name, "text", *peek(iter(blocks))))
 
 
@@ -69,9 +72,8 @@ def head_of(name: str, blocks: Iterable[bytes]) -> bytes | None:
 
 def _decompressed(file: Input) -> Input:
     refuse_lfs_pointer(file.head, file.name)
-    compression = file_formats.compression_of(file.head) or file_formats.compression_by_name(
-        file.name
-    )
+    by_content = file_formats.compression_of(file.head)
+    compression = by_content or file_formats.compression_by_name(file.name)
     for _ in range(2):  # a web server may compress a .gz again
         if compression:
             content = decompressed(file.blocks, compression, file.name)
@@ -80,7 +82,7 @@ def _decompressed(file: Input) -> Input:
     return file
 
 
-def _not_a_corpus(name: str, is_workbook: bool) -> ValueError:
+def _office_file_error(name: str, is_workbook: bool) -> ValueError:
     if is_workbook:
         return ValueError(f"{name} is a workbook, which cannot be read; save its sheet as CSV")
     return ValueError(f"{name} is an office document, which cannot be read; save it as text")
@@ -90,7 +92,9 @@ class _Opener:
     """Opens one source, and the archives within it."""
 
     def __init__(self, options: ReadOptions, stats: ReadStats, tap: Tap) -> None:
-        self._options, self._stats, self._tap = options, stats, tap
+        self._options = options
+        self._stats = stats
+        self._tap = tap
         # The members so far, by their start and then by the hash of their content.
         self._members: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
 
@@ -102,25 +106,25 @@ class _Opener:
             found.blocks = self._tap(found.blocks)
         name = file_formats.without_compression(found.name)
         if file_formats.is_workbook(found.head, name):
-            raise _not_a_corpus(found.name, is_workbook=True)
+            raise _office_file_error(found.name, is_workbook=True)
         found.format = format_of(name, found.head, self._options, may_be_archive=depth == 0)
         if found.format in file_formats.ARCHIVES:
             yield from self._open_members(found, is_named, depth + 1)
         elif not is_named and is_binary(name, found.head, self._options):
             self._stats.leave_out(found.name, BINARY)
         else:
-            yield self._obeying_field(self._as_text_if_no_records(found, is_among_texts))
+            yield self._checked_against_field(self._as_text_if_no_records(found, is_among_texts))
 
     def _open_members(self, archive: Input, is_named: bool, depth: int) -> Iterator[Input]:
         from tokmill._corpus import archives
 
-        if depth > MAX_ARCHIVE_DEPTH:
+        if depth > _MAX_ARCHIVE_DEPTH:
             raise ValueError(f"{archive.name} is an archive within {depth - 1} others; unpack them")
-        with archives.opened(archive, self._stats) as (survey, members):
-            names, files, readmes = self._surveyed(survey)
+        with archives.opened(archive, self._stats) as (preview, members):
+            names, files, readmes = self._scan_preview(preview)
             if any(names >= signs for signs in _OFFICE_MEMBERS) and self._options.format != "zip":
                 if is_named:
-                    raise _not_a_corpus(archive.name, any(n.startswith("xl/") for n in names))
+                    raise _office_file_error(archive.name, any(n.startswith("xl/") for n in names))
                 self._stats.leave_out(archive.name, BINARY)
                 return
             root = common_folder(file.name for file in files)
@@ -132,33 +136,38 @@ class _Opener:
                     f"{archive.name}/{member.name}", member, selection, depth
                 )
 
-    def _surveyed(self, survey: Iterator[Member]) -> tuple[set[str], list[File], dict[str, str]]:
+    def _scan_preview(
+        self, preview: Iterator[Member]
+    ) -> tuple[set[str], list[File], dict[str, str]]:
         """Returns all the names, the files that may be read, and the READMEs near the top."""
-        names, readmes, size = set(), {}, 0
+        names = set()
+        readmes = {}
+        size = 0
         files: list[File] = []
-        looks: dict[str, File] = {}
-        for name, length, read in survey:
+        by_pattern: dict[str, File] = {}
+        for name, length, read in preview:
             names.add(name)
-            if read is None or reason_to_pass_over(name, self._options):
+            if read is None or reason_to_skip(name, self._options):
                 continue
             head = None
             if name.rpartition("/")[2] == "README.md" and name.count("/") < 3:
                 readmes[name] = _readme_in(read())
-            elif len(files) < _SURVEYED_MEMBERS and size < _SURVEYED_SIZE:
-                head, size = head_of(name, read()), size + min(length, _SURVEYED_SIZE // 8)
+            elif len(files) < _PREVIEW_MEMBERS and size < _PREVIEW_SIZE:
+                head = head_of(name, read())
+                size += min(length, _PREVIEW_SIZE // 8)
             file = file_of(name, length, head, self._options)
-            shape = re.sub(r"\d+", "0", name)
+            pattern = re.sub(r"\d+", "0", name)
             if head is not None:
-                looks[shape] = file
-            elif shape in looks:  # part-00900 is what part-00000 is
-                file = looks[shape]._replace(name=name, size=length)
+                by_pattern[pattern] = file
+            elif pattern in by_pattern:  # part-00900 is assumed to have the format of part-00000
+                file = by_pattern[pattern]._replace(name=name, size=length)
             files.append(file)
         return names, files, readmes
 
     def _open_member(
         self, name: str, member: Member, selection: Selection, depth: int
     ) -> Iterator[Input]:
-        reason = reason_to_pass_over(member.name, self._options)
+        reason = reason_to_skip(member.name, self._options)
         if reason or member.read is None:
             self._stats.leave_out(name, reason or NO_FILE)
             return
@@ -177,18 +186,22 @@ class _Opener:
             return
         selection.check([file])
         for each in self.open(found, False, not selection.is_data_set, depth):
-            yield from self._once(each) if each.name == name else [each]
+            yield from self._unless_duplicate(each) if each.name == name else [each]
 
-    def _once(self, member: Input) -> Iterator[Input]:
-        """Leaves out a copy of an earlier member. Only one that starts alike is read ahead."""
+    def _unless_duplicate(self, member: Input) -> Iterator[Input]:
+        """Yields a member unless it is a copy of an earlier one.
+
+        Only a member that starts like an earlier one is read ahead to compare.
+        """
         is_whole_text = member.format == "text" and not self._options.divides_text
         scope = file_formats.without_compression(member.name) if is_whole_text else ""
-        earlier, content = self._members[scope, short_hash(member.head)], ContentHash()
+        earlier = self._members[scope, short_hash(member.head)]
+        content = ContentHash()
         with ExitStack() as stack:
-            blocks = content.passing(member.blocks)
+            blocks = content.hashing(member.blocks)
             if earlier and member.head:
                 blocks = blocks_of(stack.enter_context(spooled(blocks)))
-                # Two whole texts of one name are of archives that were joined.
+                # Whole texts with the same name come from concatenated archives, and are kept.
                 first = earlier.get(content.value)
                 if first is not None and not (is_whole_text and first == member.name):
                     self._stats.leave_out(member.name, DUPLICATE)
@@ -197,7 +210,10 @@ class _Opener:
         earlier.setdefault(content.value, member.name)
 
     def _as_text_if_no_records(self, found: Input, is_among_texts: bool) -> Input:
-        """JSON in a source tree is mostly settings, and a table there may have no text column."""
+        """Returns JSON or CSV as a text where it holds no documents and may be one.
+
+        JSON in a source tree is mostly settings, and a table there may have no text column.
+        """
         options = self._options
         if options.format not in (None, *file_formats.ARCHIVES) or options.field is not None:
             return found
@@ -211,13 +227,14 @@ class _Opener:
             return found if has_documents else replace(found, format="text")
         return found
 
-    def _obeying_field(self, found: Input) -> Input:
+    def _checked_against_field(self, found: Input) -> Input:
+        """Raises if `field=` was given for a text file. A blank file counts as empty JSON Lines."""
         field = self._options.field
         if found.format != "text" or field is None:
             return found
         if not found.head.strip():  # an empty shard
             return replace(found, format="jsonl")
-        if not self._options.is_text:  # which has an error of its own
+        if not self._options.is_text:  # The reader raises a better error for this case.
             return found
         raise ValueError(
             f"{found.name} is read as text, which has no field {field!r}; say what it is with "

@@ -35,7 +35,7 @@ class ReadKeywords(TypedDict, total=False):
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
-    """How files are read, from the keywords that a public function does not know itself."""
+    """How files are read. Public functions build it from their extra keyword arguments."""
 
     format: str | None = None  # else by the file's name and first bytes
     field: str | None = None  # else "text"
@@ -52,7 +52,10 @@ class ReadOptions:
 
     @classmethod
     def of_keywords(cls, keywords: Mapping[str, Any]) -> ReadOptions:
-        """Python's own message for an unknown one would name this class, which is no user's."""
+        """Builds the options, and raises for an unknown keyword.
+
+        Python's own message would name this class, which users never see.
+        """
         known = ReadKeywords.__annotations__
         if unknown := [name for name in keywords if name not in known]:
             raise TypeError(
@@ -79,7 +82,10 @@ class ReadOptions:
                 ) from None
 
     def recorded(self) -> dict[str, Any]:
-        """Returns what a manifest says of them. `storage_options` and `exclude` may be private."""
+        """Returns the options that a manifest records.
+
+        `storage_options` and `exclude` may be private, and are left out.
+        """
         return {
             "format": self.format,
             "field": self.field,
@@ -98,13 +104,13 @@ class ReadOptions:
 
     @property
     def allows_nul(self) -> bool:
-        """Whether a NUL byte is no sign that a file is beside the point."""
+        """Whether a NUL byte is expected, and so does not show that a file is binary."""
         charset = codecs.lookup(self.charset or "utf-8").name
         return self.format in TABLES or charset.startswith(("utf-16", "utf-32"))
 
     @property
     def has_transform(self) -> bool:
-        """If so, a record need not have a text."""
+        """Whether there is a `transform`, in which case a record need not have a text."""
         return self.steps is not None and self.steps.transform is not None
 
     @property

@@ -1,6 +1,6 @@
-"""From records, as Python values, to batches: filter, keep, transform, and take the document.
+"""Turns records, as Python values, into batches: filters, keeps fields, and transforms.
 
-This is the plain way, a record at a time. JSON Lines and tables have fast paths beside it.
+This is the general path, a record at a time. JSON Lines and tables also have fast paths.
 """
 
 from __future__ import annotations
@@ -33,14 +33,14 @@ from tokmill._corpus.values import Strings, line_of
 _Document = bytes | Conversation | PromptRecord | GivenIds
 
 ABSENT = object()
-# Beside ids, these may say that some are padding or not to be learned: each by this value.
+# Keys that may accompany ids, each with the value that marks an id as padding or not to be learned.
 MASK_KEYS = {"labels": -100} | dict.fromkeys(
     ("attention_mask", "completion_mask", "assistant_masks", "loss_mask"), 0
 )
 
 
 def look_up(record: object, field: str) -> Any:
-    """`field` is a key, or else a path such as "page.body". Returns ABSENT if it leads nowhere."""
+    """Returns a record's field, or ABSENT. `field` is a key, or a path such as "page.body"."""
     if not isinstance(record, Mapping):
         return ABSENT
     if field in record:
@@ -51,17 +51,17 @@ def look_up(record: object, field: str) -> Any:
     return ABSENT
 
 
-def spelling_of(field: str, names: Iterable[Any]) -> str:
-    """Letter case and spaces around a name count only where they tell two apart."""
+def matching_name(field: str, names: Iterable[Any]) -> str:
+    """Returns the one name that equals `field` but for case and surrounding spaces, or `field`."""
     alike = [name for name in names if str(name).strip().casefold() == field.casefold()]
     return alike[0] if len(alike) == 1 else field
 
 
 def text_field_of(record: object, options: ReadOptions) -> Any:
-    """Returns what a record has in place of a text, or ABSENT."""
+    """Returns the value of a record's text field, whatever its type, or ABSENT."""
     field = options.field or "text"
     if (value := look_up(record, field)) is ABSENT and isinstance(record, Mapping):
-        return record.get(spelling_of(field, record), ABSENT)
+        return record.get(matching_name(field, record), ABSENT)
     return value
 
 
@@ -78,7 +78,7 @@ def is_document(record: object, options: ReadOptions) -> bool:
 
 
 def is_ids(value: Any) -> bool:
-    """Whether it looks like a list of ids, and not like one of messages."""
+    """Whether a value looks like a list of ids, and not like a list of messages."""
     if hasattr(value, "shape"):
         return len(value.shape) == 1 and str(getattr(value, "dtype", "")) != "object"
     is_list = isinstance(value, Sequence) and not isinstance(value, (str, bytes))
@@ -90,7 +90,7 @@ def _is_number(value: Any) -> bool:
 
 
 def is_pair(value: object) -> bool:
-    """Whether it is `(ids, mask)`."""
+    """Whether a value is an `(ids, mask)` pair."""
     if not isinstance(value, (list, tuple)) or len(value) != 2:
         return False
     return all(
@@ -99,9 +99,10 @@ def is_pair(value: object) -> bool:
 
 
 def kind_of(record: object, options: ReadOptions, default: str = TEXT) -> str:
-    """A record is a text if it has one, and else goes by its keys. A `field` may name messages.
+    """Returns a record's kind: TEXT if it has a text, and otherwise what its keys show.
 
-    `default` is CHAT where a text cannot be meant, and the keys then count even beside one.
+    `options.field` may name a list of messages. `default` is CHAT where the record cannot be a
+    text, and the keys then decide even if it has one.
     """
     if options.field == MESSAGES:
         return CHAT
@@ -113,7 +114,7 @@ def kind_of(record: object, options: ReadOptions, default: str = TEXT) -> str:
         kind = kind_by_keys(record)
         if value is ABSENT or default != TEXT:
             return kind or default
-        if kind in (PREFERENCE, UNPAIRED) and options.steps is not None:  # which only `prepare` has
+        if kind in (PREFERENCE, UNPAIRED) and options.steps is not None:  # only in `prepare`
             raise ValueError(
                 f"the first record has a text, and also the keys of {PLURALS[kind]}; say which "
                 f'they are with `kind="text"` or `kind="{kind}"`'
@@ -124,22 +125,24 @@ def kind_of(record: object, options: ReadOptions, default: str = TEXT) -> str:
 
 
 class ProcessedRecord(NamedTuple):
-    """A record that has passed the filter, as the transform left it."""
+    """A record that has passed the filter and the transform, with its kept fields."""
 
     number: int  # for errors
     record: Any
     kept: list[bytes]
 
 
-class _Taken(NamedTuple):
+class _Pending(NamedTuple):
+    """A document that waits to go into a batch."""
+
     document: _Document
     number: int  # for errors
     origin: int
     kept: list[bytes]
 
 
-class Records:
-    """Gathers records, and rejects the bad ones."""
+class RecordCollector:
+    """Collects records into batches, and rejects the bad ones."""
 
     def __init__(
         self,
@@ -149,17 +152,21 @@ class Records:
         are_cells: bool = False,
         takes_lists: bool = True,
     ) -> None:
-        """`place` words a record's number, for errors. `are_cells` is for a CSV.
+        """`place` names a record by its number, for errors.
 
-        With `takes_lists`, a bare list of numbers is a document's ids.
+        `are_cells` means that the values come from a CSV, and so are all strings. With
+        `takes_lists`, a bare list of numbers is a document's ids.
         """
-        self._place, self._options, self._stats = place, options, stats
-        self._field, self._are_cells = options.field or "text", are_cells
+        self._place = place
+        self._options = options
+        self._stats = stats
+        self._field = options.field or "text"
+        self._are_cells = are_cells
         self._takes_lists = takes_lists
         self._steps = options.steps or RecordSteps()
         self._need_steps = self._steps.need_records
-        self._taken: list[_Taken] = []
-        self.size = 0  # about, in bytes
+        self._pending: list[_Pending] = []
+        self.size = 0  # roughly, in bytes
 
     def add(
         self,
@@ -168,33 +175,37 @@ class Records:
         parse: Callable[[Any], Any] = lambda it: it,
         origin: int | None = None,
     ) -> None:
-        """`origin` is the record's number in a store, if that is not the one for errors."""
-        if (stepped := self.stepped(number, given, parse)) is not None:
-            self.take(stepped, origin or number)
+        """Processes a record and collects its document.
 
-    def stepped(
+        `origin` is the record's number in a store, if that differs from `number`, which is for
+        errors.
+        """
+        if (processed := self.process(number, given, parse)) is not None:
+            self.add_processed(processed, origin or number)
+
+    def process(
         self, number: int, given: Any, parse: Callable[[Any], Any] = lambda it: it
     ) -> ProcessedRecord | None:
-        """The first half of `add`. Returns None if the record is left out."""
+        """Parses, filters and transforms a record. Returns None if the record is left out."""
         try:
             record = parse(given)
             if self._need_steps:
-                return self._after_steps(record, number)
+                return self._apply_steps(record, number)
             return ProcessedRecord(number, record, [])
         except (ValueError, RecursionError) as error:
             self._reject(number, error)
             return None
 
-    def take(self, stepped: ProcessedRecord, origin: int) -> None:
-        """The second half."""
+    def add_processed(self, processed: ProcessedRecord, origin: int) -> None:
+        """Collects the document of a record that `process` returned."""
         read = self._text_of if self._options.is_text else self._messages_of
         try:
-            document = read(stepped.record)
+            document = read(processed.record)
         except (ValueError, RecursionError) as error:
-            self._reject(stepped.number, error)
+            self._reject(processed.number, error)
         else:
-            self._taken.append(_Taken(document, stepped.number, origin, stepped.kept))
-            self.size += _size_of(document) + sum(map(len, stepped.kept))
+            self._pending.append(_Pending(document, processed.number, origin, processed.kept))
+            self.size += _size_of(document) + sum(map(len, processed.kept))
 
     def _reject(self, number: int, error: Exception) -> None:
         problem = TOO_DEEP if isinstance(error, RecursionError) else str(error)
@@ -205,13 +216,13 @@ class Records:
         except ValueError as refusal:
             raise refusal from None
 
-    def _after_steps(self, record: Any, number: int) -> ProcessedRecord | None:
+    def _apply_steps(self, record: Any, number: int) -> ProcessedRecord | None:
         steps, stats = self._steps, self._stats
         values = dict.fromkeys(steps.fields) | self._values_in(record, steps.fields)
         if steps.filter.alternatives and not steps.filter.passes(values, self._are_cells):
             stats.filtered += 1
             return None
-        kept = {name: line_of(values[name]) for name in steps.keep}  # before it can be changed
+        kept = {name: line_of(values[name]) for name in steps.keep}  # before `transform` runs
         if steps.transform is not None:
             try:
                 record = steps.transform(record)
@@ -231,19 +242,20 @@ class Records:
         return found
 
     def batches(self) -> list[TextBatch]:
-        """Returns what has gathered, and starts again from nothing."""
-        runs = groupby(self._taken, lambda taken: type(taken.document))
-        self._taken, self.size = [], 0
+        """Returns the collected documents as batches, and empties the collector."""
+        runs = groupby(self._pending, lambda pending: type(pending.document))
+        self._pending, self.size = [], 0
         return [self._batch_of(list(run)) for _, run in runs]
 
     def raw_block(self) -> RawBlock:
         size, batches = self.size, self.batches()
         return RawBlock(size, lambda _: batches)
 
-    def _batch_of(self, taken: list[_Taken]) -> TextBatch:
-        documents, numbers, origins, kept = zip(*taken, strict=True)
+    def _batch_of(self, pending: list[_Pending]) -> TextBatch:
+        documents, numbers, origins, kept = zip(*pending, strict=True)
         columns = list(map(Strings.of, zip(*kept, strict=True)))
-        place, metadata = self._place, Metadata(np.array(origins, np.int64), columns)
+        place = self._place
+        metadata = Metadata(np.array(origins, np.int64), columns)
         batch = TextBatch(Strings.of([]), metadata, lambda index: place(numbers[index]))
         batch.kind = self._options.kind
         if isinstance(documents[0], GivenIds):
@@ -289,8 +301,8 @@ class Records:
         if isinstance(text, (str, bytes)):
             return to_utf8(text)
         if self._options.steps is not None and is_ids(text):
-            _refuse_masks(record)
-            return GivenIds(_whole_numbers(text))
+            _check_no_mask(record)
+            return GivenIds(_as_id_array(text))
         raise ValueError(problem)
 
 
@@ -304,17 +316,18 @@ def _size_of(document: _Document) -> int:
     return 32 + (document.ids.nbytes if isinstance(document, GivenIds) else len(document))
 
 
-def _refuse_masks(record: Any) -> None:
-    for key, left_out in MASK_KEYS.items():
-        if is_ids(mask := look_up(record, key)) and left_out in mask:
+def _check_no_mask(record: Any) -> None:
+    """Raises if a record of ids has a mask that excludes some of them, since it would be lost."""
+    for key, masked in MASK_KEYS.items():
+        if is_ids(mask := look_up(record, key)) and masked in mask:
             raise ValueError(
                 f"its {key!r} would be lost, so every id would be learned; have `transform` "
                 "return `(ids, mask)`, or only the ids"
             )
 
 
-def _whole_numbers(given: Any) -> Any:
-    """It is a copy, since a generator may yield one array again and again."""
+def _as_id_array(given: Any) -> Any:
+    """Returns the ids as a new integer array. A generator may yield the same array repeatedly."""
     ids = np.asarray(given).copy()
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
         raise ValueError("ids must be whole numbers, in one list")
@@ -329,13 +342,16 @@ def _pair_of(given_ids: Any, given_mask: Any) -> GivenIds:
         raise ValueError("a mask may hold only 0 and 1")
     if not mask.any():
         raise ValueError("its mask is empty, so it has nothing to learn")
-    return GivenIds(_whole_numbers(ids), mask.astype(np.uint8))
+    return GivenIds(_as_id_array(ids), mask.astype(np.uint8))
 
 
 def filtered(
     batch: TextBatch, values: Mapping[str, list[Any]], steps: RecordSteps, stats: ReadStats
 ) -> TextBatch:
-    """The fast paths' filter. Raises ValueError if only the plain way can name the bad record."""
+    """Applies `filters` to a batch on a fast path.
+
+    Raises ValueError if a value cannot be tested. The general path can then name the bad record.
+    """
     if not steps.filter.alternatives:
         return batch
     passing = np.flatnonzero(steps.filter.passing(values))

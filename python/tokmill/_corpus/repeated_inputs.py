@@ -1,4 +1,4 @@
-"""Keeps an input from entering twice: under two names, as a copy, or in another format.
+"""Finds inputs that would be read twice: under two names, as a copy, or in another format.
 
 Files are compared in full only if they start alike, and then each is hashed once.
 """
@@ -31,7 +31,7 @@ _COMPARED_MEMBERS = 4
 
 
 class Found(NamedTuple):
-    """A source, and what a look at its start showed."""
+    """A source, and what its first bytes show about it."""
 
     source: Source
     file: File
@@ -39,7 +39,7 @@ class Found(NamedTuple):
 
 
 def duplicates_in(found: Sequence[Found], options: ReadOptions) -> set[int]:
-    """Returns the indices of those to leave out. Raises where two inputs overlap in part."""
+    """Returns the indexes of the inputs to leave out. Raises if two inputs overlap in part."""
     left_out: set[int] = set()
 
     def groups(key: Callable[[Found], Hashable], among: Iterable[int]) -> list[list[int]]:
@@ -65,14 +65,14 @@ def duplicates_in(found: Sequence[Found], options: ReadOptions) -> set[int]:
         if each.start
         and (not _is_whole_text(each, options) or (compressed and _path_of(each) in compressed))
     ]
-    for alike in groups(partial(_start, options), comparable):
+    for alike in groups(partial(_start_key, options), comparable):
         is_size_known = all(found[index].source.is_read_in_place for index in alike)
         for of_one_size in groups(attrgetter("file.size"), alike) if is_size_known else [alike]:
             for same in groups(_content_hash, of_one_size):
                 if _are_copies([found[index] for index in same], options):
                     keep_one(same)
-    for namesakes in groups(_stem, comparable):
-        _check_namesakes([found[index] for index in namesakes], options)
+    for same_stem in groups(_stem, comparable):
+        _check_same_stem([found[index] for index in same_stem], options)
     _check_unpacked([each for index, each in enumerate(found) if index not in left_out], options)
     return left_out
 
@@ -103,12 +103,12 @@ def _is_whole_text(found: Found, options: ReadOptions) -> bool:
     return is_text and found.file.format not in file_formats.ARCHIVES
 
 
-def _start(options: ReadOptions, found: Found) -> Hashable:
+def _start_key(options: ReadOptions, found: Found) -> Hashable:
     return (found.start, _path_of(found)) if _is_whole_text(found, options) else found.start
 
 
 def _path_of(found: Found) -> str:
-    """Returns it without the suffix of any compression."""
+    """Returns a file's path without any compression suffix."""
     location = found.source.location
     path = location.path if location.storage_options is None else location.name
     return file_formats.without_compression(path)
@@ -126,33 +126,39 @@ def _content_hash(found: Found) -> Hashable:
 
 
 def _are_copies(equal: list[Found], options: ReadOptions) -> bool:
-    """The settings in a source tree are texts, though they are JSON."""
+    """Whether files of equal content are duplicates.
+
+    Equal settings files in a source tree are not: they are read as texts, although they are JSON.
+    """
     names = {_path_of(each) for each in equal}
     if len(names) == 1 or options.divides_text or equal[0].file.format in file_formats.ARCHIVES:
         return True
-    return any(file.format != "text" for file in _looked_at(equal[0].source, options))
+    return any(file.format != "text" for file in _inspected_inputs(equal[0].source, options))
 
 
 def _stem(found: Found) -> str:
-    """Returns its own name without a format's suffix. That of a.jsonl.00 is none."""
+    """Returns a file's base name without its format's suffix.
+
+    A name like a.jsonl.00 is kept whole.
+    """
     name = re.split(r"[/\\]", _path_of(found))[-1]
     stem, _, suffix = name.rpartition(".")
     return stem if found.file.format != "text" and file_formats.is_format_suffix(suffix) else name
 
 
-def _check_namesakes(namesakes: list[Found], options: ReadOptions) -> None:
+def _check_same_stem(same_stem: list[Found], options: ReadOptions) -> None:
     """Refuses `a.jsonl` with `a.parquet` or beside an older `a.jsonl.gz`, if they start alike."""
-    by_name = {each.source.name: each for each in namesakes}  # ?page=1 and ?page=2 have one
+    by_name = {each.source.name: each for each in same_stem}  # ?page=1 and ?page=2 share a name
     paths = Counter(map(_path_of, by_name.values()))
-    has_several_formats = len({each.file.format for each in namesakes}) > 1
+    has_several_formats = len({each.file.format for each in same_stem}) > 1
     earlier: dict[str, tuple[Found, list[str]]] = {}  # by the hash of any of its first documents
     for one in by_name.values():
         if not has_several_formats and paths[_path_of(one)] == 1:
             continue
         hashes = _first_documents(one.source, options)
-        for other, theirs in filter(None, map(earlier.get, hashes)):
-            are_rivals = one.file.format != other.file.format or _path_of(one) == _path_of(other)
-            if are_rivals and start_alike(hashes, theirs):
+        for other, other_hashes in filter(None, map(earlier.get, hashes)):
+            may_be_copies = one.file.format != other.file.format or _path_of(one) == _path_of(other)
+            if may_be_copies and start_alike(hashes, other_hashes):
                 raise ValueError(
                     f"{other.source.name} and {one.source.name} seem to hold the same documents, "
                     "which would be read twice; leave one out with `exclude=`, or rename it if "
@@ -162,11 +168,11 @@ def _check_namesakes(namesakes: list[Found], options: ReadOptions) -> None:
 
 
 def _first_documents(source: Source, options: ReadOptions) -> list[str]:
-    """A user's `transform` is not called for this."""
-    as_they_are = replace(options, steps=RecordSteps())
+    """Returns the hashes of a source's first documents, without calling the user's `transform`."""
+    without_steps = replace(options, steps=RecordSteps())
     with suppress(ValueError):
-        as_they_are = detect_kind([source], as_they_are)
-    return first_documents_of(source, as_they_are)
+        without_steps = detect_kind([source], without_steps)
+    return first_documents_of(source, without_steps)
 
 
 def _check_unpacked(found: list[Found], options: ReadOptions) -> None:
@@ -192,7 +198,7 @@ def _check_unpacked(found: list[Found], options: ReadOptions) -> None:
 
 
 def _member_starts(archive: Source, options: ReadOptions) -> Iterator[tuple[str, str]]:
-    for member in _looked_at(archive, options):
+    for member in _inspected_inputs(archive, options):
         if member.head:
             yield (
                 file_formats.without_compression(member.name.rpartition("/")[2]),
@@ -200,6 +206,9 @@ def _member_starts(archive: Source, options: ReadOptions) -> Iterator[tuple[str,
             )
 
 
-def _looked_at(source: Source, options: ReadOptions) -> Iterator[Input]:
-    """A URL of unknown length is fetched anew, which leaves its replay for the real reading."""
+def _inspected_inputs(source: Source, options: ReadOptions) -> Iterator[Input]:
+    """Returns the files in a source, for inspection.
+
+    A URL of unknown length is fetched again, which leaves its replay buffer for the real read.
+    """
     return inputs_of(replace(source, replay=None), options, ReadStats())

@@ -1,4 +1,4 @@
-"""The start of a corpus, for the commands that show or measure a little of it."""
+"""Reads the start of a corpus, for the commands that show or measure a little of it."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ def sample_from(sources: list[Source], options: ReadOptions, size: int) -> list[
     for batch in read_batches(sources, options, ReadStats(), last_line_start):
         for text in batch.texts():
             sample.append(text[:size].decode("utf-8", "ignore"))
-            if (size := size - len(text)) <= 0:
+            size -= len(text)
+            if size <= 0:
                 return sample
     return sample

@@ -1,7 +1,8 @@
-"""Which of the files in a folder, a glob or an archive are the corpus.
+"""Selects which of the files in a folder, a glob or an archive belong to the corpus.
 
 A *data set* is files of records, with perhaps a card and a few scripts, which are left out.
-Anything else is a tree of texts, in which a README or a script is one more text.
+Anything else is a tree of texts, in which a README or a script is one more text. A *stray* is a
+script, a log or a note that lies beside a data set's shards.
 """
 
 from __future__ import annotations
@@ -91,7 +92,7 @@ class File(NamedTuple):
 
 
 def file_of(name: str, size: int, head: bytes | None, options: ReadOptions) -> File:
-    """`head` is decompressed. It is None if it is not known."""
+    """Describes a file from its name and its decompressed start. `head` is None if unknown."""
     format = file_formats.format_by_name(name)
     if head is None:
         return File(name, size, format)
@@ -106,7 +107,7 @@ def file_of(name: str, size: int, head: bytes | None, options: ReadOptions) -> F
     guess = file_formats.json_by_content(head, inner_name) if format == "text" else None
     if format == "text" and guess is None:
         return File(name, size, format, is_empty=not head)
-    mention = _mention_of(options.field, is_json=format not in file_formats.DELIMITED)
+    mention = _field_pattern(options.field, is_json=format not in file_formats.DELIMITED)
     has_documents = bool(mention.search(file_formats.decoded(head)))
     if guess == "jsonl" or (guess and has_documents):
         format = guess
@@ -114,7 +115,8 @@ def file_of(name: str, size: int, head: bytes | None, options: ReadOptions) -> F
 
 
 @lru_cache(maxsize=16)
-def _mention_of(field: str | None, is_json: bool) -> re.Pattern[str]:
+def _field_pattern(field: str | None, is_json: bool) -> re.Pattern[str]:
+    """Returns a pattern that finds the wanted field as a JSON key or as a column's name."""
     names = "text|messages|conversations?|instruction|prompt"
     if field is not None:
         names = f"{re.escape(field)}|{re.escape(field.partition('.')[0])}"
@@ -129,7 +131,7 @@ def split_named_in(name: str) -> str | None:
 
 @lru_cache(maxsize=64)
 def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool | None]:
-    """Takes .gitignore's syntax. The answer is None where no pattern speaks."""
+    """Compiles .gitignore patterns. The result returns None for a name that no pattern matches."""
     if not patterns:
         return lambda _: None
     from pathspec import GitIgnoreSpec
@@ -138,8 +140,8 @@ def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool | None]:
     return lambda name: spec.check_file(name).include
 
 
-def reason_to_pass_over(name: str, options: ReadOptions) -> str | None:
-    """These need no knowledge of the other files."""
+def reason_to_skip(name: str, options: ReadOptions) -> str | None:
+    """Returns why a file is skipped for its name alone, or None if it is not."""
     if _HIDDEN.search(name):
         return HIDDEN
     return EXCLUDED if matcher(tuple(options.exclude))(name) else None
@@ -154,26 +156,29 @@ def _is_marker(name: str) -> bool:
 
 
 def files_of_stores(names: Sequence[str]) -> set[str]:
-    """A token store may lie beside the corpus that it was made from."""
+    """Returns the names that belong to a token store, which may lie beside its corpus."""
     folders = tuple({found[1] for found in map(_SIGN_OF_A_STORE.fullmatch, names) if found})
     return {name for name in names if name.startswith(folders) and _FILE_OF_A_STORE.fullmatch(name)}
 
 
 def common_folder(names: Iterable[str]) -> str:
-    """Returns it with its slash, or ""."""
+    """Returns the deepest folder that holds all the names, with a final slash, or ""."""
     folders = {name.rpartition("/")[0] for name in names}
     common = posixpath.commonpath(folders) if folders else ""
     return common and f"{common}/"
 
 
 def _is_plain_data(name: str) -> bool:
-    """Data for translation has a language in place of a suffix, as in train.en."""
+    """Whether a name is that of a plain-text data file.
+
+    Data for translation has a language in place of a suffix, as in train.en.
+    """
     is_of_a_language = _OF_A_LANGUAGE.fullmatch(name) and not _SOURCE_CODE.fullmatch(name)
     return bool(_PLAIN_DATA.fullmatch(name) or is_of_a_language)
 
 
 def _is_stray(file: File) -> bool:
-    """Whether it would be one, if it lay beside shards."""
+    """Whether a file would be a stray if it lay beside shards."""
     if file.has_documents or file.format in file_formats.TABLES:
         return False
     name = file.base_name
@@ -184,7 +189,7 @@ def _is_stray(file: File) -> bool:
 
 
 def are_only_scripts(files: Sequence[File]) -> bool:
-    """Whether these are no more than what fetches a data set and describes it."""
+    """Whether the files are no more than what fetches a data set and describes it."""
     data = [f for f in files if not is_about_the_data(f.name) and f.format != "binary"]
     return len(data) <= _FEW_STRAYS and all(map(_is_stray, data))
 
@@ -195,7 +200,7 @@ def _is_shard_of_records(file: File) -> bool:
 
 
 def _are_shards_of_text(files: Sequence[File]) -> bool:
-    """Whether they are .txt files, numbered as shards are or beside a script that fetches them."""
+    """Whether the files are .txt shards: numbered, or beside a script that fetches them."""
     texts: list[File] = []
     others: list[File] = []
     for file in files:
@@ -246,7 +251,7 @@ def _webdataset_suffix(files: Sequence[File], options: ReadOptions) -> str | Non
 
 
 class Selection:
-    """Judges what kind of folder it is from all its files, and then each file by that."""
+    """Decides from all its files whether a folder is a data set, and then which files to read."""
 
     def __init__(
         self,
@@ -256,8 +261,13 @@ class Selection:
         readme: str = "",
         readme_folder: str = "",
     ) -> None:
-        """Of a long archive, its first files will do."""
-        self._whole, self._files, self._options = whole, files, options
+        """`whole` names the folder, glob or archive.
+
+        For a long archive, its first files will do.
+        """
+        self._whole = whole
+        self._files = files
+        self._options = options
         self._names = {file.name for file in files}
         self._root = common_folder(self._names)
         self._wants_leftovers = bool(_LEFTOVER.search(whole))  # as the glob *.bak does
@@ -302,13 +312,16 @@ class Selection:
         are_few = len(strays) <= max(_FEW_STRAYS, len(shards))
         self.is_data_set |= are_far_larger or (are_surely_data and are_few and not texts)
         if self.is_data_set:
-            # Texts that are a match for the records, or files of many formats, are a mixed corpus.
+            # As many texts as shards, or shards of several formats, make a mixed corpus.
             is_sharded = len(shards) > len(texts) and len({file.format for file in shards}) == 1
             self._leaves_out_strays = are_few
             self._refuses_texts = is_sharded or are_far_larger or not are_few
 
     def _may_have_splits(self, data: list[File]) -> bool:
-        """In a tree of texts, `test` is just a word, unless most names have such words."""
+        """Whether to look for splits.
+
+        In a tree of texts, `test` is just a word, unless most names have such words.
+        """
         if self.is_data_set:
             return True
         names = (file.name.removeprefix(self._root) for file in data)
@@ -325,7 +338,10 @@ class Selection:
         return not is_log and not _SETTINGS.fullmatch(file.base_name)
 
     def _is_leftover(self, file: File) -> bool:
-        """`a.jsonl.part` is one, but `train.orig` only beside `train`."""
+        """Whether a file is a backup or an unfinished download.
+
+        `a.jsonl.part` always is, but `train.orig` is only if it lies beside `train`.
+        """
         name = file_formats.without_compression(file.name)
         if self._wants_leftovers or not (suffix := _LEFTOVER.search(name, name.rfind("."))):
             return False
@@ -352,7 +368,7 @@ class Selection:
         return None
 
     def check_splits(self, kept: Iterable[File]) -> None:
-        """Raises if these, with those it was given before, are of several splits."""
+        """Raises if the files in `kept`, with those of earlier calls, are of several splits."""
         if self._splits is None:
             return
         for file in kept:
@@ -361,7 +377,7 @@ class Selection:
             raise self.several_splits(splits)
 
     def check(self, kept: Sequence[File]) -> None:
-        """Raises if these, with those it was given before, may not be one corpus."""
+        """Raises if the files in `kept`, with those of earlier calls, may not be one corpus."""
         self.check_splits(kept)
         if any("_delta_log/" in file.name for file in kept):
             raise ValueError(
@@ -373,18 +389,18 @@ class Selection:
             raise ValueError(
                 f"{self._whole} has files of records, and texts that may not belong to the corpus: "
                 f"{_some_of(unclear)}; leave them out with `exclude=`, or name the records and "
-                f"the texts as two inputs, such as two globs{self._plan()}"
+                f"the texts as two inputs, such as two globs{self._summary()}"
             )
 
     def several_splits(self, splits: Sequence[str]) -> ValueError:
         return ValueError(
             f"{self._whole} holds several splits, which would be merged: {_some_of(splits)}; name "
             "the folder or the files of one split or config, give a glob of one, or leave the "
-            f"others out with `exclude=`. To merge them, name each as an input{self._plan()}"
+            f"others out with `exclude=`. To merge them, name each as an input{self._summary()}"
         )
 
-    def _plan(self) -> str:
-        """Says in short what a dry run would."""
+    def _summary(self) -> str:
+        """Returns a short summary of what would be read and left out, for an error."""
         reasons = [(file.name, self.reason_to_leave_out(file)) for file in self._files]
         read = [name for name, reason in reasons if reason is None]
         left_out = [f"{name} ({reason})" for name, reason in reasons if reason]

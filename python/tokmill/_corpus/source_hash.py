@@ -12,25 +12,31 @@ from tokmill._corpus.sources import Source
 from tokmill._corpus.stats import InputRead, ReadStats
 
 
-def _block_from(position: int) -> int:
+def _round_up_to_block(position: int) -> int:
+    """Rounds a position up to the start of a hashed block."""
     return -(-position // content_hash.HASHED_BLOCK) * content_hash.HASHED_BLOCK
 
 
 class SourceHasher:
-    """A range of a file hashes the blocks that start in it, and reads what its reader does not."""
+    """Hashes the blocks that start in a source's byte range.
+
+    It reads for itself any bytes of them that the reader does not.
+    """
 
     def __init__(self, source: Source) -> None:
-        self._source, self._hash = source, ContentHash(_block_from(source.start))
-        self._stop = None if source.end is None else _block_from(source.end)
-        self._passing: Iterator[bytes] = iter(())
+        self._source = source
+        self._hash = ContentHash(_round_up_to_block(source.start))
+        self._stop = None if source.end is None else _round_up_to_block(source.end)
+        self._blocks: Iterator[bytes] = iter(())
 
-    def passing(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        """Takes the decompressed blocks, on their way to the reader."""
+    def hashing(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        """Yields the decompressed blocks to the reader, and hashes them on the way."""
         if not (
             self._source.is_read_in_place and self._source.format in (*file_formats.TABLES, "zip")
         ):
-            blocks = self._passing = self._hashed(blocks)
-        return (block for block in blocks)  # which a reader may drop without ending ours
+            blocks = self._blocks = self._hashed(blocks)
+        # A reader may close this wrapper, and `finish` can still read the rest of the blocks.
+        return (block for block in blocks)
 
     def _hashed(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         position = self._source.first_byte()
@@ -51,19 +57,24 @@ class SourceHasher:
         self._source.location.check_unchanged()
 
     def finish(self) -> InputRead:
-        deque(self._passing, maxlen=0)
-        source, size = self._source, self._source.location.size or 0
+        """Hashes whatever the reader left unread, and returns the result."""
+        deque(self._blocks, maxlen=0)
+        source = self._source
+        size = source.location.size or 0
         if source.is_read_in_place:
             self._read_up_to(size if self._stop is None else min(size, self._stop))
         head = content_hash.short_hash(self._hash.head) if source.start == 0 else ""
-        return InputRead(self._hash.value, self._hash.position - _block_from(source.start), head)
+        return InputRead(
+            self._hash.value, self._hash.position - _round_up_to_block(source.start), head
+        )
 
 
 def summary_of_text(text: bytes) -> InputRead:
-    """The same at once, for a small file that is one document."""
+    """Returns what a `SourceHasher` would, for a small file that is one document."""
     hashed = ContentHash()
     hashed.update(text)
-    head, document = content_hash.short_hash(hashed.head), content_hash.short_hash(text)
+    head = content_hash.short_hash(hashed.head)
+    document = content_hash.short_hash(text)
     return InputRead(hashed.value, len(text), head, document)
 
 

@@ -1,4 +1,4 @@
-"""A file to read, or a range of one, and its bytes."""
+"""`Source`, a file or a byte range to read, and `Input`, the contents that a reader is given."""
 
 from __future__ import annotations
 
@@ -18,25 +18,26 @@ from tokmill._corpus.locations import Location
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
 
-# Past this, larger blocks halve Python's share, and the threads still finish close together.
+# A source longer than this is read in blocks of twice the size. That halves Python's overhead, and
+# the threads still finish close together.
 _LONG_SOURCE = 128 << 20
 
 
 class Replay:
-    """Lets a pipe be looked at, any number of times, before it is read."""
+    """Buffers a pipe's start, so that it can be inspected any number of times before it is read."""
 
     def __init__(self) -> None:
         self._rest: Iterator[bytes] | None = None
         self._seen = tempfile.SpooledTemporaryFile(8 * blocks.BLOCK_SIZE)  # noqa: SIM115
         weakref.finalize(self, self._seen.close)
-        self.is_looking = False
+        self.is_recording = False
 
     def blocks(self, from_the_start: Iterator[bytes]) -> Iterator[bytes]:
         self._rest = self._rest or from_the_start
         self._seen.seek(0)
         yield from blocks.blocks_of(self._seen)
-        for block in self._rest:  # not `yield from`, which would close it along with this
-            if self.is_looking:
+        for block in self._rest:  # `yield from` would close the pipe along with this generator.
+            if self.is_recording:
                 self._seen.write(block)
             yield block
 
@@ -50,10 +51,10 @@ class Source:
     is_compressed: bool = False
     is_named: bool = True  # by the user, and not found in a folder or by a glob
     is_among_texts: bool = False  # where a JSON file may be one more of them
-    digest: str = ""  # of its size and of a few places in it
+    digest: str = ""  # a hash of its size and of a few samples of it
     is_plain: bool = False  # a local file that starts as UTF-8 text with nothing to change
     label: str = ""  # its name in a store. Only a source that has one is hashed
-    key: str = ""  # tells it from the other files of a run
+    key: str = ""  # identifies its file within a run
     start: int = 0
     end: int | None = None
     replay: Replay | None = field(default=None, compare=False)  # for a pipe
@@ -68,20 +69,21 @@ class Source:
 
     @property
     def is_read_in_place(self) -> bool:
-        """Whether a format that is read from its end needs no copy."""
+        """Whether a reader can seek in the file itself, and so needs no temporary copy."""
         return self.location.can_seek and not self.is_compressed
 
     @contextmanager
-    def looking(self) -> Iterator[None]:
+    def replayable(self) -> Iterator[None]:
         """What is read within this block can be read again, even from a pipe."""
         replay = self.replay or Replay()
-        replay.is_looking = True
+        replay.is_recording = True
         try:
             yield
         finally:
-            replay.is_looking = False
+            replay.is_recording = False
 
     def divided(self, size: int) -> list[Source]:
+        """Divides the source into byte ranges of at most `size` bytes."""
         end = self.start + self.length
         starts = range(self.start, end, size)
         return [replace(self, start=at, end=min(at + size, end)) for at in starts] or [self]
@@ -155,8 +157,12 @@ def describe(location: Location, options: ReadOptions, is_named: bool) -> tuple[
 
 
 def format_of(name: str, head: bytes, options: ReadOptions, may_be_archive: bool = True) -> str:
-    """A `format` of records or text is that of an archive's members. One of archives is not."""
-    container, by_name = file_formats.container_of(head, name), file_formats.format_by_name(name)
+    """Returns a file's format, from `options.format`, its name and its start.
+
+    A `format=` of records or text applies to an archive's members too. An archive format does not.
+    """
+    container = file_formats.container_of(head, name)
+    by_name = file_formats.format_by_name(name)
     if container in file_formats.ARCHIVES:
         return container
     is_for_others = options.format in file_formats.ARCHIVES and not may_be_archive
@@ -177,7 +183,7 @@ def _sample(location: Location) -> tuple[bytes, str]:
 
 
 def sampled_digest(file: IO[bytes], size: int, can_seek: bool) -> tuple[bytes, str]:
-    """Returns a file's start, and a hash of its size and three places, as old stores have it."""
+    """Returns a file's start, and the hash of its size and three samples that old stores record."""
     head = file.read(file_formats.HEAD_SIZE)
     digest = hashlib.sha256(b"%d %s" % (size, head))
     if size > file_formats.HEAD_SIZE and can_seek:
@@ -188,31 +194,30 @@ def sampled_digest(file: IO[bytes], size: int, can_seek: bool) -> tuple[bytes, s
 
 
 def is_binary(name: str, head: bytes, options: ReadOptions) -> bool:
-    """A damaged file of records is not: it must be an error."""
+    """Whether to skip a file as binary. A damaged file of records is not skipped, but raises."""
     if not file_formats.is_binary(head):
         return False
     is_known = file_formats.container_of(head, name) or file_formats.compression_of(head)
-    is_text_by_name = file_formats.format_by_name(
-        name
-    ) == "text" and not file_formats.compression_by_name(name)
+    is_compressed = file_formats.compression_by_name(name)
+    is_text_by_name = file_formats.format_by_name(name) == "text" and not is_compressed
     return is_text_by_name and not is_known and not options.allows_nul
 
 
 def total_size(sources: Iterable[Source]) -> int | None:
+    """Returns the sources' size in bytes, or None if one of them has no known size."""
     sizes = [None if source.location.size is None else source.length for source in sources]
     return None if None in sizes else sum(filter(None, sizes))
 
 
-# One file's contents, out of any archive and compression, as a reader is given them.
-
-
 @dataclass
 class Input:
+    """One file's contents, unpacked and decompressed, as a reader is given them."""
+
     name: str
     format: str
     head: bytes
     blocks: Iterator[bytes]  # from the start, head and all
-    source: Source | None = None  # if these are its bytes as they lie
+    source: Source | None = None  # set if the blocks are the source's own bytes, unchanged
     lines: int = 0  # how many line ends a reader of lines has passed
 
     @property
@@ -227,7 +232,10 @@ class Input:
         return self.source.lines_before() if self.source else 0
 
     def place_of_line(self, line: int, is_one_of_many: bool) -> str:
-        """`line` counts from where reading began. Counting those before reads the file again."""
+        """Names a line for an error. `line` counts from where reading began.
+
+        Counting the earlier lines reads the file again, so that is not done if `is_one_of_many`.
+        """
         if is_one_of_many and self.start:
             return f"{self.name}, line {line} after byte {self.start}"
         return f"{self.name}, line {self._lines_before + line}"
@@ -248,6 +256,6 @@ class Input:
             with location.open() as file:
                 yield file
         except Exception:
-            location.check_unchanged()  # which may be the true cause
+            location.check_unchanged()  # A changed file may be the true cause.
             raise
         location.check_unchanged()

@@ -1,4 +1,4 @@
-"""Telling a data set's splits and configs apart, so that they are never merged."""
+"""Detects a data set's splits and configs, so that they are never merged by accident."""
 
 from __future__ import annotations
 
@@ -28,14 +28,17 @@ def _words_in(name: str) -> list[str]:
 
 
 def splits_named_in(name: str) -> list[str]:
-    """Only a whole word counts: `eval` has no `val` in it."""
-    if not _MAY_NAME_A_SPLIT.search(name.lower()):  # which is quick, and most names do not
+    """Returns the splits that a name mentions. Only whole words count: `eval` is not `val`."""
+    if not _MAY_NAME_A_SPLIT.search(name.lower()):  # a quick test that most names fail
         return []
     return [_SPLITS[word] for word in _words_in(name) if word in _SPLITS]
 
 
 def _held_out_split_of(name: str) -> str | None:
-    """A folder or a file that has no other name counts: `val-01.jsonl`, but not `dev-blogs`."""
+    """Returns the held-out split that is the whole name of a file or of one of its folders.
+
+    `val-01.jsonl` counts, but `dev-blogs` does not.
+    """
     for part in name.split("/"):
         words = _words_in(_HUB_SHARD.sub(r"\2", part).partition(".")[0])
         if len(words) == 1 and _SPLITS.get(words[0], "train") != "train":
@@ -48,11 +51,16 @@ def is_hub_card(readme: str) -> bool:
 
 
 def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _card_metadata(readme: str) -> dict[str, Any]:
-    """Returns nothing for a card that lists neither two configs nor any files, or is not valid."""
+    """Returns a card's YAML header.
+
+    The result is empty if the header is invalid, or lists neither two configs nor any files.
+    """
     front = re.split(r"(?m)^---\s*$", readme, maxsplit=2)[1] if is_hub_card(readme) else ""
     if front.count("config_name") < 2 and "data_files" not in front:
         return {}
@@ -71,7 +79,8 @@ def _subsets_in(readme: str) -> Iterator[tuple[str, str]]:
     metadata = _card_metadata(readme)
     for config in _as_list(metadata.get("configs") or metadata.get("dataset_info")):
         config = config if isinstance(config, dict) else {"config_name": config}
-        name, folder = config.get("config_name", "default"), str(config.get("data_dir", ""))
+        name = config.get("config_name", "default")
+        folder = str(config.get("data_dir", ""))
         usual = ["**"] if folder else [f"**/{name}/**", f"**/{name}[._-]*"]
         for files in _as_list(config.get("data_files")) or usual:
             files = files if isinstance(files, dict) else {"path": files}
@@ -87,13 +96,14 @@ def _regex_of(pattern: str) -> str:
 
 
 class Splits:
-    """Is shown the files that will be read, one at a time, and notices a second split."""
+    """Receives the files that will be read, one at a time, and detects a second split."""
 
     def __init__(self, root: str, readme: str, readme_folder: str) -> None:
         """`root` is the folder that holds all the files."""
-        self._root, self._readme_folder = root, readme_folder
+        self._root = root
+        self._readme_folder = readme_folder
         self._globs = [(label, re.compile(_regex_of(glob))) for label, glob in _subsets_in(readme)]
-        self._subsets: set[str] | None = None  # that have every listed file so far
+        self._subsets: set[str] | None = None  # the subsets that hold every listed file so far
         # Each group holds splits that exclude each other, with a file of each.
         self._groups: dict[tuple[str, ...], dict[str, str]] = {}
 
@@ -103,7 +113,7 @@ class Splits:
         if shard := _HUB_SHARD.fullmatch(name):
             is_in_data = posixpath.basename(shard[1].rstrip("/")) == "data"
             self._note(("shards", "data/" if is_in_data else shard[1]), shard[2], name)
-        # Names part at the first word that differs: training_data/train and training_data/test.
+        # Names diverge at the first word that differs: training_data/train and training_data/test.
         words = splits_named_in(name)
         for index, word in enumerate(words):
             self._note(("words", *words[:index]), word, name)
@@ -128,7 +138,10 @@ class Splits:
         self._groups.setdefault(group, {}).setdefault(split, name)
 
     def _add_by_card(self, name: str, holds_records: bool) -> None:
-        """Configs may overlap, so all is well while one of them has all the files."""
+        """Notes the card's subsets that hold a file.
+
+        Configs may overlap, so one that holds all the files is enough.
+        """
         within = name.removeprefix(self._readme_folder)
         labels = [label for label, glob in self._globs if glob.fullmatch(within)]
         if self._globs and holds_records and not labels:

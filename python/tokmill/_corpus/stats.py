@@ -1,4 +1,4 @@
-"""What a reader has been through: bytes, bad records, and files that it left out."""
+"""`ReadStats`: the bytes that were read, the bad records, and the files that were left out."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from tokmill._base.errors import warn
-from tokmill._corpus.content_hash import FIRST_DOCUMENTS, added
+from tokmill._corpus.content_hash import FIRST_DOCUMENTS, combine_hashes
 
 HIDDEN = "hidden"
 EXCLUDED = "excluded"
@@ -34,7 +34,7 @@ class InputRead(NamedTuple):
     """What reading a file, or a range of one, has shown of it."""
 
     hash: int = 0  # of its decompressed content
-    size: int = 0  # likewise
+    size: int = 0  # of its decompressed content
     head: str = ""  # a hash of its start
     first_documents: str = ""  # their hashes, with spaces between
     lines: int = 0  # if it is read by lines
@@ -42,7 +42,7 @@ class InputRead(NamedTuple):
     def followed_by(self, later: InputRead) -> InputRead:
         documents = f"{self.first_documents} {later.first_documents}".split()
         return InputRead(
-            hash=added(self.hash, later.hash),
+            hash=combine_hashes(self.hash, later.hash),
             size=self.size + later.size,
             head=self.head or later.head,
             first_documents=" ".join(documents[:FIRST_DOCUMENTS]),
@@ -115,7 +115,7 @@ class ReadStats:
         return replace(cls(**content), fields_seen=set(content["fields_seen"]), inputs=inputs)
 
     def take(self) -> ReadStats:
-        """Returns what has gathered, and starts again from nothing."""
+        """Returns the counts so far, and resets them."""
         taken = ReadStats(**vars(self))
         vars(self).update(vars(ReadStats()))
         return taken
@@ -130,5 +130,5 @@ class ReadStats:
         if self.skipped:
             first = self.first_problem and f", such as {self.first_problem}"
             warn(f"skipped {self.skipped} bad record(s){first}")
-        if self.left_out.keys() - {HIDDEN, EXCLUDED}:  # which surprise nobody
+        if self.left_out.keys() - {HIDDEN, EXCLUDED}:  # Users expect these two.
             warn(f"left out {'; '.join(self.what_was_left_out())}")

@@ -1,4 +1,7 @@
-"""What `prepare` does to a record before it is encoded: filter it, keep fields, transform it."""
+"""The steps that `prepare` applies to a record before encoding: filter, keep and transform.
+
+`filters=` are conditions on a record's fields, written as pandas and pyarrow take them.
+"""
 
 from __future__ import annotations
 
@@ -19,12 +22,6 @@ from tokmill._corpus.values import line_of, values_in
 Transform = Callable[[Any], Any]
 
 
-class TransformError(RuntimeError):
-    """The user's function failed. It is no ValueError, so `skip_bad` does not hide it."""
-
-
-# `filters=`, as pandas and pyarrow take them: conditions on a record's fields.
-
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -40,6 +37,10 @@ _CELL_WORDS = {"true": True, "false": False}
 _NUMBER, _TEXT, _TIME = "a number", "text", "a date"
 
 
+class TransformError(RuntimeError):
+    """The user's `transform` failed. This is not a ValueError, so `skip_bad` does not hide it."""
+
+
 def _kind_of(value_type: type) -> str:
     if issubclass(value_type, (int, float, Decimal, np.number, np.bool_)):
         return _NUMBER
@@ -48,8 +49,8 @@ def _kind_of(value_type: type) -> str:
     return _TEXT if issubclass(value_type, str) else f"a {value_type.__name__}"
 
 
-def _as_moment(value: Any) -> datetime:
-    """A time with no zone counts as UTC, and a date as its midnight."""
+def _as_datetime(value: Any) -> datetime:
+    """Converts to a datetime. A time with no zone counts as UTC, and a date as its midnight."""
     text = value if isinstance(value, str) else value.isoformat()
     moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
     return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
@@ -69,7 +70,10 @@ class Condition(NamedTuple):
     value: Any  # a list, for "in" and "not in"
 
     def passing(self, found: list[Any], are_cells: bool) -> list[bool]:
-        """`are_cells` is for a CSV, which has only text."""
+        """Returns whether each value passes.
+
+        `are_cells` is for a CSV, whose values are all text.
+        """
         is_membership = self.operator in _MEMBERSHIPS
         found, given = self._comparable(
             found, self.value if is_membership else [self.value], are_cells
@@ -83,19 +87,23 @@ class Condition(NamedTuple):
     def _comparable(
         self, found: list[Any], given: list[Any], are_cells: bool
     ) -> tuple[list[Any], list[Any]]:
-        """Refuses values of another kind, which would quietly differ from everything."""
+        """Converts the records' values and the condition's to types that can be compared.
+
+        Raises ValueError for values of another kind, which would silently differ from everything.
+        """
         wanted = {_kind_of(type(value)) for value in given if value is not None}
         if are_cells and "" not in given:
             found = [cell or None for cell in found]
         types = set(map(type, found)) - {type(None)}
-        kinds, all_types = set(map(_kind_of, types)), types | set(map(type, given))
+        kinds = set(map(_kind_of, types))
+        all_types = types | set(map(type, given))
         try:
             if _TIME in kinds | wanted and kinds | wanted <= {_TIME, _TEXT}:
-                return _converted(found, _as_moment), _converted(given, _as_moment)
+                return _converted(found, _as_datetime), _converted(given, _as_datetime)
             if are_cells and wanted == {_NUMBER}:
                 return _converted(found, _number_in), given
             if {Decimal, float} <= all_types and kinds | wanted == {_NUMBER}:
-                return _converted(found, float), _converted(given, float)  # or 0.1 is not 0.1
+                return _converted(found, float), _converted(given, float)  # Decimal("0.1") != 0.1
         except ValueError:
             kinds = {"other text"}
         if others := kinds - (wanted or {_NUMBER, _TEXT, _TIME}):
@@ -111,7 +119,10 @@ def _converted(values: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
 
 
 class Filter(NamedTuple):
-    """A record passes if it meets all the conditions of any one alternative."""
+    """A parsed `filters=`.
+
+    A record passes if it meets all the conditions of any one alternative.
+    """
 
     alternatives: tuple[tuple[Condition, ...], ...] = ()
 
@@ -119,13 +130,15 @@ class Filter(NamedTuple):
     def of(cls, filters: Iterable[Any] | None) -> Filter:
         """Takes a list of conditions, or a list of such lists."""
         if not isinstance(filters or (), (list, tuple)):
-            raise _malformed(filters)
+            raise _malformed_error(filters)
         given = list(filters or ())
         if all(map(_is_condition, given)):
             given = [given] if given else []
         elif not all(_is_list(each) and each and all(map(_is_condition, each)) for each in given):
-            raise _malformed(filters)
-        return cls(tuple(tuple(_checked(*each) for each in conditions) for conditions in given))
+            raise _malformed_error(filters)
+        return cls(
+            tuple(tuple(_checked_condition(*each) for each in conditions) for conditions in given)
+        )
 
     @classmethod
     def from_json(cls, recorded: Any) -> Filter:
@@ -141,7 +154,10 @@ class Filter(NamedTuple):
     def passing(
         self, values: Mapping[str, list[Any]], are_cells: bool = False
     ) -> NDArray[np.bool_]:
-        """Takes each field's values for some records. Raises ValueError if one cannot be tested."""
+        """Returns whether each record passes, given each field's values for all the records.
+
+        Raises ValueError if a value cannot be tested.
+        """
         met = [
             np.logical_and.reduce(
                 [_as_array(c.passing(values[c.field], are_cells)) for c in conditions]
@@ -151,7 +167,7 @@ class Filter(NamedTuple):
         return np.logical_or.reduce(met)  # type: ignore[no-any-return]
 
     def passes(self, values: Mapping[str, Any], are_cells: bool) -> bool:
-        """The same for one record."""
+        """Returns whether one record passes."""
         met = [
             [c.passing([values[c.field]], are_cells)[0] for c in conditions]
             for conditions in self.alternatives
@@ -171,14 +187,14 @@ def _is_condition(value: Any) -> bool:
     return _is_list(value) and len(value) == 3 and all(isinstance(it, str) for it in value[:2])
 
 
-def _malformed(filters: object) -> TypeError:
+def _malformed_error(filters: object) -> TypeError:
     return TypeError(
         f"`filters` must be a list such as {_EXAMPLE}, not {filters!r:.80}; "
         "a function goes in `transform=`"
     )
 
 
-def _checked(field: str, name: str, value: Any) -> Condition:
+def _checked_condition(field: str, name: str, value: Any) -> Condition:
     name = "==" if name == "=" else name
     if name not in (*_COMPARISONS, *_MEMBERSHIPS):
         known = ", ".join([*_COMPARISONS, *_MEMBERSHIPS])
@@ -189,15 +205,17 @@ def _checked(field: str, name: str, value: Any) -> Condition:
                 f"`filters` compares {field!r} with None, which no record passes; "
                 f'use ({field!r}, "not in", [None]), or "in"'
             )
-        return Condition(field, name, _plain(field, value))
+        return Condition(field, name, _as_python_value(field, value))
     if not isinstance(value, Collection) or isinstance(value, (str, bytes)):
         raise TypeError(f"in `filters`, {name!r} takes a list, not {value!r:.60}")
     # In one order, so that a set gives the same plan in every process.
-    return Condition(field, name, sorted((_plain(field, each) for each in value), key=repr))
+    return Condition(
+        field, name, sorted((_as_python_value(field, each) for each in value), key=repr)
+    )
 
 
-def _plain(field: str, value: Any) -> Any:
-    if isinstance(value, np.datetime64):  # whose nanoseconds would become an int
+def _as_python_value(field: str, value: Any) -> Any:
+    if isinstance(value, np.datetime64):  # With nanoseconds, `item()` would return an int.
         value = value.astype("datetime64[us]")
     value = value.item() if isinstance(value, np.generic) else value
     if value is not None and _kind_of(type(value)) not in (_NUMBER, _TEXT, _TIME):
@@ -218,7 +236,7 @@ class RecordSteps:
 
     @cached_property
     def fields(self) -> list[str]:
-        """Those that are read besides the text: first the kept ones."""
+        """The fields that are read besides the text, with the kept ones first."""
         return list(dict.fromkeys([*self.keep, *self.filter.fields]))
 
     @property

@@ -1,4 +1,4 @@
-"""A table's documents. A column of text goes to the encoder as the buffers that it is."""
+"""Reads documents from Parquet and Arrow tables. A text column is encoded from its own buffers."""
 
 from __future__ import annotations
 
@@ -22,10 +22,17 @@ from tokmill._base.record_kinds import PROMPT_KINDS
 from tokmill._chat.chat_records import MESSAGES, usual_spelling
 from tokmill._chat.prompt_records import KEYS, has_record_shape
 from tokmill._corpus import blocks
-from tokmill._corpus.arrow_files import naming_damage, rows_of
+from tokmill._corpus.arrow_files import reporting_damage, rows_of
 from tokmill._corpus.batch import Metadata, RawBlock, TextBatch
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.records import ABSENT, MASK_KEYS, Records, filtered, look_up, spelling_of
+from tokmill._corpus.records import (
+    ABSENT,
+    MASK_KEYS,
+    RecordCollector,
+    filtered,
+    look_up,
+    matching_name,
+)
 from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.steps import RecordSteps
@@ -48,7 +55,7 @@ def _path_to(field: str, columns: Any) -> list[int] | None:
 
 
 def _column_for(field: str, schema: Any) -> str | None:
-    """Returns what to read for a field. One may lie within a column of JSON, or a map."""
+    """Returns the column to read for a field, which may lie within a column of JSON or a map."""
     if _path_to(field, schema) is not None:
         return field
     around = (column for column in schema if field.startswith(f"{column.name}."))
@@ -56,7 +63,10 @@ def _column_for(field: str, schema: Any) -> str | None:
 
 
 def _partition_in(path: str) -> dict[str, Any]:
-    """Spark and pandas take a column out of the files, and name folders such as `year=2024`."""
+    """Returns the columns in a path's Hive partition folders, such as `year=2024`.
+
+    Spark and pandas leave such columns out of the files.
+    """
     found: dict[str, Any] = {}
     for name, text in re.findall(r"(?:^|(?<=[/\\]))(\w+)=([^/\\]*)(?=[/\\])", path):
         value = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
@@ -85,9 +95,11 @@ class TableReader:
 
     def __init__(self, table: Input, options: ReadOptions) -> None:
         self._arrow = import_extra("pyarrow", "data", f"reading {table.format} files")
-        self._table, self._options, self._field = table, options, options.field or "text"
+        self._table = table
+        self._options = options
+        self._field = options.field or "text"
         self._steps = options.steps or RecordSteps()
-        self._other_fields: list[str] = []  # those to keep or filter by that the table has
+        self._other_fields: list[str] = []  # the table's fields that `keep` or `filters` names
         self._unread: list[str] = []
         self._partition: dict[str, Any] = {}
 
@@ -95,7 +107,7 @@ class TableReader:
         """Returns as much of the first row as tells whether it holds text or a conversation."""
 
         def choose(schema: Any) -> list[str]:
-            field = spelling_of(self._field, schema.names)
+            field = matching_name(self._field, schema.names)
             if self._options.field is None:
                 texts = [field] if field in schema.names else []
                 has_shape = has_record_shape(schema.names)
@@ -123,7 +135,8 @@ class TableReader:
         return f"{self._table.name}, row {row}"
 
     def _columns(self, schema: Any) -> list[str]:
-        is_chat, names = not self._options.is_text, schema.names
+        is_chat = not self._options.is_text
+        names = schema.names
         if self._steps.need_records:
             in_path = _partition_in(self._table.name).items()
             self._partition = {name: value for name, value in in_path if name not in names}
@@ -131,7 +144,7 @@ class TableReader:
         self._other_fields = [name for name in columns if columns[name] or name in self._partition]
         if self._steps.transform is not None:
             return list(names)
-        self._field = spelling_of(self._field, names)
+        self._field = matching_name(self._field, names)
         is_there = _path_to(self._field, schema) is not None
         has_shape = has_record_shape(names) or self._options.kind in PROMPT_KINDS
         if not is_there and not (is_chat and self._field == MESSAGES and has_shape):
@@ -168,7 +181,7 @@ class TableReader:
             ) from None
 
     def _parse_records(self, before: int, rows: Any, stats: ReadStats) -> list[TextBatch]:
-        records = Records(self._place, self._options, stats)
+        records = RecordCollector(self._place, self._options, stats)
         stats.note_unused(self._unread)
         for number, record in enumerate(self._values_of(rows), before + 1):
             records.add(number, record)
@@ -180,7 +193,7 @@ class TableReader:
         first = 0
         while first < len(column):
             start = int(ends[first - 1]) if first else 0
-            # A few rows over a block are not worth a raw_block of their own.
+            # A few rows over a block are not worth a raw block of their own.
             is_last = ends[-1] - start < 2 * blocks.BLOCK_SIZE
             last = len(column) if is_last else int(ends.searchsorted(start + blocks.BLOCK_SIZE)) + 1
             some = rows.slice(first, last - first)
@@ -202,7 +215,10 @@ class TableReader:
         return column if hasattr(column, "dictionary") else self._as_strings(column)
 
     def _as_strings(self, column: Any) -> Any:
-        """Casting imports pyarrow.compute, which takes as long as reading 20 MB."""
+        """Casts a column to strings, only if needed.
+
+        Casting imports pyarrow.compute, which takes as long as reading 20 MB.
+        """
         is_ready = column.type in (self._arrow.string(), self._arrow.large_string())
         return column if is_ready else column.cast(self._arrow.large_string())
 
@@ -222,7 +238,7 @@ class TableReader:
     def _parse_texts(
         self, before: int, column: Any, rows: Any, stats: ReadStats
     ) -> list[TextBatch]:
-        with naming_damage(self._table):
+        with reporting_damage(self._table):
             column = self._as_strings(column)
         numbers = np.arange(len(column)) + before + 1
         if column.null_count and self._steps.fields:  # the filter may leave those rows out
@@ -244,7 +260,7 @@ class TableReader:
                 texts.metadata.columns.append(Strings.of(list(map(line_of, values[name]))))
             return [filtered(texts, values, self._steps, stats)]
         except ValueError:
-            return self._parse_records(before, rows, stats)  # which names the row
+            return self._parse_records(before, rows, stats)  # The general path names the bad row.
 
     def _values_in(self, field: str, rows: Any) -> list[Any]:
         if field not in self._other_fields:

@@ -1,4 +1,4 @@
-"""Plain text: a document for each file, for each line, or between separators."""
+"""Reads plain text: a document for each file, for each line, or between separators."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tokmill._corpus import batch, blocks
 from tokmill._corpus.batch import Metadata, RawBlock, TextBatch, numbered
 from tokmill._corpus.charsets import utf8_blocks
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.records import Records
+from tokmill._corpus.records import RecordCollector
 from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.values import Strings
@@ -33,38 +33,47 @@ def _unix_newlines(content: Iterable[bytes]) -> Iterator[bytes]:
 
 
 class TextReader:
+    """Reads a text file as documents, and cuts a huge one into pieces at safe places."""
+
     def __init__(self, file: Input, options: ReadOptions, find_cut: FindCut) -> None:
-        self._file, self._name, self._find_cut = file, file.name, find_cut
-        self._is_per_line, self._skips_bad = options.per_line, options.skip_bad
+        self._file = file
+        self._name = file.name
+        self._find_cut = find_cut
+        self._is_per_line = options.per_line
+        self._skips_bad = options.skip_bad
         self._content = utf8_blocks(file, options, check=True)
         self._separator = b"\n" if options.per_line else to_utf8(options.separator or "")
         if not options.keep_newlines:
             self._content = _unix_newlines(self._content)
             self._separator = b"".join(_unix_newlines([self._separator]))
         self._line_end = b"\n" if options.per_line and options.keep_newlines else b""
-        self._documents = 0  # that have ended
-        self._is_continuing = False  # a document whose start has gone out
+        self._documents = 0  # how many have ended
+        self._is_continuing = False  # whether the current document's start has been yielded
 
     def raw_blocks(self) -> Iterator[RawBlock]:
-        held: list[bytes] = []
-        size, enough = 0, blocks.BLOCK_SIZE * 3 // 4
+        pending: list[bytes] = []
+        size = 0
+        enough = blocks.BLOCK_SIZE * 3 // 4
         for block in self._content:
-            held.append(block)
-            if (size := size + len(block)) < enough:
+            pending.append(block)
+            size += len(block)
+            if size < enough:
                 continue
-            held = [b"".join(held)]
-            held = [(yield from self._finished_documents(held[0]))]
-            if len(held[0]) >= blocks.BLOCK_SIZE // 2:
-                held = [(yield from self._start_of_document(held[0]))]
+            # The text is kept only in the list, so that each step frees the copy before it.
+            pending = [b"".join(pending)]
+            pending = [(yield from self._finished_documents(pending[0]))]
+            if len(pending[0]) >= blocks.BLOCK_SIZE // 2:
+                pending = [(yield from self._start_of_document(pending[0]))]
             # Doubling keeps the searches linear.
-            size = len(held[0])
+            size = len(pending[0])
             enough = max(blocks.BLOCK_SIZE * 3 // 4, min(2 * size, batch.MAX_DOCUMENT_SIZE + 1))
-        rest = yield from self._finished_documents(b"".join(held))
+        rest = yield from self._finished_documents(b"".join(pending))
         if self._is_continuing or not self._separator or rest.strip():
             yield self._one_text(rest, ends_document=True)
 
     def _one_text(self, text: bytes | memoryview, ends_document: bool) -> RawBlock:
-        starts_document, self._is_continuing = not self._is_continuing, not ends_document
+        starts_document = not self._is_continuing
+        self._is_continuing = not ends_document
         strings = Strings(text, np.array([0, len(text)], np.int64))
         piece = self._batch_of(strings, lines=np.zeros(1, np.int64))
         piece.starts_document, piece.ends_document = starts_document, ends_document
@@ -72,8 +81,9 @@ class TextReader:
         return RawBlock.of(piece)
 
     def _batch_of(self, strings: Strings, lines: NDArray[np.int64]) -> TextBatch:
-        """`lines` count from the first that has not been passed."""
-        name, first = self._name, self._documents + 1
+        """Returns the texts as a batch. `lines` count from the first line not yet consumed."""
+        name = self._name
+        first = self._documents + 1
         if self._is_per_line:
             records = lines + (self._file.lines + 1)
             return TextBatch(strings, Metadata(records), partial(self._place_of_line, records))
@@ -84,7 +94,7 @@ class TextReader:
         return self._file.place_of_line(int(lines[index]), self._skips_bad)
 
     def _finished_documents(self, text: bytes) -> Generator[RawBlock, None, bytes]:
-        """Returns what follows the last separator."""
+        """Yields the documents that end in `text`, and returns what follows the last separator."""
         if not self._separator or (first_end := text.find(self._separator)) < 0:
             return text
         if self._is_continuing:
@@ -100,7 +110,7 @@ class TextReader:
         return text[consumed:]
 
     def _start_of_document(self, text: bytes) -> Generator[RawBlock, None, bytes]:
-        """Returns what follows the last safe cut."""
+        """Yields `text` up to its last safe cut, and returns the rest."""
         if cut := self._find_cut(memoryview(text)[: max(len(text) - len(self._separator), 0)]):
             yield self._one_text(memoryview(text)[:cut], ends_document=False)
         if len(text) - cut > batch.MAX_DOCUMENT_SIZE:
@@ -112,7 +122,7 @@ class TextReader:
 
 
 def as_records(raw_blocks: Iterable[RawBlock], options: ReadOptions) -> Iterator[RawBlock]:
-    """For `filters`, `keep` and `transform`, each whole text is the record {"text": ...}."""
+    """Makes each whole text the record {"text": ...}, for `filters`, `keep` and `transform`."""
     pieces: list[bytes] = []
     for raw_block in raw_blocks:
         (texts,) = raw_block.parse(ReadStats())
@@ -130,7 +140,8 @@ def as_records(raw_blocks: Iterable[RawBlock], options: ReadOptions) -> Iterator
 
 
 def _records_of(texts: TextBatch, options: ReadOptions, stats: ReadStats) -> list[TextBatch]:
-    records, origins = Records(texts.place_of, options, stats), texts.metadata.records.tolist()
+    records = RecordCollector(texts.place_of, options, stats)
+    origins = texts.metadata.records.tolist()
     for index, text in enumerate(texts.texts()):
         records.add(index, {"text": text.decode()}, origin=origins[index])
     return records.batches()

@@ -1,4 +1,4 @@
-"""The values of kept fields. Each is a line of JSON, as a store holds it too."""
+"""`Strings`, and the encoding of kept fields' values as the lines of JSON that a store holds."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _OTHER_TYPES: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]]
 
 
 class Strings(NamedTuple):
-    """Byte strings that lie end to end."""
+    """Byte strings in one buffer, with the offsets of their boundaries."""
 
     data: bytes | memoryview | NDArray[np.uint8]
     offsets: NDArray[np.int64]
@@ -47,7 +47,8 @@ class Strings(NamedTuple):
 
     @classmethod
     def joined(cls, runs: Iterable[Strings]) -> Strings:
-        data, offsets = [], [np.zeros(1, np.int64)]
+        data = []
+        offsets = [np.zeros(1, np.int64)]
         size = 0
         for run in runs:
             start, end = int(run.offsets[0]), int(run.offsets[-1])
@@ -82,9 +83,11 @@ _DECODER = json.JSONDecoder(object_hook=_from_json)
 
 
 def line_of(value: Any) -> bytes:
+    """Encodes a value as one line of JSON."""
     return _ENCODER.encode(value).encode() + b"\n"
 
 
 def values_in(lines: bytes | memoryview | NDArray[np.uint8]) -> list[Any]:
+    """Decodes lines that `line_of` wrote."""
     items = bytes(lines).removesuffix(b"\n").replace(b"\n", b",")
     return _DECODER.decode(f"[{items.decode()}]")  # type: ignore[no-any-return]
