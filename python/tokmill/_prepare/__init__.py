@@ -1,1 +1,1 @@
-"""Writing token stores: the job, its parts, and the commit."""
+"""Writes token stores: the settings, the plan, the parts and the commit."""

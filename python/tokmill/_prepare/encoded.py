@@ -1,4 +1,4 @@
-"""Encoded documents, on their way to a shard."""
+"""`Encoded`: a batch of encoded documents, as it is handed to a shard's writer."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tokmill._corpus.batch import Metadata
 
 @dataclass
 class Encoded:
-    """Some documents' ids, end to end."""
+    """The ids of some documents end to end, with their lengths, masks and metadata."""
 
     ids: NDArray[Any]
     lengths: NDArray[np.int64]  # of each document
@@ -24,31 +24,32 @@ class Encoded:
     metadata: Metadata
     ends_document: bool = True  # False if the only document goes on in the next batch
     checksums: NDArray[np.uint64] | None = None  # of each document, if the split goes by them
-    ends_record: NDArray[np.bool_] | None = None  # for each, if any record has several
+    ends_record: NDArray[np.bool_] | None = None  # by document; None if each record has only one
     by_document: dict[str, NDArray[Any]] = field(default_factory=dict)  # further arrays, by name
 
     @classmethod
-    def joined(cls, runs: Sequence[Encoded]) -> Encoded:
-        """Each must hold whole documents."""
-        masks = [run.loss_mask for run in runs if run.loss_mask is not None]
+    def joined(cls, batches: Sequence[Encoded]) -> Encoded:
+        """Concatenates batches, each of which must hold whole documents."""
+        masks = [batch.loss_mask for batch in batches if batch.loss_mask is not None]
         return cls(
-            ids=np.concatenate([run.ids for run in runs]),
-            lengths=np.concatenate([run.lengths for run in runs]),
+            ids=np.concatenate([batch.ids for batch in batches]),
+            lengths=np.concatenate([batch.lengths for batch in batches]),
             loss_mask=np.concatenate(masks) if masks else None,
-            metadata=Metadata.joined([run.metadata for run in runs]),
-            ends_record=np.concatenate([run.ends_of_records() for run in runs]),
+            metadata=Metadata.joined([batch.metadata for batch in batches]),
+            ends_record=np.concatenate([batch.ends_of_records() for batch in batches]),
             by_document={
-                name: np.concatenate([run.by_document[name] for run in runs])
-                for name in runs[0].by_document
+                name: np.concatenate([batch.by_document[name] for batch in batches])
+                for name in batches[0].by_document
             },
         )
 
     def ends_of_records(self) -> NDArray[np.bool_]:
+        """Returns, for each document, whether it is the last of its record."""
         return np.ones(len(self.lengths), bool) if self.ends_record is None else self.ends_record
 
     @property
-    def count_of_records(self) -> int:
-        """Of those that end here."""
+    def record_count(self) -> int:
+        """The number of records that end in this batch."""
         return int(self.ends_of_records().sum()) if self.ends_document else 0
 
     @cached_property
@@ -56,6 +57,7 @@ class Encoded:
         return self.lengths.cumsum()
 
     def take(self, documents: NDArray[np.int64]) -> Encoded:
+        """Returns the documents at these indexes."""
         ends = self._ends[documents]
         edges = np.column_stack([ends - self.lengths[documents], ends]).ravel()
         every_other = np.arange(0, len(edges), 2)
@@ -74,11 +76,11 @@ class Encoded:
             by_document={name: array[documents] for name, array in self.by_document.items()},
         )
 
-    def cut(self, documents: int, tokens_too_many: int) -> Encoded:
-        """Returns the first documents, the last of which ends early."""
+    def cut(self, documents: int, excess_tokens: int) -> Encoded:
+        """Returns the first `documents` documents, without the last `excess_tokens` tokens."""
         cut = self.take(np.arange(documents))
-        size = len(cut.ids) - tokens_too_many
-        cut.lengths[-1] -= tokens_too_many
+        size = len(cut.ids) - excess_tokens
+        cut.lengths[-1] -= excess_tokens
         cut.ends_of_records()[-1] = True
         mask = None if cut.loss_mask is None else cut.loss_mask[:size]
         return replace(cut, ids=cut.ids[:size], loss_mask=mask, ends_document=True)

@@ -1,4 +1,4 @@
-"""A store's list of the files that went into it, and the names that it knows them by."""
+"""A store's list of its input files, and the labels by which it names them."""
 
 from __future__ import annotations
 
@@ -22,24 +22,24 @@ _FORMAT, _VERSION = "tokmill-inputs", 2
 
 
 class StoredInput(NamedTuple):
-    """One file. Where it lay is kept only as hashes, so that a store can be published."""
+    """One input file. Its path is kept only as hashes, so that a store can be published."""
 
     name: str
     place: str = ""  # a hash of its path or URL. A pipe has none
-    folder: str = ""  # likewise
-    size: int = -1  # as it lay
-    version: str = ""  # its time, or its server's tag
+    folder: str = ""  # a hash of its folder's path or URL
+    size: int = -1  # on disk, before decompression
+    version: str = ""  # its modification time, or its server's ETag
     content_hash: str = ""  # these three are of its decompressed content
     content_size: int = -1
     head: str = ""
     first_documents: str = ""  # their hashes, with spaces between
-    sampled: str = ""  # all that version 1 of the list knew: a hash of its size and three places
+    sampled: str = ""  # all that version 1 of the list had: a hash of its size and three samples
 
     @classmethod
     def of(cls, source: Source, read: InputRead) -> StoredInput:
         location = source.location
         is_pipe = location.size is None and location.storage_options is None
-        place, folder = ("", "") if is_pipe else place_of(location.path)
+        place, folder = ("", "") if is_pipe else path_hashes(location.path)
         return cls(
             name=source.label,
             place=place,
@@ -53,9 +53,15 @@ class StoredInput(NamedTuple):
         )
 
 
-def place_of(path: str) -> tuple[str, str]:
-    """Returns hashes of a file's path and of its folder's. A URL's query may say which file."""
-    address, query = (without_secrets(path), path.partition("?")[2]) if is_url(path) else (path, "")
+def path_hashes(path: str) -> tuple[str, str]:
+    """Returns hashes of a file's path and of its folder's path.
+
+    A URL's query is part of both, since it may select the file.
+    """
+    if is_url(path):
+        address, query = without_secrets(path), path.partition("?")[2]
+    else:
+        address, query = path, ""
     folder = address[: max(address.rfind("/"), address.rfind("\\")) + 1]
     own, of_folder = (os.fsencode(f"{each}?{query}") for each in (address, folder))
     return short_hash(own), sys.intern(short_hash(of_folder))
@@ -63,7 +69,7 @@ def place_of(path: str) -> tuple[str, str]:
 
 @dataclass
 class InputList:
-    """Without `is_complete`, the store also holds files that are not listed."""
+    """The files that went into a store. Unless `is_complete`, the store holds others too."""
 
     files: list[StoredInput] = field(default_factory=list)
     is_complete: bool = True
@@ -80,7 +86,8 @@ class InputList:
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str) -> InputList:
-        content, types = parse_json_object(data, name), list(map(type, StoredInput("")))
+        content = parse_json_object(data, name)
+        types = list(map(type, StoredInput("")))
         with naming(name):
             check_version(content.get("version"), _VERSION, name)
             files = required(content, "files", list)
@@ -91,22 +98,27 @@ class InputList:
             )
 
 
-def labelled(inputs: list[tuple[str, list[Source]]], taken: Collection[str] = ()) -> list[Source]:
-    """Gives each source its name in the store. `inputs` has what each typed name stood for.
+def with_labels(
+    inputs: list[tuple[str, list[Source]]], taken: Collection[str] = ()
+) -> list[Source]:
+    """Returns the sources, each with its label, which is its name in the store.
 
-    A name shows no folder above what the user named, unless two files would then have one name.
-    `taken` has the names of other files that the store holds.
+    `inputs` pairs each name that the user typed with the sources found for it. A label shows no
+    folder above what the user named, unless two files would then have the same label. `taken` has
+    the labels of the files that the store already holds.
     """
     sources = [source for _, found in inputs for source in found]
     paths = list(map(_path_of, sources))
-    hidden = [count for typed, found in inputs for count in [_hidden_parts(typed)] * len(found)]
+    hidden: list[int] = []
+    for typed, found in inputs:
+        hidden += [_hidden_parts(typed)] * len(found)
     for attempt in range(max((path.count("/") for path in paths), default=0) + 2):
         labels = [path.split("/", count)[-1] for path, count in zip(paths, hidden, strict=True)]
-        users = Counter(dict(zip(paths, labels, strict=True)).values())
+        uses = Counter(dict(zip(paths, labels, strict=True)).values())
         clashing = [
             number
             for number, label in enumerate(labels)
-            if users[label] > 1 or (attempt == 0 and label in taken)
+            if uses[label] > 1 or (attempt == 0 and label in taken)
         ]
         if not clashing:
             break
@@ -116,7 +128,7 @@ def labelled(inputs: list[tuple[str, list[Source]]], taken: Collection[str] = ()
 
 
 def _path_of(source: Source) -> str:
-    """Returns it with slashes, and without its root or its scheme."""
+    """Returns a source's path with forward slashes, and without its root or its scheme."""
     if source.location.path == STDIN:
         return STDIN
     if source.location.storage_options is None:
@@ -125,7 +137,7 @@ def _path_of(source: Source) -> str:
 
 
 def _hidden_parts(typed: str) -> int:
-    """Returns how many folders lie above what a name stands for. A relative one is kept whole."""
+    """Returns how many leading folders a label omits. A relative path is kept as typed."""
     if is_url(typed):
         address = without_secrets(typed).rpartition("::")[2].rpartition("://")[2]
         parts = tuple(filter(None, address.split("/")))

@@ -1,4 +1,4 @@
-"""What a store is to be made from, and how. It pickles, to go to workers."""
+"""The arguments of `prepare`, and the checked settings that are made from them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from tokmill.core import Encoding, tokenizer_of
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot, Specials
 
-# These defaults give way to the settings of a store that is to grow.
+# On an append, the existing store's settings replace these defaults.
 ALL: Any = Default("all")
 CONTENT: Any = Default("content")
 
@@ -43,7 +43,7 @@ class ChatSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class PrepareArguments:
-    """The caller's arguments. Those that were left out are as in the store that is to grow."""
+    """The caller's arguments. On an append, the existing store supplies those left out."""
 
     encoding: Encoding
     kind: str | None = None
@@ -72,11 +72,12 @@ class PrepareArguments:
 
     @property
     def default_kind(self) -> str:
-        """That of a record whose keys do not tell. The arguments for templates rule out texts."""
+        """The kind of a record whose keys do not show one. Template arguments rule out texts."""
         has_template = self.chat_template is not None or self.chat_template_kwargs is not None
         return CHAT if has_template or self.learn != "all" else TEXT
 
     def with_steps(self, read: ReadOptions, store: Manifest | None) -> ReadOptions:
+        """Returns `read` with `filters`, `keep` and `transform` checked and added."""
         keep = tuple(dict.fromkeys([self.keep] if isinstance(self.keep, str) else self.keep or ()))
         if not all(isinstance(name, str) for name in keep):
             raise TypeError(f'`keep` must be names of fields, such as ["id", "url"], not {keep!r}')
@@ -92,30 +93,34 @@ class PrepareArguments:
     def job(
         self, read: ReadOptions, store: Manifest | None, renders: bool = True
     ) -> PrepareSettings:
-        """Without `renders`, the conversations come as ids, and the store records no template."""
+        """Returns the complete settings. `store` is the existing store's manifest, on an append.
+
+        If `renders` is False, the conversations come as ids, and the store records no template.
+        """
         steps = read.steps or RecordSteps()
-        is_as_stored = store is not None and self.validation_by is CONTENT
+        validation_by: object = self.validation_by
+        if store is not None and validation_by is CONTENT:
+            validation_by = store.options.get("validation_by")
         return PrepareSettings(
             encoding=self.encoding,
             read=read,
             eot=self.eot,
             allowed_special=self.allowed_special,
-            around=self._around(read.kind == CHAT, store),
+            around=self._surrounding_ids(read.kind == CHAT, store),
             chat=self._chat_settings(store) if renders and not read.is_text else ChatSettings(),
             transform_name=None if self.transform is None else name_of(self.transform),
             required_fields=steps.fields if store is None else steps.filter.fields,
             max_tokens=self.max_tokens,
             validation=self.validation,
-            validation_by=str(
-                store.options.get("validation_by") if store and is_as_stored else self.validation_by
-            ),
+            validation_by=str(validation_by),
             seed=self.seed,
             num_threads=self.num_threads,
         )
 
-    def _around(self, is_chat: bool, store: Manifest | None) -> SurroundingIds:
+    def _surrounding_ids(self, is_chat: bool, store: Manifest | None) -> SurroundingIds:
+        """Returns the special tokens that go around each document, besides end-of-text."""
         if is_chat and self.add_special_tokens:
-            raise _fixed_form()
+            raise _fixed_form_error()
         if is_chat or not (self.add_special_tokens or self.add_special_tokens is None):
             return [], []
         before, after = tokenizer_of(self.encoding).around
@@ -134,16 +139,17 @@ class PrepareArguments:
         else:
             renders_strings = self.chat_template is not None
             templates = choose_templates(tokenizer_of(self.encoding), self.chat_template)
-        variables, learn = checked_variables(self.chat_template_kwargs), str(self.learn)
+        variables = checked_variables(self.chat_template_kwargs)
+        learn = str(self.learn)
         if recorded is not None and self.chat_template_kwargs is None:
             variables = recorded["chat_template_kwargs"] or {}
         if recorded is not None and self.learn is ALL:
             learn = recorded["learn"]
-        json.dumps(variables, default=repr)  # which refuses what a manifest cannot hold
+        json.dumps(variables, default=repr)  # This raises for what a manifest cannot hold.
         return ChatSettings(templates, variables, learn, renders_strings)
 
 
-def _fixed_form() -> ValueError:
+def _fixed_form_error() -> ValueError:
     return ValueError(
         "chat data has a fixed form: `eot` and `add_special_tokens` cannot be changed"
     )
@@ -151,7 +157,7 @@ def _fixed_form() -> ValueError:
 
 @dataclass(kw_only=True)
 class PrepareSettings:
-    """The settings of one `prepare`, checked and complete."""
+    """The checked and complete settings of one `prepare`. They are pickled and sent to workers."""
 
     encoding: Encoding
     read: ReadOptions
@@ -160,7 +166,7 @@ class PrepareSettings:
     around: SurroundingIds
     chat: ChatSettings
     transform_name: str | None
-    required_fields: list[str]  # which some record must have, or they are taken for typing errors
+    required_fields: list[str]  # Some record must have each, or its name is taken for a typo.
     max_tokens: int | None
     validation: float
     validation_by: str
@@ -184,7 +190,7 @@ class PrepareSettings:
         elif self.kind in PROMPT_KINDS:
             self._check_prompts()
         self.ends = self.tokenizer.with_eot(self.eot, *self.around)
-        self.tokenizer.added(self.allowed_special)  # which refuses one token outside a list
+        self.tokenizer.added(self.allowed_special)  # This raises for a bare string.
         if self.allowed_special != "all":
             self.allowed_special = sorted(self.allowed_special)
             if unknown := set(self.allowed_special) - self.encoding.special_tokens_set:
@@ -192,12 +198,12 @@ class PrepareSettings:
                     f"{min(unknown)!r} is none of {self.encoding.name}'s special tokens"
                 )
         if self.kind != TEXT:
-            self.chat_form()  # which refuses a broken template
+            self.chat_form()  # This raises for a broken template.
 
     def _check_chat(self) -> None:
         if self.eot not in (("after", None) if self.chat.templates else ("after",)):
-            raise _fixed_form()
-        if self.chat.templates:  # which write their own
+            raise _fixed_form_error()
+        if self.chat.templates:  # A template writes its own end tokens.
             self.eot = None
 
     def _check_prompts(self) -> None:
@@ -244,7 +250,7 @@ class PrepareSettings:
         return bool(self.validation) and self.validation_by == "content"
 
     def options(self) -> Json:
-        """Returns all that shapes the store, besides the inputs, the tokenizer and the columns."""
+        """Returns the options that shape the store, except the inputs, tokenizer and columns."""
         options = {
             **self.read.recorded(),
             "filters": self.steps.filter.to_json(),

@@ -1,4 +1,4 @@
-"""Who writes the parts: this process's threads, an executor, or a stream's one thread."""
+"""Writes a plan's parts: on a pool of threads, on an executor, or in sequence for a stream."""
 
 from __future__ import annotations
 
@@ -22,16 +22,19 @@ from tokmill._prepare.work import Receipt, WorkFolder
 from tokmill._prepare.writers import PartWriter, checksums_of
 
 Parts = dict[int, list[Source]]  # by number
-Worked = tuple[list[Encoded], ReadStats]
+_TaskResult = tuple[list[Encoded], ReadStats]
 
-_RECORDS_TO_FIND_FIELDS = 100_000  # so that a typing error does not cost a whole run
+_RECORDS_TO_FIND_FIELDS = 100_000  # so that a typo in a field's name does not cost a whole run
 
 
-def require_fields(job: PrepareSettings, stats: ReadStats) -> None:
-    """A record may lack a field, which is then null. But some record must have it."""
-    for name in job.required_fields:
+def require_fields(settings: PrepareSettings, stats: ReadStats) -> None:
+    """Raises if no record so far has a field that `keep` or `filters` names.
+
+    A single record may lack the field, which then counts as null.
+    """
+    for name in settings.required_fields:
         if name not in stats.fields_seen:
-            argument = "keep" if name in job.steps.keep else "filters"
+            argument = "keep" if name in settings.steps.keep else "filters"
             raise ValueError(
                 f"`{argument}` names the field {name!r}, and no record so far has it; check its "
                 "spelling, or begin with a file that has it"
@@ -39,46 +42,54 @@ def require_fields(job: PrepareSettings, stats: ReadStats) -> None:
 
 
 class _Progress:
-    """How far the parts have come, in bytes and in tokens."""
+    """The bytes read and the tokens written so far, over all parts."""
 
-    def __init__(self, job: PrepareSettings) -> None:
-        self._max_tokens, self._tokens = job.max_tokens, 0
-        self.reading: dict[int, ReadStats] = {}  # by part
+    def __init__(self, settings: PrepareSettings) -> None:
+        self._max_tokens = settings.max_tokens
+        self._tokens = 0
+        self.stats_by_part: dict[int, ReadStats] = {}
 
     def bytes_read(self) -> int:
-        return sum(stats.bytes_read for stats in list(self.reading.values()))
+        return sum(stats.bytes_read for stats in list(self.stats_by_part.values()))
 
     @property
     def tokens_left(self) -> int | None:
         return None if self._max_tokens is None else self._max_tokens - self._tokens
 
     def wants_more(self, receipt: Receipt) -> bool:
-        """Is given the receipts in order."""
+        """Counts a receipt, and returns whether more parts are needed. Call it in part order."""
         self._tokens += receipt.toward_limit
         return self._max_tokens is None or self._tokens < self._max_tokens
 
 
 def write_parts(
-    job: PrepareSettings,
-    work: WorkFolder,
+    settings: PrepareSettings,
+    work_folder: WorkFolder,
     parts: Parts,
     executor: Executor | None,
     shows_progress: bool,
 ) -> None:
-    size, progress = total_size(s for sources in parts.values() for s in sources), _Progress(job)
+    """Writes the parts that have no receipt yet, until `max_tokens` is reached."""
+    size = total_size(source for sources in parts.values() for source in sources)
+    progress = _Progress(settings)
     with progress_bar(shows_progress, "encoding", size, progress.bytes_read):
         if executor is not None:
-            _write_elsewhere(job, work, parts, progress, executor)
+            _write_on_executor(settings, work_folder, parts, progress, executor)
         elif size is None:  # Ctrl-C could not stop another thread that waits on a pipe
-            _write_in_turn(job, work, parts, progress)
+            _write_sequentially(settings, work_folder, parts, progress)
         else:
-            _write_side_by_side(job, work, parts, progress)
+            _write_on_threads(settings, work_folder, parts, progress)
 
 
 def write_stream(
-    job: PrepareSettings, work: WorkFolder, part: int, batches: Iterable[Encoded], stats: ReadStats
+    settings: PrepareSettings,
+    work_folder: WorkFolder,
+    part: int,
+    batches: Iterable[Encoded],
+    stats: ReadStats,
 ) -> Receipt:
-    with PartWriter(job, work, part) as writer, ThreadPoolExecutor(1) as disk:
+    """Writes one part from `batches`. A second thread writes while the next batch is made."""
+    with PartWriter(settings, work_folder, part) as writer, ThreadPoolExecutor(1) as disk:
         if receipt := writer.begin():
             return receipt
         writing: Future[bool] | None = None
@@ -86,65 +97,71 @@ def write_stream(
             if writing is not None:
                 writing.result()
             writing = disk.submit(writer.append, encoded)
-            if job.max_tokens is not None and not writing.result():
+            if settings.max_tokens is not None and not writing.result():
                 break
         if writing is not None:
             writing.result()
         return writer.finish(stats)
 
 
-def _write_in_turn(
-    job: PrepareSettings, work: WorkFolder, parts: Parts, progress: _Progress
+def _write_sequentially(
+    settings: PrepareSettings, work_folder: WorkFolder, parts: Parts, progress: _Progress
 ) -> None:
-    find_cut = job.tokenizer.cut_finder(job.allowed_special)
+    find_cut = settings.tokenizer.cut_finder(settings.allowed_special)
     for number, sources in parts.items():
-        stats = progress.reading[number] = ReadStats()
-        batches = read_batches(sources, job.read, stats, find_cut)
-        encoded = map(partial(encode_documents, job, stats=stats), batches)
-        up_to_the_limit = replace(job, max_tokens=progress.tokens_left)  # it cannot be read again
-        if not progress.wants_more(write_stream(up_to_the_limit, work, number, encoded, stats)):
+        stats = progress.stats_by_part[number] = ReadStats()
+        batches = read_batches(sources, settings.read, stats, find_cut)
+        encoded = map(partial(encode_documents, settings, stats=stats), batches)
+        # A pipe cannot be read again, so each part must stop at the exact limit the first time.
+        limited = replace(settings, max_tokens=progress.tokens_left)
+        if not progress.wants_more(write_stream(limited, work_folder, number, encoded, stats)):
             return
 
 
-class _Part(ordered_pool.Output[ReadTask, Worked]):
-    """One part, as a pool of threads reads, encodes and writes it."""
+class _Part(ordered_pool.Output[ReadTask, _TaskResult]):
+    """One part, which a pool of threads reads, encodes and writes."""
 
     receipt: Receipt
 
     def __init__(
         self,
-        job: PrepareSettings,
-        work: WorkFolder,
+        settings: PrepareSettings,
+        work_folder: WorkFolder,
         number: int,
         sources: list[Source],
         stats: ReadStats,
     ) -> None:
-        self._job, self._sources, self._stats = job, sources, stats
+        self._settings = settings
+        self._sources = sources
+        self._stats = stats
         self._is_first = sources[0].key == "0" and sources[0].start == 0
-        self._writer, self._was_finished = PartWriter(job, work, number), False
+        self._writer = PartWriter(settings, work_folder, number)
+        self._was_finished = False
 
     def open(self) -> list[Iterator[ReadTask]]:
         if receipt := self._writer.begin():
-            self.receipt, self._was_finished = receipt, True
+            self.receipt = receipt
+            self._was_finished = True
             self._stats.add(receipt.stats)
             return []
-        find_cut = self._job.tokenizer.cut_finder(self._job.allowed_special)
-        return streams_of(self._sources, self._job.read, find_cut)
+        find_cut = self._settings.tokenizer.cut_finder(self._settings.allowed_special)
+        return streams_of(self._sources, self._settings.read, find_cut)
 
-    def work(self, load: ReadTask, _: int) -> Worked:
-        batches = [encode_documents(self._job, batch, load.stats) for batch in load.batches()]
-        for encoded in batches if self._job.is_split_by_content else ():
-            encoded.checksums = checksums_of(encoded)
-        return batches, load.stats
+    def work(self, task: ReadTask, _: int) -> _TaskResult:
+        batches = [encode_documents(self._settings, batch, task.stats) for batch in task.batches()]
+        if self._settings.is_split_by_content:
+            for encoded in batches:
+                encoded.checksums = checksums_of(encoded)
+        return batches, task.stats
 
-    def size_of(self, worked: Worked) -> int:
-        return sum(encoded.ids.nbytes + encoded.lengths.nbytes for encoded in worked[0])
+    def size_of(self, result: _TaskResult) -> int:
+        return sum(encoded.ids.nbytes + encoded.lengths.nbytes for encoded in result[0])
 
-    def add(self, worked: Worked) -> bool:
-        batches, stats = worked
+    def add(self, result: _TaskResult) -> bool:
+        batches, stats = result
         self._stats.add(stats)
         if self._is_first and self._writer.records + self._stats.filtered > _RECORDS_TO_FIND_FIELDS:
-            require_fields(self._job, self._stats)
+            require_fields(self._settings, self._stats)
         return all(map(self._writer.append, batches))
 
     def finish(self) -> None:
@@ -155,16 +172,17 @@ class _Part(ordered_pool.Output[ReadTask, Worked]):
         self._writer.close()
 
 
-def _write_side_by_side(
-    job: PrepareSettings, work: WorkFolder, parts: Parts, progress: _Progress
+def _write_on_threads(
+    settings: PrepareSettings, work_folder: WorkFolder, parts: Parts, progress: _Progress
 ) -> list[Receipt]:
-    threads = _native.thread_count(native_threads(job.num_threads))
-    for_one_thread, receipts = replace(job, num_threads=1), []
+    threads = _native.thread_count(native_threads(settings.num_threads))
+    for_one_thread = replace(settings, num_threads=1)
+    receipts = []
 
     def outputs() -> Iterator[_Part]:
         for number, sources in parts.items():
-            stats = progress.reading[number] = ReadStats()
-            yield _Part(for_one_thread, work, number, sources, stats)
+            stats = progress.stats_by_part[number] = ReadStats()
+            yield _Part(for_one_thread, work_folder, number, sources, stats)
 
     def wants_more(part: _Part) -> bool:
         receipts.append(part.receipt)
@@ -175,24 +193,31 @@ def _write_side_by_side(
 
 
 def _write_one(
-    job: PrepareSettings, work: WorkFolder, number: int, sources: list[Source]
+    settings: PrepareSettings, work_folder: WorkFolder, number: int, sources: list[Source]
 ) -> Receipt:
-    return _write_side_by_side(job, work, {number: sources}, _Progress(job))[0]
+    return _write_on_threads(settings, work_folder, {number: sources}, _Progress(settings))[0]
 
 
-def _write_elsewhere(
-    job: PrepareSettings, work: WorkFolder, parts: Parts, progress: _Progress, executor: Executor
+def _write_on_executor(
+    settings: PrepareSettings,
+    work_folder: WorkFolder,
+    parts: Parts,
+    progress: _Progress,
+    executor: Executor,
 ) -> None:
-    calls = (partial(_write_one, job, work, number, sources) for number, sources in parts.items())
+    calls = (
+        partial(_write_one, settings, work_folder, number, sources)
+        for number, sources in parts.items()
+    )
     finished: dict[int, Future[Receipt]] = {}
-    settled = 0
+    next_index = 0
     with results_from(executor, calls) as results:
         for index, future in results:
             finished[index] = future
             # With a limit, a failure in a part that turns out not to be needed does not count.
-            if job.max_tokens is None or future.exception() is None:
-                progress.reading[index] = future.result().stats
-            while settled in finished:
-                if not progress.wants_more(finished.pop(settled).result()):
+            if settings.max_tokens is None or future.exception() is None:
+                progress.stats_by_part[index] = future.result().stats
+            while next_index in finished:
+                if not progress.wants_more(finished.pop(next_index).result()):
                     return
-                settled += 1
+                next_index += 1

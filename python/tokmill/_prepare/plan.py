@@ -1,4 +1,7 @@
-"""All that decides a store's bytes. Runs with equal plans can share the work, or resume it."""
+"""A run's plan: everything that decides a store's bytes.
+
+Runs with equal plans can share the work, or resume each other's.
+"""
 
 from __future__ import annotations
 
@@ -47,25 +50,29 @@ _TIME = "time.txt"
 class StorePlan(ABC):
     """A store's parts, and how their receipts add up to a manifest."""
 
-    base: ExistingStore | None = None  # the store that is to grow
+    existing: ExistingStore | None = None  # the store that is being appended to
     max_tokens: int | None = None
-    could_append = False  # for messages
+    could_append = False  # whether an error may suggest `append=True`
 
     def __init__(self, terms: dict[str, Any], parts: Parts) -> None:
-        """`terms` are all that decides the result, each under the words that a message uses."""
-        self.parts, self.is_repeatable = parts, _STREAM not in terms
+        """`terms` has all that decides the result. Its keys are quoted in error messages."""
+        self.parts = parts
+        self.is_repeatable = _STREAM not in terms
         self.text = json.dumps(terms).encode()
         self.name = hashlib.sha256(self.text).hexdigest()[:16]
 
-    def change_from(self, other_text: bytes) -> str | None:
-        """Names what differs from another plan, or returns None if that could never be resumed."""
+    def first_difference(self, other_text: bytes) -> str | None:
+        """Names the first term that differs in another plan.
+
+        Returns None if that is a stream's, which could never be resumed.
+        """
         own, other = json.loads(self.text), json.loads(other_text)
         changes = (key for key in own | other if other.get(key) != own.get(key))
         changed = re.sub(r"^the option (\w+)$", r"the option `\1`", next(changes, "the plan"))
         return None if _STREAM in other else changed
 
-    def begin(self, work: WorkFolder) -> None:  # noqa: B027
-        """It is called before any part is written."""
+    def begin(self, work_folder: WorkFolder) -> None:  # noqa: B027
+        """Prepares the work folder. The run calls this before it writes any part."""
 
     @abstractmethod
     def check(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
@@ -75,7 +82,10 @@ class StorePlan(ABC):
     def outcome(
         self, receipts: dict[int, Receipt], stats: ReadStats, generation: int
     ) -> tuple[Manifest, dict[str, bytes]]:
-        """Returns the manifest, and the files besides shards that it needs. `stats` are of all."""
+        """Returns the new manifest, and the files besides shards that it lists.
+
+        `stats` is the sum over all the parts.
+        """
 
 
 class Plan(StorePlan):
@@ -85,58 +95,71 @@ class Plan(StorePlan):
 
     def __init__(
         self,
-        job: PrepareSettings,
+        settings: PrepareSettings,
         sources: list[Source],
         part_size: int,
-        base: ExistingStore | None,
+        existing: ExistingStore | None,
         transform_hash: str | None = None,
     ) -> None:
         """An iterator is one part with no sources."""
-        self.job, self.base, self.max_tokens = job, base, job.max_tokens
+        self._settings = settings
+        self.existing = existing
+        self.max_tokens = settings.max_tokens
         self._sources = [replace(each, key=str(number)) for number, each in enumerate(sources)]
-        parts = plan_parts(self._sources, job.read, part_size)
-        self._empty = _empty_manifest(job, part_size, total_size(sources) if sources else None)
-        facts = list(map(_facts_of, sources))
+        parts = plan_parts(self._sources, settings.read, part_size)
+        self._empty = _empty_manifest(settings, part_size, total_size(sources) if sources else None)
+        hashes = list(map(_source_hash, sources))
         terms: dict[str, Any] = {
             # Parts are only ever joined with those of the same release.
             "the release of tokmill": [__version__, VERSION],
             **{f"the option {name}": value for name, value in self._empty.options.items()},
-            "the option exclude": short_hash(json.dumps(list(job.read.exclude)).encode()),
+            "the option exclude": short_hash(json.dumps(list(settings.read.exclude)).encode()),
             "the option keep": self._empty.columns,
             "the code of `transform`, or a value that it uses,": transform_hash,
             "the tokenizer": self._empty.tokenizer,
-            **{f"the file {each.label}": hash for each, hash in zip(sources, facts, strict=True)},
-            "the list of inputs": short_hash(" ".join(facts).encode()),
+            **{
+                f"the file {each.label}": digest
+                for each, digest in zip(sources, hashes, strict=True)
+            },
+            "the list of inputs": short_hash(" ".join(hashes).encode()),
         }
-        if base is not None:
-            terms["the store"] = hashlib.sha256(base.store.files.manifest).hexdigest()
+        if existing is not None:
+            terms["the store"] = hashlib.sha256(existing.store.files.manifest).hexdigest()
         if self._empty.input_bytes is None:  # a stream need not be the same twice
             terms[_STREAM] = uuid.uuid4().hex
-        super().__init__(terms, dict(enumerate(parts, base.next_part if base else 0)))
+        super().__init__(terms, dict(enumerate(parts, existing.next_part if existing else 0)))
 
-    def begin(self, work: WorkFolder) -> None:
-        """The time is that of the first run, so that a store has one date however it is made."""
-        if not self.job.needs_time:
+    def begin(self, work_folder: WorkFolder) -> None:
+        """Records the time that chat templates see.
+
+        The first run's time is kept, so that a store has one date even if it is resumed or appended
+        to.
+        """
+        if not self._settings.needs_time:
             return
-        earlier = None if self.base is None else self.base.manifest.chat_time
+        earlier = None if self.existing is None else self.existing.manifest.chat_time
         time = earlier or datetime.now().isoformat(timespec="seconds")
-        work.storage.write_if_unchanged(work.file(_TIME), None, time.encode())
-        self.job.chat_time = work.storage.read(work.file(_TIME)).decode()
+        work_folder.storage.write_if_unchanged(work_folder.file(_TIME), None, time.encode())
+        self._settings.chat_time = work_folder.storage.read(work_folder.file(_TIME)).decode()
 
     def check(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
         receipts = list(receipts)
         if stats.filtered or any(receipt.shards for receipt in receipts):
-            require_fields(self.job, stats)
-        self._refuse_if_empty(receipts, stats)
+            require_fields(self._settings, stats)
+        self._check_not_empty(receipts, stats)
 
-    def _refuse_if_empty(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
-        """An append may add nothing. But files that were misread must not count as stored."""
+    def _check_not_empty(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
+        """Raises if there is nothing to store.
+
+        An append may add nothing, unless records were skipped: a misread file must not count as
+        stored.
+        """
         tokens = held_out = room_left = 0
         for receipt in receipts:
             room_left += receipt.room_left
             tokens += receipt.tokens
             held_out += receipt.records.get(VALIDATION, 0)
-        if tokens or (self.base is not None and (held_out or not stats.skipped)):
+        if tokens or (self.existing is not None and (held_out or not stats.skipped)):
             return
         skipped = f"{stats.skipped:,} bad record(s) were skipped, such as {stats.first_problem}"
         causes = {
@@ -147,56 +170,67 @@ class Plan(StorePlan):
             f"all {held_out:,} were held out by `validation`": held_out,
             f"left out are {'; '.join(stats.what_was_left_out())}": stats.left_out,
         }
-        found = "; ".join(cause for cause, is_so in causes.items() if is_so)
+        found = "; ".join(cause for cause, applies in causes.items() if applies)
         raise ValueError(f"there is nothing to store: {found or 'no document has a token'}")
 
     def outcome(
         self, receipts: dict[int, Receipt], stats: ReadStats, generation: int
     ) -> tuple[Manifest, dict[str, bytes]]:
-        old = self._empty if self.base is None else self.base.manifest
-        size, more = old.input_bytes, 0 if self.base is None else self._empty.input_bytes
+        old = self._empty if self.existing is None else self.existing.manifest
+        old_bytes = old.input_bytes
+        new_bytes = 0 if self.existing is None else self._empty.input_bytes
         contents = self._other_contents(stats)
         files = {role: file_for(role, data, generation) for role, data in contents.items()}
         manifest = replace(
             old,
             splits={split: list(shards) for split, shards in old.splits.items()},
-            records=_added(old.records, receipts, stats),
-            input_bytes=None if size is None or more is None else size + more,
+            records=_summed_counts(old.records, receipts, stats),
+            input_bytes=None if old_bytes is None or new_bytes is None else old_bytes + new_bytes,
             tokenizer=old.published_tokenizer(),
             options={name: value for name, value in old.options.items() if name != "exclude"},
             other_files=old.other_files | files,
-            chat_time=self.job.chat_time,
+            chat_time=self._settings.chat_time,
             generation=generation,
             plan=self.name if self.is_repeatable else None,
         )
-        lines: Counter[str] = Counter()  # so far, of each file
+        lines: Counter[str] = Counter()  # read by earlier parts, by `Source.key`
         for part, receipt in receipts.items():
             first = self.parts[part][0] if self.parts[part] else None
             continues = (first.label, lines[first.key]) if first and lines[first.key] else None
             for split, shard in receipt.shards.items():
                 manifest.splits[split].append(replace(shard, continues=continues))
-            lines.update({key: it.lines for key, it in receipt.stats.inputs.items() if it.lines})
+            lines.update(
+                {key: read.lines for key, read in receipt.stats.inputs.items() if read.lines}
+            )
         return manifest, {files[role].name: data for role, data in contents.items()}
 
     def _other_contents(self, stats: ReadStats) -> dict[str, bytes]:
-        contents, base = {}, self.base
-        inputs = InputList() if base is None else base.inputs
-        if self.job.max_tokens is None:  # else some were not read to their ends
+        """Returns the new input list and tokenizer file, where they are needed, by role."""
+        contents = {}
+        existing = self.existing
+        inputs = InputList() if existing is None else existing.inputs
+        if (
+            self._settings.max_tokens is None
+        ):  # With a limit, some files were not read to their ends.
             read = [
                 StoredInput.of(source, stats.inputs.pop(source.key)) for source in self._sources
             ]
             inputs = replace(inputs, files=inputs.files + read)
         if inputs.files or not inputs.is_complete:
             contents["inputs"] = inputs.to_bytes()
-        if base is None and not self._empty.tokenizer["builtin"]:
-            contents["tokenizer"] = saved.write(definition_of(self.job.encoding))
-        elif base and (file := base.manifest.other_files.get("tokenizer")) and not file.sha256:
-            contents["tokenizer"] = tokenizer_file_of(base.store)
+        if existing is None and not self._empty.tokenizer["builtin"]:
+            contents["tokenizer"] = saved.write(definition_of(self._settings.encoding))
+        elif (
+            existing
+            and (file := existing.manifest.other_files.get("tokenizer"))
+            and not file.sha256
+        ):
+            contents["tokenizer"] = tokenizer_file_of(existing.store)
         return contents
 
 
 def tokenizer_file_of(store: TokmillData) -> bytes:
-    """Returns the content of its tokenizer's file, fit to go into a new manifest."""
+    """Returns the content of a store's tokenizer file, in a form that a new manifest can list."""
     file = store.manifest.other_files["tokenizer"]
     content = store.files.whole([file])[0].tobytes()
     return content if file.sha256 else legacy.publishable(content)
@@ -207,7 +241,9 @@ def file_for(role: str, data: bytes, generation: int) -> File:
     return File(f"{unique_name(role, generation, checksum)}.tokmill", len(data), checksum)
 
 
-def _added(old: RecordCounts, receipts: dict[int, Receipt], stats: ReadStats) -> RecordCounts:
+def _summed_counts(
+    old: RecordCounts, receipts: dict[int, Receipt], stats: ReadStats
+) -> RecordCounts:
     return RecordCounts(
         stored=old.stored + sum(each.records[TRAIN] for each in receipts.values()),
         held_out=old.held_out + sum(each.records.get(VALIDATION, 0) for each in receipts.values()),
@@ -217,29 +253,32 @@ def _added(old: RecordCounts, receipts: dict[int, Receipt], stats: ReadStats) ->
     )
 
 
-def _facts_of(source: Source) -> str:
-    """Returns a hash. A URL may be signed anew for the next run, so its query is left out."""
+def _source_hash(source: Source) -> str:
+    """Returns a hash of what identifies a source.
+
+    A URL may be signed again for the next run, so its query is left out.
+    """
     location = source.location
     path = location.path if location.storage_options is None else without_secrets(location.path)
     facts = source.label, path, location.size, location.version, source.digest, source.format
     return short_hash(ascii(facts).encode())
 
 
-def _empty_manifest(job: PrepareSettings, part_size: int, input_bytes: int | None) -> Manifest:
-    encoding = job.encoding
+def _empty_manifest(settings: PrepareSettings, part_size: int, input_bytes: int | None) -> Manifest:
+    encoding = settings.encoding
     return Manifest(
-        kind=job.kind,
-        dtype=job.tokenizer.id_dtype().name,
-        eot=job.eot,
+        kind=settings.kind,
+        dtype=settings.tokenizer.id_dtype().name,
+        eot=settings.eot,
         tokenizer={
             "name": saved.public_name(encoding.name),
             "builtin": is_builtin(encoding),
             "fingerprint": fingerprint(definition_of(encoding)),
             "n_vocab": encoding.n_vocab,
-            "eot_token": encoding.eot_token if job.eot else None,
+            "eot_token": encoding.eot_token if settings.eot else None,
         },
-        options={**job.options(), "part_size": part_size},
+        options={**settings.options(), "part_size": part_size},
         input_bytes=input_bytes,
-        splits={split: [] for split in job.splits},
-        columns=list(job.steps.keep),
+        splits={split: [] for split in settings.splits},
+        columns=list(settings.steps.keep),
     )

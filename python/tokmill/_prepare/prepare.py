@@ -1,4 +1,4 @@
-"""`prepare` and `prepare_from_iterator`: from their arguments to a plan, and on to the store."""
+"""`prepare` and `prepare_from_iterator`, and `PrepareRun`, which carries out one call of either."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.steps import Transform
 from tokmill._loading.encodings import as_encoding
 from tokmill._prepare.encoding import encode_documents
-from tokmill._prepare.input_list import labelled
-from tokmill._prepare.iterators import Items
+from tokmill._prepare.input_list import with_labels
+from tokmill._prepare.iterators import ItemReader
 from tokmill._prepare.job import ALL, CONTENT, PrepareArguments, PrepareSettings
 from tokmill._prepare.parts import Parts, write_parts, write_stream
 from tokmill._prepare.plan import Plan
@@ -38,7 +38,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-# From a corpus to a token store.
+# Each pair is the kind that a record's keys suggest, and another kind that they also fit.
+_COMPATIBLE_KINDS = {(UNPAIRED, CHAT), (CHAT, PROMPT)}
 
 
 def prepare(
@@ -113,7 +114,7 @@ def prepare(
         read_options: `format`, `field`, `per_line`, `separator`, `charset`, `errors`,
             `keep_newlines`, `skip_bad`, `exclude` and `storage_options`; see docs/reading.md.
     """
-    choices = PrepareArguments(
+    arguments = PrepareArguments(
         encoding=as_encoding(encoding),
         kind=kind,
         eot=eot,
@@ -132,7 +133,7 @@ def prepare(
         seed=seed,
     )
     run = PrepareRun(
-        choices, ReadOptions.of_keywords(read_options), out, overwrite=overwrite, append=append
+        arguments, ReadOptions.of_keywords(read_options), out, overwrite=overwrite, append=append
     )
     return run.from_files(
         files,
@@ -179,7 +180,7 @@ def prepare_from_iterator(
     >>> tokmill.prepare_from_iterator(["hello world", "Hi"], "out")[:].tolist()
     [31373, 995, 50256, 17250, 50256]
     """
-    choices = PrepareArguments(
+    arguments = PrepareArguments(
         encoding=as_encoding(encoding),
         kind=kind,
         eot=eot,
@@ -198,75 +199,83 @@ def prepare_from_iterator(
         seed=seed,
     )
     options = ReadOptions(field=field, skip_bad=skip_bad, storage_options=storage_options)
-    run = PrepareRun(choices, options, out, overwrite=overwrite, append=append)
+    run = PrepareRun(arguments, options, out, overwrite=overwrite, append=append)
     return run.from_iterator(texts, progress=progress)
 
 
-# One call of `prepare`: from its arguments to a plan, and on to the store.
-
-# The kind that a record's keys suggest, and another that they fit too.
-_ALIKE_KINDS = {(UNPAIRED, CHAT), (CHAT, PROMPT)}
-
-
 class PrepareRun:
-    """Afterwards `stats` tells what was read, for the command's summary."""
+    """One call of `prepare`: it finds the inputs, makes a plan, and writes the store.
+
+    Afterwards `stats` says what was read, for the command's summary.
+    """
 
     def __init__(
         self,
-        choices: PrepareArguments,
+        arguments: PrepareArguments,
         read: ReadOptions,
         out: StrPath,
         *,
         overwrite: bool,
         append: bool,
     ) -> None:
-        if append and (overwrite or choices.max_tokens is not None):
+        if append and (overwrite or arguments.max_tokens is not None):
             other = (
                 "`overwrite=True`" if overwrite else "`max_tokens`, which may stop within a file"
             )
             raise ValueError(f"`append=True` cannot go with {other}")
-        self._choices, self._out, self._overwrite, self._append = choices, out, overwrite, append
+        self._arguments = arguments
+        self._out = out
+        self._overwrite = overwrite
+        self._append = append
         self._destination = Destination(out, read.storage_options)
-        self._destination.refuse_to_share_validation(bool(choices.validation))
-        self.base = self._destination.base() if append else None
-        self._stored = None if self.base is None else self.base.manifest
-        self.read, self.stats = choices.with_steps(read, self._stored), ReadStats()
+        self._destination.refuse_to_share_validation(bool(arguments.validation))
+        self.base = self._destination.existing_store() if append else None
+        self._old_manifest = None if self.base is None else self.base.manifest
+        self.read = arguments.with_steps(read, self._old_manifest)
+        self.stats = ReadStats()
 
-    def _job(self, read: ReadOptions, renders: bool = True) -> PrepareSettings:
-        job = self._choices.job(read, self._stored, renders)
+    def _settings(self, read: ReadOptions, renders: bool = True) -> PrepareSettings:
+        """Returns the settings. On an append, raises unless they match the existing store's."""
+        settings = self._arguments.job(read, self._old_manifest, renders)
         if self.base is not None:
-            self.base.refuse_other(job)
-        return job
+            self.base.check_settings(settings)
+        return settings
 
     def find_sources(self, files: Paths, assume_new: bool) -> list[Source]:
-        """Returns those that are to be read, and settles what their records are."""
-        names, local = names_in(files), self._destination.local
+        """Returns the sources to read, and sets the kind of their records in `self.read`."""
+        names = names_in(files)
+        local = self._destination.local
         found = find_inputs(names, self.read, self.stats, output=local.folder if local else None)
         inputs = list(zip(names, found, strict=True))
         if local is None:  # the store may lie among its inputs
             prefix = self._destination.name + "/"
             inputs = [(n, [s for s in each if not s.name.startswith(prefix)]) for n, each in inputs]
-        sources = labelled(inputs)
-        has_transform, stated = self._choices.transform is not None, self._choices.kind
-        default = self._choices.default_kind
-        if stated is not None:
-            self.read = as_kind(self.read, stated)
+        sources = with_labels(inputs)
+        has_transform = self._arguments.transform is not None
+        stated_kind = self._arguments.kind
+        default = self._arguments.default_kind
+        if stated_kind is not None:
+            self.read = as_kind(self.read, stated_kind)
         elif not has_transform:
-            self.read = self._as_stored_if_alike(detect_kind(sources, self.read, default))
+            self.read = self._with_stored_kind_if_compatible(
+                detect_kind(sources, self.read, default)
+            )
         if self.base is not None:
             if not has_transform:
-                self._job(self.read)  # to refuse other options before any file is read
+                self._settings(self.read)  # A mismatch should raise before any file is read.
             as_stored = as_kind(self.read, self.base.manifest.kind)
             sources = self.base.new_sources(inputs, as_stored, self.stats, assume_new)
-        if has_transform and stated is None:
-            self.read = self._as_stored_if_alike(with_kind_of_results(sources, self.read, default))
+        if has_transform and stated_kind is None:
+            self.read = self._with_stored_kind_if_compatible(
+                with_kind_of_results(sources, self.read, default)
+            )
         return sources
 
-    def _as_stored_if_alike(self, read: ReadOptions) -> ReadOptions:
-        """Keys that fit several kinds are read as those of the store that is to grow."""
-        stored = TEXT if self._stored is None else self._stored.kind
-        is_alike = (read.kind, stored) in _ALIKE_KINDS
-        return as_kind(read, stored) if is_alike else read
+    def _with_stored_kind_if_compatible(self, read: ReadOptions) -> ReadOptions:
+        """Returns `read` with the existing store's kind, if the records' keys fit that kind too."""
+        stored = TEXT if self._old_manifest is None else self._old_manifest.kind
+        is_compatible = (read.kind, stored) in _COMPATIBLE_KINDS
+        return as_kind(read, stored) if is_compatible else read
 
     def from_files(
         self,
@@ -278,79 +287,94 @@ class PrepareRun:
         part_size: int,
         progress: bool,
     ) -> TokenStore | None:
-        part_size, (index, shares) = at_least(1, "part_size", part_size), part or (0, 1)
+        part_size = at_least(1, "part_size", part_size)
+        index, shares = part or (0, 1)
         if not 0 <= index < shares:
             raise ValueError(f"there is no part {index} of {shares}: parts are numbered from 0")
         if part is not None and self._overwrite:
             raise ValueError(
                 "a late part could overwrite the finished store; remove the old one first"
             )
-        transform_hash = self._hash_of_transform(is_shared=part is not None)  # before it is called
+        # The transform is hashed before its first call, which may change its state.
+        transform_hash = self._hash_of_transform(is_shared=part is not None)
         sources = self.find_sources(files, assume_new)
         if total_size(sources) is None and (part is not None or executor is not None):
             raise ValueError("a pipe cannot be shared among processes; save it to a file first")
         if self.base is not None and not sources:
             with suppress(OSError), self._destination.locked_if_local():
-                self._destination.sweep()  # after a run that was killed past its commit
-            return self._opened()
-        job = self._job(self.read)
-        plan = Plan(job, sources, part_size, self.base, transform_hash)
+                self._destination.sweep()  # An earlier run may have crashed after its commit.
+            return self._open_store()
+        settings = self._settings(self.read)
+        plan = Plan(settings, sources, part_size, self.base, transform_hash)
 
-        def write(work: WorkFolder, parts: Parts, max_tokens: int | None) -> None:
-            write_parts(replace(job, max_tokens=max_tokens), work, parts, executor, progress)
+        def write(work_folder: WorkFolder, parts: Parts, max_tokens: int | None) -> None:
+            write_parts(
+                replace(settings, max_tokens=max_tokens), work_folder, parts, executor, progress
+            )
 
-        mine = dict(islice(plan.parts.items(), index, None, shares))
+        own_parts = dict(islice(plan.parts.items(), index, None, shares))
         workspace = Workspace(self._destination, plan, self._overwrite, is_shared=part is not None)
-        return self._opened() if workspace.run(write, mine, self.stats) else None
+        return self._open_store() if workspace.run(write, own_parts, self.stats) else None
 
     def _hash_of_transform(self, is_shared: bool) -> str | None:
-        if self._choices.transform is None:
+        if self._arguments.transform is None:
             return None
-        found = fingerprint_of(self._choices.transform)
+        found = fingerprint_of(self._arguments.transform)
         if found is None and is_shared:
             raise ValueError(
                 "`transform` uses an object that cannot be pickled, so the shares cannot tell "
                 "that they run the same function; make that object within the function"
             )
-        return found or uuid.uuid4().hex  # so no later run takes these parts for its own
+        return found or uuid.uuid4().hex  # A random hash keeps later runs from reusing these parts.
 
     def from_iterator(self, given: Iterable[Any], *, progress: bool) -> TokenStore:
-        unread, choices, destination = items_of(given), self._choices, self._destination
-        # These come before anything is read, so that a second try finds the iterator whole.
-        choices.job(as_kind(self.read, choices.kind or choices.default_kind), self._stored)
-        destination.refuse_other_files()
+        unread = items_of(given)
+        arguments = self._arguments
+        destination = self._destination
+        # These checks come before any item is read, so that a retry finds the iterator unused.
+        arguments.job(
+            as_kind(self.read, arguments.kind or arguments.default_kind), self._old_manifest
+        )
+        destination.check_no_other_files()
         found = destination.manifest_bytes()
         if found is not None and not (self._overwrite or self._append):
             raise destination.exists_error()
-        coming = generation_of(found) + 1
-        destination.refuse_if_in_use([w for w in destination.works() if w.generation == coming])
+        next_generation = generation_of(found) + 1
+        destination.check_not_in_use(
+            [w for w in destination.work_folders() if w.generation == next_generation]
+        )
 
         stats = ReadStats()
-        items = Items(unread, self.read, stats)
-        if choices.kind is not None:
-            read = as_kind(self.read, choices.kind)
-        elif items.are_none and self._stored is not None:
-            read = as_kind(self.read, self._stored.kind)
+        items = ItemReader(unread, self.read, stats)
+        if arguments.kind is not None:
+            read = as_kind(self.read, arguments.kind)
+        elif items.is_empty and self._old_manifest is not None:
+            read = as_kind(self.read, self._old_manifest.kind)
         else:
-            read = self._as_stored_if_alike(as_kind(self.read, items.kind(choices.default_kind)))
+            read = self._with_stored_kind_if_compatible(
+                as_kind(self.read, items.kind(arguments.default_kind))
+            )
         # Ids with masks were rendered by the caller, so a new store of them records no template.
-        is_rendered = read.kind == CHAT and items.begin_with_a_pair
-        renders = choices.default_kind == CHAT or self.base is not None or not is_rendered
-        job = self._job(read, renders)
-        only_pairs = not renders and bool(job.tokenizer.definition.metadata.chat_templates)
-        plan = Plan(job, [], PART_SIZE, self.base)
+        is_rendered = read.kind == CHAT and items.starts_with_pair
+        renders = arguments.default_kind == CHAT or self.base is not None or not is_rendered
+        settings = self._settings(read, renders)
+        only_pairs = not renders and bool(settings.tokenizer.definition.metadata.chat_templates)
+        plan = Plan(settings, [], PART_SIZE, self.base)
 
-        def write(work: WorkFolder, parts: Parts, _: int | None) -> None:
-            encoded = (encode_documents(job, b, stats) for b in items.batches(job.read, only_pairs))
+        def write(work_folder: WorkFolder, parts: Parts, _: int | None) -> None:
+            encoded = (
+                encode_documents(settings, b, stats)
+                for b in items.batches(settings.read, only_pairs)
+            )
             with progress_bar(progress, "encoding", None, lambda: stats.bytes_read):
-                write_stream(job, work, min(parts), encoded, stats)
+                write_stream(settings, work_folder, min(parts), encoded, stats)
 
         Workspace(destination, plan, self._overwrite, is_shared=False).run(
             write, plan.parts, self.stats
         )
-        return self._opened()
+        return self._open_store()
 
-    def _opened(self) -> TokenStore:
+    def _open_store(self) -> TokenStore:
         local = self._destination.local
         store = TokenStore(
             local.folder if local else self._out, storage_options=self.read.storage_options

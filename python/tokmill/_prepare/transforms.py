@@ -1,4 +1,4 @@
-"""What must be known of a `transform` before the work begins: what it gives, and what it is."""
+"""Inspects a user's `transform` before a run: the kind of its results, and a hash of its code."""
 
 from __future__ import annotations
 
@@ -26,17 +26,20 @@ from tokmill._corpus.sources import Source
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.steps import Transform
 
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_INSTALL_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 
 
 class _FirstResult(BaseException):
-    """Ends the reading. It is no Exception, so that nothing on the way takes it for a fault."""
+    """Stops reading at the first result. It is a BaseException, so that no handler catches it."""
 
 
 @dataclass
 class _WithFirstResult:
-    """A transform that does not see its first record twice, since it may remember what it saw."""
+    """A transform that reuses the result of its first record.
+
+    The user's function may keep state, so it must not see that record twice.
+    """
 
     transform: Transform
     record: Any
@@ -50,7 +53,7 @@ class _WithFirstResult:
 
 
 def with_kind_of_results(sources: list[Source], options: ReadOptions, default: str) -> ReadOptions:
-    """Judges their kind by the first result that is not None."""
+    """Returns `options` with the kind of the transform's first result that is not None."""
     steps = options.steps
     assert steps is not None
     assert steps.transform is not None
@@ -64,7 +67,7 @@ def with_kind_of_results(sources: list[Source], options: ReadOptions, default: s
     trial = replace(options, steps=replace(steps, transform=stop_at_a_result))
     try:
         for source in sources:
-            with source.looking():
+            with source.replayable():
                 list(read_batches([source], trial, ReadStats(), last_line_start))
     except _FirstResult as found:
         record, result = found.args
@@ -80,13 +83,13 @@ def name_of(transform: Transform) -> str:
 
 
 def fingerprint_of(transform: Transform) -> str | None:
-    """Changes with a function's code, and with all the values and functions that it refers to.
+    """Returns a hash of a function's code, and of all the values and functions that it refers to.
 
     Installed packages count by name and version. Returns None if some value cannot be pickled.
     """
     digest = hashlib.sha256()
     try:
-        _Describer(SimpleNamespace(write=digest.update)).dump(transform)
+        _CodePickler(SimpleNamespace(write=digest.update)).dump(transform)
     except Exception:  # objects refuse to be pickled with errors of every kind
         return None
     return digest.hexdigest()[:16]
@@ -97,10 +100,18 @@ def _is_installed(module_name: str | None) -> bool:
     if module is None or module_name == "__main__":
         return False
     # A folder with no __init__.py has only a path, and a built-in module has neither.
-    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ()), _INSTALLED[0]]
+    places = [
+        getattr(module, "__file__", None),
+        *getattr(module, "__path__", ()),
+        _INSTALL_FOLDERS[0],
+    ]
     path = next(filter(None, places))
     is_in_packages = "site-packages" in path or "dist-packages" in path
-    return is_in_packages or path.startswith(_INSTALLED) or module.__name__.startswith("tokmill.")
+    return (
+        is_in_packages
+        or path.startswith(_INSTALL_FOLDERS)
+        or module.__name__.startswith("tokmill.")
+    )
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -111,7 +122,7 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
 
 
 def _imported_by(function: FunctionType) -> Iterator[ModuleType]:
-    """Yields the modules that it imports only when it is called."""
+    """Yields the modules that a function imports in its body."""
     for code in _codes_in(function.__code__):
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
@@ -123,7 +134,7 @@ def _imported_by(function: FunctionType) -> Iterator[ModuleType]:
 
 
 def _environment_of(codes: list[CodeType], names: set[str]) -> dict[str, str]:
-    """Returns the variables that the code names, if it reads any."""
+    """Returns the environment variables that the code names, if it reads the environment."""
     if not names & {"environ", "getenv"}:
         return {}
     texts = (each for code in codes for each in code.co_consts if isinstance(each, str))
@@ -131,24 +142,27 @@ def _environment_of(codes: list[CodeType], names: set[str]) -> dict[str, str]:
 
 
 def _other_inputs_of(function: FunctionType, codes: list[CodeType], names: set[str]) -> list[Any]:
-    """Returns what it may depend on besides its globals."""
+    """Returns what a function may depend on besides its globals."""
     arguments = sys.argv if "argv" in names else []
     return [vars(function), list(_imported_by(function)), _environment_of(codes, names), arguments]
 
 
-class _Describer(pickle.Pickler):
-    """Pickle names a function or a class, and would miss an edit. This spells the user's out."""
+class _CodePickler(pickle.Pickler):
+    """A pickler that writes out the code of the user's own functions, classes and modules.
+
+    Plain pickle writes only their names, and so would miss an edit.
+    """
 
     def __init__(self, file: Any) -> None:
         super().__init__(file, protocol=4)
-        self._seen: dict[int, Any] = {}  # which keeps them alive, so that their ids stay their own
-        self._names: set[str] = set()  # that the functions so far use
+        self._seen: dict[int, Any] = {}  # The values are kept alive, so that no id is reused.
+        self._names: set[str] = set()  # the names used by the functions so far
         self._described_names: dict[str, set[str]] = {}  # by module, which may import itself
 
     def persistent_id(self, value: Any) -> Any:
-        if type(value) in (set, frozenset):  # whose order differs between processes
+        if type(value) in (set, frozenset):  # A set's order differs between processes.
             return [sorted(value, key=repr)]
-        if isinstance(value, str):  # or the bytes would depend on which equal ones are shared
+        if isinstance(value, str):  # Pickle's output depends on which equal strings are shared.
             return [value.encode(errors="surrogatepass")]
         if isinstance(value, CodeType):
             return [value.co_code, value.co_consts, value.co_names]
@@ -171,9 +185,14 @@ class _Describer(pickle.Pickler):
         return [value.__wrapped__] if is_wrapper else self._parts_of(value)
 
     def _parts_of_module(self, module: ModuleType) -> list[Any]:
-        """Its source counts too, since `getattr` can reach any of it."""
+        """Returns a module's source and the members in use.
+
+        `getattr` could reach any of the source.
+        """
         described = self._described_names.setdefault(module.__name__, set())
-        used = {name: it for name, it in vars(module).items() if name in self._names - described}
+        used = {
+            name: member for name, member in vars(module).items() if name in self._names - described
+        }
         described.update(used)
         file = getattr(module, "__file__", None)
         return [Path(file).read_bytes() if file else None, dict(sorted(used.items()))]
@@ -187,7 +206,8 @@ class _Describer(pickle.Pickler):
                 and not name.startswith("__annotate")
             }
             return [own, value.__bases__]
-        codes, is_own = list(_codes_in(value.__code__)), not _is_installed(value.__module__)
+        codes = list(_codes_in(value.__code__))
+        is_own = not _is_installed(value.__module__)
         names = {name for code in codes for name in code.co_names}
         self._names |= {part for name in names for part in name.split(".")}
         used = value.__globals__ if is_own else {}

@@ -1,4 +1,4 @@
-"""The folder of one plan's unfinished work, and the receipts of the parts that are done."""
+"""The work folder of an unfinished run, and the receipts of its finished parts."""
 
 from __future__ import annotations
 
@@ -19,15 +19,16 @@ _RECEIPT = re.compile(r"part-(\d+)(-up-to-\d+)?\.json")
 
 @dataclass
 class Receipt:
-    """Vouches for one part's shards. It is written after them."""
+    """The record that one part is finished, written after the shards that it lists."""
 
-    shards: dict[str, Shard]  # by split, if it has a document
+    shards: dict[str, Shard]  # by split; a split with no documents has no shard
     records: dict[str, int]  # by split
     stats: ReadStats
     room_left: int = 0  # the tokens below `max_tokens` that the next whole record did not fit in
 
     @property
     def toward_limit(self) -> int:
+        """How much of `max_tokens` this part uses up."""
         return self.tokens + self.room_left
 
     @property
@@ -40,20 +41,24 @@ class Receipt:
 
 
 def receipt_name(part: int, max_tokens: int | None) -> str:
-    """The last part may be done twice: the second time only as far as the store needs it."""
+    """Returns the file name of a part's receipt.
+
+    The name includes the limit, since the last part may be written again with a lower one.
+    """
     return f"part-{part}.json" if max_tokens is None else f"part-{part}-up-to-{max_tokens}.json"
 
 
 @dataclass(frozen=True)
 class WorkFolder:
-    """It pickles, to go to workers."""
+    """The folder that holds one plan and its receipts. It is pickled and sent to workers."""
 
     storage: Storage
-    generation: int  # of the manifest that it is to become
-    plan: str  # its hash
+    generation: int  # of the manifest that the run will commit
+    plan: str  # the plan's hash
 
     @classmethod
     def named(cls, storage: Storage, name: str) -> WorkFolder | None:
+        """Returns the work folder of this name, or None if the name is not one's."""
         found = re.fullmatch(r"g(\d+)-([0-9a-f]{16})", name)
         return found and cls(storage, int(found[1]), found[2])
 
@@ -69,7 +74,7 @@ class WorkFolder:
         return f"{self.folder}/{name}"
 
     def finished_parts(self) -> dict[str, int]:
-        """Returns the part of each receipt, by its name."""
+        """Returns the part number of each receipt, by the receipt's name."""
         found = map(_RECEIPT.fullmatch, self.storage.list(self.folder))
         return {match[0]: int(match[1]) for match in found if match}
 
@@ -82,9 +87,9 @@ class WorkFolder:
         return Receipt(shards, content["records"], stats, content.get("room_left", 0))
 
     def receipts(self, names: Sequence[str]) -> dict[str, Receipt]:
-        """Leaves out those that are not there."""
-        each = map if isinstance(self.storage, LocalStorage) else requests().map
-        found = zip(names, each(self.receipt, names), strict=True)
+        """Reads the named receipts, and skips those that do not exist."""
+        map_names = map if isinstance(self.storage, LocalStorage) else requests().map
+        found = zip(names, map_names(self.receipt, names), strict=True)
         return {name: receipt for name, receipt in found if receipt is not None}
 
     def write_receipt(self, name: str, receipt: Receipt) -> None:
@@ -97,7 +102,11 @@ class WorkFolder:
         self.storage.write(self.file(name), json.dumps(content).encode())
 
     def discard(self) -> None:
-        """In a bucket, another writer may be committing equal shards. A sweep takes those."""
+        """Deletes this folder and, on a local disk, the shards of its finished parts.
+
+        In a bucket, another writer may be committing identical shards, so they are left for a
+        sweep.
+        """
         if isinstance(self.storage, LocalStorage):
             receipts = self.receipts(list(self.finished_parts())).values()
             self.storage.delete(file.name for receipt in receipts for file in receipt.files())

@@ -1,19 +1,27 @@
-"""How a store is written: the one protocol of prepare, append, overwrite and curate.
+"""The protocol by which prepare, append, overwrite and curate write a store.
+
+A run goes through four states:
+
+1. **Begun.** The plan is in the work folder, `unfinished/g<generation>-<hash of the plan>/`.
+   A crash leaves the old store, if there was one, and a work folder that the same call reuses.
+2. **Writing parts.** Any process with the same plan puts a part's shards in the store's folder,
+   and then the part's receipt in the work folder. No manifest lists those shards, so readers do
+   not see them. A crash leaves the old store, and the same call writes only the parts that have no
+   receipt. A run that reads a pipe or an iterator cannot resume, and starts again.
+3. **Committed.** Once all the receipts exist, the manifest is replaced in one step, provided that
+   it is still the one that the run began with. Of two writers, the second gets an error.
+   A crash leaves the new store, and some unused files that the next writer deletes.
+4. **Swept.** The files that the manifest does not list are deleted. Those of the next generation
+   are kept, since a writer of that generation can still commit. A crash during the sweep leaves
+   the new store, and the next writer finishes the sweep.
 
 Each commit has a *generation*, one more than that of the manifest it replaces. A file's name holds
 its generation and a hash of its content, so no file is ever changed, and no name is used again.
 
-1. **Begin.** The run writes its plan to `unfinished/g<generation>-<hash of the plan>/`.
-2. **Parts.** Anyone with the same plan puts a part's shards in the store's folder, and then its
-   receipt beside the plan. No manifest lists those shards, so readers do not see them.
-3. **Commit.** Once all the receipts are there, the manifest is written, provided that it is still
-   the one that the run began with. Of two writers, the second is told that it was overtaken.
-4. **Sweep.** The files that the manifest does not list are deleted. Those of the next generation
-   are spared: only a writer of that one can still commit.
+On a local disk, each run also holds a lock in its work folder, so that a run with another plan is
+refused before it does any work.
 
-A kill before step 3 leaves the old store, and the same call goes on from the receipts. A kill after
-it leaves the new store, and the next writer sweeps. On a local disk, each run also holds a lock in
-its folder, so that one with another plan is refused before it does any work.
+`Workspace` takes one run through these states. `Destination` inspects and sweeps the folder.
 """
 
 from __future__ import annotations
@@ -38,68 +46,86 @@ from tokmill._store.own import is_work, open_store
 from tokmill._store.storage import DRAFT, FOLDER, LOCK, LocalStorage
 from tokmill._store.versions import manifest_bytes, parse_manifest
 
-# Writes some parts, each up to a number of tokens.
-Write = Callable[[WorkFolder, Parts, int | None], None]
+_STORE_FILE = re.compile(
+    r"(?:validation/)?(?:shard-\d+|tokenizer|inputs|removed)-g(\d+)-[0-9a-f]{16}\..+"
+)
+_IGNORED_NAMES = {".DS_Store", "lost+found", LOCK, export_commit.LOCK}
+
+# A function that writes the given parts, and stops at a number of tokens if one is given.
+WriteParts = Callable[[WorkFolder, Parts, int | None], None]
 
 
 class Workspace:
-    """One run's way through those steps."""
+    """Takes one run from its plan to a committed and swept store."""
 
-    _replaced: bytes | None  # the manifest that the run began with
-    _work: WorkFolder
+    _old_manifest: bytes | None  # the manifest that the run began with
+    _work_folder: WorkFolder
 
     def __init__(
         self, destination: Destination, plan: StorePlan, overwrite: bool, is_shared: bool
     ) -> None:
-        self._destination, self._storage, self._plan = destination, destination.storage, plan
-        self._overwrite, self._is_shared = overwrite, is_shared
-        self._attempted: bytes | None = None  # the manifest that it has tried to write
-        self._new_files: set[File] = set()  # the shards' files that only that one lists
+        """`is_shared` means that other processes write the rest of the parts."""
+        self._destination = destination
+        self._storage = destination.storage
+        self._plan = plan
+        self._overwrite = overwrite
+        self._is_shared = is_shared
+        self._new_manifest: bytes | None = None  # the manifest that this run has tried to write
+        self._new_files: set[File] = set()  # the shard files that this run's manifest adds
 
-    def run(self, write: Write, parts: Parts, stats: ReadStats) -> bool:
-        """Writes these parts, and commits if all are there. Returns whether the store is."""
-        self._destination.refuse_other_files()
-        with ExitStack() as alive:
+    def run(self, write: WriteParts, parts: Parts, stats: ReadStats) -> bool:
+        """Writes `parts`, and commits if all the plan's parts are finished.
+
+        Returns whether the store is complete. Only a shared run can return False.
+        """
+        self._destination.check_no_other_files()
+        with ExitStack() as run_lock:
             with self._destination.locked_if_local():
-                if not self._begin(parts, alive):
+                if not self._begin(parts, run_lock):
                     return True
             try:
-                write(self._work, parts, self._plan.max_tokens)
-                is_committed = self._commit(write, stats, alive)
+                write(self._work_folder, parts, self._plan.max_tokens)
+                is_committed = self._commit(write, stats, run_lock)
             except OSError as error:
-                if (found := self._manifest_after(error)) == self._replaced:
+                found = self._manifest_after(error)
+                if found == self._old_manifest:
                     raise
             else:
-                found = self._attempted if is_committed else self._destination.manifest_bytes()
-        if found == self._replaced:
+                found = self._new_manifest if is_committed else self._destination.manifest_bytes()
+        if found == self._old_manifest:
             if not self._is_shared:
                 raise self._overtaken_error()
             return False
-        # A commit has come: this run's, perhaps with its answer lost, or another's.
-        is_done = (found is not None and found == self._attempted) or self._is_carried_out(found)
+        # The manifest has changed: by this run, whose reply may have been lost, or by another.
+        is_done = (found is not None and found == self._new_manifest) or self._holds_result(found)
         # The commit stands in any case, and the next writer sweeps too.
         with suppress(OSError), self._destination.locked_if_local():
             self._destination.sweep()
-            if is_done and (old := self._destination.parsed(self._replaced)) is not None:
+            if is_done and (old := self._destination.try_parse(self._old_manifest)) is not None:
                 self._storage.delete(legacy.own_tokenizer_file(old))
         if not is_done:
             raise self._overtaken_error()
         return True
 
     def _manifest_after(self, error: OSError) -> bytes | None:
+        """Reads the manifest after `error`, to learn whether a commit happened anyway."""
         try:
             return self._destination.manifest_bytes()
         except OSError:
-            if self._attempted is None or self._plan.is_repeatable:
+            if self._new_manifest is None or self._plan.is_repeatable:
                 raise error from None
             raise OSError(
                 f"the connection was lost while {self._destination.name} was committed, so it may "
                 "hold these documents or not; look before you give them again"
             ) from error
 
-    def _is_carried_out(self, manifest: bytes | None) -> bool:
-        """A stream has no plan to be known by, and the store may have grown since."""
-        found = self._destination.parsed(manifest)
+    def _holds_result(self, manifest: bytes | None) -> bool:
+        """Whether `manifest` holds the result of this plan.
+
+        A stream's plan is not recorded, and the store may have grown since, so a stream is
+        recognised by its shard files.
+        """
+        found = self._destination.try_parse(manifest)
         if found is None:
             return False
         if self._plan.is_repeatable:
@@ -112,65 +138,83 @@ class Workspace:
             "run it again"
         )
 
-    # Step 1.
+    # Beginning a run.
 
-    def _begin(self, parts: Parts, alive: ExitStack) -> bool:
-        """Returns False if the store has already been made."""
-        destination, plan = self._destination, self._plan
-        self._replaced = replaced = destination.manifest_bytes()
-        works = destination.works()
-        was_cut_off = WorkFolder(self._storage, generation_of(replaced), plan.name) in works
+    def _begin(self, parts: Parts, run_lock: ExitStack) -> bool:
+        """Sets up the work folder. Returns False if the store has already been made."""
+        destination = self._destination
+        plan = self._plan
+        self._old_manifest = old_manifest = destination.manifest_bytes()
+        work_folders = destination.work_folders()
+        was_interrupted = (
+            WorkFolder(self._storage, generation_of(old_manifest), plan.name) in work_folders
+        )
         destination.sweep()
-        if (was_cut_off or self._is_shared or plan.base) and self._is_carried_out(replaced):
+        if (was_interrupted or self._is_shared or plan.existing) and self._holds_result(
+            old_manifest
+        ):
             return False
-        self._work = work = WorkFolder(self._storage, generation_of(replaced) + 1, plan.name)
-        others = [each for each in works if each.generation == work.generation and each != work]
-        destination.refuse_if_in_use(others)
-        if plan.base is not None and replaced != plan.base.store.files.manifest:
+        self._work_folder = work_folder = WorkFolder(
+            self._storage, generation_of(old_manifest) + 1, plan.name
+        )
+        others = [
+            each
+            for each in work_folders
+            if each.generation == work_folder.generation and each != work_folder
+        ]
+        destination.check_not_in_use(others)
+        if plan.existing is not None and old_manifest != plan.existing.store.files.manifest:
             raise self._overtaken_error()
-        if replaced is not None and plan.base is None and not self._overwrite:
+        if old_manifest is not None and plan.existing is None and not self._overwrite:
             raise destination.exists_error(plan.could_append)
-        self._clear_away(others)
-        self._storage.write(work.file(PLAN), plan.text)
+        self._discard_other_plans(others)
+        self._storage.write(work_folder.file(PLAN), plan.text)
         self._forget_broken_parts(parts)
-        plan.begin(work)
+        plan.begin(work_folder)
         if destination.local is not None:
-            if not destination.is_alive(work):
-                left_over = [name for name in self._storage.list(work.folder) if DRAFT in name]
-                self._storage.delete(map(work.file, left_over))
-            sign_of_life = work.file(f"run-{uuid.uuid4().hex}.lock")
-            alive.enter_context(locked(destination.local.path_of(sign_of_life)))
+            if not destination.is_in_use(work_folder):
+                drafts = [name for name in self._storage.list(work_folder.folder) if DRAFT in name]
+                self._storage.delete(map(work_folder.file, drafts))
+            lock_file = work_folder.file(f"run-{uuid.uuid4().hex}.lock")
+            run_lock.enter_context(locked(destination.local.path_of(lock_file)))
         return True
 
-    def _clear_away(self, others: list[WorkFolder]) -> None:
-        """In a bucket their runs may be alive, so there they stay until a commit."""
+    def _discard_other_plans(self, others: list[WorkFolder]) -> None:
+        """Deletes other plans' work, unless that would lose finished parts without `overwrite`.
+
+        In a bucket their runs may still be alive, so their work stays until a commit.
+        """
         for name in filter(legacy.is_work, self._storage.list(UNFINISHED)):
             if legacy.has_finished_parts(self._storage, name):
-                self._refuse_to_lose(f"{UNFINISHED}/{name}", "the release of tokmill")
+                self._check_may_discard(f"{UNFINISHED}/{name}", "the release of tokmill")
         for other in others:
             text = self._storage.read_if_there(other.file(PLAN))
-            if text and other.finished_parts() and (changed := self._plan.change_from(text)):
-                self._refuse_to_lose(other.folder, changed)
+            if text and other.finished_parts() and (changed := self._plan.first_difference(text)):
+                self._check_may_discard(other.folder, changed)
         if self._destination.local is not None:
             for other in others:
                 other.discard()
 
-    def _refuse_to_lose(self, folder: str, changed: str) -> None:
+    def _check_may_discard(self, folder: str, changed: str) -> None:
+        """Raises unless the finished parts in `folder` may be discarded."""
         if self._overwrite:
             return
-        cure = "start again, with `overwrite=True`"
-        if self._plan.base is not None:
-            cure = f"run that again as it was, or remove {self._storage.name_of(folder)}"
+        advice = "start again, with `overwrite=True`"
+        if self._plan.existing is not None:
+            advice = f"run that again as it was, or remove {self._storage.name_of(folder)}"
         raise ValueError(
             f"{self._destination.name} holds an unfinished store, and {changed} has changed "
-            f"since; {cure}"
+            f"since; {advice}"
         )
 
     def _forget_broken_parts(self, parts: Parts) -> None:
-        names = [name for name, part in self._work.finished_parts().items() if part in parts]
-        self._storage.delete(map(self._work.file, self._broken(self._work.receipts(names))))
+        names = [name for name, part in self._work_folder.finished_parts().items() if part in parts]
+        self._storage.delete(
+            map(self._work_folder.file, self._broken_receipts(self._work_folder.receipts(names)))
+        )
 
-    def _broken(self, receipts: dict[str, Receipt]) -> list[str]:
+    def _broken_receipts(self, receipts: dict[str, Receipt]) -> list[str]:
+        """Returns the names of the receipts that list a missing file, or one of the wrong size."""
         sizes = self._destination.sizes() if receipts else {}
         return [
             name
@@ -178,35 +222,44 @@ class Workspace:
             if any(sizes.get(file.name) != file.size for file in receipt.files())
         ]
 
-    # Step 3.
+    # Committing.
 
-    def _needed_receipts(self, write: Write) -> dict[int, tuple[str, Receipt]] | None:
-        """Returns each with its name, or None if a part that the store needs is unfinished."""
-        work, max_tokens = self._work, self._plan.max_tokens
-        finished = work.finished_parts()
+    def _needed_receipts(self, write: WriteParts) -> dict[int, tuple[str, Receipt]] | None:
+        """Returns each needed part's receipt and its name, or None if one is unfinished.
+
+        The part that reaches `max_tokens` is written again here, cut at the exact limit.
+        """
+        work_folder = self._work_folder
+        max_tokens = self._plan.max_tokens
+        finished = work_folder.finished_parts()
         if max_tokens is None and len(finished) < len(self._plan.parts):
             return None
-        receipts, needed, left = work.receipts(list(finished)), {}, max_tokens
+        receipts = work_folder.receipts(list(finished))
+        needed = {}
+        tokens_left = max_tokens
         for part, sources in self._plan.parts.items():
-            exact, usual = receipt_name(part, left), receipt_name(part, max_tokens)
-            name = exact if exact in receipts else usual
+            exact = receipt_name(part, tokens_left)
+            name = exact if exact in receipts else receipt_name(part, max_tokens)
             if (
-                left is not None
+                tokens_left is not None
                 and name != exact
                 and name in receipts
-                and receipts[name].toward_limit >= left
+                and receipts[name].toward_limit >= tokens_left
             ):
-                write(work, {part: sources}, left)
-                receipts, name = receipts | work.receipts([exact]), exact
+                write(work_folder, {part: sources}, tokens_left)
+                receipts |= work_folder.receipts([exact])
+                name = exact
             if name not in receipts:
                 return None
             needed[part] = name, receipts[name]
-            if left is not None and (left := left - receipts[name].toward_limit) == 0:
-                break
+            if tokens_left is not None:
+                tokens_left -= receipts[name].toward_limit
+                if tokens_left == 0:
+                    break
         return needed
 
-    def _commit(self, write: Write, stats: ReadStats, alive: ExitStack) -> bool:
-        """Returns False if a part is unfinished, or another writer came first."""
+    def _commit(self, write: WriteParts, stats: ReadStats, run_lock: ExitStack) -> bool:
+        """Writes the manifest. Returns False if a part is unfinished or another writer won."""
         if (needed := self._needed_receipts(write)) is None:
             return False
         receipts = {part: receipt for part, (_, receipt) in needed.items()}
@@ -216,41 +269,39 @@ class Workspace:
             self._plan.check(receipts.values(), stats)
         except ValueError:
             with self._destination.locked_if_local():
-                alive.close()  # Windows would not remove a lock that is held
-                self._work.discard()
+                run_lock.close()  # Windows would not remove a lock that is held
+                self._work_folder.discard()
                 self._destination.remove_empty_folders()
             raise
-        manifest, files = self._plan.outcome(receipts, stats, self._work.generation)
+        manifest, files = self._plan.outcome(receipts, stats, self._work_folder.generation)
         for name, data in files.items():
             self._storage.write(name, data)
-        if broken := self._broken(dict(needed.values())):
-            self._storage.delete(map(self._work.file, broken))
+        if broken := self._broken_receipts(dict(needed.values())):
+            self._storage.delete(map(self._work_folder.file, broken))
             raise FileNotFoundError(
                 f"files of a finished part have gone from {self._destination.name}; run it again"
             )
         new = manifest.to_bytes()
         with self._storage.locked():
-            self._attempted = new
+            self._new_manifest = new
             self._new_files = {file for receipt in receipts.values() for file in receipt.files()}
-            return self._storage.write_if_unchanged(MANIFEST, self._replaced, new)
-
-
-# The folder or prefix that a store is written to: what it may hold, and what is swept from it.
-
-_OUR_FILE = re.compile(
-    r"(?:validation/)?(?:shard-\d+|tokenizer|inputs|removed)-g(\d+)-[0-9a-f]{16}\..+"
-)
-_HARMLESS = {".DS_Store", "lost+found", LOCK, export_commit.LOCK}
+            return self._storage.write_if_unchanged(MANIFEST, self._old_manifest, new)
 
 
 def generation_of(manifest: bytes | None) -> int:
-    """It is found in a damaged manifest too, so that such a store can be overwritten."""
+    """Returns a manifest's generation, or 0 if it has none.
+
+    The manifest is not parsed, so that a damaged store can still be overwritten.
+    """
     found = re.search(rb'"generation": (\d{1,15}),', (manifest or b"")[:256])
     return int(found[1]) if found else 0
 
 
 class Destination:
-    """Where a store is to be. Only the methods that say so write anything."""
+    """The folder or bucket prefix that a store is written to.
+
+    Only `sweep`, `remove_empty_folders` and the lock change anything in it.
+    """
 
     def __init__(self, out: StrPath, storage_options: Mapping[str, Any] | None) -> None:
         self.storage = storage = storage_at(out, storage_options)
@@ -260,13 +311,13 @@ class Destination:
     def manifest_bytes(self) -> bytes | None:
         return manifest_bytes(legacy.as_committed(self.storage))
 
-    def parsed(self, manifest: bytes | None) -> Manifest | None:
-        """Returns None for a damaged one too."""
+    def try_parse(self, manifest: bytes | None) -> Manifest | None:
+        """Parses a manifest. Returns None if it is missing or damaged."""
         with suppress(ValueError):
             return None if manifest is None else parse_manifest(manifest, self.storage)
         return None
 
-    def base(self) -> ExistingStore | None:
+    def existing_store(self) -> ExistingStore | None:
         store = None if self.manifest_bytes() is None else open_store(self.storage)
         return None if store is None else ExistingStore(store)
 
@@ -276,26 +327,26 @@ class Destination:
             f"{self.name} already holds a store; `overwrite=True` replaces it{more}"
         )
 
-    def refuse_other_files(self) -> None:
-        if not self._is_empty_or_ours():
+    def check_no_other_files(self) -> None:
+        if not self._is_empty_or_store():
             raise FileExistsError(
                 f"{self.name} exists and is not a token store, so it is never replaced; "
                 "choose a new or empty folder"
             )
 
     def refuse_to_share_validation(self, holds_out: bool) -> None:
-        """A folder `validation` is either the held-out part of the store around it, or a store."""
+        """Raises if a `validation` folder would be both a held-out split and a store."""
         parent = self.storage.parent_if_named(VALIDATION)
-        around = parent and self.parsed(manifest_bytes(legacy.as_committed(parent)))
-        if around and VALIDATION in around.splits:
+        outer = parent and self.try_parse(manifest_bytes(legacy.as_committed(parent)))
+        if outer and VALIDATION in outer.splits:
             raise FileExistsError(
                 f"{self.name} is the held-out part of the store around it, and is written only "
                 "with that; choose another folder"
             )
-        own = self.parsed(self.manifest_bytes())
+        own = self.try_parse(self.manifest_bytes())
         if own is None or VALIDATION in own.splits or self._inner_manifest() is None:
             return
-        # Beside an older store, a sweep could not tell it from a held-out part.
+        # If the outer store is of an old format, a sweep would take the inner for its split.
         if holds_out or (own.generation == 0 and not self._has_inner_store()):
             raise FileExistsError(
                 f"{self.storage.name_of(VALIDATION)} is a store of its own, where the held-out "
@@ -309,74 +360,86 @@ class Destination:
         is_begun = UNFINISHED in self.storage.list(VALIDATION)
         return is_begun or generation_of(self._inner_manifest()) > 0
 
-    def _is_empty_or_ours(self) -> bool:
-        """The looks go in the order that a run writes in, so one that goes on is not missed."""
+    def _is_empty_or_store(self) -> bool:
+        """Whether the folder is missing, is empty, or holds a finished or unfinished store.
+
+        The checks follow the order in which a run writes, so a run in progress is not missed.
+        """
         if self.local is not None and not self.local.folder.is_dir():
             return not self.local.folder.exists()
-        names = self.storage.list().keys() - _HARMLESS
+        names = self.storage.list().keys() - _IGNORED_NAMES
         others = {
-            name for name in names if not (_OUR_FILE.fullmatch(name) or name.startswith(CLAIM))
+            name for name in names if not (_STORE_FILE.fullmatch(name) or name.startswith(CLAIM))
         }
         if not others:
             return True
-        work = self.storage.list(UNFINISHED)
-        if any(map(is_work, work)):
+        unfinished = self.storage.list(UNFINISHED)
+        if any(map(is_work, unfinished)):
             return True
         held_out = [f"{VALIDATION}/{name}" for name in self.storage.list(VALIDATION)]
-        if others <= {UNFINISHED, VALIDATION} and not work and all(map(_OUR_FILE.match, held_out)):
+        if (
+            others <= {UNFINISHED, VALIDATION}
+            and not unfinished
+            and all(map(_STORE_FILE.match, held_out))
+        ):
             return True
         return FORMAT.encode() in (self.manifest_bytes() or b"")[:256]
 
-    def works(self) -> list[WorkFolder]:
+    def work_folders(self) -> list[WorkFolder]:
         found = (WorkFolder.named(self.storage, name) for name in self.storage.list(UNFINISHED))
         return list(filter(None, found))
 
-    def is_alive(self, work: WorkFolder) -> bool:
-        """Each run holds a lock in its work's folder. A bucket cannot tell."""
+    def is_in_use(self, work_folder: WorkFolder) -> bool:
+        """Whether a run holds its lock in this work folder. Always False in a bucket."""
         if self.local is None:
             return False
-        locks = [name for name in self.storage.list(work.folder) if name.endswith(".lock")]
-        return any(self.local.is_locked(work.file(name)) for name in locks)
+        locks = [name for name in self.storage.list(work_folder.folder) if name.endswith(".lock")]
+        return any(self.local.is_locked(work_folder.file(name)) for name in locks)
 
-    def refuse_if_in_use(self, works: list[WorkFolder]) -> None:
-        if any(map(self.is_alive, works)):
+    def check_not_in_use(self, work_folders: list[WorkFolder]) -> None:
+        if any(map(self.is_in_use, work_folders)):
             raise FileExistsError(
                 f"another prepare is running in {self.name}; wait for it, or choose another folder"
             )
 
     def locked_if_local(self) -> AbstractContextManager[object]:
-        """In a bucket only the commit takes the lock, which costs several requests."""
+        """Locks a local folder.
+
+        In a bucket only the commit locks, as that costs several requests.
+        """
         return nullcontext() if self.local is None else self.local.locked()
 
     def sizes(self) -> dict[str, int]:
-        """Lists the files that may be a store's."""
+        """Returns the size of each file that may belong to the store, by name."""
         held_out = {f"{VALIDATION}/{n}": size for n, size in self.storage.list(VALIDATION).items()}
         return {n: size for n, size in (self.storage.list() | held_out).items() if size != FOLDER}
 
     def sweep(self) -> None:
-        """Deletes what the manifest does not list, but for the next generation's work.
+        """Deletes what the manifest does not list, except for the next generation's work.
 
         Call it within `locked_if_local`.
         """
         if self.local is not None:
-            export_commit.finish(self.local.folder)  # an earlier release's, that was cut off
+            export_commit.finish(self.local.folder)  # an earlier release may have crashed in it
         data = self.manifest_bytes()
-        manifest = self.parsed(data)
+        manifest = self.try_parse(data)
         if manifest is None or manifest.generation == 0:
             return
-        present, work_names = self.sizes(), self.storage.list(UNFINISHED)
-        if self.manifest_bytes() != data:  # so some of those may be a later commit's
+        present = self.sizes()
+        work_names = self.storage.list(UNFINISHED)
+        if self.manifest_bytes() != data:  # The listings may include a later commit's files.
             return
         if VALIDATION not in manifest.splits and self._has_inner_store():
             present = {name: size for name, size in present.items() if "/" not in name}
-        listed, coming = {file.name for file in manifest.files()}, manifest.generation + 1
+        listed = {file.name for file in manifest.files()}
+        next_generation = manifest.generation + 1
         for name in legacy.spent_files(present, listed):
             self.storage.delete([name])
-        ours = filter(None, map(_OUR_FILE.fullmatch, present.keys() - listed))
-        self.storage.delete([found[0] for found in ours if int(found[1]) != coming])
+        unlisted = filter(None, map(_STORE_FILE.fullmatch, present.keys() - listed))
+        self.storage.delete([found[0] for found in unlisted if int(found[1]) != next_generation])
         self.storage.delete(legacy.unlisted_shards(present, listed))
         for name in filter(is_work, work_names):
-            if not name.startswith(f"g{coming}-"):
+            if not name.startswith(f"g{next_generation}-"):
                 self.storage.delete_folder(f"{UNFINISHED}/{name}")
         if self.local is not None:
             self.storage.delete(name for name in present if name.startswith(MANIFEST + DRAFT))

@@ -1,4 +1,4 @@
-"""Writing one part: which documents are held out, a shard for each split, and a receipt."""
+"""Writes one part: splits off the validation documents, and writes the shards and a receipt."""
 
 from __future__ import annotations
 
@@ -37,28 +37,42 @@ from tokmill._store.manifest import (
 )
 from tokmill._store.storage import LocalStorage
 
-# Writes one part: a shard for each split, and then a receipt that vouches for them.
+# A document's checksum covers only so many tokens, since its split is chosen before it is all read.
+CHECKED_TOKENS = 1 << 16
+
+_FLUSH_EVERY = 1 << 21  # tokens
+_NO_FILE_YET = object()
 
 
 class PartWriter(ExitStack):
-    """It stops at the job's `max_tokens`. Two may write one part, and do no harm."""
+    """Writes one part: a shard for each split, and then a receipt that lists them.
 
-    def __init__(self, job: PrepareSettings, work: WorkFolder, part: int) -> None:
+    It stops at `max_tokens`. Two writers may safely write the same part at once.
+    """
+
+    def __init__(self, settings: PrepareSettings, work_folder: WorkFolder, part: int) -> None:
         super().__init__()
-        self._job, self._work, self._part = job, work, part
-        self._receipt_name = receipt_name(part, job.max_tokens)
-        self._splitter = Splitter(job, part)
+        self._settings = settings
+        self._work_folder = work_folder
+        self._part = part
+        self._receipt_name = receipt_name(part, settings.max_tokens)
+        self._splitter = _ValidationSplitter(settings, part)
         self._writers: dict[str, ShardWriter] = {}
         self._room_left = 0
 
     def begin(self) -> Receipt | None:
-        """Returns the part's receipt if it is finished."""
-        if (receipt := self._work.receipt(self._receipt_name)) is not None:
+        """Opens the shards, or returns the part's receipt if the part is already finished."""
+        if (receipt := self._work_folder.receipt(self._receipt_name)) is not None:
             return receipt
-        self._work.storage.read(self._work.file(PLAN), 0, 1)  # which another's commit sweeps away
-        job = self._job
-        arrays = arrays_of(job.tokenizer.id_dtype().name, job.kind, len(job.steps.keep))
-        self._writers = {split: ShardWriter(arrays, self._work, self) for split in job.splits}
+        # This raises if another writer has committed, since its sweep deletes the plan.
+        self._work_folder.storage.read(self._work_folder.file(PLAN), 0, 1)
+        settings = self._settings
+        arrays = arrays_of(
+            settings.tokenizer.id_dtype().name, settings.kind, len(settings.steps.keep)
+        )
+        self._writers = {
+            split: ShardWriter(arrays, self._work_folder, self) for split in settings.splits
+        }
         return None
 
     @property
@@ -66,14 +80,16 @@ class PartWriter(ExitStack):
         return sum(writer.records for writer in self._writers.values())
 
     def append(self, encoded: Encoded) -> bool:
-        """Returns whether more is wanted."""
-        if (judged := self._splitter.sides_of(encoded)) is None:
+        """Writes a batch. Returns False once `max_tokens` is reached."""
+        if (assigned := self._splitter.assign(encoded)) is None:
             return True
-        (encoded, held_out), train, limit = judged, self._writers[TRAIN], self._job.max_tokens
+        encoded, held_out = assigned
+        train = self._writers[TRAIN]
+        limit = self._settings.max_tokens
         if limit is not None:
             ends = train.tokens + np.where(held_out, 0, encoded.lengths).cumsum()
             if (last := int(ends.searchsorted(limit))) < len(ends):
-                encoded = self._up_to(encoded, last, tokens_too_many=int(ends[last]) - limit)
+                encoded = self._cut_at_limit(encoded, last, excess_tokens=int(ends[last]) - limit)
                 held_out = held_out[: len(encoded.lengths)]
         if held_out.any():
             self._writers[VALIDATION].append(encoded.take(np.flatnonzero(held_out)))
@@ -81,11 +97,14 @@ class PartWriter(ExitStack):
         train.append(encoded)
         return limit is None or train.tokens + self._room_left < limit
 
-    def _up_to(self, encoded: Encoded, last: int, tokens_too_many: int) -> Encoded:
-        """Document `last` reaches the limit. A prompt and its answers are never cut."""
-        if tokens_too_many == 0 or self._job.kind not in PROMPT_KINDS:
-            return encoded.cut(last + 1, tokens_too_many)
-        self._room_left = int(encoded.lengths[last]) - tokens_too_many
+    def _cut_at_limit(self, encoded: Encoded, last: int, excess_tokens: int) -> Encoded:
+        """Cuts a batch at the limit, which falls in document `last`.
+
+        A prompt and its answers are never cut, so such a document is dropped whole.
+        """
+        if excess_tokens == 0 or self._settings.kind not in PROMPT_KINDS:
+            return encoded.cut(last + 1, excess_tokens)
+        self._room_left = int(encoded.lengths[last]) - excess_tokens
         return encoded.take(np.arange(last))
 
     def finish(self, stats: ReadStats) -> Receipt:
@@ -98,25 +117,20 @@ class PartWriter(ExitStack):
             stats=stats,
             room_left=self._room_left,
         )
-        self._work.write_receipt(self._receipt_name, receipt)
+        self._work_folder.write_receipt(self._receipt_name, receipt)
         return receipt
 
 
-# Writes one shard's arrays to local drafts, which get their names once they are whole.
-
-_FLUSH_EVERY = 1 << 21  # tokens
-_NO_FILE_YET = object()
-
-
 class _Draft:
-    """One array's file, with its size and its checksum so far."""
+    """The temporary file of one array, with its size and its checksum so far."""
 
-    def __init__(self, work: WorkFolder, cleanup: ExitStack) -> None:
-        self.path = work.storage.new_draft(work.folder)
+    def __init__(self, work_folder: WorkFolder, cleanup: ExitStack) -> None:
+        self.path = work_folder.storage.new_draft(work_folder.folder)
         cleanup.callback(self.path.unlink, missing_ok=True)
         self.file: IO[bytes] = self.path.open("wb")
         cleanup.callback(self._abandon)
-        self.size, self.digest = 0, hashlib.sha256()
+        self.size = 0
+        self.digest = hashlib.sha256()
 
     def write(self, data: Any) -> None:
         self.size += self.file.write(data)
@@ -128,12 +142,12 @@ class _Draft:
 
 
 class ShardWriter:
-    """Takes the documents of one split of one part."""
+    """Writes one split of one part to local drafts, which get their final names in `finish`."""
 
-    def __init__(self, arrays: list[Array], work: WorkFolder, cleanup: ExitStack) -> None:
-        self._work = work
+    def __init__(self, arrays: list[Array], work_folder: WorkFolder, cleanup: ExitStack) -> None:
+        self._work_folder = work_folder
         self.tokens = self.documents = self.records = 0
-        self._drafts = {array.name: _Draft(work, cleanup) for array in arrays}
+        self._drafts = {array.name: _Draft(work_folder, cleanup) for array in arrays}
         self._last_file: object = _NO_FILE_YET
         self._flushed = 0
         self._flusher = cleanup.enter_context(ThreadPoolExecutor(1))
@@ -150,10 +164,10 @@ class ShardWriter:
             self._write_origins(encoded.metadata)
             self._write_columns(encoded.metadata)
             self.documents += len(encoded.lengths)
-            self.records += encoded.count_of_records
+            self.records += encoded.record_count
         self.tokens += len(encoded.ids)
-        if isinstance(self._work.storage, LocalStorage):
-            self._flush_now_and_then()
+        if isinstance(self._work_folder.storage, LocalStorage):
+            self._flush_if_due()
 
     def _write_origins(self, metadata: Metadata) -> None:
         if metadata.records.max() >= 1 << 32:
@@ -162,7 +176,8 @@ class ShardWriter:
         files: NDArray[Any] = np.array([None]) if metadata.files is None else metadata.files
         changes = np.flatnonzero(files[1:] != files[:-1]) + 1
         firsts = changes if files[0] == self._last_file else np.append(0, changes)
-        self._last_file, names = files[-1], files[firsts].tolist()
+        self._last_file = files[-1]
+        names = files[firsts].tolist()
         quoted = {name: json.dumps(name) for name in set(names)}  # a shuffled shard has many runs
         runs = zip((self.documents + firsts).tolist(), names, strict=True)
         self._drafts[FILE_NAMES].write(
@@ -175,8 +190,8 @@ class ShardWriter:
             ends.write((column.offsets[1:] + values.size).data)
             values.write(column.data)
 
-    def _flush_now_and_then(self) -> None:
-        """The disk works while we encode, so that little is left for it at the end."""
+    def _flush_if_due(self) -> None:
+        """Starts an fsync in the background now and then, so that little is left for the end."""
         is_due = self.tokens - self._flushed >= _FLUSH_EVERY
         if is_due and (self._flushing is None or self._flushing.done()):
             self._wait_for_disk()
@@ -188,27 +203,27 @@ class ShardWriter:
             self._flushing.result()
 
     def finish(self, part: int, split: str) -> Shard | None:
-        """Puts the files in their places. Returns None if there is no document."""
+        """Moves the drafts into the store. Returns None if the shard has no documents."""
         self._wait_for_disk()
         if not self.documents:
             return None
         sizes = {name: draft.size for name, draft in self._drafts.items()}
         checksums = {name: draft.digest.hexdigest() for name, draft in self._drafts.items()}
-        name = unique_name(f"shard-{part:05}", self._work.generation, " ".join(checksums.values()))
+        name = unique_name(
+            f"shard-{part:05}", self._work_folder.generation, " ".join(checksums.values())
+        )
         shard = Shard(name, self.tokens, self.documents, sizes, checksums)
         for array, draft in self._drafts.items():
             draft.file.close()
-            self._work.storage.put(draft.path, shard.file(split, array).name)
+            self._work_folder.storage.put(draft.path, shard.file(split, array).name)
         return shard
 
 
-# Which documents are held out for validation.
-
-CHECKED_TOKENS = 1 << 16  # of a document: its side must be known before all of it is read
+# Choosing the documents to hold out for validation.
 
 
 def scrambled(seed: int, stream: int, keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Returns a random number for each key. Different keys never get the same."""
+    """Returns a pseudo-random number for each key. Different keys get different numbers."""
     mixed = np.zeros(len(keys), dtype=np.uint64)
     values: list[Any] = [np.uint64(seed), np.uint64(stream), keys]
     for value in values:
@@ -218,49 +233,61 @@ def scrambled(seed: int, stream: int, keys: NDArray[np.uint64]) -> NDArray[np.ui
     return mixed
 
 
-def _chosen(job: PrepareSettings, part: int, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    return scrambled(job.seed, part, keys) < np.uint64(int(job.validation * 2**64))
+def _is_held_out(
+    settings: PrepareSettings, part: int, keys: NDArray[np.uint64]
+) -> NDArray[np.bool_]:
+    return scrambled(settings.seed, part, keys) < np.uint64(int(settings.validation * 2**64))
 
 
 def checksums_of(encoded: Encoded) -> NDArray[np.uint64]:
+    """Returns the checksum of each document, by which `validation_by="content"` splits."""
     if encoded.checksums is not None:
         return encoded.checksums
-    ids, spans = encoded.ids.data, pairwise(accumulate(encoded.lengths.tolist(), initial=0))
+    ids = encoded.ids.data
+    spans = pairwise(accumulate(encoded.lengths.tolist(), initial=0))
     found = [zlib.crc32(ids[start : min(end, start + CHECKED_TOKENS)]) for start, end in spans]
     return np.array(found, np.uint64)
 
 
-class Splitter:
-    """Takes one part's documents in order. A huge one comes in several batches."""
+class _ValidationSplitter:
+    """Assigns one part's documents, in order, to training or validation.
 
-    def __init__(self, job: PrepareSettings, part: int) -> None:
-        self._job, self._part, self._records = job, part, 0
-        self._short_start: Encoded | None = None  # of a document, too little to judge it by
-        self._side_so_far: NDArray[np.bool_] | None = None  # of a document that goes on
+    A huge document comes in several batches, which all go to the same split.
+    """
 
-    def sides_of(self, encoded: Encoded) -> tuple[Encoded, NDArray[np.bool_]] | None:
-        """Returns the documents that can be judged now, and whether each is held out."""
-        if not self._job.validation:
+    def __init__(self, settings: PrepareSettings, part: int) -> None:
+        self._settings = settings
+        self._part = part
+        self._records = 0
+        self._short_start: Encoded | None = None  # a document's start, too short to checksum
+        self._current_split: NDArray[np.bool_] | None = None  # of an unfinished document
+
+    def assign(self, encoded: Encoded) -> tuple[Encoded, NDArray[np.bool_]] | None:
+        """Returns the documents and whether each is held out, or None if more tokens are needed."""
+        if not self._settings.validation:
             return encoded, np.zeros(len(encoded.lengths), bool)
         if self._short_start is not None:
             ids = np.concatenate([self._short_start.ids, encoded.ids])
             encoded = replace(encoded, ids=ids, lengths=np.array([len(ids)]), checksums=None)
             self._short_start = None
         is_short_start = not encoded.ends_document and len(encoded.ids) < CHECKED_TOKENS
-        if self._job.is_split_by_content and self._side_so_far is None and is_short_start:
+        if self._settings.is_split_by_content and self._current_split is None and is_short_start:
             self._short_start = encoded
             return None
-        held_out = self._held_out(encoded) if self._side_so_far is None else self._side_so_far
-        self._side_so_far = None if encoded.ends_document else held_out
-        self._records += encoded.count_of_records
+        held_out = self._held_out(encoded) if self._current_split is None else self._current_split
+        self._current_split = None if encoded.ends_document else held_out
+        self._records += encoded.record_count
         return encoded, held_out
 
     def _held_out(self, encoded: Encoded) -> NDArray[np.bool_]:
-        """A record's documents go together, since each holds the start of the next."""
+        """Returns whether each document is held out.
+
+        A record's documents share a split, since each holds the start of the next.
+        """
         lasts = np.flatnonzero(encoded.ends_of_records())
-        if self._job.is_split_by_content:
-            held_out = _chosen(self._job, 0, checksums_of(encoded)[lasts])
+        if self._settings.is_split_by_content:
+            held_out = _is_held_out(self._settings, 0, checksums_of(encoded)[lasts])
         else:
             positions = np.arange(self._records, self._records + len(lasts), dtype=np.uint64)
-            held_out = _chosen(self._job, self._part, positions)
+            held_out = _is_held_out(self._settings, self._part, positions)
         return held_out.repeat(np.diff(lasts, prepend=-1))
