@@ -318,7 +318,7 @@ def test_a_store_has_one_time(prepare, tmp_path, monkeypatch):
             cls.day_of_month += 1
             return datetime(2030, 1, cls.day_of_month)
 
-    monkeypatch.setattr("tokmill._prepare.workspace.datetime", Clock)
+    monkeypatch.setattr("tokmill._prepare.plan.datetime", Clock)
     options = {"out": tmp_path / "out", "chat_template": "{{ strftime_now('%d %b') }}" + CHATML}
     path = as_lines(tmp_path / "chat.jsonl", [{"messages": HELLO}] * 9)
     for part in range(2):

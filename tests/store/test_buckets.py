@@ -15,7 +15,7 @@ import pytest
 import tokmill
 from click.testing import CliRunner
 from tokmill._cli import main
-from tokmill._prepare import workspace
+from tokmill._prepare import plan
 from tokmill._store import bucket
 from tokmill._store.bucket import Bucket
 
@@ -346,12 +346,12 @@ def test_the_slower_of_two_writers_is_told(place):
 
 @in_memory
 def test_a_writer_that_is_refused_spares_anothers_equal_shard(place, monkeypatch):
-    def be_overtaken(*arguments, require=workspace.require_fields):
-        monkeypatch.setattr(workspace, "require_fields", require)
+    def be_overtaken(*arguments, require=plan.require_fields):
+        monkeypatch.setattr(plan, "require_fields", require)
         place.prepare("a.jsonl", overwrite=True)
         require(*arguments)
 
-    monkeypatch.setattr(workspace, "require_fields", be_overtaken)
+    monkeypatch.setattr(plan, "require_fields", be_overtaken)
     with pytest.raises(ValueError, match="names the field 'typo'"):
         place.prepare("a.jsonl", filters=[("typo", "not in", [1])])
     place.open().verify()
