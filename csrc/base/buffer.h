@@ -85,8 +85,9 @@ private:
 template <class T>
 inline constexpr size_t kChunk = 64 / sizeof(T);
 
-// For many short copies, where memmove's choice of a method would be mispredicted. It reads and
-// writes up to a chunk too many. `out` may overlap the items from below. Returns its new end.
+// Copies items in fixed chunks. This suits many short copies, where memmove's choice of a method
+// would be mispredicted. It reads and writes up to a chunk too many. `out` may overlap the items
+// from below. Returns the end of the output.
 template <class T>
 T* copy_in_chunks(std::span<const T> items, T* out) {
     size_t done = 0;

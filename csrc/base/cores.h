@@ -14,8 +14,8 @@ std::optional<size_t> cpu_quota(const std::string& root = "");
 // Sets a limit in place of the quota. With 0, the quota holds again.
 void set_thread_limit(size_t limit);
 
-// How many threads to use when asked for `wanted`, where 0 means as many as are allowed. It is
-// never more than the cores that the process may run on.
+// Returns how many threads to use when asked for `wanted`, where 0 means as many as are allowed. It
+// is never more than the cores that the process may run on.
 size_t thread_count(size_t wanted);
 
 }  // namespace tokmill

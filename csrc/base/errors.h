@@ -14,6 +14,7 @@ struct InputError : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
+// A token id is negative or too large.
 struct IdOutOfRange : InputError {
     using InputError::InputError;
 };
@@ -29,7 +30,7 @@ struct DisallowedSpecial : std::runtime_error {
     std::string token;
 };
 
-// A token's first bytes, for a message.
+// Quotes a token's first bytes for an error message.
 inline std::string quoted(Bytes token) {
     constexpr size_t kShown = 40;
     constexpr std::string_view kHex = "0123456789abcdef";

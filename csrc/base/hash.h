@@ -12,6 +12,7 @@
 
 namespace tokmill {
 
+// The 128-bit product of two 64-bit numbers.
 struct Product {
     uint64_t low;
     uint64_t high;

@@ -9,8 +9,9 @@
 namespace tokmill {
 
 // Thrown in the other threads of a call that has already failed.
-struct Abandoned : std::exception {};
+struct Cancelled : std::exception {};
 
+// The cancellation state of one call, shared by all its threads.
 class Interrupt {
 public:
     static constexpr std::chrono::milliseconds kPollInterval{50};
@@ -20,7 +21,7 @@ public:
 
     // Long loops call this every few tens of microseconds or less often, from any thread.
     void check() {
-        if (abandoned_.load(std::memory_order_relaxed)) throw Abandoned{};
+        if (cancelled_.load(std::memory_order_relaxed)) throw Cancelled{};
         if (poll_ == nullptr || std::this_thread::get_id() != owner_) return;
         const auto now = std::chrono::steady_clock::now();
         if (now < next_poll_) return;
@@ -29,13 +30,13 @@ public:
         if (!first) poll_();
     }
 
-    void abandon() { abandoned_.store(true, std::memory_order_relaxed); }
+    void cancel() { cancelled_.store(true, std::memory_order_relaxed); }
 
 private:
     void (*poll_)();
     std::thread::id owner_ = std::this_thread::get_id();
     std::chrono::steady_clock::time_point next_poll_;
-    std::atomic<bool> abandoned_ = false;
+    std::atomic<bool> cancelled_ = false;
 };
 
 }  // namespace tokmill

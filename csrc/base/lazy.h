@@ -1,5 +1,5 @@
-// An object that is made when it is first wanted. It takes no lock, so a child forked at any moment
-// can use it. Threads that race each make one, and all but one are thrown away.
+// A lazily constructed object. It takes no lock, so a child forked at any moment can use it.
+// Threads that race each make one, and all but one are thrown away.
 #pragma once
 
 #include <atomic>

@@ -30,7 +30,8 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
                               nullptr, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr);
     if (file == INVALID_HANDLE_VALUE) throw_unmappable(path, static_cast<int>(GetLastError()));
     LARGE_INTEGER length{};
-    if (GetFileSizeEx(file, &length) != 0 && length.QuadPart == 0) {  // which cannot be mapped
+    // An empty file cannot be mapped.
+    if (GetFileSizeEx(file, &length) != 0 && length.QuadPart == 0) {
         CloseHandle(file);
         return;
     }

@@ -10,15 +10,16 @@
 
 namespace tokmill {
 
-// Pages take no memory until touched. Large blocks get huge pages where the system has them: first
-// touch is several times cheaper, and so are lookups.
+// An owned block of pages. They take no memory until touched. Large blocks get huge pages where the
+// system has them, which makes first touch and lookups several times cheaper.
 class Pages {
 public:
     Pages() = default;
     explicit Pages(size_t size) : Pages(size, /*commits=*/true) {}
 
-    // For a loose upper bound, since Windows counts even untouched pages against a limit. Each part
-    // needs commit() before it is used, which any thread may call.
+    // Reserves address space only. This suits a loose upper bound, since Windows counts even
+    // untouched pages against a limit. Each part needs commit() before it is used, which any thread
+    // may call.
     static Pages reserve(size_t size) { return {size, /*commits=*/false}; }
     void commit(size_t offset, size_t size) const;
 
@@ -37,7 +38,7 @@ public:
         return static_cast<T*>(data_);
     }
 
-    // Makes it `size` bytes. What it holds may move.
+    // Grows the block to `size` bytes. Its contents may move.
     void grow(size_t size);
 
     // Gives back the pages past the first `size` bytes.

@@ -22,7 +22,7 @@ void run_tasks(size_t tasks, size_t threads, Interrupt& interrupt,
         } catch (...) {
             const std::scoped_lock lock(mutex);
             if (!failure) failure = std::current_exception();
-            interrupt.abandon();
+            interrupt.cancel();
         }
     };
     const auto drain = [&](size_t thread) {

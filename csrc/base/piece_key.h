@@ -16,7 +16,7 @@ inline constexpr size_t kMaxShortPiece = 15;
 struct PieceKey {
     uint64_t low, high;
 
-    // With no branch between the halves.
+    // Compares both halves without a branch.
     bool operator==(const PieceKey& other) const {
         return ((low ^ other.low) | (high ^ other.high)) == 0;
     }
@@ -29,7 +29,8 @@ struct PieceKey {
 // The key of every longer piece. Nothing is ever stored under it, so those always miss.
 inline constexpr PieceKey kLongPieceKey{0, uint64_t{1} << 59};
 
-// By size: the bits of each half that are the piece's, and those to add.
+// Tables by piece size: the masks that keep the piece's bytes in each half of a key, and the size
+// bits to add.
 struct KeyShapes {
     std::array<uint64_t, kMaxShortPiece + 2> low, high, added;
 };
@@ -45,7 +46,7 @@ inline constexpr KeyShapes kKeyShapes = [] {
     return shapes;
 }();
 
-// Reads 16 bytes whatever the size, and has no branch.
+// Returns a piece's key. It reads 16 bytes whatever the size, and has no branch.
 inline PieceKey key_of(const uint8_t* piece, size_t size) {
     const size_t shape = std::min(size, kMaxShortPiece + 1);
     return {load<uint64_t>(piece) & kKeyShapes.low[shape],
@@ -67,7 +68,7 @@ struct QuickHash {
     std::array<int16_t, 8> weights;
 };
 
-// For pieces of at least 16 bytes.
+// Hashes a piece of at least 16 bytes.
 inline uint64_t hash_long_piece(Bytes piece, const HashSeed& seed) {
     const auto absorb = [&](uint64_t state, const uint8_t* bytes) {
         return PieceKey{load<uint64_t>(bytes), load<uint64_t>(bytes + 8) ^ state}.hash(seed);

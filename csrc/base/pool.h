@@ -20,7 +20,7 @@ public:
         for (Slot& slot : idle_) delete slot.object.load();
     }
 
-    // The sole use of an object, which is reset() and goes back to the pool afterwards.
+    // Exclusive use of one object, which is reset() and returned to the pool afterwards.
     class Lease {
     public:
         // The arguments are for a new object, if none is idle.
@@ -44,8 +44,8 @@ public:
     };
 
 private:
-    // A thread goes back to the slot that it used last. So busy threads come to have one each, and
-    // neither a slot nor an object passes between their cores' caches.
+    // Holds one idle object. A thread reuses the slot that it used last, so busy threads come to
+    // have one each, and neither a slot nor an object passes between their cores' caches.
     struct alignas(128) Slot {
         std::atomic<T*> object;
     };

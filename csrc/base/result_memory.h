@@ -10,8 +10,8 @@
 
 namespace tokmill {
 
-// A small one comes from the heap, which hands the same warm memory out again. Fresh pages would
-// have to be zeroed for each call.
+// Resizable memory for a result. A small block comes from the heap, which hands the same warm
+// memory out again. Fresh pages would have to be zeroed for each call.
 class ResultMemory {
 public:
     explicit ResultMemory(size_t size) : size_(size) {
@@ -30,7 +30,7 @@ public:
 
     size_t size() const { return size_; }
 
-    // Both keep the bytes that fit, which may move.
+    // grow() and shrink() keep the bytes that fit, which may move.
     void grow(size_t size) {
         if (heap_) {
             ResultMemory larger(size);

@@ -1,4 +1,4 @@
-// The few types that every layer speaks in.
+// The basic types that every layer uses.
 #pragma once
 
 #include <cstddef>
@@ -15,6 +15,7 @@ inline constexpr TokenId kNoToken = std::numeric_limits<TokenId>::max();
 
 using Bytes = std::span<const uint8_t>;
 
+// The half-open range [begin, end).
 struct Range {
     size_t begin, end;
 };

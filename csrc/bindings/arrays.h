@@ -20,7 +20,7 @@ inline Int64Array copy_to_array(std::span<const int64_t> values) {
     return Int64Array(static_cast<py::ssize_t>(values.size()), values.data());
 }
 
-// An array over `data`, which `owner` holds and goes on holding for as long as the array lives.
+// Returns an array over `data`. The array keeps `owner`, which holds the data, alive.
 template <class Owner>
 py::array array_owning(Owner owner, const void* data, size_t count, const py::dtype& dtype) {
     auto held = std::make_unique<Owner>(std::move(owner));

@@ -1,4 +1,4 @@
-// Decoding.
+// Bindings that decode ids to bytes or text.
 #include "bindings/engine.h"
 #include "bindings/gil.h"
 #include "bindings/texts.h"

@@ -11,7 +11,7 @@ using Bounds = std::pair<size_t, size_t>;
 
 constexpr int kPickleVersion = 1;
 
-// Gives the object the state that change(encoding) makes of a copy of its own.
+// Applies change() to a copy of the object's encoding, and makes that copy its new state.
 template <class Change>
 void change_encoding(py::handle object, Change change) {
     const State before = PyEncoding::state_of(object);
@@ -22,7 +22,7 @@ void change_encoding(py::handle object, Change change) {
     object.cast<PyEncoding&>() = std::move(after);
 }
 
-// A list of make(run, index) for each token.
+// Returns a list of make(run, index) for each token.
 template <class Make>
 py::object column(const Encoding& row, Make make) {
     py::object list = owned(PyList_New(static_cast<Py_ssize_t>(row.size())));
@@ -38,8 +38,8 @@ py::object column(const Encoding& row, Make make) {
     return list;
 }
 
-// The same, for a number that all of a run has. To repeat a list is much quicker than to fill one,
-// so that is done with the longest run's number.
+// Returns a column of a field that is constant within each run. Repeating a list is much faster
+// than filling one, so it starts as repeats of the longest run's value.
 template <class Field>
 py::object flag_column(const EncodingState& state, Field Run::* field) {
     const std::vector<Run>& runs = state.row.runs;
@@ -140,7 +140,7 @@ py::tuple to_pickle(const py::object& self) {
                           flag_column(*state, &Run::is_attended), sequences, overflow_of(*state));
 }
 
-// Python's own way would abort the process under pickle's two oldest protocols.
+// Implements __reduce__. The default would abort the process under pickle's two oldest protocols.
 py::tuple reduce(const py::object& self) {
     return py::make_tuple(py::module_::import("copyreg").attr("__newobj__"),
                           py::make_tuple(py::type::of(self)), to_pickle(self));
@@ -176,9 +176,9 @@ PyEncoding from_pickle(const py::tuple& saved) {
     return PyEncoding::of(std::move(encoding), nullptr);
 }
 
-void bind_columns(py::class_<PyEncoding>& kind) {
+void bind_columns(py::class_<PyEncoding>& encoding_class) {
     const auto add = [&](const char* name, auto get) {
-        kind.def_property_readonly(
+        encoding_class.def_property_readonly(
             name, [get](py::handle self) { return get(*PyEncoding::state_of(self)); });
     };
     const auto add_flags = [&](const char* name, auto field) {
@@ -201,12 +201,12 @@ void bind_columns(py::class_<PyEncoding>& kind) {
     add_flags("attention_mask", &Run::is_attended);
 }
 
-void bind_look_ups(py::class_<PyEncoding>& kind) {
+void bind_look_ups(py::class_<PyEncoding>& encoding_class) {
     const auto add_of_token = [&](const char* name, auto find) {
         const auto call = [find](py::handle self, py::handle token) {
             return find(PyEncoding::state_of(self)->row, read_size(token));
         };
-        kind.def(name, call, "token_index"_a);
+        encoding_class.def(name, call, "token_index"_a);
     };
     add_of_token("token_to_sequence", std::mem_fn(&Encoding::token_to_sequence));
     add_of_token("token_to_word", std::mem_fn(&Encoding::token_to_word));
@@ -218,7 +218,7 @@ void bind_look_ups(py::class_<PyEncoding>& kind) {
         const auto call = [find](py::handle self, py::handle at, py::handle sequence) {
             return find(PyEncoding::state_of(self)->row, read_size(at), read_size(sequence));
         };
-        kind.def(name, call, place, "sequence_index"_a = 0);
+        encoding_class.def(name, call, place, "sequence_index"_a = 0);
     };
     add_in_sequence("word_to_tokens", "word_index"_a, [](const Encoding& row, auto... where) {
         return to_pair(row.word_to_tokens(where...));
@@ -235,8 +235,8 @@ void bind_look_ups(py::class_<PyEncoding>& kind) {
 
 void pad(py::handle self, py::handle length, std::string_view direction, py::handle pad_id,
          py::handle pad_type_id, std::string pad_token) {
-    const Filler filler = make_filler(pad_id, pad_type_id, std::move(pad_token), direction);
-    change_encoding(self, [&](Encoding& encoding) { encoding.pad(read_size(length), filler); });
+    const PadToken pad_with = make_pad_token(pad_id, pad_type_id, std::move(pad_token), direction);
+    change_encoding(self, [&](Encoding& encoding) { encoding.pad(read_size(length), pad_with); });
 }
 
 void truncate(py::handle self, py::handle max_length, py::handle stride,
@@ -285,19 +285,20 @@ Side side_named(std::string_view direction) {
                      "`. Use one of `left` or `right`");
 }
 
-Filler make_filler(py::handle pad_id, py::handle pad_type_id, std::string pad_token,
-                   std::string_view direction) {
+PadToken make_pad_token(py::handle pad_id, py::handle pad_type_id, std::string pad_token,
+                        std::string_view direction) {
     return {listed_tokens({{read_id(pad_id)}, {std::move(pad_token)}}), read_id(pad_type_id),
             side_named(direction)};
 }
 
 void bind_encodings(py::module_& module) {
-    py::class_<PyEncoding> kind(module, "Encoding", py::is_final(),
-                                "One row of a model's input, with where each token lies.");
-    kind.attr("__module__") = "tokmill.tokenizers";  // which pickles hold
-    bind_columns(kind);
-    bind_look_ups(kind);
-    kind.def(py::init([] { return PyEncoding::of(Encoding(), nullptr); }))
+    py::class_<PyEncoding> encoding_class(
+        module, "Encoding", py::is_final(),
+        "One row of a model's input, with where each token lies.");
+    encoding_class.attr("__module__") = "tokmill.tokenizers";  // pickles store this name
+    bind_columns(encoding_class);
+    bind_look_ups(encoding_class);
+    encoding_class.def(py::init([] { return PyEncoding::of(Encoding(), nullptr); }))
         .def(py::pickle(&to_pickle, &from_pickle))
         .def("__reduce__", reduce)
         .def("__len__", length_of)

@@ -8,8 +8,8 @@
 
 namespace tokmill {
 
-// A state of an encoding. It never changes, so a call can go on reading it while another thread
-// pads or truncates.
+// An immutable snapshot of an encoding, which a call can go on reading while another thread pads or
+// truncates.
 class EncodingState {
 public:
     // Few callers want the rows that overflow. If `make_whole` is given, `row` is without them.
@@ -27,6 +27,7 @@ private:
     Lazy<Encoding> whole_;
 };
 
+// Python's Encoding object. Padding or truncating it replaces its state with a new one.
 struct PyEncoding {
     using State = std::shared_ptr<const EncodingState>;
 
@@ -41,13 +42,13 @@ struct PyEncoding {
     State state;
 };
 
-// As tokenizers reads a number: a negative one is an OverflowError.
+// Reads a size as tokenizers does: a negative one is an OverflowError.
 size_t read_size(py::handle number);
 
-// Throws InputError for another word than "left" or "right".
+// Throws InputError for anything but "left" or "right".
 Side side_named(std::string_view direction);
 
-Filler make_filler(py::handle pad_id, py::handle pad_type_id, std::string pad_token,
-                   std::string_view direction);
+PadToken make_pad_token(py::handle pad_id, py::handle pad_type_id, std::string pad_token,
+                        std::string_view direction);
 
 }  // namespace tokmill

@@ -1,4 +1,4 @@
-// Encoding.
+// Bindings that build an engine and encode batches.
 #include "bindings/engine.h"
 
 #include <pybind11/stl.h>
@@ -16,7 +16,8 @@
 namespace tokmill {
 namespace {
 
-// For a few lines, to let go of the GIL and ask how many cores there are would be most of the time.
+// Whether the batch is so small that releasing the GIL and counting cores would take most of the
+// time.
 bool is_tiny(const Texts& texts) {
     size_t length = 0;
     return std::ranges::all_of(texts.items, [&](const Text& text) {
@@ -158,8 +159,8 @@ py::list encode_to_lists(PyEngine& engine, const Texts& texts, const AddedTokens
     return lists;
 }
 
-// A result's memory may be a mapping of its own, and a process can hold only some 65,000. So a
-// small one is copied, and so is every one while many others are kept.
+// A result's memory may be a mapping of its own, and a process can hold only some 65,000. Small
+// results are therefore copied, and so is every result while many others are alive.
 py::array to_array(ResultMemory ids, const py::dtype& dtype) {
     constexpr size_t kCopyBelow = 1 << 15, kMostKept = 1024;
     static std::atomic<size_t> kept = 0;

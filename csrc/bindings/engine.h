@@ -1,4 +1,4 @@
-// The engine, with what only Python needs of it.
+// The engine's Python wrapper, and the functions that its binding files share.
 #pragma once
 
 #include "base/result_memory.h"
@@ -11,6 +11,7 @@ namespace tokmill {
 
 inline constexpr size_t kKeepGilBelow = 2048;  // characters, or tokens
 
+// Scratch space for one decode call.
 struct DecodeBuffers {
     Buffer<TokenId> ids;
     Buffer<uint8_t> bytes;
@@ -21,6 +22,7 @@ struct DecodeBuffers {
     }
 };
 
+// An Engine, with a cache of Python ints for its ids and a pool of decode buffers.
 struct PyEngine : Engine {
     template <class... Arguments>
     explicit PyEngine(size_t token_count, Arguments&&... arguments)

@@ -17,7 +17,7 @@ inline constexpr bool kIsFreeThreaded = true;
 inline constexpr bool kIsFreeThreaded = false;
 #endif
 
-// This thread's Python state, while it has let go of the GIL.
+// This thread's Python state, while it has released the GIL.
 inline thread_local PyThreadState* released_state = nullptr;
 
 inline void release_gil() { released_state = PyEval_SaveThread(); }
@@ -26,7 +26,7 @@ inline void release_gil() { released_state = PyEval_SaveThread(); }
 // abort the process. The thread sleeps instead, as later versions have it do. `call` must be plain
 // C, so that nothing else is thrown.
 template <class Call>
-auto sleeping_at_exit(Call call) noexcept {
+auto hang_if_finalizing(Call call) noexcept {
     try {
         return call();
     } catch (...) {
@@ -35,9 +35,10 @@ auto sleeping_at_exit(Call call) noexcept {
 }
 
 inline void retake_gil() noexcept {
-    sleeping_at_exit([] { PyEval_RestoreThread(std::exchange(released_state, nullptr)); });
+    hang_if_finalizing([] { PyEval_RestoreThread(std::exchange(released_state, nullptr)); });
 }
 
+// Calls kEnter on construction and kLeave on destruction, if `active`.
 template <void (*kEnter)(), void (*kLeave)()>
 class GilScope {
 public:

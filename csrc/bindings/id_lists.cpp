@@ -122,7 +122,7 @@ TokenId read_id(py::handle token) {
 
 void read_ids(py::handle tokens, bool skip_invalid, Buffer<TokenId>& out) {
     if (!PyList_CheckExact(tokens.ptr()) && read_as_array(tokens, skip_invalid, out)) return;
-    // A torch tensor is no buffer, and is slow to index.
+    // A torch tensor is not a buffer, and is slow to index.
     const bool converts = !PyList_CheckExact(tokens.ptr()) && py::hasattr(tokens, "tolist");
     const py::object source =
         converts ? tokens.attr("tolist")() : py::reinterpret_borrow<py::object>(tokens);

@@ -1,5 +1,5 @@
-// What a call's keywords about special tokens mean. Python works that out, which takes longer than
-// encoding a line. A program passes the same few values again and again, so the answers are kept.
+// A cache of resolved special-token keywords. Python resolves them, which takes longer than
+// encoding a line, and a program passes the same few values again and again.
 #pragma once
 
 #include <array>
@@ -11,17 +11,20 @@
 
 namespace tokmill {
 
+// The special-token keywords of one call, as the caller passed them.
 struct Keywords {
     py::handle allowed, disallowed;
     bool adds_special_tokens;
 };
 
-struct Meaning {
+// Resolved keywords: which added tokens to look for, and which ids to put around each text.
+struct SpecialTokenPlan {
     const AddedTokens* added;
-    std::vector<TokenId> before, after;  // each text's own ids
+    std::vector<TokenId> before, after;  // the ids to put around each text
 };
 
-// Answers are only ever added, with no lock. So any thread, or a forked child, can use it.
+// Maps keywords to their plan. Entries are only ever added, without a lock, so any thread or forked
+// child can use the cache.
 class KeywordCache {
 public:
     // `interpret` is Tokenizer.interpret.
@@ -29,35 +32,36 @@ public:
     KeywordCache(const KeywordCache&) = delete;
     KeywordCache& operator=(const KeywordCache&) = delete;
     ~KeywordCache() {
-        for (const std::atomic<const Answer*>& answer : answers_) delete answer.load();
+        for (const std::atomic<const Entry*>& entry : entries_) delete entry.load();
     }
 
-    // Returns use(meaning). `texts` is one text, or a tuple of them.
+    // Returns use(plan). `texts` is one text, or a tuple of them.
     template <class Use>
-    py::object with_meaning(const Keywords& keywords, py::handle texts, Use use) {
-        if (const Answer* const kept = find(keywords)) [[likely]]
-            return use(kept->meaning);
-        std::unique_ptr<const Answer> answer = ask(keywords, texts);
-        py::object result = use(answer->meaning);
-        keep(std::move(answer));
+    py::object with_plan(const Keywords& keywords, py::handle texts, Use use) {
+        if (const Entry* const kept = find(keywords)) [[likely]]
+            return use(kept->plan);
+        std::unique_ptr<const Entry> entry = make_entry(keywords, texts);
+        py::object result = use(entry->plan);
+        insert(std::move(entry));
         return result;
     }
 
 private:
-    struct Answer {
+    // One set of keyword values and its plan.
+    struct Entry {
         py::object allowed, disallowed;  // copies, if the caller could change them
         bool adds_special_tokens;
         bool is_reusable;
         py::object owner_of_added;
-        Meaning meaning;
+        SpecialTokenPlan plan;
     };
 
-    const Answer* find(const Keywords& keywords) const;
-    std::unique_ptr<const Answer> ask(const Keywords& keywords, py::handle texts) const;
-    void keep(std::unique_ptr<const Answer> answer);
+    const Entry* find(const Keywords& keywords) const;
+    std::unique_ptr<const Entry> make_entry(const Keywords& keywords, py::handle texts) const;
+    void insert(std::unique_ptr<const Entry> entry);
 
     py::object interpret_;
-    std::array<std::atomic<const Answer*>, 16> answers_{};
+    std::array<std::atomic<const Entry*>, 16> entries_{};
 };
 
 }  // namespace tokmill

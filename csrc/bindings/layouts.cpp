@@ -10,6 +10,7 @@ namespace {
 using SharedEngine = std::shared_ptr<NamingEngine>;
 using SharedLayout = std::shared_ptr<Layout>;
 
+// One input to encode: a sequence, or a pair of them.
 struct Input {
     Sequence first;
     std::optional<Sequence> second;
@@ -35,8 +36,8 @@ Input read_input(py::handle object, bool is_split) {
                                "Tuple[InputSequence, InputSequence]]");
 }
 
-// All that a row is made from, so that it can be made again with those that overflow.
-struct Recipe {
+// The inputs of a row, kept so that it can be rebuilt with its overflowing rows.
+struct RowSource {
     Encoding make(bool keeps_overflow) const {
         const SharedTokens text = keeps_overflow && cut_short ? cut_short->completed() : first;
         std::optional<Encoding> other;
@@ -52,17 +53,18 @@ struct Recipe {
     uint32_t second_type = 1;
 };
 
-PyEncoding finish(Encoding row, Recipe recipe, size_t longest, const SharedEngine& engine) {
-    recipe.layout->pad(row, longest);
-    if (!recipe.layout->truncation) return PyEncoding::of(std::move(row), engine);
-    return PyEncoding::of(std::move(row), engine, [recipe = std::move(recipe), longest] {
-        Encoding whole = recipe.make(/*keeps_overflow=*/true);
-        recipe.layout->pad(whole, longest);
+PyEncoding finish(Encoding row, RowSource source, size_t longest, const SharedEngine& engine) {
+    source.layout->pad(row, longest);
+    if (!source.layout->truncation) return PyEncoding::of(std::move(row), engine);
+    return PyEncoding::of(std::move(row), engine, [source = std::move(source), longest] {
+        Encoding whole = source.make(/*keeps_overflow=*/true);
+        source.layout->pad(whole, longest);
         return whole;
     });
 }
 
-// With `ids_only`, as in tokenizers' encode_batch_fast, a text's tokens have nothing else.
+// With `ids_only`, as in tokenizers' encode_batch_fast, a text's tokens have no names, spans or
+// words.
 std::vector<PyEncoding> encode_inputs(const SharedEngine& engine, const SharedLayout& layout,
                                       const std::vector<Input>& inputs, bool adds_special_tokens,
                                       bool ids_only) {
@@ -91,23 +93,23 @@ std::vector<PyEncoding> encode_inputs(const SharedEngine& engine, const SharedLa
         if (ids_only) return listed_tokens({{ids.begin(), ids.end()}, {}});
         return std::make_shared<TextTokens>(engine, sequence, ids);
     };
-    std::vector<std::pair<Encoding, Recipe>> rows;
+    std::vector<std::pair<Encoding, RowSource>> rows;
     rows.reserve(inputs.size());
     size_t longest = 0;
     for (const Input& input : inputs) {
-        Recipe recipe{layout, adds_special_tokens, take_tokens(input.first)};
-        if (input.second) recipe.second = take_tokens(*input.second);
-        if (ids_only) recipe.second_type = 0;
-        if (options.max_ids == recipe.first->ids().size())
-            recipe.cut_short = dynamic_cast<const TextTokens*>(recipe.first.get());
-        Encoding row = recipe.make(/*keeps_overflow=*/false);
+        RowSource source{layout, adds_special_tokens, take_tokens(input.first)};
+        if (input.second) source.second = take_tokens(*input.second);
+        if (ids_only) source.second_type = 0;
+        if (options.max_ids == source.first->ids().size())
+            source.cut_short = dynamic_cast<const TextTokens*>(source.first.get());
+        Encoding row = source.make(/*keeps_overflow=*/false);
         longest = std::max(longest, row.size());
-        rows.emplace_back(std::move(row), std::move(recipe));
+        rows.emplace_back(std::move(row), std::move(source));
     }
     std::vector<PyEncoding> encodings;
     encodings.reserve(rows.size());
-    for (auto& [row, recipe] : rows)
-        encodings.push_back(finish(std::move(row), std::move(recipe), longest, engine));
+    for (auto& [row, source] : rows)
+        encodings.push_back(finish(std::move(row), std::move(source), longest, engine));
     return encodings;
 }
 
@@ -118,16 +120,16 @@ PyEncoding encode(const SharedEngine& engine, const SharedLayout& layout, py::ha
     if (is_split || input.second || input.first[0].length() >= kKeepGilBelow)
         return encode_inputs(engine, layout, {std::move(input)}, adds_special_tokens, false)[0];
 
-    // For a line, to plan a batch would be most of the time.
+    // For one short text, planning a batch would take most of the time.
     const Engine::Lease encoder(*engine->engine);
     Interrupt never;
     encoder->encode({input.first[0]}, *engine->added, never);
-    Recipe recipe{
+    RowSource source{
         layout, adds_special_tokens,
         std::make_shared<TextTokens>(engine, std::move(input.first), encoder->ids.view())};
-    Encoding row = recipe.make(/*keeps_overflow=*/false);
+    Encoding row = source.make(/*keeps_overflow=*/false);
     const size_t size = row.size();
-    return finish(std::move(row), std::move(recipe), size, engine);
+    return finish(std::move(row), std::move(source), size, engine);
 }
 
 std::vector<PyEncoding> encode_many(const SharedEngine& engine, const SharedLayout& layout,
@@ -156,15 +158,16 @@ PyEncoding post_process(const Layout& layout, py::handle first, py::handle secon
 
 SharedEngine make_naming_engine(const py::object& engine, const py::object& added,
                                 const py::object& added_for_words, const py::object& names,
-                                bool takes_any_text, bool is_byte_level, char32_t space_mark,
-                                std::unordered_map<TokenId, char32_t> marks_of_added) {
+                                bool takes_any_text, bool is_byte_level, char32_t space_symbol,
+                                std::unordered_map<TokenId, char32_t> space_symbols_of_added) {
     return std::make_shared<NamingEngine>(NamingEngine{
         py::make_tuple(engine, added, added_for_words, names), &engine.cast<PyEngine&>(),
         &added.cast<const AddedTokens&>(), &added_for_words.cast<const AddedTokens&>(),
-        &names.cast<const TokenBytes&>(), takes_any_text, Spelling{is_byte_level, space_mark},
-        std::move(marks_of_added)});
+        &names.cast<const TokenBytes&>(), takes_any_text, NameFormat{is_byte_level, space_symbol},
+        std::move(space_symbols_of_added)});
 }
 
+// Wraps Processors so that pybind11 can bind it as a class.
 struct ProcessorList {
     Processors processors;
 };
@@ -245,7 +248,7 @@ Padding make_padding(py::handle length, py::handle multiple, py::handle pad_id,
                      std::string pad_token, py::handle pad_type_id, std::string_view direction) {
     return {length.is_none() ? std::nullopt : std::optional(read_size(length)),
             multiple.is_none() ? 0 : read_size(multiple),
-            make_filler(pad_id, pad_type_id, std::move(pad_token), direction)};
+            make_pad_token(pad_id, pad_type_id, std::move(pad_token), direction)};
 }
 
 }  // namespace

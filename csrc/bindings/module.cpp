@@ -24,7 +24,7 @@ void set_own_error(const char* maker, const std::string& argument) {
     }
 }
 
-// Python words the message, since the system's own is in some code page.
+// Python writes the message, since the system's own is in some code page.
 void set_file_error(const std::filesystem::filesystem_error& error) {
     const py::str path(py::cast(error.path1()));
 #ifdef _WIN32

@@ -24,8 +24,8 @@ void PythonSplit::split_piece(Pieces& pieces, size_t begin, size_t end) const {
     const std::string_view chars = to_chars(text.subspan(begin));
     const py::object str = owned(PyUnicode_Decode(
         chars.data(), std::ssize(chars), over_bytes_ ? "latin-1" : "utf-8", "surrogateescape"));
-    const py::object found =
-        owned(sleeping_at_exit([&] { return PyObject_CallOneArg(find_spans_.ptr(), str.ptr()); }));
+    const py::object found = owned(
+        hang_if_finalizing([&] { return PyObject_CallOneArg(find_spans_.ptr(), str.ptr()); }));
 
     size_t position = 0, at = begin;
     const auto advance_to = [&](size_t wanted, bool drop) {

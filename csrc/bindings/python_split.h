@@ -1,5 +1,5 @@
-// A pre-tokenizer that a Python function stands behind. It needs the GIL, so it runs on one thread,
-// and nothing is known of where it can be cut.
+// A pre-tokenizer that calls a Python function. It needs the GIL, so it runs on one thread, and
+// it offers no safe cuts.
 #pragma once
 
 #include "bindings/bindings.h"

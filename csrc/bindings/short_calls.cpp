@@ -10,24 +10,26 @@ namespace {
 
 constexpr size_t kOneThreadBelow = 256 << 10;  // characters
 
-// Returns make(ids).
+// Encodes one text, and returns make(ids).
 template <class Make>
-py::object encode_one(const PyEngine& engine, const Text& text, const Meaning& meaning, Make make) {
+py::object encode_one(const PyEngine& engine, const Text& text, const SpecialTokenPlan& plan,
+                      Make make) {
     if (text.length() >= kOneThreadBelow) {
-        const BatchOptions options{thread_count(0), sizeof(TokenId), meaning.before, meaning.after};
+        const BatchOptions options{thread_count(0), sizeof(TokenId), plan.before, plan.after};
         FlatIds flat = without_gil([&](Interrupt& interrupt) {
-            return encode_batch(engine, {{&text, 1}}, *meaning.added, options, interrupt);
+            return encode_batch(engine, {{&text, 1}}, *plan.added, options, interrupt);
         });
         return make(std::move(flat));
     }
     const Engine::Lease encoder(engine);
-    for (const TokenId id : meaning.before) encoder->ids.push_back(id);
-    without_gil([&](Interrupt& interrupt) { encoder->encode({text}, *meaning.added, interrupt); },
+    for (const TokenId id : plan.before) encoder->ids.push_back(id);
+    without_gil([&](Interrupt& interrupt) { encoder->encode({text}, *plan.added, interrupt); },
                 text.length() >= kKeepGilBelow);
-    for (const TokenId id : meaning.after) encoder->ids.push_back(id);
+    for (const TokenId id : plan.after) encoder->ids.push_back(id);
     return make(encoder->ids.view());
 }
 
+// Converts the ids of encode_one() to a Python list.
 struct ToList {
     py::object operator()(std::span<const TokenId> ids) const { return engine.to_list(ids); }
     py::object operator()(const FlatIds& flat) const { return engine.to_list(flat.row(0)); }
@@ -35,6 +37,7 @@ struct ToList {
     PyEngine& engine;
 };
 
+// Converts the ids of encode_one() to a numpy array.
 struct ToArray {
     py::object operator()(std::span<const TokenId> ids) const {
         py::array_t<TokenId> array(std::ssize(ids));
@@ -46,31 +49,31 @@ struct ToArray {
     }
 };
 
-py::object encode_to_list(PyEngine& engine, const Text& text, const Meaning& meaning) {
-    return encode_one(engine, text, meaning, ToList{engine});
+py::object encode_to_list(PyEngine& engine, const Text& text, const SpecialTokenPlan& plan) {
+    return encode_one(engine, text, plan, ToList{engine});
 }
 
-py::object encode_to_array(PyEngine& engine, const Text& text, const Meaning& meaning) {
-    return encode_one(engine, text, meaning, ToArray{});
+py::object encode_to_array(PyEngine& engine, const Text& text, const SpecialTokenPlan& plan) {
+    return encode_one(engine, text, plan, ToArray{});
 }
 
-py::object count_one(PyEngine& engine, const Text& text, const Meaning& meaning) {
+py::object count_one(PyEngine& engine, const Text& text, const SpecialTokenPlan& plan) {
     const bool is_long = text.length() >= kOneThreadBelow;
     const size_t count = without_gil(
         [&](Interrupt& interrupt) {
             if (is_long) {
-                return static_cast<size_t>(count_batch(engine, {{&text, 1}}, *meaning.added,
-                                                       thread_count(0), interrupt)[0]);
+                return static_cast<size_t>(
+                    count_batch(engine, {{&text, 1}}, *plan.added, thread_count(0), interrupt)[0]);
             }
             const Engine::Lease encoder(engine);
-            encoder->encode({text}, *meaning.added, interrupt);
+            encoder->encode({text}, *plan.added, interrupt);
             return encoder->ids.size();
         },
         text.length() >= kKeepGilBelow);
-    return py::int_(meaning.before.size() + count + meaning.after.size());
+    return py::int_(plan.before.size() + count + plan.after.size());
 }
 
-// What is UTF-8 already is read in place.
+// Returns the text as UTF-8. Text that is already UTF-8 is read in place.
 Bytes utf8_of(py::handle str_or_bytes, Buffer<uint8_t>& scratch) {
     const Text text =
         PyUnicode_Check(str_or_bytes.ptr()) ? text_of(str_or_bytes) : Text(bytes_of(str_or_bytes));
@@ -79,7 +82,7 @@ Bytes utf8_of(py::handle str_or_bytes, Buffer<uint8_t>& scratch) {
     return scratch.view();
 }
 
-// An engine, for a function that may outlive its other users.
+// Keeps an engine alive for a function that may outlive its other users.
 struct HeldEngine {
     explicit HeldEngine(py::object object)
         : owner(std::move(object)), engine(&owner.cast<PyEngine&>()) {}
@@ -89,14 +92,15 @@ struct HeldEngine {
 };
 
 py::object encode_function(py::object engine, const py::object& added) {
-    const Meaning meaning{&added.cast<const AddedTokens&>(), {}, {}};
+    const SpecialTokenPlan plan{&added.cast<const AddedTokens&>(), {}, {}};
     return plain_function<1>(
-        "encode", [held = HeldEngine(std::move(engine)), owner = added, meaning](py::handle text) {
-            return encode_to_list(*held.engine, text_of_str(text.ptr()), meaning);
+        "encode", [held = HeldEngine(std::move(engine)), owner = added, plan](py::handle text) {
+            return encode_to_list(*held.engine, text_of_str(text.ptr()), plan);
         });
 }
 
-// Each function takes its text, and then the three keywords about special tokens.
+// Makes the plain functions behind a tokenizer's short calls. Each encoding function takes its
+// text, and then the three keywords about special tokens.
 class ShortCalls {
 public:
     ShortCalls(py::object engine, py::object interpret)
@@ -108,9 +112,9 @@ public:
             "encode", [held = held_, cache = cache_](py::handle object, py::handle allowed,
                                                      py::handle disallowed, py::handle adds) {
                 const Text text = kTakesBytes ? text_of(object) : text_of_str(object.ptr());
-                return cache->with_meaning(
+                return cache->with_plan(
                     {allowed, disallowed, is_true(adds)}, object,
-                    [&](const Meaning& meaning) { return kCall(*held.engine, text, meaning); });
+                    [&](const SpecialTokenPlan& plan) { return kCall(*held.engine, text, plan); });
             });
     }
 
@@ -120,12 +124,12 @@ public:
                                                      py::handle disallowed, py::handle adds,
                                                      py::handle threads) {
             const Texts texts = texts_of_objects(objects, false, false);
-            return cache->with_meaning(
-                {allowed, disallowed, is_true(adds)}, texts.objects, [&](const Meaning& meaning) {
-                    return encode_to_lists(*held.engine, texts, *meaning.added,
-                                           threads.cast<size_t>(), meaning.before, meaning.after,
-                                           std::nullopt);
-                });
+            return cache->with_plan({allowed, disallowed, is_true(adds)}, texts.objects,
+                                    [&](const SpecialTokenPlan& plan) {
+                                        return encode_to_lists(*held.engine, texts, *plan.added,
+                                                               threads.cast<size_t>(), plan.before,
+                                                               plan.after, std::nullopt);
+                                    });
         });
     }
 

@@ -14,7 +14,7 @@
 namespace tokmill {
 namespace {
 
-// One text's tokens. Python keeps the engine alive for it.
+// One text's ids and spans. Python keeps the engine alive for it.
 struct Spans {
     py::list list(const std::optional<Trimming>& trimming) const {
         py::list pairs;
@@ -88,18 +88,19 @@ size_t find_last_chunk(const PyEngine& engine, const py::object& str, const Adde
 
 using Ranges = std::vector<std::pair<size_t, size_t>>;
 
-py::tuple encode_with_masks(const PyEngine& engine, const Texts& texts, std::vector<Ranges> learned,
+py::tuple encode_with_masks(const PyEngine& engine, const Texts& texts,
+                            std::vector<Ranges> loss_ranges,
                             std::vector<std::vector<size_t>> exempt, AddedTokens added,
-                            size_t threads, bool only_as_spelled) {
-    added.only_as_spelled = only_as_spelled;
-    if (learned.size() != texts.items.size() || exempt.size() != texts.items.size())
+                            size_t threads, bool only_verbatim) {
+    added.only_verbatim = only_verbatim;
+    if (loss_ranges.size() != texts.items.size() || exempt.size() != texts.items.size())
         throw InputError("each text needs its ranges and its exempt places");
-    std::vector<MarkedText> marked;
-    marked.reserve(texts.items.size());
+    std::vector<TextWithRanges> inputs;
+    inputs.reserve(texts.items.size());
     for (size_t i = 0; i < texts.items.size(); ++i)
-        marked.push_back({texts.items[i], std::move(learned[i]), std::move(exempt[i])});
+        inputs.push_back({texts.items[i], std::move(loss_ranges[i]), std::move(exempt[i])});
     const MaskedIds all = without_gil([&](Interrupt& interrupt) {
-        return encode_masked(engine, marked, added, thread_count(threads), interrupt);
+        return encode_masked(engine, inputs, added, thread_count(threads), interrupt);
     });
     const auto count = static_cast<py::ssize_t>(all.ids.size());
     return py::make_tuple(py::array_t<TokenId>(count, all.ids.data()), copy_to_array(all.lengths),

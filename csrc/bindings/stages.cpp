@@ -20,6 +20,7 @@ namespace {
 template <class Kind, class... Base>
 using StageClass = py::class_<Kind, Base..., std::shared_ptr<Kind>>;
 
+// A sink that collects pieces and added tokens' ids in a Python list.
 struct PieceLister final : PieceSink {
     void add_pieces(const PieceList& list) override {
         for (size_t i = 0; i < list.count; ++i) pieces.append(to_python(list[i]));
@@ -37,9 +38,9 @@ py::list list_pieces(const Pipeline& pipeline, const py::object& text, const Add
     return lister.pieces;
 }
 
-py::bytes normalize(const Pipeline& pipeline, const py::object& text, bool starts_stretch) {
+py::bytes normalize(const Pipeline& pipeline, const py::object& text, bool starts_segment) {
     TextVersions versions;
-    const Follows follows = starts_stretch ? Follows::kNothing : Follows::kCut;
+    const Follows follows = starts_segment ? Follows::kNothing : Follows::kCut;
     return to_python(pipeline.normalize(versions.load(text_of(text)), follows, versions));
 }
 
@@ -126,9 +127,10 @@ void bind_pre_tokenizers(py::module_& module) {
         .value("FIRST_OF_DOCUMENT", Metaspace::kFirstOfDocument)
         .value("NO_PIECE", Metaspace::kNoPiece);
     StageClass<Metaspace, PreTokenizer>(module, "Metaspace")
-        .def(py::init([](char32_t mark, Metaspace::Prefix prefix, bool splits, bool is_first) {
-                 return Metaspace({mark, prefix, splits, is_first});
-             }),
+        .def(py::init(
+                 [](char32_t space_symbol, Metaspace::Prefix prefix, bool splits, bool is_first) {
+                     return Metaspace({space_symbol, prefix, splits, is_first});
+                 }),
              "mark"_a, "prefix"_a, "splits"_a, "is_first"_a);
 }
 

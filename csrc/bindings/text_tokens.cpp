@@ -9,13 +9,13 @@ bool is_valid_str(py::handle object) {
     return PyUnicode_Check(object.ptr()) && !text_of_str(object.ptr()).has_surrogates();
 }
 
-std::string name_for(std::string_view text, const Spelling& spelling) {
+std::string name_for(std::string_view text, const NameFormat& name_format) {
     std::string name;
     for (const char byte : text) {
-        if (spelling.is_byte_level) {
+        if (name_format.is_byte_level) {
             name += to_utf8(kCharOfByte[static_cast<uint8_t>(byte)]);
         } else if (byte == ' ') {
-            name += to_utf8(spelling.space_mark);
+            name += to_utf8(name_format.space_symbol);
         } else {
             name += byte;
         }
@@ -23,10 +23,11 @@ std::string name_for(std::string_view text, const Spelling& spelling) {
     return name;
 }
 
-Spelling spelling_of(const TokenSpan& span, TokenId id, const NamingEngine& engine) {
-    if (!span.is_added) return engine.spelling;
-    const auto mark = engine.marks_of_added.find(id);
-    return {/*is_byte_level=*/false, mark != engine.marks_of_added.end() ? mark->second : U' '};
+NameFormat name_format_of(const TokenSpan& span, TokenId id, const NamingEngine& engine) {
+    if (!span.is_added) return engine.name_format;
+    const auto symbol = engine.space_symbols_of_added.find(id);
+    return {/*is_byte_level=*/false,
+            symbol != engine.space_symbols_of_added.end() ? symbol->second : U' '};
 }
 
 }  // namespace
@@ -66,7 +67,7 @@ TextTokens::Details TextTokens::find_details() const {
     for (size_t i = 0, named = 0; named < texts.size(); ++i) {
         if (!found.spans[i].is_named_by_text) continue;
         found.names[i] =
-            name_for(texts[named++], spelling_of(found.spans[i], found.ids[i], *engine_));
+            name_for(texts[named++], name_format_of(found.spans[i], found.ids[i], *engine_));
     }
     return found;
 }

@@ -40,13 +40,13 @@ inline Text text_of(py::handle str_or_bytes) {
 
 inline py::bytes to_python(Bytes bytes) { return {to_chars(bytes)}; }
 
-// Takes over a new reference, or throws the error that its absence stands for.
+// Takes over a new reference, or throws the pending Python error if it is null.
 inline py::object owned(PyObject* object) {
     if (object == nullptr) throw py::error_already_set();
     return py::reinterpret_steal<py::object>(object);
 }
 
-// Keeps a contiguous buffer in place.
+// Holds a Python object's contiguous buffer, so that its memory cannot move.
 class HeldBuffer {
 public:
     explicit HeldBuffer(py::handle object) {
@@ -75,10 +75,10 @@ struct Texts : NullableTexts {
     std::vector<arrow::Owned<arrow::Array>> arrays;
 };
 
-// Their `objects` are a tuple.
+// Borrows the texts of an iterable. The result's `objects` is a tuple of them.
 Texts texts_of_objects(py::handle iterable, bool allow_bytes, bool allow_none);
 
-// Nothing, if the object exports no Arrow column of texts.
+// Returns nothing if the object exports no Arrow column of texts.
 std::optional<Texts> texts_of_arrow(const py::object& source);
 
 }  // namespace tokmill

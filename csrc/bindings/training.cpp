@@ -1,3 +1,4 @@
+// Bindings for counting pieces and learning merges.
 #include <pybind11/stl.h>
 
 #include "base/cores.h"
@@ -88,8 +89,8 @@ std::unique_ptr<Trainer> make_trainer(PieceTable& pieces, const TokenList& token
                                       const MergeRules& rules, size_t id_count,
                                       const TrainOptions& options) {
     return without_gil([&](Interrupt& interrupt) {
-        return std::make_unique<Trainer>(std::exchange(pieces, {}), Base{tokens, rules, id_count},
-                                         options, interrupt);
+        return std::make_unique<Trainer>(
+            std::exchange(pieces, {}), BaseVocabulary{tokens, rules, id_count}, options, interrupt);
     });
 }
 

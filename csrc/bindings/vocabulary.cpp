@@ -26,7 +26,7 @@ TokenId checked_id(Bytes token, py::handle number) {
 
 TokenList tokens_of_pairs(const py::iterable& pairs) {
     TokenList tokens;
-    // A snapshot, since a rank's __index__ could change what they come from.
+    // The pairs are copied first, since a rank's __index__ could change the iterable.
     for (const py::handle item : owned(PySequence_Tuple(pairs.ptr()))) {
         if (!PyTuple_Check(item.ptr()) || PyTuple_GET_SIZE(item.ptr()) != 2) {
             throw py::type_error("expected a token's bytes and its id");
@@ -103,11 +103,12 @@ void bind_named_tokens(py::module_& module) {
             "name"_a)
         .def(
             "spell",
-            [](const NamedTokens& bpe, bool is_byte_level, char32_t space_mark,
+            [](const NamedTokens& bpe, bool is_byte_level, char32_t space_symbol,
                const std::vector<std::string>& left_out) {
-                NamedTokens::Spelled spelled = bpe.spell({is_byte_level, space_mark}, left_out);
-                return py::make_tuple(std::move(spelled.tokens), std::move(spelled.merges),
-                                      std::move(spelled.inert));
+                NamedTokens::ByteVocabulary vocabulary =
+                    bpe.to_byte_vocabulary({is_byte_level, space_symbol}, left_out);
+                return py::make_tuple(std::move(vocabulary.tokens), std::move(vocabulary.merges),
+                                      std::move(vocabulary.inert));
             },
             "is_byte_level"_a, "space_mark"_a, "left_out"_a)
         .def("to_dict",

@@ -11,6 +11,7 @@ uint64_t pair_of(TokenId left, TokenId right) { return uint64_t{left} << 32 | ri
 
 }  // namespace
 
+// Merges one word at a time, with a linked list of tokens and a heap of candidate merges.
 class AffixedBpe::Merger final : public Worker {
 public:
     explicit Merger(const AffixedBpe& model) : model_(model) {}
@@ -38,6 +39,7 @@ public:
 private:
     static constexpr uint32_t kNone = ~uint32_t{0};
 
+    // One token of the word, as a node of the linked list.
     struct Part {
         TokenId id;  // kNoToken once it has joined the one before
         uint32_t begin, previous, next;
@@ -79,7 +81,7 @@ private:
         std::ranges::push_heap(candidates_, std::greater{});
     }
 
-    // The lowest rank goes first, and the leftmost among equals.
+    // Merges the word into `parts_`. The lowest rank goes first, and the leftmost among equals.
     void merge(Bytes word, Call& call) {
         parts_.clear();
         candidates_.clear();
@@ -109,7 +111,7 @@ private:
 
     const AffixedBpe& model_;
     Buffer<Part> parts_;
-    std::vector<uint64_t> candidates_;  // a heap: each is a rank above the left part's index
+    std::vector<uint64_t> candidates_;  // a heap: each is rank << 32 | left part's index
     std::string name_;
 };
 
@@ -121,7 +123,7 @@ AffixedBpe::AffixedBpe(const TokenList& tokens, const TokenList& others, const M
       whole_pieces_(rules.whole_pieces),
       over_chars_(rules.over_chars),
       fallback_(rules.fallback),
-      text_can_spell_suffix_(
+      text_can_form_suffix_(
           !suffix_.empty() &&
           (whole_pieces_ || decode_utf8(to_bytes(suffix_), 0).size == suffix_.size())) {
     if (!rules.list || !fallback_.byte_ids.empty())
@@ -141,7 +143,7 @@ AffixedBpe::AffixedBpe(const TokenList& tokens, const TokenList& others, const M
             throw InputError("merge " + std::to_string(rank + 1) +
                              " does not join two tokens into a third");
         }
-        text_can_spell_suffix_ |=
+        text_can_form_suffix_ |=
             merged.ends_with(suffix_) && added.size() <= suffix_.size() && !suffix_.empty();
         merges_[pair_of(merge.left, merge.right)] = {rank++, merge.merged};
     }
@@ -163,7 +165,7 @@ std::unique_ptr<Model::Worker> AffixedBpe::make_worker() const {
 
 size_t AffixedBpe::width_of(TokenId id, bool starts_piece) const {
     std::string_view name = to_chars(token_bytes().at(id));
-    if (id == fallback_.unknown || (text_can_spell_suffix_ && name.ends_with(suffix_))) return 0;
+    if (id == fallback_.unknown || (text_can_form_suffix_ && name.ends_with(suffix_))) return 0;
     if (name.ends_with(suffix_)) name.remove_suffix(suffix_.size());
     return name.size() - std::min(name.size(), starts_piece ? 0 : prefix_.size());
 }

@@ -1,6 +1,6 @@
 // BPE whose names say where in a word a token stands: a prefix on each that continues one, or a
-// suffix on each that ends one, as in CLIP. The same bytes then have several ids, so ids are
-// merged.
+// suffix on each that ends one, as in CLIP. The same bytes then have several ids, so merging works
+// on ids.
 #pragma once
 
 #include <unordered_map>
@@ -9,6 +9,7 @@
 
 namespace tokmill {
 
+// A BPE model with a continuing-subword prefix or an end-of-word suffix.
 class AffixedBpe final : public Model {
 public:
     // The rules must list the merges, and have no byte fallback. Throws InputError otherwise.
@@ -22,6 +23,7 @@ public:
 private:
     class Merger;
 
+    // A merge's rank, and the token that it makes.
     struct Result {
         uint32_t rank;
         TokenId merged;
@@ -38,7 +40,7 @@ private:
     Fallback fallback_;
     std::unordered_map<std::string_view, TokenId> ids_;
     std::unordered_map<uint64_t, Result, PairHash> merges_;
-    bool text_can_spell_suffix_;  // then a name does not tell whether its token ends a word
+    bool text_can_form_suffix_;  // if so, a name may only seem to end a word
 };
 
 }  // namespace tokmill

@@ -31,7 +31,7 @@ bool ByteSeams::isolates(uint8_t byte) const {
     return true;
 }
 
-// Four sums side by side, so that none waits for another.
+// The mask is built in four independent quarters, so that the CPU can overlap them.
 uint64_t ByteSeams::seams_after(const uint8_t* block) const {
     constexpr size_t kQuarter = kBlockSize / 4;
     const uint8_t* is_seam = is_seam_.data();

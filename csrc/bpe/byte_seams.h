@@ -15,12 +15,13 @@
 
 namespace tokmill {
 
+// Cuts pieces at seams, using a table of the byte pairs that no merge joins.
 class ByteSeams final : public PreTokenizer {
 public:
     ByteSeams();
     ByteSeams(std::span<const Merge> merges, const TokenBytes& token_bytes);
 
-    // Notes a merge of `left` and `right`.
+    // Records a merge of `left` and `right`.
     void add_merge(Bytes left, Bytes right) { is_seam_[index(left.back(), right.front())] = 0; }
 
     // Keeps only the seams that are beside one of these bytes.
@@ -29,7 +30,8 @@ public:
     // Whether every place between this byte and another is a seam.
     bool isolates(uint8_t byte) const;
 
-    // Bit i is for the place after byte i, of 64. It reads the byte after those too.
+    // Returns the seams in a 64-byte block: bit i is for the position after byte i. It reads one
+    // byte past the block.
     uint64_t seams_after(const uint8_t* block) const;
 
     void split(Pieces& pieces) const override;

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kShortPiece = 32;  // tokens
 
 // As in ShortMerger, tokens stay where they started, and a bit says which are still there. Each has
-// a candidate: its priority with the next, above its position.
+// a candidate: its priority with the next token in the high bits, and its position in the low bits.
 TokenId* merge_short(const LateMerges& merges, std::span<TokenId> ids, TokenId* out) {
     constexpr int32_t kNoCandidate = kNoMerge * kShortPiece;
     std::array<int32_t, kShortPiece> candidates{};

@@ -17,8 +17,8 @@ std::span<const Symbol> Merger::merge(Bytes piece, Interrupt& interrupt) {
     return result_.view();
 }
 
-// Merge candidates as in ShortMerger, but as the leaves of a tournament tree: O(log n) for each
-// merge. A symbol is stored at its first byte and its last, so that its size leads to both
+// The merge candidates are as in ShortMerger, but are the leaves of a tournament tree: O(log n) for
+// each merge. A symbol is stored at its first byte and its last, so that its size leads to both
 // neighbours.
 void Merger::merge_window(Bytes window, Buffer<Symbol>& out, Interrupt& interrupt) {
     constexpr uint64_t kNoCandidate = uint64_t{kNoMerge} << 32;

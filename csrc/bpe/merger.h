@@ -8,7 +8,7 @@
 
 namespace tokmill {
 
-// Holds one thread's scratch space.
+// Merges a piece of any length into symbols. It holds one thread's scratch space.
 class Merger {
 public:
     // `sizes` gives each symbol's length in bytes.
@@ -19,7 +19,7 @@ public:
     // The result lasts until the next call.
     std::span<const Symbol> merge(Bytes piece, Interrupt& interrupt);
 
-    // Gives back what a huge piece took.
+    // Frees the extra memory that a huge piece needed.
     void trim();
 
     ShortMerger short_pieces;

@@ -62,8 +62,8 @@ void BpeModel::find_merges(const Symbols& symbols) {
     parts_.assign(count, {kNoMerge, kNoMerge});
     const auto accept = [&](Symbol symbol, std::span<const Symbol> parts) {
         if (parts.size() != 2) return;
-        if (symbols.recipes[symbol].left_size != 0) {
-            while (symbols.recipes[symbol].left_size != sizes_[parts[0]]) {
+        if (symbols.definitions[symbol].left_size != 0) {
+            while (symbols.definitions[symbol].left_size != sizes_[parts[0]]) {
                 if (!continues(++symbol)) return;
             }
             if (pairs_.find_any(parts[0], parts[1]) != kNoMerge) return;  // listed twice
@@ -71,21 +71,21 @@ void BpeModel::find_merges(const Symbols& symbols) {
         add_merge(symbols, symbol, parts[0], parts[1]);
     };
     const auto bytes_of = [&](Symbol symbol) {
-        return Bytes(symbols.recipes[symbol].bytes, sizes_[symbol]);
+        return Bytes(symbols.definitions[symbol].bytes, sizes_[symbol]);
     };
 
     Merger merger = make_merger();
-    Bytes pieces[ShortMerger::kLanes];
+    Bytes pieces[ShortMerger::kMaxPieces];
     for (const std::vector<Symbol>& group : short_by_size) {
-        for (size_t first = 0; first < group.size(); first += ShortMerger::kLanes) {
-            const size_t lanes = std::min(ShortMerger::kLanes, group.size() - first);
-            for (size_t i = 0; i < lanes; ++i) {
+        for (size_t first = 0; first < group.size(); first += ShortMerger::kMaxPieces) {
+            const size_t batch_size = std::min(ShortMerger::kMaxPieces, group.size() - first);
+            for (size_t i = 0; i < batch_size; ++i) {
                 pieces[i] = bytes_of(group[first + i]);
                 prefetch(pieces[i].data());
                 prefetch(&parts_[group[first + i]]);
             }
-            merger.short_pieces.merge({pieces, lanes});
-            for (size_t i = 0; i < lanes; ++i)
+            merger.short_pieces.merge({pieces, batch_size});
+            for (size_t i = 0; i < batch_size; ++i)
                 accept(group[first + i], merger.short_pieces.result(i));
         }
     }
@@ -94,19 +94,19 @@ void BpeModel::find_merges(const Symbols& symbols) {
 }
 
 void BpeModel::add_merge(const Symbols& symbols, Symbol merged, Symbol left, Symbol right) {
-    const Symbols::Recipe& recipe = symbols.recipes[merged];
-    pairs_.add(left, right, recipe.priority);
-    if (recipe.priority != merged) pairs_.add_tie(left, right, merged);
+    const Symbols::Definition& definition = symbols.definitions[merged];
+    pairs_.add(left, right, definition.priority);
+    if (definition.priority != merged) pairs_.add_tie(left, right, merged);
     parts_[merged] = {left, right};
 
-    const Bytes left_bytes(recipe.bytes, sizes_[left]);
-    const Bytes right_bytes(recipe.bytes + sizes_[left], sizes_[right]);
+    const Bytes left_bytes(definition.bytes, sizes_[left]);
+    const Bytes right_bytes(definition.bytes + sizes_[left], sizes_[right]);
     merges_across_words_ += joins_words(left_bytes, right_bytes) ? 1 : 0;
     if (byte_seams_) byte_seams_->add_merge(left_bytes, right_bytes);
     const bool touches_longer_char = left_bytes.back() >= 0x80 || right_bytes.front() >= 0x80;
     if (!touches_longer_char) return;
     wide_seams_->add_merge(left_bytes, right_bytes);
-    whole_chars_.add_merge({left_bytes, left}, {right_bytes, right}, recipe.priority);
+    whole_chars_.add_merge({left_bytes, left}, {right_bytes, right}, definition.priority);
 }
 
 std::vector<TokenId> BpeModel::reachable_ids() const {
@@ -142,8 +142,8 @@ void BpeModel::find_unreachable_tokens(const TokenList& tokens) {
     }
 }
 
-// What has no token bears on its neighbours: a run of it may be one id. So a seam must be beside
-// something that has a token.
+// Removes the seams that could split a run of unknown characters, since the run may become one id.
+// A seam must be beside something that has a token.
 void BpeModel::keep_unknown_runs_whole() {
     if (fallback_.unknown == kNoToken) return;
     std::bitset<256> known;

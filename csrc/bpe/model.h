@@ -20,6 +20,7 @@ inline bool joins_words(Bytes left, Bytes right) {
     return right.front() == ' ' && is_letter(class_of(decode_utf8_before(left, left.size()).code));
 }
 
+// A BPE model over bytes or characters.
 class BpeModel final : public Model {
 public:
     // `others` are the tokens that merging never makes: added ones, and those of the fallback.
@@ -61,11 +62,11 @@ private:
     PairTable pairs_;
     WholeChars whole_chars_;
 
-    // Either is null where it would be wrong, or of no use.
+    // Each of these two is null where it would be wrong, or of no use.
     std::shared_ptr<SeamFilter> wide_seams_ = std::make_shared<SeamFilter>();
     std::shared_ptr<ByteSeams> byte_seams_;
 
-    // By symbol.
+    // These are indexed by symbol.
     std::vector<TokenId> ids_;
     std::vector<uint32_t> sizes_;
     std::vector<std::array<Symbol, 2>> parts_;  // kNoMerge for bytes, and for what is never made

@@ -15,13 +15,13 @@ void PairTable::add(Symbol left, Symbol right, Symbol merged) {
         byte_pairs_[left | right << 8] = merged;
         return;
     }
-    const Query query = ask(left, right);
-    Bucket* bucket = buckets_.as<Bucket>() + (query.bucket - buckets_.as<Bucket>());
+    const Lookup lookup = start_lookup(left, right);
+    Bucket* bucket = buckets_.as<Bucket>() + (lookup.bucket - buckets_.as<Bucket>());
     while (bucket->is_full()) ++bucket;
     const auto unused = static_cast<size_t>(std::ranges::count(bucket->lows, 0U));
     const size_t entry = bucket->lows.size() - unused;
-    bucket->lows[entry] = query.key[0] | merged;
-    bucket->highs[entry] = query.key[1];
+    bucket->lows[entry] = lookup.key[0] | merged;
+    bucket->highs[entry] = lookup.key[1];
 }
 
 void PairTable::add_tie(Symbol left, Symbol right, Symbol merged) {

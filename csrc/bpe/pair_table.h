@@ -14,21 +14,24 @@
 
 namespace tokmill {
 
-// What merging works on. Symbols 0 to 255 are the bytes, and the rest are numbered by priority, so
-// one number says both what a pair becomes and how soon. Ids, with their gaps, come in at the end.
+// A symbol is the unit of merging. Symbols 0 to 255 are the bytes, and the rest are numbered by
+// priority, so one number says both what a pair becomes and how soon. Symbols become ids, which may
+// have gaps, only at the end.
 using Symbol = uint32_t;
 inline constexpr unsigned kSymbolBits = 21;
 inline constexpr Symbol kNoMerge = (1U << kSymbolBits) - 1;
 
-// These lookups often miss the CPU's caches, so a pair's bucket is one cache line.
+// A hash table from a pair of symbols to the symbol that they merge into. Lookups often miss the
+// CPU's caches, so a pair's bucket is one cache line.
 // About half of them find nothing, so the line is searched without a branch.
 class PairTable {
-    // An entry is 64 bits, the pair above its result, and the two halves are kept apart. Zero is an
-    // empty entry: it would be the pair of two zero bytes, and pairs of bytes are not kept here.
+    // Eight entries. Each is 64 bits, with the pair in the high bits and its result in the low
+    // ones, and its two halves are stored apart. Zero is an empty entry: it would be the pair of
+    // two zero bytes, and pairs of bytes are not kept here.
     struct Bucket {
         std::array<uint32_t, 8> lows, highs;
 
-        // Then it overflows into the next.
+        // A full bucket overflows into the next.
         bool is_full() const { return lows.back() != 0; }
 
         // XOR with its own key leaves an entry's result, and any other key leaves more.
@@ -47,13 +50,14 @@ class PairTable {
 public:
     PairTable(size_t likely_pairs, size_t max_pairs);
 
-    // A lookup in two halves, so that other work can go on while its bucket is loaded.
-    struct Query {
+    // A lookup in progress. Other work can run between start_lookup() and finish_lookup(), while
+    // the bucket loads.
+    struct Lookup {
         const Bucket* bucket;
         std::array<uint32_t, 2> key;  // an entry with no result
     };
 
-    Query ask(uint64_t left, uint64_t right) const {
+    Lookup start_lookup(uint64_t left, uint64_t right) const {
         constexpr uint64_t kSpread = kGoldenRatio >> kSymbolBits | 1;
         const uint64_t key = (left << kSymbolBits | right) << kSymbolBits;
         const uint64_t hash = (key ^ seed_) * kSpread >> 32;
@@ -62,16 +66,18 @@ public:
         return {bucket, std::bit_cast<std::array<uint32_t, 2>>(key)};
     }
 
-    static Symbol answer(const Query& query) {
-        for (const Bucket* bucket = query.bucket;; ++bucket) {
-            const Symbol found = bucket->find(query.key[0], query.key[1]);
+    static Symbol finish_lookup(const Lookup& lookup) {
+        for (const Bucket* bucket = lookup.bucket;; ++bucket) {
+            const Symbol found = bucket->find(lookup.key[0], lookup.key[1]);
             if (!bucket->is_full() || found != kNoMerge) [[likely]]
                 return found;
         }
     }
 
-    // For a pair that is not two bytes.
-    Symbol find(Symbol left, Symbol right) const { return answer(ask(left, right)); }
+    // Returns what a pair merges into, or kNoMerge. The pair must not be two bytes.
+    Symbol find(Symbol left, Symbol right) const {
+        return finish_lookup(start_lookup(left, right));
+    }
 
     // The same for two adjacent bytes, which is where every merge starts.
     Symbol find_bytes(const uint8_t* two) const { return byte_pairs_[load<uint16_t>(two)]; }
@@ -84,7 +90,7 @@ public:
     void add(Symbol left, Symbol right, Symbol merged);
 
     // Symbols of equal priority must merge leftmost first, so all their pairs give the first of
-    // them. These two keep and find what such a pair really makes.
+    // them. add_tie() stores, and untie() finds, what such a pair really makes.
     void add_tie(Symbol left, Symbol right, Symbol merged);
     Symbol untie(Symbol found, Symbol left, Symbol right) const {
         if (ties_ == nullptr) [[likely]]

@@ -9,10 +9,12 @@
 
 namespace tokmill {
 
+// The settings of a BPE model, apart from its tokens.
 struct MergeRules {
-    // In order of priority. Without a list, any two neighbours that make a token merge.
+    // The merges, in order of priority. Without a list, any two neighbours that make a token merge.
     std::shared_ptr<const MergeList> list;
-    // Then lower ones go first, and the leftmost among equals. By id; if empty, the id itself.
+    // Without a list, each token's priority, by id. Lower ones go first, and the leftmost among
+    // equals. If this is empty, the priority is the id.
     std::vector<uint32_t> priorities;
     // Whether a piece that is a token becomes that token even if merging cannot reach it.
     bool whole_pieces = true;

@@ -16,7 +16,7 @@ uint32_t wide_char(const uint8_t* bytes) {
     return (bytes[0] & 0x0FU) << 12 | (bytes[1] & 0x3FU) << 6 | (bytes[2] & 0x3FU);
 }
 
-// What a token shows of the three-byte character at one of its ends.
+// The part that a token holds of the three-byte character at one of its ends.
 struct Edge {
     size_t known_bytes = 0;  // 0 if no such character can be there
     uint32_t code = 0;       // unknown bits are zero
@@ -72,7 +72,7 @@ void SeamFilter::add_whole_piece_token(Bytes token) {
     }
 }
 
-inline void SeamFilter::mark_seams(Bytes text, const BlockMasks* masks, Bits starts) const {
+inline void SeamFilter::set_seam_starts(Bytes text, const BlockMasks* masks, Bits starts) const {
     const auto* pairs = pairs_.as<const uint64_t>();
     const auto* tails_before = tails_before_.as<const uint64_t>();
     uint64_t carried = 0;
@@ -93,7 +93,7 @@ inline void SeamFilter::mark_seams(Bytes text, const BlockMasks* masks, Bits sta
 void SeamFilter::split(Pieces& pieces) const {
     if (!pieces.has_wide_chars()) return;
     const BlockMasks* masks = pieces.masks();
-    with_best_instructions([&] { mark_seams(pieces.text(), masks, pieces.starts()); });
+    with_best_instructions([&] { set_seam_starts(pieces.text(), masks, pieces.starts()); });
 }
 
 }  // namespace tokmill

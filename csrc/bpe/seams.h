@@ -12,14 +12,15 @@
 
 namespace tokmill {
 
+// Cuts pieces at the seams between three-byte characters.
 class SeamFilter final : public PreTokenizer {
 public:
     SeamFilter();
 
-    // Notes a merge of `left` and `right`.
+    // Records a merge of `left` and `right`.
     void add_merge(Bytes left, Bytes right);
 
-    // Notes a token that only a whole piece becomes. Such a piece is never cut, and no fragment
+    // Records a token that only a whole piece becomes. Such a piece is never cut, and no fragment
     // ever equals it, so fragments need no treatment of their own.
     void add_whole_piece_token(Bytes token);
 
@@ -29,22 +30,22 @@ public:
     // Cuts pieces at the seams between three-byte characters.
     void split(Pieces& pieces) const override;
 
-    // Its own characters could be judged, but the stage before it always finds cuts sooner.
+    // This stage offers no cuts, since the stage before it always finds one sooner.
     Cut judge_cut(Neighbours&) const override { return Cut::kUnsafe; }
 
 private:
     static constexpr unsigned kPairBits = 20;
 
-    void mark_seams(Bytes text, const BlockMasks* masks, Bits starts) const;
+    void set_seam_starts(Bytes text, const BlockMasks* masks, Bits starts) const;
 
     // Hashes two characters' bytes as they lie, and ignores the two bytes after them.
     static uint64_t pair_bit(const uint8_t* pair) {
         return load<uint64_t>(pair) * (kGoldenRatio << 16) >> (64 - kPairBits);
     }
 
-    // A hashed bitmap of (left character, right character), for merges that show most of both.
+    // A hashed bitmap of (left character, right character), for merges that hold most of both.
     Pages pairs_;
-    // For the others: by right character, a mask of the left character's last six bits.
+    // For all other merges: by right character, a mask of the left character's last six bits.
     Pages tails_before_;
     uint64_t tails_before_any_ = 0;
 };

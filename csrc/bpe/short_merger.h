@@ -8,48 +8,50 @@
 
 namespace tokmill {
 
+// Merges a batch of short pieces, interleaved. It holds one thread's scratch space.
 class ShortMerger {
 public:
     static constexpr size_t kMaxSize = 32;
-    static constexpr size_t kLanes = 64;
+    static constexpr size_t kMaxPieces = 64;
 
     // `whole_chars` must have seen every merge that `pairs` holds.
     ShortMerger(const PairTable& pairs, const WholeChars& whole_chars)
         : pairs_(pairs), whole_chars_(whole_chars) {}
 
-    // Takes at most kLanes pieces, of at most kMaxSize bytes.
+    // Takes at most kMaxPieces pieces, of at most kMaxSize bytes.
     void merge(std::span<const Bytes> pieces);
 
     std::span<const Symbol> result(size_t piece) const {
-        return {lanes_[piece].symbols, lanes_[piece].size};
+        return {states_[piece].symbols, states_[piece].size};
     }
 
 private:
-    // Symbols stay where they started, counted from 1, between two that never merge. Each has a
-    // candidate: what it makes with its right neighbour, above its position. The lowest is merged
-    // next.
-    struct Lane {
+    // One piece during merging. Symbols stay at their starting positions, counted from 1, between
+    // two sentinels that never merge. Each has a candidate, with the symbol that it makes with its
+    // right neighbour in the high bits and its position in the low bits. The lowest candidate is
+    // merged next.
+    struct PieceState {
         Symbol symbols[kMaxSize + 2];
         int32_t candidates[kMaxSize + 2];
         uint64_t alive;  // a bit for each position that still has a symbol
         uint32_t size;
         int32_t best;
-        int32_t left_at, right_at;  // whose candidates the two queries will give
-        PairTable::Query left, right;
+        int32_t left_at, right_at;  // whose candidates the two lookups will give
+        PairTable::Lookup left, right;
     };
 
     void merge_in_rounds(std::span<const Bytes> pieces);
-    static void enclose(Lane& lane, size_t size);
-    int32_t start_from_bytes(Lane& lane, Bytes piece) const;
-    void lay_out_chars(Lane& lane, Bytes piece) const;
-    int32_t start_from_chars(Lane& lane) const;
-    static int32_t collect_candidates(Lane& lane);
-    void advance(Lane& lane) const;
-    static void pack(Lane& lane);
+    static void enclose(PieceState& state, size_t size);
+    int32_t start_from_bytes(PieceState& state, Bytes piece) const;
+    void lay_out_chars(PieceState& state, Bytes piece) const;
+    int32_t start_from_chars(PieceState& state) const;
+    static int32_t collect_candidates(PieceState& state);
+    void advance(PieceState& state) const;
+    static void pack(PieceState& state);
 
     const PairTable& pairs_;
     const WholeChars& whole_chars_;
-    Lane lanes_[kLanes] = {};
+    PieceState states_[kMaxPieces] = {};
 };
 
 }  // namespace tokmill

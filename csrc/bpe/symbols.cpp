@@ -19,7 +19,7 @@ bool joins(Bytes left, Bytes right, Bytes merged) {
 }  // namespace
 
 Symbols::Symbols(const TokenList& tokens, const TokenBytes& token_bytes, const MergeRules& rules)
-    : ids(kByteSymbols, kNoToken), sizes(kByteSymbols, 1), recipes(kByteSymbols) {
+    : ids(kByteSymbols, kNoToken), sizes(kByteSymbols, 1), definitions(kByteSymbols) {
     for (size_t index = 0; index < tokens.size(); ++index) {
         if (tokens.bytes(index).size() == 1) ids[tokens.bytes(index)[0]] = tokens.id(index);
     }
@@ -29,8 +29,12 @@ Symbols::Symbols(const TokenList& tokens, const TokenBytes& token_bytes, const M
     const size_t most = first_merge + (rules.list ? rules.list->merges.size() : tokens.size());
     ids.reserve(most);
     sizes.reserve(most);
-    recipes.reserve(most);
-    rules.list ? add_listed(*rules.list, token_bytes) : add_by_priority(tokens, rules);
+    definitions.reserve(most);
+    if (rules.list) {
+        add_listed(*rules.list, token_bytes);
+    } else {
+        add_by_priority(tokens, rules);
+    }
 }
 
 void Symbols::add(TokenId id, Bytes bytes, size_t left_size) {
@@ -40,7 +44,7 @@ void Symbols::add(TokenId id, Bytes bytes, size_t left_size) {
     if (ids.size() == kByteSymbols + kMaxTokens) {
         throw InputError("over the limit of 2,000,000 merges");
     }
-    recipes.push_back(
+    definitions.push_back(
         {bytes.data(), static_cast<uint32_t>(left_size), static_cast<Symbol>(ids.size())});
     ids.push_back(id);
     sizes.push_back(static_cast<uint32_t>(bytes.size()));
@@ -87,7 +91,8 @@ void Symbols::add_by_priority(const TokenList& tokens, const MergeRules& rules) 
         const Bytes token = tokens.bytes(index);
         if (token.size() < 2 || (rules.over_chars && is_one_char(token))) continue;
         add(tokens.id(index), token);
-        if (previous == priority_of(index)) recipes.back().priority = recipes.end()[-2].priority;
+        if (previous == priority_of(index))
+            definitions.back().priority = definitions.end()[-2].priority;
         previous = priority_of(index);
     }
 }

@@ -12,20 +12,22 @@ namespace tokmill {
 
 inline constexpr Symbol kByteSymbols = 256;
 
+// Each symbol's id, size and definition, from which a BpeModel is built.
 struct Symbols {
     // The bytes of the symbols lie in `tokens` and `token_bytes`.
     Symbols(const TokenList& tokens, const TokenBytes& token_bytes, const MergeRules& rules);
 
-    struct Recipe {
+    // A symbol's bytes, and the constraints on the merge that makes it.
+    struct Definition {
         const uint8_t* bytes = nullptr;
         uint32_t left_size = 0;  // where it must be split, or 0 for anywhere
         Symbol priority = 0;     // the first symbol that ties with this one
     };
 
-    // By symbol.
+    // These are indexed by symbol.
     std::vector<TokenId> ids;
     std::vector<uint32_t> sizes;
-    std::vector<Recipe> recipes;
+    std::vector<Definition> definitions;
 
     Symbol first_merge = kByteSymbols;  // those before it are at most a character
 

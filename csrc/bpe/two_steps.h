@@ -11,9 +11,10 @@
 
 namespace tokmill {
 
+// A vocabulary's early merges, as a model with its seams, and its late merges.
 class TwoSteps {
 public:
-    // Null where two steps would be wrong, or no faster.
+    // Returns null where two steps would be wrong, or no faster.
     static std::unique_ptr<const TwoSteps> of(const BpeModel& model, const TokenList& tokens);
 
     TwoSteps(const TokenList& tokens, std::span<const Merge> merges, size_t early_count);

@@ -29,7 +29,7 @@ public:
 private:
     static constexpr unsigned kFilterBits = 16;
 
-    // It goes by the size and four of the bytes, so that it has no loop.
+    // Hashes only the size and four of the bytes, so that there is no loop.
     static size_t bit_of(Bytes token) {
         const size_t size = token.size();
         if (size < 2) return size;

@@ -20,7 +20,8 @@ char32_t as_char(Bytes token) {
 
 }  // namespace
 
-WholeChars::WholeChars() : symbols_(kChars * sizeof(Symbol)), thefts_(sizeof(Symbol) << 16) {}
+WholeChars::WholeChars()
+    : symbols_(kChars * sizeof(Symbol)), splitting_merges_(sizeof(Symbol) << 16) {}
 
 void WholeChars::add_merge(Side left, Side right, Symbol merged) {
     for (const Side& side : {left, right}) {
@@ -31,8 +32,8 @@ void WholeChars::add_merge(Side left, Side right, Symbol merged) {
 
     if (is_end_of_char(left.bytes) || is_start_of_char(right.bytes)) {
         const uint8_t two[] = {left.bytes.back(), right.bytes.front()};
-        Symbol& theft = thefts_.as<Symbol>()[load<uint16_t>(two)];
-        theft = std::max(theft, kNoMerge - merged);
+        Symbol& splitting_merge = splitting_merges_.as<Symbol>()[load<uint16_t>(two)];
+        splitting_merge = std::max(splitting_merge, kNoMerge - merged);
     }
 
     const size_t size = left.bytes.size() + right.bytes.size();

@@ -13,15 +13,17 @@
 
 namespace tokmill {
 
+// Finds the characters that can start as one symbol.
 class WholeChars {
 public:
     WholeChars();
 
-    // Notes a merge of two tokens. A merge must be noted after those that make its two sides.
+    // One of the two tokens of a merge.
     struct Side {
         Bytes bytes;
         Symbol symbol;
     };
+    // Records a merge. It must be recorded after those that make its two sides.
     void add_merge(Side left, Side right, Symbol merged);
 
     // The symbol of the character at `at`, which is not ASCII, or 0 if its bytes must be merged.
@@ -29,8 +31,9 @@ public:
         if (found.code >= kChars) return 0;
         const Symbol symbol = symbol_of(found.code);
         const size_t end = at + found.size;
-        const Symbol first_before = at > 0 ? first_theft(&piece[at - 1]) : kNoMerge;
-        const Symbol first_after = end < piece.size() ? first_theft(&piece[end - 1]) : kNoMerge;
+        const Symbol first_before = at > 0 ? first_splitting_merge(&piece[at - 1]) : kNoMerge;
+        const Symbol first_after =
+            end < piece.size() ? first_splitting_merge(&piece[end - 1]) : kNoMerge;
         return symbol < std::min(first_before, first_after) ? symbol : 0;
     }
 
@@ -41,12 +44,12 @@ private:
     static constexpr char32_t kChars = 0x10000;
 
     // The lowest merge that joins at these two bytes and takes part of a character from either.
-    Symbol first_theft(const uint8_t* two) const {
-        return kNoMerge - thefts_.as<Symbol>()[load<uint16_t>(two)];
+    Symbol first_splitting_merge(const uint8_t* two) const {
+        return kNoMerge - splitting_merges_.as<Symbol>()[load<uint16_t>(two)];
     }
 
-    Pages symbols_;  // by code point
-    Pages thefts_;   // counted down from kNoMerge, so that untouched pages mean "none"
+    Pages symbols_;           // by code point
+    Pages splitting_merges_;  // counted down from kNoMerge, so that untouched pages mean "none"
 };
 
 }  // namespace tokmill

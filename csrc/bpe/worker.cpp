@@ -3,8 +3,10 @@
 
 namespace tokmill {
 
-static_assert(ShortMerger::kLanes == kMaxRun && ShortMerger::kMaxSize == kMaxRunPieceSize);
+static_assert(ShortMerger::kMaxPieces == kMaxBatchedPieces &&
+              ShortMerger::kMaxSize == kMaxBatchedPieceSize);
 
+// One thread's worker for a BpeModel.
 class BpeModel::BpeWorker final : public Worker {
 public:
     explicit BpeWorker(const BpeModel& model) : model_(model), merger_(model.make_merger()) {}
@@ -13,19 +15,19 @@ public:
         append_ids(piece, merger_.merge(piece, *call.interrupt), ids);
     }
 
-    bool takes_runs() const override { return true; }
+    bool takes_batches() const override { return true; }
 
-    void encode_run(std::span<const Bytes> pieces, Buffer<TokenId>& ids, size_t* ends) override {
+    void encode_pieces(std::span<const Bytes> pieces, Buffer<TokenId>& ids, size_t* ends) override {
         ShortMerger& merger = merger_.short_pieces;
         merger.merge(pieces);
-        for (size_t lane = 0; lane < pieces.size(); ++lane) {
-            // A fixed number, wanted or not, so that there is no loop to mispredict.
-            for (const Symbol symbol : std::span(merger.result(lane).data(), 4))
+        for (size_t i = 0; i < pieces.size(); ++i) {
+            // Four ids are always prefetched, so that there is no loop to mispredict.
+            for (const Symbol symbol : std::span(merger.result(i).data(), 4))
                 prefetch(model_.ids_.data() + std::min<size_t>(symbol, model_.ids_.size()));
         }
-        for (size_t lane = 0; lane < pieces.size(); ++lane) {
-            append_ids(pieces[lane], merger.result(lane), ids);
-            ends[lane] = ids.size();
+        for (size_t i = 0; i < pieces.size(); ++i) {
+            append_ids(pieces[i], merger.result(i), ids);
+            ends[i] = ids.size();
         }
     }
 
@@ -91,7 +93,7 @@ private:
                 model_.over_chars_ ? begin + decode_utf8(piece, begin).size : at;
             while (at < char_end) at += model_.sizes_[symbols[next++]];
             const Bytes unit = piece.subspan(begin, at - begin);
-            if (fallback.can_spell(unit)) {
+            if (fallback.has_byte_ids_for(unit)) {
                 for (const uint8_t byte : unit) emit(fallback.byte_id(byte), 1);
                 continue;
             }

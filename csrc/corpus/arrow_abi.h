@@ -31,7 +31,8 @@ struct Stream {
     void* private_data;
 };
 
-// A structure whose `release` is null holds nothing.
+// A deleter that calls an Arrow structure's own release callback. A structure whose `release` is
+// null holds nothing.
 struct Release {
     template <class Structure>
     void operator()(Structure* structure) const {

@@ -8,6 +8,7 @@
 namespace tokmill {
 namespace {
 
+// How an Arrow array stores its strings.
 enum class Layout : uint8_t { kOther, kNulls, kOffsets32, kOffsets64, kViews };
 
 Layout layout_of(std::string_view format) {
@@ -17,6 +18,7 @@ Layout layout_of(std::string_view format) {
     return format == "n" ? Layout::kNulls : Layout::kOther;
 }
 
+// Thrown when a row points outside the array's buffers.
 struct OutsideData : std::exception {};
 
 const uint8_t* buffer_of(const arrow::Array& array, int64_t index) {

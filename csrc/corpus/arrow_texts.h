@@ -8,7 +8,7 @@
 
 namespace tokmill {
 
-// Texts, among which some rows have none.
+// A column of texts, in which some rows may be null.
 struct NullableTexts {
     size_t rows() const { return items.size() + null_rows.size(); }
     void add_null() { null_rows.push_back(rows()); }
@@ -17,7 +17,8 @@ struct NullableTexts {
     std::vector<size_t> null_rows;
 };
 
-// Whether it is of strings or bytes, plain, large or as views, or a dictionary of those, or nulls.
+// Whether the type is strings or bytes, plain, large or as views, or a dictionary of those, or
+// nulls.
 bool holds_texts(const arrow::Schema& schema);
 
 // Appends the rows of such an array. Throws InputError where one points outside its data.

@@ -9,6 +9,7 @@
 
 namespace tokmill {
 
+// Texts end to end in one buffer. Text i runs from offsets[i] to offsets[i + 1].
 struct JoinedTexts {
     void end_text() { offsets.push_back(static_cast<int64_t>(bytes.size())); }
 
@@ -16,7 +17,8 @@ struct JoinedTexts {
     std::vector<int64_t> offsets{0};
 };
 
-// The texts of some lines, or of the stretches between separators. Blank ones have none.
+// The texts of some lines, or of the documents between separators, with their numbers. Blank ones
+// are left out.
 struct NumberedTexts : JoinedTexts {
     std::vector<int64_t> numbers;  // of each text's line, from 0
     size_t lines = 0;              // how many were taken
@@ -25,7 +27,7 @@ struct NumberedTexts : JoinedTexts {
 
 size_t count_line_ends(Bytes text);
 
-// Returns the stretches that a separator ends, each followed by `ending`.
+// Returns the documents that a separator ends, each followed by `ending`.
 NumberedTexts split_documents(Bytes text, std::string_view separator, std::string_view ending);
 
 // Returns the texts with these indexes, in this order.

@@ -2,7 +2,7 @@
 // JSON that they are.
 //
 // This is only a fast path. It takes the lines that are strictly valid, and stops at any other, so
-// that a full JSON library has the last word on it and words the error.
+// that a full JSON library can judge it and write the error message.
 #pragma once
 
 #include <string>
@@ -16,6 +16,7 @@ struct FieldValues : JoinedTexts {
     bool is_in_any_record = false;
 };
 
+// The text field of each record, and the values of the other fields that were asked for.
 struct FieldTexts : NumberedTexts {
     std::vector<FieldValues> others;
 };

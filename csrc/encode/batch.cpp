@@ -19,7 +19,8 @@ void store_as(std::span<const TokenId> ids, void* out, size_t offset) {
 }
 
 // Puts the tasks' ids end to end. A task's place is known once all before it have finished, so the
-// thread that fills a gap copies what was waiting behind it. Threads wait only while it grows.
+// thread that fills a gap copies what was waiting behind it. Threads wait only while the output
+// grows.
 class OrderedOutput {
 public:
     OrderedOutput(size_t tasks, ResultMemory& out, size_t id_size)
@@ -48,7 +49,7 @@ public:
 
 private:
     // Growing may move the memory. MinGW's shared_mutex can fail to lock at its first use, with no
-    // error, so those who are storing are counted instead.
+    // error, so the threads that are storing are counted instead.
     void make_room(std::unique_lock<std::mutex>& lock) {
         const auto has_room = [&] { return size_ * id_size_ <= out_.size(); };
         nobody_stores_.wait(lock, [&] { return has_room() || storing_ == 0; });
@@ -72,7 +73,7 @@ private:
 
 constexpr size_t kUsualTokenLength = 4;
 
-// Enough for all but dense scripts, for which the output grows.
+// Estimates the number of ids. It is enough for all but dense scripts, for which the output grows.
 size_t likely_ids(const Documents& documents, const BatchOptions& options) {
     size_t total = 0;
     for (const Text& text : documents.texts) {
@@ -83,7 +84,8 @@ size_t likely_ids(const Documents& documents, const BatchOptions& options) {
     return total;
 }
 
-// Goes from one safe cut to the next, so the ids are those that the whole text starts with.
+// Encodes a slice's first `max_ids` ids. It goes from one safe cut to the next, so the ids are
+// those that the whole text starts with.
 void encode_start(const Engine::Lease& encoder, const Slice& slice, size_t max_ids,
                   const CutFinder& cuts, const AddedTokens& added, Interrupt& interrupt) {
     constexpr size_t kLeastStep = 64;
@@ -149,7 +151,7 @@ struct SpanColumns {
         words.set_end(std::fill_n(words.room(count), count, ~uint32_t{0}));
     }
 
-    // Adds those in `found`. `range_of` takes the place of one there.
+    // Appends the tokens in `found`. range_of(i) gives the span of token i.
     template <class RangeOf>
     void add_found(RangeOf range_of) {
         uint32_t* span = spans.room(2 * found.size());

@@ -1,4 +1,5 @@
-// Many texts, or one long one, on several threads. The result never depends on how many.
+// Encodes many texts, or one long one, on several threads. The result never depends on the number
+// of threads.
 #pragma once
 
 #include "base/result_memory.h"
@@ -10,14 +11,15 @@ struct BatchOptions {
     size_t threads = 1;
     size_t id_size = sizeof(TokenId);  // 2, 4 or 8 bytes; the caller makes sure that the ids fit
     std::vector<TokenId> before_each = {}, after_each = {};
-    std::optional<uint32_t> max_ids = {};  // of each text, besides those. The rest is not encoded.
+    std::optional<uint32_t> max_ids = {};  // per text, besides those; encoding stops there
 };
 
+// The ids of all the texts, end to end.
 struct FlatIds {
     ResultMemory ids;
     std::vector<int64_t> offsets;  // text i has the ids from offsets[i] up to offsets[i + 1]
 
-    // Only for ids of the usual size.
+    // Returns one text's ids. The ids must be 4 bytes each.
     std::span<const TokenId> row(size_t text) const {
         return {ids.as<TokenId>() + offsets[text], ids.as<TokenId>() + offsets[text + 1]};
     }
@@ -26,7 +28,8 @@ struct FlatIds {
 FlatIds encode_batch(const Engine& engine, const Documents& documents, const AddedTokens& added,
                      const BatchOptions& options, Interrupt& interrupt);
 
-// The tokens before and after each text have the span (0, 0), and the word -1.
+// FlatIds, with each token's span and word. The tokens put around each text have the word -1 and
+// the span (0, 0).
 struct FlatSpans {
     FlatIds flat;
     ResultMemory spans, words;  // of 32-bit numbers: two for each id, and one
@@ -37,7 +40,7 @@ FlatSpans encode_batch_with_spans(const Engine& engine, const Documents& documen
                                   const AddedTokens& added, const BatchOptions& options,
                                   const std::optional<Trimming>& trimming, Interrupt& interrupt);
 
-// How many ids each text has.
+// Returns how many ids each text has.
 std::vector<int64_t> count_batch(const Engine& engine, const Documents& documents,
                                  const AddedTokens& added, size_t threads, Interrupt& interrupt);
 

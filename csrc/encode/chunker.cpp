@@ -13,6 +13,7 @@ namespace {
 
 Boundary lesser(Boundary kind) { return static_cast<Boundary>(static_cast<uint8_t>(kind) - 1); }
 
+// Finds where one chunk at a time starts or ends, by encoding a window of the text.
 class Chunker {
 public:
     Chunker(const Engine& engine, const AddedTokens& added, size_t max_tokens, Interrupt& interrupt)
@@ -24,7 +25,7 @@ public:
             text, [&](size_t length) { return text.slice(0, text.char_start(length)); });
         if (spans_.size() <= max_tokens_) return window.length();
 
-        // A prefix can encode otherwise than it did as part of the whole, so each is checked.
+        // A prefix can encode differently than it did as part of the whole, so each is checked.
         size_t token = max_tokens_;
         while (token > 0 && !fits(window.slice(0, spans_[token].begin))) --token;
         size_t end = token > 0 ? spans_[token].begin : 0;
@@ -93,7 +94,7 @@ public:
 
 private:
     // Encodes a window that is the whole text, or that has tokens to spare: those near its edge
-    // might be others if it went on.
+    // might differ if it were longer.
     template <class WindowOf>
     Text encode_enough(const Text& text, WindowOf window_of) {
         constexpr size_t kSpareTokens = 32, kUsualTokenLength = 5;

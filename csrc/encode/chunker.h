@@ -21,7 +21,7 @@ struct ChunkOptions {
 std::vector<Range> chunk_text(const Engine& engine, const Text& text, const AddedTokens& added,
                               const ChunkOptions& options, Interrupt& interrupt);
 
-// Where the longest end of the text that fits starts, in the same way.
+// Returns the start of the longest suffix that fits, found in the same way.
 size_t start_of_last_chunk(const Engine& engine, const Text& text, const AddedTokens& added,
                            size_t max_tokens, Interrupt& interrupt);
 

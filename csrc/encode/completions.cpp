@@ -5,7 +5,7 @@
 namespace tokmill {
 namespace {
 
-// The first of the ids, as many as have `size` bytes or more.
+// Returns the shortest prefix of `ids` that has `size` bytes or more.
 std::span<const TokenId> covering(std::span<const TokenId> ids, size_t size, const Model& model) {
     size_t count = 0;
     for (size_t covered = 0; count < ids.size() && covered < size; ++count)
@@ -54,8 +54,11 @@ Completer::Completions Completer::complete(Bytes tail, const Engine& engine,
     Buffer<TokenId>& ids = encoder->ids;
     for (const uint32_t index : starting_with(tail)) {
         ids.clear();
-        whole_pieces_ ? ids.push_back(tokens_.id(index))
-                      : encoder->encode_piece(tokens_.bytes(index), interrupt);
+        if (whole_pieces_) {
+            ids.push_back(tokens_.id(index));
+        } else {
+            encoder->encode_piece(tokens_.bytes(index), interrupt);
+        }
         found.add(ids.view());
     }
 

@@ -5,12 +5,13 @@
 
 namespace tokmill {
 
+// Lists the token sequences that could cover the unfinished end of a text.
 class Completer {
 public:
     // With `whole_pieces`, a piece that is a token always becomes that token.
     Completer(const TokenList& tokens, bool whole_pieces);
 
-    // Each is as many ids as cover `tail`. They come in order, and each comes once.
+    // A sorted list of distinct id sequences. Each has just enough ids to cover `tail`.
     class Completions {
     public:
         size_t size() const { return ranges_.size(); }

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kLongText = 4096;
 
 // A piece has no more ids than bytes. The hole also takes what a copy in chunks writes in excess.
-constexpr size_t kHoleSize = kMaxRunPieceSize;
+constexpr size_t kHoleSize = kMaxBatchedPieceSize;
 static_assert(kHoleSize % kChunk<TokenId> == 0);
 
 }  // namespace
@@ -19,7 +19,7 @@ Encoder::Encoder(const Model& model, const Pipeline& pipeline, const TwoSteps* t
     : two_steps_(two_steps),
       splitter_(pipeline),
       worker_(two_steps != nullptr ? two_steps->early.make_worker() : model.make_worker()),
-      takes_runs_(worker_->takes_runs()),
+      takes_batches_(worker_->takes_batches()),
       has_seams_(pipeline.has_seams()),
       span_finder_(model, splitter_) {}
 
@@ -41,7 +41,7 @@ void Encoder::add_text(const Slice& slice, const AddedTokens& added, Interrupt& 
     try {
         run(slice, added, interrupt, Keeping::kIds);
     } catch (const DisallowedSpecial&) {
-        encode_misses();  // an earlier text's fault comes first
+        encode_misses();  // an earlier text's error comes first
         throw;
     }
 }
@@ -91,7 +91,7 @@ Bytes Encoder::word_up_to(Bytes piece) {
 
 bool Encoder::allows(TokenId special) {
     has_met_special_ = true;
-    if (added_ == nullptr || added_->only_as_spelled) return false;
+    if (added_ == nullptr || added_->only_verbatim) return false;
     return added_->allowed.has(special) || added_->allowed_after_normalizing.has(special);
 }
 
@@ -189,9 +189,9 @@ void Encoder::look_up(const PieceList& list) {
         ids.set_end(end);
         const Bytes piece = list[i];
         if (piece.size() > kMaxShortPiece) {
-            add_long(piece);
+            look_up_long(piece);
         } else {
-            add_slowly(*bucket_at(homes[i]), keys[i], piece);
+            look_up_slow_path(*bucket_at(homes[i]), keys[i], piece);
         }
         end = ids.room(count * PieceCache::kInlineIds);
     }
@@ -203,19 +203,19 @@ void Encoder::add_token(Bytes text, TokenId id) {
     if (finds_spans_) span_finder_.add_token(text);
 }
 
-void Encoder::add_long(Bytes piece) {
+void Encoder::look_up_long(Bytes piece) {
     if (piece.size() > PieceCache::kMaxPieceSize) {
         encode_uncached(piece);
         return settle_if_needed(piece);
     }
     const PieceKey key = PieceCache::long_key(piece);
-    add_slowly(*cache_.index().home(key), key, piece);
+    look_up_slow_path(*cache_.index().home(key), key, piece);
 }
 
-// For a piece that is long, has many ids, is in its bucket's second slot, or is new.
-void Encoder::add_slowly(PieceCache::Bucket& home, const PieceKey& key, Bytes piece) {
+// Handles a piece that is long, has many ids, is in its bucket's second slot, or is new.
+void Encoder::look_up_slow_path(PieceCache::Bucket& home, const PieceKey& key, Bytes piece) {
     if (cache_.find(home, key, piece, ids)) return settle_if_needed(piece);
-    if (!takes_runs_ || piece.size() > kMaxRunPieceSize) {
+    if (!takes_batches_ || piece.size() > kMaxBatchedPieceSize) {
         const size_t first = ids.size();
         has_met_special_ = false;
         encode_uncached(piece);
@@ -237,42 +237,44 @@ void Encoder::encode_misses() {
     if (miss_count_ == 0) return;
     const std::span<const Miss> misses(misses_, std::exchange(miss_count_, 0));
 
-    // A new word tends to come again at once, so repeats share a lane.
-    Bytes* const pieces = lane_pieces_;
-    const Miss* first_misses[kMaxRun];
-    uint8_t lane_of[kMaxRun] = {}, lanes = 0;
+    // A new word tends to come again at once, so repeats are encoded only once.
+    Bytes* const pieces = distinct_pieces_;
+    const Miss* first_misses[kMaxBatchedPieces];
+    uint8_t distinct_of[kMaxBatchedPieces] = {}, distinct_count = 0;
     for (size_t i = 0; i < misses.size(); ++i) {
         const Miss& miss = misses[i];
-        uint8_t& lane =
-            lane_by_hash_[reinterpret_cast<uintptr_t>(miss.home) / sizeof *miss.home % 256];
-        if (lane >= lanes || miss.size > kMaxShortPiece || first_misses[lane]->key != miss.key) {
-            lane = lanes++;
-            first_misses[lane] = &miss;
-            pieces[lane] = {miss.bytes, miss.size};
+        uint8_t& distinct =
+            distinct_by_hash_[reinterpret_cast<uintptr_t>(miss.home) / sizeof *miss.home % 256];
+        if (distinct >= distinct_count || miss.size > kMaxShortPiece ||
+            first_misses[distinct]->key != miss.key) {
+            distinct = distinct_count++;
+            first_misses[distinct] = &miss;
+            pieces[distinct] = {miss.bytes, miss.size};
         }
-        lane_of[i] = lane;
+        distinct_of[i] = distinct;
     }
     missed_ids_.clear();
-    worker_->encode_run({pieces, lanes}, missed_ids_, lane_offsets_ + 1);
-    for (size_t lane = 0; lane < lanes; ++lane) {
-        cache_.add(*first_misses[lane]->home, first_misses[lane]->key, pieces[lane], ids_of(lane));
+    worker_->encode_pieces({pieces, distinct_count}, missed_ids_, distinct_offsets_ + 1);
+    for (size_t distinct = 0; distinct < distinct_count; ++distinct) {
+        cache_.add(*first_misses[distinct]->home, first_misses[distinct]->key, pieces[distinct],
+                   ids_of(distinct));
     }
-    move_text_ends(misses, lane_of);
-    fill_holes(misses, lane_of);
+    move_text_ends(misses, distinct_of);
+    fill_holes(misses, distinct_of);
 }
 
-// To where they will be once the holes before them have closed.
-void Encoder::move_text_ends(std::span<const Miss> misses, const uint8_t* lane_of) {
+// Moves the texts' ends to where they will be once the holes before them have closed.
+void Encoder::move_text_ends(std::span<const Miss> misses, const uint8_t* distinct_of) {
     size_t unused = 0, next = 0;
     for (size_t text = misses[0].text; text < text_ends_.size(); ++text) {
         for (; next < misses.size() && misses[next].text <= text; ++next)
-            unused += kHoleSize - ids_of(lane_of[next]).size();
+            unused += kHoleSize - ids_of(distinct_of[next]).size();
         text_ends_[text] -= unused;
     }
 }
 
-// Each one's ids go into its hole, and what follows moves up to them.
-void Encoder::fill_holes(std::span<const Miss> misses, const uint8_t* lane_of) {
+// Copies each miss's ids into its hole, and moves the ids that follow up to them.
+void Encoder::fill_holes(std::span<const Miss> misses, const uint8_t* distinct_of) {
     missed_ids_.room(kChunk<TokenId>);
     const TokenId* const old_end = ids.room(kChunk<TokenId>);
     TokenId* end = ids.data() + misses[0].position;
@@ -281,7 +283,7 @@ void Encoder::fill_holes(std::span<const Miss> misses, const uint8_t* lane_of) {
             const TokenId* const after_hole = ids.data() + misses[i].position + kHoleSize;
             const TokenId* const next =
                 i + 1 < misses.size() ? ids.data() + misses[i + 1].position : old_end;
-            end = copy_in_chunks(ids_of(lane_of[i]), end);
+            end = copy_in_chunks(ids_of(distinct_of[i]), end);
             end = copy_in_chunks(std::span(after_hole, next), end);
         }
     });

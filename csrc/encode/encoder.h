@@ -20,8 +20,9 @@ public:
     void encode(const Text& text, const AddedTokens& added, Interrupt& interrupt,
                 Buffer<TokenSpan>& spans, std::vector<std::string>* texts = nullptr);
 
-    // For many texts in a row. One text has too few new pieces to fill the model's lanes, so they
-    // wait for those of the next. `ids` has holes until finish_texts(), and may only be added to.
+    // Encodes one of many texts in a row. One text has too few new pieces to fill a batch for the
+    // model, so they wait for those of the next. `ids` has holes until finish_texts(), and may only
+    // be added to.
     void add_text(const Slice& slice, const AddedTokens& added, Interrupt& interrupt);
     void end_text() { text_ends_.push_back(ids.size()); }
 
@@ -36,7 +37,7 @@ public:
     // Appends the ids of one piece.
     void encode_piece(Bytes piece, Interrupt& interrupt);
 
-    // Empties `ids`, and gives back what a huge input took.
+    // Empties `ids`, and frees the extra memory that a huge input needed.
     void reset();
 
     Buffer<TokenId> ids;
@@ -51,8 +52,8 @@ private:
     void look_up_fragments(const PieceList& list, size_t first, size_t last);
     void encode_uncached(Bytes piece);
     void settle_if_needed(Bytes piece);
-    void add_long(Bytes piece);
-    void add_slowly(PieceCache::Bucket& home, const PieceKey& key, Bytes piece);
+    void look_up_long(Bytes piece);
+    void look_up_slow_path(PieceCache::Bucket& home, const PieceKey& key, Bytes piece);
     void run(const Slice& slice, const AddedTokens& added, Interrupt& call_interrupt,
              Keeping keeping);
 
@@ -60,18 +61,18 @@ private:
     struct Miss {
         PieceKey key;
         PieceCache::Bucket* home;
-        uint8_t bytes[kMaxRunPieceSize];
+        uint8_t bytes[kMaxBatchedPieceSize];
         size_t size;
-        size_t position;  // in `ids`, of the hole that is left for its own
-        size_t text;      // how many had ended before it
+        size_t position;  // in `ids`, of the hole that is left for this piece's ids
+        size_t text;      // how many texts had ended before it
     };
 
     void encode_misses();
-    void move_text_ends(std::span<const Miss> misses, const uint8_t* lane_of);
-    void fill_holes(std::span<const Miss> misses, const uint8_t* lane_of);
-    std::span<const TokenId> ids_of(size_t lane) const {
-        return {missed_ids_.data() + lane_offsets_[lane],
-                missed_ids_.data() + lane_offsets_[lane + 1]};
+    void move_text_ends(std::span<const Miss> misses, const uint8_t* distinct_of);
+    void fill_holes(std::span<const Miss> misses, const uint8_t* distinct_of);
+    std::span<const TokenId> ids_of(size_t distinct) const {
+        return {missed_ids_.data() + distinct_offsets_[distinct],
+                missed_ids_.data() + distinct_offsets_[distinct + 1]};
     }
 
     const TwoSteps* two_steps_;
@@ -79,30 +80,32 @@ private:
     Splitter splitter_;
     PieceCache cache_;
     std::unique_ptr<Model::Worker> worker_;  // with two steps, for the first
-    bool takes_runs_, has_seams_;
+    bool takes_batches_, has_seams_;
     SpanFinder span_finder_;
-    Miss misses_[kMaxRun];
+    Miss misses_[kMaxBatchedPieces];
     size_t miss_count_ = 0;
     Buffer<size_t> text_ends_;
 
-    // For look_up(). A rare piece's bucket comes from main memory, which takes as long as about a
-    // hundred hits. Past a list's end lie old offsets, which are only prefetched.
+    // How far look_up() prefetches. A rare piece's bucket comes from main memory, which takes as
+    // long as about a hundred hits. Past a list's end lie old offsets, which are only prefetched.
     static constexpr size_t kAhead = 128;
     uint32_t homes_[kMaxPiecesAtOnce + kAhead + 1] = {};
 
-    // For encode_misses(). As its locals, they would be cleared for each line of text.
-    Bytes lane_pieces_[kMaxRun];
-    uint8_t lane_by_hash_[256] = {};  // what is left from earlier calls is found out by checking
+    // Scratch space for encode_misses(), indexed by distinct piece. As local variables, these would
+    // be cleared for each line of text.
+    Bytes distinct_pieces_[kMaxBatchedPieces];
+    uint8_t distinct_by_hash_[256] = {};  // entries may be stale, so each is checked
     Buffer<TokenId> missed_ids_;
-    size_t lane_offsets_[kMaxRun + 1] = {};  // in `missed_ids_`
+    size_t distinct_offsets_[kMaxBatchedPieces + 1] = {};  // in `missed_ids_`
 
     bool has_seen_long_text_ = false;  // since reset()
 
-    // For the length of one call.
+    // These are set for the duration of one call.
     const AddedTokens* added_ = nullptr;
     bool finds_spans_ = false;
 
-    // The model has met a special token. What it gave then depends on the call, and is not cached.
+    // Whether the model has met a special token. Its result then depends on the call, and is not
+    // cached.
     bool has_met_special_ = false;
 };
 

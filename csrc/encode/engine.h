@@ -13,12 +13,12 @@ public:
         : model_(std::move(model)),
           pipeline_(pipeline),
           decoder_(model_->token_bytes(), std::move(decode_rules)) {
-        // Seams reason about pieces that are made of whole characters.
+        // Seams hold only for pieces that are made of whole characters.
         if (pipeline.can_split_chars()) return;
         for (const auto& stage : model_->seams()) pipeline_ = pipeline_.with_seams(stage);
     }
 
-    // For plain BPE, which may merge in two steps.
+    // Builds an engine for plain BPE, which may merge in two steps.
     Engine(const TokenList& tokens, const TokenList& others, const MergeRules& rules,
            const Pipeline& pipeline, DecodeRules decode_rules = {})
         : Engine(std::make_unique<BpeModel>(tokens, others, rules), pipeline,
@@ -38,10 +38,10 @@ public:
 
     bool merges_in_two_steps() const { return two_steps_ != nullptr; }
 
-    // It ends by cutting pieces at their seams.
+    // The pipeline ends by cutting pieces at their seams.
     const Pipeline& pipeline() const { return pipeline_; }
 
-    // The sole use of an encoder, which goes back to the engine afterwards with its cache warm.
+    // Exclusive use of an encoder, which goes back to the engine afterwards with its cache warm.
     struct Lease : Pool<Encoder>::Lease {
         explicit Lease(const Engine& engine)
             : Pool<Encoder>::Lease(engine.idle_, *engine.model_, engine.pipeline_,

@@ -16,22 +16,22 @@ TokenSpan own_text(TokenSpan span) {
     return span;
 }
 
-void append_mask(const MarkedText& text, std::span<const TokenSpan> tokens,
+void append_mask(const TextWithRanges& text, std::span<const TokenSpan> tokens,
                  std::vector<uint8_t>& mask) {
-    auto range = text.learned.begin();
+    auto range = text.loss_ranges.begin();
     for (const TokenSpan& token : tokens) {
         const TokenSpan span = own_text(token);
-        while (range != text.learned.end() && range->second <= span.begin) ++range;
-        mask.push_back(range != text.learned.end() && range->first < span.end ? 1 : 0);
+        while (range != text.loss_ranges.end() && range->second <= span.begin) ++range;
+        mask.push_back(range != text.loss_ranges.end() && range->first < span.end ? 1 : 0);
     }
 }
 
-MaskedIds encode_some(const Engine& engine, std::span<const MarkedText> texts, AddedTokens added,
-                      Interrupt& interrupt) {
+MaskedIds encode_some(const Engine& engine, std::span<const TextWithRanges> texts,
+                      AddedTokens added, Interrupt& interrupt) {
     const Engine::Lease encoder(engine);
     MaskedIds result;
     Buffer<TokenSpan> tokens;
-    for (const MarkedText& text : texts) {
+    for (const TextWithRanges& text : texts) {
         tokens.clear();
         added.exempt = text.exempt;
         encoder->encode(text.text, added, interrupt, tokens);
@@ -50,7 +50,7 @@ void append(std::vector<Item>& all, const std::vector<Item>& more) {
 
 }  // namespace
 
-MaskedIds encode_masked(const Engine& engine, std::span<const MarkedText> texts,
+MaskedIds encode_masked(const Engine& engine, std::span<const TextWithRanges> texts,
                         const AddedTokens& added, size_t threads, Interrupt& interrupt) {
     std::vector<MaskedIds> results((texts.size() + kTextsPerTask - 1) / kTextsPerTask);
     run_tasks(results.size(), engine.pipeline().usable_threads(threads), interrupt,

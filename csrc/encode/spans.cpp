@@ -19,7 +19,7 @@ Spaces count_spaces(Bytes text, IsSpace is_space) {
     return {leading, trailing};
 }
 
-// To tokenizers, GPT-2's letter for a space is one in any model.
+// To tokenizers, GPT-2's character for a space counts as a space in any model.
 bool looks_like_space(char32_t code) { return class_of(code) == kWhitespace || code == U'\x120'; }
 
 [[noreturn]] void throw_inconsistent() {
@@ -50,7 +50,8 @@ TokenSpan SpanFinder::span_of(Bytes text, uint32_t word, bool is_named_by_text) 
     return span;
 }
 
-// Asks the model for one piece's spans. `ids` start with its own. Returns how many those are.
+// Asks the model for one piece's spans, and returns its number of tokens. `ids` starts with the
+// piece's ids.
 size_t SpanFinder::locate(Bytes piece, uint32_t word, std::span<const TokenId> ids,
                           TokenSpan* spans, Call& call) {
     if (!locator_) locator_ = model_.make_worker();
@@ -79,7 +80,8 @@ void SpanFinder::add_pieces(const PieceList& pieces, std::span<const TokenId> id
     }
     words_ = count;
 
-    // One loop over the tokens, since one over each piece's would be mispredicted at its end.
+    // There is one loop over all the tokens, since a loop for each piece would be mispredicted at
+    // its end.
     size_t token = 0, piece = 0, first_token = 0;
     for (uint32_t done = 0; token < ids.size() && piece < pieces.count;) {
         const uint32_t width = widths_of(ids[token]) >> (done == 0 ? 0 : 16) & kMustLocate;
@@ -111,7 +113,7 @@ void SpanFinder::add_token(Bytes text) {
 Range Trimming::trim(const TokenSpan& span, TokenId id, bool is_first,
                      const Decoder& decoder) const {
     const auto is_space = [&](char32_t code) {
-        return code == ' ' ? !has_space_mark : !is_byte_level && looks_like_space(code);
+        return code == ' ' ? !has_space_symbol : !is_byte_level && looks_like_space(code);
     };
     const bool goes_by_bytes = !span.is_named_by_text && !decoder.is_byte_token(id);
     const Spaces spaces =

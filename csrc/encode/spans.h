@@ -15,6 +15,7 @@ struct Spaces {
     uint32_t leading = 0, trailing = 0;
 };
 
+// Where one token lies in its text.
 struct TokenSpan {
     uint32_t begin, end;  // the characters that the token covers, in whole or in part
     uint32_t word;        // from 0 in each text. An added token is a word of its own
@@ -22,7 +23,7 @@ struct TokenSpan {
     bool is_added = false, is_named_by_text = false;
 };
 
-// Works a piece's spans out from its ids, so the cache serves calls with spans too.
+// Computes a piece's spans from its ids, so the cache serves calls with spans too.
 class SpanFinder {
 public:
     SpanFinder(const Model& model, Splitter& splitter) : model_(model), splitter_(splitter) {}
@@ -42,7 +43,8 @@ public:
 private:
     static constexpr uint32_t kNotKnown = 0, kMustLocate = 0xFFFF;
 
-    // A token's width at the start of a piece, and above that its width anywhere else.
+    // A token's width at the start of a piece in the low 16 bits, and its width anywhere else in
+    // the high 16.
     uint32_t widths_of(TokenId id) {
         const uint32_t known = id < widths_.size() ? widths_[id] : kNotKnown;
         return known != kNotKnown ? known : learn_widths(id);
@@ -62,10 +64,10 @@ private:
     uint32_t words_ = 0;
 };
 
-// As tokenizers counts them in a token's name.
+// Counts the spaces at the ends of a token's name, as tokenizers does.
 Spaces spaces_of_name(Bytes name);
 
-// `is_first` is for the token that starts a row.
+// Removes those spaces from a span. `is_first` is true for the token that starts a row.
 Range without_spaces(Range span, Spaces spaces, bool is_first, bool spares_first_space);
 
 // Takes the spaces at a token's ends out of its span, as the ByteLevel post-processor does.
@@ -73,7 +75,7 @@ struct Trimming {
     bool spares_first_space = false;
     // What a token's name looks like, since tokenizers goes by that.
     bool is_byte_level = true;
-    bool has_space_mark = false;
+    bool has_space_symbol = false;
 
     Range trim(const TokenSpan& span, TokenId id, bool is_first, const Decoder& decoder) const;
 };

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kLargestPower = 308, kLargestExponent = int64_t{1} << 40;
 
-// With no decimal point, the locale has no say.
+// With no decimal point, the locale cannot affect strtod.
 double rounded_correctly(std::string digits, int64_t exponent) {
     return std::strtod(digits.append("e").append(std::to_string(exponent)).c_str(), nullptr);
 }

@@ -10,7 +10,8 @@
 
 namespace tokmill {
 
-// Each method reads one element, and returns whether it was valid. Strings are written out.
+// A pull parser for JSON. Each method reads one element, and returns whether it was valid. Strings
+// are unescaped into `out`.
 class JsonReader {
 public:
     enum Layout : uint8_t { kOneLine, kSpansLines };
@@ -94,7 +95,7 @@ public:
                });
     }
 
-    // It must be plain digits, and fit.
+    // Reads an integer, which must be plain digits and fit 32 bits.
     bool whole_number(uint32_t& value) {
         skip_blanks();
         const char* const text = to_chars(input_).data();

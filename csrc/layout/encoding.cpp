@@ -97,18 +97,18 @@ void Encoding::append(const Encoding& other, bool grows_spans) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-void Encoding::pad(size_t length, const Filler& filler) {
+void Encoding::pad(size_t length, const PadToken& pad_with) {
     if (length > kMaxPaddedLength)
         throw InputError("padding is over the limit of 4 billion tokens");
-    for (Encoding& row : overflowing) row.pad(length, filler);
+    for (Encoding& row : overflowing) row.pad(length, pad_with);
     if (size() >= length) return;
-    const Run padding{.tokens = filler.token,
+    const Run padding{.tokens = pad_with.token,
                       .size = length - size(),
-                      .type_id = filler.type_id,
+                      .type_id = pad_with.type_id,
                       .is_special = true,
                       .is_attended = false,
                       .repeats = true};
-    if (filler.side == Side::kRight) return runs.push_back(padding);
+    if (pad_with.side == Side::kRight) return runs.push_back(padding);
     runs.insert(runs.begin(), padding);
     for (auto& [number, range] : sequences)
         range = {range.begin + padding.size, range.end + padding.size};

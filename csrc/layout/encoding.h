@@ -8,6 +8,7 @@
 
 namespace tokmill {
 
+// The end of a row that is padded or truncated.
 enum class Side : uint8_t { kRight, kLeft };
 
 // Tokens that follow one another in a row, and have one type.
@@ -16,17 +17,19 @@ struct Run {
     size_t first = 0, size = 0;
     uint32_t type_id = 0;
     bool is_special = false, is_attended = true;
-    bool repeats = false;  // it is the token at `first`, again and again
+    bool repeats = false;  // the run repeats the token at `first`
 
     size_t index(size_t step) const { return repeats ? first : first + step; }
 };
 
-struct Filler {
+// The token that pads a row, with its type id and the side that it goes on.
+struct PadToken {
     SharedTokens token;
     uint32_t type_id = 0;
     Side side = Side::kRight;
 };
 
+// A row of tokens, stored as runs, with the rows that overflow it.
 struct Encoding {
     static Encoding of(SharedTokens tokens, uint32_t type_id, bool is_special = false);
 
@@ -55,7 +58,7 @@ struct Encoding {
     // Each row of this one is followed by each row of the other.
     void append(const Encoding& other, bool grows_spans = false);
 
-    void pad(size_t length, const Filler& filler);
+    void pad(size_t length, const PadToken& pad_with);
 
     // The look-ups of tokenizers, with the same answers.
     Range range_of_sequence(size_t number) const;

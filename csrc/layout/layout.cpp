@@ -11,12 +11,13 @@ using Parts = std::vector<Encoding>;
 
 // As in tokenizers, a `max_length` below the number of special tokens wraps round, and cuts
 // nothing.
-size_t room_for_texts(const Truncation& cut, const Processors& processors, bool is_pair,
+size_t room_for_texts(const Truncation& truncation, const Processors& processors, bool is_pair,
                       bool adds_special_tokens) {
-    return cut.max_length - (adds_special_tokens ? count_special_tokens(processors, is_pair) : 0);
+    return truncation.max_length -
+           (adds_special_tokens ? count_special_tokens(processors, is_pair) : 0);
 }
 
-// How many tokens each text may keep.
+// Returns how many tokens each text may keep.
 std::array<size_t, 2> share_room(const Parts& texts, size_t room, Truncation::Strategy strategy) {
     const bool is_pair = texts.size() == 2;
     std::array<size_t, 2> sizes{texts[0].size(), is_pair ? texts[1].size() : 0};
@@ -166,10 +167,10 @@ void Layout::pad(Encoding& encoding, size_t longest) const {
     if (!padding) return;
     const size_t length = padding->length.value_or(longest);
     const size_t excess = padding->multiple > 0 ? length % padding->multiple : 0;
-    encoding.pad(excess > 0 ? length - excess + padding->multiple : length, padding->filler);
+    encoding.pad(excess > 0 ? length - excess + padding->multiple : length, padding->pad_with);
 }
 
-// One more than there is room for, so that the text is still seen to be too long.
+// The result is one more than there is room for, so that the text is still seen to be too long.
 std::optional<size_t> Layout::tokens_needed(bool adds_special_tokens) const {
     if (!truncation || truncation->side == Side::kLeft) return std::nullopt;
     const size_t room = room_for_texts(*truncation, processors, false, adds_special_tokens);

@@ -22,7 +22,8 @@ struct Processor {
     std::vector<Slot> single, pair;  // a template's
 };
 
-// With no list at all, tokenizers numbers the texts otherwise than with an empty one.
+// Null means no post-processor. tokenizers then numbers the texts differently than with an empty
+// list.
 using Processors = std::shared_ptr<const std::vector<Processor>>;
 
 size_t count_special_tokens(const Processors& processors, bool is_pair);
@@ -38,9 +39,10 @@ struct Truncation {
 struct Padding {
     std::optional<size_t> length;  // or else that of the batch's longest row
     size_t multiple = 0;
-    Filler filler;
+    PadToken pad_with;
 };
 
+// A tokenizer's post-processors, truncation and padding, which together turn tokens into a row.
 struct Layout {
     // Does all but the padding. Throws TruncationError.
     Encoding join(Encoding first, std::optional<Encoding> second, bool adds_special_tokens,
@@ -49,7 +51,8 @@ struct Layout {
     // Pads a row of a batch whose longest has that length.
     void pad(Encoding& encoding, size_t longest) const;
 
-    // If only the start of a lone text can bear on the row that is kept: how many of its tokens.
+    // Returns how many leading tokens of a single text can affect the kept row, or nothing if there
+    // is no such limit.
     std::optional<size_t> tokens_needed(bool adds_special_tokens) const;
 
     Processors processors;

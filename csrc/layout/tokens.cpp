@@ -5,6 +5,7 @@
 namespace tokmill {
 namespace {
 
+// Tokens that are stored as explicit columns.
 class ListedTokens final : public Tokens {
 public:
     explicit ListedTokens(TokenColumns columns) : columns_(std::move(columns)) {
@@ -22,7 +23,8 @@ private:
     TokenColumns columns_;
 };
 
-// `change` takes the tokens and an index, and returns the new span.
+// A view of other tokens that changes their spans. `change` takes the tokens and an index, and
+// returns the new span.
 template <class Change>
 class WithOtherSpans final : public Tokens {
 public:

@@ -20,8 +20,8 @@ CharTrie::CharTrie(const TokenList& tokens, std::span<const double> scores,
     std::ranges::sort(sorted);
     for (size_t index = 0; index < tokens.size(); ++index) {
         if (!std::ranges::binary_search(sorted, tokens.id(index))) continue;
-        Place place;
-        if (walk(place, tokens.bytes(index)) != nullptr) nodes()[place.number].is_special = 1;
+        Cursor cursor;
+        if (walk(cursor, tokens.bytes(index)) != nullptr) nodes()[cursor.number].is_special = 1;
     }
 }
 
@@ -40,31 +40,31 @@ bool CharTrie::try_to_fill(const TokenList& tokens, std::span<const double> scor
             throw InputError("the token " + quoted(token) + " has no score");
         if (token.empty()) continue;
 
-        Place place;
+        Cursor cursor;
         for (size_t at = 0; at < token.size();) {
             const Char next = char_at(token, at);
-            const uint32_t parent = place.number;
-            if (step(place, next.code) == nullptr) {
-                size_t slot = home_of(place.hash);
+            const uint32_t parent = cursor.number;
+            if (step(cursor, next.code) == nullptr) {
+                size_t slot = home_of(cursor.hash);
                 while (nodes()[slot].parent != 0) ++slot;
                 if (--room == 0 || slot == slots - 1) return false;
                 nodes()[slot] = {parent, next.code & 0x1FFFFF, 0, 0, kNoScore};
                 if (at > 0) nodes()[parent].children |= child_bit(next.code) & 0x3FF;
-                place.number = static_cast<uint32_t>(slot);
+                cursor.number = static_cast<uint32_t>(slot);
             }
             at += next.size;
         }
-        nodes()[place.number].score = scores.empty() ? 0 : scores[id];
-        ids_.as<TokenId>()[place.number] = id;
+        nodes()[cursor.number].score = scores.empty() ? 0 : scores[id];
+        ids_.as<TokenId>()[cursor.number] = id;
     }
     return true;
 }
 
-const CharTrie::Node* CharTrie::walk(Place& place, Bytes text) const {
+const CharTrie::Node* CharTrie::walk(Cursor& cursor, Bytes text) const {
     const Node* node = nullptr;
     for (size_t at = 0; at < text.size();) {
         const Char next = char_at(text, at);
-        node = step(place, next.code);
+        node = step(cursor, next.code);
         if (node == nullptr) break;
         at += next.size;
     }
@@ -72,9 +72,9 @@ const CharTrie::Node* CharTrie::walk(Place& place, Bytes text) const {
 }
 
 TokenId CharTrie::find(Bytes token) const {
-    Place place;
-    const Node* const node = walk(place, token);
-    return node != nullptr && node->score != kNoScore ? id_at(place.number) : kNoToken;
+    Cursor cursor;
+    const Node* const node = walk(cursor, token);
+    return node != nullptr && node->score != kNoScore ? id_at(cursor.number) : kNoToken;
 }
 
 }  // namespace tokmill

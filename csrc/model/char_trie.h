@@ -1,7 +1,7 @@
 // A vocabulary as a trie of characters, for finding every token that starts at a place.
 //
-// All its nodes lie in one hash table. A node's place follows from the text that leads to it, and
-// not from its parent's place, so it can be loaded before the walk gets there.
+// All its nodes lie in one hash table. A node's slot follows from the text that leads to it, and
+// not from its parent's slot, so it can be loaded before the walk gets there.
 #pragma once
 
 #include <limits>
@@ -13,6 +13,7 @@
 
 namespace tokmill {
 
+// A trie of tokens with their ids and scores.
 class CharTrie {
 public:
     static constexpr size_t kMaxTokenSize = 4096;  // so that no walk is long
@@ -26,13 +27,14 @@ public:
         double score;             // kNoScore if none does
     };
 
-    // Where a walk has got to.
-    struct Place {
+    // The position of a walk through the trie.
+    struct Cursor {
         uint64_t hash = kProcessSeed[0];
         uint32_t number = ~uint32_t{0};  // the root has no slot
     };
 
-    // `scores` go by id, and with none each is 0. Throws InputError if a token is too long.
+    // `scores` are indexed by id. If there are none, each is 0. Throws InputError if a token is too
+    // long.
     CharTrie(const TokenList& tokens, std::span<const double> scores,
              std::span<const TokenId> special_ids, bool over_chars);
 
@@ -51,22 +53,23 @@ public:
 
     void prefetch_node(uint64_t hash) const { prefetch(nodes() + home_of(hash)); }
 
-    // Moves `place` on by one character. Returns the node there, or null if there is none.
-    const Node* step(Place& place, char32_t code) const {
-        place.hash = extended(place.hash, code);
-        for (size_t slot = home_of(place.hash); nodes()[slot].parent != 0; ++slot) {
+    // Moves `cursor` on by one character. Returns the node there, or null if there is none.
+    const Node* step(Cursor& cursor, char32_t code) const {
+        cursor.hash = extended(cursor.hash, code);
+        for (size_t slot = home_of(cursor.hash); nodes()[slot].parent != 0; ++slot) {
             const Node& node = nodes()[slot];
-            if (node.parent != place.number || node.code != code) continue;
-            place.number = static_cast<uint32_t>(slot);
+            if (node.parent != cursor.number || node.code != code) continue;
+            cursor.number = static_cast<uint32_t>(slot);
             return &node;
         }
         return nullptr;
     }
 
-    // The same for a whole text. With an empty one, the result is null too.
-    const Node* walk(Place& place, Bytes text) const;
+    // Moves `cursor` on by a whole text. Returns null if there is no such node, or the text is
+    // empty.
+    const Node* walk(Cursor& cursor, Bytes text) const;
 
-    // Of the token that ends at the node with this number.
+    // The id of the token that ends at the node with this number.
     TokenId id_at(uint32_t number) const { return ids_.as<TokenId>()[number]; }
 
     // The id of the token with these bytes, or kNoToken.

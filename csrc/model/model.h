@@ -10,20 +10,21 @@
 
 namespace tokmill {
 
-// A worker may take the pieces that the cache lacks in runs: this many, of at most this size.
-inline constexpr size_t kMaxRun = 64, kMaxRunPieceSize = 32;
+// A worker may take the pieces that the cache lacks in batches: at most this many, of at most this
+// size.
+inline constexpr size_t kMaxBatchedPieces = 64, kMaxBatchedPieceSize = 32;
 
-// In place of a piece's ids, where those depend on what comes before it in its word.
+// Stands in for a piece's ids, where those depend on what comes before it in its word.
 inline constexpr TokenId kUnsettled = kNoToken;
 
 // What becomes of a character, or a byte, that has no token.
 struct Fallback {
     std::vector<TokenId> byte_ids;  // none, or 256 with kNoToken for those that are missing
-    TokenId unknown = kNoToken;     // for what the bytes cannot spell
+    TokenId unknown = kNoToken;     // for what has no byte tokens
     bool fuses_unknown = false;     // one id stands for a whole run
 
     TokenId byte_id(uint8_t byte) const { return byte_ids.empty() ? kNoToken : byte_ids[byte]; }
-    bool can_spell(Bytes unit) const {
+    bool has_byte_ids_for(Bytes unit) const {
         return std::ranges::all_of(unit, [&](uint8_t byte) { return byte_id(byte) != kNoToken; });
     }
 
@@ -34,7 +35,7 @@ struct Fallback {
 // Throws the InputError for a character or a byte that has no token.
 [[noreturn]] void throw_missing(Bytes unit);
 
-// What a worker may ask of the call that it serves.
+// The callbacks and state that a worker needs from the current encode call.
 class Call {
 public:
     // A vocabulary may list a special token among its own. Text becomes it only if it is allowed.
@@ -44,16 +45,18 @@ public:
     virtual Bytes word_up_to(Bytes piece) = 0;
 
     Interrupt* interrupt = nullptr;
-    uint64_t text_number = 0;  // it changes whenever the text that pieces lie in may have
+    uint64_t text_number = 0;  // changes whenever the pieces' text may have changed
 
 protected:
     ~Call() = default;
 };
 
+// The interface of BPE, WordPiece and Unigram.
 class Model {
 public:
-    // Holds one thread's scratch space. No piece is empty, and none gets more ids than it has
-    // bytes. Each method throws InputError if a piece needs a token that the vocabulary lacks.
+    // Encodes pieces, and holds one thread's scratch space. No piece is empty, and none gets more
+    // ids than it has bytes. Each method throws InputError if a piece needs a token that the
+    // vocabulary lacks.
     class Worker {
     public:
         virtual ~Worker() = default;
@@ -64,17 +67,18 @@ public:
         // Appends the ids of a piece that gave kUnsettled.
         virtual void settle(Bytes /*piece*/, Buffer<TokenId>& /*ids*/, Call& /*call*/) {}
 
-        // Whether it is faster on a run of short pieces than on each alone.
-        virtual bool takes_runs() const { return false; }
+        // Whether the worker is faster on a batch of short pieces than on each alone.
+        virtual bool takes_batches() const { return false; }
 
-        // Then this appends the ids of a run, and writes where each piece's end.
-        virtual void encode_run(std::span<const Bytes> /*pieces*/, Buffer<TokenId>& /*ids*/,
-                                size_t* /*ends*/) {}
+        // Appends the ids of a batch, and writes where each piece's ids end. It needs
+        // takes_batches().
+        virtual void encode_pieces(std::span<const Bytes> /*pieces*/, Buffer<TokenId>& /*ids*/,
+                                   size_t* /*ends*/) {}
 
-        // The bytes of the piece that each of its ids stands for.
+        // Returns the byte range of the piece that each of its ids stands for.
         virtual std::vector<Range> locate(Bytes piece, Call& call) = 0;
 
-        // Gives back what a huge piece took.
+        // Frees the extra memory that a huge piece needed.
         virtual void trim() {}
     };
 

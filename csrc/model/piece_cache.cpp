@@ -14,7 +14,7 @@ PieceKey key_in(const PieceCache::Slot& slot) {
     return {slot.key.low, slot.key.high & ~(PieceCache::kCountMask | PieceCache::kSpilled)};
 }
 
-// Random, but no weight is small.
+// Returns a hash with random weights, none of them small.
 QuickHash make_hash() {
     QuickHash hash{load<std::array<int16_t, 8>>(kProcessSeed.data())};
     for (int16_t& weight : hash.weights) weight = static_cast<int16_t>((weight & 0x7FFF) | 0x4001);
@@ -30,10 +30,14 @@ void PieceCache::allocate(size_t buckets) {
     index_ = {memory_.as<Bucket>(), make_hash(),
               32U - static_cast<unsigned>(std::countr_zero(buckets))};
     additions_ = 0;
-    // The last size outgrows the CPU's caches and is dear to fault in, so only long jobs get it.
-    grow_above_ = buckets < kLargeBuckets ? buckets
-                  : buckets < kMaxBuckets ? 8 * buckets
-                                          : ~size_t{0};
+    // The last size outgrows the CPU's caches and is slow to fault in, so only long jobs get it.
+    if (buckets < kLargeBuckets) {
+        grow_above_ = buckets;
+    } else if (buckets < kMaxBuckets) {
+        grow_above_ = 8 * buckets;
+    } else {
+        grow_above_ = ~size_t{0};
+    }
 }
 
 void PieceCache::renew() {
@@ -86,7 +90,7 @@ bool PieceCache::find(Bucket& home, const PieceKey& key, Bytes piece, Buffer<Tok
 void PieceCache::add(Bucket& home, const PieceKey& key, Bytes piece, std::span<const TokenId> ids) {
     Slot slot{key, {}};
     const bool is_long = piece.size() > kMaxShortPiece;
-    // The hit loop copies a slot's ids unseen, so it must not find kUnsettled there.
+    // The hit loop copies a slot's ids unchecked, so it must not find kUnsettled there.
     if (!is_long && ids.size() <= kInlineIds && ids[0] != kUnsettled) {
         slot.key.high |= uint64_t{ids.size()} << kCountShift;
         for (size_t i = 0; i < kInlineIds; ++i) slot.ids[i] = ids[std::min(i, ids.size() - 1)];

@@ -11,6 +11,7 @@
 
 namespace tokmill {
 
+// A two-way set-associative cache from a piece to its ids.
 class PieceCache {
 public:
     static constexpr size_t kInlineIds = 4;
@@ -21,11 +22,13 @@ public:
     static constexpr uint64_t kCountMask = uint64_t{7} << kCountShift;
     static constexpr uint64_t kSpilled = uint64_t{8} << kCountShift;
 
+    // One cached piece.
     struct Slot {
         PieceKey key;
         TokenId ids[kInlineIds];  // if spilled: where the ids are, how many, and the piece's size
     };
 
+    // The two slots that a piece may be in, which fill one cache line.
     struct alignas(64) Bucket {
         Slot slots[2];
     };
@@ -47,7 +50,7 @@ public:
     bool is_crowded() const { return additions_ > grow_above_ || spill_.size() > kMaxSpill; }
     void renew();
 
-    // What stands for a piece that is too long to be its own key.
+    // Returns the key for a piece that is too long to be its own key.
     static PieceKey long_key(Bytes piece) { return {hash_long_piece(piece, kProcessSeed), 1}; }
 
     // Appends the piece's ids, if they are known, and moves it to its bucket's first slot.

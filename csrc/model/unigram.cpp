@@ -11,7 +11,7 @@ constexpr double kLargestScore = 1e30;  // so that no sum overflows
 }  // namespace
 
 // Searches each piece as a text of its own. With sentencepiece's coarse sums, nearly any word can
-// depend on all the text before it, so this is the only way for those.
+// depend on all the text before it, so those models can use no other worker.
 template <class Sum>
 class Unigram::TextWorker : public Worker {
 public:
@@ -38,7 +38,8 @@ protected:
     Viterbi<Sum> viterbi_;
 
 private:
-    // A search takes many bytes for each character, so it goes from seam to seam with its sum.
+    // Searches from seam to seam, carrying the sum, since a search needs many bytes of memory for
+    // each character.
     template <class Use>
     void search_in_parts(Bytes piece, Call& call, Use use) {
         constexpr size_t kPartSize = 1 << 12;
@@ -55,17 +56,18 @@ private:
     const UnigramSeams* seams_;
 };
 
-// A piece is a fragment of a word, between seams. It is searched from a sum of 0, and not from that
-// of the fragments before it, so it is rounded otherwise. That matters only in a near tie, such as
-// among the orders of "--" and "-". Such a fragment is unsettled, and is searched within its word.
+// Searches fragments of words, which lie between seams. A fragment is searched from a sum of 0, and
+// not from that of the fragments before it, so it is rounded differently. That matters only in a
+// near tie, such as among the orders of "--" and "-". Such a fragment is unsettled, and is searched
+// within its word.
 class Unigram::FragmentWorker final : public TextWorker<double> {
 public:
     explicit FragmentWorker(const Unigram& model)
         : TextWorker(model),
-          error_per_byte_(model.largest_score_ * UnigramSeams::kMaxStretchSize * 0x1p-49) {}
+          error_per_byte_(model.largest_score_ * UnigramSeams::kMaxSegmentSize * 0x1p-49) {}
 
     void encode(Bytes piece, Buffer<TokenId>& ids, Call& call) override {
-        if (piece.size() > UnigramSeams::kMaxStretchSize)
+        if (piece.size() > UnigramSeams::kMaxSegmentSize)
             return TextWorker::encode(piece, ids, call);
         if (search_alone(piece, call)) return viterbi_.append_ids(piece, ids, call);
         ids.push_back(kUnsettled);
@@ -89,7 +91,7 @@ public:
     }
 
     std::vector<Range> locate(Bytes piece, Call& call) override {
-        if (piece.size() > UnigramSeams::kMaxStretchSize) return TextWorker::locate(piece, call);
+        if (piece.size() > UnigramSeams::kMaxSegmentSize) return TextWorker::locate(piece, call);
         if (!search_alone(piece, call)) search_in_word(piece, call);
         return viterbi_.ranges(piece, call);
     }
@@ -108,7 +110,8 @@ private:
         return viterbi_.margin() > error_per_byte_ * static_cast<double>(piece.size());
     }
 
-    // It goes on from the last such piece, so a long word takes linear time.
+    // Searches the piece within its word. It resumes after the last such piece, so a long word
+    // takes linear time.
     void search_in_word(Bytes piece, Call& call) {
         const Bytes word = call.word_up_to(piece);
         if (done_.text_number != call.text_number || done_.word != word.data())

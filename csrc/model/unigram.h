@@ -1,4 +1,4 @@
-// Unigram: of all the ways to spell a piece, the one whose tokens' scores have the highest sum.
+// Unigram: of all the ways to segment a piece, the one whose tokens' scores have the highest sum.
 #pragma once
 
 #include "model/char_trie.h"
@@ -12,7 +12,8 @@ public:
     struct Options {
         std::vector<double> scores;  // by id
         double unknown_score = 0;    // of a character that is no token
-        // As sentencepiece has it: 32-bit sums, which start again from 0 when they grow large.
+        // Whether to use sentencepiece's 32-bit sums, which start again from 0 when they grow
+        // large.
         bool single_precision = false;
         Fallback fallback = {};
         std::vector<TokenId> special_ids = {};
@@ -36,7 +37,7 @@ private:
 
     Options options_;
     CharTrie trie_;
-    double largest_score_;                       // in size
+    double largest_score_;                       // in absolute value
     std::shared_ptr<const UnigramSeams> seams_;  // null for a model over bytes
 };
 

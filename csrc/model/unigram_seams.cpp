@@ -50,7 +50,7 @@ bool UnigramSeams::is_seam(char32_t left, char32_t right) const {
     return (left | right) < kKnownChars && is_wide_seam(left, right);
 }
 
-// With no branch, so that the misses in the CPU's caches overlap.
+// This has no branch, so that the misses in the CPU's caches overlap.
 bool UnigramSeams::is_wide_seam(char32_t left, char32_t right) const {
     const size_t bit = pair_bit(left, right);
     const bool is_pair = (pairs_[bit / 64] >> bit % 64 & 1) != 0;
@@ -68,7 +68,7 @@ size_t UnigramSeams::next(Bytes text, size_t from) const {
 void UnigramSeams::split(Pieces& pieces) const {
     const Bytes text = pieces.text();
     pieces.keep_word_starts();
-    if (text.size() > kMaxStretchSize) return;
+    if (text.size() > kMaxSegmentSize) return;
     const BlockMasks* const masks = pieces.byte_masks();
     const Bits starts = pieces.starts();
     with_best_instructions([&] {

@@ -10,10 +10,11 @@
 
 namespace tokmill {
 
+// Cuts pieces at a Unigram model's seams.
 class UnigramSeams final : public PreTokenizer {
 public:
-    // A longer stretch is left whole, which bounds the sums and so their rounding errors.
-    static constexpr size_t kMaxStretchSize = size_t{1} << 18;
+    // A longer segment is left whole, which bounds the sums and so their rounding errors.
+    static constexpr size_t kMaxSegmentSize = size_t{1} << 18;
 
     // `unreliable_ids` are of tokens that text may not become, or that fuse with unknown ones.
     UnigramSeams(const TokenList& tokens, std::span<const TokenId> unreliable_ids);
@@ -38,7 +39,7 @@ private:
 
     std::vector<uint64_t> pairs_;  // by hash, so it may err toward "a token has these"
     int pair_shift_;
-    std::bitset<kKnownChars> is_known_;  // then no run of unknown characters includes it
+    std::bitset<kKnownChars> is_known_;  // no unknown run includes these
     std::bitset<kAscii * kAscii> is_ascii_seam_;
 };
 

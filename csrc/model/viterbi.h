@@ -1,4 +1,4 @@
-// Unigram's search: of all the ways to spell a text, the one whose scores have the highest sum.
+// Unigram's search: of all the ways to segment a text, the one whose scores have the highest sum.
 // Rounding decides near ties, so the sums are made in just the order that the references use.
 #pragma once
 
@@ -8,7 +8,8 @@
 
 namespace tokmill {
 
-// Holds one thread's scratch space. `Sum` is double for tokenizers, and float for sentencepiece.
+// The Viterbi search, with one thread's scratch space. `Sum` is double for tokenizers, and float
+// for sentencepiece.
 template <class Sum>
 class Viterbi {
 public:
@@ -35,7 +36,7 @@ public:
         return steps[count].sum;
     }
 
-    // The rest are about the text that was searched last.
+    // The methods below are about the text that was searched last.
 
     // The least by which the best path beat another, anywhere along it.
     Sum margin() const {
@@ -70,12 +71,12 @@ private:
     // The place before a character, and the best path that ends there.
     struct Step {
         Sum sum, second_best;
-        uint64_t last_token;  // its node's number, and above that where it starts
+        uint64_t last_token;  // its start << 32 | its node's number
         char32_t code;
         uint32_t offset;
     };
 
-    static constexpr size_t kAhead = 8;  // how many characters on nodes are loaded
+    static constexpr size_t kAhead = 8;  // how many characters ahead nodes are prefetched
     static constexpr size_t kCharsPerInterruptCheck = 1 << 12;
     static constexpr uint32_t kUnknownNode = 0;
     static constexpr Sum kNoPath = -std::numeric_limits<Sum>::infinity();
@@ -109,30 +110,30 @@ private:
     }
 
     void prefetch_from(const Step* step) const {
-        uint64_t hash = CharTrie::extended(CharTrie::Place().hash, step->code);
+        uint64_t hash = CharTrie::extended(CharTrie::Cursor().hash, step->code);
         for (size_t length = 1; length < 4; ++length) {
             hash = CharTrie::extended(hash, step[length].code);
             trie_.prefetch_node(hash);
         }
     }
 
-    bool is_allowed(const CharTrie::Node& node, CharTrie::Place place, Call& call) {
+    bool is_allowed(const CharTrie::Node& node, CharTrie::Cursor cursor, Call& call) {
         if (node.is_special == 0) [[likely]]
             return true;
         has_met_special_ = true;
-        return call.allows(trie_.id_at(place.number));
+        return call.allows(trie_.id_at(cursor.number));
     }
 
     void offer_tokens_from(Step* steps, size_t start, size_t count, Call& call) {
         const Sum so_far = steps[start].sum;
         bool is_known = false;
-        CharTrie::Place place;
+        CharTrie::Cursor cursor;
         for (size_t end = start + 1;; ++end) {
-            const CharTrie::Node* const node = trie_.step(place, steps[end - 1].code);
+            const CharTrie::Node* const node = trie_.step(cursor, steps[end - 1].code);
             if (node == nullptr) break;
-            if (is_allowed(*node, place, call)) {
+            if (is_allowed(*node, cursor, call)) {
                 // A node that ends no token has a score that never wins.
-                offer(steps[end], static_cast<Sum>(node->score) + so_far, start, place.number);
+                offer(steps[end], static_cast<Sum>(node->score) + so_far, start, cursor.number);
                 is_known |= (end == start + 1) & (node->score > CharTrie::kNoScore);
             }
             if ((end == count) | ((node->children & CharTrie::child_bit(steps[end].code)) == 0))
@@ -154,7 +155,8 @@ private:
                trie_.id_at(node_of(end)) == options_.fallback.unknown;
     }
 
-    // Calls emit(id, begin, end) for each token of the best path, last first. Those are steps.
+    // Calls emit(id, begin, end) for each token of the best path, last first. `begin` and `end` are
+    // indices of steps.
     template <class Emit>
     void go_back(Bytes text, Call& call, Emit emit) {
         for (size_t end = steps_.size(), begin = 0; end > 0; end = begin) {
@@ -173,13 +175,13 @@ private:
     template <class Emit>
     void fall_back(Bytes run, Call& call, Emit emit) {
         // tokenizers looks the whole run up once more.
-        CharTrie::Place place;
+        CharTrie::Cursor cursor;
         const CharTrie::Node* const node =
-            std::is_same_v<Sum, float> ? nullptr : trie_.walk(place, run);
-        if (node != nullptr && node->score != CharTrie::kNoScore && is_allowed(*node, place, call))
-            return emit(trie_.id_at(place.number));
+            std::is_same_v<Sum, float> ? nullptr : trie_.walk(cursor, run);
+        if (node != nullptr && node->score != CharTrie::kNoScore && is_allowed(*node, cursor, call))
+            return emit(trie_.id_at(cursor.number));
         const Fallback& fallback = options_.fallback;
-        if (fallback.can_spell(run)) {
+        if (fallback.has_byte_ids_for(run)) {
             for (size_t at = run.size(); at > 0; --at) emit(fallback.byte_id(run[at - 1]));
             return;
         }

@@ -2,6 +2,7 @@
 
 namespace tokmill {
 
+// One thread's worker, which matches tokens greedily, longest first.
 class WordPiece::Matcher final : public Worker {
 public:
     explicit Matcher(const WordPiece& model) : model_(model), trie_(model.trie_) {}
@@ -36,8 +37,8 @@ private:
         const size_t most = model_.options_.max_chars;
         if (word.size() > most && count_chars(word) > most) return false;
         for (size_t begin = 0; begin < word.size();) {
-            const std::optional<CharTrie::Place> start =
-                begin == 0 ? CharTrie::Place() : model_.after_prefix_;
+            const std::optional<CharTrie::Cursor> start =
+                begin == 0 ? CharTrie::Cursor() : model_.after_prefix_;
             if (!start) return false;
             const auto [number, end] = longest_from(*start, word, begin, call);
             if (end == begin) return false;
@@ -49,18 +50,18 @@ private:
     }
 
     // Returns the token's node, and its end. That is `begin` if there is none.
-    std::pair<uint32_t, size_t> longest_from(CharTrie::Place place, Bytes word, size_t begin,
+    std::pair<uint32_t, size_t> longest_from(CharTrie::Cursor cursor, Bytes word, size_t begin,
                                              Call& call) const {
         uint32_t number = 0;
         size_t end = begin;
         for (size_t at = begin; at < word.size();) {
             const Char next = trie_.char_at(word, at);
-            const CharTrie::Node* const node = trie_.step(place, next.code);
+            const CharTrie::Node* const node = trie_.step(cursor, next.code);
             if (node == nullptr) break;
             at += next.size;
-            if (node->is_special != 0 && !call.allows(trie_.id_at(place.number))) continue;
+            if (node->is_special != 0 && !call.allows(trie_.id_at(cursor.number))) continue;
             const bool ends_token = node->score != CharTrie::kNoScore;
-            number = ends_token ? place.number : number;
+            number = ends_token ? cursor.number : number;
             end = ends_token ? at : end;
         }
         return {number, end};
@@ -74,9 +75,9 @@ WordPiece::WordPiece(const TokenList& tokens, const TokenList& others, Options o
     : Model(tokens, others),
       options_(std::move(options)),
       trie_(tokens, {}, options_.special_ids, options_.over_chars) {
-    CharTrie::Place place;
-    if (options_.prefix.empty() || trie_.walk(place, to_bytes(options_.prefix)) != nullptr)
-        after_prefix_ = place;
+    CharTrie::Cursor cursor;
+    if (options_.prefix.empty() || trie_.walk(cursor, to_bytes(options_.prefix)) != nullptr)
+        after_prefix_ = cursor;
 }
 
 std::unique_ptr<Model::Worker> WordPiece::make_worker() const {

@@ -28,7 +28,7 @@ private:
 
     Options options_;
     CharTrie trie_;
-    std::optional<CharTrie::Place> after_prefix_;  // none if no name has the prefix
+    std::optional<CharTrie::Cursor> after_prefix_;  // none if no name has the prefix
 };
 
 }  // namespace tokmill

@@ -18,7 +18,7 @@ bool is_cjk(char32_t code) {
 
 BertNormalizer::BertNormalizer(const Options& options)
     : options_(options),
-      all_([this](char32_t code) { return image_of(code); }),
+      all_([this](char32_t code) { return replacement_of(code); }),
       first_pass_([this](char32_t code) { return before_nfd(code); }),
       last_pass_([this](char32_t code) { return after_nfd(code); }) {}
 
@@ -34,10 +34,10 @@ std::string BertNormalizer::after_nfd(char32_t code) const {
     return options_.lowercases ? lower_cased(code) : to_utf8(code);
 }
 
-// Nearly every mark that NFD could reorder is dropped right after it, so its order is of no matter.
-std::optional<std::string> BertNormalizer::image_of(char32_t code) const {
+// Nearly every mark that NFD could reorder is dropped right after it, so its order does not matter.
+std::optional<std::string> BertNormalizer::replacement_of(char32_t code) const {
     const std::string cleaned = before_nfd(code);
-    std::string image;
+    std::string replacement;
     for (size_t at = 0; at < cleaned.size();) {
         const Char next = decode_utf8(to_bytes(cleaned), at);
         if (next.code == kInvalidChar) return std::nullopt;  // a surrogate, which no text has
@@ -47,11 +47,11 @@ std::optional<std::string> BertNormalizer::image_of(char32_t code) const {
             const std::string kept = after_nfd(part);
             if (options_.strips_accents && !kept.empty() && combining_class(part) != 0)
                 return std::nullopt;
-            image += kept;
+            replacement += kept;
         }
         at += next.size;
     }
-    return image;
+    return replacement;
 }
 
 Bytes BertNormalizer::normalize(Bytes text, Follows follows, TextVersions& versions) const {

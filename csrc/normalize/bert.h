@@ -17,13 +17,13 @@ public:
     Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const override;
     Cut judge_cut(Neighbours& neighbours) const override { return all_.judge_cut(neighbours); }
 
-    // The same in three passes, for text with marks that NFD might reorder.
+    // Normalizes in three passes, for text with combining marks that NFD might reorder.
     Bytes normalize_in_passes(Bytes text, Follows follows, TextVersions& versions) const;
 
 private:
     std::string before_nfd(char32_t code) const;
     std::string after_nfd(char32_t code) const;
-    std::optional<std::string> image_of(char32_t code) const;
+    std::optional<std::string> replacement_of(char32_t code) const;
 
     Options options_;
     CharTable all_;

@@ -9,7 +9,7 @@ namespace tokmill {
 namespace {
 
 constexpr uint32_t kIsValue = 1U << 31, kEndsRule = 1U << 8, kLongOffset = 1U << 9;
-constexpr size_t kMaxRuleSize = 1024;  // so that a trie with a circle cannot take quadratic time
+constexpr size_t kMaxRuleSize = 1024;  // so that a trie with a cycle cannot take quadratic time
 
 [[noreturn]] void throw_damaged() {
     throw InputError("the normalization rules are damaged; fetch or make the file again");
@@ -27,7 +27,7 @@ CharMap::CharMap(Bytes data) {
     std::memcpy(units_.data(), data.data(), units_.size() * sizeof(uint32_t));
     replacements_ = to_chars(data.subspan(trie_size));
     root_ = node_at(0, units_[0]);
-    survey();
+    scan_rules();
 }
 
 CharMap::Node CharMap::node_at(uint32_t index, uint32_t unit) {
@@ -49,8 +49,9 @@ Bytes CharMap::replacement_of(Node node) const {
     return to_bytes(rest.substr(0, rest.find('\0')));
 }
 
-// Breadth first, since rules share nodes, and the shortest of them grows a text most.
-void CharMap::survey() {
+// Finds `later_bytes_` and `growth_`. It goes breadth first, since rules share nodes, and the
+// shortest of them grows a text most.
+void CharMap::scan_rules() {
     // A unit's place and its byte give its parent's base. So one pass links all the siblings,
     // where trying each byte at each node would be most of the time to load.
     constexpr uint32_t kNone = ~uint32_t{0};

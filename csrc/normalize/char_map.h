@@ -11,10 +11,12 @@
 
 namespace tokmill {
 
+// A trie of normalization rules, from a byte string to its replacement.
 class CharMap {
 public:
+    // A rule that matched.
     struct Rule {
-        size_t size;  // of what it replaces
+        size_t size;  // of the text that it replaces
         Bytes replacement;
     };
 
@@ -24,7 +26,7 @@ public:
     // The longest rule that fits the start of `text`.
     std::optional<Rule> longest(Bytes text) const;
 
-    // What the shortest rule that fits the start of `text` gives.
+    // The replacement of the shortest rule that fits the start of `text`.
     std::optional<Bytes> shortest(Bytes text) const;
 
     bool has_rule_starting_with(Bytes prefix) const;
@@ -44,7 +46,7 @@ private:
     static Node node_at(uint32_t index, uint32_t unit);
     std::optional<Node> child(Node node, uint8_t byte) const;
     Bytes replacement_of(Node node) const;
-    void survey();
+    void scan_rules();
 
     std::vector<uint32_t> units_;
     std::string replacements_;

@@ -17,7 +17,7 @@ uint64_t unprintable(uint64_t bytes) {
     return (bytes | (bytes + kOnes) | (bytes - kOnes * ' ')) & kTops;
 }
 
-// What turns each line break into a space, up to the first byte that is not ASCII.
+// The bits to XOR to turn each line break into a space, up to the first byte that is not ASCII.
 uint64_t line_break_bits(uint64_t bytes) {
     const uint64_t breaks = ~((bytes ^ kOnes * '\n') + kOnes * 0x7F) & ~bytes & kTops;
     return (breaks >> 7) * ('\n' ^ ' ');
@@ -32,56 +32,64 @@ uint64_t case_bits(uint64_t bytes) {
 
 CharTable::CharTable(Rule rule)
     : rule_(std::move(rule)),
-      ascii_(survey_ascii()),
+      ascii_(classify_ascii()),
       makes_space_of_line_break_(entry_of('\n').size == 1 && entry_of('\n').bytes[0] == ' ') {}
 
 CharTable::~CharTable() {
     for (const std::atomic<const Page*>& page : pages_) delete page.load();
 }
 
-CharTable::Ascii CharTable::survey_ascii() const {
+CharTable::Ascii CharTable::classify_ascii() const {
     bool is_kept = true, is_lowered = true;
     for (char32_t code = ' '; code <= '~'; ++code) {
         const Entry& entry = entry_of(code);
         is_kept &= entry.size == 1 && entry.bytes[0] == code;
         is_lowered &= entry.size == 1 && entry.bytes[0] == (code | case_bits(code));
     }
-    return is_kept ? kKept : is_lowered ? kLowered : kChangedOtherwise;
+    if (is_kept) return kKept;
+    return is_lowered ? kLowered : kChangedOtherwise;
 }
 
-CharTable::Han CharTable::survey_han() const {
+CharTable::Han CharTable::classify_han() const {
     bool is_kept = true, is_spaced = true;
     for (char32_t code = kFirstHan; code - kFirstHan < kHanCount; ++code) {
-        const Bytes image = image_of(code).value_or(Bytes());
-        is_kept &= image.size() == 3 && decode_utf8(image, 0).code == code;
-        is_spaced &= image.size() == 5 && image[0] == ' ' && decode_utf8(image, 1).code == code &&
-                     image[4] == ' ';
+        const Bytes replacement = replacement_of(code).value_or(Bytes());
+        is_kept &= replacement.size() == 3 && decode_utf8(replacement, 0).code == code;
+        is_spaced &= replacement.size() == 5 && replacement[0] == ' ' &&
+                     decode_utf8(replacement, 1).code == code && replacement[4] == ' ';
     }
-    return han_ = is_kept ? kHanKept : is_spaced ? kHanSpaced : kHanChangedOtherwise;
+    Han han = kHanChangedOtherwise;
+    if (is_kept) {
+        han = kHanKept;
+    } else if (is_spaced) {
+        han = kHanSpaced;
+    }
+    han_ = han;
+    return han;
 }
 
 // Threads may race to fill a page. All make the same one, and the first is kept.
 const CharTable::Page& CharTable::fill_page(size_t number) const {
     auto page = std::make_unique<Page>();
     for (auto code = static_cast<char32_t>(number * kPageSize); Entry& entry : *page) {
-        const std::optional<std::string> image = rule_(code++);
-        entry.size = kNoImage;
-        if (!image || image->size() > sizeof entry.bytes) continue;
-        entry.size = static_cast<uint8_t>(image->size());
-        std::ranges::copy(to_bytes(*image), entry.bytes);
+        const std::optional<std::string> replacement = rule_(code++);
+        entry.size = kNoReplacement;
+        if (!replacement || replacement->size() > sizeof entry.bytes) continue;
+        entry.size = static_cast<uint8_t>(replacement->size());
+        std::ranges::copy(to_bytes(*replacement), entry.bytes);
     }
     const Page* known = nullptr;
     return pages_[number].compare_exchange_strong(known, page.get()) ? *page.release() : *known;
 }
 
-std::optional<Bytes> CharTable::image_of(char32_t code) const {
-    if (code == kInvalidChar || entry_of(code).size == kNoImage) return std::nullopt;
+std::optional<Bytes> CharTable::replacement_of(char32_t code) const {
+    if (code == kInvalidChar || entry_of(code).size == kNoReplacement) return std::nullopt;
     return Bytes(entry_of(code).bytes, entry_of(code).size);
 }
 
 Cut CharTable::judge_cut(Neighbours& neighbours) const {
-    const Bytes left = image_of(neighbours.left).value_or(Bytes());
-    const Bytes right = image_of(neighbours.right).value_or(Bytes());
+    const Bytes left = replacement_of(neighbours.left).value_or(Bytes());
+    const Bytes right = replacement_of(neighbours.right).value_or(Bytes());
     if (left.empty() || right.empty()) return Cut::kUnsafe;
     neighbours = {decode_utf8_before(left, left.size()).code, decode_utf8(right, 0).code};
     const bool are_valid = neighbours.left != kInvalidChar && neighbours.right != kInvalidChar;
@@ -121,17 +129,18 @@ size_t CharTable::rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft)
         const Char next = decode_utf8(text, at);
         size_t size = 1;
         const bool is_han = next.code - kFirstHan < kHanCount;
-        if (is_han && han == kNotSurveyed) han = survey_han();
+        if (is_han && han == kNotClassified) han = classify_han();
         if (is_han && han != kHanChangedOtherwise) {
             const uint64_t own = load<uint32_t>(&text[at]) & 0xFFFFFF;
-            const uint64_t image = han == kHanKept ? own : ' ' | own << 8 | uint64_t{' '} << 32;
+            const uint64_t replacement =
+                han == kHanKept ? own : ' ' | own << 8 | uint64_t{' '} << 32;
             size = han == kHanKept ? 3 : 5;
-            std::memcpy(out, &image, sizeof image);
+            std::memcpy(out, &replacement, sizeof replacement);
         } else if (next.code == kInvalidChar) [[unlikely]] {
             *out = text[at];
         } else {
             const Entry& entry = entry_of(next.code);
-            if (entry.size == kNoImage) break;
+            if (entry.size == kNoReplacement) break;
             size = entry.size;
             std::memcpy(out, &entry, sizeof entry);
         }
@@ -148,7 +157,7 @@ size_t CharTable::rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft)
 }
 
 size_t CharTable::rewrite(Bytes text, size_t at, Draft& draft) const {
-    constexpr size_t kStep = 1024;  // so that room for the longest images stays small
+    constexpr size_t kStep = 1024;  // so that room for the longest replacements stays small
     for (size_t stop = at; at >= stop && at < text.size(); draft.check_size()) {
         stop = std::min(at + kStep, text.size());
         with_best_instructions([&] {

@@ -9,9 +9,10 @@
 
 namespace tokmill {
 
+// A lazily filled table from a character to its replacement.
 class CharTable {
 public:
-    // Returns the character's image, or nothing if that depends on the characters around it.
+    // Returns the character's replacement, or nothing if that depends on the characters around it.
     using Rule = std::function<std::optional<std::string>(char32_t)>;
 
     explicit CharTable(Rule rule);
@@ -19,19 +20,21 @@ public:
     CharTable& operator=(const CharTable&) = delete;
     ~CharTable();
 
-    // Writes the images from `at` on. Returns where it met a character with none, or the end.
+    // Writes the replacements from `at` on. Returns where it met a character with none, or the end.
     size_t rewrite(Bytes text, size_t at, Draft& draft) const;
 
-    // A very long image counts as none. A byte that is not UTF-8 stays as it is, and has none here.
-    std::optional<Bytes> image_of(char32_t code) const;
+    // A very long replacement counts as none. A byte that is not UTF-8 stays as it is, and has none
+    // here.
+    std::optional<Bytes> replacement_of(char32_t code) const;
 
-    // A cut is harmless between two characters that each have an image of their own.
+    // A cut is harmless between two characters that each have a replacement of their own.
     Cut judge_cut(Neighbours& neighbours) const;
 
 private:
     static constexpr size_t kPageSize = 256;
-    static constexpr uint8_t kNoImage = 0xFF;
+    static constexpr uint8_t kNoReplacement = 0xFF;
 
+    // One character's replacement in UTF-8. Its size is kNoReplacement if there is none.
     struct Entry {
         uint8_t bytes[15];
         uint8_t size;
@@ -42,9 +45,9 @@ private:
     // What becomes of printable ASCII, which can then go eight characters at a time.
     enum Ascii : uint8_t { kKept, kLowered, kChangedOtherwise };
 
-    // What becomes of every common ideograph, if it is the same for all. Their entries would fill
-    // the CPU's caches.
-    enum Han : uint8_t { kNotSurveyed, kHanKept, kHanSpaced, kHanChangedOtherwise };
+    // What becomes of every common ideograph, if it is the same for all. Entries for them all would
+    // fill the CPU's caches.
+    enum Han : uint8_t { kNotClassified, kHanKept, kHanSpaced, kHanChangedOtherwise };
 
     const Entry& entry_of(char32_t code) const {
         const Page* page = pages_[code / kPageSize].load(std::memory_order_acquire);
@@ -52,8 +55,8 @@ private:
     }
 
     const Page& fill_page(size_t number) const;
-    Ascii survey_ascii() const;
-    Han survey_han() const;
+    Ascii classify_ascii() const;
+    Han classify_han() const;
 
     template <bool kKeepsOrigins>
     size_t rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft) const;
@@ -61,7 +64,7 @@ private:
     Rule rule_;
     // Each is filled when it is first needed, since few texts have more than a few scripts.
     mutable std::array<std::atomic<const Page*>, kInvalidChar / kPageSize> pages_{};
-    mutable std::atomic<Han> han_ = kNotSurveyed;
+    mutable std::atomic<Han> han_ = kNotClassified;
     Ascii ascii_;
     bool makes_space_of_line_break_;
 };

@@ -8,9 +8,9 @@ namespace tokmill {
 
 class EachChar final : public Normalizer {
 public:
-    // No image may have over 15 bytes.
-    explicit EachChar(const std::function<std::string(char32_t)>& image_of, size_t growth = 1)
-        : table_(image_of), growth_(growth) {}
+    // No replacement may have over 15 bytes.
+    explicit EachChar(const std::function<std::string(char32_t)>& replacement_of, size_t growth = 1)
+        : table_(replacement_of), growth_(growth) {}
 
     Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const override;
     Cut judge_cut(Neighbours& neighbours) const override { return table_.judge_cut(neighbours); }

@@ -8,7 +8,7 @@ namespace tokmill {
 
 class Normalizer : public Stage {
 public:
-    // `text` is a stretch of the newest version, and is not empty. Returns what it has become.
+    // `text` is a part of the newest version, and is not empty. Returns what it has become.
     virtual Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const = 0;
 
     // How many characters can become one, leaving aside any that are dropped.

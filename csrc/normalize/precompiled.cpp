@@ -48,14 +48,14 @@ public:
 private:
     // The new characters come from the old ones in turn, and any further ones from the last.
     bool replace(size_t begin, size_t end) {
-        const std::optional<Bytes> image = map_.shortest(text_.subspan(begin, end - begin));
-        if (!image) return false;
-        if (image->empty()) note_dropped(begin, end);
-        for (size_t at = 0, source = begin, next = begin; at < image->size();) {
-            const size_t size = decode_utf8(*image, at).size;
+        const std::optional<Bytes> replacement = map_.shortest(text_.subspan(begin, end - begin));
+        if (!replacement) return false;
+        if (replacement->empty()) note_dropped(begin, end);
+        for (size_t at = 0, source = begin, next = begin; at < replacement->size();) {
+            const size_t size = decode_utf8(*replacement, at).size;
             const bool is_further = next == end;
             if (!is_further) source = std::exchange(next, next + decode_utf8(text_, next).size);
-            draft.append(image->subspan(at, size), source);
+            draft.append(replacement->subspan(at, size), source);
             further_ = is_further ? Range{draft.text.size() - size, draft.text.size()} : Range{};
             at += size;
         }
@@ -99,18 +99,19 @@ Grapheme class_before(Bytes text, size_t end) {
 }  // namespace
 
 Precompiled::Precompiled(Bytes char_map)
-    : map_(char_map), table_([this](char32_t code) { return image_of(code); }) {
+    : map_(char_map), table_([this](char32_t code) { return replacement_of(code); }) {
     for (const char32_t prefix : kShortPrefixes)
         has_rule_for_a_prefix_ |= map_.has_rule_starting_with(to_bytes(to_utf8(prefix)));
 }
 
-std::optional<std::string> Precompiled::image_of(char32_t code) const {
+std::optional<std::string> Precompiled::replacement_of(char32_t code) const {
     const Grapheme kind = grapheme_class(code);
     if (is_attached(kind) || kind == Grapheme::kPrepend || code == '\r') return std::nullopt;
     const std::string own = to_utf8(code);
-    const Bytes image = map_.shortest(to_bytes(own)).value_or(to_bytes(own));
-    if (image.empty() || decode_utf8(image, 0).size < image.size()) return std::nullopt;
-    return std::string(to_chars(image));
+    const Bytes replacement = map_.shortest(to_bytes(own)).value_or(to_bytes(own));
+    if (replacement.empty() || decode_utf8(replacement, 0).size < replacement.size())
+        return std::nullopt;
+    return std::string(to_chars(replacement));
 }
 
 Bytes Precompiled::normalize(Bytes text, Follows, TextVersions& versions) const {
@@ -125,7 +126,7 @@ Bytes Precompiled::normalize(Bytes text, Follows, TextVersions& versions) const 
         if (is_attached(grapheme_class(decode_utf8(text, at).code)) &&
             grapheme_class(previous.code) != Grapheme::kControl) {
             begin -= previous.size;
-            writer.erase(table_.image_of(previous.code).value_or(text.first(1)).size());
+            writer.erase(table_.replacement_of(previous.code).value_or(text.first(1)).size());
         }
         done = grapheme_end(text, begin);
         // Jamo go through the table, so the syllable may have begun earlier still.
@@ -139,7 +140,7 @@ Bytes Precompiled::normalize(Bytes text, Follows, TextVersions& versions) const 
     return writer.finish();
 }
 
-Bytes Precompiled::normalize_plainly(Bytes text, TextVersions& versions) const {
+Bytes Precompiled::normalize_without_table(Bytes text, TextVersions& versions) const {
     Writer writer(map_, text, versions);
     for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
         end = grapheme_end(text, begin);
@@ -148,7 +149,8 @@ Bytes Precompiled::normalize_plainly(Bytes text, TextVersions& versions) const {
     return writer.finish();
 }
 
-// Later stages judge by the neighbours too, so no mark may be able to change the right one.
+// Later stages also judge the cut by these characters, so no combining mark may be able to change
+// the right one.
 Cut Precompiled::judge_cut(Neighbours& neighbours) const {
     const std::string right = to_utf8(neighbours.right);
     const bool may_change =

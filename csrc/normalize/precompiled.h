@@ -20,11 +20,11 @@ public:
     size_t shrinkage() const override { return 3; }
     bool shifts_origins() const override { return true; }
 
-    // The same, with no table.
-    Bytes normalize_plainly(Bytes text, TextVersions& versions) const;
+    // Normalizes grapheme by grapheme. Tests compare normalize() with this.
+    Bytes normalize_without_table(Bytes text, TextVersions& versions) const;
 
 private:
-    std::optional<std::string> image_of(char32_t code) const;
+    std::optional<std::string> replacement_of(char32_t code) const;
 
     CharMap map_;
     CharTable table_;  // of the characters that become one character, and join no neighbour

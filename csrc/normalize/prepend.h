@@ -1,4 +1,4 @@
-// Puts a string before each stretch of ordinary text.
+// Puts a string before each segment of ordinary text.
 #pragma once
 
 #include <string>

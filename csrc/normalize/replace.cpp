@@ -30,9 +30,9 @@ Bytes Replace::normalize(Bytes text, Follows, TextVersions& versions) const {
 
 Cut Replace::judge_cut(Neighbours& neighbours) const {
     for (char32_t* side : {&neighbours.left, &neighbours.right}) {
-        const std::string spelled = to_utf8(*side);
-        if (old_.find(spelled) == std::string::npos) continue;
-        if (old_ != spelled || new_.size() != 1) return Cut::kUnsafe;
+        const std::string utf8 = to_utf8(*side);
+        if (old_.find(utf8) == std::string::npos) continue;
+        if (old_ != utf8 || new_.size() != 1) return Cut::kUnsafe;
         *side = static_cast<uint8_t>(new_[0]);
     }
     return Cut::kHarmless;
@@ -65,7 +65,8 @@ Bytes ReplaceMatches::normalize(Bytes text, Follows, TextVersions& versions) con
     return editor.finish();
 }
 
-// Later stages judge by the neighbours too, so both must be the same whether they match or not.
+// Later stages also judge the cut by these characters, so both must be the same whether they match
+// or not.
 Cut ReplaceMatches::judge_cut(Neighbours& neighbours) const {
     const bool stays =
         !matched_.contains(neighbours.right) || new_.starts_with(to_utf8(neighbours.right));

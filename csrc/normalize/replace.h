@@ -24,9 +24,11 @@ private:
     std::string old_, new_;
 };
 
+// Replaces each match of a regex. Replace does the same for a plain string.
 class ReplaceMatches final : public Normalizer {
 public:
-    // `finder` drops the matches, none of which is empty. `matched` has all that they can hold.
+    // `finder` drops the matches, none of which is empty. `matched` has every character that a
+    // match can contain.
     ReplaceMatches(std::shared_ptr<const RegexSplit> finder, CharSet matched, std::string new_text);
 
     Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const override;

@@ -34,9 +34,9 @@ CharMap::Rule SentencePieceRules::rule_for(Bytes text) const {
 
 Bytes SentencePieceRules::normalize(Bytes text, Follows follows, TextVersions& versions) const {
     Editor editor(versions, text);
-    const bool starts_stretch = follows != Follows::kCut;
-    if (starts_stretch && dummy_prefix_) editor.replace(0, 0, to_bytes(" "));
-    bool drops_spaces = starts_stretch && squeezes_spaces_;
+    const bool starts_segment = follows != Follows::kCut;
+    if (starts_segment && dummy_prefix_) editor.replace(0, 0, to_bytes(" "));
+    bool drops_spaces = starts_segment && squeezes_spaces_;
     for (size_t at = 0; at < text.size();) {
         auto [size, replacement] = rule_for(text.subspan(at));
         while (drops_spaces && to_chars(replacement).starts_with(' ')) {
@@ -51,7 +51,7 @@ Bytes SentencePieceRules::normalize(Bytes text, Follows follows, TextVersions& v
     return editor.finish();
 }
 
-// Later stages judge by the neighbours too, so both must come through unchanged.
+// Later stages also judge the cut by these characters, so both must come through unchanged.
 Cut SentencePieceRules::judge_cut(Neighbours& neighbours) const {
     const std::string left = to_utf8(neighbours.left), right = to_utf8(neighbours.right);
     const bool ends_rule = later_bytes_[to_bytes(left)[0]] || map_.longest(to_bytes(left));

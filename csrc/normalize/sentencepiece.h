@@ -32,7 +32,7 @@ private:
     bool dummy_prefix_, squeezes_spaces_;
 };
 
-// Drops the spaces and space marks that end a stretch. It goes with `squeezes_spaces`.
+// Drops the spaces and space symbols (U+2581) that end a segment. It goes with `squeezes_spaces`.
 class TrimEnd final : public Normalizer {
 public:
     Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const override;

@@ -1,4 +1,4 @@
-// Drops the white space at either end of each stretch of ordinary text.
+// Drops the white space at either end of each segment of ordinary text.
 #pragma once
 
 #include "normalize/normalizer.h"

@@ -10,11 +10,13 @@
 namespace tokmill {
 namespace {
 
+// A character's canonical combining class.
 struct CombiningClass {
     char32_t code;
     uint8_t order;
 };
 
+// A character's canonical decomposition into one or two characters.
 struct Decomposition {
     char32_t code, first, second;  // second is 0 where one character stands for another
     bool composes;
@@ -142,7 +144,7 @@ void replace_cluster(Bytes text, size_t at, std::span<const Part> parts, Editor&
 
 // The top bit of each of eight bytes that starts a character which a form might affect. None of
 // ASCII is, nor any from U+4000 to U+9FFF, which start with E4 to E9.
-uint64_t doubtful_leads(uint64_t bytes) {
+uint64_t candidate_leads(uint64_t bytes) {
     constexpr uint64_t kOnes = 0x0101010101010101, kTops = kOnes * 0x80;
     const uint64_t sevens = bytes & ~kTops;
     const uint64_t from_e4 = sevens + kOnes * (0x100 - 0xE4),
@@ -167,27 +169,27 @@ std::u32string decomposed(char32_t code) {
 }
 
 UnicodeForm::UnicodeForm(const Options& options) : options_(options), affected_(kLastAffected + 1) {
-    const auto mark = [&](char32_t first, char32_t count) {
+    const auto set_affected = [&](char32_t first, char32_t count) {
         std::fill_n(affected_.begin() + first, count, true);
     };
-    for (const CombiningClass& each : kCombiningClasses) mark(each.code, 1);
+    for (const CombiningClass& each : kCombiningClasses) set_affected(each.code, 1);
     for (const Decomposition& entry : kDecompositions)
-        mark(entry.composes && options.composes ? entry.second : entry.code, 1);
+        set_affected(entry.composes && options.composes ? entry.second : entry.code, 1);
     if (options.composes) {
-        mark(kFirstVowel, kVowels);
-        mark(kNoTrail + 1, kTrails - 1);
+        set_affected(kFirstVowel, kVowels);
+        set_affected(kNoTrail + 1, kTrails - 1);
     } else {
-        mark(kFirstSyllable, kSyllables);
+        set_affected(kFirstSyllable, kSyllables);
     }
     for (char32_t code = 0; options.for_compatibility && code <= kLastAffected; ++code) {
-        if (!tokenizers::compatibility_decomposition(code).empty()) mark(code, 1);
+        if (!tokenizers::compatibility_decomposition(code).empty()) set_affected(code, 1);
     }
 }
 
-// The first character from `at` on that is no boundary, or the text's end. The text is padded.
+// The first character from `at` on that is not a boundary, or the text's end. The text is padded.
 size_t UnicodeForm::find_affected(Bytes text, size_t at) const {
     for (; at < text.size(); at += 8) {
-        for (uint64_t leads = doubtful_leads(load<uint64_t>(&text[at])); leads != 0;
+        for (uint64_t leads = candidate_leads(load<uint64_t>(&text[at])); leads != 0;
              leads &= leads - 1) {
             const size_t lead = at + static_cast<size_t>(std::countr_zero(leads)) / 8;
             if (lead < text.size() && !is_boundary(decode_utf8(text, lead).code)) return lead;
@@ -197,7 +199,7 @@ size_t UnicodeForm::find_affected(Bytes text, size_t at) const {
 }
 
 Cut UnicodeForm::judge_cut(Neighbours& neighbours) const {
-    // Later stages judge by the neighbours too, so both must come through unchanged.
+    // Later stages also judge the cut by these characters, so both must come through unchanged.
     const bool stay = is_boundary(neighbours.left) && is_boundary(neighbours.right) &&
                       !(options_.composes && can_change_with_next(neighbours.right));
     return stay ? Cut::kHarmless : Cut::kUnsafe;

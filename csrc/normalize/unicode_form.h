@@ -33,7 +33,7 @@ private:
 
 uint8_t combining_class(char32_t code);
 
-// One character in NFD.
+// Returns one character's NFD.
 std::u32string decomposed(char32_t code);
 
 }  // namespace tokmill

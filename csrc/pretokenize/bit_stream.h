@@ -8,7 +8,8 @@
 
 namespace tokmill {
 
-// Marks each position whose predecessor is in the mask. One object follows one stream of masks.
+// Sets the bit of each position whose predecessor is in the mask. One object follows one stream of
+// masks.
 class After {
 public:
     uint64_t operator()(uint64_t mask) {
@@ -21,7 +22,7 @@ private:
     uint64_t carry_ = 0;
 };
 
-// Marks each position from which the mask is `distance` bytes on.
+// Sets the bit of each position that is `distance` bytes before a bit of the mask.
 constexpr uint64_t before(uint64_t mask, uint64_t next_mask, unsigned distance = 1) {
     return mask >> distance | next_mask << (64 - distance);
 }
@@ -29,7 +30,7 @@ constexpr uint64_t before(uint64_t mask, uint64_t next_mask, unsigned distance =
 // Follows runs of set bits from seeds. One object follows one stream of masks.
 class RunFollower {
 public:
-    // Each run, from its first seed to its end.
+    // Returns each run, from its first seed to its end.
     uint64_t fill(uint64_t seeds, uint64_t runs) { return (~add(seeds, runs) & runs) | seeds; }
 
     // The position just past each seeded run. A seed outside any run stays where it is.

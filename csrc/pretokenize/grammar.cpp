@@ -18,14 +18,16 @@ void GrammarSplit::split(Pieces& pieces) const {
     const Bytes text = pieces.text();
     switch (grammar_.family) {
         case Grammar::kGpt2:
-            return mark_gpt2(grammar_, text, pieces.masks(), pieces.starts());
+            return set_gpt2_starts(grammar_, text, pieces.masks(), pieces.starts());
         case Grammar::kCl100k:
-            return mark_cl100k(grammar_, text, pieces.masks(), pieces.starts());
+            return set_cl100k_starts(grammar_, text, pieces.masks(), pieces.starts());
         case Grammar::kO200k:
-            return mark_o200k(grammar_, text, pieces.masks(grammar_.han_apart ? kHan : kNoScript),
-                              pieces.starts());
+            return set_o200k_starts(grammar_, text,
+                                    pieces.masks(grammar_.han_apart ? kHan : kNoScript),
+                                    pieces.starts());
         case Grammar::kDeepSeek:
-            return mark_deepseek(grammar_, text, pieces.masks(kKanaOrCommonHan), pieces.starts());
+            return set_deepseek_starts(grammar_, text, pieces.masks(kKanaOrCommonHan),
+                                       pieces.starts());
     }
 }
 

@@ -6,6 +6,7 @@
 
 namespace tokmill {
 
+// A family of split patterns, with the parameters that choose one pattern from it.
 struct Grammar {
     enum Family : uint8_t { kGpt2, kCl100k, kO200k, kDeepSeek };
 
@@ -22,6 +23,7 @@ struct Grammar {
     bool whole_trailing_space = false;  // cl100k's only: \s++$, line breaks and all
 };
 
+// Splits text by a Grammar.
 class GrammarSplit final : public PreTokenizer {
 public:
     // Throws InputError if the family has no such parameters.

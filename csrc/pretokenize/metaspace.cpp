@@ -2,8 +2,9 @@
 
 namespace tokmill {
 
-size_t Metaspace::next_mark(Bytes text, size_t from) const {
-    return options_.mark == ' ' ? text.size() : find_string(text, from, to_bytes(mark_));
+size_t Metaspace::next_space_symbol(Bytes text, size_t from) const {
+    return options_.space_symbol == ' ' ? text.size()
+                                        : find_string(text, from, to_bytes(space_symbol_));
 }
 
 // For kFirstOfDocument, tokenizers gives a prefix to every piece that comes from the document's
@@ -24,7 +25,7 @@ size_t Metaspace::end_of_prefixed_pieces(Pieces& pieces) const {
 }
 
 bool Metaspace::starts_with_space(Bytes text) const {
-    return to_chars(text).starts_with(' ') || to_chars(text).starts_with(mark_);
+    return to_chars(text).starts_with(' ') || to_chars(text).starts_with(space_symbol_);
 }
 
 void Metaspace::rewrite(Pieces& pieces) const {
@@ -34,7 +35,8 @@ void Metaspace::rewrite(Pieces& pieces) const {
     // Where each piece starts, and what is dropped, in the new text.
     std::vector<size_t> starts;
     std::vector<Range> dropped;
-    size_t written = 0, mark = next_mark(text, 0);
+    size_t written = 0;
+    size_t symbol_at = next_space_symbol(text, 0);
     pieces.starts().set(text.size());
     const size_t prefixed_end = end_of_prefixed_pieces(pieces);
     for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
@@ -45,11 +47,13 @@ void Metaspace::rewrite(Pieces& pieces) const {
             editor.replace(begin, begin, space);
             ++written;
         }
-        for (; mark + mark_.size() <= end; mark = next_mark(text, mark + mark_.size())) {
-            editor.replace(mark, mark + mark_.size(), space);
-            written -= mark_.size() - 1;
+        for (; symbol_at + space_symbol_.size() <= end;
+             symbol_at = next_space_symbol(text, symbol_at + space_symbol_.size())) {
+            editor.replace(symbol_at, symbol_at + space_symbol_.size(), space);
+            written -= space_symbol_.size() - 1;
         }
-        if (mark < end) mark = next_mark(text, end);  // an earlier step cut it in two
+        // Skip a symbol that an earlier stage cut in two.
+        if (symbol_at < end) symbol_at = next_space_symbol(text, end);
         if (begin > 0) starts.push_back(start);
         if (is_dropped) dropped.push_back({start, written});
     }
@@ -71,8 +75,8 @@ void Metaspace::split(Pieces& pieces) const {
 }
 
 Cut Metaspace::judge_cut(Neighbours& neighbours) const {
-    if (neighbours.left == options_.mark) neighbours.left = ' ';
-    if (neighbours.right == options_.mark) neighbours.right = ' ';
+    if (neighbours.left == options_.space_symbol) neighbours.left = ' ';
+    if (neighbours.right == options_.space_symbol) neighbours.right = ' ';
     if (neighbours.right == ' ') return options_.splits ? Cut::kBoundary : Cut::kHarmless;
     // A later step cannot tell a piece that a cut began from one that an earlier step did.
     return options_.is_first || options_.prefix != kEachPiece ? Cut::kHarmless : Cut::kUnsafe;

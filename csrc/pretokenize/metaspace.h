@@ -1,5 +1,5 @@
-// Hugging Face's Metaspace, the other way round: the mark that stands for a space becomes a space,
-// as it has in our tokens. With no mark, this is ByteLevel's prefix space.
+// Hugging Face's Metaspace, the other way round: the space symbol becomes a space, as it does in
+// the stored tokens. With no space symbol, this is ByteLevel's prefix space.
 #pragma once
 
 #include <string>
@@ -14,14 +14,16 @@ public:
     enum Prefix : uint8_t { kEachPiece, kFirstOfDocument, kNoPiece };
 
     struct Options {
-        char32_t mark = ' ';
+        char32_t space_symbol = ' ';
         Prefix prefix = kEachPiece;
         bool splits = false;  // a piece starts at each space
-        // As the first step it has one piece to see to, and knows whether a cut made that one.
+        // Whether this is the first pre-tokenizer. It then sees one piece, and knows whether a cut
+        // began it.
         bool is_first = false;
     };
 
-    explicit Metaspace(const Options& options) : options_(options), mark_(to_utf8(options.mark)) {}
+    explicit Metaspace(const Options& options)
+        : options_(options), space_symbol_(to_utf8(options.space_symbol)) {}
 
     void split(Pieces& pieces) const override;
     Cut judge_cut(Neighbours& neighbours) const override;
@@ -31,13 +33,13 @@ public:
     bool keeps_whole() const override { return !options_.splits; }
 
 private:
-    size_t next_mark(Bytes text, size_t from) const;
+    size_t next_space_symbol(Bytes text, size_t from) const;
     size_t end_of_prefixed_pieces(Pieces& pieces) const;
     bool starts_with_space(Bytes text) const;
     void rewrite(Pieces& pieces) const;
 
     Options options_;
-    std::string mark_;
+    std::string space_symbol_;
 };
 
 }  // namespace tokmill

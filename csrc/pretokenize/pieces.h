@@ -1,5 +1,5 @@
-// A stretch of text on its way through the pre-tokenizers, with a bit for each byte that starts a
-// piece. One object serves one thread, stretch after stretch.
+// A segment of ordinary text on its way through the pre-tokenizers, with a bit for each byte that
+// starts a piece. One object serves one thread, segment after segment.
 #pragma once
 
 #include "base/interrupt.h"
@@ -12,7 +12,7 @@ namespace tokmill {
 
 class Pieces {
 public:
-    // Makes all of `text` one piece. It must be a stretch of the newest version.
+    // Makes all of `text` one piece. It must be a part of the newest version.
     void reset(Bytes text);
 
     Bytes text() const { return text_; }
@@ -25,14 +25,15 @@ public:
     Bits dropped();
     bool has_dropped() const { return has_dropped_; }
 
-    // Made once, for the first stage that asks, and with that stage's script.
+    // Returns the class masks. They are made once, for the first stage that asks, and with that
+    // stage's script.
     const BlockMasks* masks(Script script = kNoScript) {
         if (!has_masks_) has_wide_chars_ = classify_chars(text_, script, masks_.room(blocks() + 1));
         has_masks_ = true;
         return masks_.data();
     }
 
-    // Masks that know only what single bytes tell, which are quicker to make.
+    // Returns masks that classify single bytes only, which are quicker to make.
     const BlockMasks* byte_masks() {
         BlockMasks* const masks = masks_.room(blocks() + 1);
         kernel().classify(text_.data(), text_.size(), masks);
@@ -44,7 +45,7 @@ public:
     void keep_word_starts();
     Bits word_starts() { return Bits(word_starts_.data()); }
 
-    // For a stage that has found every character to be one byte. It may spare making the masks.
+    // Records that every character is one byte, which may save making the masks.
     void note_single_bytes() { has_only_single_bytes_ = true; }
 
     // Whether there is any character of three bytes.
@@ -54,7 +55,7 @@ public:
         return has_wide_chars_;
     }
 
-    // Gives back what a huge input took.
+    // Frees the extra memory that a huge input needed.
     void trim();
 
     TextVersions versions;
@@ -62,7 +63,7 @@ public:
     bool is_first_slice = true;  // of its document
     Interrupt* interrupt = nullptr;
 
-    // For a stage to use as it likes while it runs.
+    // Scratch space that a stage may use while it runs.
     Buffer<uint64_t> spare_bits;
     Buffer<uint16_t> spare_codes[2];
 
@@ -79,10 +80,10 @@ class PreTokenizer : public Stage {
 public:
     virtual void split(Pieces& pieces) const = 0;
 
-    // Whether it is right only on a stretch that is still one piece.
+    // Whether it is right only on a segment that is still one piece.
     virtual bool must_come_first() const { return false; }
 
-    // Whether a stretch that was one piece still is afterwards.
+    // Whether a segment that was one piece still is afterwards.
     virtual bool keeps_whole() const { return false; }
 
     // Whether it asks which bytes come from a document's first character.

@@ -20,7 +20,8 @@ bool is_ascii_block(const uint8_t* block) {
     return (any & 0x8080808080808080) == 0;
 }
 
-// Four at a time in one register. Left to itself, a compiler vectorises this into something slower.
+// Looks up a block's bytes, four at a time in one register. Left to itself, a compiler vectorises
+// this into something slower.
 void look_up_block(const uint8_t* bytes, const CharCode* table, CharCode* out) {
     for (size_t at = 0; at < kBlockSize; at += 4) {
         const auto code = [&](size_t i) { return uint64_t{table[bytes[at + i]]} << 16 * i; };
@@ -33,7 +34,7 @@ size_t count_bits(uint64_t mask) {
     return mask == kAllBits ? kBlockSize : static_cast<size_t>(std::popcount(mask));
 }
 
-void mark_piece_ends(Bits starts, std::span<const uint64_t> char_starts,
+void flag_piece_ends(Bits starts, std::span<const uint64_t> char_starts,
                      std::span<CharCode> codes) {
     size_t chars = 0;
     for (size_t block = 0; block < char_starts.size(); ++block) {
@@ -46,7 +47,7 @@ void mark_piece_ends(Bits starts, std::span<const uint64_t> char_starts,
     codes.back() |= kEndsPiece;
 }
 
-// One bit of each of 64 labels.
+// Collects one bit from each of 64 labels into a mask.
 template <Label kBit>
 uint64_t gather(const Label* labels) {
     constexpr uint64_t kLowBits = 0x0001000100010001;
@@ -143,7 +144,7 @@ void RegexSplit::split(Pieces& pieces) const {
     const std::span chars(codes, read_codes(text, codes, char_starts));
     if (!over_bytes_ && chars.size() == text.size()) pieces.note_single_bytes();
     std::fill_n(codes + chars.size(), kBlockSize, 0);
-    mark_piece_ends(pieces.starts(), {char_starts, pieces.blocks()}, chars);
+    flag_piece_ends(pieces.starts(), {char_starts, pieces.blocks()}, chars);
 
     // Either way, the labels take the place of the codes.
     if (tables_) {
@@ -151,7 +152,7 @@ void RegexSplit::split(Pieces& pieces) const {
         tables_->backward.run_backward(chars, states.data(), *pieces.interrupt);
         tables_->forward.run_forward(states, codes, *pieces.interrupt);
     } else {
-        matcher_.label_plainly(chars, *pieces.interrupt);
+        matcher_.label_without_tables(chars, *pieces.interrupt);
     }
     with_best_instructions([&] { apply_labels(codes, char_starts, pieces); });
 }

@@ -49,7 +49,7 @@ Bytes with_plain_spaces(Bytes text, TextVersions& versions) {
 WordSplit::WordSplit(bool isolates_punctuation)
     : isolates_punctuation_(isolates_punctuation), kinds_(kFirstOfFourBytes, kInWord) {
     for (char32_t code = 0; code < kFirstOfFourBytes; ++code) {
-        // To spare the search: all that tokenizers takes for punctuation here is a symbol to us.
+        // This test saves a search. In this range, all of tokenizers' punctuation is in kSymbol.
         if (class_of(code) != kWhitespace && class_of(code) != kSymbol) continue;
         kinds_[code] = kind_of(code);
         uint8_t bytes[4];
@@ -97,7 +97,7 @@ Cut WordSplit::judge_cut(Neighbours& neighbours) const {
 
 void SpacedWords::split(Pieces& pieces) const {
     const Bytes text = pieces.text();
-    if (has_wide_space(text) || find_string(text, 0, to_bytes(mark_)) < text.size()) {
+    if (has_wide_space(text) || find_string(text, 0, to_bytes(space_symbol_)) < text.size()) {
         words_.split(pieces);
         return metaspace_.split(pieces);
     }

@@ -26,8 +26,9 @@ private:
 // one already, so this does both with next to no rewriting.
 class SpacedWords final : public PreTokenizer {
 public:
-    explicit SpacedWords(char32_t mark)
-        : mark_(to_utf8(mark)), metaspace_({.mark = mark, .splits = true}) {}
+    explicit SpacedWords(char32_t space_symbol)
+        : space_symbol_(to_utf8(space_symbol)),
+          metaspace_({.space_symbol = space_symbol, .splits = true}) {}
 
     void split(Pieces& pieces) const override;
     Cut judge_cut(Neighbours& neighbours) const override;
@@ -35,9 +36,9 @@ public:
     bool must_come_first() const override { return true; }
 
 private:
-    std::string mark_;
+    std::string space_symbol_;
 
-    // For text with marks of its own, or with white space beyond ASCII.
+    // These two handle text with space symbols of its own, or with white space beyond ASCII.
     WordSplit words_{/*isolates_punctuation=*/false};
     Metaspace metaspace_;
 };

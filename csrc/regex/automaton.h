@@ -9,9 +9,11 @@
 
 namespace tokmill {
 
+// A deterministic finite automaton.
 class Automaton {
 public:
-    // A state's number, below two bits that the transition into it may set. It starts in state 0.
+    // A state's number, with two high bits that the transition into it may set. A run starts in
+    // state 0.
     using Entry = uint16_t;
     static constexpr Entry kStateBits = 0x3FFF;
 
@@ -36,7 +38,8 @@ private:
     void run(const uint16_t* inputs, ptrdiff_t count, Entry* out, Interrupt& interrupt) const;
 
     template <ptrdiff_t kStep>
-    Entry run_lanes(Entry first, const uint16_t* inputs, ptrdiff_t lane_length, Entry* out) const;
+    Entry run_interleaved(Entry first, const uint16_t* inputs, ptrdiff_t stream_length,
+                          Entry* out) const;
 
     std::vector<Entry> entries_;
     unsigned shift_;

@@ -25,12 +25,12 @@ CharSet CharSet::combine(const CharSet& other, Rule is_member) const {
     };
     CharSet result;
     // After an odd number of its flips, a set is "in".
-    for (size_t ours = 0, theirs = 0; ours < flips_.size() || theirs < other.flips_.size();) {
-        const uint32_t at = std::min(flip(*this, ours), flip(other, theirs));
-        if (flip(*this, ours) == at) ++ours;
-        if (flip(other, theirs) == at) ++theirs;
+    for (size_t i = 0, j = 0; i < flips_.size() || j < other.flips_.size();) {
+        const uint32_t at = std::min(flip(*this, i), flip(other, j));
+        if (flip(*this, i) == at) ++i;
+        if (flip(other, j) == at) ++j;
         const bool was_in = result.flips_.size() % 2 == 1;
-        if (is_member(ours % 2 == 1, theirs % 2 == 1) != was_in) result.flips_.push_back(at);
+        if (is_member(i % 2 == 1, j % 2 == 1) != was_in) result.flips_.push_back(at);
     }
     return result;
 }

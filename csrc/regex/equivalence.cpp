@@ -11,74 +11,72 @@ namespace {
 
 constexpr size_t kMaxWork = size_t{1} << 21;
 
-// Ours, and theirs.
+// A state or a class of each of the two patterns.
 using Pair = std::pair<uint16_t, uint16_t>;
 
-std::set<Pair> shared_classes(const Alphabet& ours, const Alphabet& theirs) {
+std::set<Pair> shared_classes(const Alphabet& a, const Alphabet& b) {
     std::set<Pair> classes;
-    for (const Alphabet* alphabet : {&ours, &theirs}) {
+    for (const Alphabet* alphabet : {&a, &b}) {
         for (const uint32_t code : alphabet->run_starts()) {
-            classes.emplace(ours.class_of(code), theirs.class_of(code));
+            classes.emplace(a.class_of(code), b.class_of(code));
         }
     }
     return classes;
 }
 
-// A pair of states of the first passes, and the pairs that the next character can have.
-struct Place {
+// A node of the product automaton: a pair of states of the first passes, and the nodes that the
+// next character can have.
+struct ProductNode {
     Pair states;
     std::set<uint32_t> followers;
 };
 
-// Place 0 is the end of the text. Returns none if there are too many.
-std::vector<Place> find_places(const std::set<Pair>& classes, const Tables& ours,
-                               const Tables& theirs) {
-    std::vector<Place> places(1);
+// Node 0 is the end of the text. Returns none if there are too many.
+std::vector<ProductNode> build_product(const std::set<Pair>& classes, const Tables& a,
+                                       const Tables& b) {
+    std::vector<ProductNode> nodes(1);
     std::map<Pair, uint32_t> numbers;
-    for (uint32_t follower = 0; follower < places.size(); ++follower) {
-        const auto [our_state, their_state] = places[follower].states;
+    for (uint32_t follower = 0; follower < nodes.size(); ++follower) {
+        const auto [state_a, state_b] = nodes[follower].states;
         const size_t ends_piece = follower == 0 ? kEndsPiece : 0;
-        for (const auto& [our_class, their_class] : classes) {
-            const Pair states{
-                ours.backward.next(our_state, our_class * size_t{2} + ends_piece),
-                theirs.backward.next(their_state, their_class * size_t{2} + ends_piece)};
-            const auto [entry, is_new] = numbers.emplace(states, places.size());
-            if (is_new) places.push_back({states, {}});
-            places[entry->second].followers.insert(follower);
+        for (const auto& [class_a, class_b] : classes) {
+            const Pair states{a.backward.next(state_a, class_a * size_t{2} + ends_piece),
+                              b.backward.next(state_b, class_b * size_t{2} + ends_piece)};
+            const auto [entry, is_new] = numbers.emplace(states, nodes.size());
+            if (is_new) nodes.push_back({states, {}});
+            nodes[entry->second].followers.insert(follower);
         }
-        if (places.size() * classes.size() > kMaxWork / 16) return {};
+        if (nodes.size() * classes.size() > kMaxWork / 16) return {};
     }
-    return places;
+    return nodes;
 }
 
 }  // namespace
 
-bool split_alike(const Alphabet& our_alphabet, const Tables& ours, const Alphabet& their_alphabet,
-                 const Tables& theirs) {
-    const std::vector<Place> places =
-        find_places(shared_classes(our_alphabet, their_alphabet), ours, theirs);
-    if (places.empty()) return false;
+bool split_alike(const Alphabet& alphabet_a, const Tables& a, const Alphabet& alphabet_b,
+                 const Tables& b) {
+    const std::vector<ProductNode> nodes =
+        build_product(shared_classes(alphabet_a, alphabet_b), a, b);
+    if (nodes.empty()) return false;
 
     struct Visit {
         Pair walks;
-        uint32_t place;
+        uint32_t node;
     };
     std::vector<Visit> waiting;
-    for (uint32_t place = 1; place < places.size(); ++place) waiting.push_back({{0, 0}, place});
+    for (uint32_t node = 1; node < nodes.size(); ++node) waiting.push_back({{0, 0}, node});
     std::unordered_set<uint64_t> seen;
     for (size_t work = 0; !waiting.empty(); ++work) {
-        const auto [walks, place] = waiting.back();
+        const auto [walks, node] = waiting.back();
         waiting.pop_back();
-        const Automaton::Entry our_entry =
-            ours.forward.next(walks.first, places[place].states.first);
-        const Automaton::Entry their_entry =
-            theirs.forward.next(walks.second, places[place].states.second);
-        const bool labels_differ = (our_entry ^ their_entry) > Automaton::kStateBits;
+        const Automaton::Entry entry_a = a.forward.next(walks.first, nodes[node].states.first);
+        const Automaton::Entry entry_b = b.forward.next(walks.second, nodes[node].states.second);
+        const bool labels_differ = (entry_a ^ entry_b) > Automaton::kStateBits;
         if (labels_differ || work + waiting.size() > kMaxWork) return false;
-        const uint64_t key = uint64_t{place} << 32 | uint64_t{our_entry} << 16 | their_entry;
+        const uint64_t key = uint64_t{node} << 32 | uint64_t{entry_a} << 16 | entry_b;
         if (!seen.insert(key).second) continue;
-        for (const uint32_t follower : places[place].followers) {
-            if (follower != 0) waiting.push_back({{our_entry, their_entry}, follower});
+        for (const uint32_t follower : nodes[node].followers) {
+            if (follower != 0) waiting.push_back({{entry_a, entry_b}, follower});
         }
     }
     return true;

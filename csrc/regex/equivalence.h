@@ -1,12 +1,12 @@
-// Proves that two patterns split every text alike, however they are spelled.
+// Proves that two patterns split every text alike, however they are written.
 #pragma once
 
 #include "regex/tables.h"
 
 namespace tokmill {
 
-// False may also mean that the proof would take too long.
-bool split_alike(const Alphabet& our_alphabet, const Tables& ours, const Alphabet& their_alphabet,
-                 const Tables& theirs);
+// Returns true if that is proved. False may also mean that the proof would take too long.
+bool split_alike(const Alphabet& alphabet_a, const Tables& a, const Alphabet& alphabet_b,
+                 const Tables& b);
 
 }  // namespace tokmill

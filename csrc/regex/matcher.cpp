@@ -9,7 +9,8 @@ using Node = Program::Node;
 
 constexpr size_t kMaxClasses = 2048;
 
-// tiktoken's way. Its own matcher fails on an empty match, so we are free to pass over those.
+// Whether this is how tiktoken splits. Its matcher fails on an empty match, so those may be
+// skipped.
 bool keeps_only_matches(Behavior behavior, bool invert) {
     return behavior == Behavior::kRemoved && invert;
 }
@@ -115,9 +116,10 @@ Label Matcher::step_forward(Walk& walk, const Ahead& ahead, const Outcomes& befo
     return label;
 }
 
-void Matcher::label_plainly(std::span<CharCode> codes_to_labels, Interrupt& interrupt) const {
-    // Keeping the first pass's result for every character could take gigabytes. So only that at
-    // each block's end is kept, and the block is passed over again when its turn comes.
+void Matcher::label_without_tables(std::span<CharCode> codes_to_labels,
+                                   Interrupt& interrupt) const {
+    // Keeping the first pass's result for every character could take gigabytes. Only the result at
+    // each block's end is kept, and the block is scanned again when its turn comes.
     constexpr size_t kBlock = 1024;
     const Ahead end = at_end();
     Outcomes outcomes;

@@ -24,16 +24,18 @@ enum class Behavior : uint8_t {
     kMergedWithNext
 };
 
-// A character as the passes read it: its class, above a bit that says if it ends an earlier piece.
+// A character as the passes read it: its class in the high bits, and a low bit that says if it ends
+// an earlier piece.
 using CharCode = uint16_t;
 inline constexpr CharCode kEndsPiece = 1;
 
 using Label = uint16_t;
 inline constexpr Label kStartsPiece = 0x8000, kDropped = 0x4000;
 
+// A compiled pattern, with one step of each pass.
 class Matcher {
 public:
-    // Characters that no look-behind tells apart share one.
+    // What look-behinds see of a character. Characters that none tells apart share a context.
     using Context = uint16_t;
     static constexpr Context kNoChar = 0;
 
@@ -80,7 +82,7 @@ public:
     Label step_forward(Walk& walk, const Ahead& ahead, const Outcomes& before) const;
 
     // Runs both passes step by step, in time proportional to size() for each character.
-    void label_plainly(std::span<CharCode> codes_to_labels, Interrupt& interrupt) const;
+    void label_without_tables(std::span<CharCode> codes_to_labels, Interrupt& interrupt) const;
 
 private:
     bool cuts_between(bool left_matches, bool right_matches) const;

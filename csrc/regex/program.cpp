@@ -111,7 +111,7 @@ private:
                 nodes[again[i]] = {
                     .kind = Node::kBranch, .test = Program::kAccept, .yes = next.after_text[i]};
             }
-            // So that the last round that must match is the loop's own, and not a copy.
+            // This makes the last required round the loop's own, and not a copy.
             if (next.after_nothing == next.after_text) next.after_nothing = again;
             next.after_text = again;
         }
@@ -146,7 +146,7 @@ private:
         return yes;
     }
 
-    // Equal nodes are shared, which keeps the automata small. A loop's blank is always new.
+    // Equal nodes are shared, which keeps the automata small. A loop's placeholder is always new.
     Index add(const Node& node) {
         take_step();
         const auto index = static_cast<Index>(nodes.size());
@@ -176,7 +176,7 @@ private:
 };
 
 // Lists the nodes that can be reached, each branch after those that it names. That is possible
-// because every circle in the graph takes a character.
+// because every cycle in the graph takes a character.
 std::vector<Index> in_order(const std::vector<Node>& nodes, Index start) {
     std::vector<Index> order{Program::kFail, Program::kAccept}, roots{start}, path;
     std::vector<bool> is_listed(nodes.size());

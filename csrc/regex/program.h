@@ -10,6 +10,7 @@
 
 namespace tokmill {
 
+// The graph of a compiled pattern.
 struct Program {
     using Index = uint32_t;
     static constexpr Index kFail = 0, kAccept = 1;

@@ -1,4 +1,4 @@
-// A parsed pattern. Flags, anchors and named classes have been spelled out by the parser.
+// A parsed pattern. Flags, anchors and named classes have been expanded by the parser.
 #pragma once
 
 #include <memory>
@@ -14,6 +14,7 @@ struct PatternTooLarge : InputError {
     PatternTooLarge() : InputError("the pattern is too large to run natively") {}
 };
 
+// A node of a pattern's syntax tree.
 struct Regex {
     using Ptr = std::shared_ptr<Regex>;
 

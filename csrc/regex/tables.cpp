@@ -12,7 +12,7 @@ using Entry = Automaton::Entry;
 
 constexpr size_t kMaxEntries = size_t{1} << 21;
 
-// In visits to a node or an entry. It comes to about a tenth of a second.
+// The work limit, in visits to a node or an entry. It comes to about a tenth of a second.
 constexpr size_t kMaxWork = size_t{1} << 26;
 
 struct AheadHash {
@@ -34,6 +34,7 @@ struct States {
     std::vector<State> all;
 };
 
+// Builds a matcher's Tables by visiting every state that each pass can reach.
 class Builder {
 public:
     explicit Builder(const Matcher& matcher) : matcher_(matcher) {

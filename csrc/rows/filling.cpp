@@ -24,9 +24,9 @@ void write_layout(Form form, bool is_padding, std::span<int64_t> layout) {
 
 }  // namespace
 
-void RowWriter::fill(const Rows& rows, uint64_t row, const Batch& batch, size_t place) const {
-    int64_t* const inputs = batch.inputs + place * length;
-    int64_t* const targets = batch.targets + place * length;
+void RowWriter::fill(const Rows& rows, uint64_t row, const Batch& batch, size_t batch_row) const {
+    int64_t* const inputs = batch.inputs + batch_row * length;
+    int64_t* const targets = batch.targets + batch_row * length;
     if (form == Form::kShifted) {
         return rows.for_each_segment(row, [&](Segment window) {
             // A conversation's window ends where it does.
@@ -39,7 +39,7 @@ void RowWriter::fill(const Rows& rows, uint64_t row, const Batch& batch, size_t 
             std::fill(targets + count, targets + length, kIgnoredTarget);
         });
     }
-    int64_t* const layout = batch.layout + place * length;
+    int64_t* const layout = batch.layout + batch_row * length;
     size_t at = 0;
     rows.for_each_segment(row, [&](Segment segment) {
         if (segment.length == 0 || segment.length > length - at)

@@ -16,14 +16,15 @@ inline constexpr int64_t kIgnoredTarget = -100;
 //   kPadded  abc....  .bc....  1110000  an attention mask
 enum class Form : uint8_t { kShifted, kPacked, kPadded };
 
-// Arrays of whole rows.
+// The output arrays of a batch, each of whole rows.
 struct Batch {
     int64_t *inputs, *targets, *layout;
 };
 
+// Writes rows into a batch, in one Form and padded to one length.
 struct RowWriter {
-    // Writes `row` as the batch's row `place`.
-    void fill(const Rows& rows, uint64_t row, const Batch& batch, size_t place) const;
+    // Writes `row` as the batch's row `batch_row`.
+    void fill(const Rows& rows, uint64_t row, const Batch& batch, size_t batch_row) const;
 
     Form form;
     size_t length;

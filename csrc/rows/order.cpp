@@ -67,7 +67,7 @@ Pick Schedule::in_turn(uint64_t sample) const {
     }
 }
 
-std::pair<size_t, uint64_t> Schedule::deal(uint64_t sample) const {
+std::pair<size_t, uint64_t> Schedule::assign(uint64_t sample) const {
     if (group_ > 1) {
         const uint64_t group = sample / group_;
         const uint64_t key = draw(draw(key_, kGroupStream), first_group_ + group);
@@ -87,9 +87,9 @@ std::pair<size_t, uint64_t> Schedule::deal(uint64_t sample) const {
 
 Pick Schedule::pick(uint64_t sample) const {
     if (order_ == Order::kSequential) return in_turn(sample);
-    const auto [set, dealt] = deal(sample);
+    const auto [set, assigned] = assign(sample);
     const RowSet& picked = sets_[set];
-    const uint64_t key = draw(key_, picked.stream), index = picked.taken + dealt;
+    const uint64_t key = draw(key_, picked.stream), index = picked.taken + assigned;
     if (order_ == Order::kRandom) return {set, draw_below(key, index, picked.rows)};
     return {set, shuffled_row(picked, key, index)};
 }

@@ -18,7 +18,7 @@ constexpr uint64_t draw(uint64_t key, uint64_t index) {
     return scramble(key + (index + 1) * kGoldenRatio);
 }
 
-// Uniform below `limit`, but for a bias of limit / 2^64.
+// Returns a uniform number below `limit`, but for a bias of limit / 2^64.
 inline uint64_t draw_below(uint64_t key, uint64_t index, uint64_t limit) {
     return multiply_wide(draw(key, index), limit).high;
 }
@@ -46,27 +46,29 @@ struct RowSet {
     uint64_t rows;
     uint64_t stream;  // names its random numbers
     uint64_t taken;   // how many samples it gave before sample 0
-    // If it grew during that epoch: its sizes before. The epoch goes through the rows of each size
-    // before those that came later, so that it neither repeats nor misses one.
+    // The set's earlier sizes, if it grew during that epoch. The epoch goes through the rows of
+    // each size before those that came later, so that it neither repeats nor misses one.
     std::vector<uint64_t> earlier_sizes = {};
 };
 
-// Samples go down a tree whose leaves are the sets. Nodes are numbered sets first and then forks,
-// each after its children, so the last is the root.
+// An inner node of the tree that samples go down, whose leaves are the sets. Nodes are numbered
+// sets first and then forks, each after its children, so the last is the root.
 struct Fork {
     uint64_t share;  // that of the left child, in 2^-64ths, evenly spaced
     size_t left, right;
     uint64_t head_start = 0;  // what the left child is owed before sample 0, in 2^-64ths
 };
 
+// The row that a sample maps to.
 struct Pick {
     size_t set;
     uint64_t row;
 };
 
+// Maps each sample number to a set and one of its rows.
 class Schedule {
 public:
-    // Each run of `group` samples is permuted, so that a rank's stretch of a global batch does not
+    // Each run of `group` samples is permuted, so that a rank's part of a global batch does not
     // fall into step with the forks. Sequential order takes the sets in turn, and uses neither.
     // `weights`, if given, take the place of the forks.
     Schedule(std::vector<RowSet> sets, std::vector<Fork> forks, Order order, uint64_t seed,
@@ -78,8 +80,8 @@ public:
 
 private:
     Pick in_turn(uint64_t sample) const;
-    // Returns the set, and how many samples it was dealt before this one.
-    std::pair<size_t, uint64_t> deal(uint64_t sample) const;
+    // Returns the set, and how many samples it was assigned before this one.
+    std::pair<size_t, uint64_t> assign(uint64_t sample) const;
 
     std::vector<RowSet> sets_;
     std::vector<Fork> forks_;

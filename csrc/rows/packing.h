@@ -17,12 +17,14 @@ struct Segment {
     uint64_t start, length;
 };
 
+// A shard's number of tokens, and where its documents end.
 struct ShardIndex {
     uint64_t tokens;
     std::span<const int64_t> ends;  // of its documents, from its own start
 };
 
-// kOverlap splits so that each segment begins with the last token of the one before.
+// What to do with a document that is longer than a row. kOverlap splits so that each segment begins
+// with the last token of the one before.
 enum class TooLong : uint8_t { kTruncate, kSplit, kOverlap, kSkip };
 
 struct PackingOptions {
@@ -33,12 +35,14 @@ struct PackingOptions {
     std::vector<size_t> appended_at = {};
 };
 
+// Statistics of a Packing.
 struct PackingCounts {
     uint64_t truncated = 0, split = 0, skipped = 0;  // documents
     uint64_t tokens = 0;                             // that are in some row
     uint64_t too_long = 0, longest = 0;              // documents, and tokens
 };
 
+// The assignment of a store's segments to rows.
 class Packing {
 public:
     // With a mask, a segment that has nothing to learn is left out.

@@ -6,11 +6,13 @@
 
 namespace tokmill {
 
+// Rows that are windows of one size over the token stream.
 struct Windows {
     uint64_t size = 0, stride = 0;
     std::span<const int64_t> starts = {};  // replaces the stride if not empty
 };
 
+// A store's tokens, and how they are divided into rows.
 struct Rows {
     const TokenStream* tokens = nullptr;
     const TokenStream* loss_mask = nullptr;  // nothing is learned where this is 0

@@ -4,8 +4,8 @@
 
 namespace tokmill {
 
-Sampler::Sampler(std::vector<Rows> sets, Schedule schedule, const RowWriter& filling)
-    : sets_(std::move(sets)), schedule_(std::move(schedule)), filling_(filling) {
+Sampler::Sampler(std::vector<Rows> sets, Schedule schedule, const RowWriter& writer)
+    : sets_(std::move(sets)), schedule_(std::move(schedule)), writer_(writer) {
     if (schedule_.set_count() != sets_.size()) throw InputError("the schedule is for other sets");
 }
 
@@ -40,7 +40,7 @@ void Sampler::fill(uint64_t first, size_t rows, uint64_t next_first, const Batch
     for (size_t i = 0; i < rows; ++i) {
         const Pick pick = std::exchange(next, schedule_.pick(first + i + 1));
         prefetch(next);
-        filling_.fill(sets_[pick.set], pick.row, batch, i);
+        writer_.fill(sets_[pick.set], pick.row, batch, i);
     }
 
     if (cold) read_ahead(next_first, rows);

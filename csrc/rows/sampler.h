@@ -8,11 +8,12 @@
 
 namespace tokmill {
 
+// Fills batches with the rows that a Schedule picks.
 class Sampler {
 public:
-    Sampler(std::vector<Rows> sets, Schedule schedule, const RowWriter& filling);
+    Sampler(std::vector<Rows> sets, Schedule schedule, const RowWriter& writer);
 
-    const RowWriter& filling() const { return filling_; }
+    const RowWriter& filling() const { return writer_; }
 
     // Fills `rows` rows from sample `first` on. The next call is expected to start at `next_first`.
     void fill(uint64_t first, size_t rows, uint64_t next_first, const Batch& batch) const;
@@ -23,7 +24,7 @@ private:
 
     std::vector<Rows> sets_;
     Schedule schedule_;
-    RowWriter filling_;
+    RowWriter writer_;
     mutable std::atomic<int> cold_batches_ = 1;
 };
 

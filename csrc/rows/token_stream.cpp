@@ -12,7 +12,7 @@ namespace tokmill {
 namespace {
 
 template <class Id>
-void widen_plainly(const uint8_t* ids, size_t count, int64_t* out) {
+void widen_scalar(const uint8_t* ids, size_t count, int64_t* out) {
     // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 ids are numbers, not characters.
     for (size_t i = 0; i < count; ++i) out[i] = load<Id>(ids + i * sizeof(Id));
 }
@@ -52,10 +52,10 @@ void TokenStream::copy(uint64_t start, uint64_t count, uint8_t* out) const {
 
 void TokenStream::widen(uint64_t start, uint64_t count, int64_t* out) const {
     const auto convert =
-        id_size_ == 1   ? (is_signed_ ? widen_plainly<int8_t> : widen_plainly<uint8_t>)
-        : id_size_ == 2 ? (is_signed_ ? widen_plainly<int16_t> : kernel().widen_uint16)
-        : id_size_ == 4 ? (is_signed_ ? widen_plainly<int32_t> : kernel().widen_uint32)
-                        : widen_plainly<int64_t>;
+        id_size_ == 1   ? (is_signed_ ? widen_scalar<int8_t> : widen_scalar<uint8_t>)
+        : id_size_ == 2 ? (is_signed_ ? widen_scalar<int16_t> : kernel().widen_uint16)
+        : id_size_ == 4 ? (is_signed_ ? widen_scalar<int32_t> : kernel().widen_uint32)
+                        : widen_scalar<int64_t>;
     for_each_run(start, count, [&](Bytes run) {
         convert(run.data(), run.size() / id_size_, out);
         out += run.size() / id_size_;

@@ -1,6 +1,6 @@
 // The kernel's functions, written once. Each instruction set includes this file inside a namespace
 // of its own, after defining TOKMILL_TARGET, append_utf8(), make_keys() and two classes: Block, 64
-// bytes with equal() and between(), and Eight, as many uint32s that can be added and stored. The
+// bytes with equal() and between(), and Uint32x8, eight uint32s that can be added and stored. The
 // separate namespaces keep the linker from giving an old CPU a newer one's code.
 
 // U+4E00 is E4 B8 80, and U+9F7F is E9 BD BF.
@@ -48,13 +48,13 @@ alignas(64) constexpr auto kBitPositions = [] {
     return positions;
 }();
 
-// Eight are written for each byte, wanted or not, so that there is no loop exit to mispredict.
+// Eight positions are always written for each byte, so that there is no loop exit to mispredict.
 TOKMILL_TARGET uint32_t* list_bits(std::span<const uint64_t> words, uint32_t first, uint32_t* out) {
-    Eight firsts(first);
+    Uint32x8 firsts(first);
     for (const uint64_t& word : words) {
         for (const uint8_t byte : std::span(reinterpret_cast<const uint8_t*>(&word), 8)) {
-            (firsts + Eight(kBitPositions[byte].data())).store(out);
-            firsts = firsts + Eight(8);
+            (firsts + Uint32x8(kBitPositions[byte].data())).store(out);
+            firsts = firsts + Uint32x8(8);
             out += std::popcount(uint64_t{byte});
         }
     }

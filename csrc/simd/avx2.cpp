@@ -52,12 +52,12 @@ private:
     __m256i low_, high_;
 };
 
-class Eight {
+class Uint32x8 {
 public:
-    TOKMILL_TARGET explicit Eight(uint32_t each)
+    TOKMILL_TARGET explicit Uint32x8(uint32_t each)
         : items_(_mm256_set1_epi32(static_cast<int>(each))) {}
-    TOKMILL_TARGET explicit Eight(const uint32_t* items) : items_(load_vector(items)) {}
-    TOKMILL_TARGET Eight operator+(Eight other) const {
+    TOKMILL_TARGET explicit Uint32x8(const uint32_t* items) : items_(load_vector(items)) {}
+    TOKMILL_TARGET Uint32x8 operator+(Uint32x8 other) const {
         other.items_ = _mm256_add_epi32(items_, other.items_);
         return other;
     }

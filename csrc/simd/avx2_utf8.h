@@ -31,7 +31,7 @@ TOKMILL_TARGET uint8_t* write_four_chars(__m128i chars, uint32_t sizes, uint8_t*
     return out + 4 + std::popcount(sizes & 0xFF);
 }
 
-// None may be a surrogate.
+// Writes 16 characters as UTF-8. None may be a surrogate.
 TOKMILL_TARGET uint8_t* write_chars(__m256i codes, uint8_t* out) {
     const __m256i zero = _mm256_setzero_si256();
     const __m256i fits_one = _mm256_cmpeq_epi16(keep_bits(codes, 0xFF80), zero);

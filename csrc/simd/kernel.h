@@ -13,8 +13,9 @@ namespace tokmill {
 
 inline constexpr size_t kBlockSize = 64;
 
-// Bit i of each mask describes byte i of a 64-byte block. A kernel fills in what single bytes
-// tell; pretokenize/char_masks.h completes it for longer characters.
+// The character classes of one block of text. Bit i of each mask describes byte i of a 64-byte
+// block. A kernel fills in what single bytes tell; pretokenize/char_masks.h completes it for longer
+// characters.
 struct BlockMasks {
     std::array<uint64_t, kClassCount> of_class;  // of_class[kOther] is scratch space
     uint64_t space;
@@ -32,7 +33,7 @@ struct BlockMasks {
     uint64_t letter() const { return of_class[kUpper] | of_class[kLower] | of_class[kCaseless]; }
 };
 
-// Piece i is text[begins[i]] up to text[ends[i]].
+// Pieces as offsets into one text. Piece i is text[begins[i]] up to text[ends[i]].
 struct PieceList {
     const uint8_t* text;
     const uint32_t* begins;
@@ -55,10 +56,12 @@ inline constexpr std::array<uint8_t, 256> kJsonEscapes = [] {
     return meanings;
 }();
 
+// How many bytes copy_json_text() read and wrote.
 struct Copied {
     size_t read, written;
 };
 
+// The vectorised functions for one instruction set.
 struct Kernel {
     std::string_view name;
     bool has_avx2;  // and BMI1, BMI2 and LZCNT, which came no later
@@ -69,8 +72,8 @@ struct Kernel {
     // Describes size / 64 + 1 blocks, and reads them whole. Bytes past `size` are in no mask.
     void (*classify)(const uint8_t* text, size_t size, BlockMasks* out);
 
-    // Writes first + the position of each set bit, and returns the end. It may scribble on up to
-    // 64 more items.
+    // Writes first + the position of each set bit, and returns the end. It may overwrite up to 64
+    // more items.
     uint32_t* (*list_bits)(std::span<const uint64_t> words, uint32_t first, uint32_t* out);
 
     // Writes each piece's key_of(), and the offset of its cache line in a table: the key's hash
@@ -93,7 +96,7 @@ struct Kernel {
     void (*widen_uint32)(const uint8_t* ids, size_t count, int64_t* out);
 };
 
-// Those that this CPU can run, best first.
+// Returns the kernels that this CPU can run, best first.
 std::vector<const Kernel*> available_kernels();
 
 // The best kernel, unless another was chosen.

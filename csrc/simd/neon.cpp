@@ -15,7 +15,7 @@ namespace {
 
 class Block {
 public:
-    // The load deals bytes round to the four vectors, which suits to_mask.
+    // The load de-interleaves the bytes into four vectors, which suits to_mask.
     explicit Block(const uint8_t* bytes) : lanes_(vld4q_u8(bytes)) {}
 
     uint64_t equal(uint8_t byte) const {
@@ -44,7 +44,7 @@ private:
 
 #include "simd/plain_loops.h"
 
-// Last, since it builds on all of the above.
+// This is included last, since it builds on all of the above.
 #include "simd/algorithms.h"
 
 constexpr Kernel kKernel = make_kernel("neon");

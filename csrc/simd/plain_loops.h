@@ -1,11 +1,11 @@
 // What algorithms.h needs besides Block, for the kernels that leave it to the compiler.
 
-class Eight {
+class Uint32x8 {
 public:
-    explicit Eight(uint32_t each) { items_.fill(each); }
-    explicit Eight(const uint32_t* items) : items_(load<Items>(items)) {}
+    explicit Uint32x8(uint32_t each) { items_.fill(each); }
+    explicit Uint32x8(const uint32_t* items) : items_(load<Items>(items)) {}
 
-    Eight operator+(Eight other) const {
+    Uint32x8 operator+(Uint32x8 other) const {
         for (size_t i = 0; i < items_.size(); ++i) other.items_[i] += items_[i];
         return other;
     }

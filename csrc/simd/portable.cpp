@@ -39,7 +39,7 @@ private:
 
 #include "simd/plain_loops.h"
 
-// Last, since it builds on all of the above.
+// This is included last, since it builds on all of the above.
 #include "simd/algorithms.h"
 
 constexpr Kernel kKernel = make_kernel("portable");

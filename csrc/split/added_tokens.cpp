@@ -41,7 +41,11 @@ AddedTokenTrie::AddedTokenTrie(std::vector<AddedToken> tokens) : tokens_(std::mo
             if (next == 0) {
                 next = static_cast<uint32_t>(nodes_.size());
                 nodes_.push_back({.sibling = nodes_[node].child, .byte = byte});
-                (node == 0 ? roots_[byte] : nodes_[node].child) = next;
+                if (node == 0) {
+                    roots_[byte] = next;
+                } else {
+                    nodes_[node].child = next;
+                }
             }
             node = next;
         }
@@ -124,7 +128,7 @@ std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text, size_t done)
         const AddedToken* token = &trie.tokens()[*index];
         const size_t text_begin = at;
         size_t end = at + token->text.size();
-        if (uses_[*index] == kPassOver || (token->single_word && touches_a_word(text, at, end))) {
+        if (uses_[*index] == kSkip || (token->single_word && touches_a_word(text, at, end))) {
             at = end - 1;
             continue;
         }
@@ -138,7 +142,7 @@ std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text, size_t done)
             if (!can_strip(*token, next.code)) break;
             end += next.size;
         }
-        return Match{at, end, token->id, text_begin, token->spelling};
+        return Match{at, end, token->id, text_begin, token->original_text};
     }
     return std::nullopt;
 }

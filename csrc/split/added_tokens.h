@@ -14,21 +14,22 @@ namespace tokmill {
 
 inline constexpr size_t kMaxAddedTokenSize = 1024;
 
+// A token that is matched in the text before the model runs, with the options for matching it.
 struct AddedToken {
     std::string text;
     TokenId id = kNoToken;
     // Hugging Face's added tokens can swallow the white space around them.
     bool lstrip = false;
     bool rstrip = false;
-    // The text's spaces stand for a model's marks, which are not white space.
+    // The text's spaces stand for a model's space symbols, which are not white space.
     bool spares_spaces = false;
-    // It is not found next to a letter, a digit or an underscore.
+    // Whether the token is ignored next to a letter, a digit or an underscore.
     bool single_word = false;
     // For a special token that is looked for in normalized form: its own text.
-    std::string spelling = {};
+    std::string original_text = {};
 };
 
-// Some added tokens, ready to be looked for. It never changes.
+// An immutable trie of added tokens.
 class AddedTokenTrie {
 public:
     explicit AddedTokenTrie(std::vector<AddedToken> tokens);
@@ -43,10 +44,11 @@ public:
                                         [&](size_t index) { return tokens_[index].id; });
     }
 
-    // The next place where one might start. `text` must be followed by kReadPadding readable bytes.
+    // The next place where a token might start. `text` must be followed by kReadPadding readable
+    // bytes.
     size_t next_candidate(Bytes text, size_t from) const;
 
-    // The index of the longest at `at`, among those whose entry in `uses` is not zero.
+    // The index of the longest token at `at`, among those whose entry in `uses` is not zero.
     std::optional<size_t> longest_at(Bytes text, size_t at, Bytes uses) const;
 
 private:
@@ -71,17 +73,18 @@ private:
     std::vector<uint8_t> first_bytes_, second_bytes_;
 };
 
-// A choice among a trie's tokens, which is cheap to make.
+// A subset of a trie's tokens, which is cheap to make.
 class AddedTokenSet {
 public:
-    // kPassOver finds a token and then leaves it as text, so that nothing is found inside it.
-    enum Use : uint8_t { kIgnore, kFind, kPassOver };
+    // kSkip finds a token and then leaves it as text, so that nothing is found inside it.
+    enum Use : uint8_t { kIgnore, kFind, kSkip };
 
+    // One occurrence of a token in a text.
     struct Match {
         size_t begin, end;  // with any white space that the token takes
         TokenId id;
         size_t text_begin;  // of the token's own text
-        std::string_view spelling;
+        std::string_view original_text;
     };
 
     AddedTokenSet() = default;
@@ -108,19 +111,19 @@ private:
     std::vector<uint8_t> uses_;
 };
 
-// What one call does about added tokens.
+// The added tokens that one call allows and disallows.
 struct AddedTokens {
     AddedTokenSet allowed;
-    AddedTokenSet allowed_after_normalizing;  // looked for between the first kind
+    AddedTokenSet allowed_after_normalizing;  // looked for between matches of `allowed`
     AddedTokenSet disallowed;
-    // The second kind, less any prefix that a normalizer gave them. No cut may disturb these
-    // either.
+    // The tokens of `allowed_after_normalizing`, without any prefix that a normalizer gave them. No
+    // cut may disturb these either.
     AddedTokenSet unprefixed = {};
     // For a call that keeps spans: sorted indices of characters that no token may cover.
     std::vector<size_t> exempt = {};
-    // For such a call too: a special token counts only where the text spells it as it is. Then
-    // the places that are exempt are all that could become one.
-    bool only_as_spelled = false;
+    // For such a call too: a special token counts only where the original text has it verbatim. The
+    // exempt positions then cover everything that could become one.
+    bool only_verbatim = false;
 };
 
 }  // namespace tokmill

@@ -7,6 +7,7 @@
 
 namespace tokmill {
 
+// Finds the safe cuts of a text, for one pipeline and one set of added tokens.
 class CutFinder {
 public:
     CutFinder(const Pipeline& pipeline, const AddedTokens& added, Interrupt& interrupt,

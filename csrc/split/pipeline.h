@@ -12,6 +12,7 @@ namespace tokmill {
 // What a cut must leave unchanged.
 enum class Keeping : uint8_t { kIds, kSpansAndWords };
 
+// A tokenizer's normalizers and pre-tokenizers, followed by any stages that cut at seams.
 class Pipeline {
 public:
     using Normalizers = std::vector<std::shared_ptr<const Normalizer>>;
@@ -20,10 +21,11 @@ public:
     // Throws InputError if a stage is missing, or is where it cannot run.
     Pipeline(Normalizers normalizers, PreTokenizers pre_tokenizers);
 
-    // With a last stage that cuts pieces at their seams. Those pieces are still one word.
+    // Returns a copy with a last stage that cuts pieces at their seams. Those pieces are still one
+    // word.
     Pipeline with_seams(std::shared_ptr<const PreTokenizer> seams) const;
 
-    // `text` must be a stretch of the newest version.
+    // `text` must be a part of the newest version.
     Bytes normalize(Bytes text, Follows follows, TextVersions& versions) const {
         for (const auto& normalizer : normalizers_) {
             if (text.empty()) break;
@@ -41,7 +43,7 @@ public:
     // Whether some stage always ends a piece here, and the cut disturbs none before that one.
     bool is_safe_cut(Neighbours neighbours, Keeping keeping = Keeping::kIds) const;
 
-    // If not, there is no need to look for one.
+    // Whether any text can have a safe cut. If not, there is no need to look for one.
     bool may_have_cuts(Keeping keeping) const;
 
     // Whether a stage asks for origins after another may have rewritten the text.

@@ -37,18 +37,19 @@ std::optional<AddedTokenSet::Match> Splitter::find(Bytes text, size_t done,
                                                    const AddedTokens& added) const {
     for (;;) {
         const auto match = set.find(text, done);
-        if (!match || (added.exempt.empty() && !added.only_as_spelled)) return match;
+        if (!match || (added.exempt.empty() && !added.only_verbatim)) return match;
         const size_t first = *origins(&text[match->text_begin]),
                      last = *origins(&text[match->end - 1]);
         const auto next = std::ranges::lower_bound(added.exempt, slice_start_ + first);
         const bool is_exempt = next != added.exempt.end() && *next <= slice_start_ + last;
-        if (!is_exempt && (!added.only_as_spelled || spells(match->spelling, first, last)))
+        if (!is_exempt &&
+            (!added.only_verbatim || contains_verbatim(match->original_text, first, last)))
             return match;
         done = match->text_begin + 1;
     }
 }
 
-bool Splitter::spells(std::string_view text, size_t first, size_t last) const {
+bool Splitter::contains_verbatim(std::string_view text, size_t first, size_t last) const {
     if (text.empty()) return true;
     Buffer<uint8_t> original;
     slice_.slice(first, last + slice_.char_at(last).size).append_utf8(original);
@@ -82,14 +83,14 @@ void Splitter::split_small(const Text& text, Follows follows, const AddedTokens&
     if (const auto match = added.disallowed.find(bytes)) {
         throw DisallowedSpecial({&bytes[match->begin], bytes.data() + match->end});
     }
-    const auto pre_tokenize = [&](Bytes stretch, Follows before) {
-        pieces_.reset(stretch);
+    const auto pre_tokenize = [&](Bytes segment, Follows before) {
+        pieces_.reset(segment);
         pieces_.follows = before;
         pipeline_.pre_tokenize(pieces_);
         pieces_.has_dropped() ? deliver_undropped(sink) : deliver_pieces(sink);
     };
-    const auto normalize = [&](Bytes stretch, Follows before) {
-        split_at_added_tokens(pipeline_.normalize(stretch, before, versions), before,
+    const auto normalize = [&](Bytes segment, Follows before) {
+        split_at_added_tokens(pipeline_.normalize(segment, before, versions), before,
                               added.allowed_after_normalizing, added, sink, pre_tokenize);
     };
     split_at_added_tokens(bytes, follows, added.allowed, added, sink, normalize);
@@ -100,7 +101,7 @@ void Splitter::deliver_pieces(PieceSink& sink) {
     const Bytes text = pieces_.text();
     const size_t blocks = pieces_.blocks();
 
-    // With these two changes, the bits mark where pieces end.
+    // With these two changes, the bits show where pieces end.
     const Bits ends = pieces_.starts();
     ends.clear(0);
     ends.set(text.size());

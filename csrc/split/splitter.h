@@ -8,6 +8,7 @@ namespace tokmill {
 // A sink gets at most this many pieces at once. kReadPadding bytes after each can be read.
 inline constexpr size_t kMaxPiecesAtOnce = 1024;
 
+// Receives a text's pieces and added tokens, in order.
 class PieceSink {
 public:
     virtual void add_pieces(const PieceList& pieces) = 0;
@@ -17,7 +18,7 @@ protected:
     ~PieceSink() = default;
 };
 
-// Holds one thread's scratch space.
+// Runs a pipeline over text, and hands the results to a sink. It holds one thread's scratch space.
 class Splitter {
 public:
     explicit Splitter(const Pipeline& pipeline) : pipeline_(pipeline) {}
@@ -25,13 +26,14 @@ public:
     void split(const Slice& slice, const AddedTokens& added, PieceSink& sink, Interrupt& interrupt,
                Keeping keeping = Keeping::kIds);
 
-    // For a sink to call, if spans and words are kept. A byte came from the character whose index
-    // is its origin plus slice_start(). Word starts go by place in the list's text.
+    // A sink may call these three if spans and words are kept. A byte came from the character whose
+    // index is its origin plus slice_start(). Word starts go by place in the list's text.
     const uint32_t* origins(const uint8_t* at) const { return pieces_.versions.origins(at); }
     size_t slice_start() const { return slice_start_; }
     Bits word_starts() { return pieces_.word_starts(); }
 
-    // For a sink to call, if words' starts are kept: a piece, with all before it in its word.
+    // Returns a piece with all that comes before it in its word. A sink may call this if word
+    // starts are kept.
     Bytes word_up_to(Bytes piece) {
         const Bytes text = pieces_.text();
         const auto begin = static_cast<size_t>(piece.data() - text.data());
@@ -39,7 +41,7 @@ public:
         return text.subspan(start, begin + piece.size() - start);
     }
 
-    // Gives back what a huge input took.
+    // Frees the extra memory that a huge input needed.
     void trim() { pieces_.trim(); }
 
 private:
@@ -52,9 +54,9 @@ private:
                                              const AddedTokens& added) const;
 
     // Whether the slice has this text within these of its characters.
-    bool spells(std::string_view text, size_t first, size_t last) const;
+    bool contains_verbatim(std::string_view text, size_t first, size_t last) const;
 
-    // Hands each occurrence to the sink, and the stretches around them to `ordinary`.
+    // Hands each occurrence to the sink, and the segments around them to `ordinary`.
     template <class Ordinary>
     void split_at_added_tokens(Bytes text, Follows follows, const AddedTokenSet& set,
                                const AddedTokens& added, PieceSink& sink, Ordinary ordinary);

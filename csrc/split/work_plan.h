@@ -5,6 +5,7 @@
 
 namespace tokmill {
 
+// The texts of one call.
 struct Documents {
     std::span<const Text> texts;
     bool first_follows_cut = false;  // it is the rest of a document that an earlier call began
@@ -17,6 +18,7 @@ struct Slice {
     bool ends_document = true;
 };
 
+// The slices of some documents, grouped into tasks.
 struct WorkPlan {
     WorkPlan(const Documents& documents, const CutFinder& cuts);
 

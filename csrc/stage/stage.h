@@ -15,15 +15,15 @@ struct Neighbours {
 
 // What cutting a text in two does to a stage's work, whatever surrounds the neighbours.
 enum class Cut : uint8_t {
-    kUnsafe,    // the halves might come out otherwise than the whole
+    kUnsafe,    // the halves might come out differently from the whole
     kHarmless,  // they come out the same, but a piece might have spanned the place
     kBoundary,  // they come out the same, and a piece always ends there
 };
 
-// What comes just before a stretch of ordinary text.
+// What comes just before a segment. A segment is ordinary text between added tokens or cuts.
 enum class Follows : uint8_t { kNothing, kAddedToken, kCut };
 
-// A stage never changes, so threads share it.
+// A normalizer or a pre-tokenizer. A stage never changes, so threads share it.
 class Stage {
 public:
     virtual ~Stage() = default;

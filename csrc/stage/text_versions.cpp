@@ -21,7 +21,8 @@ void check_uncut_size(size_t size) {
 
 Bytes padded(Buffer<uint8_t>& text) {
     check_uncut_size(text.size());
-    // A block at a time: for more, compilers use an instruction that is slow to start.
+    // The padding is cleared a block at a time. For more, compilers use an instruction that is slow
+    // to start.
     uint8_t* padding = text.room(kReadPadding);
     std::memset(padding, 0, kBlockSize);
     std::memset(padding + kBlockSize, 0, kReadPadding - kBlockSize);
@@ -93,11 +94,11 @@ TextVersions::Version& Draft::add_version(TextVersions& versions) {
     return version;
 }
 
-Draft::Draft(TextVersions& versions, Bytes stretch)
+Draft::Draft(TextVersions& versions, Bytes input)
     : text(add_version(versions).text),
       sources(versions.keeps_origins_ ? &versions.versions_[versions.count_].origins : nullptr),
       versions_(versions),
-      stretch_(stretch) {}
+      input_(input) {}
 
 void Draft::check_size() const {
     check_uncut_size(text.size());
@@ -106,7 +107,7 @@ void Draft::check_size() const {
 }
 
 void Draft::copy(size_t begin, size_t end) {
-    text.append(stretch_.subspan(begin, end - begin));
+    text.append(input_.subspan(begin, end - begin));
     if (sources != nullptr) append_counting(*sources, begin, end - begin);
 }
 
@@ -120,7 +121,7 @@ void Draft::append(Bytes bytes, size_t source) {
 
 Bytes Draft::finish() {
     if (sources != nullptr) {
-        const uint32_t* const origins = versions_.origins(stretch_.data());
+        const uint32_t* const origins = versions_.origins(input_.data());
         for (uint32_t& source : std::span(sources->data(), sources->size()))
             source = origins[source];
     }
@@ -129,7 +130,7 @@ Bytes Draft::finish() {
 }
 
 void Editor::replace(size_t begin, size_t end, Bytes replacement, size_t source) {
-    Draft& draft = draft_ ? *draft_ : draft_.emplace(versions_, stretch_);
+    Draft& draft = draft_ ? *draft_ : draft_.emplace(versions_, input_);
     draft.copy(std::exchange(copied_, end), begin);
     draft.append(replacement, source);
 }

@@ -1,5 +1,5 @@
-// A slice of text and the versions that stages have rewritten it into, each from a stretch of the
-// one before. If asked, each byte keeps its origin: the character of the slice that it came from.
+// A slice of text and the versions that stages have rewritten it into, each from a part of the one
+// before. If asked, each byte keeps its origin: the character of the slice that it came from.
 #pragma once
 
 #include <optional>
@@ -16,9 +16,11 @@ inline constexpr size_t kReadPadding = 2 * kBlockSize;
 // The most text that may pass without a safe cut. Positions within it fit 32 bits.
 inline constexpr size_t kMaxUncutSize = size_t{1} << 30;
 
-// How many times larger the stages may make a text. Or a small file could fill the memory.
+// How many times larger the stages may make a text. Without a limit, a small file could fill the
+// memory.
 inline constexpr size_t kMaxGrowth = 256;
 
+// The stack of a slice's versions, from the original to the newest.
 class TextVersions {
 public:
     // Starts again, from a copy of `text` in UTF-8. Throws InputError past kMaxUncutSize.
@@ -43,7 +45,7 @@ public:
         return keeps_origins_ ? *origins(at) == 0 : at == versions_[0].text.data();
     }
 
-    // Gives back what a huge input took.
+    // Frees the extra memory that a huge input needed.
     void trim();
 
 private:
@@ -61,11 +63,11 @@ private:
     bool keeps_origins_ = false;
 };
 
-// A new version, being written from a stretch of the newest. A byte's source is where in that
-// stretch its character came from.
+// A new version, being written from `input`, a part of the newest. A byte's source is where in
+// `input` its character came from.
 class Draft {
 public:
-    Draft(TextVersions& versions, Bytes stretch);
+    Draft(TextVersions& versions, Bytes input);
 
     // Both throw InputError if the text grows past a limit.
     void copy(size_t begin, size_t end);
@@ -74,7 +76,7 @@ public:
     // Returns the new version.
     Bytes finish();
 
-    // For loops that write for themselves. `sources` is null unless origins are kept.
+    // These let a loop write to the draft directly. `sources` is null unless origins are kept.
     Buffer<uint8_t>& text;
     Buffer<uint32_t>* sources;
     void check_size() const;
@@ -83,13 +85,13 @@ private:
     static TextVersions::Version& add_version(TextVersions& versions);
 
     TextVersions& versions_;
-    Bytes stretch_;
+    Bytes input_;
 };
 
 // A draft for stages that change little. With no replacement, it costs nothing.
 class Editor {
 public:
-    Editor(TextVersions& versions, Bytes stretch) : versions_(versions), stretch_(stretch) {}
+    Editor(TextVersions& versions, Bytes input) : versions_(versions), input_(input) {}
 
     // Calls must go from left to right. What is put in comes from the character at `source`.
     void replace(size_t begin, size_t end, Bytes replacement, size_t source);
@@ -97,16 +99,16 @@ public:
         replace(begin, end, replacement, begin);
     }
 
-    // Returns the edited stretch.
+    // Returns the edited text.
     Bytes finish() {
-        if (!draft_) return stretch_;
-        draft_->copy(copied_, stretch_.size());
+        if (!draft_) return input_;
+        draft_->copy(copied_, input_.size());
         return draft_->finish();
     }
 
 private:
     TextVersions& versions_;
-    Bytes stretch_;
+    Bytes input_;
     std::optional<Draft> draft_;
     size_t copied_ = 0;
 };

@@ -5,7 +5,7 @@
 namespace tokmill {
 namespace {
 
-// Each cell makes at most three places in all, and those are counted in 32 bits.
+// Each cell makes at most three positions in all, and those are counted in 32 bits.
 constexpr size_t kMaxCells = 1'400'000'000;
 
 constexpr uint64_t kHeavy = 1 << Cell::kWeightBits;
@@ -39,15 +39,15 @@ struct alignas(128) Cells::Batch {
     uint64_t total_weight = 0;
 };
 
-Cells::Cells(const PieceTable& pieces, uint64_t min_count, Speller& speller, size_t threads,
-             Interrupt& interrupt)
+Cells::Cells(const PieceTable& pieces, uint64_t min_count, BaseEncoder& base_encoder,
+             size_t threads, Interrupt& interrupt)
     : capacity_(std::min(pieces.bound_on_bytes() + 1, kMaxCells)),
       memory_(Pages::reserve(capacity_ * sizeof(Cell))),
       heavy_weights_(Pages::reserve(capacity_ * sizeof(uint64_t))) {
     memory_.commit(0, sizeof(Cell));
     data()[0] = kGapCell;
     std::vector<Batch> batches(threads);
-    const TokenId* const byte_ids = speller.byte_ids();
+    const TokenId* const byte_ids = base_encoder.byte_ids();
     for (const bool heavy : {true, false}) {
         run_tasks(pieces.sections(), threads, interrupt, [&](size_t thread, size_t section) {
             Batch& batch = batches[thread];
@@ -56,7 +56,8 @@ Cells::Cells(const PieceTable& pieces, uint64_t min_count, Speller& speller, siz
                 if (byte_ids != nullptr) {
                     batch.add(piece, [byte_ids](uint8_t byte) { return byte_ids[byte]; }, count);
                 } else {
-                    batch.add(speller.spell(thread, piece, interrupt), std::identity(), count);
+                    batch.add(base_encoder.encode(thread, piece, interrupt), std::identity(),
+                              count);
                 }
             });
             append(batch);
@@ -67,7 +68,7 @@ Cells::Cells(const PieceTable& pieces, uint64_t min_count, Speller& speller, siz
     }
 }
 
-// Batches land in any order, on which no merge depends.
+// Batches are appended in any order. No merge depends on that order.
 void Cells::append(Batch& batch) {
     const size_t at = size_.fetch_add(batch.cells.size());
     if (at + batch.cells.size() > capacity_) {

@@ -10,8 +10,9 @@ using PairIndex = uint32_t;
 inline constexpr PairIndex kNoPair = 0;
 
 // The token of a cell between pieces, or of one that no merge may touch.
-inline constexpr TokenId kGap = Speller::kNoOrdinaryToken;
+inline constexpr TokenId kGap = BaseEncoder::kNoOrdinaryToken;
 
+// One position of the training text, holding one of the tokens that training starts from.
 struct Cell {
     static constexpr unsigned kWeightBits = 32 - kSymbolBits;
 
@@ -20,10 +21,11 @@ struct Cell {
     PairIndex pair;                 // in a token's last cell: what it forms with the next token
 };
 
+// The cells of all the distinct pieces, with a gap between each two.
 class Cells {
 public:
     // Leaves out the pieces that are rarer than `min_count`. The first and last cells are gaps.
-    Cells(const PieceTable& pieces, uint64_t min_count, Speller& speller, size_t threads,
+    Cells(const PieceTable& pieces, uint64_t min_count, BaseEncoder& base_encoder, size_t threads,
           Interrupt& interrupt);
 
     Cell* data() const { return memory_.as<Cell>(); }

@@ -7,67 +7,68 @@ namespace {
 
 constexpr uint32_t kCellsPerInterruptCheck = 1 << 20;
 
-// What is known of one pair. A first pass over the cells counts, and a second files the places.
+// One pair's counts during indexing. A first pass over the cells counts, and a second stores the
+// positions.
 struct Tally {
     uint64_t count;
-    uint32_t places;  // how many there are, and then where the next one goes
+    uint32_t positions;  // how many there are, and then where the next one goes
     PairIndex pair;
 
-    void note(const Cells& cells, uint32_t at) {
+    void add_occurrence(const Cells& cells, uint32_t at) {
         count += cells.weight(at);
-        ++places;
+        ++positions;
     }
 
-    void file(Cells& cells, uint32_t at, const Pairs& pairs) {
+    void store_position(Cells& cells, uint32_t at, const Pairs& pairs) {
         cells.data()[at].pair = pair;
-        if (pair != kNoPair) pairs.places()[places++] = at;
+        if (pair != kNoPair) pairs.positions()[positions++] = at;
     }
 };
 
 PairIndex add_if_common(Pairs& pairs, TokenId left, TokenId right, const Tally& tally,
                         uint64_t floor) {
     if (tally.count < floor) return kNoPair;
-    pairs.reserve(1, tally.places);
-    return pairs.add(left, right, tally.count, tally.places);
+    pairs.reserve(1, tally.positions);
+    return pairs.add(left, right, tally.count, tally.positions);
 }
 
 // There are few enough pairs of bytes for each thread to have a tally of every one.
 Pairs index_byte_pairs(Cells& cells, uint64_t floor, size_t threads, Interrupt& interrupt) {
     constexpr uint32_t kBytePairs = 1 << 16;
-    const size_t shares = std::min<size_t>(threads, cells.size() / kBytePairs + 1);
-    std::vector<std::vector<Tally>> tallies(shares);
+    const size_t parts = std::min<size_t>(threads, cells.size() / kBytePairs + 1);
+    std::vector<std::vector<Tally>> tallies(parts);
     const auto for_each_pair = [&](auto visit) {
-        run_tasks(shares, shares, interrupt, [&](size_t, size_t share) {
-            tallies[share].resize(kBytePairs);
-            Tally* const own = tallies[share].data();
+        run_tasks(parts, parts, interrupt, [&](size_t, size_t part) {
+            tallies[part].resize(kBytePairs);
+            Tally* const own = tallies[part].data();
             const Cell* const data = cells.data();
             const auto start_of = [&](uint64_t index) {
-                return static_cast<uint32_t>((cells.size() - 1) * index / shares);
+                return static_cast<uint32_t>((cells.size() - 1) * index / parts);
             };
-            for (uint32_t at = start_of(share), end = start_of(share + 1); at < end; ++at) {
+            for (uint32_t at = start_of(part), end = start_of(part + 1); at < end; ++at) {
                 const TokenId left = data[at].token, right = data[at + 1].token;
                 if ((left | right) < 256) visit(own[left << 8 | right], at);
                 if (at % kCellsPerInterruptCheck == 0) interrupt.check();
             }
         });
     };
-    for_each_pair([&](Tally& tally, uint32_t at) { tally.note(cells, at); });
+    for_each_pair([&](Tally& tally, uint32_t at) { tally.add_occurrence(cells, at); });
 
     Pairs pairs;
     for (TokenId both = 0; both < kBytePairs; ++both) {
         Tally total{};
-        for (const auto& share : tallies) {
-            total.count += share[both].count;
-            total.places += share[both].places;
+        for (const auto& part : tallies) {
+            total.count += part[both].count;
+            total.positions += part[both].positions;
         }
         const PairIndex pair = add_if_common(pairs, both >> 8, both & 0xFF, total, floor);
-        uint32_t place = pairs[pair].first_place;
-        for (auto& share : tallies) {
-            share[both].pair = pair;
-            place += std::exchange(share[both].places, place);
+        uint32_t position = pairs[pair].first_position;
+        for (auto& part : tallies) {
+            part[both].pair = pair;
+            position += std::exchange(part[both].positions, position);
         }
     }
-    for_each_pair([&](Tally& tally, uint32_t at) { tally.file(cells, at, pairs); });
+    for_each_pair([&](Tally& tally, uint32_t at) { tally.store_position(cells, at, pairs); });
     return pairs;
 }
 
@@ -149,15 +150,15 @@ Pairs index_token_pairs(Cells& cells, std::span<const uint32_t> widths, uint64_t
             if (rounds % (kCellsPerInterruptCheck / kAtOnce) == 0) interrupt.check();
         }
     };
-    for_each_pair([&](Tally& tally, uint32_t at) { tally.note(cells, at); });
+    for_each_pair([&](Tally& tally, uint32_t at) { tally.add_occurrence(cells, at); });
 
     Pairs pairs;
     for (auto& [left_plus_one, right, tally] : table.slots()) {
         if (left_plus_one == 0) continue;
         tally.pair = add_if_common(pairs, left_plus_one - 1, right, tally, floor);
-        tally.places = pairs[tally.pair].first_place;
+        tally.positions = pairs[tally.pair].first_position;
     }
-    for_each_pair([&](Tally& tally, uint32_t at) { tally.file(cells, at, pairs); });
+    for_each_pair([&](Tally& tally, uint32_t at) { tally.store_position(cells, at, pairs); });
     return pairs;
 }
 

@@ -5,34 +5,37 @@
 
 namespace tokmill {
 
+// One pair's count and tokens, and where its positions are listed.
 struct Pair {
     uint64_t count;
     TokenId left, right;
-    uint32_t first_place;  // its places run up to the next pair's first
+    uint32_t first_position;  // its positions run up to the next pair's first
 };
 
+// All the pairs, with their lists of positions end to end in one array.
 class Pairs {
 public:
-    // This many places can be read past the last.
+    // This many positions can be read past the last.
     static constexpr size_t kReadAhead = 32;
 
-    // Counting kNoPair, whose record is there to be written and never read.
+    // The size includes kNoPair, whose record is written but never read.
     PairIndex size() const { return size_; }
     Pair& operator[](PairIndex pair) const { return pairs_.as<Pair>()[pair]; }
-    uint32_t* places() const { return places_.as<uint32_t>(); }
+    uint32_t* positions() const { return positions_.as<uint32_t>(); }
 
-    // Makes room for this many more. Records and places may move.
-    void reserve(size_t pairs, size_t places) {
-        const size_t used_places = (*this)[size_].first_place;
+    // Makes room for this many more. Records and positions may move.
+    void reserve(size_t pairs, size_t positions) {
+        const size_t used_positions = (*this)[size_].first_position;
         grow(pairs_, pair_bytes_, (size_ + pairs + 1) * sizeof(Pair));
-        grow(places_, place_bytes_, (used_places + places + kReadAhead) * sizeof(uint32_t));
+        grow(positions_, position_bytes_,
+             (used_positions + positions + kReadAhead) * sizeof(uint32_t));
     }
 
-    // The caller fills in its places.
-    PairIndex add(TokenId left, TokenId right, uint64_t count, uint32_t places) {
+    // Adds a pair. The caller fills in its positions.
+    PairIndex add(TokenId left, TokenId right, uint64_t count, uint32_t positions) {
         Pair& pair = (*this)[size_];
-        pair = {count, left, right, pair.first_place};
-        (*this)[size_ + 1].first_place = pair.first_place + places;
+        pair = {count, left, right, pair.first_position};
+        (*this)[size_ + 1].first_position = pair.first_position + positions;
         return size_++;
     }
 
@@ -46,8 +49,8 @@ private:
         bytes = larger;
     }
 
-    size_t pair_bytes_ = kFirstBytes, place_bytes_ = kFirstBytes;
-    Pages pairs_{kFirstBytes}, places_{kFirstBytes};
+    size_t pair_bytes_ = kFirstBytes, position_bytes_ = kFirstBytes;
+    Pages pairs_{kFirstBytes}, positions_{kFirstBytes};
     PairIndex size_ = 1;
 };
 

@@ -19,6 +19,7 @@ inline uint64_t add_counts(uint64_t total, uint64_t count, uint64_t times) {
     return total + product.low;
 }
 
+// An open-addressed hash table from a piece to its count.
 class PieceTable final : public PieceSink {
 public:
     PieceTable() { allocate(kSectionSize); }

@@ -15,7 +15,7 @@ TokenList ordered_by_id(const TokenList& tokens, size_t id_count) {
     return ordered;
 }
 
-// Empty unless the ids are those of the 256 bytes and nothing else.
+// Returns each byte's id. It is empty unless the ids are those of the 256 bytes and nothing else.
 std::vector<TokenId> find_byte_ids(const TokenList& by_id) {
     std::vector<TokenId> ids(256, kNoToken);
     if (by_id.size() != ids.size()) return {};
@@ -25,9 +25,10 @@ std::vector<TokenId> find_byte_ids(const TokenList& by_id) {
     return std::ranges::count(ids, kNoToken) == 0 ? ids : std::vector<TokenId>();
 }
 
-// What the vocabulary cannot spell is then no error, and a true unknown token joins nothing.
+// Sets a spare unknown id, so that text that the vocabulary cannot encode is not an error, and a
+// true unknown token joins nothing.
 MergeRules with_spare_unknown(MergeRules rules) {
-    rules.fallback.unknown = Speller::kNoOrdinaryToken;
+    rules.fallback.unknown = BaseEncoder::kNoOrdinaryToken;
     return rules;
 }
 
@@ -43,7 +44,8 @@ Pipeline cutting_at_seams(const BpeModel& model) {
 
 }  // namespace
 
-Speller::Speller(const TokenList& tokens, const MergeRules& rules, size_t id_count, size_t threads)
+BaseEncoder::BaseEncoder(const TokenList& tokens, const MergeRules& rules, size_t id_count,
+                         size_t threads)
     : by_id_(ordered_by_id(tokens, id_count)),
       byte_ids_(find_byte_ids(by_id_)),
       model_(tokens, {}, with_spare_unknown(rules)),
@@ -52,7 +54,7 @@ Speller::Speller(const TokenList& tokens, const MergeRules& rules, size_t id_cou
     for (TokenId id = 0; id < id_count; ++id) is_ordinary_.push_back(!by_id_.bytes(id).empty());
 }
 
-std::span<const TokenId> Speller::spell(size_t thread, Bytes piece, Interrupt& interrupt) {
+std::span<const TokenId> BaseEncoder::encode(size_t thread, Bytes piece, Interrupt& interrupt) {
     std::unique_ptr<Encoder>& encoder = encoders_[thread];
     if (!encoder) encoder = std::make_unique<Encoder>(model_, seams_, /*two_steps=*/nullptr);
     encoder->reset();

@@ -1,17 +1,17 @@
-// Spells pieces in the tokens that training starts from: the bytes, or a whole vocabulary.
+// Encodes pieces with the tokens that training starts from: the bytes, or a whole vocabulary.
 #pragma once
 
 #include "encode/encoder.h"
 
 namespace tokmill {
 
-class Speller {
+class BaseEncoder {
 public:
     // Stands for what takes part in no merge, such as a byte of the fallback.
     static constexpr TokenId kNoOrdinaryToken = kMaxTokens;
 
     // Every id must be below `id_count`, which is at most kMaxTokens.
-    Speller(const TokenList& tokens, const MergeRules& rules, size_t id_count, size_t threads);
+    BaseEncoder(const TokenList& tokens, const MergeRules& rules, size_t id_count, size_t threads);
 
     // Each id's bytes, at its own index. They are empty where it is no ordinary token.
     const TokenList& tokens() const { return by_id_; }
@@ -23,7 +23,7 @@ public:
     std::vector<std::string> unreachable_tokens() const { return model_.unreachable_tokens(); }
 
     // The result lasts until that thread's next call.
-    std::span<const TokenId> spell(size_t thread, Bytes piece, Interrupt& interrupt);
+    std::span<const TokenId> encode(size_t thread, Bytes piece, Interrupt& interrupt);
 
 private:
     TokenList by_id_;

@@ -15,7 +15,7 @@ bool starts_one_of(const std::set<std::string>& texts, const std::string& start)
     return next != texts.end() && next->starts_with(start);
 }
 
-// For a token of at least two bytes, after which any continuation byte will do.
+// The token must have at least two bytes, after which any continuation byte will do.
 bool is_start_of_char(Bytes token) {
     std::array<uint8_t, 4> completed{0x80, 0x80, 0x80, 0x80};
     if (token.size() >= completed.size()) return false;

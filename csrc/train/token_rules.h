@@ -17,8 +17,8 @@ public:
     // No new token may have these bytes.
     void reserve(std::string token) { reserved_.insert(std::move(token)); }
 
-    // Nor may one start or end them. Where any two neighbours that make a token merge, it would
-    // let that old token be made, in place of newer ones.
+    // No new token may be a prefix or a suffix of this one. Where any two neighbours that make a
+    // token merge, it would let that old token be made, in place of newer ones.
     void keep_unreachable(const std::string& token);
 
     bool allows(Bytes left, Bytes right) const;

@@ -16,7 +16,8 @@ constexpr uint32_t on_right(TokenId neighbour) { return 2 * neighbour + 1; }
 
 }  // namespace
 
-Trainer::Trainer(PieceTable pieces, const Base& base, TrainOptions options, Interrupt& interrupt)
+Trainer::Trainer(PieceTable pieces, const BaseVocabulary& base, TrainOptions options,
+                 Interrupt& interrupt)
     : options_(std::move(options)) {
     options_.min_frequency = std::max<uint64_t>(options_.min_frequency, 1);
     start_from(std::move(pieces), base, interrupt);
@@ -25,14 +26,14 @@ Trainer::Trainer(PieceTable pieces, const Base& base, TrainOptions options, Inte
 }
 
 // The pieces and the encoders are freed here, before the pairs need memory.
-void Trainer::start_from(PieceTable pieces, const Base& base, Interrupt& interrupt) {
-    Speller speller(base.tokens, base.rules, base.id_count, options_.threads);
-    cells_ = std::make_unique<Cells>(pieces, options_.min_piece_count, speller, options_.threads,
-                                     interrupt);
+void Trainer::start_from(PieceTable pieces, const BaseVocabulary& base, Interrupt& interrupt) {
+    BaseEncoder base_encoder(base.tokens, base.rules, base.id_count, options_.threads);
+    cells_ = std::make_unique<Cells>(pieces, options_.min_piece_count, base_encoder,
+                                     options_.threads, interrupt);
     pieces = {};
-    tokens_ = speller.tokens();
+    tokens_ = base_encoder.tokens();
     widths_.assign(tokens_.size(), 1);
-    for (const std::string& token : speller.unreachable_tokens()) {
+    for (const std::string& token : base_encoder.unreachable_tokens()) {
         options_.token_rules.reserve(token);
         if (!base.rules.list) options_.token_rules.keep_unreachable(token);
     }
@@ -123,39 +124,40 @@ void Trainer::replace_occurrences(PairIndex pair, TokenId merged) {
     constexpr size_t kAhead = Pairs::kReadAhead;
     const TokenId left = pairs_[pair].left;
     const uint32_t left_width = widths_[left], right_width = widths_[pairs_[pair].right];
-    const uint32_t* place = pairs_.places() + pairs_[pair].first_place;
-    const uint32_t* const end = pairs_.places() + pairs_[pair + 1].first_place;
+    const uint32_t* position = pairs_.positions() + pairs_[pair].first_position;
+    const uint32_t* const end = pairs_.positions() + pairs_[pair + 1].first_position;
     Cell* const cells = cells_->data();
-    for (size_t i = 0; i < kAhead; ++i) prefetch(cells + place[i]);
+    for (size_t i = 0; i < kAhead; ++i) prefetch(cells + position[i]);
 
-    // With the lists' ends in registers, and no branch on whether a neighbour is new.
+    // The loop keeps the lists' ends in registers, and has no branch on whether a neighbour is new.
     Change* const changes = changes_.data();
     changed_.clear();
     uint32_t* changed_end = changed_.room(changes_.size());
-    new_places_.clear();
-    NewPlace* new_places_end = new_places_.room(2 * static_cast<size_t>(end - place));
+    new_positions_.clear();
+    NewPosition* new_positions_end = new_positions_.room(2 * static_cast<size_t>(end - position));
     const auto change_for = [&](uint32_t index) -> Change& {
         Change& change = changes[index];
         *changed_end = index;
-        changed_end += (change.lost | change.places) == 0 ? 1 : 0;
+        changed_end += (change.lost | change.positions) == 0 ? 1 : 0;
         return change;
     };
     const auto gain = [&](Change& change, uint32_t index, uint32_t at, uint64_t weight) {
         change.gained += weight;
-        ++change.places;
-        *new_places_end++ = {at, index};
+        ++change.positions;
+        *new_positions_end++ = {at, index};
     };
-    for (; place != end; ++place) {
-        prefetch(cells + place[kAhead] - left_width);
-        prefetch(cells + place[kAhead] + right_width + 1);
-        const uint32_t at = *place;
+    for (; position != end; ++position) {
+        prefetch(cells + position[kAhead] - left_width);
+        prefetch(cells + position[kAhead] + right_width + 1);
+        const uint32_t at = *position;
         if (cells[at].pair != pair) continue;
         const uint64_t weight = cells_->weight(at);
         const uint32_t first = at - left_width + 1, last = at + right_width;
 
         if (const TokenId before = cells[first - 1].token; before != kGap) {
             Change& change = change_for(on_left(before));
-            // If that neighbour was made just now, its old pair with us has been counted as lost.
+            // If that neighbour was made just now, its old pair with this token has been counted as
+            // lost.
             if (before != merged) {
                 change.old_pair = std::exchange(cells[first - 1].pair, kNoPair);
                 change.lost += weight;
@@ -166,7 +168,7 @@ void Trainer::replace_occurrences(PairIndex pair, TokenId merged) {
             Change& change = change_for(on_right(after));
             change.old_pair = cells[last].pair;
             change.lost += weight;
-            // If that neighbour is about to merge too, it will record the pair between us.
+            // If that neighbour is about to merge too, it will record the pair between the two.
             const bool merges_too = after == left && cells[last + left_width].pair == pair;
             if (!merges_too) gain(change, on_right(after), last, weight);
         }
@@ -175,12 +177,12 @@ void Trainer::replace_occurrences(PairIndex pair, TokenId merged) {
         cells[last].token = merged;
     }
     changed_.set_end(changed_end);
-    new_places_.set_end(new_places_end);
+    new_positions_.set_end(new_positions_end);
 }
 
 void Trainer::apply_changes(TokenId merged) {
     constexpr size_t kAhead = 16;
-    pairs_.reserve(changed_.size(), new_places_.size());
+    pairs_.reserve(changed_.size(), new_positions_.size());
     for (const uint32_t index : changed_.view()) prefetch(&pairs_[changes_[index].old_pair]);
     for (const uint32_t index : changed_.view()) {
         Change& change = changes_[index];
@@ -188,21 +190,21 @@ void Trainer::apply_changes(TokenId merged) {
         if (change.gained < floor_) continue;
         const TokenId neighbour = index / 2;
         change.new_pair = index == on_left(neighbour)
-                              ? pairs_.add(neighbour, merged, change.gained, change.places)
-                              : pairs_.add(merged, neighbour, change.gained, change.places);
-        change.places = pairs_[change.new_pair].first_place;
+                              ? pairs_.add(neighbour, merged, change.gained, change.positions)
+                              : pairs_.add(merged, neighbour, change.gained, change.positions);
+        change.positions = pairs_[change.new_pair].first_position;
         enqueue(change.new_pair);
     }
 
     Cell* const cells = cells_->data();
-    uint32_t* const places = pairs_.places();
-    std::fill_n(new_places_.room(kAhead), kAhead, NewPlace{});
-    for (const NewPlace& place : new_places_.view()) {
-        prefetch(cells + (&place)[kAhead].at);
-        Change& change = changes_[place.change];
+    uint32_t* const positions = pairs_.positions();
+    std::fill_n(new_positions_.room(kAhead), kAhead, NewPosition{});
+    for (const NewPosition& position : new_positions_.view()) {
+        prefetch(cells + (&position)[kAhead].at);
+        Change& change = changes_[position.change];
         if (change.new_pair == kNoPair) continue;
-        cells[place.at].pair = change.new_pair;
-        places[change.places++] = place.at;
+        cells[position.at].pair = change.new_pair;
+        positions[change.positions++] = position.at;
     }
     for (const uint32_t index : changed_.view()) changes_[index] = {};
 }

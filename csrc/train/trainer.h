@@ -1,7 +1,7 @@
 // Learns merges from piece counts: again and again, the commonest pair of neighbours becomes a
 // token.
 //
-// Each pair has a count and a list of the cells where it has been. A merge visits only those places
+// Each pair has a count and a list of the cells where it has been. A merge visits only those cells
 // and changes only their neighbours. Every occurrence of a pair arises in the step that makes the
 // newer of its tokens, so its list is written once, in order, and its count can only fall
 // afterwards. A cell names its pair directly, so merging needs no hash table.
@@ -27,20 +27,23 @@ struct TrainOptions {
 };
 
 // The vocabulary that training adds to.
-struct Base {
+struct BaseVocabulary {
     const TokenList& tokens;
     const MergeRules& rules;
     size_t id_count;  // new ids start here
 };
 
+// A merge that training chose, with its pair's count at that step.
 struct LearnedMerge {
     TokenId left, right;
     uint64_t count;
 };
 
+// Learns BPE merges, one at a time.
 class Trainer {
 public:
-    Trainer(PieceTable pieces, const Base& base, TrainOptions options, Interrupt& interrupt);
+    Trainer(PieceTable pieces, const BaseVocabulary& base, TrainOptions options,
+            Interrupt& interrupt);
 
     // Makes the next token, whose id is the number of ids so far. Returns nothing once no pair is
     // left. If it throws, the trainer makes no more.
@@ -50,6 +53,7 @@ public:
     const TokenList& tokens() const { return tokens_; }
 
 private:
+    // A pair in the priority queue.
     struct Candidate {
         uint64_t count;  // the pair's count when it was queued, which may since have fallen
         PairIndex pair;
@@ -59,15 +63,16 @@ private:
     struct Change {
         uint64_t lost = 0, gained = 0;
         PairIndex old_pair = kNoPair, new_pair = kNoPair;
-        uint32_t places = 0;
+        uint32_t positions = 0;
     };
 
-    struct NewPlace {
+    // A cell where a new pair starts, with the index of its Change.
+    struct NewPosition {
         uint32_t at;
         uint32_t change;
     };
 
-    void start_from(PieceTable pieces, const Base& base, Interrupt& interrupt);
+    void start_from(PieceTable pieces, const BaseVocabulary& base, Interrupt& interrupt);
     void set_floor(uint64_t floor, Interrupt& interrupt);
     void set_threshold(uint64_t threshold);
 
@@ -92,7 +97,7 @@ private:
 
     std::vector<Change> changes_;  // two for each token: as a left neighbour, and as a right one
     Buffer<uint32_t> changed_;
-    Buffer<NewPlace> new_places_;
+    Buffer<NewPosition> new_positions_;
 };
 
 }  // namespace tokmill

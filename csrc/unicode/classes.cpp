@@ -6,7 +6,7 @@
 namespace tokmill {
 namespace {
 
-// A run lasts until the next one's first code point.
+// A run of code points with one value. It ends at the next run's first code point.
 struct ClassRun {
     char32_t first;
     CharTraits traits;

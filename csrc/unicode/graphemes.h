@@ -1,4 +1,5 @@
-// Extended grapheme clusters, as Unicode Standard Annex 29 has them, but that a flag is two.
+// Extended grapheme clusters, as Unicode Standard Annex 29 has them, except that a flag is two
+// clusters.
 #pragma once
 
 #include "base/types.h"

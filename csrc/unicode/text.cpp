@@ -6,8 +6,8 @@ namespace {
 // GCC unrolls a loop of 16 whole, and then fails to vectorise it.
 constexpr size_t kBlock = 32;
 
-// For characters below U+10000 and no surrogates. Mixed text would mispredict a branch on each
-// one's size, so each becomes two 16-bit halves, and all four bytes are stored.
+// Transcodes a block of characters below U+10000, with no surrogates. Mixed text would mispredict a
+// branch on each one's size, so each becomes two 16-bit halves, and all four bytes are stored.
 template <class Unit>
 uint8_t* transcode_block(const Unit* block, uint8_t* out) {
     uint16_t halves[kBlock][2], sizes[kBlock];

@@ -7,12 +7,13 @@
 namespace tokmill::tokenizers {
 namespace {
 
-// A run lasts until the next one's first code point.
+// A run of code points with one value. It ends at the next run's first code point.
 struct Run {
     char32_t first;
     uint8_t value;
 };
 
+// A character, and the UTF-8 text that it maps to.
 struct Mapping {
     char32_t code;
     const char* text;

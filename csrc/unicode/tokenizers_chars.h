@@ -1,5 +1,6 @@
-// What Hugging Face's tokenizers 0.23 believes about characters. Its tables are of several ages,
-// and most are older than ours. Each answer takes a search, so hot loops keep tables of their own.
+// Character properties as Hugging Face's tokenizers 0.23 has them. Its tables come from several
+// Unicode versions, most older than that of classes.h. Each query takes a search, so hot loops keep
+// tables of their own.
 #pragma once
 
 #include <cstdint>

@@ -10,6 +10,7 @@ namespace tokmill {
 inline constexpr char32_t kReplacementChar = 0xFFFD;
 inline constexpr char32_t kInvalidChar = 0x110000;
 
+// One decoded character.
 struct Char {
     char32_t code;  // kInvalidChar for a byte that starts no valid sequence
     uint32_t size;  // in the units that it was read from

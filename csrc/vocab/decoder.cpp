@@ -17,7 +17,7 @@ void erase_if(Buffer<TokenId>& ids, Test test) {
     ids.set_end(std::remove_if(ids.data(), ids.data() + ids.size(), test));
 }
 
-// As tokenizers does it, to one token at a time.
+// Applies tokenizers' clean-up of spaces, which it does to one token at a time.
 std::string cleaned_up(std::string text) {
     constexpr std::pair<std::string_view, std::string_view> kChanges[] = {
         {" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},
@@ -58,8 +58,9 @@ Bytes Decoder::decode(Buffer<TokenId>& ids, const Options& options, Buffer<uint8
     std::ignore = out.room(1);  // so that even no bytes have an address
 
     const DecodeRules::Strip strip = options.starts_text ? rules_.strip : DecodeRules::kNothing;
-    const bool is_plain = strip != DecodeRules::kSpacesOfFirstToken && rules_.respelled.empty() &&
-                          !options.replaces_broken_runs && !rules_.word_prefix;
+    const bool is_plain = strip != DecodeRules::kSpacesOfFirstToken &&
+                          rules_.text_overrides.empty() && !options.replaces_broken_runs &&
+                          !rules_.word_prefix;
     if (is_plain) {
         append(ids.view(), options.skip_unknown, out, interrupt);
     } else {
@@ -104,8 +105,8 @@ void Decoder::append_words(std::span<const TokenId> ids, std::string_view prefix
 }
 
 Bytes Decoder::bytes_of(TokenId id) const {
-    const auto respelled = rules_.respelled.find(id);
-    if (respelled != rules_.respelled.end()) return to_bytes(respelled->second);
+    const auto text_overrides = rules_.text_overrides.find(id);
+    if (text_overrides != rules_.text_overrides.end()) return to_bytes(text_overrides->second);
     const std::optional<Bytes> bytes = token_bytes_.find(id);
     if (!bytes) throw UnknownId(id);
     return *bytes;

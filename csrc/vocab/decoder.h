@@ -6,6 +6,7 @@
 
 namespace tokmill {
 
+// A model's decoding rules.
 struct DecodeRules {
     // What is taken from the start of a text, to undo the space that encoding put there.
     enum Strip : uint8_t { kNothing, kOneSpace, kSpacesOfFirstToken };
@@ -13,19 +14,21 @@ struct DecodeRules {
     Strip strip = kNothing;
     std::vector<TokenId> special_ids;
     std::vector<TokenId> byte_ids;           // those of byte fallback
-    std::vector<TokenId> literal_space_ids;  // their spaces stand for no mark, and are not taken
-    std::unordered_map<TokenId, std::string> respelled;  // what these show, in place of their bytes
+    std::vector<TokenId> literal_space_ids;  // their spaces are literal, and not stripped
+    std::unordered_map<TokenId, std::string> text_overrides;  // decoded in place of the bytes
 
     // WordPiece's decoder, which puts a space before each token that lacks this prefix.
     std::optional<std::string> word_prefix = {};
     bool cleans_up = false;  // it leaves no space before ".", "n't" and their like
 };
 
+// Thrown when an id to decode belongs to no token.
 struct UnknownId : std::exception {
     explicit UnknownId(TokenId unknown) : id(unknown) {}
     TokenId id;
 };
 
+// Decodes ids to bytes by a model's DecodeRules.
 class Decoder {
 public:
     struct Options {
@@ -45,7 +48,7 @@ public:
     bool has_byte_tokens() const { return !rules_.byte_ids.empty(); }
 
     // Whether any token alone decodes to other bytes than its own.
-    bool changes_tokens() const { return !rules_.respelled.empty() || rules_.word_prefix; }
+    bool changes_tokens() const { return !rules_.text_overrides.empty() || rules_.word_prefix; }
 
     // Returns the text, which lies in `out`. `ids` loses those that are skipped. Throws UnknownId.
     Bytes decode(Buffer<TokenId>& ids, const Options& options, Buffer<uint8_t>& out,

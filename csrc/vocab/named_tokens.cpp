@@ -34,15 +34,15 @@ constexpr std::array<int16_t, 0x144> kByteOfChar = [] {
 }();
 
 // Returns false if the name stands for no bytes.
-bool spell_name(Bytes name, const Spelling& spelling, Buffer<uint8_t>& out) {
+bool name_to_bytes(Bytes name, const NameFormat& name_format, Buffer<uint8_t>& out) {
     out.clear();
     uint8_t* end = out.room(name.size());
     for (size_t at = 0; at < name.size();) {
         const Char next = decode_utf8(name, at);
-        if (spelling.is_byte_level) {
+        if (name_format.is_byte_level) {
             if (next.code >= kByteOfChar.size() || kByteOfChar[next.code] < 0) return false;
             *end++ = static_cast<uint8_t>(kByteOfChar[next.code]);
-        } else if (next.code == spelling.space_mark) {
+        } else if (next.code == name_format.space_symbol) {
             *end++ = ' ';
         } else if (next.code == ' ' || next.code == kInvalidChar) {
             return false;
@@ -60,11 +60,11 @@ bool spell_name(Bytes name, const Spelling& spelling, Buffer<uint8_t>& out) {
 NamedTokens::NamedTokens(TokenList names, const TokenList& merges, size_t prefix_size)
     : names_(std::move(names)),
       slots_(std::bit_ceil(names_.size() * 3 / 2 + 1)),
-      comes_again_(names_.size()) {
+      is_repeated_later_(names_.size()) {
     for (uint32_t index = 0; index < names_.size(); ++index) {
         const uint64_t hash = hash_of(names_.bytes(index));
         Slot& slot = slots_[slot_of(names_.bytes(index), hash)];
-        if (slot.index != kNone) comes_again_[slot.index] = true;
+        if (slot.index != kNone) is_repeated_later_[slot.index] = true;
         slot = {static_cast<uint32_t>(hash >> 32), index};
     }
     read_merges(merges, prefix_size);
@@ -137,32 +137,33 @@ bool NamedTokens::is_in_a_merge(Bytes name) const {
     return index != kNone && is_in_a_merge_[index];
 }
 
-NamedTokens::Spelled NamedTokens::spell(const Spelling& spelling,
-                                        const std::vector<std::string>& left_out) const {
+NamedTokens::ByteVocabulary NamedTokens::to_byte_vocabulary(
+    const NameFormat& name_format, const std::vector<std::string>& left_out) const {
     std::vector<bool> is_token(names_.size(), true);
     for (const std::string& name : left_out) {
         if (const uint32_t index = index_of(to_bytes(name)); index != kNone)
             is_token[index] = false;
     }
-    Spelled spelled;
-    spelled.tokens.reserve(names_.size(), names_.total_size());
+    ByteVocabulary vocabulary;
+    vocabulary.tokens.reserve(names_.size(), names_.total_size());
     Buffer<uint8_t> token;
     std::vector<uint32_t> first_place(names_.size() + 1);
     for (size_t index = 0; index < names_.size(); ++index) {
         first_place[index + 1] =
             first_place[index] + static_cast<uint32_t>(names_.bytes(index).size()) + 1;
         if (!is_token[index]) continue;
-        is_token[index] = !comes_again_[index] && spell_name(names_.bytes(index), spelling, token);
+        is_token[index] =
+            !is_repeated_later_[index] && name_to_bytes(names_.bytes(index), name_format, token);
         if (is_token[index]) {
-            spelled.tokens.add(token.view(), names_.id(index));
+            vocabulary.tokens.add(token.view(), names_.id(index));
         } else {
-            spelled.inert.add(names_.bytes(index), names_.id(index));
+            vocabulary.inert.add(names_.bytes(index), names_.id(index));
         }
     }
 
     // Where a pair is listed twice, its last place counts. A pair is a place inside a name.
     std::vector<bool> is_seen(first_place.back());
-    std::vector<Merge>& merges = spelled.merges.merges;
+    std::vector<Merge>& merges = vocabulary.merges.merges;
     merges.reserve(merges_.size());
     for (size_t number = merges_.size(); number-- > 0;) {
         const auto [left, right, merged] = merges_[number];
@@ -172,7 +173,7 @@ NamedTokens::Spelled NamedTokens::spell(const Spelling& spelling,
         merges.push_back({names_.id(left), names_.id(right), names_.id(merged)});
     }
     std::ranges::reverse(merges);
-    return spelled;
+    return vocabulary;
 }
 
 }  // namespace tokmill

@@ -9,11 +9,12 @@
 namespace tokmill {
 
 // How a name stands for a token's bytes.
-struct Spelling {
-    bool is_byte_level = true;  // each character is a byte, by GPT-2's alphabet
-    char32_t space_mark = ' ';  // else it is the text itself, with this for a space
+struct NameFormat {
+    bool is_byte_level = true;    // each character is a byte, by GPT-2's alphabet
+    char32_t space_symbol = ' ';  // else it is the text itself, with this for a space
 };
 
+// A vocabulary's names, indexed by a hash table, with its merges.
 class NamedTokens {
 public:
     // Each entry of `merges` is two names joined, with the size of the first in place of an id. A
@@ -23,17 +24,19 @@ public:
 
     const TokenList& names() const { return names_; }
     size_t size() const { return names_.size(); }
-    bool has_repeats() const { return std::ranges::count(comes_again_, true) > 0; }
+    bool has_repeats() const { return std::ranges::count(is_repeated_later_, true) > 0; }
     std::optional<TokenId> id_of(Bytes name) const;
     bool is_in_a_merge(Bytes name) const;
 
-    struct Spelled {
+    // The vocabulary with each name converted to the bytes that it stands for.
+    struct ByteVocabulary {
         TokenList tokens;
         MergeList merges;
         TokenList
             inert;  // the names that no text can reach: they stand for no bytes, or come again
     };
-    Spelled spell(const Spelling& spelling, const std::vector<std::string>& left_out) const;
+    ByteVocabulary to_byte_vocabulary(const NameFormat& name_format,
+                                      const std::vector<std::string>& left_out) const;
 
 private:
     static constexpr uint32_t kNone = ~uint32_t{0};
@@ -49,7 +52,7 @@ private:
     TokenList names_;
     std::vector<Slot> slots_;
     std::vector<Merge> merges_;  // of indices into `names_`
-    std::vector<bool> is_in_a_merge_, comes_again_;
+    std::vector<bool> is_in_a_merge_, is_repeated_later_;
 };
 
 }  // namespace tokmill

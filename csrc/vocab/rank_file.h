@@ -8,7 +8,7 @@ namespace tokmill {
 // Accepts a BOM, blank lines and any line ends. An InputError starts with the line number.
 TokenList parse_rank_file(Bytes file);
 
-// In order of rank.
+// Writes the tokens in order of rank.
 std::string write_rank_file(const TokenList& tokens);
 
 }  // namespace tokmill

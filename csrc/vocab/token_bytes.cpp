@@ -22,10 +22,10 @@ bool TokenBytes::add(Bytes token, TokenId id) {
         entry.size = static_cast<uint8_t>(token.size());
         return true;
     }
-    const Place place{static_cast<uint32_t>(long_tokens_.size()),
-                      static_cast<uint32_t>(token.size())};
+    const Location location{static_cast<uint32_t>(long_tokens_.size()),
+                            static_cast<uint32_t>(token.size())};
     long_tokens_.append(to_chars(token));
-    std::memcpy(entry.bytes, &place, sizeof place);
+    std::memcpy(entry.bytes, &location, sizeof location);
     entry.size = kLong;
     return true;
 }
@@ -35,8 +35,8 @@ std::optional<Bytes> TokenBytes::find(TokenId id) const {
     const Entry& entry = id < dense_.size() ? dense_[id] : sparse_.at(id);
     if (entry.size == kUnknown) return std::nullopt;
     if (entry.size != kLong) return Bytes(entry.bytes, entry.size);
-    const auto place = load<Place>(entry.bytes);
-    return to_bytes(long_tokens_).subspan(place.offset, place.size);
+    const auto location = load<Location>(entry.bytes);
+    return to_bytes(long_tokens_).subspan(location.offset, location.size);
 }
 
 size_t TokenBytes::decode(std::span<const TokenId> ids, Buffer<uint8_t>& out) const {

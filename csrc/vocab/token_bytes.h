@@ -29,11 +29,12 @@ private:
 
     // Decoding is bound by cache misses, so a short token's bytes lie in its entry.
     struct Entry {
-        uint8_t bytes[kMaxShort] = {};  // if kLong: a Place
+        uint8_t bytes[kMaxShort] = {};  // if kLong: a Location
         uint8_t size = kUnknown;
     };
 
-    struct Place {
+    // Where a long token's bytes are stored.
+    struct Location {
         uint32_t offset, size;  // in `long_tokens_`
     };
 

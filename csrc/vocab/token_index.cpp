@@ -5,7 +5,7 @@
 namespace tokmill {
 namespace {
 
-// It reads only the token's own bytes: its start and its end, which may overlap.
+// The hash reads only the token's own bytes: its start and its end, which may overlap.
 uint64_t hash_token(Bytes token) {
     const size_t size = token.size();
     if (size > kMaxShortPiece) return hash_long_piece(token, kProcessSeed);

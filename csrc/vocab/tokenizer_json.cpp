@@ -6,7 +6,7 @@
 namespace tokmill {
 namespace {
 
-// Each method reads one element, and returns whether it was as expected.
+// Parses a tokenizer.json. Each method reads one element, and returns whether it was as expected.
 class FileParser : JsonReader {
 public:
     FileParser(Bytes file, uint8_t* scratch, Rounding rounding)

@@ -6,6 +6,7 @@
 
 namespace tokmill {
 
+// The parts of a tokenizer.json that the fast path extracts.
 struct TokenizerJson {
     NamedTokens names;
     std::vector<double> scores;  // a Unigram model's, by id

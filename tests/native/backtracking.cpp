@@ -8,6 +8,7 @@ namespace {
 // Takes the place where a part of the pattern ended, and says whether all the rest then matches.
 using Rest = std::function<bool(size_t)>;
 
+// A backtracking regex matcher, as the reference for the linear-time engine.
 struct Backtracker {
     bool match(const Regex& regex, size_t at, const Rest& rest) {
         if (--steps_left < 0) return false;

@@ -75,17 +75,17 @@ Vocabulary vocabulary_from(Bytes text, std::mt19937& random) {
 }
 
 Pipeline pipeline_for(size_t choice) {
-    const auto marks = std::make_shared<Replace>("\u2581", " ");
+    const auto symbols_to_spaces = std::make_shared<Replace>("\u2581", " ");
     const SentencePieceRules::Options squeezing{{"a  b"}, true, true};
     const Metaspace::Options first{U'\u2581', Metaspace::kFirstOfDocument, false, true};
     switch (choice % 4) {
         case 0:
-            return {{marks}, {}};
+            return {{symbols_to_spaces}, {}};
         case 1:
-            return {{std::make_shared<Prepend>("\u2581"), marks}, {}};
+            return {{std::make_shared<Prepend>("\u2581"), symbols_to_spaces}, {}};
         case 2:
             return {{std::make_shared<SentencePieceRules>(Bytes(), squeezing),
-                     std::make_shared<TrimEnd>(), marks},
+                     std::make_shared<TrimEnd>(), symbols_to_spaces},
                     {}};
         default:
             return {{}, {std::make_shared<Metaspace>(first)}};
@@ -164,8 +164,9 @@ void check_tokenizer_json(Bytes file) {
     if (!found) return;
     CHECK(!read_tokenizer_json(to_bytes(found->rest)));
     for (const bool is_byte_level : {false, true}) {
-        const NamedTokens::Spelled spelled = found->names.spell({is_byte_level, U'\u2581'}, {});
-        CHECK(spelled.tokens.size() + spelled.inert.size() == found->names.size());
+        const NamedTokens::ByteVocabulary vocabulary =
+            found->names.to_byte_vocabulary({is_byte_level, U'\u2581'}, {});
+        CHECK(vocabulary.tokens.size() + vocabulary.inert.size() == found->names.size());
     }
 }
 

@@ -114,10 +114,10 @@ void test_packing(Bytes bytes) {
     Interrupt interrupt;
     const Packing packing({&shard, 1}, nullptr, {length, TooLong::kSplit, true}, interrupt);
     const Rows rows{.tokens = &stream, .packing = &packing};
-    const RowWriter filling{Form::kPacked, length, -1};
+    const RowWriter writer{Form::kPacked, length, -1};
     std::vector<int64_t> ids(length), labels(length), positions(length), found;
     for (size_t row = 0; row < packing.rows(); ++row) {
-        filling.fill(rows, row, {ids.data(), labels.data(), positions.data()}, 0);
+        writer.fill(rows, row, {ids.data(), labels.data(), positions.data()}, 0);
         std::ranges::copy_if(ids, std::back_inserter(found), [](int64_t id) { return id >= 0; });
     }
     CHECK(std::ranges::is_permutation(found, bytes));
@@ -167,7 +167,7 @@ void test_properties() {
     std::mt19937 random(1);
     for (size_t round = 0; round < 1500; ++round) {
         for (const Target& target : targets()) {
-            // It takes one pipeline at a time, and is cheap.
+            // check_splitting takes one pipeline at a time and is cheap, so it runs more often.
             for (size_t times = target.check == check_splitting ? 12 : 1; times > 0; --times) {
                 at_page_end(target.seed(random, round), target.check);
             }
@@ -226,8 +226,11 @@ void test_threads() {
 
 int main(int count, char** arguments) {
     CHECK(count == 2);
-    std::string_view(arguments[1]) == "threads" ? tokmill::test_threads()
-                                                : tokmill::test_properties();
+    if (std::string_view(arguments[1]) == "threads") {
+        tokmill::test_threads();
+    } else {
+        tokmill::test_properties();
+    }
     for (const tokmill::Kernel* kernel : tokmill::available_kernels()) {
         std::printf("checked with the %s kernel\n", kernel->name.data());
     }

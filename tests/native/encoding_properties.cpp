@@ -9,7 +9,7 @@
 namespace tokmill {
 namespace {
 
-// Every byte, and stretches of the text, with random ranks.
+// Every byte, and substrings of the text, with random ranks.
 plain::Ranks ranks_from(Bytes text) {
     std::mt19937 random(static_cast<uint32_t>(text.size()));
     plain::Ranks ranks;
@@ -29,13 +29,14 @@ TokenList tokens_of(const plain::Ranks& ranks) {
     return tokens;
 }
 
+// An engine with random ranks made from a sample, and the reference to check it against.
 struct TrainedBpe {
     TrainedBpe(Bytes sample, const Grammar& grammar)
         : ranks(ranks_from(sample)),
           pattern(grammar),
           engine(tokens_of(ranks), {}, {}, pipeline_of(grammar)) {}
 
-    // Returns the ids.
+    // Checks encoding and decoding against the reference, and returns the ids.
     std::vector<TokenId> check(Bytes text) const {
         std::vector<TokenId> expected;
         for (const std::string& piece : pattern.split(text)) {

@@ -15,6 +15,7 @@ namespace tokmill::plain {
 
 using Ranks = std::unordered_map<std::string, TokenId>;
 
+// A decoded character, with its class and its byte range.
 struct KnownChar {
     char32_t code;
     CharClass kind;

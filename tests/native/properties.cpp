@@ -25,7 +25,7 @@ constexpr Grammar kOtherGrammars[] = {
     {.family = Grammar::kDeepSeek, .max_digits = 3},
 };
 
-// Piece by piece, each with its size, so that equal strings mean equal pieces.
+// Collects pieces in one string, each with its size, so that equal strings mean equal pieces.
 struct PieceCollector final : PieceSink {
     void add_pieces(const PieceList& list) override {
         for (size_t i = 0; i < list.count; ++i) plain::append_piece(list[i], pieces);
@@ -35,11 +35,12 @@ struct PieceCollector final : PieceSink {
     std::string pieces;
 };
 
+// A pipeline with its added tokens and a splitter.
 struct Splitting {
     explicit Splitting(Pipeline stages, AddedTokens tokens = {})
         : pipeline(std::move(stages)), added(std::move(tokens)) {}
 
-    // As two slices, or as one if `cut` is at either end.
+    // Splits the text as two slices, or as one if `cut` is at either end.
     std::string split(Bytes text, size_t cut = 0) {
         PieceCollector collector;
         splitter.split({Text(text.first(cut))}, added, collector, never);

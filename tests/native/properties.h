@@ -10,7 +10,7 @@ namespace tokmill {
 
 [[noreturn]] void fail(const char* condition, const char* file, int line);
 
-// Those that plain::split knows.
+// The grammars that plain::Pattern implements.
 inline constexpr Grammar kGrammars[] = {
     {.family = Grammar::kGpt2, .max_digits = 0},
     {.family = Grammar::kGpt2, .max_digits = 1},
@@ -39,7 +39,7 @@ void check_encoding(Bytes input);
 // The same with a new vocabulary made from the text: one over bytes, and one over characters.
 void check_vocabularies(Bytes text);
 
-// The latter, with ties and fallback, whole and cut in two.
+// Checks a model over characters, with ties and fallback, whole and cut in two.
 void check_chars(Bytes text);
 
 // SentencePiece's compiled rules are refused, or grow no text by more than they say.

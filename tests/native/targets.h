@@ -8,6 +8,7 @@
 
 namespace tokmill {
 
+// A named property, with the function that makes its seed inputs.
 struct Target {
     std::string_view name;
     void (*check)(Bytes);
@@ -19,7 +20,7 @@ std::span<const Target> targets();
 // Characters of each class and width, and broken ones.
 std::string awkward_text(std::mt19937& random, size_t atoms);
 
-// That, or now and then mere noise.
+// Returns awkward text, or now and then random bytes.
 std::string text_seed(std::mt19937& random, size_t round);
 
 }  // namespace tokmill

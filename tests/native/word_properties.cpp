@@ -31,6 +31,7 @@ std::vector<size_t> char_starts(std::string_view word) {
     return starts;
 }
 
+// The pieces that a pipeline splits a text into.
 struct Words final : PieceSink {
     Words(const Pipeline& pipeline, Bytes text) {
         Interrupt never;
@@ -132,7 +133,7 @@ void check_precompiled(Bytes char_map, Bytes text) {
         return rules.normalize(all, {}, versions);
     });
     const auto plain = traced(text, [&](Bytes all, TextVersions& versions) {
-        return rules.normalize_plainly(all, versions);
+        return rules.normalize_without_table(all, versions);
     });
     CHECK(quick.first == plain.first && quick.second.size() == plain.second.size());
     if (valid_utf8_prefix(to_bytes(plain.first)) == plain.first.size()) CHECK(quick == plain);
@@ -161,8 +162,8 @@ void check_words(Bytes text) {
 
     static const Pipeline fused({}, {std::make_shared<SpacedWords>(U'\u2581')});
     static const Pipeline apart(
-        {}, {std::make_shared<WordSplit>(false),
-             std::make_shared<Metaspace>(Metaspace::Options{.mark = U'\u2581', .splits = true})});
+        {}, {std::make_shared<WordSplit>(false), std::make_shared<Metaspace>(Metaspace::Options{
+                                                     .space_symbol = U'\u2581', .splits = true})});
     const Words spaced(apart, text);
     CHECK(Words(fused, text).all == spaced.all);
     const Names pieces = names_from(spaced.all, "", random);

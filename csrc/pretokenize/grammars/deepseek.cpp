@@ -20,12 +20,12 @@ namespace {
 
 uint64_t words_in(const BlockMasks& block) { return block.letter() | block.of_class[kMark]; }
 
-// What the last pattern sees as the same text as white space before it.
+// The bytes that are in the same earlier piece as any white space before them.
 uint64_t joins_white_space(const BlockMasks& block) {
     return block.present & ~(block.of_class[kWhitespace] | block.of_class[kNumber] | block.script);
 }
 
-void mark_chain(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
+void set_chain_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
     DigitRule find_digits(grammar.max_digits, masks, starts);
     WhiteSpaceRule find_white_space;
     After after_script, after_punctuation, after_space, after_ascii_start;
@@ -62,14 +62,14 @@ void mark_chain(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bit
                                white_space.starts | find_digits(block);
         starts.word(block) |= found;
         move_to_char_starts(here, block, text, starts);
-        take_back_starts(white_space.indent_ends & here.newline, block, starts);
+        retract_starts(white_space.indent_ends & here.newline, block, starts);
     }
 }
 
 }  // namespace
 
-void mark_deepseek(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
-    with_best_instructions([&] { mark_chain(grammar, text, masks, starts); });
+void set_deepseek_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
+    with_best_instructions([&] { set_chain_starts(grammar, text, masks, starts); });
 }
 
 bool is_deepseek_boundary(Neighbours neighbours) {

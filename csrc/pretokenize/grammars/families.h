@@ -5,10 +5,10 @@
 
 namespace tokmill {
 
-void mark_gpt2(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
-void mark_cl100k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
-void mark_o200k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
-void mark_deepseek(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
+void set_gpt2_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
+void set_cl100k_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
+void set_o200k_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
+void set_deepseek_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts);
 
 // Whether a piece always ends between two characters, and neither side's pieces depend on the
 // other. docs/how-it-works.md has the argument.

@@ -10,7 +10,7 @@
 
 namespace tokmill {
 
-void mark_gpt2(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
+void set_gpt2_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
     const uint64_t isolate_digits = grammar.max_digits == 1 ? ~uint64_t{0} : 0;
     const auto text_in_same_piece = [&](const BlockMasks& block) {
         const uint64_t isolated = block.of_class[kNumber] & isolate_digits;

@@ -1,4 +1,4 @@
-// The o200k pattern, alternative by alternative, for the stretches that masks do not settle.
+// The o200k pattern, alternative by alternative, for the text that masks cannot split.
 #include "pretokenize/grammars/families.h"
 #include "pretokenize/grammars/rules.h"
 
@@ -17,7 +17,8 @@ constexpr unsigned kHanApart = 1U << kClassCount;
 
 bool is_newline(uint8_t byte) { return byte == '\r' || byte == '\n'; }
 
-// Each method returns the end of what it finds at `at`, or `at` if there is none.
+// Matches the pattern's alternatives. Each method returns the end of what it finds at `at`, or `at`
+// if there is none.
 class Reader {
 public:
     Reader(const Grammar& grammar, Bytes text) : grammar_(grammar), text_(text) {}

@@ -59,19 +59,20 @@ private:
 //
 //     text            axB·xBC·xBc
 //     after lower     ..1........
-//     on trust        .....1...1.
-//     take back       ..........1
+//     tentative       .....1...1.
+//     retract         ..........1
 class CaseRule {
 public:
     struct Found {
-        uint64_t starts, take_back;
+        uint64_t starts, retract;
     };
 
     Found operator()(const BlockMasks& here, uint64_t word) {
         const uint64_t upper = here.of_class[kUpper];
         const uint64_t lower = lower_runs_.fill(here.of_class[kLower], word & ~upper);
-        const uint64_t on_trust = upper & after_undecided_(word & ~upper & ~lower);
-        return {(upper & after_lower_(lower)) | on_trust, upper_runs_.past(on_trust, upper) & word};
+        const uint64_t tentative = upper & after_undecided_(word & ~upper & ~lower);
+        return {(upper & after_lower_(lower)) | tentative,
+                upper_runs_.past(tentative, upper) & word};
     }
 
 private:
@@ -84,7 +85,8 @@ constexpr uint64_t all_if(bool condition) { return condition ? ~uint64_t{0} : 0;
 uint64_t non_space(const BlockMasks& block) { return block.present & ~block.of_class[kWhitespace]; }
 
 template <bool kCased>
-void mark_prefixed_words(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
+void set_prefixed_word_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks,
+                              Bits starts) {
     const uint64_t marks_count = all_if(kCased || grammar.marks_in_words);
     const uint64_t slashes_count = all_if(grammar.slash_in_tail);
     const uint64_t end_counts = all_if(grammar.whole_trailing_space);
@@ -110,17 +112,16 @@ void mark_prefixed_words(const Grammar& grammar, Bytes text, const BlockMasks* m
                              before(non_space(here), non_space(masks[block + 1])));
         uint64_t found = punctuation.starts | white_space.starts | find_digits(block) |
                          find_words(here, word, punctuation.starts);
-        uint64_t take_back =
-            white_space.indent_ends & (here.newline | (~here.present & end_counts));
+        uint64_t retract = white_space.indent_ends & (here.newline | (~here.present & end_counts));
         if constexpr (kCased) {
             const auto cases = find_cases(here, word);
             found |= cases.starts | (han & ~after_han(han));
-            take_back |= cases.take_back;
+            retract |= cases.retract;
         }
 
         starts.word(block) |= found;
         move_to_char_starts(here, block, text, starts);
-        take_back_starts(take_back, block, starts);
+        retract_starts(retract, block, starts);
         if constexpr (!kCased) {
             const uint64_t quotes = here.apostrophe & punctuation.starts & quotes_count;
             for_each_bit(after_quote(quotes) & word, block, [&](size_t at) {
@@ -131,7 +132,8 @@ void mark_prefixed_words(const Grammar& grammar, Bytes text, const BlockMasks* m
 }
 
 // A contraction, a mark after punctuation, or Han that is no letter changes how all that follows is
-// read. They are rare, so those stretches are split again by the plain matcher, up to a boundary.
+// read. They are rare, so the text around them is split again by the plain matcher, up to a
+// boundary.
 void redo_o200k_exceptions(const Grammar& grammar, Bytes text, const BlockMasks* masks,
                            Bits starts) {
     size_t redone = 0;
@@ -172,13 +174,13 @@ void redo_o200k_exceptions(const Grammar& grammar, Bytes text, const BlockMasks*
 
 }  // namespace
 
-void mark_cl100k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
-    with_best_instructions([&] { mark_prefixed_words<false>(grammar, text, masks, starts); });
+void set_cl100k_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
+    with_best_instructions([&] { set_prefixed_word_starts<false>(grammar, text, masks, starts); });
 }
 
-void mark_o200k(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
+void set_o200k_starts(const Grammar& grammar, Bytes text, const BlockMasks* masks, Bits starts) {
     with_best_instructions([&] {
-        mark_prefixed_words<true>(grammar, text, masks, starts);
+        set_prefixed_word_starts<true>(grammar, text, masks, starts);
         redo_o200k_exceptions(grammar, text, masks, starts);
     });
 }

@@ -16,28 +16,28 @@ inline void move_to_char_starts(const BlockMasks& masks, size_t block, Bytes tex
     });
 }
 
-// Clears the last start before each position. It is for starts that were set on trust.
-inline void take_back_starts(uint64_t positions, size_t block, Bits starts) {
+// Clears the last start before each position. It undoes starts that were set tentatively.
+inline void retract_starts(uint64_t positions, size_t block, Bits starts) {
     for_each_bit(positions, block, [&](size_t at) { starts.clear(starts.previous(at)); });
 }
 
 // \s*[\r\n]+|\s+(?!\S)|\s+ : white space breaks after its last line break, and before its last
-// blank. An indent is marked on trust, and taken back if it leads to another line break.
+// blank. An indent gets a tentative start, which is retracted if it leads to another line break.
 //
 //     text           a·¶··¶···b
 //     run starts     .1........
 //     indents        ...1..1...
 //     last blanks    ........1.
-//     take back      .....1....    clears the indent before it
+//     retract        .....1....    clears the indent before it
 class WhiteSpaceRule {
 public:
     struct Found {
         uint64_t starts;
-        uint64_t indent_ends;  // to be taken back where this is a line break
+        uint64_t indent_ends;  // to be retracted where this is a line break
     };
 
-    // `white` is without what other rules have taken. `before_text` marks each byte whose next is
-    // in the same piece of any earlier split, and is no white space.
+    // `white` is without what other rules have taken. `before_text` has each byte whose next is in
+    // the same piece of any earlier split, and is not white space.
     Found operator()(uint64_t white, uint64_t newline, uint64_t before_text) {
         const uint64_t blank = white & ~newline;
         const uint64_t run_starts = white & ~after_white_(white);
@@ -65,12 +65,12 @@ public:
         const uint64_t next = masks_[block + 1].of_class[kNumber];
         const uint64_t long_runs = run_starts & before(number, next) &
                                    before(number, next, static_cast<unsigned>(max_digits_));
-        for_each_bit(long_runs, block, [&](size_t at) { mark_groups(at); });
+        for_each_bit(long_runs, block, [&](size_t at) { set_group_starts(at); });
         return run_starts;
     }
 
 private:
-    void mark_groups(size_t at) const {
+    void set_group_starts(size_t at) const {
         for (size_t digits = 0;; ++at) {
             const BlockMasks& here = masks_[at / kBlockSize];
             if ((here.of_class[kNumber] >> at % kBlockSize & 1) == 0) return;
