@@ -1,4 +1,4 @@
-"""Keeps packed documents from seeing each other, and shows on a model that they do not.
+"""Keeps packed documents from seeing each other, and checks on a model that they do not.
 
 transformers' eager and SDPA attention go by `position_ids`, but only with no cache. Its flash
 attention goes by them only in a batch of one row, and otherwise needs the documents' edges.
@@ -22,13 +22,16 @@ ALL_KEYS = ("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", "u
 
 _TRIAL_POSITIONS = [[0, 1, 2, 3, 0, 1, 2, 3], [0, 1, 2, 0, 1, 2, 3, 4]]
 _IS_SECOND_DOCUMENT = [[at >= 4 for at in range(8)], [at >= 3 for at in range(8)]]
-_CURE = 'use `packing="pad"`'
+_ADVICE = 'use `packing="pad"`'
 
 
 def attention_arguments(
     position_ids: NDArray[Any], keys: Collection[str], to_device: Any, torch: Any
 ) -> dict[str, Any]:
-    """All are tensors, so that a loop can move the whole batch to its device."""
+    """Returns the model arguments that keep packed documents apart.
+
+    All are tensors, so that a loop can move the whole batch to its device.
+    """
     edges, longest = _native.packed_edges(position_ids)
     on_device, longest = to_device(edges), torch.from_numpy(longest)
     arguments = {
@@ -52,7 +55,8 @@ def with_attention_arguments(batch: Any, keys: Collection[str]) -> dict[str, Any
             "these packed rows have lost their `position_ids`, so their documents would see each "
             "other; give Trainer `remove_unused_columns=False`"
         )
-    torch, position_ids = import_extra("torch", "torch", "a batch"), batch["position_ids"]
+    torch = import_extra("torch", "torch", "a batch")
+    position_ids = batch["position_ids"]
 
     def to_device(array: NDArray[Any]) -> Any:
         return torch.from_numpy(array).to(position_ids.device)
@@ -71,19 +75,20 @@ def require_isolation(model: Any) -> tuple[str, ...]:
         raise TypeError(f"`model` must be a torch module, not {type(model).__name__}")
     if isinstance(model, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)):
         model = model.module
-    name, keys = type(model).__name__, _keys_taken_by(model)
+    name = type(model).__name__
+    keys = _keys_taken_by(model)
     try:
         gradient = _gradient_of_second_documents(model, keys, torch)
     except Exception as error:  # a model is a program, and may fail in any way
         raise ValueError(
             f"{name} could not run a packed batch ({type(error).__name__}: {error}); "
-            f"try it on the device and in the type that it will train in, or {_CURE}"
+            f"try it on the device and in the type that it will train in, or {_ADVICE}"
         ) from error
     is_second = torch.tensor(_IS_SECOND_DOCUMENT)
     if not gradient[is_second].any():
-        raise ValueError(f"{name}'s output does not depend on its input yet, so {_CURE}")
+        raise ValueError(f"{name}'s output does not depend on its input yet, so {_ADVICE}")
     if gradient[~is_second].any():
-        raise ValueError(f"{name} lets packed documents see each other; {_CURE}")
+        raise ValueError(f"{name} lets packed documents see each other; {_ADVICE}")
     return keys
 
 
@@ -100,7 +105,7 @@ def _gradient_of_second_documents(model: Any, keys: Collection[str], torch: Any)
         embedding = next(each for each in model.modules() if isinstance(each, torch.nn.Embedding))
     embedded = []
 
-    def cut_off(_: object, __: object, output: Any) -> Any:
+    def detach_embeddings(_: object, __: object, output: Any) -> Any:
         embedded.append(output.detach().requires_grad_())
         return embedded[-1].clone()
 
@@ -108,7 +113,7 @@ def _gradient_of_second_documents(model: Any, keys: Collection[str], torch: Any)
         torch.inference_mode(False),
         torch.enable_grad(),
         _evaluating(model),
-        embedding.register_forward_hook(cut_off),
+        embedding.register_forward_hook(detach_embeddings),
     ):
         device = embedding.weight.device
         positions = torch.tensor(_TRIAL_POSITIONS, device=device)
@@ -124,7 +129,11 @@ def _gradient_of_second_documents(model: Any, keys: Collection[str], torch: Any)
 
 @contextmanager
 def _evaluating(model: Any) -> Iterator[None]:
-    """Dropout would draw random numbers, and checkpointing would refuse the gradient."""
+    """Puts the model in eval mode for the block.
+
+    In training mode, dropout would draw random numbers, and checkpointing would refuse the
+    gradient.
+    """
     were_training = [(module, module.training) for module in model.modules()]
     model.eval()
     try:

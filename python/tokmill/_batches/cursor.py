@@ -1,4 +1,4 @@
-"""A loader's place, which is one step of an order, and the state that saves it."""
+"""Cursor, a loader's position in its order, and SavedState, which checks and loads a state."""
 
 from __future__ import annotations
 
@@ -12,26 +12,35 @@ from typing import Any
 from tokmill._base.checked_json import Json, check_version
 from tokmill._base.errors import warn
 from tokmill._batches import legacy
-from tokmill._batches.order import DEALINGS, ENDLESS, Order, StoreCursor
+from tokmill._batches.order import ASSIGNMENTS, ENDLESS, Order, StoreCursor
 from tokmill._batches.rows import Rows, Shape
 from tokmill._batches.weights import WeightSchedule
 from tokmill._store.token_store import TokenStore, data_of
 
 STATE_VERSION = 3
 
-# Without `strict`.
-_MAY_CHANGE = {"store", "weights", "schedule", "global batch size", "drop_last"}
-_MAY_CHANGE |= {"context_length", "stride"}
+# The settings that may differ from a state's with `strict=False`.
+_MAY_CHANGE = {
+    "store",
+    "weights",
+    "schedule",
+    "global batch size",
+    "drop_last",
+    "context_length",
+    "stride",
+}
 
-NamedPlaces = list[tuple[str, StoreCursor]]  # by the fingerprints of their stores
+_NamedCursors = list[tuple[str, StoreCursor]]  # by the fingerprints of their stores
 
 
 @dataclass
 class Cursor:
+    """A loader's position: an order, and the next step to read in it."""
+
     order: Order
     step: int = 0  # global batches so far
-    retired: NamedPlaces = field(default_factory=list)  # of stores that may come back
-    is_inherited: bool = False  # from an earlier release, which had other defaults
+    retired: _NamedCursors = field(default_factory=list)  # of removed stores, which may return
+    is_inherited: bool = False  # an earlier release began the run, with other defaults
 
     def state(self, step: int, settings: Json) -> Json:
         named = [*zip(settings["store"], self.order.places, strict=True), *self.retired]
@@ -40,23 +49,26 @@ class Cursor:
             "step": step,
             "settings": settings,
             "origin": self.order.origin,
-            "places": [_entry_of(store, place) for store, place in named],
-            "dealing": self.order.dealing,
+            "places": [_store_cursor_to_json(store, store_cursor) for store, store_cursor in named],
+            "dealing": self.order.assignment,
             "inherited": self.is_inherited,
         }
 
     def with_global_batch(self, size: int) -> Order:
-        """Returns an order that goes on from here."""
+        """Returns an order that continues from this step with another global batch size."""
         order = self.order.continued(self.order.places_at(self.step), self.step)
         return replace(order, global_batch=size)
 
 
 class SavedState:
+    """A dict from `state_dict`, of any version. Its methods raise ValueError if it is damaged."""
+
     def __init__(self, state: Mapping[str, Any]) -> None:
         check_version(state.get("version"), STATE_VERSION, "the loader state")
         if not _is_count(state.get("step")) or not isinstance(state.get("settings"), Mapping):
             raise _damaged("its settings and a step")
-        self._state, self._is_old = state, state["version"] < STATE_VERSION
+        self._state = state
+        self._is_old = state["version"] < STATE_VERSION
         self._is_inherited = self._is_old or state.get("inherited") is True
         saved = state["settings"]
         self._settings = legacy.all_settings(saved) if self._is_old else saved
@@ -67,11 +79,11 @@ class SavedState:
         return {name: kept[name] for name in names if name in kept}
 
     def rows_for(self, rows: Rows, shape: Shape) -> Rows:
-        """Returns a store's rows such that those which the state knows of come first."""
-        places: Any = self._state.get("places")
-        known = {str(e.get("store")): e for e in places} if _is_list_of(places, dict) else {}
+        """Returns a store's rows, laid out so that those which the state knows come first."""
+        entries: Any = self._state.get("places")
+        known = {str(e.get("store")): e for e in entries} if _is_list_of(entries, dict) else {}
         appended_at: tuple[int, ...] = ()
-        for name, shards in _names_of(rows):
+        for name, shards in _fingerprints_of(rows):
             if name in known:
                 appended_at = _counts_in(known[name], "appended_at") + shards
                 break
@@ -79,24 +91,27 @@ class SavedState:
             return rows
         return shape.rows_of(rows.data, appended_at)
 
-    def cursor_for(self, order: Order, sets: Sequence[Rows], shape: Shape, strict: bool) -> Cursor:
-        """`order` is the loader's own, from its start."""
-        saved, own = self._settings, order.settings(sets, shape)
-        changed = [name for name in {**own, **saved} if saved.get(name) != own.get(name)]
+    def cursor_for(
+        self, order: Order, store_rows: Sequence[Rows], shape: Shape, strict: bool
+    ) -> Cursor:
+        """Returns the cursor to resume from. `order` is the loading loader's, from its start."""
+        saved, current = self._settings, order.settings(store_rows, shape)
+        changed = [name for name in {**current, **saved} if saved.get(name) != current.get(name)]
         if changed and (strict or not _MAY_CHANGE.issuperset(changed)):
-            listed = [f"{n} was {saved.get(n)!r} and is now {own.get(n)!r}" for n in changed]
-            cure = "; `strict=False` goes on, and each store keeps its place"
+            listed = [f"{n} was {saved.get(n)!r} and is now {current.get(n)!r}" for n in changed]
+            advice = "; `strict=False` goes on, and each store keeps its place"
             raise ValueError(
                 f"this state is from another loader: {'; '.join(listed)}"
-                + (cure if _MAY_CHANGE.issuperset(changed) else "")
+                + (advice if _MAY_CHANGE.issuperset(changed) else "")
             )
         has_same_rows = not {"context_length", "stride"} & {*changed}
-        before = self._as_saved(order, sets, has_same_rows)
-        return _moved(before, saved["store"], order, sets) if changed else before
+        before = self._as_saved(order, store_rows, has_same_rows)
+        return _carry_over(before, saved["store"], order, store_rows) if changed else before
 
-    def _as_saved(self, own: Order, sets: Sequence[Rows], has_same_rows: bool) -> Cursor:
+    def _as_saved(self, current: Order, store_rows: Sequence[Rows], has_same_rows: bool) -> Cursor:
         """Rebuilds the cursor of the loader that saved the state, without its stores."""
-        state, saved, step = self._state, self._settings, self._state["step"]
+        state, saved = self._state, self._settings
+        step = state["step"]
         names: Any = saved.get("store")
         weights: Any = saved.get("weights")
         size: Any = saved.get("global batch size")
@@ -107,31 +122,31 @@ class SavedState:
             raise _damaged("its settings and a step")
         if step * size >= ENDLESS:
             raise _damaged("a step that a run could reach")
-        here = {rows.fingerprint(): rows for rows in sets}
+        here = {rows.fingerprint(): rows for rows in store_rows}
         sizes = {name: rows.count for name, rows in here.items() if has_same_rows}
         if self._is_old:
-            state = legacy.upgraded(state, sizes, own.is_finite)
+            state = legacy.upgraded(state, sizes, current.is_finite)
         origin: Any = state.get("origin")
         if not (_is_count(origin) and origin <= step):
             raise _damaged("an origin that is not after its step")
-        if state.get("dealing") not in DEALINGS:
+        if state.get("dealing") not in ASSIGNMENTS:
             raise _damaged("to say how samples are dealt to its stores")
 
-        named = _read_places(state.get("places"), names, own)
-        for number, (name, place) in enumerate(named[: len(names)]):
+        named = _read_store_cursors(state.get("places"), names, current)
+        for number, (name, store_cursor) in enumerate(named[: len(names)]):
             if self._is_old and name in here and here[name].stride:
-                place = place._replace(stride=saved["stride"])
-            if sizes.get(name, place.rows) != place.rows:
+                store_cursor = store_cursor._replace(stride=saved["stride"])
+            if sizes.get(name, store_cursor.rows) != store_cursor.rows:
                 raise _damaged("places that are within their stores")
-            named[number] = name, place
+            named[number] = name, store_cursor
         order = replace(
-            own,
+            current,
             global_batch=size,
             drop_last=bool(saved.get("drop_last")),
             weights=tuple(weights),
-            places=tuple(place for _, place in named[: len(names)]),
+            places=tuple(store_cursor for _, store_cursor in named[: len(names)]),
             origin=origin,
-            dealing=state["dealing"],
+            assignment=state["dealing"],
             schedule=_read_schedule(saved.get("schedule"), len(names)),
         )
         if order.is_finite and order.steps_for(order.rows) == 0:
@@ -139,41 +154,44 @@ class SavedState:
         return Cursor(order, step, named[len(names) :], self._is_inherited)
 
 
-def _names_of(rows: Rows) -> list[tuple[str, tuple[int, ...]]]:
-    """Returns a store's fingerprint, then those that it had, each with its shards at the time."""
+def _fingerprints_of(rows: Rows) -> list[tuple[str, tuple[int, ...]]]:
+    """Returns a store's fingerprint, then its earlier ones, each with its shard count then."""
     earlier = data_of(rows.data).fingerprints[1:-1] if isinstance(rows.data, TokenStore) else []
     grown = [(name, (shards,)) for shards, name in enumerate(earlier, 1)]
     return [(rows.fingerprint(), ()), *reversed(grown)]
 
 
-def _moved(before: Cursor, old_stores: list[str], own: Order, sets: Sequence[Rows]) -> Cursor:
-    """Begins the loader's own order at the saved step, with each store where it stood."""
+def _carry_over(
+    before: Cursor, old_stores: list[str], current: Order, store_rows: Sequence[Rows]
+) -> Cursor:
+    """Starts the current order at the saved step, and keeps each known store's position."""
     known = [*zip(old_stores, before.order.places_at(before.step), strict=True), *before.retired]
-    free_streams = count(max(place.stream for _, place in known) + 1)
-    places, count_before = [], len(known)
-    for rows, fresh in zip(sets, own.places, strict=True):
+    free_streams = count(max(store_cursor.stream for _, store_cursor in known) + 1)
+    cursors = []
+    count_before = len(known)
+    for rows, fresh in zip(store_rows, current.places, strict=True):
         known_names = [name for name, _ in known]
-        name = next((name for name, _ in _names_of(rows) if name in known_names), None)
+        name = next((name for name, _ in _fingerprints_of(rows) if name in known_names), None)
         if name is None:
-            places.append(fresh._replace(stream=next(free_streams)))
+            cursors.append(fresh._replace(stream=next(free_streams)))
         else:
-            _, place = known.pop(known_names.index(name))
-            places.append(own.carried_over(place, fresh, has_grown=name != rows.fingerprint()))
+            _, old = known.pop(known_names.index(name))
+            cursors.append(current.carry_over(old, fresh, has_grown=name != rows.fingerprint()))
     if len(known) == count_before:
         warn("the loader state knows none of these stores, so each starts from its beginning")
-    return Cursor(own.continued(places, before.step), before.step, known, before.is_inherited)
+    return Cursor(current.continued(cursors, before.step), before.step, known, before.is_inherited)
 
 
-def _entry_of(store: str, place: StoreCursor) -> Json:
+def _store_cursor_to_json(store: str, store_cursor: StoreCursor) -> Json:
     return {
         "store": store,
-        "rows": place.rows,
-        "stream": place.stream,
-        "taken": place.taken,
-        "owed": place.owed,
-        "stride": place.stride,
-        "earlier_sizes": list(place.earlier_sizes),
-        "appended_at": list(place.appended_at),
+        "rows": store_cursor.rows,
+        "stream": store_cursor.stream,
+        "taken": store_cursor.taken,
+        "owed": store_cursor.owed,
+        "stride": store_cursor.stride,
+        "earlier_sizes": list(store_cursor.earlier_sizes),
+        "appended_at": list(store_cursor.appended_at),
     }
 
 
@@ -181,22 +199,23 @@ def _read_schedule(saved: Any, stores: int) -> WeightSchedule | None:
     if saved is None:
         return None
     with suppress(ValueError, TypeError, LookupError, OverflowError):
-        if len((schedule := WeightSchedule.from_json(saved)).points) == stores:
+        schedule = WeightSchedule.from_json(saved)
+        if len(schedule.points) == stores:
             return schedule
     raise _damaged("weights by step for each of its stores")
 
 
-def _read_places(given: Any, names: list[str], order: Order) -> NamedPlaces:
+def _read_store_cursors(given: Any, names: list[str], order: Order) -> _NamedCursors:
     if not _is_list_of(given, dict) or [e.get("store") for e in given[: len(names)]] != names:
         raise _damaged("a place for each store")
-    named = [(str(entry.get("store")), _read_place(entry)) for entry in given]
-    if order.name == "sequential" and any(place.taken > place.rows for _, place in named):
+    named = [(str(entry.get("store")), _read_store_cursor(entry)) for entry in given]
+    if order.name == "sequential" and any(each.taken > each.rows for _, each in named):
         raise _damaged("places that are within their stores")
     return named
 
 
-def _read_place(entry: Any) -> StoreCursor:
-    place = StoreCursor(
+def _read_store_cursor(entry: Any) -> StoreCursor:
+    read = StoreCursor(
         rows=entry.get("rows"),
         stream=entry.get("stream"),
         taken=entry.get("taken"),
@@ -205,11 +224,11 @@ def _read_place(entry: Any) -> StoreCursor:
         earlier_sizes=_counts_in(entry, "earlier_sizes"),
         appended_at=_counts_in(entry, "appended_at"),
     )
-    are_counts = all(map(_is_count, (place.rows, place.stream, place.taken, place.stride)))
-    is_number = type(place.owed) in (int, float) and abs(place.owed) < ENDLESS
-    if not (are_counts and is_number and place.rows > max(place.earlier_sizes, default=0)):
+    are_counts = all(map(_is_count, (read.rows, read.stream, read.taken, read.stride)))
+    is_number = type(read.owed) in (int, float) and abs(read.owed) < ENDLESS
+    if not (are_counts and is_number and read.rows > max(read.earlier_sizes, default=0)):
         raise _damaged("a place for each store")
-    return place
+    return read
 
 
 def _counts_in(entry: Json, key: str) -> tuple[int, ...]:

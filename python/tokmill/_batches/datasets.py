@@ -1,4 +1,4 @@
-"""The map-style datasets: WindowDataset, DocumentDataset, and what all datasets share."""
+"""The map-style datasets: WindowDataset, DocumentDataset with its collator, and their base."""
 
 from __future__ import annotations
 
@@ -27,18 +27,19 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
 
-# What the map-style datasets share.
+_TOKENS_AT_ONCE = 1 << 22
 
 _Item = TypeVar("_Item")
 
 
 class MapDataset(PickledAsArguments, Generic[_Item]):
-    _ROW = "row"
+    """The base of the map-style datasets. It checks indices, and reads a batch at once."""
+
+    _ROW_NOUN = "row"  # what messages call an item
+    _count: int
 
     def __len__(self) -> int:
         return self._count
-
-    _count: int
 
     def _items(self, rows: list[int]) -> list[_Item]:
         raise NotImplementedError
@@ -47,7 +48,7 @@ class MapDataset(PickledAsArguments, Generic[_Item]):
         return self._read([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[_Item]:
-        """DataLoader calls this for a whole batch."""
+        """Returns a whole batch, for DataLoader. A subclass's `__getitem__` is respected."""
         if type(self).__getitem__ is not MapDataset.__getitem__:
             return [self[index] for index in indices]
         return self._read(indices)
@@ -56,12 +57,11 @@ class MapDataset(PickledAsArguments, Generic[_Item]):
         rows = []
         for index in map(operator.index, indices):
             if not -self._count <= index < self._count:
-                raise IndexError(f"there is no {self._ROW} {index}: the dataset has {self._count}")
+                raise IndexError(
+                    f"there is no {self._ROW_NOUN} {index}: the dataset has {self._count}"
+                )
             rows.append(index % self._count)
         return self._items(rows)
-
-
-# WindowDataset: the sliding window, by index.
 
 
 @exported
@@ -75,7 +75,7 @@ class WindowDataset(MapDataset[Any]):
     (tensor([12, 13]), tensor([13, 14]))
     """
 
-    _ROW = "window"
+    _ROW_NOUN = "window"
     _PICKLE_VERSION = 2
 
     def __init__(
@@ -92,7 +92,8 @@ class WindowDataset(MapDataset[Any]):
         length = at_least(1, "context_length", context_length)
         step = length if stride is None else at_least(1, "stride", stride)
         self._windows = WindowShape(length, step).rows_of(store_or_ids)
-        self._count, self._format = self._windows.count, format
+        self._count = self._windows.count
+        self._format = format
 
     @classmethod
     def from_text(
@@ -140,11 +141,6 @@ class WindowDataset(MapDataset[Any]):
         labels = torch.from_numpy(labels_of(x, y, windows.loss_mask is not None))
         pairs = zip(torch.from_numpy(x), labels, strict=True)
         return [{"input_ids": ids, "labels": row} for ids, row in pairs]
-
-
-# DocumentDataset: rows of whole documents, by index, and their ways into trainers.
-
-_TOKENS_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -199,7 +195,8 @@ class DocumentDataset(MapDataset["dict[str, Tensor]"]):
             raise TypeError("a Mixture is sampled, not indexed; give it to DocumentLoader")
         self._shape = RowShape.checked(context_length, packing, too_long)
         self._documents = self._shape.rows_of(store)
-        self._count, self._pad_id = self._documents.count, self._documents.pad_id(pad_id)
+        self._count = self._documents.count
+        self._pad_id = self._documents.pad_id(pad_id)
 
     @property
     def report(self) -> PackingReport:
@@ -213,7 +210,7 @@ class DocumentDataset(MapDataset["dict[str, Tensor]"]):
     def collator(self, model: Module | None = None) -> Collator:
         """Returns a `data_collator` for Trainer, or a `collate_fn` for a DataLoader.
 
-        It trims padded rows to the longest in the batch. For packed rows it first shows on `model`
+        It trims padded rows to the longest in the batch. For packed rows it first checks on `model`
         that neighbours cannot see each other, and raises ValueError if they can.
 
         >>> data = tokmill.DocumentDataset(store, context_length=100)
@@ -231,7 +228,7 @@ class DocumentDataset(MapDataset["dict[str, Tensor]"]):
 
         It has `input_ids` and `labels` with no padding, and `seq_lengths` when packed. Give
         SFTConfig `max_length=None`, or it cuts rows at 1,024 tokens, and leave its `packing`
-        off. A `model` is tried as in `collator`.
+        off. A `model` is checked as in `collator`.
 
         >>> data = tokmill.DocumentDataset(store, 6, packing="best_fit")
         >>> data.to_huggingface()[0]["seq_lengths"]
@@ -242,9 +239,9 @@ class DocumentDataset(MapDataset["dict[str, Tensor]"]):
         if model is not None and self._shape.is_packed:
             require_isolation(model)
         step = max(1, _TOKENS_AT_ONCE // self._shape.context_length)
-        runs = [range(self._count)[at : at + step] for at in range(0, self._count, step)]
-        table = arrow.concat_tables(self._table_of(rows, arrow) for rows in runs)
-        # Or datasets would hash all of it.
+        chunks = [range(self._count)[at : at + step] for at in range(0, self._count, step)]
+        table = arrow.concat_tables(self._table_of(rows, arrow) for rows in chunks)
+        # Without a fingerprint, datasets would hash the whole table.
         identity = repr([self._documents.fingerprint(), self._shape.settings()])
         return datasets.Dataset(
             table, fingerprint=hashlib.sha256(identity.encode()).hexdigest()[:16]
@@ -261,9 +258,9 @@ class DocumentDataset(MapDataset["dict[str, Tensor]"]):
             name: arrow.ListArray.from_arrays(offsets, values[is_token].astype(np.int32))
             for name, values in (("input_ids", ids), ("labels", labels))
         }
-        return arrow.table(
-            columns | {"seq_lengths": seq_lengths} if self._shape.is_packed else columns
-        )
+        if self._shape.is_packed:
+            columns["seq_lengths"] = seq_lengths
+        return arrow.table(columns)
 
     def _arguments(self) -> dict[str, Any]:
         return {"store": self._documents.data, **self._shape.settings(), "pad_id": self._pad_id}

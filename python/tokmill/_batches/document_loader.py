@@ -15,7 +15,7 @@ from tokmill._base.files import StrPath
 from tokmill._base.pickling import exported
 from tokmill._batches import attention
 from tokmill._batches.documents import Documents, PackingReport, RowShape
-from tokmill._batches.frameworks import Reader
+from tokmill._batches.frameworks import ReadMode
 from tokmill._batches.loader import Loader
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.ranks_and_devices import Convert
@@ -45,14 +45,14 @@ class DocumentLoader(Loader):
         batch_size: B, for one rank.
         context_length: T.
         packing: As in DocumentDataset, and so are `too_long` and `pad_id`.
-        model: For packed rows. It is tried as in `DocumentDataset.collator`.
+        model: For packed rows. It is checked as in `DocumentDataset.collator`.
         order: As in WindowLoader, and so are the rest. The default is "epoch": each `iter()` is
             one pass, newly shuffled. For a Mixture it is "shuffled", which has no end.
         drop_last: Whether to leave out a pass's last, smaller batch. Among several ranks, that
-            batch is filled up with rows of padding, so that all of them take every step.
+            batch is completed with rows of padding, so that all of them take every step.
     """
 
-    _sets: list[Documents]
+    _store_rows: list[Documents]
     _shape: RowShape
 
     def __init__(
@@ -72,16 +72,17 @@ class DocumentLoader(Loader):
         world_size: int | None = None,
         device: torch.device | str | int | None = None,
     ) -> None:
-        shape, self._given_pad_id = RowShape.checked(context_length, packing, too_long), pad_id
-        is_tried = shape.is_packed and model is not None
+        shape = RowShape.checked(context_length, packing, too_long)
+        self._given_pad_id = pad_id
+        checks_model = shape.is_packed and model is not None
         self._attention_keys = (
-            attention.require_isolation(model) if is_tried else attention.ALL_KEYS
+            attention.require_isolation(model) if checks_model else attention.ALL_KEYS
         )
         is_default = {"packing": packing is _PAD, "too_long": too_long is None}
         super().__init__(
             store,
             shape,
-            left_to_default=[name for name in is_default if is_default[name]],
+            defaulted_settings=[name for name in is_default if is_default[name]],
             batch_size=batch_size,
             order=order or ("shuffled" if isinstance(store, Mixture) else "epoch"),
             seed=seed,
@@ -98,13 +99,13 @@ class DocumentLoader(Loader):
         >>> tokmill.DocumentLoader(store, 1, 10).report.padding
         0.75
         """
-        return self._shape.report(self._sets)
+        return self._shape.report(self._store_rows)
 
     @property
     def _pad_id(self) -> int:
-        return self._sets[0].pad_id(self._given_pad_id)
+        return self._store_rows[0].pad_id(self._given_pad_id)
 
-    def _filling(self) -> _native.RowWriter:
+    def _row_writer(self) -> _native.RowWriter:
         return self._shape.filling(self._pad_id)
 
     def _arguments(self) -> dict[str, Any]:
@@ -117,30 +118,30 @@ class DocumentLoader(Loader):
         super().__setstate__(state)
         self._attention_keys = state.get("attention_keys", attention.ALL_KEYS)
 
-    def _check_reader(self, reader: Reader) -> None:
-        if self._shape.is_packed and reader.dispatches and reader.is_wrapped:
+    def _check_read_mode(self, mode: ReadMode) -> None:
+        if self._shape.is_packed and mode.dispatches and mode.is_wrapped:
             raise ValueError(
                 "accelerate would cut up the edges of packed documents; give it the loader "
                 "itself, or turn `dispatch_batches` off"
             )
 
-    def _filled_up(self, arrays: Arrays, more: int) -> Arrays:
+    def _with_padding_rows(self, arrays: Arrays, count: int) -> Arrays:
         layout = np.arange(self._shape.context_length) if self._shape.is_packed else 0
         fillers = zip(arrays, (self._pad_id, IGNORED, layout), strict=True)
-        return tuple(with_more_rows(array, more, value) for array, value in fillers)
+        return tuple(with_more_rows(array, count, value) for array, value in fillers)
 
     def _batch(
-        self, first: int, rows: int, arrays: Arrays, convert: Convert, reader: Reader
+        self, first: int, rows: int, arrays: Arrays, convert: Convert, mode: ReadMode
     ) -> Any:
         shape = self._shape
         batch = shape.named(map(convert, arrays))
         if not shape.is_packed:
             return batch
-        if not reader.dispatches:
+        if not mode.dispatches:
             keys, torch = self._attention_keys, sys.modules["torch"]
             batch |= attention.attention_arguments(arrays[2], keys, convert, torch)
         # From a dict, Trainer removes the keys that the model takes only among its **kwargs.
-        return UserDict(batch) if reader.is_accelerate else batch
+        return UserDict(batch) if mode.is_accelerate else batch
 
     def _after_dispatch(self, batch: Any) -> Any:
         if not self._shape.is_packed or not isinstance(batch, Mapping):

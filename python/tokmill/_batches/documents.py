@@ -1,4 +1,4 @@
-"""A store's whole documents, laid into rows."""
+"""Rows of whole documents: their shape, one store's rows, and a report on the packing."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ _TOO_LONG = {
 
 @dataclass(frozen=True)
 class PackingReport:
+    """What became of the documents when they were laid into rows."""
+
     documents: int
     truncated: int
     split: int
@@ -72,7 +74,9 @@ class RowShape:
         }
 
     def with_settings(self, settings: Mapping[str, Any]) -> RowShape:
-        return self.checked(**{key: settings.get(key, own) for key, own in self.settings().items()})
+        return self.checked(
+            **{key: settings.get(key, value) for key, value in self.settings().items()}
+        )
 
     def rows_of(self, store: object, appended_at: tuple[int, ...] = ()) -> Documents:
         return Documents(store, self, appended_at)
@@ -81,6 +85,7 @@ class RowShape:
         return _native.RowWriter(_FORMS[self.packing], self.context_length, pad_id)
 
     def named(self, arrays: Iterable[Any]) -> dict[str, Any]:
+        """Returns the arrays of a row or a batch, under the keys that transformers uses."""
         ids, labels, layout = arrays
         key = "position_ids" if self.packing == "best_fit" else "attention_mask"
         return {"input_ids": ids, "labels": labels, key: layout}
@@ -100,6 +105,8 @@ class RowShape:
 
 
 class Documents:
+    """One store's documents, padded or packed into rows."""
+
     stride = 0
 
     def __init__(self, store: object, shape: RowShape, appended_at: tuple[int, ...]) -> None:
@@ -108,7 +115,8 @@ class Documents:
                 f"whole documents need a TokenStore or its path, not {type(store).__name__}"
             )
         self.data = data = store if isinstance(store, TokenStore) else TokenStore(store)
-        self.shape, self.appended_at = shape, appended_at
+        self.shape = shape
+        self.appended_at = appended_at
         self._stored = stored = data_of(data)
         stored.require_kind((TEXT, CHAT), "a loader of documents")
         with naming(data.path):
@@ -120,14 +128,15 @@ class Documents:
                 shares_rows=shape.is_packed,
                 appended_at=appended_at,
             )
-        self.count, self.counts = len(packing), packing.counts()
+        self.count = len(packing)
+        self.counts = packing.counts()
         self.native = packed_rows(stored, packing)
-        self._refuse_to_cut_conversations(shape)
-        self._say_what_is_lost(shape)
+        self._check_conversations_fit(shape)
+        self._report_lost_documents(shape)
         self.tokens_per_row = self.counts.tokens / self.count
 
-    def _refuse_to_cut_conversations(self, shape: RowShape) -> None:
-        """An answer would lose its end, or its question."""
+    def _check_conversations_fit(self, shape: RowShape) -> None:
+        """Raises unless `too_long` is given, since a cut answer loses its end or its question."""
         if shape.too_long is None and self._stored.loss_mask is not None and self.counts.too_long:
             raise ValueError(
                 f"{self.data.path}: {self.counts.too_long:,} of {self.data.num_documents:,} "
@@ -136,20 +145,22 @@ class Documents:
                 'or "split"'
             )
 
-    def _say_what_is_lost(self, shape: RowShape) -> None:
-        cure = "raise `context_length`"
-        is_cut = shape.too_long in ("truncate", "skip")
-        cure += ', or use `too_long="split"`' if is_cut else ""
+    def _report_lost_documents(self, shape: RowShape) -> None:
+        advice = "raise `context_length`"
+        loses_tokens = shape.too_long in ("truncate", "skip")
+        if loses_tokens:
+            advice += ', or use `too_long="split"`'
         if self.count == 0:
             raise ValueError(
                 f"{self.data.path}: no document gives anything to learn within "
-                f"{shape.context_length} tokens; {cure}"
+                f"{shape.context_length} tokens; {advice}"
             )
-        if is_cut and (self.counts.truncated or self.counts.skipped):
+        if loses_tokens and (self.counts.truncated or self.counts.skipped):
             warn(
                 f"{self.data.path}: of {self.data.num_documents:,} documents, "
                 f"{self.counts.truncated:,} are truncated and {self.counts.skipped:,} are skipped, "
-                f"as too long or with nothing to learn within {shape.context_length} tokens; {cure}"
+                f"as too long or with nothing to learn within {shape.context_length} tokens; "
+                f"{advice}"
             )
 
     def fingerprint(self) -> str:
@@ -160,12 +171,12 @@ class Documents:
 
 
 def pad_id_for(store: TokenStore, given: int | None) -> int:
-    """Padding is never learned from, so any id would do."""
+    """Returns the id to pad with. Padding is never learned from, so any id would do."""
     if given is not None:
         return at_least(0, "pad_id", given)
-    described = data_of(store).manifest
-    if described is not None and described.tokenizer["builtin"]:  # so, with no download
-        return int(described.tokenizer.get("eot_token") or 0)
+    manifest = data_of(store).manifest
+    if manifest is not None and manifest.tokenizer["builtin"]:  # this avoids a download
+        return int(manifest.tokenizer.get("eot_token") or 0)
     encoding = store.encoding
     if encoding is None:
         return 0

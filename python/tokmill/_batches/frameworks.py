@@ -1,8 +1,8 @@
-"""What accelerate and Lightning do with a loader, which neither tells it.
+"""Detects how accelerate and Lightning are reading a loader, since neither tells the loader.
 
-accelerate, and so Trainer, takes the batches of all ranks from one dataset and hands them out. By
+accelerate, and so Trainer, takes the batches of all ranks from one dataset and distributes them. By
 default it *dispatches*: rank 0 reads them all, joins each step's, and sends every rank its rows.
-Both frameworks read a batch ahead. So a loader looks for the object of theirs that holds it.
+Both frameworks read a batch ahead. To find out, a loader looks for their object that holds it.
 """
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 from tokmill._batches.cursor import Cursor
 
 _LIGHTNING = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
-_MAX_DEPTH = 6  # of datasets within datasets
-_MAX_WIDTH = 256  # of a list of datasets
+_MAX_DEPTH = 6  # how deep to search datasets within datasets
+_MAX_WIDTH = 256  # how far to search a list of datasets
 
 
-class Reader(NamedTuple):
+class ReadMode(NamedTuple):
     """How a loader is being read. The default is by a plain loop or DataLoader."""
 
     is_accelerate: bool = False
@@ -28,10 +28,11 @@ class Reader(NamedTuple):
     is_wrapped: bool = False  # in a dataset of the user's, so accelerate never calls `set_epoch`
 
 
-PLAIN_READER = Reader()
+PLAIN_MODE = ReadMode()
 
 
 def _holds(holder: object, loader: object, depth: int = _MAX_DEPTH) -> bool:
+    """Returns whether `holder` is the loader, or a DataLoader, dataset or list that contains it."""
     data = sys.modules["torch.utils.data"]
     if holder is loader or depth == 0:
         return holder is loader
@@ -42,7 +43,7 @@ def _holds(holder: object, loader: object, depth: int = _MAX_DEPTH) -> bool:
 
 
 def _instances_of(*kinds: type) -> Iterator[Any]:
-    """This takes tens of milliseconds, so it is never done for each batch."""
+    """Finds these classes' instances. It takes tens of milliseconds, too long for each batch."""
     return (each for each in gc.get_referrers(*kinds) if type(each) in kinds)
 
 
@@ -60,27 +61,32 @@ def accelerate_iterating(loader: object) -> Any:
 
 def accelerate_holding(loader: object) -> Any:
     """Returns a prepared DataLoader that holds the loader, whether or not it is being iterated."""
-    accelerate, iterating = _running_accelerate(), accelerate_iterating(loader)
+    accelerate = _running_accelerate()
+    iterating = accelerate_iterating(loader)
     if accelerate is None or iterating is not None:
         return iterating
     prepared = _instances_of(accelerate.DataLoaderDispatcher, accelerate.DataLoaderShard)
     return next((each for each in prepared if _holds(each, loader)), None)
 
 
-def reader_of(prepared: Any, loader: object) -> Reader:
-    """Raises ValueError for a way of reading that would lose batches, or the place."""
+def read_mode_of(prepared: Any, loader: object) -> ReadMode:
+    """Returns how `prepared`, accelerate's DataLoader or None, reads the loader.
+
+    Raises ValueError for a way of reading that would lose batches or the position.
+    """
     if prepared is None:
-        return PLAIN_READER
-    accelerate, dataset = _running_accelerate(), prepared.dataset
+        return PLAIN_MODE
+    accelerate = _running_accelerate()
+    dataset = prepared.dataset
     is_shard = isinstance(dataset, accelerate.IterableDatasetShard)
-    reader = Reader(
+    mode = ReadMode(
         is_accelerate=True,
         dispatches=type(prepared) is accelerate.DataLoaderDispatcher,
         is_stateful=prepared.use_stateful_dataloader,
         is_wrapped=(dataset.dataset if is_shard else dataset) is not loader,
     )
     has_ranks = accelerate.PartialState().num_processes > 1
-    if not reader.is_wrapped and prepared.batch_size not in (None, 1):
+    if not mode.is_wrapped and prepared.batch_size not in (None, 1):
         raise ValueError(
             f"a loader makes whole batches, and accelerate takes {prepared.batch_size} at a time; "
             "give DataLoader `batch_size=None`, or Trainer `per_device_train_batch_size=1`"
@@ -92,17 +98,17 @@ def reader_of(prepared: Any, loader: object) -> Reader:
             "under tensor parallelism, do not have accelerate prepare a loader; "
             "give it the `rank` and `world_size` of the data-parallel group"
         )
-    if has_ranks and reader.is_stateful:
+    if has_ranks and mode.is_stateful:
         raise ValueError(
             "among several ranks, accelerate's stateful DataLoader does not save the loop's place; "
             "turn `use_stateful_dataloader` off, and call "
             "accelerator.register_for_checkpointing(loader)"
         )
-    return reader
+    return mode
 
 
-class Dispatched:
-    """Stands in for a dispatcher's `slice_fn`, the last to see each batch on every rank."""
+class DispatchHook:
+    """Wraps a dispatcher's `slice_fn`, which is the last to see each batch on every rank."""
 
     def __init__(
         self,
@@ -110,11 +116,13 @@ class Dispatched:
         count_batch: Callable[[], None],
         complete: Callable[[Any], Any],
     ) -> None:
-        self._slice_rows, self._count_batch, self._complete = slice_rows, count_batch, complete
+        self._slice_rows = slice_rows
+        self._count_batch = count_batch
+        self._complete = complete
         self._latest: object = None
 
     @classmethod
-    def watch(
+    def install(
         cls, prepared: Any, count_batch: Callable[[], None], complete: Callable[[Any], Any]
     ) -> None:
         given = prepared.slice_fn
@@ -128,18 +136,18 @@ class Dispatched:
         return self._complete(self._slice_rows(batch, *args, **kwargs))
 
 
-class Lightning(NamedTuple):
-    """How Lightning's training loop stands. The default is that there is none."""
+class LightningState(NamedTuple):
+    """A snapshot of Lightning's training loop. The defaults mean that there is none."""
 
-    batches_ahead: int = 0  # now. It reads ahead only if the loader has no length
-    prefetch: int = 0  # at most
+    batches_ahead: int = 0  # prefetched now. Lightning prefetches only if the loader has no length
+    prefetch: int = 0  # the most batches that it prefetches
     epoch: int = 0
     is_after_last_batch: bool = False
-    # It leaves a loader's state unloaded if the checkpoint is from the end of an epoch.
+    # Lightning leaves a loader's state unloaded if the checkpoint is from the end of an epoch.
     unloaded_state: Any = None
 
     def move_fresh_worker(self, cursor: Cursor) -> None:
-        """Goes to the epoch at which Lightning has resumed without the worker's state."""
+        """Moves a worker that got no state to the epoch at which Lightning resumed."""
         order = cursor.order
         if order.is_finite and self.epoch > order.pass_at(cursor.step).number:
             cursor.step = order.later_pass(self.epoch).steps.start
@@ -158,19 +166,21 @@ class Lightning(NamedTuple):
             )
 
 
-def lightning_of(loader: object) -> Lightning:
+def lightning_state_of(loader: object) -> LightningState:
     kinds = [sys.modules[name]._FitLoop for name in _LIGHTNING if name in sys.modules]
-    for loop in _instances_of(*kinds) if kinds else ():
+    if not kinds:
+        return LightningState()
+    for loop in _instances_of(*kinds):
         fetcher, combined = loop._data_fetcher, loop._combined_loader
         if fetcher is None or combined is None or not _holds(combined.flattened, loader):
             continue
         stateful = [each for each in combined.flattened if hasattr(each, "load_state_dict")]
         states = zip(stateful, loop._combined_loader_states_to_load, strict=False)
-        return Lightning(
+        return LightningState(
             batches_ahead=len(getattr(fetcher, "batches", ())),
             prefetch=getattr(fetcher, "prefetch_batches", 0),
             epoch=loop.epoch_progress.current.processed,
             is_after_last_batch=loop.epoch_loop.batch_progress.is_last_batch,
             unloaded_state=next((state for each, state in states if _holds(each, loader)), None),
         )
-    return Lightning()
+    return LightningState()

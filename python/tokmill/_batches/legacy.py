@@ -1,8 +1,8 @@
 """Reads the loader states and pickles of versions 1 and 2, and keeps their rows and their order.
 
-Version 1 has only the `step` and the `settings`, and its mixtures were dealt in a chain. Version 2
-adds the `origin` and the `places`. A pickle had these keys among its own, but for the settings.
-In both, a window over conversations ran on from one into the next.
+Version 1 has only the `step` and the `settings`, and assigned a mixture's samples with a chain of
+forks. Version 2 adds the `origin` and the `places`. A pickle had these keys at its top level,
+except for the settings. In both versions, a window could run from one conversation into the next.
 """
 
 from __future__ import annotations
@@ -27,35 +27,40 @@ def state_in_pickle(pickled: Json, settings: Json) -> Json:
 
 
 def all_settings(saved: Mapping[str, Any]) -> Json:
+    """Returns an old state's settings, with those that it only implied."""
     return {**saved, "runs_on": True} if "stride" in saved else dict(saved)
 
 
 def upgraded(state: Mapping[str, Any], rows: dict[str, int], is_finite: bool) -> Json:
-    """The step and the settings have been checked. `rows` are those of each store that is here."""
+    """Returns an old state with the keys of the current version.
+
+    The caller has checked the step and the settings. `rows` has the row count of each of the
+    loader's stores, by fingerprint.
+    """
     if state["version"] == 2:
         return {"origin": 0, **state, "dealing": "even"}
     if "origin" in state or "places" in state:
         raise ValueError("the loader state is damaged: it needs version 2, since it has places")
     stores, global_batch = state["settings"]["store"], state["settings"]["global batch size"]
-    is_gone = [store not in rows for store in stores]
-    if is_finite and any(is_gone) and not all(is_gone):
+    is_missing = [store not in rows for store in stores]
+    if is_finite and any(is_missing) and not all(is_missing):
         raise ValueError(
             "this version 1 state cannot say where a pass stood without all of its stores; "
             "load it into a loader of those, and save it again"
         )
 
-    # The state does not count its stores' rows, which only the places of a finite order need.
+    # The state has no row counts. Only the store cursors of a finite order need them.
     unknown = max(state["step"], 1) * global_batch + _MORE_ROWS_THAN_ANY_STORE // len(stores)
-    places = [
+    entries = [
         {"store": store, "rows": rows.get(store, unknown), "stream": i, "taken": 0}
         for i, store in enumerate(stores)
     ]
-    dealing = "chained" if len(stores) > 1 else "even"
-    return {**state, "origin": 0, "places": places, "dealing": dealing}
+    assignment = "chained" if len(stores) > 1 else "even"
+    return {**state, "origin": 0, "places": entries, "dealing": assignment}
 
 
 def chained_forks(weights: Sequence[float]) -> list[Fork]:
-    """Each store takes its share of what the earlier ones leave."""
+    """Returns version 1's forks, in which each store takes its share of what earlier ones leave."""
     forks: list[Fork] = []
     total, rest = Fraction(weights[-1]), len(weights) - 1
     for number in reversed(range(len(weights) - 1)):
@@ -66,7 +71,7 @@ def chained_forks(weights: Sequence[float]) -> list[Fork]:
 
 
 def starts_of_conversations(store: StoreData, length: int) -> NDArray[np.int64]:
-    """Returns those that have room for a whole window, and something to learn in it."""
+    """Returns the conversation starts that begin a whole window with something to learn."""
     assert store.mapped_loss_mask is not None
     ends = store.documents.ends_between(0, len(store.tokens) - length)
     return store.mapped_loss_mask.starts_with_loss(np.unique(np.append(ends, 0)), length)

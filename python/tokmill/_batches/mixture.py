@@ -1,4 +1,4 @@
-"""Several stores, sampled in given proportions."""
+"""Mixture: several stores, sampled in given proportions."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from tokmill._store.token_store import TokenStore, data_of
 
 @exported
 class Mixture(PickledAsArguments):
-    """Goes where a store goes in a loader: `Mixture({web: 0.7, code: 0.3})`.
+    """Weighted stores, which a loader takes as one: `Mixture({web: 0.7, code: 0.3})`.
 
-    It also takes a list of stores, with `weights` that default to their lengths. Samples go to the
-    stores evenly and in proportion. Each store then follows the loader's order on its own.
+    It also takes a list of stores, with `weights` that default to their lengths. Samples are
+    assigned to the stores evenly and in proportion. Each store then follows the loader's order.
 
     A weight may be a dict by step, such as `{0: 0.9, 8000: 0.5}`. With `between="step"` it holds
     until the next step that is named, and with "linear" it moves evenly towards that one's.
@@ -45,7 +45,8 @@ class Mixture(PickledAsArguments):
         given = list(map(len, self.stores) if weights is None else weights)
         if len(given) != len(self.stores):
             raise ValueError(f"there are {len(self.stores)} stores but {len(given)} weights")
-        self.weights, self.between = WeightSchedule.of(given, between).as_given(), between
+        self.weights = WeightSchedule.of(given, between).as_given()
+        self.between = between
         require_one_tokenizer([data_of(s) for s in self.stores if isinstance(s, TokenStore)])
 
     def _arguments(self) -> dict[str, Any]:

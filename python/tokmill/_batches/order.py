@@ -1,4 +1,4 @@
-"""Which rows make each global batch: a pure function of the settings and the step."""
+"""Order: which rows make each global batch, as a pure function of the settings and the step."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tokmill._base.caching import cached_property
 from tokmill._base.checked_json import Json
 from tokmill._batches import legacy
 from tokmill._batches.rows import Rows, Shape
-from tokmill._batches.weights import Fork, WeightSchedule, dealt_to_each, even_forks
+from tokmill._batches.weights import Fork, WeightSchedule, even_forks, samples_per_store
 
 ORDERS = {
     "random": _native.Order.RANDOM,
@@ -22,16 +22,17 @@ ORDERS = {
 FINITE_ORDERS = ("sequential", "epoch")
 ENDLESS = 2**62
 
-# How a mixture's samples go to its stores. The last two are for earlier releases' states: "even"
-# shuffles each global batch by its number from the origin, and "chained" does not shuffle it.
-DEALINGS = ("carried", "even", "chained")
+# How a mixture's samples are assigned to its stores; a state saves this as "dealing". The last two
+# are for earlier releases' states: "even" shuffles each global batch by its number from the origin,
+# and "chained" does not shuffle it.
+ASSIGNMENTS = ("carried", "even", "chained")
 
 
 class StoreCursor(NamedTuple):
-    """Where a store stands."""
+    """How far a loader has read in one store."""
 
     rows: int
-    stream: int  # names its random numbers, which stay its own if it moves in a mixture
+    stream: int  # selects its random numbers, which stay the same if it moves in a mixture
     taken: int = 0  # samples so far; in sequential order, within this pass
     owed: float = 0.0  # how many samples it is behind its weights so far
     stride: int = 0  # in tokens, if its rows have one
@@ -40,6 +41,8 @@ class StoreCursor(NamedTuple):
 
 
 class Pass(NamedTuple):
+    """One epoch of a finite order. An endless order has a single pass."""
+
     number: int
     steps: range
     samples: range
@@ -47,60 +50,64 @@ class Pass(NamedTuple):
 
 @dataclass(frozen=True)
 class Order:
+    """The sequence of rows that a loader reads, from the step `origin` on."""
+
     name: str
     seed: int
     global_batch: int
     drop_last: bool
     weights: tuple[float, ...]
-    places: tuple[StoreCursor, ...]  # at the origin
+    places: tuple[StoreCursor, ...]  # each store's cursor at the origin
     origin: int = 0  # the step that takes sample 0: the last at which the stores were changed
-    dealing: str = "carried"
-    schedule: WeightSchedule | None = None  # if the weights change. `weights` are then their peaks
+    assignment: str = "carried"
+    schedule: WeightSchedule | None = None  # if the weights change; `weights` has their peaks
 
-    def from_the_start(self, sets: Sequence[Rows], drop_last: bool | None = None) -> Order:
-        places = tuple(
+    def from_the_start(self, store_rows: Sequence[Rows], drop_last: bool | None = None) -> Order:
+        """Returns this order over the given stores, from step 0 with nothing taken."""
+        cursors = tuple(
             StoreCursor(rows.count, stream, stride=rows.stride, appended_at=rows.appended_at)
-            for stream, rows in enumerate(sets)
+            for stream, rows in enumerate(store_rows)
         )
         drop_last = self.drop_last if drop_last is None else bool(drop_last)
-        return replace(self, drop_last=drop_last, places=places, origin=0, dealing="carried")
+        return replace(self, drop_last=drop_last, places=cursors, origin=0, assignment="carried")
 
-    def checked(self, rows: str) -> Order:
-        """Refuses a pass that has no batch. `rows` is their name, for the message."""
+    def checked(self, noun: str) -> Order:
+        """Returns self, or raises if a pass has no batch. The message calls the rows `noun`."""
         if self.is_finite and self.steps_for(self.rows) == 0:
             raise ValueError(
-                f"there are only {self.rows} {rows}, too few for one batch of "
+                f"there are only {self.rows} {noun}, too few for one batch of "
                 f"{self.global_batch}; use a smaller batch or `drop_last=False`"
             )
         return self
 
-    def continued(self, places: Sequence[StoreCursor], step: int) -> Order:
-        if self.name == "sequential" and all(place.taken == place.rows for place in places):
-            places = [place._replace(taken=0) for place in places]
-        return replace(self, places=tuple(places), origin=step, dealing="carried")
+    def continued(self, cursors: Sequence[StoreCursor], step: int) -> Order:
+        """Returns this order with `step` as its origin, and the stores at these cursors."""
+        if self.name == "sequential" and all(cursor.taken == cursor.rows for cursor in cursors):
+            cursors = [cursor._replace(taken=0) for cursor in cursors]
+        return replace(self, places=tuple(cursors), origin=step, assignment="carried")
 
-    def carried_over(self, old: StoreCursor, fresh: StoreCursor, has_grown: bool) -> StoreCursor:
-        """Returns a store's place among its present rows, which `fresh` describes."""
-        place = fresh._replace(stream=old.stream, taken=old.taken, owed=old.owed)
-        is_cut_alike = old.stride in (0, fresh.stride)
-        if self.name == "random" or (old.rows == fresh.rows and is_cut_alike):
-            return place._replace(earlier_sizes=old.earlier_sizes if is_cut_alike else ())
+    def carry_over(self, old: StoreCursor, fresh: StoreCursor, has_grown: bool) -> StoreCursor:
+        """Translates a store's old cursor to its present rows, which `fresh` describes."""
+        cursor = fresh._replace(stream=old.stream, taken=old.taken, owed=old.owed)
+        has_same_stride = old.stride in (0, fresh.stride)
+        if self.name == "random" or (old.rows == fresh.rows and has_same_stride):
+            return cursor._replace(earlier_sizes=old.earlier_sizes if has_same_stride else ())
         epoch, done = (0, old.taken) if self.name == "sequential" else divmod(old.taken, old.rows)
-        if has_grown and is_cut_alike and old.rows < fresh.rows:
+        if has_grown and has_same_stride and old.rows < fresh.rows:
             sizes = (*old.earlier_sizes, old.rows) if done else ()
-            return place._replace(taken=epoch * fresh.rows + done, earlier_sizes=sizes)
-        # The rows are others, so only the share of the epoch that is done can be kept.
+            return cursor._replace(taken=epoch * fresh.rows + done, earlier_sizes=sizes)
+        # The rows have changed, so only the fraction of the epoch that is done can be kept.
         if old.stride and fresh.stride:
             done = done * old.stride // fresh.stride
         elif old.rows < ENDLESS // 4096:  # else a version 1 state did not count them
             done = done * fresh.rows // old.rows
         done = min(done, fresh.rows) if self.name == "sequential" else done
-        return place._replace(taken=epoch * fresh.rows + done)
+        return cursor._replace(taken=epoch * fresh.rows + done)
 
-    def settings(self, sets: Sequence[Rows], shape: Shape) -> Json:
+    def settings(self, store_rows: Sequence[Rows], shape: Shape) -> Json:
         """Returns all that decides which rows make each global batch."""
         return {
-            "store": [rows.fingerprint() for rows in sets],
+            "store": [rows.fingerprint() for rows in store_rows],
             "weights": list(self.weights),
             **({} if self.schedule is None else {"schedule": self.schedule.to_json()}),
             "order": self.name,
@@ -116,31 +123,31 @@ class Order:
 
     @cached_property
     def rows(self) -> int:
-        return sum(place.rows for place in self.places)
+        return sum(cursor.rows for cursor in self.places)
 
     @cached_property
     def _forks(self) -> list[Fork]:
-        if self.dealing == "chained":
+        if self.assignment == "chained":
             return legacy.chained_forks(self.weights)
-        return even_forks(self.weights, [place.owed for place in self.places])
+        return even_forks(self.weights, [cursor.owed for cursor in self.places])
 
     @cached_property
     def _scheduled(self) -> _native.WeightSchedule | None:
         if self.schedule is None:
             return None
-        owed = [round(place.owed * _native.ONE_SAMPLE) for place in self.places]
+        owed = [round(cursor.owed * _native.ONE_SAMPLE) for cursor in self.places]
         owed = [max(-ENDLESS, min(each, ENDLESS)) for each in owed]
         return _native.WeightSchedule(self.schedule.stages(), self.origin, self.global_batch, owed)
 
     def native(self) -> _native.Schedule:
-        is_mixed_evenly = len(self.places) > 1 and self.dealing != "chained"
+        is_mixed_evenly = len(self.places) > 1 and self.assignment != "chained"
         return _native.Schedule(
-            sets=[_native.RowSet(p.rows, p.stream, p.taken, p.earlier_sizes) for p in self.places],
+            sets=[_native.RowSet(c.rows, c.stream, c.taken, c.earlier_sizes) for c in self.places],
             forks=[_native.Fork(*fork) for fork in self._forks],
             order=ORDERS[self.name],
             seed=self.seed,
             group=self.global_batch if is_mixed_evenly else 1,
-            first_group=self.origin if self.dealing == "carried" else 0,
+            first_group=self.origin if self.assignment == "carried" else 0,
             weights=self._scheduled,
         )
 
@@ -150,10 +157,10 @@ class Order:
 
     @cached_property
     def _first_pass(self) -> Pass:
-        """This is what was left of a pass at the origin."""
+        """The part of a pass that remained at the origin."""
         if not self.is_finite:
             return Pass(0, range(self.origin, ENDLESS), range(2 * ENDLESS - 1))
-        number, done = divmod(sum(place.taken for place in self.places), self.rows)
+        number, done = divmod(sum(cursor.taken for cursor in self.places), self.rows)
         steps = self.steps_for(self.rows - done)
         return Pass(number, range(self.origin, self.origin + steps), range(self.rows - done))
 
@@ -171,7 +178,7 @@ class Order:
         return Pass(number, range(step, step + steps), range(sample, sample + self.rows))
 
     def whole_pass_at(self, step: int) -> int:
-        """Returns the first step of this pass, or of the next if only its end is in this order."""
+        """Returns this pass's first step, or the next's if this one began before the origin."""
         _, steps, samples = self.pass_at(step)
         return steps.start if len(samples) == self.rows else steps.stop
 
@@ -184,31 +191,35 @@ class Order:
         return first, min(self.global_batch, samples.stop - first)
 
     def places_at(self, step: int) -> list[StoreCursor]:
+        """Returns each store's cursor at a step."""
         sample, _ = self.samples_at(step)
         if self._scheduled is not None:
-            dealt, owed = self._scheduled.tally_after(step - self.origin)
+            assigned, owed = self._scheduled.tally_after(step - self.origin)
             return [
-                _after(place, more, due=more)._replace(owed=each / _native.ONE_SAMPLE)
-                for place, more, each in zip(self.places, dealt, owed, strict=True)
+                _advanced(cursor, added, due=added)._replace(owed=each / _native.ONE_SAMPLE)
+                for cursor, added, each in zip(self.places, assigned, owed, strict=True)
             ]
         if self.name != "sequential":
-            total, dealt = sum(self.weights), dealt_to_each(self._forks, sample)
+            total = sum(self.weights)
+            assigned = samples_per_store(self._forks, sample)
             return [
-                _after(place, more, due=sample * weight / total)
-                for place, more, weight in zip(self.places, dealt, self.weights, strict=True)
+                _advanced(cursor, added, due=sample * weight / total)
+                for cursor, added, weight in zip(self.places, assigned, self.weights, strict=True)
             ]
-        current, places = self.pass_at(step), []
-        left = sample - current.samples.start
-        for place in self.places:
-            before = place.taken if current is self._first_pass else 0
-            more = min(left, place.rows - before)
-            places.append(place._replace(taken=before + more))
-            left -= more
-        return places
+        current = self.pass_at(step)
+        cursors = []
+        remaining = sample - current.samples.start
+        for cursor in self.places:
+            before = cursor.taken if current is self._first_pass else 0
+            added = min(remaining, cursor.rows - before)
+            cursors.append(cursor._replace(taken=before + added))
+            remaining -= added
+        return cursors
 
 
-def _after(place: StoreCursor, samples: int, due: float) -> StoreCursor:
-    taken = place.taken + samples
-    is_same_epoch = taken // place.rows == place.taken // place.rows
-    sizes = place.earlier_sizes if is_same_epoch else ()
-    return place._replace(taken=taken, owed=place.owed + due - samples, earlier_sizes=sizes)
+def _advanced(cursor: StoreCursor, samples: int, due: float) -> StoreCursor:
+    """Returns the cursor after `samples` more, when the store's weight entitled it to `due`."""
+    taken = cursor.taken + samples
+    is_same_epoch = taken // cursor.rows == cursor.taken // cursor.rows
+    sizes = cursor.earlier_sizes if is_same_epoch else ()
+    return cursor._replace(taken=taken, owed=cursor.owed + due - samples, earlier_sizes=sizes)

@@ -89,10 +89,10 @@ class PromptCollator:
 
 
 class _RecordDataset(MapDataset[dict[str, Any]]):
-    """What the two datasets share: which records fit, and how one is read."""
+    """The base of both datasets. It finds the records that fit, and reads them."""
 
     _KINDS: tuple[str, ...]
-    _ROW = "record"
+    _ROW_NOUN = "record"
 
     def __init__(
         self,
@@ -108,7 +108,8 @@ class _RecordDataset(MapDataset[dict[str, Any]]):
         one_of(("truncate", "skip", None), "too_long", too_long)
         self._store = store = store if isinstance(store, TokenStore) else TokenStore(store)
         data_of(store).require_kind(self._KINDS, name)
-        self._length, self._too_long = at_least(1, "context_length", context_length), too_long
+        self._length = at_least(1, "context_length", context_length)
+        self._too_long = too_long
         self._pad_id = pad_id_for(store, pad_id)
         self._parts = PromptParts(data_of(store))
         self._columns = {name: store.column(name) for name in store.columns}
@@ -124,18 +125,18 @@ class _RecordDataset(MapDataset[dict[str, Any]]):
             f"{path}: {is_long.sum():,} of {len(is_long):,} {PLURALS[self._store.kind]} have over "
             f"{length} tokens"
         )
-        cure = f"all would fit with `context_length={parts.row_lengths.max()}`"
+        advice = f"all would fit with `context_length={parts.row_lengths.max()}`"
         if self._too_long is None:
-            raise ValueError(f'{problem}; {cure}, or give `too_long="skip"` or "truncate"')
+            raise ValueError(f'{problem}; {advice}, or give `too_long="skip"` or "truncate"')
         is_skipped = is_long
-        if self._too_long == "truncate":  # which would leave no answer after such a prompt
+        if self._too_long == "truncate":  # skip only those whose prompt leaves no room to answer
             is_skipped = (parts.lengths["prompt"] >= length) & is_long & bool(parts.answers)
         if is_skipped.all():
-            raise ValueError(f"{problem}, and none is left; {cure}")
+            raise ValueError(f"{problem}, and none is left; {advice}")
         skipped = int(is_skipped.sum())
         warn(
             f"{problem}, so {is_long.sum() - skipped:,} are truncated and {skipped:,} are "
-            f"skipped; {cure}"
+            f"skipped; {advice}"
         )
         return np.flatnonzero(~is_skipped)
 
@@ -152,14 +153,16 @@ class _RecordDataset(MapDataset[dict[str, Any]]):
         return [self._item(document) for document in self._documents[rows].tolist()]
 
     def _item(self, document: int) -> dict[str, Any]:
-        own = self._encoded(document)
-        kept = {name: values[document] for name, values in self._columns.items() if name not in own}
-        return own | kept
+        encoded = self._encoded(document)
+        kept = {
+            name: values[document] for name, values in self._columns.items() if name not in encoded
+        }
+        return encoded | kept
 
     def _encoded(self, document: int) -> dict[str, Any]:
         parts = self._parts
         read = parts.read(document)
-        # The end of a prompt asks for the answer, and the start of an answer follows from it.
+        # Truncation keeps the end of the prompt and the start of each answer, which adjoin.
         prompt = read["prompt"].ids[-self._length :]
         item: dict[str, Any] = {"prompt_ids": prompt}
         for name in parts.answers:
@@ -235,17 +238,18 @@ class PreferenceDataset(_RecordDataset):
         datasets = import_extra("datasets", None, "to_huggingface")
         arrow = import_extra("pyarrow", "data", "to_huggingface")
         starts = range(0, max(self._count, 1), _RECORDS_AT_ONCE)
-        runs = (self._documents[start : start + _RECORDS_AT_ONCE] for start in starts)
-        table = arrow.concat_tables(self._table_of(run, arrow) for run in runs)
+        chunks = (self._documents[start : start + _RECORDS_AT_ONCE] for start in starts)
+        table = arrow.concat_tables(self._table_of(chunk, arrow) for chunk in chunks)
         if self._parts.margins is not None:
             table = table.append_column("margin", [self._parts.margins[self._documents]])
-        # Or datasets would hash all of it.
+        # Without a fingerprint, datasets would hash the whole table.
         identity = repr([data_of(self._store).fingerprint, self._length, self._too_long])
         fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
         return datasets.Dataset(table, fingerprint=fingerprint)
 
     def _table_of(self, documents: NDArray[np.int64], arrow: Any) -> Any:
-        items, ids = list(map(self._encoded, documents.tolist())), arrow.list_(arrow.int32())
+        items = list(map(self._encoded, documents.tolist()))
+        ids = arrow.list_(arrow.int32())
         return arrow.table(
             {
                 key: arrow.array([item["prompt_ids"] + item[key] for item in items], ids)

@@ -11,16 +11,18 @@ from numpy.typing import NDArray
 
 from tokmill._base.arguments import at_least
 
-# This process's place among those that train.
+Convert = Callable[[NDArray[Any]], Any]  # from an array to a tensor on the loader's device
 
 
 class World(NamedTuple):
+    """This process's rank, and the number of processes that train."""
+
     rank: int = 0
     size: int = 1
 
 
 def find_world(rank: int | None, world_size: int | None, last_known: World) -> World:
-    """What is not given comes from torch.distributed while that is up."""
+    """Returns the rank and world size. torch.distributed, while it is up, fills in any None."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         world_size = distributed.get_world_size() if world_size is None else world_size
@@ -36,13 +38,9 @@ def find_world(rank: int | None, world_size: int | None, last_known: World) -> W
     return World(rank, world_size)
 
 
-# From a filled array to a tensor on the loader's device.
-
-Convert = Callable[[NDArray[Any]], Any]
-
-
 def converter(torch: Any, device: object, is_in_worker: bool) -> Convert:
-    if device is None or (target := torch.device(device)).type == "cpu":
+    target = None if device is None else torch.device(device)
+    if target is None or target.type == "cpu":
         return torch.from_numpy  # type: ignore[no-any-return]
     if target.type != "cuda":
         return lambda array: torch.from_numpy(array).to(target)

@@ -15,12 +15,15 @@ from tokmill import _native
 from tokmill._base.arguments import one_of
 from tokmill._base.checked_json import Json
 
-# How samples are dealt to a mixture's stores: down a tree of forks, as in csrc/rows/order.h.
+_FIXED_POINT_ONE = 2**64
 
-_WHOLE = 2**64
+Weight = float | Mapping[int, float]  # for all steps, or from each of some steps on
+_Points = tuple[tuple[int, float], ...]  # one store's steps and weights, in order
 
 
 class Fork(NamedTuple):
+    """A node of the binary tree that assigns samples to stores, as in csrc/rows/order.h."""
+
     share: int  # of the left child, in 2^-64ths
     left: int
     right: int
@@ -28,11 +31,11 @@ class Fork(NamedTuple):
 
 
 def share_of(part: Fraction, whole: Fraction) -> int:
-    return min(math.ceil(part / whole * _WHOLE), _WHOLE - 1)
+    return min(math.ceil(part / whole * _FIXED_POINT_ONE), _FIXED_POINT_ONE - 1)
 
 
 def even_forks(weights: Sequence[float], owed: Sequence[float]) -> list[Fork]:
-    """Joins the lightest first, as Huffman does, so that many small stores take turns as one.
+    """Builds the tree lightest first, as Huffman does, so that small stores take turns as one.
 
     `owed` is how many samples each store is behind its weights so far. Without that, a light store
     would never get one if the weights changed at every step.
@@ -45,33 +48,27 @@ def even_forks(weights: Sequence[float], owed: Sequence[float]) -> list[Fork]:
         heavy, right, right_owed = heapq.heappop(nodes)
         weight, both_owed = light + heavy, left_owed + right_owed
         heapq.heappush(nodes, (weight, len(weights) + len(forks), both_owed))
-        head_start = math.floor((left_owed - both_owed * light / weight) * _WHOLE)
-        head_start = min(max(head_start, 0), _WHOLE - 1)
+        head_start = math.floor((left_owed - both_owed * light / weight) * _FIXED_POINT_ONE)
+        head_start = min(max(head_start, 0), _FIXED_POINT_ONE - 1)
         forks.append(Fork(share_of(light, weight), left, right, head_start))
     return forks
 
 
-def dealt_to_each(forks: Sequence[Fork], samples: int) -> list[int]:
+def samples_per_store(forks: Sequence[Fork], samples: int) -> list[int]:
     """Returns how many of the first samples each store gets."""
     stores = len(forks) + 1
     counts = [0] * (stores + len(forks) - 1) + [samples]
     for number, fork in reversed(list(enumerate(forks, stores))):
-        counts[fork.left] = (counts[number] * fork.share + fork.head_start) // _WHOLE
+        counts[fork.left] = (counts[number] * fork.share + fork.head_start) // _FIXED_POINT_ONE
         counts[fork.right] = counts[number] - counts[fork.left]
     return counts[:stores]
-
-
-# A mixture's weights, where they change with the step.
-
-Weight = float | Mapping[int, float]  # for all steps, or from each of some steps on
-Points = tuple[tuple[int, float], ...]  # one store's steps and weights, in order
 
 
 @dataclass(frozen=True)
 class WeightSchedule:
     """Each store's weights at some steps, and what happens between those."""
 
-    points: tuple[Points, ...]  # by store
+    points: tuple[_Points, ...]  # by store
     between: str
 
     @classmethod
@@ -86,7 +83,7 @@ class WeightSchedule:
 
     @classmethod
     def from_json(cls, saved: Any) -> WeightSchedule:
-        """Raises ValueError, TypeError or LookupError for what `to_json` never gave."""
+        """Reads what `to_json` gave. Anything else raises ValueError, TypeError or LookupError."""
         return cls.of([dict(points) for points in saved["weights"]], saved["between"])
 
     def to_json(self) -> Json:
@@ -123,8 +120,9 @@ class WeightSchedule:
         return weights
 
     def stages(self) -> list[_native.WeightStage]:
-        """A stage begins at each step that any store names. Its weights become whole numbers."""
-        steps, stages = self._steps(), []
+        """Returns a stage, with integer weights, from each step that any store names."""
+        steps = self._steps()
+        stages = []
         weights = list(map(self._weights_at, steps))
         for index, (step, first) in enumerate(zip(steps, weights, strict=True)):
             is_sloped = self.between == "linear" and index + 1 < len(steps)
@@ -135,7 +133,7 @@ class WeightSchedule:
         return stages
 
 
-def _points_of(weight: Weight) -> Points:
+def _points_of(weight: Weight) -> _Points:
     given = weight if isinstance(weight, Mapping) else {0: weight}
     try:
         points = sorted((operator.index(step), float(value)) for step, value in given.items())

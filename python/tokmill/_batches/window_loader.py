@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tokmill import _native
 from tokmill._base.arguments import at_least, one_of
 from tokmill._base.pickling import exported
-from tokmill._batches.frameworks import Reader
+from tokmill._batches.frameworks import ReadMode
 from tokmill._batches.loader import Loader
 from tokmill._batches.mixture import Mixture
 from tokmill._batches.ranks_and_devices import Convert
@@ -31,12 +31,14 @@ from tokmill._store.token_store import TokenStore, data_of
 if TYPE_CHECKING:
     import torch
 
+_EXTRAS = ("position_ids", "document_ids", "cu_seqlens")
+
 
 @exported
 class WindowLoader(Loader):
     """Yields `(x, y)`: contiguous int64 tensors of shape (B, T), with y one token on from x.
 
-    The loader keeps its place, so a second `iter()` goes on from where the first stopped. Only in
+    The loader keeps its position, so a second `iter()` resumes where the first stopped. Only in
     sequential order is each `iter()` a whole pass, unless a state was just loaded.
 
     >>> next(iter(tokmill.WindowLoader([12, 5, 9, 7], batch_size=1, context_length=3)))
@@ -52,7 +54,7 @@ class WindowLoader(Loader):
         stride: The distance between windows: by default T, but 1 in random order.
         seed: Decides the order. Every rank must give the same.
         drop_last: Whether to leave out a pass's last, smaller batch. By default it is kept, and
-            among several ranks it is filled up with rows whose y is -100.
+            among several ranks it is padded with rows whose y is -100.
         extras: Any of "position_ids", "document_ids" and "cu_seqlens", as a dict after y.
         format: "transformers" yields one dict in place of the tuple: `input_ids`, `labels` that
             are not shifted, and the extras.
@@ -61,8 +63,8 @@ class WindowLoader(Loader):
         device: Where to put the tensors.
     """
 
-    _ROWS = "windows"
-    _sets: list[Windows]
+    _ROWS_NOUN = "windows"
+    _store_rows: list[Windows]
     _shape: WindowShape
 
     def __init__(
@@ -82,12 +84,13 @@ class WindowLoader(Loader):
         device: torch.device | str | int | None = None,
     ) -> None:
         one_of(FORMATS, "format", format)
-        length, self._format = at_least(1, "context_length", context_length), format
+        length = at_least(1, "context_length", context_length)
+        self._format = format
         usual_stride = 1 if order == "random" else length
         super().__init__(
             store,
             WindowShape(length, usual_stride if stride is None else at_least(1, "stride", stride)),
-            left_to_default=["runs_on", "drop_last"] if drop_last is None else ["runs_on"],
+            defaulted_settings=["runs_on", "drop_last"] if drop_last is None else ["runs_on"],
             batch_size=batch_size,
             order=order,
             seed=seed,
@@ -98,9 +101,9 @@ class WindowLoader(Loader):
         )
         self._extras = [extras] if isinstance(extras, str) else list(extras)
         for name in self._extras:
-            one_of(EXTRAS, "extras", name)
-            for windows in self._sets:
-                _documents_of(windows)
+            one_of(_EXTRAS, "extras", name)
+            for windows in self._store_rows:
+                _require_documents(windows)
 
     @property
     def num_windows(self) -> int:
@@ -111,7 +114,7 @@ class WindowLoader(Loader):
         """
         return self._cursor.order.rows
 
-    def _filling(self) -> _native.RowWriter:
+    def _row_writer(self) -> _native.RowWriter:
         return self._shape.filling()
 
     def _arguments(self) -> dict[str, Any]:
@@ -122,19 +125,19 @@ class WindowLoader(Loader):
             "format": self._format,
         }
 
-    def _check_reader(self, reader: Reader) -> None:
-        if reader.dispatches and "cu_seqlens" in self._extras:
+    def _check_read_mode(self, mode: ReadMode) -> None:
+        if mode.dispatches and "cu_seqlens" in self._extras:
             raise ValueError(
                 "accelerate would cut up cu_seqlens as if it were rows; turn `dispatch_batches` "
                 "off, or ask for position_ids, in which each 0 starts a document"
             )
 
-    def _filled_up(self, arrays: Arrays, more: int) -> Arrays:
+    def _with_padding_rows(self, arrays: Arrays, count: int) -> Arrays:
         x, y = arrays
-        return with_more_rows(x, more, 0), with_more_rows(y, more, IGNORED)
+        return with_more_rows(x, count, 0), with_more_rows(y, count, IGNORED)
 
     def _batch(
-        self, first: int, rows: int, arrays: Arrays, convert: Convert, reader: Reader
+        self, first: int, rows: int, arrays: Arrays, convert: Convert, mode: ReadMode
     ) -> Any:
         x, y = arrays
         if self._format == "tuple" and not self._extras:
@@ -142,36 +145,37 @@ class WindowLoader(Loader):
         extras = self._make_extras(first, rows, len(x) - rows) if self._extras else {}
         if self._format == "tuple":
             return convert(x), convert(y), {name: convert(a) for name, a in extras.items()}
-        labels = labels_of(x, y, any(windows.loss_mask is not None for windows in self._sets))
+        labels = labels_of(x, y, any(windows.loss_mask is not None for windows in self._store_rows))
         labels[rows:] = IGNORED
-        if "position_ids" in extras:  # which keep a document from seeing the one before
+        if "position_ids" in extras:  # with these, a document cannot see the one before
             labels[extras["position_ids"] == 0] = IGNORED
         named = {"input_ids": x, "labels": labels, **extras}
         return {name: convert(array) for name, array in named.items()}
 
-    def _make_extras(self, first: int, rows: int, fillers: int) -> dict[str, NDArray[Any]]:
+    def _make_extras(self, first: int, rows: int, padding_rows: int) -> dict[str, NDArray[Any]]:
         starts = []
         for index, row in map(self._schedule.pick, range(first, first + rows)):
-            windows = self._sets[index]
-            starts.append((_documents_of(windows), windows.start_of(row)))
-        return make_extras(self._extras, starts, (rows + fillers, self._shape.context_length))
+            windows = self._store_rows[index]
+            starts.append((_require_documents(windows), windows.start_of(row)))
+        return _document_boundaries(
+            self._extras, starts, (rows + padding_rows, self._shape.context_length)
+        )
 
 
-def _documents_of(windows: Windows) -> DocumentIndex:
+def _require_documents(windows: Windows) -> DocumentIndex:
     if not isinstance(windows.data, TokenStore):
         raise ValueError("extras need a TokenStore, since an array does not record its documents")
     return data_of(windows.data).documents
 
 
-# Where documents begin within a batch, in the forms that attention code wants.
-
-EXTRAS = ("position_ids", "document_ids", "cu_seqlens")
-
-
-def make_extras(
+def _document_boundaries(
     names: Sequence[str], rows: list[tuple[DocumentIndex, int]], shape: tuple[int, int]
 ) -> dict[str, NDArray[Any]]:
-    """Takes each row's documents and start. The start of a row counts as that of a document."""
+    """Returns where documents begin within a batch, in the named forms that attention code takes.
+
+    `rows` has each row's document index and first token. The start of a row counts as the start of
+    a document.
+    """
     begins = np.zeros(shape, dtype=bool)
     length = shape[1]
     begins[:, 0] = True

@@ -1,4 +1,4 @@
-"""The windows of one store or array."""
+"""Sliding windows over a store or an array: their shape, their rows and their labels."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Tokens: TypeAlias = "TokenStore | StrPath | Sequence[int] | NDArray[Any] | Tensor"
 
 FORMATS = ("tuple", "transformers")
-IGNORED = -100  # the target that torch's cross-entropy passes over
+IGNORED = -100  # the target that torch's cross-entropy ignores
 
 
 def as_store_or_array(tokens: Tokens) -> TokenStore | NDArray[Any]:
@@ -46,9 +46,11 @@ def as_store_or_array(tokens: Tokens) -> TokenStore | NDArray[Any]:
 
 @dataclass(frozen=True)
 class WindowShape:
+    """How a stream of tokens is cut into windows."""
+
     context_length: int
     stride: int
-    runs_on: bool = False  # from one conversation into the next, for earlier releases' states
+    runs_on: bool = False  # windows cross conversations, as in earlier releases' states
 
     def settings(self) -> Json:
         return {
@@ -68,11 +70,16 @@ class WindowShape:
 
 
 class Windows:
-    """Window i starts at i * stride. In a chat store, each conversation has windows of its own."""
+    """The windows of one store or array.
+
+    Window i starts at i * stride. In a chat store, each conversation has separate windows.
+    """
 
     def __init__(self, tokens: Tokens, shape: WindowShape, appended_at: tuple[int, ...]) -> None:
         self.data = data = as_store_or_array(tokens)
-        self.shape, self.appended_at, length = shape, appended_at, shape.context_length
+        self.shape = shape
+        self.appended_at = appended_at
+        length = shape.context_length
         if isinstance(data, TokenStore):
             data_of(data).require_kind((TEXT, CHAT), "a loader of windows")
             self.tokens, self.loss_mask = data_of(data).tokens, data_of(data).mapped_loss_mask
@@ -90,7 +97,8 @@ class Windows:
         if shape.runs_on:
             _require_a_window(len(data), length)
             starts = legacy.starts_of_conversations(data_of(data), length)
-            self.count, self.native = len(starts), self._at_starts(starts)
+            self.count = len(starts)
+            self.native = self._at_starts(starts)
         else:
             self.count, self.native = _within_conversations(data_of(data), length)
         if self.count == 0:
@@ -125,7 +133,7 @@ def _require_a_window(tokens: int, length: int) -> None:
 
 
 def _within_conversations(store: StoreData, length: int) -> tuple[int, AnyRows]:
-    """Each learned token is a target in exactly one of these."""
+    """Returns a chat store's window count and rows. Each learned token is a target just once."""
     if length >= _native.MAX_PACKED_LENGTH:
         raise ValueError(f"`context_length` must be below {_native.MAX_PACKED_LENGTH:,}")
     with naming(store.name):
@@ -140,7 +148,7 @@ def _within_conversations(store: StoreData, length: int) -> tuple[int, AnyRows]:
 
 
 def labels_of(x: NDArray[Any], y: NDArray[Any], has_loss_mask: bool) -> NDArray[Any]:
-    """transformers shifts labels itself, and so never reads the first."""
+    """Returns unshifted labels. transformers shifts them itself, and so never reads the first."""
     first = np.full_like(x[:, :1], IGNORED) if has_loss_mask else x[:, :1]
     return np.concatenate([first, y[:, :-1]], axis=1)
 

@@ -1,8 +1,9 @@
 """A loader's copies in DataLoader's workers: which batches each makes, and what they all share.
 
 Workers advance copies and read ahead, so the loader cannot know how far the training loop has come.
-It can know that they have begun a pass, and that they have finished it. The loader writes its place
-to shared memory, and each worker writes its own progress there, so no lock is needed.
+It can know that they have begun a pass, and that they have finished it. The loader writes its
+position to shared memory, and each worker writes its progress to a separate slot there, so no lock
+is needed.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from tokmill._batches.cursor import Cursor
 
 MAX_WORKERS = 512
 
-REPEATS = (
+STOPPED_MIDWAY = (
     "DataLoader's workers were stopped midway, and they read ahead, so the loader cannot know "
     "which batch is next. Keep one iterator for the whole run, or first call "
     "loader.load_state_dict(loader.state_dict(batches_consumed=k)) with the k batches taken. "
@@ -29,13 +30,14 @@ REPEATS = (
 
 
 def worker_info() -> Any:
+    """Returns torch's description of this DataLoader worker, or None outside one."""
     data = sys.modules.get("torch.utils.data")
     return data and data.get_worker_info()
 
 
 @dataclass
 class WorkerSchedule:
-    """Which batches of a pass fall to a worker. DataLoader takes one from each worker in turn.
+    """Which batches of a pass a worker makes. DataLoader takes one from each worker in turn.
 
     A step has one turn, or one for each rank if batches go to the ranks after the workers.
     """
@@ -53,7 +55,7 @@ class WorkerSchedule:
         return cls(end, turn) if type(end) is type(turn) is int else cls.starting_at(cursor)
 
     def state(self, batches_ahead: int) -> dict[str, int]:
-        """If every worker goes back by one turn, so does the whole stream."""
+        """Returns the keys to save. Rewinding each worker by a turn rewinds the whole stream."""
         return {"pass_end": self.pass_end, "turn": self.turn - batches_ahead}
 
     def is_over(self, cursor: Cursor, turns: int, worker: int) -> bool:
@@ -62,73 +64,87 @@ class WorkerSchedule:
     def take(
         self, cursor: Cursor, ranks_by_turn: Sequence[range], worker: int, workers: int
     ) -> Iterator[tuple[int, range]]:
-        """Yields steps with the ranks to serve. The cursor moves first, for a state saved then."""
+        """Yields each step with the ranks to serve.
+
+        The cursor moves before each yield, so that a state saved then is past that step.
+        """
         turns = len(ranks_by_turn)
         while not self.is_over(cursor, turns, worker):
-            steps_ahead, own_turn = divmod(self.turn + worker, turns)
+            steps_ahead, worker_turn = divmod(self.turn + worker, turns)
             step = cursor.step + steps_ahead
             steps_done, self.turn = divmod(self.turn + workers, turns)
             cursor.step = min(cursor.step + steps_done, self.pass_end)
-            yield step, ranks_by_turn[own_turn]
+            yield step, ranks_by_turn[worker_turn]
         cursor.step, self.turn = self.pass_end, 0
 
 
 class Progress(NamedTuple):
-    """Of the workers' latest pass."""
+    """How far the workers came in their latest pass."""
 
     step: int  # its end if it is finished, or else where they began it
     is_finished: bool
 
 
 class _Slot(ctypes.Structure):
+    """One worker's progress, in shared memory."""
+
     _fields_ = tuple((name, ctypes.c_int64) for name in ("generation", "step", "is_finished"))
 
 
 class _Shared(ctypes.Structure):
+    """The memory that a loader shares with its workers."""
+
     _fields_ = (
-        # The loader writes these,
-        ("generation", ctypes.c_int64),  # counts the times that its place was set
-        ("order", ctypes.c_int64),  # and that its order changed
+        # The loader writes these.
+        ("generation", ctypes.c_int64),  # how often its position was published
+        ("order", ctypes.c_int64),  # how often its order changed
         ("step", ctypes.c_int64),
         ("is_resuming", ctypes.c_bool),  # a state was just loaded
-        # and the workers these.
+        # The workers write these.
         ("has_rewound", ctypes.c_bool),
         ("slots", _Slot * MAX_WORKERS),
     )
 
 
-class Workers:
+class WorkerTracker:
+    """Shares a loader's position with its workers, and their progress with the loader."""
+
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
         self._order, self._generation = 0, 1  # as far as this copy knows
-        self._owner, self.shared = os.getpid(), RawValue(_Shared, self._generation)
-        _ALL.add(self)
+        self._owner = os.getpid()
+        self.shared = RawValue(_Shared, self._generation)
+        _TRACKERS.add(self)
 
-    def for_spawned_copy(self) -> tuple[Any, ...]:
+    def handle(self) -> tuple[Any, ...]:
+        """Returns what a copy in a spawned process passes to `attach`."""
         self.claim()
         return self._owner, self._order, self.shared
 
-    def join(self, given: tuple[Any, ...]) -> None:
-        self._owner, self._order, self.shared = given
+    def attach(self, handle: tuple[Any, ...]) -> None:
+        self._owner, self._order, self.shared = handle
 
-    # In the loader's own process.
+    # In the main process.
 
     def claim(self) -> None:
-        """A copy in another process, such as a rank's, has workers of its own."""
+        """Gives a copy in another process, such as a rank's, separate memory for its workers."""
         if self._owner != os.getpid() and worker_info() is None:
-            place = self._cursor.step, self.shared.is_resuming
-            self._owner, self.shared = os.getpid(), RawValue(_Shared, 1, self._order, *place)
+            step, is_resuming = self._cursor.step, self.shared.is_resuming
+            self._owner = os.getpid()
+            self.shared = RawValue(_Shared, 1, self._order, step, is_resuming)
 
-    def set_place(self, is_resuming: bool, has_new_order: bool = False) -> None:
-        """Has workers go on from the cursor, whatever earlier ones did."""
+    def publish_position(self, is_resuming: bool, has_new_order: bool = False) -> None:
+        """Makes new workers start from the cursor, whatever earlier ones did."""
         self.claim()
         self._order += has_new_order
         shared = self.shared
-        shared.order, shared.step, shared.is_resuming = self._order, self._cursor.step, is_resuming
+        shared.order = self._order
+        shared.step = self._cursor.step
+        shared.is_resuming = is_resuming
         shared.generation += 1
 
     def progress(self) -> Progress | None:
-        """Returns None if no worker has begun since the place was set."""
+        """Returns the workers' progress, or None if none began since `publish_position`."""
         self.claim()
         shared = self.shared
         if shared.slots[0].generation != shared.generation:
@@ -159,28 +175,28 @@ class Workers:
             if is_stopped or cursor.step != step:
                 shared.has_rewound = True
         elif is_stopped:
-            raise RuntimeError(REPEATS)
+            raise RuntimeError(STOPPED_MIDWAY)
 
-    def note_beginning(self, worker: Any) -> None:
+    def record_start(self, worker: Any) -> None:
         self._generation = self.shared.generation
-        self._note(worker, Progress(self._cursor.step, False))
+        self._record(worker, Progress(self._cursor.step, False))
 
-    def note_end(self, worker: Any, pass_end: int) -> None:
-        self._note(worker, Progress(pass_end, True))
+    def record_end(self, worker: Any, pass_end: int) -> None:
+        self._record(worker, Progress(pass_end, True))
 
-    def _note(self, worker: Any, progress: Progress) -> None:
-        """The first worker stands in for those that a later DataLoader may have beyond these."""
+    def _record(self, worker: Any, progress: Progress) -> None:
+        """Writes a worker's slot. Worker 0 also fills those that a larger DataLoader would use."""
         absent = range(worker.num_workers, MAX_WORKERS) if worker.id == 0 else ()
         slot = _Slot(self._generation, *progress)
         for number in (*absent, worker.id):
             self.shared.slots[number] = slot
 
 
-_ALL: WeakSet[Workers] = WeakSet()
+_TRACKERS: WeakSet[WorkerTracker] = WeakSet()
 
 
 def _claim_all() -> None:
-    for workers in list(_ALL):
+    for workers in list(_TRACKERS):
         workers.claim()
 
 

@@ -1,1 +1,1 @@
-"""Reading token stores, and other tools' token files. docs/formats.md has the layouts."""
+"""Code that reads token stores and other tools' token files. docs/formats.md has the layouts."""

@@ -1,4 +1,7 @@
-"""Storage at a URL, through fsspec. Every request may be made again, and is if it fails."""
+"""Bucket, a Storage at a URL through fsspec, and `storage_at`, which picks a Storage.
+
+Every request is idempotent, and is retried if it fails.
+"""
 
 from __future__ import annotations
 
@@ -29,14 +32,21 @@ from tokmill._store.storage import DRAFT, FOLDER, LocalStorage, Storage
 
 REQUESTS_AT_ONCE = 64
 CLAIM = ".tokmill-claim-"
-CLAIM_SECONDS = 10.0  # after which a claim is taken to be that of a killed writer
+CLAIM_SECONDS = 10.0  # an older claim is taken to be a killed writer's
 RETRY_SECONDS = (0.05, 0.2, 0.5, 1.0, 2.0)
-_PATIENCE_SECONDS = 20  # the file system's own retries come on top of ours
+_RETRY_DEADLINE_SECONDS = 20  # the file system may add retries of its own
 
 _URL = re.compile(r"(?P<chain>\w+::)*(?P<scheme>[A-Za-z][\w+.-]+):[/\\](?P<second_slash>/?)")
 _PASSWORD = re.compile(r"[^/:]*:(?!\d+[/?])(?P<password>[^@]*)@")
 _OBJECT_STORES = {"s3", "gs", "abfs", "oss", "oci"}  # where an upload appears whole or not at all
 _S3_UPLOAD = {"chunksize": 8 << 20, "max_concurrency": 2}  # s3fs would hold 500 MB at once
+
+# For presigned URLs.
+_SIGNED_SECONDS = 3600
+_TIMEOUT = urllib3.Timeout(connect=5, read=15)
+_MAX_INITIAL_FAILURES = 3
+_SUCCESS = (200, 206)  # rclone answers a range request with 200
+
 _Result = TypeVar("_Result")
 
 
@@ -55,7 +65,7 @@ def without_file_scheme(name: str) -> str:
 
 
 def is_meant_as_url(name: str) -> bool:
-    """It is true of a URL that has lost a slash in a Path, too."""
+    """Returns whether a name is a URL, even one that has lost a slash in a Path."""
     return bool(_URL.match(name)) and not os.path.exists(name)
 
 
@@ -70,7 +80,7 @@ def storage_at(where: StrPath, storage_options: Mapping[str, Any] | None = None)
 
 
 def _check_url(url: str) -> None:
-    """These messages leave the URL out, since it may hold a secret."""
+    """Raises ValueError for an unusable URL. The messages omit it, since it may hold a secret."""
     start = _URL.match(url)
     assert start is not None
     if not start["second_slash"]:
@@ -88,20 +98,23 @@ def _check_url(url: str) -> None:
         )
     if "//" in rest.lstrip("/").partition("?")[0] and not _PASSWORD.match(rest):
         raise ValueError("this URL has two slashes in a row within its path; take one out")
-    # Either would be taken for a bucket's or a host's name, and be quoted in the error.
+    # These credentials would be taken for a bucket's or a host's name, and be quoted in an error.
     login = _PASSWORD.match(rest)
     if login and (start["scheme"] in ("s3", "s3a", "gs", "gcs") or "/" in login["password"]):
         raise ValueError("give the credentials in `storage_options=`, and not in the URL")
 
 
-def _known_to(method: Callable[..., Any], **options: int) -> dict[str, int]:
+def _supported_options(method: Callable[..., Any], **options: int) -> dict[str, int]:
     """Returns the options that this release of s3fs has."""
     known = inspect.signature(method).parameters
     return {name: value for name, value in options.items() if name in known}
 
 
-def _lacks_conditions(error: Exception) -> bool:
-    """ENOSYS is how s3fs says "501 Not Implemented". The other is an older botocore's."""
+def _is_conditional_put_unsupported(error: Exception) -> bool:
+    """Returns whether an error means that conditional puts are not supported.
+
+    s3fs reports "501 Not Implemented" as ENOSYS, and an older botocore rejects the parameter.
+    """
     is_refused = getattr(error, "errno", None) == errno.ENOSYS
     return is_refused or type(error).__name__ == "ParamValidationError"
 
@@ -111,38 +124,41 @@ class Bucket(Storage):
 
     def __init__(self, url: str, storage_options: dict[str, Any]) -> None:
         _check_url(url)
-        self.url, self.storage_options = url, storage_options
+        self.url = url
+        self.storage_options = storage_options
         self.name = without_secrets(url).rstrip("/")
         self._is_s3 = is_on_s3(url)
         self._connection: tuple[int, Any, str] | None = None
-        self._signed: SignedRanges | None = None
+        self._presigned: _PresignedReader | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bucket, (self.url, self.storage_options)
 
     def parent_if_named(self, name: str) -> Storage | None:
-        address, mark, query = self.url.partition("?")
+        address, separator, query = self.url.partition("?")
         parent, _, last = address.rstrip("/").rpartition("/")
         is_named = last == name and not parent.endswith(":/")
-        return Bucket(parent + mark + query, self.storage_options) if is_named else None
+        return Bucket(parent + separator + query, self.storage_options) if is_named else None
 
     def _connect(self) -> tuple[Any, str]:
-        """A forked process cannot use its parent's connections."""
+        """Returns the file system and the root path. A forked process makes new connections."""
         if self._connection is None or self._connection[0] != os.getpid():
             options = {"use_listings_cache": False, **self.storage_options}
             if self._is_s3:
                 given = options.get("config_kwargs") or {}
                 options["config_kwargs"] = {"max_pool_connections": REQUESTS_AT_ONCE, **given}
                 if "proxies" not in given:
-                    self._signed = SignedRanges(self.url, options, REQUESTS_AT_ONCE)
+                    self._presigned = _PresignedReader(self.url, options, REQUESTS_AT_ONCE)
             self._connection = os.getpid(), *file_system(self.url, options)
         return self._connection[1:]
 
     def _request(self, verb: str, file: str, send: Callable[[Any, str], _Result]) -> _Result:
         system, root = self._connect()
-        root, mark, query = root.partition("?") if self.url.startswith("http") else (root, "", "")
-        path = f"{root.rstrip('/')}/{file}".rstrip("/") + mark + query
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        separator = query = ""
+        if self.url.startswith("http"):
+            root, separator, query = root.partition("?")
+        path = f"{root.rstrip('/')}/{file}".rstrip("/") + separator + query
+        deadline = time.monotonic() + _RETRY_DEADLINE_SECONDS
         with asking(self.name_of(file).rstrip("/"), verb):
             for seconds in RETRY_SECONDS:
                 try:
@@ -159,8 +175,10 @@ class Bucket(Storage):
         def send(system: Any, path: str) -> bytes:
             if start == 0 and stop is None:
                 # By default s3fs asks for the size first, and then for several ranges.
-                how = _known_to(system._cat_file, max_concurrency=1) if self._is_s3 else {}
-                return bytes(system.cat_file(path, **how))
+                options = (
+                    _supported_options(system._cat_file, max_concurrency=1) if self._is_s3 else {}
+                )
+                return bytes(system.cat_file(path, **options))
             return bytes(system.cat_file(path, start=start, end=stop))
 
         return b"" if start == stop else self._request("read", file, send)
@@ -168,8 +186,8 @@ class Bucket(Storage):
     def read_often(self, file: str, start: int, stop: int) -> bytes:
         _, root = self._connect()
         data = None
-        if self._signed is not None and start < stop:
-            data = self._signed.read(f"{root.rstrip('/')}/{file}", start, stop)
+        if self._presigned is not None and start < stop:
+            data = self._presigned.read(f"{root.rstrip('/')}/{file}", start, stop)
         return self.read(file, start, stop) if data is None else data
 
     def list(self, folder: str = "") -> dict[str, int]:
@@ -188,8 +206,8 @@ class Bucket(Storage):
 
     def _create(self, file: str, send: Callable[[Any, str], object]) -> None:
         def send_and_rename(system: Any, path: str) -> None:
-            """A file system such as SFTP shows a file while it is written, and has folders."""
-            system.makedirs(path.rpartition("/")[0], exist_ok=True)
+            """Writes atomically on a file system such as SFTP, which shows partial files."""
+            system.makedirs(path.rpartition("/")[0], exist_ok=True)  # it has real folders
             draft = f"{path}{DRAFT}{uuid.uuid4().hex}"
             try:
                 send(system, draft)
@@ -202,7 +220,7 @@ class Bucket(Storage):
         system, _ = self._connect()
         protocols = [system.protocol] if isinstance(system.protocol, str) else system.protocol
         is_atomic = not _OBJECT_STORES.isdisjoint(protocols)
-        if not is_atomic and glob.has_magic(self.url):  # which fsspec's `mv` takes for a pattern
+        if not is_atomic and glob.has_magic(self.url):  # fsspec's `mv` would take it for a glob
             raise ValueError(f"cannot write to {self.name}; choose a name without *, ? or [")
         try:
             self._request("write", file, send if is_atomic else send_and_rename)
@@ -216,16 +234,17 @@ class Bucket(Storage):
 
     def write_if_unchanged(self, file: str, old: bytes | None, new: bytes) -> bool:
         def put_conditionally(system: Any, path: str) -> bool:
-            # The tag comes first, so that it is no newer than the bytes that are compared.
+            # The ETag is read first, so that it is no newer than the bytes that are compared.
             condition = {"IfNoneMatch": "*"}
             with suppress(FileNotFoundError):
                 condition = {"IfMatch": system.info(path, refresh=True).get("ETag", "")}
-            if (found := self.read_if_there(file)) != old:
-                return found == new  # an earlier attempt's answer may have been lost
+            found = self.read_if_there(file)
+            if found != old:
+                return found == new  # an earlier attempt's response may have been lost
             try:
                 system.pipe_file(path, new, chunksize=1 << 30, **condition)
             except Exception as error:
-                if not _lacks_conditions(error):
+                if not _is_conditional_put_unsupported(error):
                     raise
                 system.pipe_file(path, new)
             return True
@@ -244,8 +263,8 @@ class Bucket(Storage):
 
     def put(self, draft: Path, file: str) -> None:
         def send(system: Any, path: str) -> None:
-            how = _known_to(system._put_file, **_S3_UPLOAD) if self._is_s3 else {}
-            system.put_file(str(draft), path, **how)
+            options = _supported_options(system._put_file, **_S3_UPLOAD) if self._is_s3 else {}
+            system.put_file(str(draft), path, **options)
 
         self._create(file, send)
         draft.unlink()
@@ -267,42 +286,37 @@ class Bucket(Storage):
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """A writer puts a claim, and goes on if it then sees no other.
+        """Locks by writing a claim file, and proceeds if it then sees no other claim.
 
         Some servers ignore a put's condition. There, this is what keeps two commits apart.
         """
-        mine = f"{CLAIM}{uuid.uuid4().hex}"
+        claim = f"{CLAIM}{uuid.uuid4().hex}"
         first_seen: dict[str, float] = {}
         try:
             while True:
-                self.write(mine, b"")
-                others = [name for name in self.list() if name.startswith(CLAIM) and name != mine]
+                self.write(claim, b"")
+                others = [name for name in self.list() if name.startswith(CLAIM) and name != claim]
                 if not others:
                     break
                 now = time.monotonic()
                 ages = {name: now - first_seen.setdefault(name, now) for name in others}
-                self.delete([mine, *(name for name in others if ages[name] > CLAIM_SECONDS)])
+                self.delete([claim, *(name for name in others if ages[name] > CLAIM_SECONDS)])
                 time.sleep(random.Random().uniform(0, CLAIM_SECONDS / 20))
-                mine = f"{CLAIM}{uuid.uuid4().hex}"
+                claim = f"{CLAIM}{uuid.uuid4().hex}"
             yield
         finally:
-            with suppress(OSError):  # the next writer waits it out
-                self.delete([mine])
+            with suppress(OSError):  # a claim that stays will expire
+                self.delete([claim])
 
 
-# A quick way to read ranges from S3: sign each file's URL once, and then ask with plain HTTP.
-#
-# botocore spends several milliseconds on each request, which would bound a loader. Whatever this
-# way cannot do, the file system is asked for, and it words the errors.
+class _PresignedReader:
+    """Reads ranges from S3 quickly: it signs each file's URL once, and then uses plain HTTP.
 
-_SIGNED_SECONDS = 3600
-_TIMEOUT = urllib3.Timeout(connect=5, read=15)
-_FIRST_TRIES = 3
-_SUCCESS = (200, 206)  # rclone gives a range with the first
+    botocore spends several milliseconds on each request, which would limit a loader's speed. When a
+    read fails here, the caller falls back on fsspec, which also words the errors.
 
-
-class SignedRanges:
-    """One process's connections. If its first few requests fail, it is never tried again."""
+    Each process has one of these. If its first few requests all fail, it makes no more.
+    """
 
     def __init__(self, url: str, storage_options: dict[str, Any], connections: int) -> None:
         # Unless it is told, botocore signs URLs in an old way that new buckets refuse.
@@ -311,11 +325,12 @@ class SignedRanges:
         self._pool = urllib3.PoolManager(maxsize=connections, retries=False, timeout=_TIMEOUT)
         self._urls: dict[str, tuple[str, float]] = {}  # by path, with the time to sign it again
         self._signing = threading.Lock()
-        self._has_worked, self._failures = False, 0
+        self._has_worked = False
+        self._failures = 0
 
     def read(self, path: str, start: int, stop: int) -> bytes | None:
-        """Returns None where the file system must be asked."""
-        if self._failures >= _FIRST_TRIES and not self._has_worked:
+        """Returns the bytes, or None if the caller must fall back on fsspec."""
+        if self._failures >= _MAX_INITIAL_FAILURES and not self._has_worked:
             return None
         try:
             data = self._get(self._url_of(path), start, stop)
@@ -340,13 +355,13 @@ class SignedRanges:
 
     def _get(self, url: str, start: int, stop: int) -> bytes | None:
         headers = {"Range": f"bytes={start}-{stop - 1}"}
-        answer = self._pool.urlopen(
+        response = self._pool.urlopen(
             "GET", url, headers=headers, redirect=False, preload_content=False
         )
-        is_that_range = answer.headers.get("Content-Range", "").startswith(f"bytes {start}-")
-        if answer.status in _SUCCESS and is_that_range:
-            return answer.read(decode_content=False)
-        answer.close()
+        is_that_range = response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
+        if response.status in _SUCCESS and is_that_range:
+            return response.read(decode_content=False)
+        response.close()
         return None
 
 

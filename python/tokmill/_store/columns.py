@@ -1,4 +1,4 @@
-"""The fields that `keep=` stored beside the documents."""
+"""Column: a field that `keep=` stored beside the documents."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ class Column(Sequence[Any]):
     """A kept field: a value for each document, read when it is asked for."""
 
     def __init__(self, data: TokmillData, name: str) -> None:
-        self._data, self._name = data, name
+        self._data = data
+        self._name = name
         self._values, self._ends = column_arrays(data.manifest.columns.index(name))
 
     def __len__(self) -> int:
@@ -39,9 +40,12 @@ class Column(Sequence[Any]):
         wanted = range(len(self))[index]
         if abs(wanted.step) > _VALUES_AT_ONCE:
             return [self[document] for document in wanted]
-        rising = wanted if wanted.step > 0 else wanted[::-1]
-        values = self._between(rising.start, rising[-1] - rising.start + 1) if rising else iter(())
-        return list(islice(values, 0, None, rising.step))[:: 1 if wanted.step > 0 else -1]
+        if not wanted:
+            return []
+        ascending = wanted if wanted.step > 0 else wanted[::-1]
+        between = self._between(ascending.start, ascending[-1] - ascending.start + 1)
+        values = list(islice(between, 0, None, ascending.step))
+        return values if wanted.step > 0 else values[::-1]
 
     def __iter__(self) -> Iterator[Any]:
         return self._between(0, len(self))
@@ -54,13 +58,17 @@ class Column(Sequence[Any]):
             document, count = document + taken, count - taken
 
     def _read(self, number: int, first: int, stop: int) -> list[Any]:
-        files, shard, split = self._data.files, self._data.shards[number], self._data.split
+        files, split = self._data.files, self._data.split
+        shard = self._data.shards[number]
         data = files.read(shard.file(split, self._ends), 8 * max(first - 1, 0), 8 * stop)
-        ends, file = np.frombuffer(data, np.int64), shard.file(split, self._values)
-        start, end = int(ends[0]) if first else 0, int(ends[-1])
+        ends = np.frombuffer(data, np.int64)
+        file = shard.file(split, self._values)
+        start = int(ends[0]) if first else 0
+        end = int(ends[-1])
         if 0 <= start <= end <= (file.size or 0):
             lines = files.read(file, start, end)
             with suppress(ValueError, RecursionError):
-                if len(values := values_in(lines)) == stop - first:
+                values = values_in(lines)
+                if len(values) == stop - first:
                     return values
-        raise files.fault_of(file, "is damaged")
+        raise files.error_for(file, "is damaged")

@@ -1,4 +1,4 @@
-"""What lies behind a TokenStore: its tokens, its masks and its documents, for loaders to read."""
+"""StoreData: the tokens, masks and documents behind a TokenStore, for loaders to read."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _READERS = {
 
 
 class StoreData(ABC):
-    """The contents of a store of ours (own.py), or of another tool's files."""
+    """The contents of a tokmill store (own.py), or of another tool's files (ForeignData)."""
 
     name: str  # for messages
     format: str
@@ -55,12 +55,12 @@ class StoreData(ABC):
     @cached_property
     @abstractmethod
     def tokenizer_fingerprint(self) -> str | None:
-        """As it was recorded, so an older store has one of another kind."""
+        """The tokenizer's fingerprint as recorded. An older store has one of another kind."""
 
     @cached_property
     @abstractmethod
     def fingerprints(self) -> list[str]:
-        """The last is its own. Before it are those of no shard, its first, its first two..."""
+        """The fingerprints of the first 0, 1, 2... shards. The last is the whole store's."""
 
     @property
     def kind(self) -> str:
@@ -78,12 +78,12 @@ class StoreData(ABC):
 
     @property
     def fingerprint(self) -> str:
-        """Tells this store's contents from another's, wherever it lies, without reading it all."""
+        """Identifies the store's contents, wherever it is, without reading them all."""
         return self.fingerprints[-1]
 
     @cached_property
     def mapped_loss_mask(self) -> _native.TokenStream | None:
-        """Rows are laid out by the whole mask."""
+        """The whole loss mask, mapped locally, since laying out rows reads all of it."""
         assert self.loss_mask is None or isinstance(self.loss_mask, _native.TokenStream)
         return self.loss_mask
 
@@ -99,10 +99,14 @@ class ForeignData(StoreData):
     tokens: _native.TokenStream
 
     def __init__(self, name: str, layout: Layout, encoding: Encoding | None, eot: Eot) -> None:
-        self.name, self.format, self.dtype = name, layout.format, layout.dtype
-        self.tokens, masks = token_stream(layout.extents, layout.dtype), layout.loss_mask
+        self.name = name
+        self.format = layout.format
+        self.dtype = layout.dtype
+        self.tokens = token_stream(layout.extents, layout.dtype)
+        masks = layout.loss_mask
         self.loss_mask = None if masks is None else token_stream(masks, np.dtype(np.uint8))
-        self._given_encoding, self._eot = encoding, eot
+        self._given_encoding = encoding
+        self._eot = eot
         self._find_documents = layout.find_documents
         can_scan = eot is not None and encoding is not None
         self.has_documents = can_scan or layout.find_documents is not None
@@ -118,11 +122,13 @@ class ForeignData(StoreData):
                 f"{self.name} does not record its documents; open it with `encoding=` and `eot=` "
                 "so that they can be found"
             )
-        return DocumentIndex.of((self._find_documents or self._scan_for_documents)())
+        find_documents = self._find_documents or self._scan_for_documents
+        return DocumentIndex.of(find_documents())
 
     def _scan_for_documents(self) -> DocumentEnds:
         assert self.encoding is not None
-        eot, size = tokenizer_of(self.encoding).require_eot_token(), len(self.tokens)
+        eot = tokenizer_of(self.encoding).require_eot_token()
+        size = len(self.tokens)
         ends = [np.array([size])]
         for number, block in enumerate(self.blocks()):
             shift = number * BLOCK_TOKENS + (1 if self._eot == "after" else 0)
@@ -140,6 +146,7 @@ class ForeignData(StoreData):
 
 
 def sampled_fingerprint(tokens: _native.TokenStream) -> str:
+    """Returns a hash of the length, and of 64 evenly spaced windows."""
     size = len(tokens)
     width = min(max(size - 1, 0), 1024)
     starts = [(size - 1 - width) * step // 63 for step in range(64)] if size else []

@@ -1,4 +1,4 @@
-"""Where a store's tokens lie, and where its documents begin and end."""
+"""DocumentIndex, a store's document boundaries, and Layout, the contents of a token file."""
 
 from __future__ import annotations
 
@@ -14,14 +14,17 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 
-# What any token file is read as: mapped extents of one type, and perhaps document ends.
-
 # For each run of extents: its number of tokens, and where its documents end within it.
 DocumentEnds = list[tuple[int, NDArray[np.int64]]]
+
+# Given some shards' numbers, returns where the documents of each end.
+_LoadEnds = Callable[[Sequence[int]], list[NDArray[np.int64]]]
 
 
 @dataclass
 class Layout:
+    """A token file of any format: mapped byte ranges, and perhaps documents and a loss mask."""
+
     format: str
     dtype: np.dtype[Any]
     extents: list[NDArray[np.uint8]]
@@ -33,14 +36,8 @@ def token_stream(extents: list[NDArray[Any]], dtype: np.dtype[Any]) -> _native.T
     return _native.TokenStream(extents, id_size=dtype.itemsize, signed=dtype.kind == "i")
 
 
-# Where a store's documents begin and end.
-
-# Given some shards' numbers, returns where the documents of each end.
-LoadEnds = Callable[[Sequence[int]], list[NDArray[np.int64]]]
-
-
 def position_of(index: int, size: int, what: str) -> int:
-    """A negative index counts from the end."""
+    """Returns a checked index from 0. A negative index counts from the end."""
     if not -size <= operator.index(index) < size:
         raise IndexError(f"there is no {what} {index}: the store has {size}")
     return operator.index(index) % size
@@ -49,9 +46,10 @@ def position_of(index: int, size: int, what: str) -> int:
 class DocumentIndex:
     """Document boundaries across shards. A shard's are loaded when they are first needed."""
 
-    def __init__(self, tokens: Sequence[int], documents: Sequence[int], load: LoadEnds) -> None:
-        """Takes each shard's counts."""
-        self._tokens, self._load = tokens, load
+    def __init__(self, tokens: Sequence[int], documents: Sequence[int], load: _LoadEnds) -> None:
+        """`tokens` and `documents` have each shard's counts."""
+        self._tokens = tokens
+        self._load = load
         self._first_token = list(accumulate(tokens, initial=0))
         self._first_document = list(accumulate(documents, initial=0))
         self._loaded: dict[int, NDArray[np.int64]] = {}
@@ -75,7 +73,7 @@ class DocumentIndex:
         return [(tokens, self._loaded[shard]) for shard, tokens in enumerate(self._tokens)]
 
     def shard_of(self, document: int) -> tuple[int, int]:
-        """Returns its shard's number, and its own within that."""
+        """Returns the number of a document's shard, and its index within that shard."""
         document = position_of(document, len(self), "document")
         shard = bisect_right(self._first_document, document) - 1
         return shard, document - self._first_document[shard]
@@ -105,8 +103,8 @@ class DocumentIndex:
             ends, first = self._ends_in(shard), self._first_token[shard]
             low = int(ends.searchsorted(max(start - first, 0), "right"))
             high = int(ends.searchsorted(stop - first)) + 1
-            is_filled = np.diff(ends[low:high], prepend=0) > 0
-            found += (np.flatnonzero(is_filled) + low + self._first_document[shard]).tolist()
+            is_not_empty = np.diff(ends[low:high], prepend=0) > 0
+            found += (np.flatnonzero(is_not_empty) + low + self._first_document[shard]).tolist()
         return found
 
     def all_ends(self) -> NDArray[np.int64]:

@@ -1,4 +1,4 @@
-"""How an export replaces several files in a local folder together.
+"""The protocol by which an export replaces several files in a local folder together.
 
 Other tools have no manifest, and go by the files' names. So the names change in three steps.
 
@@ -16,8 +16,8 @@ needs none of this: its own rename is the commit.
 Steps 2 and 3 hold a lock. No file is changed in place, so mapped ones stay valid. Windows will not
 remove a mapped file, and then step 3 waits for whoever comes next.
 
-Earlier releases committed stores in the same way, and one of those may have been cut off in step 3.
-`with_file` reads such a store as it lies, and `finish` completes it.
+Earlier releases committed stores in the same way, and one of those may have stopped in step 3.
+`with_file` reads such a store without changing it, and `finish` completes it.
 """
 
 from __future__ import annotations
@@ -37,11 +37,11 @@ INCOMING = "tokmill-incoming"
 LOCK = ".tokmill-commit.lock"
 _MOVES = "moves.json"
 
-Found = TypeVar("Found")
+_Result = TypeVar("_Result")
 
 
 class StillOpenError(PermissionError):
-    """The commit stands, and cannot be finished yet."""
+    """The commit took effect, but open files keep it from being finished yet."""
 
 
 @contextmanager
@@ -59,7 +59,10 @@ def temporary_lock(path: Path) -> Iterator[None]:
 
 
 def commit(staged: Path, folder: Path, added: list[str], removed: list[str]) -> None:
-    """The names are relative, with slashes, and are moved in order. The files are flushed."""
+    """Moves `added` from `staged` into `folder`, in order, and deletes `removed`.
+
+    The names are relative, with slashes. The caller has flushed the files.
+    """
     with temporary_lock(folder / LOCK):
         _finish(folder)
         for name in added:
@@ -80,22 +83,24 @@ def commit(staged: Path, folder: Path, added: list[str], removed: list[str]) -> 
 
 
 def finish(folder: Path) -> None:
-    """Finishes any commit that was cut off."""
+    """Finishes any commit that was interrupted."""
     if (folder / INCOMING).exists() or (folder / LOCK).exists():
         with temporary_lock(folder / LOCK):
             _finish(folder)
 
 
-def with_file(folder: Path, name: str, use: Callable[[Path], Found]) -> Found:
-    """Calls `use` on a file of the current whole, which may be on the move."""
-    places = [
+def with_file(folder: Path, name: str, use: Callable[[Path], _Result]) -> _Result:
+    """Calls `use` on the committed version of a file, which may still be on its way in."""
+    candidates = [
         folder / INCOMING / name,
         folder.parent / INCOMING / folder.name / name,
         folder / name,
     ]
-    for place in places + places[:-1]:  # twice, since a commit may come between two looks
+    for candidate in (
+        candidates + candidates[:-1]
+    ):  # twice, since a commit may come between two looks
         with suppress(FileNotFoundError, NotADirectoryError):
-            return use(place)
+            return use(candidate)
     return use(folder / name)
 
 
@@ -110,7 +115,7 @@ def _read_moves(path: Path) -> tuple[list[str], list[str]]:
         is_within = all(each.name and not each.anchor and ".." not in each.parts for each in paths)
         if moves["version"] == 1 and is_within and len(set(paths)) == len(paths):
             return moves["add"], moves["remove"]
-    except FileNotFoundError:  # all have been made
+    except FileNotFoundError:  # all the moves have been made
         return [], []
     except (ValueError, LookupError, TypeError):
         pass

@@ -1,4 +1,4 @@
-"""The contents of the files that one manifest lists: mapped from a disk, or fetched by ranges."""
+"""Files, which reads the files that one manifest lists, and MappedFiles, which maps local ones."""
 
 from __future__ import annotations
 
@@ -31,10 +31,11 @@ class Stream(Protocol):
 
 
 class Files(ABC):
-    """Reads one version of a store, and says so if another has replaced it."""
+    """Reads the files of one version of a store. Its errors tell if another has replaced it."""
 
     def __init__(self, storage: Storage, manifest: bytes) -> None:
-        self.storage, self.manifest = storage, manifest
+        self.storage = storage
+        self.manifest = manifest
 
     @abstractmethod
     def read(self, file: File, start: int, stop: int) -> bytes: ...
@@ -45,11 +46,11 @@ class Files(ABC):
     @abstractmethod
     def stream(self, files: Sequence[File], dtype: np.dtype[Any]) -> Stream: ...
 
-    def hold(self, files: Iterable[File]) -> None:  # noqa: B027
+    def keep_open(self, files: Iterable[File]) -> None:  # noqa: B027
         """Keeps the files readable even if the store is replaced, where that can be done."""
 
     def verify(self, file: File) -> None:
-        """It reads the storage itself, and not a mapping or a cache."""
+        """Checks a file's checksum. It reads the storage itself, and not a mapping or a cache."""
         if file.size is None:
             return
         digest = hashlib.sha256()
@@ -57,11 +58,12 @@ class Files(ABC):
             for start in range(0, file.size, _VERIFIED_AT_ONCE):
                 digest.update(self.storage.read(file.name, start, start + _VERIFIED_AT_ONCE))
         except FileNotFoundError:
-            raise self.fault_of(file, "is missing") from None
+            raise self.error_for(file, "is missing") from None
         if digest.hexdigest() != file.sha256:
-            raise self.fault_of(file, "is damaged: its checksum differs")
+            raise self.error_for(file, "is damaged: its checksum differs")
 
-    def fault_of(self, file: File, problem: str) -> ValueError:
+    def error_for(self, file: File, problem: str) -> ValueError:
+        """Returns the error for a bad file, which blames a replaced store if that explains it."""
         now = manifest_bytes(self.storage)
         if now != self.manifest and (file.sha256 or "?").encode() not in (now or b""):
             return ValueError(
@@ -90,9 +92,9 @@ class MappedFiles(Files):
     def stream(self, files: Sequence[File], dtype: np.dtype[Any]) -> Stream:
         return token_stream(self.whole(files), dtype)
 
-    def hold(self, files: Iterable[File]) -> None:
+    def keep_open(self, files: Iterable[File]) -> None:
         for file in files:
-            with suppress(ValueError):  # which comes again if the file is ever needed
+            with suppress(ValueError):  # the error is raised again if the file is ever needed
                 self._contents(file)
 
     def _contents(self, file: File) -> NDArray[np.uint8]:
@@ -101,9 +103,9 @@ class MappedFiles(Files):
         try:
             data = self._read_or_map(file)
         except FileNotFoundError:
-            raise self.fault_of(file, "is missing") from None
+            raise self.error_for(file, "is missing") from None
         if file.size not in (None, len(data)):  # reading past a short file would kill the process
-            raise self.fault_of(file, f"has {len(data)} bytes and should have {file.size}")
+            raise self.error_for(file, f"has {len(data)} bytes and should have {file.size}")
         return self._mapped.setdefault(file.name, data)
 
     def _read_or_map(self, file: File) -> NDArray[np.uint8]:

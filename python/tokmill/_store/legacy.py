@@ -1,8 +1,8 @@
 """Reads the token stores of versions 1 to 3.
 
 Such a store has no origins and no columns. Its held-out part is a store of its own, its list of
-inputs is a file that the manifest does not name, and a commit moved several files (commit.py).
-Its fingerprint is of the tokenizer as an older format described it, and stays so when it grows.
+inputs is a file that the manifest does not name, and a commit moved several files, as in
+export_commit.py. Its tokenizer's fingerprint is of an older format, and stays so when it grows.
 """
 
 from __future__ import annotations
@@ -58,11 +58,11 @@ _UNSET_OPTIONS: Json = {
     "transform": None,
 }
 _SHARD_FILE = re.compile(r"(validation/)?shard-\d{5,9}\.(bin|idx|mask)")
-_WORK = re.compile(r"[0-9a-f]{16}|committed|tokmill\.lock")
+_WORK_ENTRY = re.compile(r"[0-9a-f]{16}|committed|tokmill\.lock")
 
 
 def manifest_in(content: Json) -> Manifest:
-    """If the store has a held-out part, its shards are still to be read from their own manifest."""
+    """Parses an old manifest. Any held-out split is empty until `add_held_out` reads it."""
     refuse_unknown(content, _KEYS, "it")
     dtype, tokenizer = required(content, "dtype", str), required(content, "tokenizer", dict)
     splits = {TRAIN: [_shard_in(entry, dtype) for entry in objects_in(content, "shards")]}
@@ -91,6 +91,7 @@ def _shard_in(entry: Json, dtype: str) -> Shard:
 
 
 def add_held_out(manifest: Manifest, storage: Storage) -> None:
+    """Reads an old store's held-out shards from their separate manifest into `manifest`."""
     file = f"{VALIDATION}/{MANIFEST}"
     name, data = storage.name_of(file), storage.read_if_there(file)
     if data is None:
@@ -101,26 +102,34 @@ def add_held_out(manifest: Manifest, storage: Storage) -> None:
     manifest.records = manifest.records._replace(held_out=held_out.records.stored)
 
 
-class _CutOffFolder(LocalStorage):
-    """A folder whose commit was cut off. The files that wait count in place of the others."""
+class _InterruptedCommitFolder(LocalStorage):
+    """A folder whose commit was interrupted. Files yet to be moved in hide the old ones."""
 
     def path_of(self, file: str) -> Path:
-        def if_there(path: Path) -> Path:
+        def require_existing(path: Path) -> Path:
             path.stat()
             return path
 
-        return with_file(self.folder, file, if_there)
+        return with_file(self.folder, file, require_existing)
 
 
 def as_committed(storage: Storage) -> Storage:
+    """Returns a view of the storage in which any interrupted commit looks finished."""
     if not isinstance(storage, LocalStorage):
         return storage
     waiting = [storage.folder / INCOMING, storage.folder.parent / INCOMING / storage.folder.name]
-    return _CutOffFolder(storage.folder) if any(path.is_dir() for path in waiting) else storage
+    return (
+        _InterruptedCommitFolder(storage.folder)
+        if any(path.is_dir() for path in waiting)
+        else storage
+    )
 
 
 def old_fingerprint(tokenizer: Definition, saved_as: Json | None) -> str | None:
-    """`saved_as` is the content of the store's tokenizer file. A built-in encoding has none."""
+    """Returns the fingerprint that an earlier release recorded for this tokenizer, or None.
+
+    `saved_as` is the content of the store's tokenizer file. A built-in encoding has none.
+    """
     if saved_as is None:
         return legacy.fingerprint_of_builtin(tokenizer)
     is_old = saved_as["version"] < saved.VERSION
@@ -128,7 +137,10 @@ def old_fingerprint(tokenizer: Definition, saved_as: Json | None) -> str | None:
 
 
 def publishable(tokenizer_file: bytes) -> bytes:
-    """Takes the folders out of its name. Its format stays, which the fingerprint depends on."""
+    """Returns a tokenizer file without the folders in the tokenizer's name.
+
+    The file keeps its format, since the fingerprint depends on that.
+    """
     content = json.loads(tokenizer_file)
     return json.dumps(content | {"name": saved.public_name(content["name"])}).encode()
 
@@ -156,24 +168,27 @@ def unlisted_shards(present: Collection[str], listed: Collection[str]) -> list[s
 
 
 def own_tokenizer_file(manifest: Manifest) -> list[str]:
-    """Only the writer that replaces an old manifest can be sure that this file was the store's."""
+    """Returns the name of an old store's tokenizer file, if its manifest lists one.
+
+    Only the writer that replaces that manifest can be sure that the file was the store's.
+    """
     return [file.name for file in manifest.other_files.values() if file.name == TOKENIZER]
 
 
 def spent_files(present: Collection[str], listed: Collection[str]) -> list[str]:
-    """Returns an old store's files besides shards, now that a newer manifest has replaced it.
+    """Returns an old store's files to delete, besides shards, once a newer manifest replaces it.
 
-    A user may save a tokenizer.tokmill in a store. So one goes only along with an old store's
-    other files, and before them.
+    A user may have saved a tokenizer.tokmill in a store. That file is therefore listed only along
+    with an old store's other files, and first.
     """
-    spent = [INPUTS, f"{VALIDATION}/{TOKENIZER}", f"{VALIDATION}/{MANIFEST}"]
-    spent = [name for name in spent if name in present]
-    return [TOKENIZER, *spent] if spent or unlisted_shards(present, listed) else []
+    obsolete = [INPUTS, f"{VALIDATION}/{TOKENIZER}", f"{VALIDATION}/{MANIFEST}"]
+    obsolete = [name for name in obsolete if name in present]
+    return [TOKENIZER, *obsolete] if obsolete or unlisted_shards(present, listed) else []
 
 
 def is_work(name: str) -> bool:
-    """Whether an earlier release put this in the folder of unfinished work."""
-    return bool(_WORK.fullmatch(name))
+    """Returns whether an earlier release made this entry in the `unfinished` folder."""
+    return bool(_WORK_ENTRY.fullmatch(name))
 
 
 def has_finished_parts(storage: Storage, work: str) -> bool:

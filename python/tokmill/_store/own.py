@@ -1,4 +1,7 @@
-"""A store of our own: one whole version of it, whatever a writer does meanwhile."""
+"""TokmillData, a split of a store in tokmill's format, and `open_store`, which opens one.
+
+An open store shows one complete version, whatever a writer does meanwhile.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +51,8 @@ from tokmill._store.versions import manifest_bytes, parse_manifest
 from tokmill.core import Encoding, definition_of, encoding_of
 from tokmill.registry import get_encoding
 
-# A store of more files maps only its tokens at once, to open quickly and stay within Linux's limit.
+# A store with this many files maps only its tokens when it is opened. That keeps opening quick,
+# and stays within Linux's limit on mappings.
 _FEW_FILES = 4096
 
 
@@ -60,20 +64,25 @@ class Origin(NamedTuple):
 
 
 class TokmillData(StoreData):
-    """One split of a store."""
+    """One split of a store in tokmill's format."""
 
     manifest: Manifest
 
     def __init__(self, files: Files, manifest: Manifest, split: str) -> None:
-        self.files, self.manifest, self.split = files, manifest, split
-        self.shards, storage = manifest.splits[split], files.storage
+        storage = files.storage
+        self.files = files
+        self.manifest = manifest
+        self.split = split
+        self.shards = manifest.splits[split]
         self.name = storage.name if split == TRAIN else storage.name_of(split)
-        self.format, self.dtype, self.has_documents = "tokmill", np.dtype(manifest.dtype), True
+        self.format = "tokmill"
+        self.dtype = np.dtype(manifest.dtype)
+        self.has_documents = True
         self.tokens = files.stream(self.files_of(IDS), self.dtype)
         self.loss_mask = None
         if manifest.has_loss_mask:
             self.loss_mask = files.stream(self.files_of(MASK), np.dtype(np.uint8))
-        self._file_names: dict[int, tuple[list[int], list[str | None]]] = {}  # of one shard
+        self._file_names: dict[int, tuple[list[int], list[str | None]]] = {}  # a cache, by shard
 
     def files_of(self, array: str) -> list[File]:
         return [shard.file(self.split, array) for shard in self.shards]
@@ -87,7 +96,7 @@ class TokmillData(StoreData):
     def with_first_shards(
         self, counts: dict[str, int | None], records: RecordCounts
     ) -> TokmillData:
-        """`counts` is by split."""
+        """Returns the store as it was before it grew. `counts` has each split's shard count."""
         splits = {name: each[: counts.get(name)] for name, each in self.manifest.splits.items()}
         if splits == self.manifest.splits:
             return self
@@ -100,7 +109,7 @@ class TokmillData(StoreData):
             return None
         if self.manifest.generation == 0:
             if manifest_bytes(self.files.storage) != self.files.manifest:
-                raise self.files.fault_of(File(MANIFEST, None, None), "has changed")
+                raise self.files.error_for(File(MANIFEST, None, None), "has changed")
             legacy.add_held_out(self.manifest, self.files.storage)
         return TokmillData(self.files, self.manifest, VALIDATION)
 
@@ -117,7 +126,7 @@ class TokmillData(StoreData):
     @cached_property
     def mapped_loss_mask(self) -> _native.TokenStream | None:
         if isinstance(self.loss_mask, RemoteStream):
-            return self.loss_mask.spooled()
+            return self.loss_mask.spool_to_disk()
         return super().mapped_loss_mask
 
     @cached_property
@@ -130,16 +139,20 @@ class TokmillData(StoreData):
 
     @cached_property
     def encoding(self) -> Encoding:
-        described = self.manifest.tokenizer
-        if described["builtin"]:
-            encoding, saved_as = get_encoding(described["name"]), None
+        recorded = self.manifest.tokenizer
+        if recorded["builtin"]:
+            encoding = get_encoding(recorded["name"])
+            saved_as = None
         else:
             file = self.manifest.other_files["tokenizer"]
-            (data,), name = self.files.whole([file]), self.files.storage.name_of(file.name)
+            (data,) = self.files.whole([file])
+            name = self.files.storage.name_of(file.name)
             with naming(name):
                 read = TokenizerFile(Path(name), "tokenizer", data=data.tobytes())
-                encoding, saved_as = encoding_of(saved.read(read)), read.json
-        found, expected = definition_of(encoding), self.tokenizer_fingerprint
+                encoding = encoding_of(saved.read(read))
+                saved_as = read.json
+        found = definition_of(encoding)
+        expected = self.tokenizer_fingerprint
         if fingerprint(found) != expected and legacy.old_fingerprint(found, saved_as) != expected:
             raise ValueError(
                 f"{self.name}: its tokenizer is not the one that the manifest describes"
@@ -148,17 +161,18 @@ class TokmillData(StoreData):
 
     def refuse_other_tokenizer(self, encoding: Encoding) -> None:
         given = fingerprint(definition_of(encoding))
-        # An older store has a fingerprint of another kind.
-        if given != self.tokenizer_fingerprint and given != fingerprint(
-            definition_of(self.encoding)
-        ):
+        if given == self.tokenizer_fingerprint:
+            return
+        # An older store recorded a fingerprint of another kind, so its tokenizer is compared too.
+        if given != fingerprint(definition_of(self.encoding)):
             raise ValueError(
                 f"{self.name} was made with another tokenizer, {self.manifest.tokenizer['name']}; "
                 "give that as `encoding=`, as TokenStore(...).encoding has it"
             )
 
     def verify(self) -> None:
-        storage, others = self.files.storage, self.manifest.other_files
+        storage = self.files.storage
+        others = self.manifest.other_files
         now = manifest_bytes(storage)
         for data in filter(None, (self.files.manifest, now)):
             check_seal(data, storage.name_of(MANIFEST))
@@ -167,10 +181,10 @@ class TokmillData(StoreData):
                 self.files.verify(file)
         if "tokenizer" in others:
             self.files.verify(others["tokenizer"])
-            self.refuse_other_tokenizer(self.encoding)  # which an older store has no checksum of
+            self.refuse_other_tokenizer(self.encoding)  # an older store has no checksum of it
         if "removed" in others and self.split == TRAIN:
             self.files.verify(others["removed"])
-        if now != self.files.manifest:  # an append replaces the rest
+        if now != self.files.manifest:  # an append has replaced the remaining files
             return
         if "inputs" in others:
             self.files.verify(others["inputs"])
@@ -181,7 +195,7 @@ class TokmillData(StoreData):
     def origin(self, document: int) -> Origin:
         number, index = self.documents.shard_of(document)
         shard = self.shards[number]
-        record = 0  # which a curated store has for such a document too
+        record = 0  # means no origin, also where a curated store has it on disk
         if RECORD_NUMBERS in shard.sizes:
             file = shard.file(self.split, RECORD_NUMBERS)
             record = int.from_bytes(self.files.read(file, 4 * index, 4 * index + 4), "little")
@@ -203,13 +217,13 @@ class TokmillData(StoreData):
             try:
                 found = file_names_in(data.tobytes())
             except ValueError:
-                raise self.files.fault_of(file, "is damaged") from None
+                raise self.files.error_for(file, "is damaged") from None
             self._file_names = dict(list(self._file_names.items())[-63:]) | {shard: found}
         return found
 
 
 def file_names_in(data: bytes) -> tuple[list[int], list[str | None]]:
-    """Returns the first document of each run that came from one file, and the files."""
+    """Parses a shard's list of source files. Returns each run's first document, and its file."""
     try:
         runs = json.loads(b"[%s]" % data.rstrip(b"\n").replace(b"\n", b","))
         firsts, names = [int(first) for first, _ in runs], [name for _, name in runs]
@@ -221,18 +235,18 @@ def file_names_in(data: bytes) -> tuple[list[int], list[str | None]]:
 
 
 def require_one_tokenizer(stores: Sequence[StoreData]) -> None:
-    by_recorded = {store.tokenizer_fingerprint: store for store in stores}
-    by_recorded.pop(None, None)
-    if len(by_recorded) < 2:
+    by_fingerprint = {store.tokenizer_fingerprint: store for store in stores}
+    by_fingerprint.pop(None, None)
+    if len(by_fingerprint) < 2:
         return
     # An older store has a fingerprint of another kind, so the tokenizers themselves are compared.
-    made_by = {
+    names_by_tokenizer = {
         fingerprint(definition_of(store.encoding)): store.name
-        for store in by_recorded.values()
+        for store in by_fingerprint.values()
         if store.encoding is not None
     }
-    if len(made_by) > 1:
-        first, second, *_ = made_by.values()
+    if len(names_by_tokenizer) > 1:
+        first, second, *_ = names_by_tokenizer.values()
         raise ValueError(
             f"{first} and {second} were made with different tokenizers; "
             "prepare them with the same encoding"
@@ -240,12 +254,12 @@ def require_one_tokenizer(stores: Sequence[StoreData]) -> None:
 
 
 def open_store(storage: Storage, cache: BlockCache | None = None) -> TokmillData | None:
-    """Returns None if this is no store of ours. A store's folder `validation` opens too."""
+    """Returns the store there, or None if there is none. A `validation` folder opens too."""
     parent = storage.parent_if_named(VALIDATION)
     held_out = None if parent is None else _open(parent, VALIDATION, cache)
     opened = held_out or _open(storage, TRAIN, cache)
     if opened is None and any(map(is_work, storage.list(UNFINISHED))):
-        opened = _open(storage, TRAIN, cache)  # which a commit may have finished meanwhile
+        opened = _open(storage, TRAIN, cache)  # a commit may have finished it meanwhile
         if opened is None:
             raise ValueError(
                 f"{storage.name} is an unfinished store; run the same prepare again to finish it"
@@ -254,24 +268,28 @@ def open_store(storage: Storage, cache: BlockCache | None = None) -> TokmillData
 
 
 def is_work(name: str) -> bool:
-    """Whether this entry of the folder of unfinished work is a run's."""
+    """Returns whether a prepare run made this entry in the `unfinished` folder."""
     return bool(re.fullmatch(r"g\d+-[0-9a-f]{16}", name)) or legacy.is_work(name)
 
 
 def _open(storage: Storage, split: str, cache: BlockCache | None) -> TokmillData | None:
+    """Opens a split, and starts again if a writer commits while it is being mapped."""
     while True:
         current = legacy.as_committed(storage)
-        if (data := manifest_bytes(current)) is None:
+        data = manifest_bytes(current)
+        if data is None:
             return None
-        if split == VALIDATION and FORMAT.encode() not in data:  # it may be any folder
+        if split == VALIDATION and FORMAT.encode() not in data:  # the parent may be any folder
             return None
         manifest = parse_manifest(data, current)
         if split == VALIDATION and (manifest.generation == 0 or split not in manifest.splits):
             return None
         if not isinstance(current, LocalStorage):
-            return _with_held_out(TokmillData(RemoteFiles(current, data, cache), manifest, split))
+            return _preload_held_out(
+                TokmillData(RemoteFiles(current, data, cache), manifest, split)
+            )
         try:
-            opened = _mapped(MappedFiles(current, data), manifest, split)
+            opened = _open_mapped(MappedFiles(current, data), manifest, split)
         except ValueError:
             if manifest_bytes(legacy.as_committed(storage)) == data:
                 raise
@@ -280,19 +298,20 @@ def _open(storage: Storage, split: str, cache: BlockCache | None) -> TokmillData
                 return opened
 
 
-def _with_held_out(store: TokmillData) -> TokmillData:
-    """Opens that part now, before a writer can replace it."""
-    with suppress(ValueError):  # asking for it again says why
+def _preload_held_out(store: TokmillData) -> TokmillData:
+    """Opens the store's held-out split now, before a writer can replace it."""
+    with suppress(ValueError):  # the error is raised again when the split is asked for
         _ = store.held_out
     return store
 
 
-def _mapped(files: MappedFiles, manifest: Manifest, split: str) -> TokmillData:
-    """What is mapped stays readable after an overwrite."""
-    opened = _with_held_out(TokmillData(files, manifest, split))
-    if len(few := list(islice(manifest.files(), _FEW_FILES))) < _FEW_FILES:
-        files.whole(opened.files_of(ENDS))  # which refuses a damaged store at once
-        files.hold(few)
+def _open_mapped(files: MappedFiles, manifest: Manifest, split: str) -> TokmillData:
+    """Opens a local store and maps its files, so that they stay readable after an overwrite."""
+    opened = _preload_held_out(TokmillData(files, manifest, split))
+    listed = list(islice(manifest.files(), _FEW_FILES))
+    if len(listed) < _FEW_FILES:
+        files.whole(opened.files_of(ENDS))  # this raises at once if the store is damaged
+        files.keep_open(listed)
     elif "tokenizer" in manifest.other_files:
-        files.hold([manifest.other_files["tokenizer"]])
+        files.keep_open([manifest.other_files["tokenizer"]])
     return opened

@@ -1,4 +1,4 @@
-"""Divides each document of a store of pairs, labelled answers or prompts into its parts."""
+"""PromptParts: the prompt and answers of each document in a store of preferences or prompts."""
 
 from __future__ import annotations
 
@@ -24,16 +24,17 @@ class PromptParts:
 
     def __init__(self, data: StoreData) -> None:
         assert isinstance(data, TokmillData)  # other tools' files hold only texts and conversations
-        self._data, kind = data, data.kind
+        self._data = data
+        kind = data.kind
         self._ends = data.documents.all_ends()
-        whole = np.diff(self._ends, prepend=0)
-        prompts = whole if kind == PROMPT else data.array(PROMPT_LENGTH).astype(np.int64)
+        totals = np.diff(self._ends, prepend=0)
+        prompts = totals if kind == PROMPT else data.array(PROMPT_LENGTH).astype(np.int64)
         self.lengths = {"prompt": prompts}  # by part, in the order that they are stored in
         if kind == PREFERENCE:
             chosen = data.array(CHOSEN_LENGTH).astype(np.int64)
-            self.lengths |= {"chosen": chosen, "rejected": whole - prompts - chosen}
+            self.lengths |= {"chosen": chosen, "rejected": totals - prompts - chosen}
         elif kind == UNPAIRED:
-            self.lengths["completion"] = whole - prompts
+            self.lengths["completion"] = totals - prompts
         if any(lengths.min(initial=0) < 0 for lengths in self.lengths.values()):
             raise ValueError(f"{data.name} is damaged: a record's parts do not fit its length")
 
@@ -44,11 +45,14 @@ class PromptParts:
         # Whether any answer has a token that is not learned, such as a tool's result.
         self.has_masks = kind != PROMPT and bool(data.array(HAS_MASK).any())
         self.margins = None
-        if kind == PREFERENCE and not np.isnan(margins := data.array(MARGIN)).all():
-            self.margins = np.nan_to_num(margins)
+        if kind == PREFERENCE:
+            margins = data.array(MARGIN)
+            if not np.isnan(margins).all():
+                self.margins = np.nan_to_num(margins)
 
     def read(self, document: int) -> dict[str, Part]:
-        data, sizes = self._data, [int(lengths[document]) for lengths in self.lengths.values()]
+        data = self._data
+        sizes = [int(lengths[document]) for lengths in self.lengths.values()]
         count = sum(sizes)
         start = int(self._ends[document]) - count
         ids = data.tokens.copy(start, count).view(data.dtype).tolist()

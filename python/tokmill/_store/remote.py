@@ -1,4 +1,4 @@
-"""A store in a bucket, read by ranges on a pool of threads."""
+"""Reads a store in a bucket: by ranges, on a pool of threads, and through an optional cache."""
 
 from __future__ import annotations
 
@@ -27,9 +27,17 @@ from tokmill._store.storage import Storage
 
 Range = tuple[int, int]  # a start and a length, in tokens
 
-_LARGEST_REQUEST = 4 << 20  # bytes
-_SMALL_GAP = 16 << 10  # which is quicker to read than to ask again
+_MAX_REQUEST_SIZE = 4 << 20  # bytes
+_MAX_MERGED_GAP = 16 << 10  # a gap of this size is quicker to read than a second request
 _SPOOLED_AT_ONCE = 32 << 20
+
+# The block cache.
+BLOCK_SIZE = 128 << 10
+DEFAULT_SIZE = 10 << 30
+_KEY_SIZE = 16
+_CHECKSUM_SIZE = 16
+_SLOT_SIZE = BLOCK_SIZE + 4096  # the header takes a page of the disk
+_WAYS = 8  # how many slots a block may be in
 
 
 class RemoteFiles(Files):
@@ -59,20 +67,20 @@ class RemoteFiles(Files):
                 return self.storage.read(file.name)
             data = self.storage.read_often(file.name, start, stop)
         except FileNotFoundError:
-            raise self.fault_of(file, "is missing") from None
+            raise self.error_for(file, "is missing") from None
         if len(data) != stop - start:
-            raise self.fault_of(file, f"gave {len(data):,} bytes for a range of {stop - start:,}")
+            raise self.error_for(file, f"gave {len(data):,} bytes for a range of {stop - start:,}")
         return data
 
-    def fault_of(self, file: File, problem: str) -> ValueError:
+    def error_for(self, file: File, problem: str) -> ValueError:
         if self._cache is not None and file.sha256 and file.size:
-            self._cache.forget(file.sha256, file.size)
-        return super().fault_of(file, problem)
+            self._cache.evict(file.sha256, file.size)
+        return super().error_for(file, problem)
 
     def _read_whole(self, file: File) -> NDArray[np.uint8]:
         data = self._fetch(file, 0, None) if file.size is None else self.read(file, 0, file.size)
         if file.sha256 not in (None, hashlib.sha256(data).hexdigest()):
-            raise self.fault_of(file, "is damaged: its checksum differs")
+            raise self.error_for(file, "is damaged: its checksum differs")
         return np.frombuffer(data, np.uint8)
 
     def whole(self, files: Sequence[File]) -> list[NDArray[np.uint8]]:
@@ -83,10 +91,12 @@ class RemoteFiles(Files):
 
 
 class RemoteStream:
-    """Files end to end, as the extension's TokenStream has them, but fetched when asked for."""
+    """Files end to end, like `_native.TokenStream`, but fetched on demand."""
 
     def __init__(self, source: Files, files: Sequence[File], dtype: np.dtype[Any]) -> None:
-        self._source, self._files, self.dtype = source, files, dtype
+        self._source = source
+        self._files = files
+        self.dtype = dtype
         self._starts = list(accumulate((file.size or 0 for file in files), initial=0))
 
     def __len__(self) -> int:
@@ -96,13 +106,13 @@ class RemoteStream:
         return np.frombuffer(self.request([(start, count)]).take(start, count), np.uint8)
 
     def request(self, ranges: Sequence[Range]) -> Download:
-        """Returns at once. Ranges that lie close together share a request."""
+        """Starts to fetch ranges, and returns at once. Nearby ranges share a request."""
         merged: list[list[int]] = []
         for first, count in sorted(ranges):
             if not 0 <= first <= first + count <= len(self):
                 raise ValueError(f"{count} tokens from {first} run past the end, at {len(self)}")
             start, stop = first * self.dtype.itemsize, (first + count) * self.dtype.itemsize
-            if merged and start <= merged[-1][1] + _SMALL_GAP:
+            if merged and start <= merged[-1][1] + _MAX_MERGED_GAP:
                 merged[-1][1] = max(merged[-1][1], stop)
             else:
                 merged.append([start, stop])
@@ -113,13 +123,13 @@ class RemoteStream:
         while start < stop:
             number = bisect_right(self._starts, start) - 1
             offset = self._starts[number]
-            end = min(stop, self._starts[number + 1], start + _LARGEST_REQUEST)
+            end = min(stop, self._starts[number + 1], start + _MAX_REQUEST_SIZE)
             file = self._files[number]
             yield start, requests().submit(self._source.read, file, start - offset, end - offset)
             start = end
 
-    def spooled(self) -> _native.TokenStream:
-        """Downloads all of it into a temporary file, and maps that."""
+    def spool_to_disk(self) -> _native.TokenStream:
+        """Downloads the whole stream into a temporary file, and maps that."""
         if len(self) == 0:
             return token_stream([], self.dtype)
         with tempfile.TemporaryFile() as file:
@@ -130,14 +140,16 @@ class RemoteStream:
 
 
 class Download:
-    """Ranges that are on their way."""
+    """Ranges of a RemoteStream that are being fetched."""
 
     def __init__(self, pieces: dict[int, Future[bytes]], item_size: int) -> None:
-        """The pieces are in order, by their first bytes."""
-        self._starts, self._pieces, self._item_size = list(pieces), list(pieces.values()), item_size
+        """`pieces` is keyed by each piece's byte offset, in ascending order."""
+        self._starts = list(pieces)
+        self._pieces = list(pieces.values())
+        self._item_size = item_size
 
     def take(self, start: int, count: int) -> bytearray:
-        """Waits for one of the ranges."""
+        """Waits for one of the ranges, and returns its bytes."""
         at, size = start * self._item_size, count * self._item_size
         taken = bytearray()
         number = bisect_right(self._starts, at) - 1
@@ -152,25 +164,20 @@ class Download:
             piece.cancel()
 
 
-# A local cache of a bucket's blocks, which any number of processes share without a lock.
-#
-# The folder has a fixed number of slots, each a file of at most one block, so it cannot outgrow its
-# bound. A block may lie in any of a few slots that its key picks. Each slot starts with its key and
-# a checksum, so one that a kill cut short, or two writers mixed, counts as empty.
-
-BLOCK_SIZE = 128 << 10
-DEFAULT_SIZE = 10 << 30
-
-_KEY_SIZE, _CHECKSUM_SIZE = 16, 16
-_SLOT_SIZE = BLOCK_SIZE + 4096  # the header takes a page of the disk
-_WAYS = 8
-
-
 class BlockCache:
-    """Blocks are known by their file's checksum, so stores can share it, and none is stale."""
+    """A local cache of a bucket's blocks, which any number of processes share without a lock.
+
+    A block's key has its file's checksum, so stores can share a cache, and no block is stale.
+
+    The folder has a fixed number of slots, each a file of at most one block, so it cannot outgrow
+    its bound. A block may be in any of a few slots that its key picks. Each slot starts with its
+    key and a checksum, so one that a kill cut short, or two writers mixed, counts as empty.
+    """
 
     def __init__(self, folder: Path, size: int) -> None:
-        self.folder, self.size, self._slots = folder, size, size // _SLOT_SIZE
+        self.folder = folder
+        self.size = size
+        self._slots = size // _SLOT_SIZE
         folder.mkdir(parents=True, exist_ok=True)
         self._has_trimmed = False
 
@@ -201,7 +208,7 @@ class BlockCache:
             if slots:
                 random.Random().choice(slots).write_bytes(content)
 
-    def forget(self, sha256: str, size: int) -> None:
+    def evict(self, sha256: str, size: int) -> None:
         """Drops the blocks of a file that was damaged when they were fetched."""
         for block in range(size // BLOCK_SIZE + 1):
             key, slots = self._key_and_slots(sha256, block)
@@ -211,7 +218,7 @@ class BlockCache:
                         file.truncate(0)
 
     def _trim(self) -> None:
-        """The folder may have been filled under a larger bound."""
+        """Deletes surplus slots, once. The folder may have been filled under a larger bound."""
         if self._has_trimmed:
             return
         self._has_trimmed = True

@@ -1,7 +1,7 @@
-"""Where a store's files lie: in a local folder, or under a URL's prefix.
+"""Storage, the interface to a folder of a store's files, and LocalStorage, which is one on a disk.
 
-Both have only what a bucket can do. A file appears whole or not at all, and is never changed in
-place. Names are relative, with slashes.
+bucket.py implements it for a URL, so it has only what a bucket can do. A file appears whole or not
+at all, and is never changed in place. Names are relative, with slashes.
 """
 
 from __future__ import annotations
@@ -30,22 +30,22 @@ DRAFT = ".draft-"  # follows the name of a file that is being written
 FOLDER = -1  # in a listing, in place of a size
 
 # Windows will not replace a file that is open, nor open one that is being renamed.
-_PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 3) if sys.platform == "win32" else ()  # seconds
+_RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3) if sys.platform == "win32" else ()
 
-Result = TypeVar("Result")
+_Result = TypeVar("_Result")
 
 
-def _when_free(step: Callable[[], Result]) -> Result:
-    """Takes a step that fails while another process is using the file for a moment."""
-    for pause in _PAUSES:
+def _retry_while_in_use(operation: Callable[[], _Result]) -> _Result:
+    """Runs a file operation, and retries while another process briefly has the file open."""
+    for pause in _RETRY_SECONDS:
         with suppress(PermissionError):
-            return step()
+            return operation()
         time.sleep(pause)
-    return step()
+    return operation()
 
 
 class Storage(ABC):
-    """A folder of immutable files. It pickles, to go to workers."""
+    """A folder of immutable files. It can be pickled, to be sent to workers."""
 
     name: str  # for messages, so it has no secret
 
@@ -54,14 +54,14 @@ class Storage(ABC):
 
     @abstractmethod
     def parent_if_named(self, name: str) -> Storage | None:
-        """Returns the folder around this one, if this one has that name."""
+        """Returns the parent folder if this folder has that name, and else None."""
 
     @abstractmethod
     def read(self, file: str, start: int = 0, stop: int | None = None) -> bytes:
-        """Returns fewer bytes if the file ends first. Raises FileNotFoundError."""
+        """Returns a range of bytes, cut short at the file's end. Raises FileNotFoundError."""
 
     def read_often(self, file: str, start: int, stop: int) -> bytes:
-        """The same, for a file that many ranges will be read of."""
+        """Like `read`, but quicker for a file from which many ranges will be read."""
         return self.read(file, start, stop)
 
     def read_if_there(self, file: str, stop: int | None = None) -> bytes | None:
@@ -72,7 +72,7 @@ class Storage(ABC):
 
     @abstractmethod
     def list(self, folder: str = "") -> dict[str, int]:
-        """Returns the size of each thing directly in a folder. A missing folder is empty."""
+        """Returns the size of each entry directly in a folder. A missing folder is empty."""
 
     @abstractmethod
     def write(self, file: str, data: bytes) -> None: ...
@@ -83,29 +83,30 @@ class Storage(ABC):
 
     @abstractmethod
     def new_draft(self, folder: str) -> Path:
-        """Returns a local path to fill, and then `put`. `folder` has it, if that is local."""
+        """Returns a local temporary file to write and then `put`. On a disk it is in `folder`."""
 
     @abstractmethod
     def put(self, draft: Path, file: str) -> None:
-        """Makes a local file one of these. The draft is used up."""
+        """Moves a local file into this storage, under the name `file`."""
 
     @abstractmethod
     def delete(self, files: Iterable[str]) -> None:
-        """Missing files are passed over, and so are those that Windows has open."""
+        """Deletes files. It skips missing ones, and on Windows those that are open."""
 
     @abstractmethod
     def delete_folder(self, folder: str) -> None: ...
 
     @abstractmethod
     def locked(self) -> AbstractContextManager[object]:
-        """Waits until no other writer is within such a block."""
+        """Returns a context manager that holds the writers' lock, and waits for it if need be."""
 
 
 class LocalStorage(Storage):
     """A folder on a disk. Files are flushed before they get their names."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.name = folder, str(folder)
+        self.folder = folder
+        self.name = str(folder)
 
     def name_of(self, file: str) -> str:
         return str(self.folder / file)
@@ -120,10 +121,11 @@ class LocalStorage(Storage):
         path = self.path_of(file)
         if not os.path.isfile(path):  # opening a pipe would wait for ever
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-        with _when_free(lambda: path.open("rb")) as opened:
+        with _retry_while_in_use(lambda: path.open("rb")) as opened:
             size = os.fstat(opened.fileno()).st_size
+            end = size if stop is None else min(stop, size)
             opened.seek(start)
-            return opened.read(max((size if stop is None else min(stop, size)) - start, 0))
+            return opened.read(max(end - start, 0))
 
     def list(self, folder: str = "") -> dict[str, int]:
         sizes: dict[str, int] = {}
@@ -147,7 +149,8 @@ class LocalStorage(Storage):
     def write_if_unchanged(self, file: str, old: bytes | None, new: bytes) -> bool:
         if self.read_if_there(file) != old:
             return False
-        for folder in (self.folder, self.folder / VALIDATION):  # for the names that it lists
+        # The files that a new manifest lists must be on the disk before it is.
+        for folder in (self.folder, self.folder / VALIDATION):
             if folder.is_dir():
                 sync_folder(folder)
         self.write(file, new)
@@ -167,7 +170,7 @@ class LocalStorage(Storage):
         target = self.folder / file
         sync_file(draft)
         target.parent.mkdir(parents=True, exist_ok=True)
-        _when_free(lambda: _replace_unless_equal(draft, target))
+        _retry_while_in_use(lambda: _replace_unless_equal(draft, target))
 
     def delete(self, files: Iterable[str]) -> None:
         for file in files:

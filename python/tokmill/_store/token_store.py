@@ -21,7 +21,7 @@ from tokmill._store.columns import Column
 from tokmill._store.data import BLOCK_TOKENS, ForeignData, StoreData
 from tokmill._store.documents import position_of
 from tokmill._store.manifest import VALIDATION, RecordCounts
-from tokmill._store.other_tools.writing import Exported
+from tokmill._store.other_tools.writing import ExportSource
 from tokmill._store.own import Origin, TokmillData, open_store
 from tokmill._store.remote import DEFAULT_SIZE, BlockCache
 from tokmill._store.removed import RemovedDocuments
@@ -31,7 +31,7 @@ from tokmill.core import Encoding
 if TYPE_CHECKING:
     from tokmill._tokenizer.compiled import Eot
 
-_FAR_APART = 4096
+_MAX_BLOCK_STEP = 4096  # a slice with a larger step is read one id at a time
 
 
 @exported
@@ -87,12 +87,14 @@ class TokenStore(PickledAsArguments):
         refuse_url(cache or "")
         folder = None if cache is None else Path(cache).expanduser().absolute()
         blocks = None if folder is None else BlockCache(folder, cache_size)
-        if (own := open_store(bucket, blocks)) is None:
+        data = open_store(bucket, blocks)
+        if data is None:
             raise FileNotFoundError(
                 f"{bucket.name}: there is no token store here; another tool's files open only "
                 "from a local disk"
             )
-        self._data, self._path = own, bucket.name
+        self._data = data
+        self._path = bucket.name
         self._opened_with: dict[str, Any] = {
             "path": [bucket.url],
             "storage_options": bucket.storage_options,
@@ -110,7 +112,8 @@ class TokenStore(PickledAsArguments):
         if data is None:
             layout = other_tools.open_files(paths, dtype, self._encoding)
             data = ForeignData(str(paths[0]), layout, self._encoding, eot)
-        self._data, self._path = data, paths[0]
+        self._data = data
+        self._path = paths[0]
         given = self._encoding if data.manifest is None else None
         self._opened_with = {
             "path": list(map(str, paths)),
@@ -165,15 +168,16 @@ class TokenStore(PickledAsArguments):
         data = self._data.held_out if isinstance(self._data, TokmillData) else None
         if data is None:
             return None
-        address, mark, query = self._opened_with["path"][0].partition("?")
+        address, separator, query = self._opened_with["path"][0].partition("?")
         held_out = TokenStore.__new__(TokenStore)
-        held_out._data, held_out._encoding = data, self._encoding
+        held_out._data = data
+        held_out._encoding = self._encoding
         if isinstance(self._path, Path):
             held_out._path = self._path / VALIDATION
             address = str(held_out._path)
         else:
             held_out._path = data.name
-            address = f"{address.rstrip('/')}/{VALIDATION}{mark}{query}"
+            address = f"{address.rstrip('/')}/{VALIDATION}{separator}{query}"
         held_out._opened_with = self._opened_with | {"path": [address]}
         return held_out
 
@@ -213,7 +217,7 @@ class TokenStore(PickledAsArguments):
         >>> store.records
         RecordCounts(stored=2, held_out=0, filtered=0, dropped=0, skipped=0)
         """
-        return self._own("counts of records").manifest.records
+        return self._require_tokmill_data("counts of records").manifest.records
 
     @property
     def removed(self) -> RemovedDocuments:
@@ -222,8 +226,9 @@ class TokenStore(PickledAsArguments):
         >>> tokmill.curate([store, store], "clean").removed
         <Removed: 2 for exact duplicate>
         """
-        data = self._own("list of removed documents")
-        if (file := data.manifest.other_files.get("removed")) is None or data.split == VALIDATION:
+        data = self._require_tokmill_data("list of removed documents")
+        file = data.manifest.other_files.get("removed")
+        if file is None or data.split == VALIDATION:
             raise AttributeError(f"{self.path} has no `removed`: `curate` did not make it")
         if self._removed is None:
             (content,) = data.files.whole([file])
@@ -242,7 +247,7 @@ class TokenStore(PickledAsArguments):
                 f"{self.path} has no column {name!r} (there are: "
                 f"{', '.join(map(repr, self.columns)) or 'none'}); prepare it with `keep=`"
             )
-        return Column(self._own("columns"), name)
+        return Column(self._require_tokmill_data("columns"), name)
 
     def origin(self, index: int) -> Origin:
         """Returns the `file` that a document came from, and its `record`: a line, row or item.
@@ -252,9 +257,9 @@ class TokenStore(PickledAsArguments):
         >>> store.origin(1)
         Origin(file=None, record=2)
         """
-        return self._own("origins").origin(index)
+        return self._require_tokmill_data("origins").origin(index)
 
-    def _own(self, needed: str) -> TokmillData:
+    def _require_tokmill_data(self, needed: str) -> TokmillData:
         if not isinstance(self._data, TokmillData):
             raise ValueError(f"{self.path} has no {needed}: tokmill did not make it")
         return self._data
@@ -277,13 +282,13 @@ class TokenStore(PickledAsArguments):
         wanted = range(len(self))[index]
         if wanted.step == 1:
             return self._data.tokens.copy(wanted.start, len(wanted)).view(self.dtype)
-        # Little is copied besides what is returned.
-        count = 1 if abs(wanted.step) > _FAR_APART else BLOCK_TOKENS // abs(wanted.step)
+        # Read in blocks, so that a strided slice needs little memory besides its result.
+        count = 1 if abs(wanted.step) > _MAX_BLOCK_STEP else BLOCK_TOKENS // abs(wanted.step)
         found = np.empty(len(wanted), self.dtype)
         for at in range(0, len(wanted), count):
-            some = wanted[at : at + count]
-            first, last = sorted((some[0], some[-1]))
-            found[at : at + count] = self[first : last + 1][:: some.step]
+            chunk = wanted[at : at + count]
+            first, last = sorted((chunk[0], chunk[-1]))
+            found[at : at + count] = self[first : last + 1][:: chunk.step]
         return found
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -308,7 +313,8 @@ class TokenStore(PickledAsArguments):
         >>> store.loss_mask() is None
         True
         """
-        wanted, mask = range(len(self))[start:stop], self._data.loss_mask
+        wanted = range(len(self))[start:stop]
+        mask = self._data.loss_mask
         return None if mask is None else mask.copy(wanted.start, len(wanted))
 
     def verify(self) -> None:
@@ -317,8 +323,9 @@ class TokenStore(PickledAsArguments):
         >>> store.verify() is None
         True
         """
-        self._own("checksums to verify").verify()
-        if (validation := self.validation) is not None:
+        self._require_tokmill_data("checksums to verify").verify()
+        validation = self.validation
+        if validation is not None:
             validation.verify()
 
     def export(
@@ -340,13 +347,15 @@ class TokenStore(PickledAsArguments):
         self._data.require_kind((TEXT, CHAT), "another tool's token files")
         other_tools.export(self._exported(), path, format, overwrite, storage_options)
 
-    def _exported(self) -> Exported:
-        data, mask, validation = self._data, self._data.loss_mask, self.validation
+    def _exported(self) -> ExportSource:
+        data = self._data
+        mask = data.loss_mask
+        validation = self.validation
 
         def document_ends() -> NDArray[np.int64]:
             return data.documents.all_ends() if data.has_documents else np.array([len(self)])
 
-        return Exported(
+        return ExportSource(
             size=len(self),
             is_validation=Path(self.path).name == VALIDATION,
             loss_mask=None if mask is None else lambda start, stop: mask.copy(start, stop - start),
@@ -361,17 +370,19 @@ class TokenStore(PickledAsArguments):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__() | {"fingerprint": self._data.fingerprint, "shards": None}
-        if isinstance(data := self._data, TokmillData):
+        data = self._data
+        if isinstance(data, TokmillData):
             state |= {"shards": len(data.shards), "records": list(data.manifest.records)}
             state |= {"held_out_shards": len(data.manifest.splits.get(VALIDATION, ()))}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A store that has grown since is opened as it was."""
+        """Reopens the store. If it has grown since, only the shards that it had are opened."""
         super().__setstate__(state)
         if "fingerprint" not in state:  # the first release pickled only the arguments
             return
-        if isinstance(data := self._data, TokmillData):
+        data = self._data
+        if isinstance(data, TokmillData):
             counts = {VALIDATION: state.get("held_out_shards"), data.split: state["shards"] or 0}
             records = RecordCounts(*state.get("records", data.manifest.records))
             self._data = data.with_first_shards(counts, records)
@@ -383,5 +394,5 @@ class TokenStore(PickledAsArguments):
 
 
 def data_of(store: TokenStore) -> StoreData:
-    """Returns what loaders and commands read of a store."""
+    """Returns the contents behind a store, for loaders and commands to read."""
     return store._data

@@ -15,9 +15,9 @@ from tokmill._store.storage import LocalStorage, Storage
 
 
 def manifest_bytes(storage: Storage) -> bytes | None:
-    """Returns None if there is no manifest of ours."""
-    most = MAX_FILE_SIZE if isinstance(storage, LocalStorage) else None
-    data = storage.read_if_there(MANIFEST, most)
+    """Returns the manifest's content, or None if it is missing or is another tool's."""
+    max_size = MAX_FILE_SIZE if isinstance(storage, LocalStorage) else None
+    data = storage.read_if_there(MANIFEST, max_size)
     return None if data is None or is_another_tools(data) else data
 
 

@@ -7,14 +7,14 @@ from numpy.typing import DTypeLike
 
 from tokmill import _native
 from tokmill._store.documents import Layout
-from tokmill._store.other_tools.writing import Exported, OutputFile, ids_file
+from tokmill._store.other_tools.writing import ExportSource, OutputFile, ids_file
 from tokmill.core import Encoding
 
 
 def read(
     path: Path, dtype: DTypeLike | None, encoding: Encoding | None, mask_size: int | None
 ) -> Layout:
-    """A loss mask has a byte for each id, so its size tells how wide they are."""
+    """Maps a file. Without `dtype`, the width comes from the mask, which has a byte for each id."""
     data = _native.map_file(path)
     if dtype is None and mask_size is not None:
         dtype = next(
@@ -26,7 +26,7 @@ def read(
                 "restore the file that is cut short"
             )
     if dtype is None:
-        advice = "nanoGPT's is uint16" if encoding is None else advice_for(encoding)
+        advice = "nanoGPT's is uint16" if encoding is None else dtype_advice(encoding)
         raise ValueError(f"a bare token file does not say its type; give `dtype=`: {advice}")
     kind = np.dtype(dtype)
     if len(data) % max(kind.itemsize, 1):
@@ -34,10 +34,10 @@ def read(
     return Layout("bare", kind, [data])
 
 
-def advice_for(encoding: Encoding) -> str:
+def dtype_advice(encoding: Encoding) -> str:
     usual = "uint16" if encoding.n_vocab <= 1 << 16 else "uint32"
     return f"for {encoding.name} it is usually {usual}"
 
 
-def plan(store: Exported, name: str | None) -> list[OutputFile]:
+def plan(store: ExportSource, name: str | None) -> list[OutputFile]:
     return [ids_file(name or "train.bin", store, np.uint16, 0, store.size)]

@@ -14,8 +14,9 @@ def has_index(path: Path) -> bool:
 
 
 def read(path: Path, dtype: DTypeLike | None) -> Layout:
-    """`dtype` serves only for an empty file, whose size does not show it."""
-    index, data = _native.map_file(Path(f"{path}.index")), _native.map_file(path)
+    """Maps a file and its index. `dtype` is used only for an empty file, which does not show it."""
+    index = _native.map_file(Path(f"{path}.index"))
+    data = _native.map_file(path)
     if len(index) % 8:
         raise ValueError("its .index is cut short")
     ends = index.view(np.int64)

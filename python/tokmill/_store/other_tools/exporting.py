@@ -1,4 +1,4 @@
-"""An export: which files a format has for a store, and the folder or URL that they go to."""
+"""`export`: decides which files a format has for a store, and where they are written."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tokmill._corpus.locations import without_secrets
 from tokmill._store.bucket import Bucket, is_meant_as_url, without_file_scheme
 from tokmill._store.other_tools import bare, hdf5, llmc, megatron, names, npy, olmo, publishing
 from tokmill._store.other_tools.publishing import Split
-from tokmill._store.other_tools.writing import Exported, OutputFile
+from tokmill._store.other_tools.writing import ExportSource, OutputFile
 
 # Each takes a store and a file's name, or None for a folder. The first file that it lists is the
 # one that a tool opens first.
@@ -31,13 +31,13 @@ _SHARDED = {"llmc": ".bin", "npy": ".npy", "olmo": None}
 
 
 def export(
-    store: Exported,
+    store: ExportSource,
     path: StrPath,
     format: str,
     overwrite: bool,
     storage_options: Mapping[str, Any] | None,
 ) -> list[str]:
-    """Returns the path or URL of each file: the training files, and then the held-out ones."""
+    """Writes the files. Returns their paths or URLs: the training ones, then the held-out ones."""
     one_of(tuple(WRITERS), "format", format)
     if not isinstance(storage_options or {}, Mapping):
         raise TypeError("`storage_options` must be a dict")
@@ -52,7 +52,7 @@ def export(
     return _export_to_disk(store, where, format, overwrite)
 
 
-def _export_to_disk(store: Exported, where: str, format: str, overwrite: bool) -> list[str]:
+def _export_to_disk(store: ExportSource, where: str, format: str, overwrite: bool) -> list[str]:
     path = Path(where)
     is_folder = _names_a_folder(os.path.basename(where), format)
     # A Megatron prefix may be a folder's name too: Megatron makes one for its cache.
@@ -70,7 +70,7 @@ def _export_to_disk(store: Exported, where: str, format: str, overwrite: bool) -
 
 
 def _export_to_url(
-    store: Exported, url: str, format: str, overwrite: bool, storage_options: dict[str, Any]
+    store: ExportSource, url: str, format: str, overwrite: bool, storage_options: dict[str, Any]
 ) -> list[str]:
     bucket = Bucket(url, storage_options)
     if "?" in url:
@@ -93,11 +93,11 @@ def _names_a_folder(last_part: str, format: str) -> bool:
     return format in _SHARDED and os.path.splitext(last_part)[1].lower() != _SHARDED[format]
 
 
-def _plan(store: Exported, format: str, name: str | None) -> list[Split]:
-    """Returns the store's own files, and then its held-out ones, which may be none."""
+def _plan(store: ExportSource, format: str, name: str | None) -> list[Split]:
+    """Returns the store's files, and then its held-out ones, which may be none."""
     is_sharded = name is None and format in _SHARDED
 
-    def files_of(part: Exported) -> list[OutputFile]:
+    def files_of(part: ExportSource) -> list[OutputFile]:
         files = WRITERS[format](part, name)
         return _as_held_out(files) if store.is_validation and name is None else files
 

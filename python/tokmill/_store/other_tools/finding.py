@@ -1,4 +1,4 @@
-"""The token files that a name stands for: a file, a Megatron prefix, a folder or a glob."""
+"""Finds the token files that a name stands for: a file, a Megatron prefix, a folder or a glob."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tokmill._store.manifest import MANIFEST, UNFINISHED, VALIDATION, is_manifes
 from tokmill._store.other_tools import names
 
 _SUFFIXES = (".bin", ".npy", ".h5", ".hdf5", ".ds")
-_OWN_SHARD = re.compile(r"shard-\d{5,}(-g\d+-\w+)?\.(bin|idx|mask)")
+_TOKMILL_SHARD = re.compile(r"shard-\d{5,}(-g\d+-\w+)?\.(bin|idx|mask)")
 
 
 def absolute(name: str) -> Path:
@@ -41,26 +41,26 @@ def token_files(paths: list[Path]) -> list[Path]:
 
 def _expand(path: Path) -> list[Path]:
     if is_manifest(path / MANIFEST):
-        raise _own_store_error(path)
+        raise _tokmill_store_error(path)
     # A killed export may have left its files on the way in.
     export_commit.finish(path.parent)
     if path.is_file():
-        _refuse_own_shards([path])
+        _check_not_tokmill_shards([path])
         return [path]
     if Path(f"{path}.idx").is_file():  # Megatron keeps its cache in a folder of the prefix's name
-        _refuse_own_shards([Path(f"{path}.bin")])
+        _check_not_tokmill_shards([Path(f"{path}.bin")])
         return [Path(f"{path}.bin")]
     files = _token_files_in(path)
-    _refuse_own_shards(files)
-    if cut_off := _folders_with_commits(path, files):
-        for folder in cut_off:
+    _check_not_tokmill_shards(files)
+    if interrupted := _folders_with_interrupted_commits(path, files):
+        for folder in interrupted:
             export_commit.finish(folder)
         files = _token_files_in(path)
     if not files:
         raise FileNotFoundError(f"{path}: there is no token store or token file here")
     if path.is_dir():
-        _refuse_several_splits(path, files)
-    _refuse_held_out_files(path, files)
+        _check_one_split(path, files)
+    _check_no_held_out_files(path, files)
     return files
 
 
@@ -78,7 +78,7 @@ def _token_files_in(path: Path) -> list[Path]:
 
 
 def _matches(pattern: Path) -> list[Path]:
-    """The leading folders that exist are taken literally, whatever characters their names have."""
+    """Expands a glob. Leading folders that exist are taken literally, whatever their names."""
     root = next((folder for folder in pattern.parents if folder.is_dir()), None)
     if root is None:
         return []
@@ -91,23 +91,26 @@ def _natural_order(path: Path) -> tuple[list[int | str], str]:
     return [int(run) if index % 2 else run for index, run in enumerate(runs)], str(path)
 
 
-def _folders_with_commits(path: Path, files: list[Path]) -> set[Path]:
+def _folders_with_interrupted_commits(path: Path, files: list[Path]) -> set[Path]:
     folders = {path} if path.is_dir() else set()
     for folder in {file.parent for file in files}:
         folders.add(folder.parent if folder.name == export_commit.INCOMING else folder)
     return {folder for folder in folders if (folder / export_commit.INCOMING).exists()}
 
 
-def _refuse_own_shards(files: list[Path]) -> None:
-    """Read as bare files, they would lose their documents and masks, and take in validation."""
-    for folder in sorted({file.parent for file in files if _OWN_SHARD.fullmatch(file.name)}):
+def _check_not_tokmill_shards(files: list[Path]) -> None:
+    """Raises if any file is a shard of a tokmill store.
+
+    Read as bare files, shards would lose their documents and masks, and include the validation
+    split.
+    """
+    for folder in sorted({file.parent for file in files if _TOKMILL_SHARD.fullmatch(file.name)}):
         store = folder
-        while store.name in (VALIDATION, export_commit.INCOMING) and not is_manifest(
-            store / MANIFEST
-        ):
+        subfolders = (VALIDATION, export_commit.INCOMING)
+        while store.name in subfolders and not is_manifest(store / MANIFEST):
             store = store.parent
         if is_manifest(store / MANIFEST) or is_manifest(store / export_commit.INCOMING / MANIFEST):
-            raise _own_store_error(store)
+            raise _tokmill_store_error(store)
         if (store / UNFINISHED).is_dir():
             raise _unfinished_error(store)
         for above in [store, *store.parents][:3]:  # a run's own folders lie within `unfinished`
@@ -115,7 +118,7 @@ def _refuse_own_shards(files: list[Path]) -> None:
                 raise _unfinished_error(above.parent)
 
 
-def _own_store_error(store: Path) -> ValueError:
+def _tokmill_store_error(store: Path) -> ValueError:
     return ValueError(
         f"{store} is a tokmill store, and cannot be opened as part of a list, a glob or another "
         "folder; open it by its own name, and combine several stores with `tokmill.Mixture`"
@@ -126,17 +129,18 @@ def _unfinished_error(store: Path) -> ValueError:
     return ValueError(f"{store} is an unfinished store; run the same prepare again to finish it")
 
 
-def _refuse_several_splits(folder: Path, files: list[Path]) -> None:
+def _check_one_split(folder: Path, files: list[Path]) -> None:
     splits = {split_named_in(file.relative_to(folder).as_posix()) for file in files}
     named = sorted("training" if split == "train" else split for split in splits if split)
     if len(named) > 1:
+        both = "both " if len(named) == 2 else ""
         raise ValueError(
-            f"{folder} holds {'both ' * (len(named) == 2)}{' and '.join(named)} files; name one, "
+            f"{folder} holds {both}{' and '.join(named)} files; name one, "
             f"or a glob such as '{folder / '*train*'}'"
         )
 
 
-def _refuse_held_out_files(path: Path, files: list[Path]) -> None:
+def _check_no_held_out_files(path: Path, files: list[Path]) -> None:
     """Raises if a training file and the validation file that an export puts beside it are here."""
     present = set(files)
     for file in files:

@@ -12,14 +12,16 @@ from tokmill import _native
 from tokmill._base.optional import import_extra
 from tokmill._store.documents import Layout
 from tokmill._store.other_tools import writing
-from tokmill._store.other_tools.writing import Exported, OutputFile
+from tokmill._store.other_tools.writing import ExportSource, OutputFile
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 _CHUNK_TOKENS = 1 << 20
 
 
 def _byte_ranges(dataset: Any) -> list[tuple[int, int]]:
-    size, id_size = dataset.size * dataset.dtype.itemsize, dataset.dtype.itemsize
+    """Returns the start and end in the file of each contiguous run of the dataset's bytes."""
+    id_size = dataset.dtype.itemsize
+    size = dataset.size * id_size
     if dataset.id.get_create_plist().get_nfilters():
         raise ValueError(
             "its tokens are compressed and cannot be mapped; `h5repack -f NONE` undoes that"
@@ -29,7 +31,8 @@ def _byte_ranges(dataset: Any) -> list[tuple[int, int]]:
         dataset.id.chunk_iter(chunks.append)
         found = sorted((c.chunk_offset[0] * id_size, c.byte_offset, c.size) for c in chunks)
     else:
-        found = [] if (offset := dataset.id.get_offset()) is None else [(0, offset, size)]
+        offset = dataset.id.get_offset()
+        found = [] if offset is None else [(0, offset, size)]
     ranges: list[tuple[int, int]] = []
     covered = 0
     for position, offset, length in found:
@@ -45,7 +48,7 @@ def _byte_ranges(dataset: Any) -> list[tuple[int, int]]:
 
 
 def _missing_base(file: Any, dataset: Any, data: NDArray[np.uint8]) -> int:
-    """Older libraries count a chunk's offset from the end of the user block."""
+    """Returns what to add to chunk offsets. Older libraries count from the user block's end."""
     if dataset.chunks is None or not file.userblock_size or not dataset.size:
         return 0
     chunks: list[Any] = []
@@ -55,7 +58,10 @@ def _missing_base(file: Any, dataset: Any, data: NDArray[np.uint8]) -> int:
         for c in (chunks[0], chunks[-1])
     ]
     for base in (0, int(file.userblock_size)):
-        if all(data[base + at : base + at + len(own)].tobytes() == own for at, own in probes):
+        if all(
+            data[base + at : base + at + len(expected)].tobytes() == expected
+            for at, expected in probes
+        ):
             return base
     raise ValueError("its chunks are not where it says")
 
@@ -80,8 +86,8 @@ def read(path: Path) -> Layout:
     return Layout("hdf5", dtype, [data[start:end] for start, end in ranges])
 
 
-class _Forbearing(io.FileIO):
-    """Keeps a failure to write from the HDF5 library, which would crash on it."""
+class _DeferredErrorFile(io.FileIO):
+    """A file that records a write error instead of raising it, since HDF5 would crash on one."""
 
     failure: OSError | None = None
 
@@ -103,19 +109,19 @@ class _Forbearing(io.FileIO):
             return size or 0
 
 
-def plan(store: Exported, name: str | None) -> list[OutputFile]:
+def plan(store: ExportSource, name: str | None) -> list[OutputFile]:
     return [OutputFile(name or "train.h5", partial(_write, store), partial(_check, store))]
 
 
-def _check(store: Exported) -> None:
+def _check(store: ExportSource) -> None:
     import_extra("h5py", "data", "writing HDF5")
     writing.check_fit(store, np.int32, 0, store.size)
 
 
-def _write(store: Exported, path: Path) -> None:
+def _write(store: ExportSource, path: Path) -> None:
     h5py = import_extra("h5py", "data", "writing HDF5")
     size, position = store.size, 0
-    with _Forbearing(path, "w+") as target:
+    with _DeferredErrorFile(path, "w+") as target:
         with h5py.File(target, "w") as file:
             chunk = min(max(size, 1024), _CHUNK_TOKENS)
             tokens = file.create_dataset(

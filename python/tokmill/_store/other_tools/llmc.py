@@ -8,7 +8,7 @@ import numpy as np
 from tokmill import _native
 from tokmill._store.documents import Layout
 from tokmill._store.other_tools import writing
-from tokmill._store.other_tools.writing import Exported, OutputFile
+from tokmill._store.other_tools.writing import ExportSource, OutputFile
 
 _HEADER = struct.Struct("<3i1012x")
 _KINDS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
@@ -33,8 +33,9 @@ def read(path: Path) -> Layout:
     return Layout("llmc", dtype, [data[_HEADER.size :]])
 
 
-def plan(store: Exported, name: str | None) -> list[OutputFile]:
-    dtype, files = writing.narrowest(store, np.uint32), []
+def plan(store: ExportSource, name: str | None) -> list[OutputFile]:
+    dtype = writing.narrowest_dtype(store, np.uint32)
+    files = []
     for shard, start, stop in writing.shards(store, name, ".bin"):
         if stop - start >= 2**31:
             raise ValueError(

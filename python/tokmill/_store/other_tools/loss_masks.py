@@ -21,7 +21,7 @@ def path_beside(ids: Path) -> Path | None:
 
 
 def read(path: Path) -> NDArray[np.uint8]:
-    """Both tools write bare bytes. A mask that `np.save` wrote is read too."""
+    """Maps a mask: bare bytes, as both tools write, or a file from `np.save`."""
     mask = _native.map_file(path)
     head = mask[:1024].tobytes()
     refuse_lfs_pointer(head, path)

@@ -9,7 +9,7 @@ import numpy as np
 from tokmill import _native
 from tokmill._store.documents import DocumentEnds, Layout
 from tokmill._store.other_tools import writing
-from tokmill._store.other_tools.writing import Exported, OutputFile
+from tokmill._store.other_tools.writing import ExportSource, OutputFile
 
 _MAGIC = b"MMIDIDX\0\0"
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype, sequences, documents plus one
@@ -26,7 +26,8 @@ def has_index(path: Path) -> bool:
 
 
 def read(path: Path) -> Layout:
-    index, data = _native.map_file(path.with_suffix(".idx")), _native.map_file(path)
+    index = _native.map_file(path.with_suffix(".idx"))
+    data = _native.map_file(path)
     if len(index) < _HEADER.size:
         raise ValueError("its .idx is cut short")
     _, version, code, sequences, bounds = _HEADER.unpack_from(index.data)
@@ -62,15 +63,17 @@ def read(path: Path) -> Layout:
     return Layout("megatron", dtype, [data], find_documents)
 
 
-def plan(store: Exported, name: str | None) -> list[OutputFile]:
-    ends, dtype = store.document_ends(), writing.narrowest(store, np.int32)
+def plan(store: ExportSource, name: str | None) -> list[OutputFile]:
+    ends = store.document_ends()
+    dtype = writing.narrowest_dtype(store, np.int32)
     lengths = np.diff(ends, prepend=0)
     if lengths.max(initial=0) >= 2**31:
         raise ValueError("a document has 2**31 tokens or more, which Megatron's index cannot hold")
 
     def write_index(path: Path) -> None:
         header = _HEADER.pack(_MAGIC, 1, _DTYPE_CODES[dtype.name], len(ends), len(ends) + 1)
-        offsets, firsts = (ends - lengths) * dtype.itemsize, np.arange(len(ends) + 1, dtype="<i8")
+        offsets = (ends - lengths) * dtype.itemsize
+        firsts = np.arange(len(ends) + 1, dtype="<i8")
         writing.write_arrays(path, header, [lengths.astype("<i4"), offsets, firsts])
 
     prefix = re.sub(r"\.(bin|idx)$", "", name or "train")

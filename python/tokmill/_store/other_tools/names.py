@@ -51,7 +51,10 @@ def sidecar_names(name: str) -> list[str]:
 
 
 def is_sidecar(name: str) -> bool:
-    """A Megatron `.idx` does not count, since it may be named in place of its `.bin`."""
+    """Returns whether a name is that of a loss mask or an index.
+
+    A Megatron `.idx` does not count, since it may be named in place of its `.bin`.
+    """
     return bool(_SIDECAR.search(name))
 
 

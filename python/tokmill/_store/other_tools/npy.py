@@ -10,7 +10,7 @@ from numpy.lib import format as npy_format
 from tokmill import _native
 from tokmill._store.documents import Layout
 from tokmill._store.other_tools import writing
-from tokmill._store.other_tools.writing import Exported, OutputFile
+from tokmill._store.other_tools.writing import ExportSource, OutputFile
 
 MAGIC = b"\x93NUMPY"
 
@@ -33,8 +33,9 @@ def read(path: Path) -> Layout:
     return Layout("npy", dtype, [data[header.tell() :]])
 
 
-def plan(store: Exported, name: str | None) -> list[OutputFile]:
-    dtype, files = writing.narrowest(store, np.uint32), []
+def plan(store: ExportSource, name: str | None) -> list[OutputFile]:
+    dtype = writing.narrowest_dtype(store, np.uint32)
+    files = []
     for shard, start, stop in writing.shards(store, name, ".npy"):
         header = io.BytesIO()
         description = {"descr": dtype.str, "fortran_order": False, "shape": (stop - start,)}

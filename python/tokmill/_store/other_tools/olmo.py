@@ -16,16 +16,19 @@ from numpy.typing import NDArray
 from tokmill import _native
 from tokmill._store.documents import DocumentEnds
 from tokmill._store.other_tools import names, writing
-from tokmill._store.other_tools.writing import Exported, OutputFile
+from tokmill._store.other_tools.writing import ExportSource, OutputFile
 
 _MASK_BLOCK = 1 << 22
 _LINES_AT_ONCE = 1 << 16
 
 
 def document_finder(ids: Path, size: int) -> Callable[[], DocumentEnds] | None:
-    """Returns None if no index lies beside the `size` ids."""
+    """Returns a function that reads the index beside a file of `size` ids, if there is one."""
     name = names.olmo_index_name(ids.name)
-    if name is None or not (path := ids.with_name(name)).is_file():
+    if name is None:
+        return None
+    path = ids.with_name(name)
+    if not path.is_file():
         return None
     index = _native.map_file(path)  # now, in case it is replaced
 
@@ -52,11 +55,13 @@ def _spans(text: bytes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     return table[:, 0], table[:, 1]
 
 
-def plan(store: Exported, name: str | None) -> list[OutputFile]:
-    """It is always a folder, so there is no name."""
-    dtype, files = writing.narrowest(store, np.uint32), []
+def plan(store: ExportSource, name: str | None) -> list[OutputFile]:
+    """Returns the files to write. `name` is unused, since this format is always a folder."""
+    dtype = writing.narrowest_dtype(store, np.uint32)
+    files = []
     for number, edges in enumerate(_parts(store)):
-        part, start, stop = f"part_{number:04}", int(edges[0]), int(edges[-1])
+        part = f"part_{number:04}"
+        start, stop = int(edges[0]), int(edges[-1])
         files.append(writing.ids_file(f"token_ids_{part}.npy", store, dtype, start, stop))
         files.append(OutputFile(f"token_ids_{part}.csv.gz", partial(_write_index, edges)))
         if store.loss_mask is not None:
@@ -65,7 +70,7 @@ def plan(store: Exported, name: str | None) -> list[OutputFile]:
     return files
 
 
-def _parts(store: Exported) -> Iterator[NDArray[np.int64]]:
+def _parts(store: ExportSource) -> Iterator[NDArray[np.int64]]:
     """Yields each part's document boundaries. OLMo packs a part alone, so no document is cut."""
     edges = np.unique(np.concatenate([[0], store.document_ends()]))  # OLMo refuses empty documents
     first, end = 0, len(edges) - 1
@@ -82,8 +87,8 @@ def _write_index(edges: NDArray[np.int64], path: Path) -> None:
     # With no name or time in its header, equal exports have equal bytes.
     with path.open("wb") as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) as file:
         for first in range(0, len(edges) - 1, _LINES_AT_ONCE):
-            some = (edges[first : first + _LINES_AT_ONCE + 1] - edges[0]).tolist()
-            file.write(b"".join(b"%d,%d\n" % span for span in itertools.pairwise(some)))
+            chunk = (edges[first : first + _LINES_AT_ONCE + 1] - edges[0]).tolist()
+            file.write(b"".join(b"%d,%d\n" % span for span in itertools.pairwise(chunk)))
 
 
 def _write_mask(

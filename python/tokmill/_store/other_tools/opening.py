@@ -1,4 +1,4 @@
-"""Telling other tools' token files apart, and joining them into one stream."""
+"""`open_files`: detects other tools' token file formats, checks the ids, and joins the files."""
 
 from __future__ import annotations
 
@@ -16,32 +16,44 @@ from tokmill._store.other_tools.finding import token_files
 from tokmill._store.other_tools.writing import PLACEHOLDER
 from tokmill.core import Encoding
 
+# Only a sample of the ids is checked against the tokenizer, so that large files open quickly.
+SAMPLED_TOKENS = 1 << 24
+_SAMPLED_RUNS = 256
+_SHORTEST_RUN = 1024
+_FEWEST_TO_TELL_WIDTH = 8  # "Hi! Bye!" has a zero after each word in GPT-2's ids
+
 
 def open_files(paths: list[Path], dtype: DTypeLike | None, encoding: Encoding | None) -> Layout:
     """Maps the files that these absolute paths and patterns stand for."""
     files = token_files(paths)
     if not files:
         raise ValueError("no token files were given")
-    before = _versions(files)
+    before = _file_versions(files)
     for file in files:
-        _refuse_unfinished_export(file)
+        _check_export_finished(file)
     layouts = [_open_file(file, dtype, encoding) for file in files]
-    if _versions(token_files(paths)) != before:
+    if _file_versions(token_files(paths)) != before:
         raise ValueError(f"{paths[0]} was being written while it was opened; open it again")
     # A worker with no input leaves an empty shard, which may not show its type or have a mask.
-    kept = [number for number, layout in enumerate(layouts) if layout_size(layout)] or [0]
-    files, layouts = [files[number] for number in kept], [layouts[number] for number in kept]
+    kept = [number for number, layout in enumerate(layouts) if _token_count(layout)] or [0]
+    files = [files[number] for number in kept]
+    layouts = [layouts[number] for number in kept]
     _check_alike(files, layouts)
     if encoding is not None:
-        check_ids(files, layouts, encoding)
+        _check_ids(files, layouts, encoding)
     return _joined(layouts)
 
 
-def _versions(files: list[Path]) -> list[tuple[Path, int, int]]:
-    return [(file, (status := file.stat()).st_ino, status.st_mtime_ns) for file in files]
+def _token_count(layout: Layout) -> int:
+    return sum(map(len, layout.extents)) // layout.dtype.itemsize
 
 
-def _refuse_unfinished_export(file: Path) -> None:
+def _file_versions(files: list[Path]) -> list[tuple[Path, int, int]]:
+    statuses = [(file, file.stat()) for file in files]
+    return [(file, status.st_ino, status.st_mtime_ns) for file, status in statuses]
+
+
+def _check_export_finished(file: Path) -> None:
     for path in (file, file.with_suffix(".idx")):
         is_that_size = path.is_file() and path.stat().st_size == len(PLACEHOLDER)
         if is_that_size and path.read_bytes() == PLACEHOLDER:
@@ -57,7 +69,7 @@ def _open_file(path: Path, dtype: DTypeLike | None, encoding: Encoding | None) -
     layout = _open_ids(path, dtype, encoding, None if mask is None else len(mask))
     if layout.dtype.kind not in "iu" or not layout.dtype.isnative:
         raise ValueError(f"{path} holds {layout.dtype.str}, not little-endian integers")
-    size = layout_size(layout)
+    size = _token_count(layout)
     if mask is not None:
         if len(mask) != size:
             raise ValueError(
@@ -114,35 +126,24 @@ def _joined(layouts: list[Layout]) -> Layout:
     return joined
 
 
-# Checking that another tool's ids suit a tokenizer, in a time that does not grow with a file.
-
-SAMPLED_TOKENS = 1 << 24
-_SAMPLED_RUNS = 256
-_SHORTEST_RUN = 1024
-_FEWEST_TO_TELL_WIDTH = 8  # "Hi! Bye!" has a zero after each word in GPT-2's ids
-
-
-def check_ids(files: list[Path], layouts: list[Layout], encoding: Encoding) -> None:
+def _check_ids(files: list[Path], layouts: list[Layout], encoding: Encoding) -> None:
     """Raises if a sample has an id that the tokenizer lacks, or looks like halves of wider ids."""
-    reads_all = sum(layout_size(layout) for layout in layouts) <= SAMPLED_TOKENS
+    reads_all = sum(_token_count(layout) for layout in layouts) <= SAMPLED_TOKENS
     runs = max(_SAMPLED_RUNS // len(files), 2)
     run_size = max(SAMPLED_TOKENS // len(files) // runs, _SHORTEST_RUN)
     for file, layout in zip(files, layouts, strict=True):
-        size = layout_size(layout)
+        size = _token_count(layout)
         sample = list(_sample(layout, runs, size if reads_all else run_size))
         for start, ids in sample:
-            _refuse_unknown_ids(file, layout, start, ids, encoding)
+            _check_ids_in_vocabulary(file, layout, start, ids, encoding)
         if layout.format == "bare" and size % 2 == 0 and size >= _FEWEST_TO_TELL_WIDTH:
-            _refuse_halves(file, [ids for _, ids in sample], encoding)
-
-
-def layout_size(layout: Layout) -> int:
-    return sum(map(len, layout.extents)) // layout.dtype.itemsize
+            _check_id_width(file, [ids for _, ids in sample], encoding)
 
 
 def _sample(layout: Layout, runs: int, run_size: int) -> Iterator[tuple[int, NDArray[Any]]]:
     """Yields evenly spaced runs from the first id to the last. Each starts at an even position."""
-    size, stream = layout_size(layout), token_stream(layout.extents, layout.dtype)
+    size = _token_count(layout)
+    stream = token_stream(layout.extents, layout.dtype)
     if size > runs * run_size:
         for run in range(runs):
             start = (size - run_size) * run // (runs - 1)
@@ -152,23 +153,26 @@ def _sample(layout: Layout, runs: int, run_size: int) -> Iterator[tuple[int, NDA
         yield 0, stream.copy(0, size).view(layout.dtype)
 
 
-def _refuse_unknown_ids(
+def _check_ids_in_vocabulary(
     file: Path, layout: Layout, start: int, ids: NDArray[Any], encoding: Encoding
 ) -> None:
-    for place in (int(ids.argmax()), int(ids.argmin())):
-        if not 0 <= int(ids[place]) < encoding.n_vocab:
-            cure = "give the tokenizer that made it as `encoding=`"
+    for index in (int(ids.argmax()), int(ids.argmin())):
+        if not 0 <= int(ids[index]) < encoding.n_vocab:
+            advice = "give the tokenizer that made it as `encoding=`"
             if layout.format == "bare":
-                cure = f"check `dtype=` ({bare.advice_for(encoding)}), and {cure}"
+                advice = f"check `dtype=` ({bare.dtype_advice(encoding)}), and {advice}"
             raise ValueError(
-                f"{file}, read as {ids.dtype}, has the id {ids[place]} at position "
-                f"{start + place}, which {encoding.name} lacks: its ids are below "
-                f"{encoding.n_vocab}; {cure}"
+                f"{file}, read as {ids.dtype}, has the id {ids[index]} at position "
+                f"{start + index}, which {encoding.name} lacks: its ids are below "
+                f"{encoding.n_vocab}; {advice}"
             )
 
 
-def _refuse_halves(file: Path, sample: list[NDArray[Any]], encoding: Encoding) -> None:
-    """The upper half of a wide id is tiny, and its lower half seldom is."""
+def _check_id_width(file: Path, sample: list[NDArray[Any]], encoding: Encoding) -> None:
+    """Raises if the values look like the halves of wider ids.
+
+    The upper half of a wide id is tiny, and its lower half seldom is.
+    """
     bits = 8 * sample[0].itemsize
     largest_upper_half = (encoding.n_vocab - 1) >> bits
     if bits == 64 or any(int(ids[1::2].max()) > largest_upper_half for ids in sample):

@@ -1,7 +1,7 @@
-"""Putting an export's files in place of the old ones, in a local folder or in a bucket.
+"""Replaces the old files with an export's, in a local folder or in a bucket.
 
-In a folder they are staged and then committed together: see `commit.py`. A bucket can replace only
-one file at once, and other tools read no manifest. So there, an export of several files
+In a folder they are staged and then committed together: see `export_commit.py`. A bucket can
+replace only one file at once, and other tools read no manifest. There, an export of several files
 
 1. puts a placeholder, which is no valid token file, in place of each split's first file;
 2. deletes the old files that it will not replace;
@@ -35,7 +35,7 @@ _COMPARED_BYTES = 8 << 20
 class Split:
     """The training files of an export, or its held-out ones."""
 
-    name: str  # of its first file. A split with no files has it too, to find an older export's
+    name: str  # of its first file. An empty split has one too, to find an older export's files
     files: list[OutputFile]
     is_sharded: bool
     is_held_out: bool
@@ -76,7 +76,7 @@ def write_to_folder(folder: Path, splits: list[Split], overwrite: bool) -> None:
 def _staging_in(folder: Path) -> Iterator[Path]:
     export_commit.finish(folder)
     staging = folder / _STAGING
-    shutil.rmtree(staging, ignore_errors=True)  # of an export that was killed
+    shutil.rmtree(staging, ignore_errors=True)  # a killed export may have left one
     staging.mkdir()
     try:
         yield staging
@@ -90,7 +90,7 @@ def write_to_bucket(bucket: Storage, splits: list[Split], overwrite: bool) -> No
     stale = [name for change in changes for name in change.stale]
     firsts = [change.first for change in changes]
     if len(files) + len(stale) > 1:
-        for file in files:  # while the old export is still whole
+        for file in files:  # check while the old export is still whole
             if file.check is not None:
                 file.check()
         for name in reversed(firsts):
@@ -116,8 +116,12 @@ def _draft_of(file: OutputFile, storage: Storage) -> Iterator[Path]:
 def _changes(
     storage: Storage, sizes: dict[str, int], splits: list[Split], overwrite: bool
 ) -> list[_Change]:
-    """Raises if something is in the way. `sizes` has the files that are there."""
-    changes, replaced = [], None
+    """Plans each split's change, or raises if something is in the way.
+
+    `sizes` is the listing of the target folder.
+    """
+    changes = []
+    replaced = None
     for split in splits:
         new = [file.name for file in split.files]
         for name in new:
@@ -125,8 +129,8 @@ def _changes(
                 raise OSError(f"cannot write {storage.name_of(name)}: it is not a regular file")
         old = _old_files(storage, sizes, split)
         is_unfinished = _is_placeholder(storage, sizes, split.name)
-        if not split.files and not is_unfinished:  # any that are there may be another store's
-            if old and replaced is not None and not _is_there(storage, sizes, *replaced):
+        if not split.files and not is_unfinished:  # old files may be another store's
+            if old and replaced is not None and not _is_already_exported(storage, sizes, *replaced):
                 raise FileExistsError(
                     f"{storage.name_of(old[0])} may hold documents that the new training files "
                     "have too, and this store has no validation part to replace it with; "
@@ -135,7 +139,7 @@ def _changes(
             continue
         if old and not overwrite and not is_unfinished:
             # A program may export a store and then its validation part, or the reverse.
-            if split.is_held_out and _is_there(storage, sizes, split, old):
+            if split.is_held_out and _is_already_exported(storage, sizes, split, old):
                 continue
             raise FileExistsError(f"{storage.name_of(old[0])} exists; `overwrite=True` replaces it")
         replaced = (split, old) if old else None
@@ -170,7 +174,9 @@ def _is_placeholder(storage: Storage, sizes: dict[str, int], name: str) -> bool:
     return sizes.get(name) == len(PLACEHOLDER) and storage.read(name) == PLACEHOLDER
 
 
-def _is_there(storage: Storage, sizes: dict[str, int], split: Split, old: list[str]) -> bool:
+def _is_already_exported(
+    storage: Storage, sizes: dict[str, int], split: Split, old: list[str]
+) -> bool:
     """Returns whether the old files are this split's, byte for byte."""
     if set(old) != {file.name for file in split.files}:
         return False

@@ -19,13 +19,13 @@ PLACEHOLDER = b"tokmill: this export is unfinished\n"
 
 
 @dataclass
-class Exported:
-    """What the writers need of a store."""
+class ExportSource:
+    """What the export formats need of the store that is being exported."""
 
     size: int
     is_validation: bool
     loss_mask: Callable[[int, int], NDArray[np.uint8]] | None  # from a start to a stop
-    validation: Exported | None
+    validation: ExportSource | None
     tokenizer_dtype: str | None  # the narrowest for its tokenizer's ids, if that is known
     blocks: Callable[[int, int | None], Iterator[NDArray[Any]]]  # from a start to a stop
     document_ends: Callable[[], NDArray[np.int64]]
@@ -40,7 +40,7 @@ class OutputFile:
     check: Callable[[], None] | None = None  # raises what `write` would about the ids
 
 
-def shards(store: Exported, name: str | None, suffix: str) -> Iterator[tuple[str, int, int]]:
+def shards(store: ExportSource, name: str | None, suffix: str) -> Iterator[tuple[str, int, int]]:
     """Yields each file's name and range: one file if it is named, and else numbered shards."""
     if name is not None:
         yield name, 0, store.size
@@ -49,8 +49,11 @@ def shards(store: Exported, name: str | None, suffix: str) -> Iterator[tuple[str
         yield f"train_{number:06}{suffix}", start, min(start + SHARD_TOKENS, store.size)
 
 
-def narrowest(store: Exported, wide: DTypeLike) -> np.dtype[Any]:
-    """Returns uint16 if the tokenizer's ids fit it, or failing that knowledge, the store's."""
+def narrowest_dtype(store: ExportSource, wide: DTypeLike) -> np.dtype[Any]:
+    """Returns uint16 if the ids fit it, and else `wide`.
+
+    The tokenizer's ids decide if the tokenizer is known. Otherwise the store is scanned.
+    """
     if store.tokenizer_dtype is None:
         fits = all(block.max() < 1 << 16 for block in store.blocks(0, None))
     else:
@@ -58,19 +61,24 @@ def narrowest(store: Exported, wide: DTypeLike) -> np.dtype[Any]:
     return np.dtype(np.uint16 if fits else wide)
 
 
-def blocks_as(store: Exported, dtype: DTypeLike, start: int, stop: int) -> Iterator[NDArray[Any]]:
+def blocks_as(
+    store: ExportSource, dtype: DTypeLike, start: int, stop: int
+) -> Iterator[NDArray[Any]]:
+    """Yields a range's ids as `dtype`. Raises ValueError for an id that does not fit."""
     for block in store.blocks(start, stop):
         converted = block.astype(dtype, copy=False)
-        if converted is not block and (wrong := np.flatnonzero(converted != block)).size:
-            raise ValueError(
-                f"the id {block[wrong[0]]} at position {start + wrong[0]} does not fit "
-                f"{converted.dtype}, which this format needs; choose another `format=`"
-            )
+        if converted is not block:
+            wrong = np.flatnonzero(converted != block)
+            if wrong.size:
+                raise ValueError(
+                    f"the id {block[wrong[0]]} at position {start + wrong[0]} does not fit "
+                    f"{converted.dtype}, which this format needs; choose another `format=`"
+                )
         start += len(block)
         yield converted
 
 
-def check_fit(store: Exported, dtype: DTypeLike, start: int, stop: int) -> None:
+def check_fit(store: ExportSource, dtype: DTypeLike, start: int, stop: int) -> None:
     first = next(store.blocks(start, start + 1), None)
     if first is not None and not np.can_cast(first.dtype, dtype):
         for _ in blocks_as(store, dtype, start, stop):
@@ -78,7 +86,7 @@ def check_fit(store: Exported, dtype: DTypeLike, start: int, stop: int) -> None:
 
 
 def ids_file(
-    name: str, store: Exported, dtype: DTypeLike, start: int, stop: int, header: bytes = b""
+    name: str, store: ExportSource, dtype: DTypeLike, start: int, stop: int, header: bytes = b""
 ) -> OutputFile:
     def write(path: Path) -> None:
         write_arrays(path, header, blocks_as(store, dtype, start, stop))
