@@ -1,6 +1,7 @@
 // What `curate` does to every document.
 #include <pybind11/stl.h>
 
+#include <deque>
 #include <mutex>
 
 #include "bindings/engine.h"
@@ -65,6 +66,19 @@ KeyArray band_keys(const Strings& strings, const Int64Array& salts, double simil
     return keys;
 }
 
+Int64Array prompt_keys(const Strings& strings) {
+    const HeldTexts held(strings);
+    std::vector<int64_t> keys(held.texts.size());
+    without_gil([&](Interrupt& interrupt) {
+        Words words;
+        for (size_t i = 0; i < keys.size(); ++i) {
+            interrupt.check();
+            keys[i] = static_cast<int64_t>(prompt_key(held.texts[i], words));
+        }
+    });
+    return copy_to_array(keys);
+}
+
 Int64Array first_equal(const KeyArray& keys) {
     if (keys.ndim() != 2) throw InputError("each key must be a row");
     const std::span<const uint64_t> all(keys.data(), static_cast<size_t>(keys.size()));
@@ -104,21 +118,23 @@ struct Guarded {
 };
 
 Int64Array add_documents(Guarded<NearDuplicateIndex>& index, const Strings& strings,
-                         const std::optional<Strings>& learned_strings, const Int64Array& numbers,
+                         const std::vector<Strings>& answer_strings, const Int64Array& numbers,
                          const Int64Array& salts, const Int64Array& shared_bands,
                          int64_t first_removable) {
-    const HeldTexts held(strings), learned(learned_strings.value_or(strings));
+    const HeldTexts held(strings);
+    const std::deque<HeldTexts> answers(answer_strings.begin(), answer_strings.end());
     std::vector<NearDuplicateIndex::Document> documents(held.texts.size());
     for (const Int64Array* values : {&numbers, &salts, &shared_bands})
         require_size(*values, documents.size());
-    require_size(numbers, learned.texts.size());
+    for (const HeldTexts& each : answers) require_size(numbers, each.texts.size());
     for (size_t i = 0; i < documents.size(); ++i) {
         documents[i] = {.number = span_of(numbers)[i],
                         .text = held.texts[i],
-                        .learned_text = learned_strings ? learned.texts[i] : Bytes(),
+                        .answers = {},
                         .salt = static_cast<uint64_t>(span_of(salts)[i]),
                         .shared_bands = static_cast<uint32_t>(span_of(shared_bands)[i]),
                         .always_stays = span_of(numbers)[i] < first_removable};
+        for (const HeldTexts& each : answers) documents[i].answers.push_back(each.texts[i]);
     }
     std::vector<int64_t> matches;
     const auto lock = index.lock();
@@ -193,6 +209,7 @@ void bind_curation(py::module_& module) {
     module.def("decode_documents", decode_documents, "engine"_a, "ids"_a, "id_size"_a);
     module.def("hash_texts", hash_texts, "texts"_a);
     module.def("band_keys", band_keys, "texts"_a, "salts"_a, "similarity"_a);
+    module.def("prompt_keys", prompt_keys, "prompts"_a);
     module.def("first_equal_keys", first_equal, "keys"_a);
     py::class_<EvaluationIndex>(module, "EvaluationIndex")
         .def(py::init([](const Strings& items, size_t ngram, size_t least_words) {
@@ -207,8 +224,8 @@ void bind_curation(py::module_& module) {
         .def("find", find_items, "texts"_a);
     py::class_<Guarded<NearDuplicateIndex>>(module, "NearDuplicateIndex")
         .def(py::init<double>(), "similarity"_a)
-        .def("add", add_documents, "texts"_a, "learned_texts"_a, "numbers"_a, "salts"_a,
-             "shared_bands"_a, "first_removable"_a);
+        .def("add", add_documents, "texts"_a, "answers"_a, "numbers"_a, "salts"_a, "shared_bands"_a,
+             "first_removable"_a);
     py::class_<Guarded<DisjointSets>>(module, "DisjointSets")
         .def(py::init<size_t>(), "size"_a)
         .def("join", join_pairs, "firsts"_a, "seconds"_a)

@@ -11,15 +11,11 @@ constexpr size_t kRunsAtOnce = 64;  // whose places are fetched from memory toge
 constexpr uint32_t high_half(Word word) { return static_cast<uint32_t>(word >> 32); }
 constexpr uint32_t tag_of(uint64_t hash) { return static_cast<uint32_t>(hash) | 1; }
 
-// How many of an item's units make one word, since a script with no spaces has letters for units.
-size_t units_per_word(std::span<const Word> words) {
-    size_t kana = 0, southeast_asian = 0;
-    for (const Word word : words) {
-        kana += static_cast<size_t>(writing_of(word) == Writing::kKana);
-        southeast_asian += static_cast<size_t>(writing_of(word) == Writing::kSoutheastAsian);
-    }
-    if (2 * southeast_asian > words.size()) return 3;
-    return 4 * kana > words.size() ? 2 : 1;
+// How much of a word each unit is, in sixths. In a script with no spaces, the units are letters.
+constexpr size_t kWholeWord = 6, kMostUnitsPerWord = 3;
+constexpr size_t weight_of(Word word) {
+    if (writing_of(word) == Writing::kKana) return kWholeWord / 2;
+    return writing_of(word) == Writing::kSoutheastAsian ? kWholeWord / 3 : kWholeWord;
 }
 
 }  // namespace
@@ -31,29 +27,35 @@ uint64_t EvaluationIndex::Filter::bits_of(uint64_t hash) {
 
 EvaluationIndex::EvaluationIndex(const TextList& items, size_t ngram, size_t least_words,
                                  Interrupt& interrupt)
-    : long_runs_(std::min(ngram, kMaxNgram)),
+    : ngram_(ngram),
+      least_words_(least_words),
+      long_runs_(std::min(ngram, kMaxNgram)),
       short_runs_(std::min({least_words, ngram, kMaxNgram})) {
     if (ngram == 0 || least_words == 0 || ngram > kMaxNgram)
         throw InputError("a run of words is empty, or too long");
+    for (size_t length = 0; length <= kMostUnitsPerWord * ngram; ++length)
+        run_lengths_.emplace_back(length);
     Words words;
+    std::vector<size_t> lengths;
     for (size_t number = 0; number < items.size(); ++number) {
         interrupt.check();
         words.assign(items[number], Numbers::kKept);
-        const size_t scale = units_per_word(words.view());
-        if (words.size() < std::min(std::min(least_words, ngram) * scale, ngram)) {
+        measure_runs(words.view(), lengths);
+        if (lengths.empty()) {
             ++items_too_short_;
             continue;
         }
         if (words_.size() + words.size() > kMaxWords)
             throw InputError("the evaluation sets have over a billion words; use fewer at a time");
-        const Item& item =
-            items_.emplace_back(Item{number, words_.size(), std::min(ngram * scale, words.size())});
+        items_.push_back({number, words_.size()});
         std::ranges::transform(words.view(), std::back_inserter(words_), high_half);
-        Filter& filter = filter_for(item.run_length);
-        filter.runs += words.size() - item.run_length + 1;
-        filter.anchors += words.size() - item.run_length + filter.stride;
-        if (std::ranges::count(filter.lengths, item.run_length, &Words::RunLength::length) == 0)
-            filter.lengths.emplace_back(item.run_length);
+        Filter& filter = filter_for(lengths[0]);
+        filter.runs += lengths.size();
+        filter.anchors += lengths.size() + filter.stride - 1;
+        for (const size_t length : lengths) {
+            if (std::ranges::count(filter.lengths, length, &Words::RunLength::length) == 0)
+                filter.lengths.push_back(run_lengths_[length]);
+        }
     }
     for (Filter* filter : {&long_runs_, &short_runs_}) {
         filter->blocks = filter->anchors / 4 + 1024;  // 16 bits for each
@@ -66,30 +68,50 @@ EvaluationIndex::EvaluationIndex(const TextList& items, size_t ngram, size_t lea
     for (const Item& item : items_) {
         interrupt.check();
         words.assign(items[item.number], Numbers::kKept);
-        add_runs(item, words);
+        measure_runs(words.view(), lengths);
+        add_runs(item, words, lengths);
     }
+}
+
+// Fills in the length of the run that begins at each of an item's words, as long as one fits.
+void EvaluationIndex::measure_runs(std::span<const Word> words,
+                                   std::vector<size_t>& lengths) const {
+    lengths.clear();
+    size_t start = 0, weight = 0;
+    for (size_t end = 0; end < words.size(); ++end) {
+        weight += weight_of(words[end]);
+        for (; weight >= ngram_ * kWholeWord; ++start) {
+            lengths.push_back(end + 1 - start);
+            weight -= weight_of(words[start]);
+        }
+    }
+    const bool is_long_enough = weight >= least_words_ * kWholeWord || words.size() >= ngram_;
+    if (lengths.empty() && is_long_enough) lengths.push_back(words.size());
 }
 
 EvaluationIndex::Filter& EvaluationIndex::filter_for(size_t run_length) {
     return run_length >= long_runs_.shortest ? long_runs_ : short_runs_;
 }
 
-void EvaluationIndex::add_runs(const Item& item, const Words& words) {
-    Filter& filter = filter_for(item.run_length);
-    const Words::RunLength run(item.run_length);
-    const size_t count = words.size() - run.length + 1;
-    for (size_t first = 0; first < count; first += kRunsAtOnce) {
-        const size_t stop = std::min(first + kRunsAtOnce, count);
-        for (size_t start = first; start < stop; ++start)
-            prefetch(&slots_[multiply_wide(words.hash_of_run(start, run), slots_.size()).high]);
-        for (size_t start = first; start < stop + filter.stride - 1; ++start) {
+void EvaluationIndex::add_runs(const Item& item, const Words& words,
+                               std::span<const size_t> lengths) {
+    Filter& filter = filter_for(lengths[0]);
+    for (size_t first = 0; first < lengths.size(); first += kRunsAtOnce) {
+        const size_t count = std::min(kRunsAtOnce, lengths.size() - first);
+        std::array<uint64_t, kRunsAtOnce> hashes;
+        for (size_t i = 0; i < count; ++i) {
+            hashes[i] = words.hash_of_run(first + i, run_lengths_[lengths[first + i]]);
+            prefetch(&slots_[multiply_wide(hashes[i], slots_.size()).high]);
+        }
+        for (size_t start = first; start < first + count + filter.stride - 1; ++start) {
             const uint64_t hash = words.hash_of_run(start, filter.anchor);
             filter.block_of(hash) |= Filter::bits_of(hash);
         }
-        for (size_t start = first; start < stop; ++start) {
-            const uint64_t hash = words.hash_of_run(start, run);
-            Slot& slot = slots_[slot_of(hash, words.view().subspan(start, run.length))];
-            if (slot.tag == 0) slot = {tag_of(hash), static_cast<uint32_t>(item.start + start)};
+        for (size_t i = 0; i < count; ++i) {
+            const size_t start = first + i;
+            Slot& slot = slots_[slot_of(hashes[i], words.view().subspan(start, lengths[start]))];
+            if (slot.tag == 0)
+                slot = {tag_of(hashes[i]), static_cast<uint32_t>(item.start + start)};
         }
     }
 }

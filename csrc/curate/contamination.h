@@ -10,7 +10,7 @@
 
 namespace tokmill {
 
-// It never changes once it is built, so threads share it.
+// The runs of words in all evaluation items. It never changes once built, so threads share it.
 class EvaluationIndex {
 public:
     static constexpr size_t kMaxNgram = 200;
@@ -52,18 +52,19 @@ private:
 
     struct Item {
         size_t number, start;  // its start in `words_`
-        size_t run_length;
     };
 
+    void measure_runs(std::span<const Word> words, std::vector<size_t>& lengths) const;
     Filter& filter_for(size_t run_length);
-    void add_runs(const Item& item, const Words& words);
+    void add_runs(const Item& item, const Words& words, std::span<const size_t> lengths);
     const Item& item_at(size_t start) const;
     size_t slot_of(uint64_t hash, std::span<const Word> run) const;
     std::optional<size_t> item_at_anchor(const Words& document, size_t anchor,
                                          const Filter& filter) const;
     std::optional<size_t> find_by(const Filter& filter, const Words& document) const;
 
-    size_t items_too_short_ = 0;
+    size_t ngram_, least_words_, items_too_short_ = 0;
+    std::vector<Words::RunLength> run_lengths_;  // by their lengths
     Filter long_runs_, short_runs_;
     std::vector<Item> items_;
     std::vector<uint32_t> words_;  // of all items, cut down to half their bits

@@ -8,9 +8,9 @@ namespace tokmill {
 namespace {
 
 // A bucket that fills up holds a site's boilerplate. Real duplicates share other bands too.
-constexpr size_t kMaxBucketSize = 64;
+constexpr size_t kMaxBucketSize = 256;
 // Only the candidates with the most equal slots are compared in full.
-constexpr size_t kMaxComparisons = 8;
+constexpr size_t kMaxComparisons = 32;
 // The share of equal slots is within this of the true similarity, by over three deviations.
 constexpr double kErrorOfEstimate = 0.15;
 
@@ -82,6 +82,17 @@ uint64_t MinHash::band_key(size_t band) const {
     return (scramble(key) | 1) * kMaxBands + band;
 }
 
+uint64_t prompt_key(Bytes prompt, Words& words) {
+    constexpr size_t kLastWords = 16;
+    words.assign(prompt, Numbers::kKept);
+    const Words::RunLength run(std::min(words.size(), kLastWords));
+    uint64_t key = words.hash_of_run(words.size() - run.length, run);
+    for (const uint8_t byte : prompt) {
+        if (byte >= '0' && byte <= '9') key = scramble(key + byte);
+    }
+    return key;
+}
+
 size_t ShingleSet::slot_of(uint32_t shingle) const {
     const size_t last = slots_.size() - 1;
     size_t slot = fold_multiply(shingle ^ kProcessSeed[0], kGoldenRatio) & last;
@@ -109,14 +120,28 @@ bool ShingleSet::is_similar(std::span<const uint32_t> others, double least) cons
 NearDuplicateIndex::NearDuplicateIndex(double similarity)
     : similarity_(similarity), minhash_(similarity) {}
 
-// A short answer is one shingle.
-void NearDuplicateIndex::read_learned(const Document& document) {
-    learned_words_.assign(document.learned_text, Numbers::kKept);
-    const Words::RunLength run(std::min(learned_words_.size(), MinHash::kShingleWords));
+// Returns false if one is too short.
+bool NearDuplicateIndex::read_answers(const Document& document) {
+    const Words::RunLength run(MinHash::kShingleWords);
+    answers_.resize(document.answers.size());
     std::vector<uint64_t> shingles;
-    for (size_t start = 0; run.length > 0 && start + run.length <= learned_words_.size(); ++start)
-        shingles.push_back(learned_words_.hash_of_run(start, run));
-    learned_shingles_.assign(shingles);
+    for (size_t i = 0; i < answers_.size(); ++i) {
+        answer_words_.assign(document.answers[i], Numbers::kKept);
+        if (answer_words_.size() < kLeastAnswerWords) return false;
+        shingles.clear();
+        for (size_t start = 0; start + run.length <= answer_words_.size(); ++start)
+            shingles.push_back(answer_words_.hash_of_run(start, run));
+        answers_[i].assign(shingles);
+    }
+    return true;
+}
+
+bool NearDuplicateIndex::is_near(const Kept& kept) const {
+    const auto is_similar = [&](const ShingleSet& own, const std::vector<uint32_t>& other) {
+        return own.is_similar(other, similarity_);
+    };
+    return is_similar(shingles_, kept.shingles) &&
+           std::ranges::equal(answers_, kept.shingles_of_answers, is_similar);
 }
 
 std::vector<size_t> NearDuplicateIndex::best_candidates(std::span<const uint64_t> keys,
@@ -144,7 +169,8 @@ std::vector<size_t> NearDuplicateIndex::best_candidates(std::span<const uint64_t
 }
 
 std::optional<int64_t> NearDuplicateIndex::add(const Document& document) {
-    if (!minhash_.assign(document.text, document.salt)) return std::nullopt;
+    if (!read_answers(document) || !minhash_.assign(document.text, document.salt))
+        return std::nullopt;
     std::vector<uint64_t> keys;
     for (size_t band = 0; band < minhash_.bands(); ++band) {
         if ((document.shared_bands >> band & 1) != 0) keys.push_back(minhash_.band_key(band));
@@ -153,14 +179,11 @@ std::optional<int64_t> NearDuplicateIndex::add(const Document& document) {
     std::ranges::transform(minhash_.signature(), signature.begin(),
                            [](uint64_t slot) { return static_cast<uint8_t>(slot); });
     shingles_.assign(minhash_.shingles());
-    read_learned(document);
 
-    for (const size_t candidate : best_candidates(keys, signature)) {
-        // A long system message would make any two short exchanges alike, so answers count too.
-        const Kept& kept = kept_[candidate];
-        if (!document.always_stays && shingles_.is_similar(kept.shingles, similarity_) &&
-            learned_shingles_.is_similar(kept.learned_shingles, similarity_ / 2))
-            return kept.number;
+    if (!document.always_stays) {
+        for (const size_t candidate : best_candidates(keys, signature)) {
+            if (is_near(kept_[candidate])) return kept_[candidate].number;
+        }
     }
     bool is_in_a_bucket = false;
     for (const uint64_t key : keys) {
@@ -169,9 +192,11 @@ std::optional<int64_t> NearDuplicateIndex::add(const Document& document) {
         bucket.push_back(kept_.size());
         is_in_a_bucket = true;
     }
-    if (is_in_a_bucket)
-        kept_.push_back(
-            {document.number, signature, shingles_.members(), learned_shingles_.members()});
+    if (is_in_a_bucket) {
+        Kept& kept = kept_.emplace_back(Kept{document.number, signature, shingles_.members(), {}});
+        for (const ShingleSet& answer : answers_)
+            kept.shingles_of_answers.push_back(answer.members());
+    }
     return std::nullopt;
 }
 

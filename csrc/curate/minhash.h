@@ -38,6 +38,10 @@ private:
     std::array<uint64_t, kSlots> signature_{};
 };
 
+// A hash of a prompt's digits and last words. A long instruction would make any two prompts alike,
+// so records count as near each other only if these are equal. `words` is scratch space.
+uint64_t prompt_key(Bytes prompt, Words& words);
+
 // One text's distinct shingles, to compare with those of others.
 class ShingleSet {
 public:
@@ -57,10 +61,13 @@ private:
 // of small changes never removes a document that is unlike the one that stays.
 class NearDuplicateIndex {
 public:
+    // A shorter answer, such as a label, does not show that two records teach the same.
+    static constexpr size_t kLeastAnswerWords = 20;
+
     struct Document {
         int64_t number;
         Bytes text;
-        Bytes learned_text;  // the answers of a conversation or a pair, and else empty
+        std::vector<Bytes> answers;  // each of which must be similar too
         uint64_t salt;
         uint32_t shared_bands;  // a bit for each band whose key some other document has too
         bool always_stays;
@@ -77,21 +84,24 @@ private:
     struct Kept {
         int64_t number;
         ShortSignature signature;
-        std::vector<uint32_t> shingles, learned_shingles;
+        std::vector<uint32_t> shingles;
+        std::vector<std::vector<uint32_t>> shingles_of_answers;
     };
 
     struct KeyHash {
         size_t operator()(uint64_t key) const { return scramble(key ^ kProcessSeed[0]); }
     };
 
-    void read_learned(const Document& document);
+    bool read_answers(const Document& document);
+    bool is_near(const Kept& kept) const;
     std::vector<size_t> best_candidates(std::span<const uint64_t> keys,
                                         const ShortSignature& signature) const;
 
     double similarity_;
     MinHash minhash_;
-    Words learned_words_;
-    ShingleSet shingles_, learned_shingles_;
+    Words answer_words_;
+    ShingleSet shingles_;  // of the document that is being added
+    std::vector<ShingleSet> answers_;
     std::vector<Kept> kept_;
     std::unordered_map<uint64_t, std::vector<size_t>, KeyHash> buckets_;  // by band key
 };

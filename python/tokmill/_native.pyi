@@ -767,6 +767,7 @@ def hash_texts(texts: _Strings) -> NDArray[np.uint64]: ...  # two numbers for ea
 
 # A row for each text. It is all 0 if the text is too short for a shingle.
 def band_keys(texts: _Strings, salts: _Int64s, similarity: float) -> NDArray[np.uint64]: ...
+def prompt_keys(prompts: _Strings) -> _Int64s: ...
 
 # Each key is a row. Returns for each the number of the first row that equals it.
 def first_equal_keys(keys: NDArray[np.uint64]) -> _Int64s: ...
@@ -782,7 +783,7 @@ class NearDuplicateIndex:
     def add(
         self,
         texts: _Strings,
-        learned_texts: _Strings | None,
+        answers: Sequence[_Strings],
         numbers: _Int64s,
         salts: _Int64s,
         shared_bands: _Int64s,

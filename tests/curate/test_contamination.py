@@ -73,6 +73,57 @@ def test_letters_of_a_script_with_no_spaces_count_as_part_of_a_word(stored, cura
     assert texts_in(clean) == texts[2:]
 
 
+def test_english_words_in_a_japanese_item_count_in_full(stored, curated):
+    clean = curated(stored([QUESTION, FILLER]), decontaminate={"q": "カタカナ" * 20 + QUESTION})
+    assert texts_in(clean) == [FILLER]
+
+
+def test_items_lose_what_the_tokenizer_loses(stored, curated, tmp_path):
+    tokenizers = pytest.importorskip("tokenizers")
+    known = ["[UNK]", *(word for word in words_of(f"{QUESTION} {FILLER}") if word != "many")]
+    vocabulary = {word: number for number, word in enumerate(dict.fromkeys(known))}
+    lossy = tokenizers.BertWordPieceTokenizer(vocabulary | {"[SEP]": 90, "[CLS]": 91})
+    lossy.save(str(tmp_path / "tokenizer.json"))
+    store = stored([QUESTION, FILLER], encoding=tmp_path / "tokenizer.json", eot=None)
+    clean = curated(store, decontaminate={"q": QUESTION})
+    assert clean.removed[:] == [(0, 0, "contamination", QUESTION)]
+
+
+def test_an_item_at_the_edge_of_a_plain_answer(stored, curated):
+    sides = [("Write", SHORT, "No"), (SHORT[:-1], "Saturn", "No"), ("Write", "No", SHORT), "ABC"]
+    pairs = [dict(zip(("prompt", "chosen", "rejected"), each, strict=True)) for each in sides]
+    removed = curated(stored(pairs), decontaminate={"q": SHORT}).removed
+    assert [each.document for each in removed] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.json": {"data": [{"q": "Something else"}], "test": [{"q": SHORT}]}},
+        {"a.jsonl": {"prompt": SHORT, "data": [{"q": "Something else"}]}},
+        {"a.csv": f"{SHORT},6,8,B\n"},
+        {"a.csv": f"{SHORT},a\nid,text\n1,Hello\n"},
+        {"a.csv": f"q,q\n{SHORT},b\nc\n"},
+        {"train.jsonl": {"q": "Something else"}, "test.jsonl": {"q": SHORT}},
+        {"a_dev.csv": "b,c\n", "a_test.csv": "b,c\n", "notes.txt": SHORT},
+    ],
+)
+def test_no_string_of_a_set_is_dropped(stored, curated, tmp_path, files):
+    (tmp_path / "set").mkdir()
+    for name, content in files.items():
+        text = content if isinstance(content, str) else json.dumps(content)
+        (tmp_path / "set" / name).write_text(text)
+    store = stored([SHORT, FILLER])
+    for given in (tmp_path / "set", [{"q": QUESTION}, {"mine": str(tmp_path / "set")}]):
+        assert texts_in(curated(store, decontaminate=given)) == [FILLER]
+
+
+def test_a_bad_file_gets_advice_that_can_be_followed(stored, curated, tmp_path):
+    (tmp_path / "a.csv").write_bytes(f"q,a\n{QUESTION},b\n".encode("cp1252"))
+    with pytest.raises(ValueError, match=r"a\.csv[^=]* not valid UTF-8[^=]*give its records$"):
+        curated(stored([FILLER]), decontaminate=tmp_path / "a.csv")
+
+
 def write_set(path):
     records = [{"id": "a", "question": QUESTION}, {"id": "b", "question": SHORT}]
     if path.suffix == ".parquet":

@@ -103,6 +103,13 @@ def test_all_that_is_stored_follows_its_document(tmp_path, folder, curated, kind
     assert not curated(clean).removed
 
 
+def test_conversations_with_equal_origins_stay_apart(stored, curated):
+    inputs = [stored([record_of("chat", n)], chat_template=FORGETFUL) for n in (1, 2)]
+    joined = curated(inputs)
+    again = curated([inputs[0], joined])
+    assert (again.records.stored, again.num_documents, len(again.removed)) == (2, 5, 2)
+
+
 def test_shuffling_is_even_and_goes_by_the_seed(stored, curated):
     store = stored([number] for number in range(4000))
     first, again, other = (curated(store, shuffle=True, seed=s)[::2] for s in (1, 1, 2))
@@ -119,7 +126,7 @@ def test_the_result_is_the_same_with_any_workers(stored, curated):
     assert shards_of(curated(store, num_threads=3, **EVERYTHING)) == expected
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, **local) as cluster, cluster.get_client() as client:
-        clean = curated(store, executor=client.get_executor(pure=False), **EVERYTHING)
+        clean = curated(store, executor=client, **EVERYTHING)
     assert shards_of(clean) == expected
 
 
@@ -132,6 +139,8 @@ def test_from_a_bucket_to_a_bucket(stored, curated):
     )
     assert (texts_in(clean), clean.removed[:]) == (texts_in(expected), expected.removed[:])
     assert not data_of(clean).files.storage.list("unfinished")
+    with pytest.raises(ValueError, match="never changed"):
+        tokmill.curate("memory://curate/raw", "memory:///curate/raw/", overwrite=True)
 
 
 @pytest.mark.parametrize("step", ["scan", "match", "verify", "scatter", "write"])
@@ -190,6 +199,8 @@ def test_what_is_refused(stored, curated, tmp_path):
             curated(stores)
     with pytest.raises(ValueError, match="every training document was removed"):
         curated(stored([TEXTS[0]]), decontaminate={"q": TEXTS[0]})
+    with pytest.raises(ValueError, match="has no effect"):
+        curated(store, similarity=0.5)
     clean = curated(store)
     with pytest.raises(FileExistsError, match=r"`overwrite=True` replaces it$"):
         tokmill.curate(store, clean.path)
@@ -229,5 +240,6 @@ def test_the_command(stored, tmp_path):
     assert "Of 2 evaluation items, 1 have too few words" in output
     assert any(line.count("Tides \\x1b[31m turn") == 2 for line in output.splitlines())
     assert not (tmp_path / "out").exists()
+    assert "put --decontaminate before each" in run(*command, tmp_path / "test.jsonl")
     assert f"Removed {counts}" in run(*command)
     assert tokmill.TokenStore(tmp_path / "out").num_documents == 2

@@ -157,6 +157,42 @@ def test_a_duplicate_of_a_held_out_document_goes(stored, curated, duplicates):
     assert duplicates != "keep" or clean.removed.counts.keys() == {"held-out duplicate"}
 
 
+def test_a_record_with_a_held_out_ones_ids_goes_whatever_it_learns(stored, curated):
+    chats = [[user(f"Q{n}"), assistant("A"), user("So?"), assistant("B")] for n in range(30)]
+    first, second = stored(chats, validation=0.3), stored(chats * 2, learn="last")
+    held_out = first.validation.num_documents
+    assert curated([first, second]).removed.counts == {
+        "exact duplicate": 30 - held_out,
+        "held-out duplicate": 2 * held_out,
+    }
+
+
+def test_a_long_shared_prompt_makes_no_records_alike(stored, curated):
+    generator = random.Random(0)
+    long, answer = (" ".join(random_words(generator, n)) for n in (400, 60))
+    exchanges = [
+        (f"I loved it. {long}", "positive"),
+        (f"Best in town. {long}", "positive"),
+        (f"{long} Is ice cold?", answer),
+        (f"{long} Is the sun a planet?", answer),
+        (f"Add 2 and 3. {long}", answer),
+        (f"Add 2 and 4. {long}", answer),
+        (f"Please add 2 and 4. {long}", f"{answer} Thanks!"),
+    ]
+    chats = [[user(prompt), assistant(reply)] for prompt, reply in exchanges]
+    assert matches_of(curated(stored(chats), duplicates="near")) == {6: 5}
+    prompts = [{"prompt": prompt} for prompt, _ in exchanges[2:]]
+    assert matches_of(curated(stored(prompts), duplicates="near")) == {4: 3}
+
+
+def test_each_answer_of_a_pair_must_be_near_its_counterpart(stored, curated):
+    generator = random.Random(0)
+    long, a, b, c = (" " + " ".join(random_words(generator, n)) for n in (900, 40, 40, 40))
+    answers = [(a, b), (b, a), (a, c), (c, b), (f"{a} so", b)]
+    pairs = [{"prompt": long, "chosen": good, "rejected": bad} for good, bad in answers]
+    assert matches_of(curated(stored(pairs), duplicates="near")) == {4: 0}
+
+
 def test_records_are_duplicates_only_if_they_teach_the_same(stored, curated):
     generator = random.Random(0)
     long, answer, other = (" ".join(random_words(generator, n)) for n in (400, 20, 20))
@@ -164,7 +200,7 @@ def test_records_are_duplicates_only_if_they_teach_the_same(stored, curated):
         [user(long), assistant(answer), user("So?"), assistant("Yes")],
         [user(long), assistant(answer, weight=0), user("So?"), assistant("Yes")],
         [user(long), assistant(other), user("So?"), assistant("Yes")],
-        [user(long), assistant(answer), user("And?"), assistant("Yes")],
+        [user(f"Hi. {long}"), assistant(answer), user("So?"), assistant("Yes")],
     ]
     assert not curated(stored(chats)).removed
     assert matches_of(curated(stored(chats), duplicates="near")) == {3: 0}

@@ -38,9 +38,9 @@ void check_curation(Bytes text) {
     Words words;
     words.assign(text, Numbers::kAllAlike);
     NearDuplicateIndex near(0.8);
-    CHECK(!near.add({7, text, text, 0, ~0U, false}));
+    CHECK(!near.add({7, text, {}, 0, ~0U, false}));
     const bool has_shingle = words.size() >= MinHash::kShingleWords;
-    CHECK(near.add({8, text, text, 0, ~0U, false}).has_value() == has_shingle);
+    CHECK(near.add({8, text, {}, 0, ~0U, false}).has_value() == has_shingle);
 
     Interrupt never;
     const std::array<int64_t, 2> offsets{0, static_cast<int64_t>(text.size())};

@@ -27,18 +27,19 @@ class StoreProgress(NamedTuple):
     epochs: float  # how often each token has been seen, on average
 
 
-def progress_at(order: Order, sets: Sequence[Rows], step: int) -> list[StoreProgress]:
+def progress_at(order: Order, store_rows: Sequence[Rows], step: int) -> list[StoreProgress]:
     passes = order.pass_at(step).number if order.name == "sequential" else 0
     found = []
-    for rows, place in zip(sets, order.places_at(step), strict=True):
-        samples, length = passes * rows.count + place.taken, rows.shape.context_length
+    for rows, cursor in zip(store_rows, order.places_at(step), strict=True):
+        samples = passes * rows.count + cursor.taken
+        length = rows.shape.context_length
         overlap = max(length / rows.stride, 1) if rows.stride else 1
         tokens = round(samples * rows.tokens_per_row)
         found.append(StoreProgress(rows.data, samples, tokens, samples * overlap / rows.count))
     return found
 
 
-def locate(order: Order, sets: Sequence[Rows], step: int) -> list[RowDocuments]:
+def locate(order: Order, store_rows: Sequence[Rows], step: int) -> list[RowDocuments]:
     step = at_least(0, "step", step)
     if step < order.origin:
         raise ValueError(
@@ -47,12 +48,15 @@ def locate(order: Order, sets: Sequence[Rows], step: int) -> list[RowDocuments]:
         )
     if step * order.global_batch >= ENDLESS:
         raise ValueError(f"no run could reach step {step}")
-    (first, count), schedule, located = order.samples_at(step), order.native(), []
-    for number, row in map(schedule.pick, range(first, first + count)):
-        store = sets[number].data
+    order.places_at(step)  # A schedule goes through all earlier steps, and Ctrl-C stops this call.
+    first, count = order.samples_at(step)
+    located = []
+    for number, row in map(order.native().pick, range(first, first + count)):
+        store = store_rows[number].data
         if not isinstance(store, TokenStore):
             raise ValueError("an array does not record its documents; give the loader a TokenStore")
-        index, segments = data_of(store).documents, sets[number].native.segments(row)
+        index = data_of(store).documents
+        segments = store_rows[number].native.segments(row)
         found = [each for start, size in segments for each in index.within(start, start + size)]
         located.append(RowDocuments(store, found))
     return located

@@ -133,10 +133,15 @@ class WeightSchedule:
         return stages
 
 
+def _whole_step(step: Any) -> int:
+    """Takes a float such as 1e4 too."""
+    return int(step) if isinstance(step, float) and step.is_integer() else operator.index(step)
+
+
 def _points_of(weight: Weight) -> _Points:
     given = weight if isinstance(weight, Mapping) else {0: weight}
     try:
-        points = sorted((operator.index(step), float(value)) for step, value in given.items())
+        points = sorted((_whole_step(step), float(value)) for step, value in given.items())
     except TypeError:
         raise TypeError(
             "a weight is a number, or a dict from whole steps to numbers, such as "

@@ -11,6 +11,7 @@ import click
 from tokmill._cli import options
 from tokmill._cli.stores import summary_of
 from tokmill._cli.terminal import console, inert
+from tokmill._corpus.file_formats import format_by_name
 from tokmill._corpus.locations import without_secrets
 
 if TYPE_CHECKING:
@@ -40,8 +41,8 @@ _SHOWN_TOKENS, _SHOWN_CHARACTERS = 64, 160
 @click.option(
     "--decontaminate",
     multiple=True,
-    metavar="FILES",
-    help="An evaluation set. Each string in each record is an item.",
+    metavar="PATH",
+    help="An evaluation set: a file, a folder or a quoted glob. Repeat it for more sets.",
 )
 @click.option(
     "--ngram",
@@ -93,6 +94,11 @@ def curate(
         raise click.UsageError("Missing option '-o' / '--out'.")
     if dry_run and dask is not None:
         raise click.UsageError("--dry-run runs on this machine, so it cannot go with --dask")
+    for name in stores:
+        if decontaminate and format_by_name(name) != "text":
+            raise click.UsageError(
+                f"{without_secrets(name)} is no token store; put --decontaminate before each set"
+            )
     started = time.monotonic()
     with options.executor_at(dask) as executor:
         run = Curation(
@@ -110,7 +116,7 @@ def curate(
         name, seconds = inert(without_secrets(str(out))), time.monotonic() - started
         print(f"Wrote {summary_of(clean)} to {name} in {seconds:.1f} s.")
         if clean.validation is not None:
-            print(f"Held out {summary_of(clean.validation)}, as before.")
+            print(f"Copied the held-out part as it was: {summary_of(clean.validation)}.")
     total = sum(store.num_documents for store in run.stores)
     counts = ", ".join(f"{count:,} for {reason}" for reason, count in removed.counts.items())
     verb = "Would remove" if dry_run else "Removed"

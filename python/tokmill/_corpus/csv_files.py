@@ -58,6 +58,7 @@ class DelimitedReader:
         lines = self._lines_of_bounded_length(io.TextIOWrapper(content, "utf-8", newline=""))
         first_lines = lines_to_search(lines)
         self._lines_before, self._delimiter = find_header(first_lines, file.format, options)
+        self._lines_above_header = first_lines[: self._lines_before]
         rest = first_lines[self._lines_before :]
         header = rest[0] if rest else ""
         pads_delimiters = header.count(f"{self._delimiter} ") == header.count(self._delimiter) > 0
@@ -154,6 +155,9 @@ class DelimitedReader:
             self._check_columns()
         new_records = partial(RecordCollector, self._place, self._options, stats, are_cells=True)
         records, size = new_records(), 0
+        if self._options.is_evaluation_set:  # These may be items, since MMLU's has no header.
+            above = csv.reader(self._lines_above_header, delimiter=self._delimiter)
+            records.add(1, [*above, self._header], self._record_of)
         line = self._rows.line_num + 1
         while (row := self._next_row()) is not None:
             if self._rows.line_num > line:
@@ -180,7 +184,9 @@ class DelimitedReader:
                 'choose with `field=`, or give `format="text"` to read it whole'
             )
 
-    def _record_of(self, row: list[str]) -> dict[str, str]:
+    def _record_of(self, row: list[str]) -> dict[str, Any]:
+        if self._options.is_evaluation_set:  # Its columns may have no names, or equal ones.
+            return {"cells": row}
         width = len(self.columns)
         if len(row) < width or any(row[width:]):
             raise ValueError(f"it has {len(row)} cells, and the header has {width}")

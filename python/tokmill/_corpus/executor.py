@@ -27,6 +27,8 @@ def results_from(
     Dask's `cancel()` succeeds on a task that then runs on. So none is cancelled: only enough are
     submitted to keep the workers busy, and those are waited for.
     """
+    if hasattr(executor, "get_executor"):  # a Dask client, whose own futures cannot be waited for
+        executor = executor.get_executor(pure=False)
     unsent = enumerate(calls)
     running: dict[Future[Any], int] = {}
 

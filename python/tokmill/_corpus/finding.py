@@ -256,7 +256,8 @@ class _Finder:
                 self._stats.leave_out(each.source.name, reason)
             else:
                 kept.append(_in_data_set(each, self._options) if selection.is_data_set else each)
-        if len(splits := self._saved_splits(entries, kept)) > 1:
+        splits = self._saved_splits(entries, kept)
+        if len(splits) > 1 and not self._options.is_evaluation_set:
             raise selection.several_splits(splits)
         selection.check([each.file for each in kept])
         if not kept:

@@ -68,13 +68,15 @@ def _layout_of(start: bytes, format: str, options: ReadOptions) -> _Layout:
         except (NotJson, UnicodeDecodeError, StopIteration):
             return None
 
+    if options.is_evaluation_set and format == "json":
+        return _Layout.VALUES
     if re.match(rb"\s*\[", start):
         # This is an array of records, unless each line is a list of messages or of ids.
         item = first_of(lambda values: next(values.items()).value)
         is_record = isinstance(item, dict) and not item.keys() & {"role", "from"}
         if format == "json" or is_record or (item is None and re.match(rb"\s*\[\s*\{", start)):
             return _Layout.VALUES
-    elif _WRAPPER_KEY.search(start, 0, 1 << 16):
+    elif _WRAPPER_KEY.search(start, 0, 1 << 16) and not options.is_evaluation_set:
         has_own_text = is_document(first_of(JsonValues.first_value), replace(options, steps=None))
         item = first_of(lambda values: next(values.wrapped_items(_WRAPPER_KEYS)).value)
         is_one_of_lines = format == "jsonl" and re.search(rb"\}\s*\n\{", start)

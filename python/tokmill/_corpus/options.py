@@ -49,6 +49,8 @@ class ReadOptions:
     storage_options: Mapping[str, Any] | None = dataclasses.field(default=None, repr=False)
     steps: RecordSteps | None = None  # only `prepare` has any, and takes ids
     kind: str = TEXT  # of the records
+    # Every string counts, so splits are merged, and no header or wrapping object is dropped.
+    is_evaluation_set: bool = False
 
     @classmethod
     def of_keywords(cls, keywords: Mapping[str, Any]) -> ReadOptions:

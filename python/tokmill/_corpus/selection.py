@@ -311,7 +311,7 @@ class Selection:
         are_surely_data = any(f.format == "jsonl" or _is_shard_of_records(f) for f in shards)
         are_few = len(strays) <= max(_FEW_STRAYS, len(shards))
         self.is_data_set |= are_far_larger or (are_surely_data and are_few and not texts)
-        if self.is_data_set:
+        if self.is_data_set and not self._options.is_evaluation_set:
             # As many texts as shards, or shards of several formats, make a mixed corpus.
             is_sharded = len(shards) > len(texts) and len({file.format for file in shards}) == 1
             self._leaves_out_strays = are_few
@@ -322,6 +322,8 @@ class Selection:
 
         In a tree of texts, `test` is just a word, unless most names have such words.
         """
+        if self._options.is_evaluation_set:
+            return False
         if self.is_data_set:
             return True
         names = (file.name.removeprefix(self._root) for file in data)

@@ -16,19 +16,20 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._base.record_kinds import CHAT
 from tokmill._corpus.batch import Metadata
 from tokmill._corpus.values import Strings, line_of
 from tokmill._prepare.encoded import Encoded
 from tokmill._store.bucket import requests
 from tokmill._store.manifest import (
     ANSWER_ARRAYS,
+    CHOSEN_LENGTH,
     ENDS,
+    ENDS_RECORD,
     FILE_NAMES,
     IDS,
     MASK,
+    PROMPT_LENGTH,
     RECORD_NUMBERS,
-    TRAIN,
     Shard,
     column_arrays,
 )
@@ -51,27 +52,22 @@ class InputShard:
     split: str
     shard: Shard
     columns: list[str]
-    has_long_records: bool  # a conversation may be several documents
 
 
 def _shards_of(data: TokmillData) -> list[InputShard]:
-    counts = data.manifest.records
-    records = counts.stored if data.split == TRAIN else counts.held_out
-    has_long_records = data.kind == CHAT and records != len(data.documents)
-    return [
-        InputShard(data.files.storage, data.split, shard, data.manifest.columns, has_long_records)
-        for shard in data.shards
-    ]
+    storage, columns = data.files.storage, data.manifest.columns
+    return [InputShard(storage, data.split, shard, columns) for shard in data.shards]
 
 
 class Corpus:
-    """It pickles, to go to workers."""
+    """The shards of all the stores, in the order of their documents. It pickles, for workers."""
 
     def __init__(self, stores: Sequence[TokmillData]) -> None:
         held_out = [[] if each.held_out is None else _shards_of(each.held_out) for each in stores]
         by_store = [*held_out, *map(_shards_of, stores)]
         self.shards = [shard for shards in by_store for shard in shards]
-        self.first_documents = np.cumsum([0, *(each.shard.documents for each in self.shards)])
+        sizes = [each.shard.documents for each in self.shards]
+        self.first_documents = np.cumsum([0, *sizes], dtype=np.int64)
         first_shards = np.cumsum([0, *map(len, by_store)])
         self._first_of_stores = self.first_documents[first_shards]
         self._store_count = len(stores)
@@ -203,12 +199,12 @@ class _ShardReader:
 
     @cached_property
     def record_starts(self) -> Numbers | None:
-        """None if each document is a record. Else a record is a run with one origin."""
-        if not self.source.has_long_records:
+        """The documents that begin a record, or None if all do."""
+        shard = self.source.shard
+        if ENDS_RECORD not in shard.sizes:
             return None
-        records, files = self.origins(np.arange(self.source.shard.documents))
-        goes_on = (records[1:] == records[:-1]) & (files[1:] == files[:-1]) & (records[1:] > 0)
-        return np.flatnonzero(np.append(True, ~goes_on))
+        ends_record = self.items(ENDS_RECORD, "bool", np.arange(shard.documents))
+        return np.flatnonzero(np.append(True, ends_record[:-1]))
 
     def ends_of(self, records: Numbers) -> Numbers:
         """Returns the document after each record."""
@@ -247,10 +243,28 @@ class Block:
         types = ANSWER_ARRAYS.get(self.corpus.kind, {})
         return {name: self.reader.items(name, dtype, self.firsts) for name, dtype in types.items()}
 
-    def learned_ids(self) -> Strings:
-        is_learned = np.frombuffer(self.mask.data, np.uint8) != 0
-        ids = np.frombuffer(self.ids.data, self.corpus.dtype)[is_learned]
-        counts = np.append(0, np.cumsum(is_learned))[self.mask.offsets]
+    def prompts_and_answers(self) -> list[Strings]:
+        """Returns the ids of the records' prompts, and then of each of their answers.
+
+        A conversation's answer is all that it learns, and its prompt is the rest.
+        """
+        if not self.corpus.has_mask:
+            return [self.ids]
+        if PROMPT_LENGTH not in self.answer_arrays:
+            is_learned = np.frombuffer(self.mask.data, np.uint8) != 0
+            return [self._ids_where(~is_learned), self._ids_where(is_learned)]
+        starts = [self.ids.offsets[:-1]]
+        for name in (PROMPT_LENGTH, CHOSEN_LENGTH):
+            if name in self.answer_arrays:
+                lengths = self.answer_arrays[name].astype(np.int64)
+                starts.append(starts[-1] + lengths * self.corpus.dtype.itemsize)
+        parts = Strings(self.ids.data, np.append(np.column_stack(starts), self.ids.offsets[-1]))
+        count = len(starts)
+        return [parts.take(np.arange(len(self.firsts)) * count + part) for part in range(count)]
+
+    def _ids_where(self, is_taken: NDArray[np.bool_]) -> Strings:
+        ids = np.frombuffer(self.ids.data, self.corpus.dtype)[is_taken]
+        counts = np.append(0, np.cumsum(is_taken, dtype=np.int64))[self.mask.offsets]
         return Strings(ids.view(np.uint8), counts * ids.itemsize)
 
     def whole(self) -> Encoded:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -16,6 +17,8 @@ from tokmill._corpus.reading import last_line_start, read_batches
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.steps import RecordSteps
 from tokmill._corpus.values import Strings
+
+_OPTION = re.compile(r"`\w+=")
 
 
 def read_items(sets: Any, storage_options: Mapping[str, Any] | None) -> Strings:
@@ -40,6 +43,8 @@ class _ItemReader:
     def add_sets(self, given: Any) -> None:
         if isinstance(given, (str, os.PathLike)):
             self._add_files(given)
+        elif isinstance(given, Mapping) and all(map(_is_path, given.values())):
+            self.add_sets(list(given.values()))
         elif isinstance(given, Mapping):
             self._add_strings(given)
         elif _is_collection(given):
@@ -56,8 +61,9 @@ class _ItemReader:
             self.items[value] = None
         elif isinstance(value, (dict, Mapping)):
             for key, inner in value.items():
-                # A CSV with no header, such as MMLU's, has its first question among the keys.
-                if isinstance(key, str) and " " in key:
+                # BIG-bench has its choices as keys, and so has a table that was read with a
+                # question for its header.
+                if isinstance(key, str) and (" " in key or not key.isascii()):
                     self.items[key] = None
                 self._add_strings(inner)
         elif _is_collection(value):
@@ -71,6 +77,16 @@ class _ItemReader:
             self._add_strings(str(record["text"]).splitlines())
 
     def _add_files(self, name: StrPath) -> None:
+        try:
+            self._read(name)
+        except ValueError as error:
+            # The readers' advice names options that only `prepare` has.
+            clauses = re.split(r"; |\. (?=[A-Z])", str(error))
+            clauses = [each for each in clauses if not _OPTION.search(each)]
+            advice = "if it cannot be mended, read it yourself and give its records"
+            raise ValueError("; ".join([*(clauses or [str(error)]), advice])) from None
+
+    def _read(self, name: StrPath) -> None:
         stats = ReadStats()
         try:
             sources = find_sources(name, self._options(self._add_strings), stats)
@@ -89,8 +105,18 @@ class _ItemReader:
         stats.warn_of_losses()
 
     def _options(self, take: Any) -> ReadOptions:
-        steps = RecordSteps(transform=take)
-        return ReadOptions(storage_options=self._storage_options, steps=steps)
+        return ReadOptions(
+            storage_options=self._storage_options,
+            steps=RecordSteps(transform=take),
+            is_evaluation_set=True,
+        )
+
+
+def _is_path(value: object) -> bool:
+    """Tells a dict of sets by their names from a record."""
+    if not isinstance(value, str):
+        return isinstance(value, os.PathLike)
+    return format_by_name(value) != "text" or os.path.exists(value)
 
 
 def _is_collection(value: object) -> bool:

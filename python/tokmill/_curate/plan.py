@@ -22,6 +22,8 @@ from tokmill._prepare.work import Receipt
 from tokmill._store.manifest import TRAIN, VALIDATION, VERSION, Manifest, RecordCounts
 from tokmill._store.own import TokmillData, require_one_tokenizer
 
+DEFAULT_SIMILARITY = 0.8
+
 # A part has more than the least only where there would be over this many of them.
 _USUAL_PARTS = 128
 _PART_TOKENS = (1 << 23, 1 << 28)  # least and most
@@ -52,7 +54,10 @@ class Settings:
         one_of(("exact", "near", "keep"), "duplicates", self.duplicates)
         if not 0 < self.similarity <= 1:
             raise ValueError(f"`similarity` must be above 0 and at most 1, not {self.similarity}")
-        if (ngram := at_least(1, "ngram", self.ngram)) > MAX_NGRAM:
+        if self.similarity != DEFAULT_SIMILARITY and self.duplicates != "near":
+            raise ValueError('`similarity` has no effect unless you give `duplicates="near"`')
+        ngram = at_least(1, "ngram", self.ngram)
+        if ngram > MAX_NGRAM:
             raise ValueError(f"`ngram` must be at most {MAX_NGRAM}, not {ngram}")
         return Settings(
             duplicates=str(self.duplicates),

@@ -159,7 +159,7 @@ class Curation:
 
     def write(self, out: StrPath, overwrite: bool) -> TokenStore:
         destination = Destination(out, self._storage_options)
-        self._refuse_to_change_inputs(destination.storage)
+        self._check_is_no_input(destination.storage)
         destination.refuse_to_share_validation(self._plan.corpus.held_out > 0)
         workspace = Workspace(destination, self._plan, overwrite, is_shared=False)
         workspace.run(lambda work, *_: self._write_parts(work), self._plan.parts, ReadStats())
@@ -175,14 +175,10 @@ class Curation:
             report = self._report(tasks, self._find_removals(tasks))
         return RemovedDocuments(np.frombuffer(report, np.uint8), "the dry run")
 
-    def _refuse_to_change_inputs(self, out: Storage) -> None:
-        def place_of(storage: Storage) -> str:
-            is_local = isinstance(storage, LocalStorage)
-            return os.path.realpath(storage.name) if is_local else storage.name.rstrip("/")
-
-        places = {place_of(each) for each in (out, out.parent_if_named(VALIDATION)) if each}
+    def _check_is_no_input(self, out: Storage) -> None:
+        folders = {each.identity() for each in (out, out.parent_if_named(VALIDATION)) if each}
         for store in self._own:
-            if place_of(store.files.storage) in places:
+            if store.files.storage.identity() in folders:
                 raise ValueError(
                     f"{out.name} is one of the stores to curate, which are never changed; "
                     "choose another `out`"
@@ -247,7 +243,8 @@ class Curation:
         pairs = pairs[pairs[:, 0] >= held_out]
         if tasks.settings.duplicates == "keep":
             pairs = pairs[pairs[:, 1] < held_out]
-        copies = _Removals.of(pairs, Reason.EXACT)
+        # A record may equal a held-out one in its ids, and a later one in all. The first counts.
+        copies = _Removals.of(pairs[pairs[:, 1].argsort()], Reason.EXACT).merged_with()
         near = copies.take(np.arange(0))
         if tasks.finds_near:
             near = self._find_near(tasks, np.concatenate([removals.records, copies.records]))

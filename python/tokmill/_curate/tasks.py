@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -23,6 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
+from tokmill._base.record_kinds import TEXT
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.values import Strings
 from tokmill._curate import step_files
@@ -48,6 +49,8 @@ ITEMS, CANDIDATES, REMOVED = "items", "candidates", "removed"
 EQUAL_PAIRS, BAND_PAIRS = 0, 1  # the groups in a file of pairs
 
 _DOCUMENTS_AT_ONCE = 1 << 12
+# Set in a record's number, beside a hash of its ids alone. That matches only held-out records.
+_BY_IDS_ALONE = np.uint64(1 << 63)
 
 
 class Tools(NamedTuple):
@@ -63,7 +66,7 @@ _TOOLS_LOCK = threading.Lock()
 
 @dataclass(frozen=True)
 class Tasks:
-    """It pickles, to go to workers."""
+    """A method for each step, which takes a task's number. It pickles, to go to workers."""
 
     corpus: Corpus
     settings: Settings
@@ -94,10 +97,11 @@ class Tasks:
         if not self.has_items:
             return Tools(store.encoding, None)
         data, offsets = read_group(self.work, ITEMS, 0, width=2)
-        items, settings = Strings(data, np.frombuffer(offsets, np.int64)), self.settings
-        return Tools(
-            store.encoding, _native.EvaluationIndex(items, settings.ngram, settings.min_words)
-        )
+        items = Strings(data, np.frombuffer(offsets, np.int64))
+        if not store.manifest.tokenizer["builtin"]:  # those lose nothing
+            items = _as_stored(items, store.encoding)
+        index = _native.EvaluationIndex(items, self.settings.ngram, self.settings.min_words)
+        return Tools(store.encoding, index)
 
     @staticmethod
     def forget_tools() -> None:
@@ -105,13 +109,12 @@ class Tasks:
             _TOOLS.clear()
 
     def _texts_of(self, ids: Strings) -> Strings:
-        encoding, dtype = self.tools().encoding, self.corpus.dtype
-        if runs_in_the_core(definition_of(encoding)):
-            engine = tokenizer_of(encoding).engine
-            return Strings(*_native.decode_documents(engine, ids, dtype.itemsize))
-        documents = np.split(np.frombuffer(ids.data, dtype), ids.offsets[1:-1] // dtype.itemsize)
-        texts = [encoding.decode(d, skip_unknown=True, skip_special_tokens=True) for d in documents]
-        return Strings.of([text.encode() for text in texts])
+        return _decoded(ids, self.tools().encoding, self.corpus.dtype)
+
+    def _prompts_and_answers(self, block: Block) -> list[Strings]:
+        if self.corpus.kind == TEXT:
+            return []
+        return [self._texts_of(ids) for ids in block.prompts_and_answers()]
 
     # Finding what to remove.
 
@@ -124,17 +127,20 @@ class Tasks:
         for block in self.corpus.blocks(self.corpus.records_in(self.layout.parts[part])):
             records = block.records.view(np.uint64)
             if self.finds_exact:
-                hashes.append(np.column_stack([_hashes_of(block), records]))
+                hashes += _hash_rows_of(block)
             if not self.finds_near and evaluation is None:
                 continue
-            texts = self._texts_of(block.ids)
+            texts, parts = self._texts_of(block.ids), self._prompts_and_answers(block)
             if self.finds_near:
-                keys = _native.band_keys(texts, _salts_of(block), self.settings.similarity)
+                keys = _native.band_keys(texts, _salts_of(block, parts), self.settings.similarity)
                 has_keys = keys[:, 0] != 0
                 owners = records[has_keys].repeat(keys.shape[1])
                 bands.append(np.column_stack([keys[has_keys].ravel(), owners]))
             if evaluation is not None:
                 items = evaluation.find(texts)
+                # A plain prompt and its answers are joined with no space, which hides two words.
+                for part_texts in parts if block.answer_arrays else ():
+                    items = np.where(items >= 0, items, evaluation.find(part_texts))
                 contaminated.append(np.column_stack([records, items.view(np.uint64)])[items >= 0])
         count = self.layout.partitions
         groups = list(zip(_partitioned(hashes, count), _partitioned(bands, count), strict=True))
@@ -154,6 +160,9 @@ class Tasks:
         hashes, bands = rows_in(hash_data, 3), rows_in(band_data, 2)
         later, first = _repeats_among(hashes[:, :2])
         exact = np.column_stack([hashes[later, 2], hashes[first, 2]])
+        is_by_ids_alone = exact[:, 0] >= _BY_IDS_ALONE
+        exact &= ~_BY_IDS_ALONE
+        exact = exact[~is_by_ids_alone | (exact[:, 1] < self.corpus.held_out)]
         later, first = _repeats_among(bands[:, :1])
         with_band = bands[first, 1] * _native.MAX_BANDS + bands[first, 0] % _native.MAX_BANDS
         near = np.column_stack([bands[later, 1], with_band])
@@ -165,11 +174,12 @@ class Tasks:
         )
         index, found = _native.NearDuplicateIndex(self.settings.similarity), []
         for block in self.corpus.blocks(records):
+            parts = self._prompts_and_answers(block)
             matches = index.add(
                 texts=self._texts_of(block.ids),
-                learned_texts=self._texts_of(block.learned_ids()) if self.corpus.has_mask else None,
+                answers=parts[1:],
                 numbers=block.records,
-                salts=_salts_of(block),
+                salts=_salts_of(block, parts),
                 shared_bands=shared_bands[records.searchsorted(block.records)],
                 first_removable=self.corpus.held_out,
             )
@@ -247,20 +257,52 @@ def _no_rows(width: int) -> NDArray[np.uint64]:
     return np.empty((0, width), np.uint64)
 
 
-def _hashes_of(block: Block) -> NDArray[np.uint64]:
-    """Two records are equal only if they also teach the same, by their masks and their labels."""
-    hashes = _native.hash_texts(block.ids)
-    if block.corpus.has_mask:
-        hashes = 3 * hashes + _native.hash_texts(block.mask)
+def _decoded(ids: Strings, encoding: Encoding, dtype: np.dtype[Any]) -> Strings:
+    """Returns the text of each string of ids, with no special tokens."""
+    if runs_in_the_core(definition_of(encoding)):
+        engine = tokenizer_of(encoding).engine
+        return Strings(*_native.decode_documents(engine, ids, dtype.itemsize))
+    documents = np.split(np.frombuffer(ids.data, dtype), ids.offsets[1:-1] // dtype.itemsize)
+    texts = [encoding.decode(d, skip_unknown=True, skip_special_tokens=True) for d in documents]
+    return Strings.of([text.encode() for text in texts])
+
+
+def _as_stored(items: Strings, encoding: Encoding) -> Strings:
+    """Returns the items as a store would hold them. A tokenizer may lose letters, as to [UNK]."""
+    data = bytes(items.data)
+    texts = [data[start:stop].decode() for start, stop in pairwise(items.offsets.tolist())]
+    with suppress(ValueError):  # a tokenizer that refuses some letter loses none
+        ids, offsets = encoding.encode_batch_flat(texts, num_threads=1)
+        return _decoded(Strings(ids.view(np.uint8), offsets * ids.itemsize), encoding, ids.dtype)
+    return items
+
+
+def _hash_rows_of(block: Block) -> list[NDArray[np.uint64]]:
+    """Returns rows of a 128-bit hash and a record's number.
+
+    Two training records are equal only if they also teach the same, by their masks and labels. A
+    held-out record leaks through any record with its ids, so those are hashed alone too.
+    """
+    records = block.records.view(np.uint64)
+    of_ids = _native.hash_texts(block.ids)
+    if not block.corpus.has_mask:
+        return [np.column_stack([of_ids, records])]
+    of_all = 3 * of_ids + _native.hash_texts(block.mask)
     for name, values in block.answer_arrays.items():
         if name != MARGIN:
-            hashes[:, 1] = scrambled(0, 0, hashes[:, 1]) + values
-    return hashes
+            of_all[:, 1] = scrambled(0, 0, of_all[:, 1]) + values
+    rows = [np.column_stack([of_all, records])]
+    if block.corpus.held_out:
+        rows.append(np.column_stack([of_ids, records | _BY_IDS_ALONE]))
+    return rows
 
 
-def _salts_of(block: Block) -> Numbers:
-    """A good answer and a bad one are never near each other, however few words they differ in."""
-    return block.answer_arrays.get(LABEL, 0 * block.firsts).astype(np.int64)
+def _salts_of(block: Block, prompts_and_answers: list[Strings]) -> Numbers:
+    """Records with different salts are never near each other, however few words they differ in."""
+    if not prompts_and_answers:
+        return np.zeros_like(block.firsts)
+    salts: Numbers = _native.prompt_keys(prompts_and_answers[0])
+    return salts ^ block.answer_arrays.get(LABEL, 0)
 
 
 def _shares_of(keys: NDArray[np.uint64], count: int) -> list[Numbers]:

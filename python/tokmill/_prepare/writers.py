@@ -23,6 +23,7 @@ from tokmill._prepare.job import PrepareSettings
 from tokmill._prepare.work import PLAN, Receipt, WorkFolder, receipt_name
 from tokmill._store.manifest import (
     ENDS,
+    ENDS_RECORD,
     FILE_NAMES,
     IDS,
     MASK,
@@ -161,6 +162,8 @@ class ShardWriter:
             self._drafts[ENDS].write((self.tokens + encoded.lengths.cumsum()).data)
             for name, array in encoded.by_document.items():
                 self._drafts[name].write(array.data)
+            if ENDS_RECORD in self._drafts:
+                self._drafts[ENDS_RECORD].write(encoded.ends_of_records().data)
             self._write_origins(encoded.metadata)
             self._write_columns(encoded.metadata)
             self.documents += len(encoded.lengths)

@@ -17,7 +17,7 @@ import threading
 import time
 import urllib.request
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -139,6 +139,10 @@ class Bucket(Storage):
         parent, _, last = address.rstrip("/").rpartition("/")
         is_named = last == name and not parent.endswith(":/")
         return Bucket(parent + separator + query, self.storage_options) if is_named else None
+
+    def identity(self) -> Hashable:
+        system, root = self._connect()
+        return type(system).__name__, root.strip("/")
 
     def _connect(self) -> tuple[Any, str]:
         """Returns the file system and the root path. A forked process makes new connections."""

@@ -33,6 +33,7 @@ UNFINISHED = "unfinished"
 IDS, ENDS, MASK, RECORD_NUMBERS, FILE_NAMES = "bin", "idx", "mask", "record", "files"
 PROMPT_LENGTH, CHOSEN_LENGTH, HAS_MASK = "prompt", "chosen", "masked"
 MARGIN, LABEL = "margin", "label"
+ENDS_RECORD = "last"  # a conversation may be several documents
 
 # The types of the arrays that say how each document divides into a prompt and its answers.
 ANSWER_ARRAYS = {
@@ -163,6 +164,8 @@ def arrays_of(dtype: str, kind: str, columns: int) -> list[Array]:
     if kind in _KINDS_WITH_MASK:
         arrays.append(Array(MASK, "uint8", "token"))
     arrays += [Array(name, type, "document") for name, type in ANSWER_ARRAYS.get(kind, {}).items()]
+    if kind == CHAT:
+        arrays.append(Array(ENDS_RECORD, "uint8", "document"))
     arrays += [Array(RECORD_NUMBERS, "uint32", "document"), Array(FILE_NAMES, "jsonl", "file")]
     for values, ends in map(column_arrays, range(columns)):
         arrays += [Array(values, "jsonl", "document"), Array(ends, "int64", "document")]
@@ -300,12 +303,9 @@ def _file_in(entry: Json) -> File:
 
 
 def _check_shard(shard: Shard, arrays: dict[str, Array]) -> None:
-    # A shard from an older version has no origins.
-    lacking = arrays.keys() - shard.sizes
-    has_its_arrays = shard.sha256.keys() == shard.sizes.keys() <= arrays.keys() and lacking in (
-        set(),
-        {RECORD_NUMBERS, FILE_NAMES},
-    )
+    older_arrays = arrays.keys() - {RECORD_NUMBERS, FILE_NAMES, ENDS_RECORD}  # before version 4
+    listed = shard.sizes.keys()
+    has_its_arrays = listed == shard.sha256.keys() and listed in (arrays.keys(), older_arrays)
     if not (has_its_arrays and _SHARD_NAME.fullmatch(shard.name)):
         raise ValueError(f"the shard {shard.name!r} names files that no store has")
     counts = {"token": shard.tokens, "document": shard.documents}

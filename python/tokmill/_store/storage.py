@@ -15,7 +15,7 @@ import sys
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -51,6 +51,10 @@ class Storage(ABC):
 
     def name_of(self, file: str) -> str:
         return f"{self.name}/{file}"
+
+    @abstractmethod
+    def identity(self) -> Hashable:
+        """Returns a value that is equal for every way of writing this folder's name."""
 
     @abstractmethod
     def parent_if_named(self, name: str) -> Storage | None:
@@ -113,6 +117,9 @@ class LocalStorage(Storage):
 
     def parent_if_named(self, name: str) -> Storage | None:
         return LocalStorage(self.folder.parent) if self.folder.name == name else None
+
+    def identity(self) -> Hashable:
+        return self.folder.resolve()
 
     def path_of(self, file: str) -> Path:
         return self.folder / file
