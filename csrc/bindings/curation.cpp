@@ -66,6 +66,14 @@ KeyArray band_keys(const Strings& strings, const Int64Array& salts, double simil
     return keys;
 }
 
+// The next output of SplitMix64 from each state.
+KeyArray split_mix(const KeyArray& states) {
+    KeyArray outputs(states.size());
+    std::transform(states.data(), states.data() + states.size(), outputs.mutable_data(),
+                   [](uint64_t state) { return scramble(state + kGoldenRatio); });
+    return outputs;
+}
+
 Int64Array prompt_keys(const Strings& strings) {
     const HeldTexts held(strings);
     std::vector<int64_t> keys(held.texts.size());
@@ -209,6 +217,7 @@ void bind_curation(py::module_& module) {
     module.def("decode_documents", decode_documents, "engine"_a, "ids"_a, "id_size"_a);
     module.def("hash_texts", hash_texts, "texts"_a);
     module.def("band_keys", band_keys, "texts"_a, "salts"_a, "similarity"_a);
+    module.def("split_mix", split_mix, "states"_a);
     module.def("prompt_keys", prompt_keys, "prompts"_a);
     module.def("first_equal_keys", first_equal, "keys"_a);
     py::class_<EvaluationIndex>(module, "EvaluationIndex")

@@ -51,7 +51,7 @@ bool is_id(int64_t value, bool skip_invalid) {
         return true;
     if (skip_invalid) return false;
     throw std::overflow_error(
-        "a token id must be from 0 to 4294967295; pass `skip_unknown=True` to pass over padding");
+        "a token id must be from 0 to 4294967295; pass `skip_unknown=True` to skip padding");
 }
 
 template <class Id>

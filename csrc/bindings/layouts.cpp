@@ -270,7 +270,7 @@ void bind_layouts(py::module_& module) {
         .def("post_process", post_process, "first"_a, "second"_a, "add_special_tokens"_a);
     py::class_<NamingEngine, SharedEngine>(module, "NamingEngine")
         .def(py::init(&make_naming_engine), "engine"_a, "added"_a, "added_for_words"_a, "names"_a,
-             "takes_any_text"_a, "is_byte_level"_a, "space_mark"_a, "marks_of_added"_a)
+             "takes_any_text"_a, "is_byte_level"_a, "space_symbol"_a, "space_symbols_of_added"_a)
         .def("encode", encode, py::arg("layout").none(false), "first"_a, "second"_a, "is_split"_a,
              "add_special_tokens"_a)
         .def("encode_batch", encode_many, py::arg("layout").none(false), "inputs"_a, "is_split"_a,

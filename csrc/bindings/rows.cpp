@@ -46,16 +46,16 @@ py::array copy_range(const PyTokenStream& self, uint64_t start, uint64_t count) 
     return bytes;
 }
 
-// Makes the arrays that a filling needs, and has `fill` write them.
+// Makes the arrays that a writer needs, and has `fill` write them.
 template <class Fill>
-py::tuple make_batch(size_t rows, const RowWriter& filling, Fill fill) {
-    Int64Array inputs({rows, filling.length}), targets({rows, filling.length});
+py::tuple make_batch(size_t rows, const RowWriter& writer, Fill fill) {
+    Int64Array inputs({rows, writer.length}), targets({rows, writer.length});
     Batch batch{inputs.mutable_data(), targets.mutable_data(), nullptr};
-    if (filling.form == Form::kShifted) {
+    if (writer.form == Form::kShifted) {
         without_gil([&](Interrupt&) { fill(batch); });
         return py::make_tuple(inputs, targets);
     }
-    Int64Array layout({rows, filling.length});
+    Int64Array layout({rows, writer.length});
     batch.layout = layout.mutable_data();
     without_gil([&](Interrupt&) { fill(batch); });
     return py::make_tuple(inputs, targets, layout);
@@ -101,9 +101,9 @@ PyRows packed_rows(const py::object& tokens, const py::object& loss_mask,
 }
 
 py::tuple read_rows(const PyRows& self, const std::vector<uint64_t>& rows,
-                    const RowWriter& filling) {
-    return make_batch(rows.size(), filling, [&](const Batch& batch) {
-        for (size_t i = 0; i < rows.size(); ++i) filling.fill(self.rows, rows[i], batch, i);
+                    const RowWriter& writer) {
+    return make_batch(rows.size(), writer, [&](const Batch& batch) {
+        for (size_t i = 0; i < rows.size(); ++i) writer.fill(self.rows, rows[i], batch, i);
     });
 }
 
@@ -150,8 +150,8 @@ Packing pack_documents(const std::vector<std::pair<uint64_t, Int64Array>>& shard
 }
 
 struct PySampler {
-    PySampler(std::vector<PyRows> sets, Schedule schedule, const RowWriter& filling)
-        : held(std::move(sets)), sampler(plain_sets(), std::move(schedule), filling) {}
+    PySampler(std::vector<PyRows> sets, Schedule schedule, const RowWriter& writer)
+        : held(std::move(sets)), sampler(plain_sets(), std::move(schedule), writer) {}
 
     std::vector<Rows> plain_sets() const {
         std::vector<Rows> all;
@@ -164,7 +164,7 @@ struct PySampler {
 };
 
 py::tuple sample_batch(const PySampler& self, uint64_t first, size_t rows, uint64_t next_first) {
-    return make_batch(rows, self.sampler.filling(), [&](const Batch& batch) {
+    return make_batch(rows, self.sampler.writer(), [&](const Batch& batch) {
         self.sampler.fill(first, rows, next_first, batch);
     });
 }
@@ -264,10 +264,10 @@ void bind_rows(py::module_& module) {
                     "starts"_a)
         .def_static("of_packing", packed_rows, "tokens"_a, "loss_mask"_a, "packing"_a)
         .def("segments", segments_of, "row"_a)
-        .def("read", read_rows, "rows"_a, "filling"_a);
+        .def("read", read_rows, "rows"_a, "writer"_a);
     py::class_<PySampler>(module, "Sampler")
         .def(py::init<std::vector<PyRows>, Schedule, const RowWriter&>(), "sets"_a, "schedule"_a,
-             "filling"_a)
+             "writer"_a)
         .def("batch", sample_batch, "first"_a, "rows"_a, "next_first"_a);
 }
 

@@ -117,7 +117,7 @@ void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class) {
         .value("PARAGRAPH", Boundary::kParagraph);
     py::class_<Trimming>(module, "Trimming")
         .def(py::init<bool, bool, bool>(), "spares_first_space"_a, "is_byte_level"_a,
-             "has_space_mark"_a);
+             "has_space_symbol"_a);
     py::class_<Spans>(module, "Spans")
         .def("ids", [](const Spans& spans) { return spans.engine->to_list(spans.ids.view()); })
         .def("starts", [](const Spans& spans) { return spans.column(&TokenSpan::begin); })
@@ -127,7 +127,7 @@ void bind_spans(py::module_& module, py::class_<PyEngine>& engine_class) {
         .def("encode_flat_spans", encode_flat_spans, "texts"_a, "added"_a, "threads"_a, "dtype"_a,
              "before_each"_a, "after_each"_a, "trimming"_a)
         .def("encode_with_masks", encode_with_masks, "texts"_a, "learned"_a, "exempt"_a, "added"_a,
-             "threads"_a, "only_as_spelled"_a = false)
+             "threads"_a, "only_verbatim"_a = false)
         .def("chunk", chunk, "text"_a, "added"_a, "max_tokens"_a, "overlap"_a, "max_chunks"_a,
              "boundary"_a)
         .def("start_of_last_chunk", find_last_chunk, "text"_a, "added"_a, "max_tokens"_a);

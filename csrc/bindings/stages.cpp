@@ -119,7 +119,7 @@ void bind_pre_tokenizers(py::module_& module) {
     StageClass<WordSplit, PreTokenizer>(module, "WordSplit")
         .def(py::init<bool>(), "isolates_punctuation"_a);
     StageClass<SpacedWords, PreTokenizer>(module, "SpacedWords")
-        .def(py::init<char32_t>(), "mark"_a);
+        .def(py::init<char32_t>(), "space_symbol"_a);
     StageClass<ScriptSplit, PreTokenizer>(module, "ScriptSplit")
         .def(py::init<char32_t>(), "space_as"_a);
     py::enum_<Metaspace::Prefix>(module, "Prefix")
@@ -131,7 +131,7 @@ void bind_pre_tokenizers(py::module_& module) {
                  [](char32_t space_symbol, Metaspace::Prefix prefix, bool splits, bool is_first) {
                      return Metaspace({space_symbol, prefix, splits, is_first});
                  }),
-             "mark"_a, "prefix"_a, "splits"_a, "is_first"_a);
+             "space_symbol"_a, "prefix"_a, "splits"_a, "is_first"_a);
 }
 
 }  // namespace
@@ -144,7 +144,7 @@ void bind_stages(py::module_& module) {
     py::class_<Pipeline>(module, "Pipeline")
         .def(py::init<Pipeline::Normalizers, Pipeline::PreTokenizers>(), "normalizers"_a,
              "pre_tokenizers"_a)
-        .def("normalize", normalize, "text"_a, "starts_stretch"_a)
+        .def("normalize", normalize, "text"_a, "starts_segment"_a)
         .def("pieces", list_pieces, "text"_a, "added"_a, "starts_document"_a = true)
         .def("last_cut", find_last_cut, "data"_a, "added"_a, "at_most"_a = SIZE_MAX);
 }

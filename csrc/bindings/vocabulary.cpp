@@ -102,7 +102,7 @@ void bind_named_tokens(py::module_& module) {
             },
             "name"_a)
         .def(
-            "spell",
+            "to_byte_vocabulary",
             [](const NamedTokens& bpe, bool is_byte_level, char32_t space_symbol,
                const std::vector<std::string>& left_out) {
                 NamedTokens::ByteVocabulary vocabulary =
@@ -110,7 +110,7 @@ void bind_named_tokens(py::module_& module) {
                 return py::make_tuple(std::move(vocabulary.tokens), std::move(vocabulary.merges),
                                       std::move(vocabulary.inert));
             },
-            "is_byte_level"_a, "space_mark"_a, "left_out"_a)
+            "is_byte_level"_a, "space_symbol"_a, "left_out"_a)
         .def("to_dict",
              [](const NamedTokens& named) {
                  const TokenList& names = named.names();
@@ -175,7 +175,7 @@ void bind_rules(py::module_& module) {
     py::class_<DecodeRules>(module, "DecodeRules")
         .def(py::init<DecodeRules::Strip, Ids, Ids, Ids, std::unordered_map<TokenId, std::string>,
                       std::optional<std::string>, bool>(),
-             "strip"_a, "special_ids"_a, "byte_ids"_a, "literal_space_ids"_a, "respelled"_a,
+             "strip"_a, "special_ids"_a, "byte_ids"_a, "literal_space_ids"_a, "text_overrides"_a,
              "word_prefix"_a, "cleans_up"_a);
 }
 

@@ -3,8 +3,8 @@
 
 #include <atomic>
 
-#include "rows/filling.h"
 #include "rows/order.h"
+#include "rows/row_writer.h"
 
 namespace tokmill {
 
@@ -13,7 +13,7 @@ class Sampler {
 public:
     Sampler(std::vector<Rows> sets, Schedule schedule, const RowWriter& writer);
 
-    const RowWriter& filling() const { return writer_; }
+    const RowWriter& writer() const { return writer_; }
 
     // Fills `rows` rows from sample `first` on. The next call is expected to start at `next_first`.
     void fill(uint64_t first, size_t rows, uint64_t next_first, const Batch& batch) const;

@@ -1,8 +1,8 @@
 // The distinct pieces, end to end, with a cell for each token that they start from.
 #pragma once
 
+#include "train/base_encoder.h"
 #include "train/piece_table.h"
-#include "train/speller.h"
 
 namespace tokmill {
 

@@ -27,7 +27,7 @@ def extract_json_field(
     runs: Sequence[_Bytes], field: str, other_fields: Sequence[str] = ()
 ) -> tuple[_Joined, _Int64s, int, int, list[tuple[_Joined, bool]]]: ...
 
-# Returns the first four of the same, for the stretches that a separator ends.
+# Returns the first four of the same, for the texts that a separator ends.
 def split_documents(
     text: _Bytes, separator: bytes, ending: bytes
 ) -> tuple[_Joined, _Int64s, int, int]: ...
@@ -79,8 +79,8 @@ class NamedTokens:
     def __init__(self, names: TokenList, merges: TokenList, prefix_size: int = 0) -> None: ...
     def id_of(self, name: bytes) -> int | None: ...
     def is_in_a_merge(self, name: bytes) -> bool: ...
-    def spell(
-        self, is_byte_level: bool, space_mark: str, left_out: Sequence[bytes]
+    def to_byte_vocabulary(
+        self, is_byte_level: bool, space_symbol: str, left_out: Sequence[bytes]
     ) -> tuple[TokenList, MergeList, TokenList]: ...  # last, the names that stand for no bytes
     def __len__(self) -> int: ...
 
@@ -137,7 +137,7 @@ class DecodeRules:
         special_ids: Sequence[int],
         byte_ids: Sequence[int],
         literal_space_ids: Sequence[int],
-        respelled: dict[int, bytes],
+        text_overrides: dict[int, bytes],
         word_prefix: bytes | None,
         cleans_up: bool,
     ) -> None: ...
@@ -191,7 +191,7 @@ class WordSplit(PreTokenizer):
     def __init__(self, isolates_punctuation: bool) -> None: ...
 
 class SpacedWords(PreTokenizer):
-    def __init__(self, mark: str) -> None: ...
+    def __init__(self, space_symbol: str) -> None: ...
 
 class ScriptSplit(PreTokenizer):
     def __init__(self, space_as: str) -> None: ...
@@ -202,7 +202,7 @@ class Prefix:
     NO_PIECE: ClassVar[Prefix]
 
 class Metaspace(PreTokenizer):
-    def __init__(self, mark: str, prefix: Prefix, splits: bool, is_first: bool) -> None: ...
+    def __init__(self, space_symbol: str, prefix: Prefix, splits: bool, is_first: bool) -> None: ...
 
 # `flips` are the code points at which membership changes. The length is the number of ranges.
 class CharSet:
@@ -286,7 +286,7 @@ class AddedToken:
         spelling: str = "",
     ) -> None: ...
 
-# `uses` has a byte for each token: 0 to ignore it, 1 to find it, and 2 to pass over it.
+# `uses` has a byte for each token: 0 to ignore it, 1 to find it, and 2 to skip it.
 class AddedTokenSet:
     def __init__(self, tokens: list[AddedToken]) -> None: ...
     def used_as(self, uses: _Bytes) -> AddedTokenSet: ...
@@ -308,7 +308,7 @@ class Boundary:
 
 class Trimming:
     def __init__(
-        self, spares_first_space: bool, is_byte_level: bool, has_space_mark: bool
+        self, spares_first_space: bool, is_byte_level: bool, has_space_symbol: bool
     ) -> None: ...
 
 class Spans:
@@ -321,7 +321,7 @@ class Pipeline:
     def __init__(
         self, normalizers: Sequence[Normalizer], pre_tokenizers: Sequence[PreTokenizer]
     ) -> None: ...
-    def normalize(self, text: str, starts_stretch: bool) -> bytes: ...
+    def normalize(self, text: str, starts_segment: bool) -> bytes: ...
     def pieces(
         self, text: str | bytes, added: AddedTokens, starts_document: bool = True
     ) -> list[bytes | int]: ...
@@ -403,7 +403,7 @@ class Engine:
         exempt: Sequence[Sequence[int]],
         added: AddedTokens,
         threads: int,
-        only_as_spelled: bool = False,
+        only_verbatim: bool = False,
     ) -> tuple[NDArray[np.uint32], _Int64s, NDArray[np.uint8]]: ...
     def find_spans(self, text: str, added: AddedTokens) -> Spans: ...
     # Returns the ids and their offsets, the spans' starts and ends in turn, and the word ids.
@@ -577,7 +577,7 @@ class Rows:
         tokens: TokenStream, loss_mask: TokenStream | None, packing: Packing
     ) -> Rows: ...
     def segments(self, row: int) -> list[tuple[int, int]]: ...  # each a start and a length
-    def read(self, rows: Sequence[int], filling: RowWriter) -> tuple[_Int64s, ...]: ...
+    def read(self, rows: Sequence[int], writer: RowWriter) -> tuple[_Int64s, ...]: ...
 
 class Order:
     RANDOM: ClassVar[Order]
@@ -618,7 +618,7 @@ class Schedule:
     def pick(self, sample: int) -> tuple[int, int]: ...  # which set, and which of its rows
 
 class Sampler:
-    def __init__(self, sets: list[Rows], schedule: Schedule, filling: RowWriter) -> None: ...
+    def __init__(self, sets: list[Rows], schedule: Schedule, writer: RowWriter) -> None: ...
     def batch(self, first: int, rows: int, next_first: int) -> tuple[_Int64s, ...]: ...
 
 class NamesById:
@@ -734,8 +734,8 @@ class NamingEngine:
         names: NamesById,
         takes_any_text: bool,
         is_byte_level: bool,
-        space_mark: str,
-        marks_of_added: dict[int, str],
+        space_symbol: str,
+        space_symbols_of_added: dict[int, str],
     ) -> None: ...
     def encode(
         self,
@@ -767,6 +767,7 @@ def hash_texts(texts: _Strings) -> NDArray[np.uint64]: ...  # two numbers for ea
 
 # A row for each text. It is all 0 if the text is too short for a shingle.
 def band_keys(texts: _Strings, salts: _Int64s, similarity: float) -> NDArray[np.uint64]: ...
+def split_mix(states: NDArray[np.uint64]) -> NDArray[np.uint64]: ...
 def prompt_keys(prompts: _Strings) -> _Int64s: ...
 
 # Each key is a row. Returns for each the number of the first row that equals it.

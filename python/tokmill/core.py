@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._base.arguments import (
-    at_least,
+    check_choice,
     check_threads,
+    checked_int,
     native_threads,
-    one_of,
     to_utf8,
 )
 from tokmill._base.caching import cached_property
@@ -454,7 +454,7 @@ class Encoding:
         >>> enc.truncate("one two three", 2), enc.truncate("one two three", 2, keep="end")
         ('one two', ' two three')
         """
-        one_of(("start", "end"), "keep", keep)
+        check_choice(("start", "end"), "keep", keep)
         max_tokens = self._tokenizer.max_text_tokens(max_tokens, add_special_tokens, minimum=0)
         if max_tokens == 0:
             return text[:0]
@@ -511,9 +511,9 @@ class Encoding:
         >>> enc.chunk_spans("one two three", 2)
         [(0, 7), (7, 13)]
         """
-        one_of(tuple(_BOUNDARIES), "boundary", boundary)
+        check_choice(tuple(_BOUNDARIES), "boundary", boundary)
         room = self._tokenizer.max_text_tokens(max_tokens, add_special_tokens, minimum=1)
-        if at_least(0, "overlap", overlap) >= room:
+        if checked_int(0, "overlap", overlap) >= room:
             num_special = (
                 f", less {max_tokens - room} special token(s)" if room < max_tokens else ""
             )
@@ -727,7 +727,7 @@ class Encoding:
         >>> enc.padded_n_vocab()
         50304
         """
-        missing = -self.n_vocab % at_least(1, "multiple", multiple)
+        missing = -self.n_vocab % checked_int(1, "multiple", multiple)
         return self.n_vocab + missing
 
     def token_lengths(self) -> NDArray[np.int64]:

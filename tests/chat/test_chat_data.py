@@ -178,3 +178,29 @@ def test_the_commands(ours, model, tmp_path):
     assert f"<|im_start|>assistant\n[[[red]Hello{END}]]" in shown
     assert "\x1b" not in shown
     assert f"assistant\n\x1b[1;32m[red]Hello{END}\x1b[0m" in run("sample", store, FORCE_COLOR="1")
+
+
+def test_a_conversation_is_held_out_with_its_continuations(tmp_path):
+    talks = [[user(f"Q{n}"), assistant("A"), user("So?"), assistant("B")] for n in range(100)]
+    records = [{"messages": t[:size], "id": n} for n, t in enumerate(talks) for size in (2, 4)]
+    store = tokmill.prepare_from_iterator(records, tmp_path / "a", validation=0.3, keep="id")
+    held_out = set(store.validation.column("id"))
+    assert len(held_out) > 15
+    assert held_out.isdisjoint(store.column("id"))
+
+    alike = [[*talks[0][:2], *talk] for talk in talks * 5]
+    with pytest.raises(ValueError, match='validation_by="position"'):
+        tokmill.prepare_from_iterator(alike, tmp_path / "b", validation=0.1)
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        ({"text": "A title", "messages": TALK}, "say which they are"),
+        ({"instruction": "Answer.", "question": "2+2?", "output": "4"}, "'question'"),
+        ({"prompt": "<|endoftext|>Hi", "completion": "Hello"}, "starts with a special token"),
+    ],
+)
+def test_a_record_whose_content_would_be_misread(tmp_path, record, cause):
+    with pytest.raises(ValueError, match=cause):
+        tokmill.prepare_from_iterator([record], tmp_path / "out")

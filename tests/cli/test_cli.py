@@ -134,7 +134,7 @@ def test_errors_are_one_line(run, tmp_path, arguments, message):
 
 def test_help_and_version(run):
     assert f"({tokmill._native.kernel()} kernel)" in run("--version")
-    assert len(main.commands) == 12
+    assert len(main.commands) == 13
     for name in main.commands:
         assert f"Example: tokmill {name}" in run(name, "--help")
 

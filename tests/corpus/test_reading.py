@@ -96,7 +96,7 @@ def test_many_frames_are_not_copied_many_times(suffix):
         def __getattr__(self, name):
             return getattr(self.inner, name)
 
-    assert b"".join(blocks._frames(Watched, [frame * 5000])) == b"record" * 5000
+    assert b"".join(blocks._decompress_frames(Watched, [frame * 5000])) == b"record" * 5000
     assert sum(fed) < 5000 * 8192
 
 

@@ -279,14 +279,44 @@ CARD_OF_ONE_CONFIG = "---\nconfigs:\n- config_name: default\n  data_files: data/
             },
             "files that the card does not list",
         ),
+        ({"train/a.md": "a", "test/a.md": "b"}, "several splits"),
+        ({f"{name}.txt": name for name in ("shard0", "shard1", "val")}, "several splits"),
+        (
+            {f"{n}.txt": n for n in "abc"} | {"train.jsonl": lines("d"), "test.jsonl": lines("e")},
+            "several splits",
+        ),
+        ({"a.jsonl": lines("a"), "a.jsonl.aria2": b"\0\1"}, "an unfinished download"),
+        ({"a-0.jsonl": lines("a"), "a-1.jsonl.lz4": b"\4\x22M\x18\0"}, "unpack it"),
         ({"json/x.jsonl": lines("a"), "table/x.parquet": parquet("a")}, "the same documents"),
         ({"a.parquet": parquet("a"), "_delta_log/0.json": '{"add": {}}\n'}, "a Delta table"),
     ],
-    ids=range(5),
+    ids=range(10),
 )
 def test_layouts_that_hold_more_than_the_corpus(tmp_path, files, message):
     with pytest.raises(ValueError, match=message):
         texts_of(write(tmp_path, files))
+
+
+def test_a_shard_that_links_to_nothing(tmp_path):
+    link(write(tmp_path, {"a-0.jsonl": lines("a")}) / "a-1.jsonl", "gone")
+    with pytest.raises(FileNotFoundError, match=r"a-1\.jsonl is a link to nothing"):
+        texts_of(tmp_path)
+    assert texts_of(tmp_path, exclude="a-1.jsonl") == ["a"]
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"city.json": lines("a"), "state.json": lines("b")},
+        {"a.jsonl": lines("a"), "annual_report.txt": "b" * 300_000},
+        {"2020_report.txt": "a", "2021_report.txt": "b", "clean.py": "pass"},
+        {"train/model.py": "a", "test/model.py": "b"},
+    ],
+    ids=range(4),
+)
+def test_data_is_not_left_out_for_its_name(tmp_path, files):
+    assert {"a", "b"} <= {text[0] for text in texts_of(write(tmp_path, files))}
 
 
 def test_the_parts_of_dasks_csv(tmp_path):

@@ -17,7 +17,7 @@ import pytest
 import tokmill
 from click.testing import CliRunner
 from tokmill._cli import main
-from tokmill._corpus.locations import Location, asking, file_system, without_secrets
+from tokmill._corpus.locations import Location, file_system, url_errors, without_secrets
 from tokmill._corpus.sampling import sample_of
 
 from tests.support.corpus_files import lines, parquet, tar, zipped
@@ -158,7 +158,7 @@ def test_a_status_is_named_and_no_secret(status, chain):
 )
 def test_secrets_are_removed(url, shown):
     assert without_secrets(url) == shown
-    with pytest.raises(OSError, match="cannot read") as failure, asking(url):
+    with pytest.raises(OSError, match="cannot read") as failure, url_errors(url):
         raise RuntimeError(f"{url} or {url.rpartition('://')[2]}")
     assert "SEC" not in str(failure.value)
 

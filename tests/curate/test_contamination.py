@@ -105,6 +105,7 @@ def test_an_item_at_the_edge_of_a_plain_answer(stored, curated):
         {"a.csv": f"{SHORT},a\nid,text\n1,Hello\n"},
         {"a.csv": f"q,q\n{SHORT},b\nc\n"},
         {"train.jsonl": {"q": "Something else"}, "test.jsonl": {"q": SHORT}},
+        {".gitignore": "b.jsonl", "a.jsonl": {"q": "Something else"}, "b.jsonl": {"q": SHORT}},
         {"a_dev.csv": "b,c\n", "a_test.csv": "b,c\n", "notes.txt": SHORT},
     ],
 )
@@ -190,5 +191,5 @@ def test_a_set_that_would_find_nothing_is_not_taken_in_silence(stored, curated):
         curated(store, decontaminate=[QUESTION])
     with pytest.raises(ValueError, match="holds no text at all"):
         curated(store, decontaminate=[{"input_ids": [1, 2, 3]}])
-    with pytest.warns(UserWarning, match="no evaluation item has 8 words"):
+    with pytest.raises(ValueError, match="no evaluation item has 8 words"):
         curated(store, decontaminate=[{"q": "Paris"}])

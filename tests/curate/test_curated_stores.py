@@ -98,8 +98,8 @@ def test_all_that_is_stored_follows_its_document(tmp_path, folder, curated, kind
     assert sorted(records) == sorted(expected)
     assert len(records) == clean.records.stored
     ids = list(clean.column("id"))
-    assert all(count == (1 + n % 3 if kind == "chat" else 1) for n, count in Counter(ids).items())
-    assert not [n for n in ids if n % 7 == 6]
+    if kind != "prompt":  # whose kept fields count too, and all differ
+        assert Counter(ids) == {n: 1 + n % 3 if kind == "chat" else 1 for n in ids if n % 7 != 6}
     assert not curated(clean).removed
 
 

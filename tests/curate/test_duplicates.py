@@ -210,3 +210,8 @@ def test_records_are_duplicates_only_if_they_teach_the_same(stored, curated):
     sides = [("a b", " c", " d"), ("a", " b c", " d"), ("a b", " d", " c"), ("a b", " c", " d")]
     pairs = [dict(zip(("prompt", "chosen", "rejected"), each, strict=True)) for each in sides]
     assert matches_of(curated(stored(pairs))) == {3: 0}
+
+
+def test_prompts_are_equal_only_with_equal_kept_fields(stored, curated):
+    records = [{"prompt": "Sum the table.", "answer": answer} for answer in (1, 2, 1)]
+    assert matches_of(curated(stored(records, keep="answer"))) == {2: 0}

@@ -223,6 +223,15 @@ def test_an_unknown_split_needs_a_pattern(load, name):
     assert load(model, pattern=r"[\s\S]").encode("12") == [49, 50]
 
 
+def test_a_supplied_name_says_all_that_the_headers_would(load):
+    model = byte_level(["a b"], more={"abc": NORMAL})
+    named = load(model | {"pre": "llama-bpe"}).encode("abc", add_special_tokens=True)
+    assert len(named) == 2
+    for pattern in ("llama-bpe", "Llama-3.1"):
+        supplied = load(model | {"pre": None}, pattern=pattern)
+        assert supplied.encode("abc", add_special_tokens=True) == named
+
+
 def test_a_known_split_takes_no_pattern(load):
     with pytest.raises(ValueError, match="pattern of its own"):
         load(byte_level(), pattern="llama3")

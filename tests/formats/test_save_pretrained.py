@@ -256,3 +256,30 @@ def test_saving_leaves_no_other_tokenizer_in_force_and_follows_no_link(enc, tmp_
         "tokenizer.model",
     ]
     assert AutoTokenizer.from_pretrained(folder, use_fast=False).encode("Hi") == [17250]
+
+
+def test_saving_loses_no_template_and_no_backup(enc, tmp_path):
+    earlier = {
+        "chat_template.jinja": "a",
+        "chat_template.json": "b",
+        "additional_chat_templates/tools.jinja": "c",
+        "tokenizer_config.json": '{"chat_template": "d"}',
+        "vocab.json": "e",
+        "vocab.json.old": "f",
+    }
+    (tmp_path / "additional_chat_templates").mkdir()
+    for name, text in earlier.items():
+        (tmp_path / name).write_text(text)
+    for _ in range(2):
+        enc.save_pretrained(tmp_path)
+        assert sorted(p.read_text() for p in tmp_path.rglob("*.old*")) == sorted(earlier.values())
+    assert AutoTokenizer.from_pretrained(tmp_path).chat_template is None
+
+
+def test_a_cased_vocab_txt_whose_folder_would_lower_case_it(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[UNK]\n[CLS]\n[SEP]\nA\na\n")
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    with pytest.raises(ValueError, match="set do_lower_case"):
+        tokmill.load_encoding(tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    assert tokmill.load_encoding(tmp_path).encode("A") == [3]

@@ -36,8 +36,14 @@ STRINGS = {"chosen": GOOD["content"], "rejected": BAD["content"]}
 
 @pytest.fixture(scope="module")
 def model(enc, tmp_path_factory):
+    """GPT-2's first tokens, since each store writes its whole vocabulary."""
     folder = tmp_path_factory.mktemp("model")
-    enc.with_special_tokens(SPECIALS).save_pretrained(folder)
+    ranks = {token: rank for token, rank in enc._mergeable_ranks.items() if rank < 2000}
+    specials = {"<|endoftext|>": 2000}
+    small = tokmill.Encoding(
+        "small", pat_str=enc._pat_str, mergeable_ranks=ranks, special_tokens=specials
+    )
+    small.with_special_tokens(SPECIALS).save_pretrained(folder)
     (folder / "chat_template.jinja").write_text(AGENT)
     return tokmill.load_encoding(folder)
 

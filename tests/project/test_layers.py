@@ -24,7 +24,7 @@ def nodes_of(module, kind):
     ]
 
 
-def test_only_the_facade_reads_an_encodings_private_attributes(enc):
+def test_only_core_reads_an_encodings_private_attributes(enc):
     private = {name for name in dir(enc) if re.match("_[a-z]", name)}
     assert {"_pat_str", "_tokenizer", "_mergeable_ranks"} <= private
     readers = {
@@ -34,9 +34,7 @@ def test_only_the_facade_reads_an_encodings_private_attributes(enc):
         if node.attr in private and ast.unparse(node.value) != "self" and module != "core.py"
     }
     # transformers has a _tokenizer too.
-    assert {module for module in readers if not module.startswith("_transformers/")} == {
-        "_facade.py"
-    }
+    assert all(module.startswith("_transformers/") for module in readers)
 
 
 def test_no_layer_imports_through_the_package_itself():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import tokmill
-from tokmill._store import export_commit, own, storage
+from tokmill._store import export_commit, storage, tokmill_data
 from tokmill._store.files import MappedFiles
 
 from tests.support.needs import posix_only
@@ -200,7 +200,7 @@ def test_all_is_flushed_before_the_manifest_is_written(corpus, tmp_path, monkeyp
 
 
 def test_document_ends_that_are_mapped_late_belong_to_the_same_store(tmp_path, monkeypatch):
-    monkeypatch.setattr(own, "_FEW_FILES", 0)
+    monkeypatch.setattr(tokmill_data, "_FEW_FILES", 0)
     out = tokmill.prepare_from_iterator(["a", "b c d"], tmp_path / "out").path
     store = tokmill.TokenStore(out)
     tokmill.prepare_from_iterator(["e f g", "h"], out, overwrite=True)

@@ -17,7 +17,7 @@ from tokmill import _native
 from tokmill._corpus import blocks
 from tokmill._corpus.json_values import JsonValues
 from tokmill._corpus.sampling import sample_of
-from tokmill._patterns import engine, respelling, tree
+from tokmill._patterns import engine, oniguruma, tree
 from tokmill._patterns.parser import parse
 from tokmill._patterns.properties import only
 from tokmill._patterns.scanner import Syntax
@@ -97,7 +97,7 @@ class Targets:
         text = (text or TEXT)[:12]  # `regex` can take exponential time
         with suppress(ValueError):
             if is_small(parse(source, Syntax.ONIGURUMA)):
-                respelling.to_oniguruma(respelling.from_oniguruma(source, False), False)
+                oniguruma.to_oniguruma(oniguruma.from_oniguruma(source, False), False)
         try:
             ours = engine.compile_split(source)
             root = narrowed(parse(source), reduce(or_, (only(ord(char)) for char in text)))

@@ -305,3 +305,32 @@ def test_a_callers_mistake_does_not_hand_over(theirs):
             mistake()
     ours.__setstate__(theirs.__getstate__())
     assert isinstance(ours.encode("a"), Encoding)
+
+
+@pytest.mark.parametrize("special", [False, True])
+def test_a_normalizer_that_is_changed_under_an_added_token(special):
+    letters = tokenizers.models.BPE({letter: i for i, letter in enumerate("abAB")}, [])
+    theirs = tokenizers.Tokenizer(letters)
+    theirs.normalizer = normalizers.BertNormalizer(lowercase=True)
+    theirs.add_tokens([tokenizers.AddedToken("AB", normalized=True, special=special)])
+    ours = Tokenizer.from_str(theirs.to_str())
+    for each in (ours, theirs):
+        each.normalizer.lowercase = False
+    with pytest.raises(RuntimeError, match="assign it again"):
+        ours.encode("AB")
+    with pytest.raises(ValueError, match="assign it again"):
+        tokmill.load_encoding(theirs)
+    with pytest.warns(UserWarning, match="assign it again"):
+        assert tokmill.speed_up(theirs) is theirs
+    for each in (ours, theirs):
+        each.normalizer = each.normalizer
+    assert ours.encode("ABab").ids == theirs.encode("ABab").ids == [4, 0, 1]
+
+
+def test_a_token_that_was_special_once_is_skipped_after_falling_back(theirs):
+    stand_in = tokmill.speed_up(copy.copy(theirs))
+    for each in (stand_in, theirs):
+        each.add_special_tokens(["zzz"])
+        each.add_tokens([tokenizers.AddedToken("zzz", normalized=False)])
+    ids = [theirs.token_to_id("zzz")]
+    assert stand_in.to_original().decode(ids) == theirs.decode(ids) == ""

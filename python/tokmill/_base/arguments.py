@@ -3,7 +3,7 @@
 import operator
 
 
-def at_least(minimum: int, name: str, value: int) -> int:
+def checked_int(minimum: int, name: str, value: int) -> int:
     """Returns `value` as an int that is at least `minimum` and that native code can hold."""
     try:
         number = operator.index(value)
@@ -16,20 +16,20 @@ def at_least(minimum: int, name: str, value: int) -> int:
 
 def native_threads(num_threads: int | None) -> int:
     """Returns the extension's form of `num_threads`, in which 0 means every core."""
-    return 0 if num_threads is None else at_least(1, "num_threads", num_threads)
+    return 0 if num_threads is None else checked_int(1, "num_threads", num_threads)
 
 
 def check_threads(num_threads: int | None) -> None:
     if num_threads is not None:
-        at_least(1, "num_threads", num_threads)
+        checked_int(1, "num_threads", num_threads)
 
 
-def one_of(choices: tuple[str | None, ...], name: str, value: object) -> None:
+def check_choice(choices: tuple[str | None, ...], name: str, value: object) -> None:
     if value not in choices:
         raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def refuse_single_text(texts: object) -> None:
+def check_not_single_text(texts: object) -> None:
     """Raises TypeError for a lone text, each of whose characters would become a document."""
     if isinstance(texts, (str, bytes)):
         raise TypeError("`texts` must be a collection of texts; put a single text in a list")

@@ -34,11 +34,11 @@ def read_bounded(path: Path) -> bytes:
     if path.exists() and (not path.is_file() or path.stat().st_size > MAX_FILE_SIZE):
         raise ValueError(f"{path}: expected a regular file of at most 512 MiB")
     data = path.read_bytes()
-    refuse_lfs_pointer(data, path)
+    check_not_lfs_pointer(data, path)
     return data
 
 
-def refuse_lfs_pointer(head: bytes, path: object) -> None:
+def check_not_lfs_pointer(head: bytes, path: object) -> None:
     """Raises ValueError if `head`, the start of a file or all of it, is a Git LFS pointer."""
     if head.startswith(b"version ") and re.fullmatch(_LFS_POINTER, head):
         raise ValueError(
@@ -110,7 +110,7 @@ def objects_in(parent: Json, key: str) -> list[Json]:
     return objects
 
 
-def refuse_unknown(parent: Json, known: Iterable[str], what: str) -> None:
+def check_known_keys(parent: Json, known: Iterable[str], what: str) -> None:
     """Raises ValueError for an unknown key, since ignoring a setting could change the ids."""
     if unknown := parent.keys() - known:
         raise ValueError(
@@ -119,7 +119,7 @@ def refuse_unknown(parent: Json, known: Iterable[str], what: str) -> None:
 
 
 @contextmanager
-def naming(path: object) -> Iterator[None]:
+def errors_naming(path: object) -> Iterator[None]:
     """Puts the file's name before the ValueErrors of a block that reads it."""
     try:
         yield

@@ -28,7 +28,7 @@ def names_in(paths: Paths) -> list[str]:
 @contextmanager
 def replacing(path: StrPath, follow_links: bool = True) -> Iterator[Path]:
     """Yields a temporary path, whose file replaces `path` if the block finishes."""
-    refuse_url(path)
+    check_not_url(path)
     target = Path(path).resolve() if follow_links else Path(path).absolute()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
@@ -47,7 +47,7 @@ def replacing(path: StrPath, follow_links: bool = True) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def refuse_url(path: StrPath) -> None:
+def check_not_url(path: StrPath) -> None:
     """Raises ValueError for a URL, which would become a local folder named after its scheme."""
     if re.match(r"[A-Za-z][\w+]+://", os.fspath(path)):
         raise ValueError("this can only be written to a local path; write it there, and upload it")

@@ -43,7 +43,7 @@ class Cursor:
     is_inherited: bool = False  # an earlier release began the run, with other defaults
 
     def state(self, step: int, settings: Json) -> Json:
-        named = [*zip(settings["store"], self.order.places, strict=True), *self.retired]
+        named = [*zip(settings["store"], self.order.cursors, strict=True), *self.retired]
         return {
             "version": STATE_VERSION,
             "step": step,
@@ -56,7 +56,7 @@ class Cursor:
 
     def with_global_batch(self, size: int) -> Order:
         """Returns an order that continues from this step with another global batch size."""
-        order = self.order.continued(self.order.places_at(self.step), self.step)
+        order = self.order.continued(self.order.cursors_at(self.step), self.step)
         return replace(order, global_batch=size)
 
 
@@ -130,7 +130,7 @@ class SavedState:
         if not (_is_count(origin) and origin <= step):
             raise _damaged("an origin that is not after its step")
         if state.get("dealing") not in ASSIGNMENTS:
-            raise _damaged("to say how samples are dealt to its stores")
+            raise _damaged("to say how samples are assigned to its stores")
 
         named = _read_store_cursors(state.get("places"), names, current)
         for number, (name, store_cursor) in enumerate(named[: len(names)]):
@@ -144,7 +144,7 @@ class SavedState:
             global_batch=size,
             drop_last=bool(saved.get("drop_last")),
             weights=tuple(weights),
-            places=tuple(store_cursor for _, store_cursor in named[: len(names)]),
+            cursors=tuple(store_cursor for _, store_cursor in named[: len(names)]),
             origin=origin,
             assignment=state["dealing"],
             schedule=_read_schedule(saved.get("schedule"), len(names)),
@@ -165,11 +165,11 @@ def _carry_over(
     before: Cursor, old_stores: list[str], current: Order, store_rows: Sequence[Rows]
 ) -> Cursor:
     """Starts the current order at the saved step, and keeps each known store's position."""
-    known = [*zip(old_stores, before.order.places_at(before.step), strict=True), *before.retired]
+    known = [*zip(old_stores, before.order.cursors_at(before.step), strict=True), *before.retired]
     free_streams = count(max(store_cursor.stream for _, store_cursor in known) + 1)
     cursors = []
     count_before = len(known)
-    for rows, fresh in zip(store_rows, current.places, strict=True):
+    for rows, fresh in zip(store_rows, current.cursors, strict=True):
         known_names = [name for name, _ in known]
         name = next((name for name, _ in _fingerprints_of(rows) if name in known_names), None)
         if name is None:

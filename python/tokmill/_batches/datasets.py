@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from tokmill._base.arguments import at_least, one_of
+from tokmill._base.arguments import check_choice, checked_int
 from tokmill._base.files import StrPath
 from tokmill._base.optional import import_extra
 from tokmill._base.pickling import PickledAsArguments, exported
@@ -86,11 +86,11 @@ class WindowDataset(MapDataset[Any]):
         *,
         format: Literal["tuple", "transformers"] = "tuple",
     ) -> None:
-        one_of(FORMATS, "format", format)
+        check_choice(FORMATS, "format", format)
         if isinstance(store_or_ids, Mixture):
             raise TypeError("a Mixture is sampled, not indexed; give it to WindowLoader")
-        length = at_least(1, "context_length", context_length)
-        step = length if stride is None else at_least(1, "stride", stride)
+        length = checked_int(1, "context_length", context_length)
+        step = length if stride is None else checked_int(1, "stride", stride)
         self._windows = WindowShape(length, step).rows_of(store_or_ids)
         self._count = self._windows.count
         self._format = format
@@ -135,7 +135,7 @@ class WindowDataset(MapDataset[Any]):
     def _items(self, rows: list[int]) -> list[Any]:
         torch = import_extra("torch", "torch", type(self).__name__)
         windows = self._windows
-        x, y = windows.native.read(rows, windows.shape.filling())
+        x, y = windows.native.read(rows, windows.shape.row_writer())
         if self._format == "tuple":
             return list(zip(torch.from_numpy(x), torch.from_numpy(y), strict=True))
         labels = torch.from_numpy(labels_of(x, y, windows.loss_mask is not None))
@@ -164,7 +164,7 @@ class Collator:
 
 @exported
 class DocumentDataset(MapDataset["dict[str, Tensor]"]):
-    """A map-style dataset, as Trainer takes, in which each document is in exactly one row.
+    """A map-style dataset, as Trainer takes, whose rows hold whole documents if those fit.
 
     An item has `input_ids`, and `labels` that are not shifted and are -100 where nothing is
     learned. It has an `attention_mask` too when padded, or `position_ids` when packed.
@@ -249,7 +249,7 @@ class DocumentDataset(MapDataset["dict[str, Tensor]"]):
 
     def _table_of(self, rows: range, arrow: Any) -> Any:
         native = self._documents.native
-        ids, labels, _ = native.read(rows, self._shape.filling(self._pad_id))
+        ids, labels, _ = native.read(rows, self._shape.row_writer(self._pad_id))
         seq_lengths = [[length for _, length in native.segments(row)] for row in rows]
         sizes = np.array([sum(lengths) for lengths in seq_lengths])
         is_token = np.arange(self._shape.context_length) < sizes[:, None]
@@ -267,5 +267,5 @@ class DocumentDataset(MapDataset["dict[str, Tensor]"]):
 
     def _items(self, rows: list[int]) -> list[dict[str, Any]]:
         torch = import_extra("torch", "torch", type(self).__name__)
-        arrays = self._documents.native.read(rows, self._shape.filling(self._pad_id))
+        arrays = self._documents.native.read(rows, self._shape.row_writer(self._pad_id))
         return [self._shape.named(row) for row in zip(*map(torch.from_numpy, arrays), strict=True)]

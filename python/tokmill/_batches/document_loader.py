@@ -106,7 +106,7 @@ class DocumentLoader(Loader):
         return self._store_rows[0].pad_id(self._given_pad_id)
 
     def _row_writer(self) -> _native.RowWriter:
-        return self._shape.filling(self._pad_id)
+        return self._shape.row_writer(self._pad_id)
 
     def _arguments(self) -> dict[str, Any]:
         return {**self._loader_arguments(), **self._shape.settings(), "pad_id": self._pad_id}

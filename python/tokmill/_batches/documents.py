@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokmill import _native
-from tokmill._base.arguments import at_least, one_of
-from tokmill._base.checked_json import Json, naming
+from tokmill._base.arguments import check_choice, checked_int
+from tokmill._base.checked_json import Json, errors_naming
 from tokmill._base.errors import warn
 from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._batches.rows import packed_rows
@@ -55,9 +55,9 @@ class RowShape:
 
     @classmethod
     def checked(cls, context_length: int, packing: str, too_long: str | None) -> RowShape:
-        one_of(tuple(_FORMS), "packing", packing)
-        one_of((*_TOO_LONG, None), "too_long", too_long)
-        length = at_least(1, "context_length", context_length)
+        check_choice(tuple(_FORMS), "packing", packing)
+        check_choice((*_TOO_LONG, None), "too_long", too_long)
+        length = checked_int(1, "context_length", context_length)
         if length > _native.MAX_PACKED_LENGTH:
             raise ValueError(f"`context_length` must be at most {_native.MAX_PACKED_LENGTH:,}")
         return cls(length, str(packing), too_long)
@@ -81,7 +81,7 @@ class RowShape:
     def rows_of(self, store: object, appended_at: tuple[int, ...] = ()) -> Documents:
         return Documents(store, self, appended_at)
 
-    def filling(self, pad_id: int) -> _native.RowWriter:
+    def row_writer(self, pad_id: int) -> _native.RowWriter:
         return _native.RowWriter(_FORMS[self.packing], self.context_length, pad_id)
 
     def named(self, arrays: Iterable[Any]) -> dict[str, Any]:
@@ -119,7 +119,7 @@ class Documents:
         self.appended_at = appended_at
         self._stored = stored = data_of(data)
         stored.require_kind((TEXT, CHAT), "a loader of documents")
-        with naming(data.path):
+        with errors_naming(data.path):
             packing = _native.Packing(
                 stored.documents.shards(),
                 stored.mapped_loss_mask,
@@ -173,7 +173,7 @@ class Documents:
 def pad_id_for(store: TokenStore, given: int | None) -> int:
     """Returns the id to pad with. Padding is never learned from, so any id would do."""
     if given is not None:
-        return at_least(0, "pad_id", given)
+        return checked_int(0, "pad_id", given)
     manifest = data_of(store).manifest
     if manifest is not None and manifest.tokenizer["builtin"]:  # this avoids a download
         return int(manifest.tokenizer.get("eot_token") or 0)

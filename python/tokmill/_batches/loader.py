@@ -19,7 +19,7 @@ from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any
 
 from tokmill import _native
-from tokmill._base.arguments import at_least, one_of
+from tokmill._base.arguments import check_choice, checked_int
 from tokmill._base.checked_json import Json
 from tokmill._base.optional import import_extra
 from tokmill._base.pickling import PickledAsArguments
@@ -69,8 +69,8 @@ class Loader(PickledAsArguments, _Base):
         device: torch.device | str | int | None,
     ) -> None:
         """`defaulted_settings` names those that an earlier release's state may override."""
-        one_of(tuple(ORDERS), "order", order)
-        self._batch_size = at_least(1, "batch_size", batch_size)
+        check_choice(tuple(ORDERS), "order", order)
+        self._batch_size = checked_int(1, "batch_size", batch_size)
         self._device = device
         self._given_world = rank, world_size
         self._world = find_world(rank, world_size, World())
@@ -92,7 +92,7 @@ class Loader(PickledAsArguments, _Base):
             global_batch=self._batch_size * self._world.size,
             drop_last=bool(drop_last) or order not in FINITE_ORDERS,
             weights=weights.peaks,
-            places=(),
+            cursors=(),
             schedule=weights if is_scheduled else None,
         )
         self._cursor = Cursor(base_order.from_the_start(self._store_rows).checked(self._ROWS_NOUN))
@@ -275,7 +275,7 @@ class Loader(PickledAsArguments, _Base):
         >>> loader.state_dict()["step"]
         15
         """
-        epoch = at_least(0, "epoch", epoch)
+        epoch = checked_int(0, "epoch", epoch)
         if worker_info() is not None:  # a worker's position comes from the main process
             return
         self._refresh_world()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tokmill._base.arguments import at_least
+from tokmill._base.arguments import checked_int
 from tokmill._batches.order import ENDLESS, Order
 from tokmill._batches.rows import Rows
 from tokmill._store.token_store import TokenStore, data_of
@@ -30,7 +30,7 @@ class StoreProgress(NamedTuple):
 def progress_at(order: Order, store_rows: Sequence[Rows], step: int) -> list[StoreProgress]:
     passes = order.pass_at(step).number if order.name == "sequential" else 0
     found = []
-    for rows, cursor in zip(store_rows, order.places_at(step), strict=True):
+    for rows, cursor in zip(store_rows, order.cursors_at(step), strict=True):
         samples = passes * rows.count + cursor.taken
         length = rows.shape.context_length
         overlap = max(length / rows.stride, 1) if rows.stride else 1
@@ -40,7 +40,7 @@ def progress_at(order: Order, store_rows: Sequence[Rows], step: int) -> list[Sto
 
 
 def locate(order: Order, store_rows: Sequence[Rows], step: int) -> list[RowDocuments]:
-    step = at_least(0, "step", step)
+    step = checked_int(0, "step", step)
     if step < order.origin:
         raise ValueError(
             f"the stores, their weights or the batch's shape changed at step {order.origin}; "
@@ -48,7 +48,7 @@ def locate(order: Order, store_rows: Sequence[Rows], step: int) -> list[RowDocum
         )
     if step * order.global_batch >= ENDLESS:
         raise ValueError(f"no run could reach step {step}")
-    order.places_at(step)  # A schedule goes through all earlier steps, and Ctrl-C stops this call.
+    order.cursors_at(step)  # A schedule goes through all earlier steps, and Ctrl-C stops this call.
     first, count = order.samples_at(step)
     located = []
     for number, row in map(order.native().pick, range(first, first + count)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tokmill._base.arguments import at_least
+from tokmill._base.arguments import checked_int
 from tokmill._batches.cursor import Cursor
 from tokmill._batches.workers import STOPPED_MIDWAY, WorkerTracker
 
@@ -81,7 +81,7 @@ class LoopPosition:
                 "DataLoader's workers left a pass unfinished, so a count of batches does not "
                 f"say where the loop is; finish each pass, {_STATEFUL_ADVICE}"
             )
-        return self._counted_from + at_least(0, "batches_consumed", batches_consumed)
+        return self._counted_from + checked_int(0, "batches_consumed", batches_consumed)
 
     def current_loop_step(self) -> int:
         if self.loop_step is not None:

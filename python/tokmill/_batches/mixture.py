@@ -8,8 +8,8 @@ from typing import Any, Literal
 from tokmill._base.pickling import PickledAsArguments, exported
 from tokmill._batches.weights import Weight, WeightSchedule
 from tokmill._batches.windows import Tokens, as_store_or_array
-from tokmill._store.own import require_one_tokenizer
 from tokmill._store.token_store import TokenStore, data_of
+from tokmill._store.tokmill_data import require_one_tokenizer
 
 
 @exported

@@ -57,7 +57,7 @@ class Order:
     global_batch: int
     drop_last: bool
     weights: tuple[float, ...]
-    places: tuple[StoreCursor, ...]  # each store's cursor at the origin
+    cursors: tuple[StoreCursor, ...]  # each store's cursor at the origin
     origin: int = 0  # the step that takes sample 0: the last at which the stores were changed
     assignment: str = "carried"
     schedule: WeightSchedule | None = None  # if the weights change; `weights` has their peaks
@@ -69,7 +69,7 @@ class Order:
             for stream, rows in enumerate(store_rows)
         )
         drop_last = self.drop_last if drop_last is None else bool(drop_last)
-        return replace(self, drop_last=drop_last, places=cursors, origin=0, assignment="carried")
+        return replace(self, drop_last=drop_last, cursors=cursors, origin=0, assignment="carried")
 
     def checked(self, noun: str) -> Order:
         """Returns self, or raises if a pass has no batch. The message calls the rows `noun`."""
@@ -84,7 +84,7 @@ class Order:
         """Returns this order with `step` as its origin, and the stores at these cursors."""
         if self.name == "sequential" and all(cursor.taken == cursor.rows for cursor in cursors):
             cursors = [cursor._replace(taken=0) for cursor in cursors]
-        return replace(self, places=tuple(cursors), origin=step, assignment="carried")
+        return replace(self, cursors=tuple(cursors), origin=step, assignment="carried")
 
     def carry_over(self, old: StoreCursor, fresh: StoreCursor, has_grown: bool) -> StoreCursor:
         """Translates a store's old cursor to its present rows, which `fresh` describes."""
@@ -123,26 +123,26 @@ class Order:
 
     @cached_property
     def rows(self) -> int:
-        return sum(cursor.rows for cursor in self.places)
+        return sum(cursor.rows for cursor in self.cursors)
 
     @cached_property
     def _forks(self) -> list[Fork]:
         if self.assignment == "chained":
             return legacy.chained_forks(self.weights)
-        return even_forks(self.weights, [cursor.owed for cursor in self.places])
+        return even_forks(self.weights, [cursor.owed for cursor in self.cursors])
 
     @cached_property
     def _scheduled(self) -> _native.WeightSchedule | None:
         if self.schedule is None:
             return None
-        owed = [round(cursor.owed * _native.ONE_SAMPLE) for cursor in self.places]
+        owed = [round(cursor.owed * _native.ONE_SAMPLE) for cursor in self.cursors]
         owed = [max(-ENDLESS, min(each, ENDLESS)) for each in owed]
         return _native.WeightSchedule(self.schedule.stages(), self.origin, self.global_batch, owed)
 
     def native(self) -> _native.Schedule:
-        is_mixed_evenly = len(self.places) > 1 and self.assignment != "chained"
+        is_mixed_evenly = len(self.cursors) > 1 and self.assignment != "chained"
         return _native.Schedule(
-            sets=[_native.RowSet(c.rows, c.stream, c.taken, c.earlier_sizes) for c in self.places],
+            sets=[_native.RowSet(c.rows, c.stream, c.taken, c.earlier_sizes) for c in self.cursors],
             forks=[_native.Fork(*fork) for fork in self._forks],
             order=ORDERS[self.name],
             seed=self.seed,
@@ -160,7 +160,7 @@ class Order:
         """The part of a pass that remained at the origin."""
         if not self.is_finite:
             return Pass(0, range(self.origin, ENDLESS), range(2 * ENDLESS - 1))
-        number, done = divmod(sum(cursor.taken for cursor in self.places), self.rows)
+        number, done = divmod(sum(cursor.taken for cursor in self.cursors), self.rows)
         steps = self.steps_for(self.rows - done)
         return Pass(number, range(self.origin, self.origin + steps), range(self.rows - done))
 
@@ -190,26 +190,26 @@ class Order:
         first = samples.start + (step - steps.start) * self.global_batch
         return first, min(self.global_batch, samples.stop - first)
 
-    def places_at(self, step: int) -> list[StoreCursor]:
+    def cursors_at(self, step: int) -> list[StoreCursor]:
         """Returns each store's cursor at a step."""
         sample, _ = self.samples_at(step)
         if self._scheduled is not None:
             assigned, owed = self._scheduled.tally_after(step - self.origin)
             return [
                 _advanced(cursor, added, due=added)._replace(owed=each / _native.ONE_SAMPLE)
-                for cursor, added, each in zip(self.places, assigned, owed, strict=True)
+                for cursor, added, each in zip(self.cursors, assigned, owed, strict=True)
             ]
         if self.name != "sequential":
             total = sum(self.weights)
             assigned = samples_per_store(self._forks, sample)
             return [
                 _advanced(cursor, added, due=sample * weight / total)
-                for cursor, added, weight in zip(self.places, assigned, self.weights, strict=True)
+                for cursor, added, weight in zip(self.cursors, assigned, self.weights, strict=True)
             ]
         current = self.pass_at(step)
         cursors = []
         remaining = sample - current.samples.start
-        for cursor in self.places:
+        for cursor in self.cursors:
             before = cursor.taken if current is self._first_pass else 0
             added = min(remaining, cursor.rows - before)
             cursors.append(cursor._replace(taken=before + added))

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._base.arguments import at_least, one_of
+from tokmill._base.arguments import check_choice, checked_int
 from tokmill._base.errors import warn
 from tokmill._base.files import StrPath
 from tokmill._base.optional import import_extra
@@ -105,10 +105,10 @@ class _RecordDataset(MapDataset[dict[str, Any]]):
         name = type(self).__name__
         if not isinstance(store, (TokenStore, str, os.PathLike)):
             raise TypeError(f"{name} needs a TokenStore or its path, not {type(store).__name__}")
-        one_of(("truncate", "skip", None), "too_long", too_long)
+        check_choice(("truncate", "skip", None), "too_long", too_long)
         self._store = store = store if isinstance(store, TokenStore) else TokenStore(store)
         data_of(store).require_kind(self._KINDS, name)
-        self._length = at_least(1, "context_length", context_length)
+        self._length = checked_int(1, "context_length", context_length)
         self._too_long = too_long
         self._pad_id = pad_id_for(store, pad_id)
         self._parts = PromptParts(data_of(store))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from tokmill._base.arguments import at_least
+from tokmill._base.arguments import checked_int
 
 Convert = Callable[[NDArray[Any]], Any]  # from an array to a tensor on the loader's device
 
@@ -29,10 +29,10 @@ def find_world(rank: int | None, world_size: int | None, last_known: World) -> W
         rank = distributed.get_rank() if rank is None and world_size > 1 else rank
     elif last_known.size > 1:
         return last_known
-    world_size = 1 if world_size is None else at_least(1, "world_size", world_size)
+    world_size = 1 if world_size is None else checked_int(1, "world_size", world_size)
     if rank is None and world_size > 1:
         raise ValueError("with a world_size, give this process's rank too")
-    rank = 0 if rank is None else at_least(0, "rank", rank)
+    rank = 0 if rank is None else checked_int(0, "rank", rank)
     if rank >= world_size:
         raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
     return World(rank, world_size)

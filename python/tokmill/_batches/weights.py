@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from tokmill import _native
-from tokmill._base.arguments import one_of
+from tokmill._base.arguments import check_choice
 from tokmill._base.checked_json import Json
 
 _FIXED_POINT_ONE = 2**64
@@ -73,7 +73,7 @@ class WeightSchedule:
 
     @classmethod
     def of(cls, weights: Sequence[Weight], between: str) -> WeightSchedule:
-        one_of(("step", "linear"), "between", between)
+        check_choice(("step", "linear"), "between", between)
         schedule = cls(tuple(map(_points_of, weights)), str(between))
         for step in schedule._steps():
             if not any(schedule._weights_at(step)):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._base.arguments import at_least, one_of
+from tokmill._base.arguments import check_choice, checked_int
 from tokmill._base.pickling import exported
 from tokmill._batches.frameworks import ReadMode
 from tokmill._batches.loader import Loader
@@ -83,13 +83,15 @@ class WindowLoader(Loader):
         world_size: int | None = None,
         device: torch.device | str | int | None = None,
     ) -> None:
-        one_of(FORMATS, "format", format)
-        length = at_least(1, "context_length", context_length)
+        check_choice(FORMATS, "format", format)
+        length = checked_int(1, "context_length", context_length)
         self._format = format
         usual_stride = 1 if order == "random" else length
         super().__init__(
             store,
-            WindowShape(length, usual_stride if stride is None else at_least(1, "stride", stride)),
+            WindowShape(
+                length, usual_stride if stride is None else checked_int(1, "stride", stride)
+            ),
             defaulted_settings=["runs_on", "drop_last"] if drop_last is None else ["runs_on"],
             batch_size=batch_size,
             order=order,
@@ -101,7 +103,7 @@ class WindowLoader(Loader):
         )
         self._extras = [extras] if isinstance(extras, str) else list(extras)
         for name in self._extras:
-            one_of(_EXTRAS, "extras", name)
+            check_choice(_EXTRAS, "extras", name)
             for windows in self._store_rows:
                 _require_documents(windows)
 
@@ -115,7 +117,7 @@ class WindowLoader(Loader):
         return self._cursor.order.rows
 
     def _row_writer(self) -> _native.RowWriter:
-        return self._shape.filling()
+        return self._shape.row_writer()
 
     def _arguments(self) -> dict[str, Any]:
         return self._loader_arguments() | {

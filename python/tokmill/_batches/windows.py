@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._base.checked_json import Json, naming
+from tokmill._base.checked_json import Json, errors_naming
 from tokmill._base.files import StrPath
 from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._batches import legacy
@@ -65,7 +65,7 @@ class WindowShape:
     def rows_of(self, store: Tokens, appended_at: tuple[int, ...] = ()) -> Windows:
         return Windows(store, self, appended_at)
 
-    def filling(self) -> _native.RowWriter:
+    def row_writer(self) -> _native.RowWriter:
         return _native.RowWriter(_native.Form.SHIFTED, self.context_length)
 
 
@@ -136,7 +136,7 @@ def _within_conversations(store: StoreData, length: int) -> tuple[int, AnyRows]:
     """Returns a chat store's window count and rows. Each learned token is a target just once."""
     if length >= _native.MAX_PACKED_LENGTH:
         raise ValueError(f"`context_length` must be below {_native.MAX_PACKED_LENGTH:,}")
-    with naming(store.name):
+    with errors_naming(store.name):
         packing = _native.Packing(
             store.documents.shards(),
             store.mapped_loss_mask,

@@ -48,6 +48,9 @@ _TEXT_KEYS = (
     "response",
     "input",
     "context",
+    "question",
+    "query",
+    "problem",
     *REASONING_KEYS,
 )
 _VARIABLES = ("documents", "enable_thinking", "reasoning_effort")
@@ -70,13 +73,13 @@ _NOT_TO_IMITATE = (
 )
 
 
-def usual_spelling(key: object) -> str:
+def normalized_key(key: object) -> str:
     """Returns a key or label in lower case, with no white space around it."""
     return str(key).strip().lower()
 
 
 def has_chat_shape(keys: Collection[str]) -> bool:
-    usual = set(map(usual_spelling, keys))
+    usual = set(map(normalized_key, keys))
     pairs = (*_PAIRS, ("chosen", "rejected"))
     return any(usual.issuperset(pair) for pair in pairs) or not usual.isdisjoint(MESSAGE_LISTS)
 
@@ -114,7 +117,7 @@ def split_known_keys(
     known: Json = {}
     others = []
     for key, value in record.items():
-        usual = key if key == field else usual_spelling(key)
+        usual = key if key == field else normalized_key(key)
         if value is None:
             continue
         if usual not in keys and key != field:
@@ -137,11 +140,11 @@ def is_filled(value: Any) -> bool:
 def _objection_to(record: Json, field: str) -> str | None:
     """Returns the reason why this record must not be learned from, or None."""
     for key in PREFERENCE_KEYS:
-        if is_filled(record.get(key)) or usual_spelling(field) == key:
+        if is_filled(record.get(key)) or normalized_key(field) == key:
             return _NOT_TO_IMITATE.format(f"it has {key!r}", PREFERENCE)
     for key in LABELS:
         label = plain_data(record.get(key))
-        if isinstance(label, (str, int, float)) and usual_spelling(label) in BAD_LABELS:
+        if isinstance(label, (str, int, float)) and normalized_key(label) in BAD_LABELS:
             return _NOT_TO_IMITATE.format(f"its {key} is {label!r}", UNPAIRED)
     for key in MEDIA_KEYS:
         if is_filled(record.get(key)):
@@ -200,7 +203,7 @@ def _take_variables(record: Json) -> Json:
         if name == "documents" and isinstance(value, str):
             value = parsed(value, name)
         if name == "enable_thinking" and isinstance(value, str):  # A CSV file gives it as text.
-            value = parsed(usual_spelling(value), name)
+            value = parsed(normalized_key(value), name)
         if is_filled(value) and variables.setdefault(name, value) != value:
             raise ValueError(f"it gives {name!r} twice, with different values; keep one")
     return variables

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from tokmill._base.checked_json import Json, naming, read_bounded, read_json_object
+from tokmill._base.checked_json import Json, errors_naming, read_bounded, read_json_object
 from tokmill._base.files import StrPath
 from tokmill._chat.conversation import plain_data
 from tokmill._chat.forms import ChatForm, PlainForm
@@ -102,7 +102,7 @@ def _read_file(path: Path) -> Templates:
             f"there is no file {path}; `chat_template` takes model, plain, Jinja text or a file"
         )
     if path.suffix.lower() == ".json":
-        with naming(path):
+        with errors_naming(path):
             return _default_templates(chat_templates_in(read_json_object(path)), path)
     try:
         return {"default": read_bounded(path).decode("utf-8-sig")}

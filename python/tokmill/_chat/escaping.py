@@ -55,7 +55,7 @@ class RenderedTextEncoder:
             threads=threads,
             # Otherwise a message could forge a special token with unescaped text that normalizes to
             # it.
-            only_as_spelled=self._guards_specials,
+            only_verbatim=self._guards_specials,
         )
         return MaskedIds(ids.astype(self._dtype, copy=False), lengths, mask)
 

@@ -17,7 +17,7 @@ from typing import Any
 from tokmill._base.checked_json import Json
 from tokmill._base.record_kinds import CHAT, PREFERENCE, PROMPT, UNPAIRED
 from tokmill._chat import chat_records
-from tokmill._chat.chat_records import MESSAGES, is_filled, parsed, read_record, usual_spelling
+from tokmill._chat.chat_records import MESSAGES, is_filled, normalized_key, parsed, read_record
 from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned, plain_data, text_of
 from tokmill._chat.messages import LEARNING_KEYS, REASONING_KEYS, read_conversation
 
@@ -68,14 +68,14 @@ class _MissingField(Exception):
 
 def has_record_shape(keys: Collection[str]) -> bool:
     """Whether these keys are those of a conversation, a pair or a prompt."""
-    usual = set(map(usual_spelling, keys))
+    usual = set(map(normalized_key, keys))
     is_pair = any(usual.issuperset(pair) for pair in _PAIR_KEYS)
     return is_pair or "prompt" in usual or chat_records.has_chat_shape(usual)
 
 
 def kind_by_keys(record: Mapping[Any, Any]) -> str | None:
     """Returns the kind of record that the keys suggest, or None if they match no shape."""
-    given = {usual_spelling(key): value for key, value in record.items() if value is not None}
+    given = {normalized_key(key): value for key, value in record.items() if value is not None}
     if _pair_keys_in(given) is not None:
         return PREFERENCE
     if chat_records.has_chat_shape(given):
@@ -83,7 +83,7 @@ def kind_by_keys(record: Mapping[Any, Any]) -> str | None:
             _as_label(given[key]) is not None for key in given.keys() & chat_records.LABELS
         )
         return UNPAIRED if has_label else CHAT
-    keys = set(map(usual_spelling, record))  # This includes the keys whose values are null.
+    keys = set(map(normalized_key, record))  # This includes the keys whose values are null.
     if keys.issuperset(["chosen", "rejected"]):
         return PREFERENCE
     if "prompt" in keys and keys.isdisjoint([*_ANSWER_KEYS, "chosen", "rejected"]):
@@ -105,7 +105,7 @@ def _pair_keys_in(record: Json) -> tuple[str, str] | None:
 def _as_label(value: object) -> bool | None:
     if isinstance(value, (list, dict)):
         return None
-    label = usual_spelling(plain_data(value))
+    label = normalized_key(plain_data(value))
     if label in _GOOD_LABELS:
         return True
     return False if label in chat_records.BAD_LABELS else None
@@ -149,7 +149,7 @@ def _require_prompt(read: PromptRecord, record: Mapping[Any, Any], unused: list[
         m["role"] == "user" for m in read.sides[0].messages[len(read.prompt.messages) :]
     ):
         return
-    if any(usual_spelling(key) in ("prompt", *_QUESTION_KEYS) for key in record):
+    if any(normalized_key(key) in ("prompt", *_QUESTION_KEYS) for key in record):
         raise ValueError("its prompt is empty")
     prose = [
         key for key in unused if isinstance(record.get(key), str) and " " in record[key].strip()

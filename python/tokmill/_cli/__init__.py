@@ -24,7 +24,7 @@ from tokmill._cli import (
     stores,
     training,
 )
-from tokmill._cli.terminal import inert, with_flags
+from tokmill._cli.terminal import escape_controls, with_flags
 
 
 class _Commands(click.Group):
@@ -52,12 +52,12 @@ class _Commands(click.Group):
             ctx.exit(130)
         except click.UsageError as error:
             # A new error has no context, which keeps the message to one line.
-            raise click.UsageError(inert(error.format_message())) from error
+            raise click.UsageError(escape_controls(error.format_message())) from error
         except (ValueError, LookupError, OSError, ImportError, OverflowError, MemoryError) as error:
             raise click.ClickException(self._for_user(ctx, _one_line(error))) from error
 
     def _for_user(self, ctx: click.Context, message: str) -> str:
-        return inert(with_flags(message, self.commands.get(ctx.invoked_subcommand or "")))
+        return escape_controls(with_flags(message, self.commands.get(ctx.invoked_subcommand or "")))
 
     def _show_warning(self, ctx: click.Context, message: Warning | str, *_: object) -> None:
         click.echo(f"Warning: {self._for_user(ctx, str(message))}", err=True)

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from tokmill._cli import options
-from tokmill._cli.terminal import inert, print_table
+from tokmill._cli.terminal import escape_controls, print_table
 from tokmill.core import Encoding
 
 _WORK = ("batch", "string", "lists", "padded", "line", "decode", "startup", "train")
@@ -101,4 +101,4 @@ def bench(
         title += ". Ratio: time over tokmill's."
         print_table(["", "ms", "MB/s", "tokens/s", "ratio", "peak MB", "ids"], rows, title)
         for name, reason in outcome.failures.items():
-            print(f"{name} failed: {inert(reason)}")
+            print(f"{name} failed: {escape_controls(reason)}")

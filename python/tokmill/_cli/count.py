@@ -12,7 +12,7 @@ from tokmill import _native
 from tokmill._base.record_kinds import TEXT
 from tokmill._cli import options
 from tokmill._cli.inputs import Inputs, Reader
-from tokmill._cli.terminal import inert
+from tokmill._cli.terminal import escape_controls
 from tokmill._corpus import ordered_pool
 from tokmill._corpus.stats import ReadStats
 from tokmill.core import Encoding, tokenizer_of
@@ -107,4 +107,4 @@ def _show(counts: list[tuple[str, int]], as_json: bool) -> None:
         print(total)
     else:
         for name, tokens in [*counts, ("total", total)]:
-            print(f"{tokens:>{len(str(total))}}  {inert(name)}")
+            print(f"{tokens:>{len(str(total))}}  {escape_controls(name)}")

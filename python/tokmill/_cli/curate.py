@@ -10,7 +10,7 @@ import click
 
 from tokmill._cli import options
 from tokmill._cli.stores import summary_of
-from tokmill._cli.terminal import console, inert
+from tokmill._cli.terminal import console, escape_controls
 from tokmill._corpus.file_formats import format_by_name
 from tokmill._corpus.locations import without_secrets
 
@@ -113,7 +113,7 @@ def curate(
         clean = None if dry_run or out is None else run.write(out, overwrite)
         removed = run.dry_run() if clean is None else clean.removed
     if clean is not None:
-        name, seconds = inert(without_secrets(str(out))), time.monotonic() - started
+        name, seconds = escape_controls(without_secrets(str(out))), time.monotonic() - started
         print(f"Wrote {summary_of(clean)} to {name} in {seconds:.1f} s.")
         if clean.validation is not None:
             print(f"Copied the held-out part as it was: {summary_of(clean.validation)}.")
@@ -163,9 +163,9 @@ def _excerpt(store: TokenStore, document: int) -> str:
     start, end = data_of(store).documents.span(document)
     text = store.encoding.decode(store[start : min(end, start + _SHOWN_TOKENS)], skip_unknown=True)
     place = " ".join([f"document {document}", *origin_of(store, document)])
-    return f"{inert(place)}\n{_shortened(text)}"
+    return f"{escape_controls(place)}\n{_shortened(text)}"
 
 
 def _shortened(text: str) -> str:
-    shown = inert(" ".join(text[: 4 * _SHOWN_CHARACTERS].split()))
+    shown = escape_controls(" ".join(text[: 4 * _SHOWN_CHARACTERS].split()))
     return shown if len(shown) <= _SHOWN_CHARACTERS else f"{shown[:_SHOWN_CHARACTERS]}..."

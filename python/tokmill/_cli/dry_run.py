@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tokmill._base.record_kinds import PLURALS
-from tokmill._cli.terminal import inert
+from tokmill._cli.terminal import escape_controls
 from tokmill._corpus.opening import inputs_of
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
@@ -14,7 +14,7 @@ class _PrintingStats(ReadStats):
     """ReadStats that print each file that is left out."""
 
     def leave_out(self, name: str, reason: str, count: int = 1) -> None:
-        print(f"leave out  {inert(name)}: {reason}")
+        print(f"leave out  {escape_controls(name)}: {reason}")
 
 
 def show_inputs(run: PrepareRun, files: tuple[str, ...], assume_new: bool) -> None:
@@ -25,7 +25,7 @@ def show_inputs(run: PrepareRun, files: tuple[str, ...], assume_new: bool) -> No
     for source in sources:
         for file in inputs_of(source, options, stats):
             documents = _documents_of(file.format, options)
-            print(f"read       {inert(file.name)}: {file.format}, {documents}")
+            print(f"read       {escape_controls(file.name)}: {file.format}, {documents}")
     size = sum(source.length for source in sources)
     print(f"{len(sources):,} file(s) of {size:,} bytes would be read. Nothing was written.")
 

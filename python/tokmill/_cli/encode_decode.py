@@ -13,7 +13,7 @@ import click
 
 from tokmill._cli import options
 from tokmill._cli.inputs import Inputs, Reader
-from tokmill._cli.terminal import inert
+from tokmill._cli.terminal import escape_controls
 from tokmill.core import Encoding, tokenizer_of
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def _id_lines(inputs: Inputs) -> Iterator[tuple[str, str]]:
 )
 @click.argument("arguments", nargs=-1, metavar="[ID_OR_FILE]...")
 @options.encoding()
-@click.option("--skip-unknown", is_flag=True, help="Pass over ids that are no token.")
+@click.option("--skip-unknown", is_flag=True, help="Skip ids that are no token.")
 @click.option("--skip-special-tokens", is_flag=True, help="Leave special tokens out.")
 @options.as_json
 def decode(
@@ -121,6 +121,6 @@ def decode(
         if as_json:
             print(json.dumps(data.decode("utf-8", "replace")))
         elif in_terminal:
-            print(inert(data.decode("utf-8", "replace"), keep="\n\t"))
+            print(escape_controls(data.decode("utf-8", "replace"), keep="\n\t"))
         else:  # The exact bytes are written, so that one document makes a round trip.
             sys.stdout.buffer.write(b"\n" + data if number else data)

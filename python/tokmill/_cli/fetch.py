@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tokmill._cli.terminal import inert
+from tokmill._cli.terminal import escape_controls
 
 
 @click.command(epilog="Example: tokmill fetch o200k_base -o vocabularies")
@@ -34,4 +34,4 @@ def fetch(names: tuple[str, ...], out: Path | None) -> None:
             out.mkdir(parents=True, exist_ok=True)
             write_atomically(out / f"{vocabulary}.tiktoken", data)
             state = f"saved as {out / vocabulary}.tiktoken"
-        print(f"{name}: {inert(state)}")
+        print(f"{name}: {escape_controls(state)}")

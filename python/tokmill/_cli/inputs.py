@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tokmill._corpus.reading import ReadTask
     from tokmill._corpus.sources import Source
     from tokmill._prepare.encoded import Encoded
-    from tokmill._prepare.job import PrepareSettings
+    from tokmill._prepare.settings import PrepareSettings
     from tokmill._tokenizer.compiled import Specials
 
 Inputs = list[tuple[bool, str]]  # Each input is (whether it is a file, its name or text).
@@ -77,7 +77,7 @@ class Reader:
         """Encodes records of any kind but text, as `prepare` would store them."""
         from tokmill._corpus.reading import as_kind
         from tokmill._prepare.encoding import encode_documents
-        from tokmill._prepare.job import PrepareArguments
+        from tokmill._prepare.settings import PrepareArguments
 
         if batch.kind not in self._jobs:
             choices = PrepareArguments(
@@ -86,5 +86,7 @@ class Reader:
                 num_threads=1,
                 chat_template=self._template,
             )
-            self._jobs[batch.kind] = choices.job(as_kind(self._options, batch.kind), store=None)
+            self._jobs[batch.kind] = choices.settings_for(
+                as_kind(self._options, batch.kind), store=None
+            )
         return encode_documents(self._jobs[batch.kind], batch, stats)

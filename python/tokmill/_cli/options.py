@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tokmill._base.errors import warn
 from tokmill._base.optional import import_extra
 from tokmill._base.record_kinds import KINDS
 from tokmill._corpus.options import ERROR_HANDLERS, FORMATS, ReadKeywords
@@ -110,7 +109,7 @@ def reading(format_flag: str = "--format") -> Decorator:
             default="strict",
         ),
         option("--keep-newlines", "Do not turn CRLF and CR into LF.", is_flag=True),
-        option("--skip-bad", "Pass over broken records, and count them.", is_flag=True),
+        option("--skip-bad", "Skip broken records, and count them.", is_flag=True),
         option(
             "--exclude",
             "Leave out these files, named as in .gitignore.",
@@ -136,9 +135,13 @@ def source_named(name: str) -> str:
         encoding_name = encoding_name_for_model(name)
     except KeyError:
         return name
-    # Only a prefix matched, so the name might be a missing folder.
-    if name not in MODEL_TO_ENCODING:
-        warn(f"took {name} for a model of OpenAI's, whose encoding is {encoding_name}")
+    is_snapshot = name.startswith("ft:") or re.search(r"-(\d{4}|\d{4}-\d\d-\d\d)$", name)
+    family = re.sub(r"-(mini|nano|turbo)$", "", name)
+    # Any other name only starts like a model's, and may be a folder that is missing.
+    if not (is_snapshot or name in MODEL_TO_ENCODING or family in MODEL_TO_ENCODING):
+        raise ValueError(
+            f"{name} is no file or folder; if it is a model of OpenAI's, give -e {encoding_name}"
+        )
     return encoding_name
 
 

@@ -10,7 +10,7 @@ import click
 
 from tokmill._base.record_kinds import PLURALS, PROMPT_KINDS
 from tokmill._cli.stores import opening_store
-from tokmill._cli.terminal import console, inert
+from tokmill._cli.terminal import console, escape_controls
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
@@ -83,13 +83,13 @@ def sample(
     windows = WindowShape(length, stride or (1 if order == "random" else length))
     rows = (RowShape.checked(length, packing, too_long) if packing else windows).rows_of(store)
     drop_last = drop_last or order not in FINITE_ORDERS
-    plan = Order(order, seed % 2**64, batch_size, drop_last, weights=(1.0,), places=())
+    plan = Order(order, seed % 2**64, batch_size, drop_last, weights=(1.0,), cursors=())
     plan = plan.from_the_start([rows]).checked("rows")
     if step is not None:
         _show_documents(step, locate(plan, [rows], step))
         return
     _, count = plan.samples_at(0)
-    x, y = sampler_of([rows.native], plan.native(), windows.filling()).batch(0, count, 0)
+    x, y = sampler_of([rows.native], plan.native(), windows.row_writer()).batch(0, count, 0)
     print(f"x and y: {x.dtype}, shape (B, T) = {x.shape}")
     width = max(len(str(edge)) for edge in (x.max(), y.max(), y.min()))
     for row in range(count):
@@ -116,7 +116,9 @@ def _show_documents(step: int, located: list[RowDocuments]) -> None:
     for row, (store, documents) in enumerate(located):
         print(f"\nrow {row}")
         for number in documents:
-            print("  " + inert("  ".join([f"document {number}", *_facts_of(store, number)])))
+            print(
+                "  " + escape_controls("  ".join([f"document {number}", *_facts_of(store, number)]))
+            )
             if store.encoding is not None:
                 start, end = data_of(store).documents.span(number)
                 ids = store[start : min(end, start + _SHOWN_TOKENS)]
@@ -166,7 +168,10 @@ def _show_prompts(store: TokenStore, count: int, seed: int) -> None:
     print(f"{store.num_documents:,} {PLURALS[store.kind]}{learned}")
     for number in _chosen_documents(store, count, seed):
         label = [] if parts.labels is None else [f"label={bool(parts.labels[number])}"]
-        print("\n" + inert("  ".join([f"record {number}", *label, *_facts_of(store, number)])))
+        print(
+            "\n"
+            + escape_controls("  ".join([f"record {number}", *label, *_facts_of(store, number)]))
+        )
         for name, (ids, mask) in parts.read(number).items():
             print(f"{name}: {len(ids):,} tokens")
             _print_masked(encoding, ids, mask)
@@ -188,7 +193,7 @@ def _print_masked(encoding: Encoding, ids: list[int], mask: list[int]) -> None:
     for learned, run in runs:
         is_last = run is runs[-1][1]
         words = stream.push(ids[run[0] : run[-1] + 1]) + (stream.flush() if is_last else "")
-        shown = inert(words, keep="\n")
+        shown = escape_controls(words, keep="\n")
         if learned:
             text.append(opening + shown + closing, _LEARNED_STYLE)
         else:

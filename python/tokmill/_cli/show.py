@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tokmill._cli import options
-from tokmill._cli.terminal import console, escape, inert, quoted
+from tokmill._cli.terminal import console, escape, escape_controls, quoted
 from tokmill.core import Encoding, tokenizer_of
 
 if TYPE_CHECKING:
@@ -79,7 +79,9 @@ def print_tokens(out: Console, encoding: Encoding, text: str) -> None:
         if cell.text.endswith("\n"):
             end_line()
     end_line()
-    out.print(f"{len(ids)} tokens, {len(text)} characters, {inert(encoding.name)}", style="dim")
+    out.print(
+        f"{len(ids)} tokens, {len(text)} characters, {escape_controls(encoding.name)}", style="dim"
+    )
 
 
 def _print_merges(encoding: Encoding, text: str) -> None:

@@ -15,13 +15,13 @@ import click
 
 from tokmill._base.record_kinds import PLURALS, PROMPT_KINDS, TEXT
 from tokmill._cli import options
-from tokmill._cli.terminal import inert
+from tokmill._cli.terminal import escape_controls
 from tokmill._corpus.locations import without_secrets
 
 if TYPE_CHECKING:
     from tokmill._prepare.prepare import PrepareRun
-    from tokmill._store.own import TokmillData
     from tokmill._store.token_store import TokenStore
+    from tokmill._store.tokmill_data import TokmillData
 
 # .bin is left out, since three tools use it.
 _FORMAT_OF_SUFFIX = {".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5"}
@@ -161,8 +161,8 @@ def prepare(
 ) -> None:
     """Encode files into a token store. If it is stopped, the same command goes on."""
     from tokmill._corpus.options import ReadOptions
-    from tokmill._prepare.job import PrepareArguments
     from tokmill._prepare.prepare import PrepareRun
+    from tokmill._prepare.settings import PrepareArguments
 
     if out is None and not dry_run:
         raise click.UsageError("Missing option '-o' / '--out'.")
@@ -192,7 +192,7 @@ def prepare(
     if store is None:
         print("This share is written. The last one to finish commits the store.")
         return
-    name = inert(without_secrets(str(out)))
+    name = escape_controls(without_secrets(str(out)))
     seconds = time.monotonic() - started
     if append:
         print(f"{name} holds {summary_of(store)}, after {seconds:.1f} s.")
@@ -202,9 +202,9 @@ def prepare(
         print(f"Held out {summary_of(store.validation)} in its validation folder.")
     _print_record_counts(run, store)
     for files_and_reason in run.stats.what_was_left_out():
-        print(f"Left out {inert(files_and_reason)}.")
+        print(f"Left out {escape_controls(files_and_reason)}.")
     if run.stats.unused_keys:
-        print(f"Keys that went unused: {inert(', '.join(run.stats.unused_keys))}.")
+        print(f"Keys that went unused: {escape_controls(', '.join(run.stats.unused_keys))}.")
 
 
 def summary_of(store: TokenStore) -> str:
@@ -223,7 +223,7 @@ def _print_record_counts(run: PrepareRun, store: TokenStore) -> None:
     if counts["filtered"] or counts["dropped"] or counts["skipped"]:
         print(f"Of {sum(counts.values()):,} records: {_listed(counts)}.")
     for cause, count in run.stats.causes_of_skips.items():
-        print(f"Skipped {count:,}: {inert(cause)}.")
+        print(f"Skipped {count:,}: {escape_controls(cause)}.")
 
 
 def _listed(counts: dict[str, int]) -> str:
@@ -260,8 +260,8 @@ def opening_store(command: options.Command) -> options.Command:
 @options.as_json
 def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
     """Describe a token store, or another tool's token files."""
-    from tokmill._store.own import TokmillData
     from tokmill._store.token_store import data_of
+    from tokmill._store.tokmill_data import TokmillData
 
     data = data_of(store)
     facts: dict[str, Any] = {
@@ -301,7 +301,7 @@ def inspect(store: TokenStore, verify: bool, as_json: bool) -> None:
     words = {True: "yes", False: "no", None: "none"}
     for name, value in facts.items():
         shown = f"{value:,}" if type(value) is int else words.get(value, value)
-        print(f"{name.replace('_', ' '):<18} {inert(shown)}")
+        print(f"{name.replace('_', ' '):<18} {escape_controls(shown)}")
 
 
 def _lengths_in(data: TokmillData, as_json: bool) -> dict[str, Any]:
@@ -344,6 +344,6 @@ def export(store: TokenStore, out: str, format: str | None, overwrite: bool) -> 
         )
     storage_options = click.get_current_context().params["storage_options"]
     store.export(out, format, overwrite=overwrite, storage_options=storage_options)
-    print(f"Wrote {len(store):,} tokens to {inert(without_secrets(out))}.")
+    print(f"Wrote {len(store):,} tokens to {escape_controls(without_secrets(out))}.")
     if store.validation is not None:
         print(f"Wrote the {len(store.validation):,} held-out tokens beside them.")

@@ -29,14 +29,18 @@ def escape(char: str) -> str:
     return char.encode("unicode_escape").decode()
 
 
-def inert(text: str, keep: str = "") -> str:
+def escape_controls(text: str, keep: str = "") -> str:
     """Escapes the characters that a terminal would act on, except those in `keep`."""
     return _ACTIVE.sub(lambda match: match[0] if match[0] in keep else escape(match[0]), text)
 
 
 def quoted(token: bytes) -> str:
     """Returns a token in quotes, with any bytes that are no whole character in hexadecimal."""
-    return "'" + inert(token.replace(b"\\", b"\\\\").decode("utf-8", "backslashreplace")) + "'"
+    return (
+        "'"
+        + escape_controls(token.replace(b"\\", b"\\\\").decode("utf-8", "backslashreplace"))
+        + "'"
+    )
 
 
 def console() -> Console:
@@ -60,9 +64,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
     for index, heading in enumerate(headings):
         table.add_column(heading, justify="right" if index else "left", overflow="fold")
     for row in rows:
-        table.add_row(*map(inert, row))
+        table.add_row(*map(escape_controls, row))
     if title:
-        console().print(inert(title), style="bold")
+        console().print(escape_controls(title), style="bold")
     console().print(table)
 
 

@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 from tokmill._cli import options
-from tokmill._cli.terminal import inert, quoted
+from tokmill._cli.terminal import escape_controls, quoted
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.stats import ReadStats
 
@@ -185,7 +185,7 @@ def train(
         encoding.save_pretrained(out)
     else:
         save(definition_of(encoding), out, format)
-    summary = f"Saved {encoding.n_vocab:,} tokens to {inert(str(out))}."
+    summary = f"Saved {encoding.n_vocab:,} tokens to {escape_controls(str(out))}."
     if tokens := sum(encoding.count_batch(sample)):
         size = sum(len(text.encode()) for text in sample)
         summary += f" {size / tokens:.2f} bytes per token on the first {size:,} bytes."

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._base.arguments import refuse_single_text, to_utf8
+from tokmill._base.arguments import check_not_single_text, to_utf8
 from tokmill._base.record_kinds import TEXT
 from tokmill._chat.conversation import Conversation
 from tokmill._chat.prompt_records import PromptRecord
@@ -152,7 +152,7 @@ def batches_of_texts(
     texts: Iterable[object], stats: ReadStats, before: int = 0
 ) -> Iterator[TextBatch]:
     """Groups texts into batches. `before` is how many of the iterator's items came earlier."""
-    refuse_single_text(texts)
+    check_not_single_text(texts)
     pending: list[bytes] = []
     size = 0
 

@@ -20,10 +20,10 @@ from tokmill._corpus.listing import Entry, Listing, fixed_start
 from tokmill._corpus.locations import (
     STDIN,
     Location,
-    asking,
     file_system,
     is_on_the_web,
     is_url,
+    url_errors,
     without_secrets,
 )
 from tokmill._corpus.opening import head_of
@@ -49,6 +49,7 @@ from tokmill._corpus.stats import (
     EXCLUDED,
     IGNORED,
     LINK,
+    NO_FILE,
     ReadStats,
 )
 
@@ -174,6 +175,10 @@ class _Finder:
 
         Links and git-ignored files are left out of a source tree, but kept where they are the data.
         """
+        if self._options.is_evaluation_set:
+            listing = Listing(self._options)
+            listing.add_folder(folder)
+            return listing
         listing = Listing(self._options, self._output, follows_links=False)
         listing.add_folder(folder, obeys_git=True)
         reasons = {reason for _, reason in listing.left_out}
@@ -225,7 +230,7 @@ class _Finder:
         if is_on_the_web(url):
             return None
         system, path = file_system(url, self._options.storage_options or {})
-        with asking(url):
+        with url_errors(url):
             system.invalidate_cache()
             if system.isfile(path):
                 return None
@@ -243,6 +248,11 @@ class _Finder:
             if entry.name in in_stores:
                 self._stats.leave_out(without_secrets(entry.path), A_STORE)
         for path, cause in listing.left_out:
+            is_shard = file_formats.format_by_name(path) in ("jsonl", *file_formats.TABLES)
+            if cause == NO_FILE and is_shard and not os.path.exists(path):
+                raise FileNotFoundError(
+                    f"{path} is a link to nothing; fetch its file, or leave it out with `exclude=`"
+                )
             self._stats.leave_out(path, cause)
         found = self._inspect_all(entries)
         files = [each.file for each in found]

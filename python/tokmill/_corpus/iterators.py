@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
-from tokmill._base.arguments import refuse_single_text
+from tokmill._base.arguments import check_not_single_text
 from tokmill._base.arrow_values import whole_records_in, without_any_nulls
 from tokmill._chat.chat_records import KEYS
 from tokmill._corpus.options import ReadOptions
@@ -24,7 +24,7 @@ def _is_one_of(given: object, module: str, *classes: str) -> bool:
 
 def items_of(given: Any) -> Iterator[Any]:
     """Returns an iterator of the items. A table's rows come as they would from its file."""
-    refuse_single_text(given)
+    check_not_single_text(given)
     if isinstance(given, Mapping):
         keys = ", ".join(map(repr, list(given)[:10]))
         raise TypeError(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from tokmill._corpus.locations import asking, file_system, without_secrets
+from tokmill._corpus.locations import file_system, url_errors, without_secrets
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.selection import matcher, reason_to_skip
 from tokmill._corpus.stats import EXCLUDED, HIDDEN, IGNORED, LINK, NO_FILE
@@ -64,7 +64,7 @@ class Listing:
 
     def add_url(self, url: str) -> None:
         system, path = file_system(url, self.options.storage_options or {})
-        with asking(url):
+        with url_errors(url):
             system.invalidate_cache()
             if glob.has_magic(path):
                 paths = system.expand_path(path, recursive=True)

@@ -100,7 +100,7 @@ def _as_os_error(error: BaseException, url: str, verb: str) -> OSError:
 
 
 @contextmanager
-def asking(url: str, verb: str = "read") -> Iterator[None]:
+def url_errors(url: str, verb: str = "read") -> Iterator[None]:
     """Turns any error of a request to `url` into an OSError that holds no secrets.
 
     Each remote file system has errors of its own, and some quote the whole URL.
@@ -152,7 +152,7 @@ def file_system(url: str, storage_options: Mapping[str, Any]) -> tuple[Any, str]
             options[protocol] = _without_total_timeout(own)
     elif is_on_s3(url):
         options = _without_range_checksums(options)
-    with asking(url):
+    with url_errors(url):
         system, path = core.url_to_fs(url, **options)
     _in_use[id(system)] = system
     return system, path
@@ -183,7 +183,7 @@ class Location:
     @classmethod
     def of_url(cls, url: str, storage_options: Mapping[str, Any]) -> Location:
         system, path = file_system(url, storage_options)
-        with asking(url):
+        with url_errors(url):
             system.invalidate_cache(path)
             details = system.info(path)
         return cls(url, details.get("size"), version_in(details), storage_options)
@@ -238,7 +238,7 @@ class _RemoteFile(io.RawIOBase):
     def __init__(self, location: Location) -> None:
         system, path = file_system(location.path, location.storage_options or {})
         self._size = location.size
-        with asking(location.path):
+        with url_errors(location.path):
             if is_on_the_web(location.path):
                 self._download(system, path)
             elif location.can_seek:
@@ -281,13 +281,13 @@ class _RemoteFile(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        with asking(self._location.path):
+        with url_errors(self._location.path):
             self._position = int(self._file.seek(offset, whence))
         return self._position
 
     def readinto(self, buffer: Any) -> int:
         size = self._size
-        with asking(self._location.path):
+        with url_errors(self._location.path):
             data = self._file.read(len(buffer))
             if not data and size is not None and self._position < size:
                 raise EOFError(f"it ended after {self._position:,} of {size:,} bytes")

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tokmill._base.checked_json import refuse_lfs_pointer
+from tokmill._base.checked_json import check_not_lfs_pointer
 from tokmill._corpus import csv_files, file_formats, json_files
 from tokmill._corpus.blocks import BlockFile, blocks_of, decompressed, peek, spooled
 from tokmill._corpus.content_hash import ContentHash, short_hash
@@ -71,7 +71,7 @@ def head_of(name: str, blocks: Iterable[bytes]) -> bytes | None:
 
 
 def _decompressed(file: Input) -> Input:
-    refuse_lfs_pointer(file.head, file.name)
+    check_not_lfs_pointer(file.head, file.name)
     by_content = file_formats.compression_of(file.head)
     compression = by_content or file_formats.compression_by_name(file.name)
     for _ in range(2):  # a web server may compress a .gz again

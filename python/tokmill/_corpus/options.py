@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from tokmill._base.arguments import one_of
+from tokmill._base.arguments import check_choice
 from tokmill._base.record_kinds import TEXT
 from tokmill._corpus.file_formats import ARCHIVES, DELIMITED, TABLES
 
@@ -67,8 +67,8 @@ class ReadOptions:
         return cls(**keywords)
 
     def __post_init__(self) -> None:
-        one_of((*FORMATS, None), "format", self.format)
-        one_of(ERROR_HANDLERS, "errors", self.errors)
+        check_choice((*FORMATS, None), "format", self.format)
+        check_choice(ERROR_HANDLERS, "errors", self.errors)
         patterns = [self.exclude] if isinstance(self.exclude, str) else self.exclude
         object.__setattr__(self, "exclude", tuple(map(str, patterns)))
         if not isinstance(self.storage_options or {}, Mapping):

@@ -14,7 +14,7 @@ import numpy as np
 
 from tokmill._base.arguments import to_utf8
 from tokmill._base.record_kinds import CHAT, PLURALS, PREFERENCE, TEXT, UNPAIRED
-from tokmill._chat.chat_records import MESSAGES, has_chat_shape, read_record
+from tokmill._chat.chat_records import MESSAGE_LISTS, MESSAGES, has_chat_shape, read_record
 from tokmill._chat.conversation import Conversation, text_of
 from tokmill._chat.prompt_records import (
     KEYS,
@@ -114,7 +114,9 @@ def kind_of(record: object, options: ReadOptions, default: str = TEXT) -> str:
         kind = kind_by_keys(record)
         if value is ABSENT or default != TEXT:
             return kind or default
-        if kind in (PREFERENCE, UNPAIRED) and options.steps is not None:  # only in `prepare`
+        has_turns = kind == CHAT and any(isinstance(record.get(k), list) for k in MESSAGE_LISTS)
+        is_ambiguous = has_turns or kind in (PREFERENCE, UNPAIRED)
+        if kind and is_ambiguous and options.steps is not None:  # only `prepare` has steps
             raise ValueError(
                 f"the first record has a text, and also the keys of {PLURALS[kind]}; say which "
                 f'they are with `kind="text"` or `kind="{kind}"`'

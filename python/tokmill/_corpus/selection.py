@@ -17,7 +17,7 @@ from typing import NamedTuple
 from tokmill._corpus import file_formats
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.sources import is_binary
-from tokmill._corpus.splits import Splits, is_hub_card, splits_named_in
+from tokmill._corpus.splits import Splits, has_split_at_the_top, is_hub_card, splits_named_in
 from tokmill._corpus.stats import (
     ABOUT_THE_DATA,
     BINARY,
@@ -32,6 +32,7 @@ from tokmill._corpus.stats import (
 MAX_CARD_SIZE = 8 << 20
 
 _FEW_STRAYS = 8  # more scripts than this may be a program
+_MAX_NOTE_SIZE = 256 << 10
 _SHOWN_FILES = 5
 
 _HIDDEN = re.compile(r"(?i)(^|/)(\.[^/]+|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini)(/|$)")
@@ -49,6 +50,7 @@ _LEFTOVER = re.compile(
     r"(?i)\.(bak\d*|backup|old|orig|save|swp|te?mp|part|partial|filepart|incomplete"
     r"|(cr)?download|aria2)$|~$"
 )
+_OTHER_COMPRESSION = re.compile(r"(?i)7z|br|lz|lz4|lzma|lzo|rar|snappy|z")
 _SCRIPT = re.compile(
     r"(?i).*\.((ba|z)?sh|bat|cmd|ps1|py|ipynb|r|rb|pl|js|sql|slurm|sbatch|log|out|err)(\.\d+)?"
     r"|(make|docker|just|snake)file|wget-log.*"
@@ -60,6 +62,7 @@ _NOTE = re.compile(
     r"|errors?|sources|download|fetch|checksums?)(\.(txt|md|html|xml|json|csv|tsv))?)"
     r"|[A-Z_-]{3,}(\.md)?"
 )
+_DATED = re.compile(r"\d{4}[_-].*\.txt")  # as 2021_report.txt
 _FIXTURES = re.compile(r"(?i)(^|/)(tests?|fixtures?|test_?data|examples?|src)/")
 _SHARD_NAME = re.compile(r"(?i)\d\d|[_-]\d\b|(\b|_)(data(set)?|corpus|shards?|train)(\b|_)")
 _NUMBERED_TEXT = re.compile(r"(?i).*((shard|part|chunk|train|data|corpus)[/_.-]?\d|\d\d)[^/]*")
@@ -67,6 +70,9 @@ _FETCHING_SCRIPT = re.compile(r"(?i)(fetch|download|get[_.-]).*")
 _PLAIN_DATA = re.compile(r"(?i).*\.(txt|raw|tokens)(\.\w+)?")
 _OF_A_LANGUAGE = re.compile(r".*\.([a-z]{2}([-_][a-zA-Z]{2})?|src|tgt|source|target)")
 _SOURCE_CODE = re.compile(r".*\.(py|sh|js|ts|go|rs|rb|cc|hs|kt|md|jl|ml|cu|ex)")
+_IN_A_PROGRAM = re.compile(
+    r"\.(py|js|ts|go|rs|rb|c|cc|cpp|h|hs|java|kt|jl|ml|cu|ex|php|cs|swift|scala|lua|pl)$"
+)
 _SIGN_OF_A_STORE = re.compile(
     r"(.*/|)(shard-\d+-g\d+-[0-9a-f]{16}\.idx|unfinished/g\d+-[0-9a-f]{16}/plan\.json|inputs\.tokmill)"
 )
@@ -177,6 +183,11 @@ def _is_plain_data(name: str) -> bool:
     return bool(_PLAIN_DATA.fullmatch(name) or is_of_a_language)
 
 
+def _is_json_shard(file: File) -> bool:
+    """Whether a file has documents, though it may be named like a card, as state.json is."""
+    return file.has_documents and file.format in ("json", "jsonl")
+
+
 def _is_stray(file: File) -> bool:
     """Whether a file would be a stray if it lay beside shards."""
     if file.has_documents or file.format in file_formats.TABLES:
@@ -184,7 +195,9 @@ def _is_stray(file: File) -> bool:
     name = file.base_name
     if file.format == "jsonl":  # a shard may have any name, but a log may be JSON Lines too
         return bool(_SCRIPT.fullmatch(name))
-    is_named_so = _SCRIPT.fullmatch(name) or _NOTE.fullmatch(name) or _SETTINGS.fullmatch(name)
+    is_a_work = file.format == "text" and (file.size > _MAX_NOTE_SIZE or _DATED.match(name))
+    is_a_note = _NOTE.fullmatch(name) and not is_a_work
+    is_named_so = _SCRIPT.fullmatch(name) or is_a_note or _SETTINGS.fullmatch(name)
     return file.format not in file_formats.ARCHIVES and (file.is_empty or bool(is_named_so))
 
 
@@ -326,7 +339,9 @@ class Selection:
             return False
         if self.is_data_set:
             return True
-        names = (file.name.removeprefix(self._root) for file in data)
+        names = [file.name.removeprefix(self._root) for file in data]
+        if not any(map(_IN_A_PROGRAM.search, names)) and has_split_at_the_top(names):
+            return True
         named = sum(bool(splits_named_in(name)) and _is_plain_data(name) for name in names)
         return 2 * named > len(data) or (named > 1 and named == sum(not _is_stray(f) for f in data))
 
@@ -357,7 +372,8 @@ class Selection:
         return not file.base_name.endswith(f".{self._sample_suffix}")
 
     def reason_to_leave_out(self, file: File) -> str | None:
-        if _is_marker(file.name) or (self.is_data_set and is_about_the_data(file.name)):
+        is_card = self.is_data_set and is_about_the_data(file.name) and not _is_json_shard(file)
+        if _is_marker(file.name) or is_card:
             return ABOUT_THE_DATA
         if self._is_leftover(file):
             return LEFTOVER
@@ -374,13 +390,14 @@ class Selection:
         if self._splits is None:
             return
         for file in kept:
-            self._splits.add(file.name, self._holds_records(file))
+            self._splits.add(file.name, self._holds_records(file), _is_plain_data(file.name))
         if splits := self._splits.several():
             raise self.several_splits(splits)
 
     def check(self, kept: Sequence[File]) -> None:
         """Raises if the files in `kept`, with those of earlier calls, may not be one corpus."""
         self.check_splits(kept)
+        self._check_no_shard_is_lost()
         if any("_delta_log/" in file.name for file in kept):
             raise ValueError(
                 f"{self._whole} is a Delta table, which keeps the files of its older versions; "
@@ -393,6 +410,20 @@ class Selection:
                 f"{_some_of(unclear)}; leave them out with `exclude=`, or name the records and "
                 f"the texts as two inputs, such as two globs{self._summary()}"
             )
+
+    def _check_no_shard_is_lost(self) -> None:
+        """Raises for a file of records that would be read in part, or taken for binary."""
+        for file in self._files:
+            original, _, suffix = file.name.rpartition(".")
+            if file_formats.format_by_name(original) == "text" or self._wants_leftovers:
+                continue
+            if suffix == "aria2":  # aria2 downloads to the final name, and keeps this beside it
+                cause = f"the sign that {original} is an unfinished download; finish it"
+            elif file.format == "binary" and _OTHER_COMPRESSION.fullmatch(suffix):
+                cause = "compressed in a way that tokmill does not read; unpack it"
+            else:
+                continue
+            raise ValueError(f"{self._whole}: {file.name} is {cause}, or use `exclude=`")
 
     def several_splits(self, splits: Sequence[str]) -> ValueError:
         return ValueError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 _SPLITS = {word: word for word in ("train", "validation", "dev", "devtest", "test", "eval")}
@@ -44,6 +44,16 @@ def _held_out_split_of(name: str) -> str | None:
         if len(words) == 1 and _SPLITS.get(words[0], "train") != "train":
             return _SPLITS[words[0]]
     return None
+
+
+def has_split_at_the_top(names: Iterable[str]) -> bool:
+    """Whether a tree of texts has a held-out part: `test/` beside `train/`, or a `val.txt`."""
+    tops = {name.partition("/")[0] for name in names}
+    held_out = [top for top in tops if _MAY_NAME_A_SPLIT.search(top.lower())]
+    held_out = list(filter(_held_out_split_of, held_out))
+    has_train = any(_SPLITS.get(top.partition(".")[0].lower()) == "train" for top in tops)
+    # Without `train`, a folder or a page named `test` or `dev` is most likely just that.
+    return any(has_train or top.lower().endswith(".txt") for top in held_out)
 
 
 def is_hub_card(readme: str) -> bool:
@@ -107,7 +117,7 @@ class Splits:
         # Each group holds splits that exclude each other, with a file of each.
         self._groups: dict[tuple[str, ...], dict[str, str]] = {}
 
-    def add(self, name: str, holds_records: bool) -> None:
+    def add(self, name: str, holds_records: bool, is_plain_data: bool) -> None:
         within = name.removeprefix(self._root)
         self._add_by_card(name, holds_records)
         if shard := _HUB_SHARD.fullmatch(name):
@@ -122,9 +132,10 @@ class Splits:
             split = _SPLITS[ending[1].lower()] if ending else "train"
             self._note(("namesakes", _SPLIT_AT_THE_END.sub("", name)), split, name)
         # A split beside files that name none, as val.jsonl beside shard-0.jsonl.
-        if holds_records and not splits_named_in(within):
+        is_data = holds_records or is_plain_data
+        if is_data and not splits_named_in(within):
             self._note(("held out",), "the rest", name)
-        elif holds_records and (held_out := _held_out_split_of(within)):
+        elif is_data and (held_out := _held_out_split_of(within)):
             self._note(("held out",), held_out, name)
 
     def several(self) -> list[str]:

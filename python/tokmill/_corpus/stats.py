@@ -71,7 +71,7 @@ class ReadStats:
     def reject(self, place: str, problem: str, skip_bad: bool) -> None:
         """Raises ValueError for a bad record, unless such records are to be skipped."""
         if not skip_bad:
-            raise ValueError(f"{place}: {problem}; `skip_bad=True` passes over such records")
+            raise ValueError(f"{place}: {problem}; `skip_bad=True` skips such records")
         self._count_skips(re.sub(r"(?<=message )\d+", "N", _PARTICULARS.sub("", problem)), 1)
         self.first_problem = self.first_problem or f"{place}: {problem}"
 

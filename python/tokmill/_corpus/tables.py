@@ -19,7 +19,7 @@ from tokmill._base.arrow_values import (
 )
 from tokmill._base.optional import import_extra
 from tokmill._base.record_kinds import PROMPT_KINDS
-from tokmill._chat.chat_records import MESSAGES, usual_spelling
+from tokmill._chat.chat_records import MESSAGES, normalized_key
 from tokmill._chat.prompt_records import KEYS, has_record_shape
 from tokmill._corpus import blocks
 from tokmill._corpus.arrow_files import reporting_damage, rows_of
@@ -75,7 +75,7 @@ def _partition_in(path: str) -> dict[str, Any]:
 
 
 def _keys_of_chats(names: list[str]) -> list[str]:
-    return [name for name in names if usual_spelling(name) in KEYS]
+    return [name for name in names if normalized_key(name) in KEYS]
 
 
 def _column_at(field: str, rows: Any) -> Any:

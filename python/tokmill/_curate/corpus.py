@@ -33,8 +33,8 @@ from tokmill._store.manifest import (
     Shard,
     column_arrays,
 )
-from tokmill._store.own import TokmillData, file_names_in
 from tokmill._store.storage import LocalStorage, Storage
+from tokmill._store.tokmill_data import TokmillData, file_names_in
 
 Numbers = NDArray[np.int64]
 
@@ -274,17 +274,19 @@ class Block:
         if len(documents) > len(self.firsts):
             starts, stops = self.reader.spans(ENDS, documents, documents + 1)
         records, files = self.reader.origins(documents)
-        columns = [self._column(name, documents) for name in self.corpus.columns]
         ends_record = np.zeros(len(documents), bool)
         ends_record[np.cumsum(self.ends - self.firsts) - 1] = True
         return Encoded(
             ids=np.frombuffer(self.ids.data, self.corpus.dtype),
             lengths=stops - starts,
             loss_mask=np.frombuffer(self.mask.data, np.uint8) if self.corpus.has_mask else None,
-            metadata=Metadata(records, columns, files),
+            metadata=Metadata(records, self.columns(documents), files),
             ends_record=ends_record,
             by_document=dict(self.answer_arrays),
         )
+
+    def columns(self, documents: Numbers) -> list[Strings]:
+        return [self._column(name, documents) for name in self.corpus.columns]
 
     def _column(self, name: str, documents: Numbers) -> Strings:
         own = self.reader.source.columns

@@ -14,7 +14,7 @@ from tokmill._corpus.finding import find_sources
 from tokmill._corpus.iterators import items_of
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.reading import last_line_start, read_batches
-from tokmill._corpus.stats import ReadStats
+from tokmill._corpus.stats import WORKBOOK, ReadStats
 from tokmill._corpus.steps import RecordSteps
 from tokmill._corpus.values import Strings
 
@@ -97,6 +97,8 @@ class _ItemReader:
                 f"{os.fspath(name)!r:.60}: no such file. In `decontaminate` a string is a path; "
                 'give a text as a record, such as {"question": text}'
             ) from error
+        if WORKBOOK in stats.left_out:
+            raise ValueError(f"{stats.left_out[WORKBOOK][1]} is {WORKBOOK}")
         for source in sources:
             is_text = format_by_name(source.name) == "text"
             options = self._options(self._add_lines_too if is_text else self._add_strings)

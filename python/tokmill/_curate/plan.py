@@ -11,16 +11,16 @@ from itertools import pairwise
 import numpy as np
 
 from tokmill import __version__
-from tokmill._base.arguments import at_least, one_of
+from tokmill._base.arguments import check_choice, checked_int
 from tokmill._base.record_kinds import PLURALS
 from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.values import Strings
 from tokmill._curate.corpus import Corpus
 from tokmill._native import MAX_NGRAM
 from tokmill._prepare.plan import StorePlan, file_for, tokenizer_file_of
-from tokmill._prepare.work import Receipt
+from tokmill._prepare.work_folder import Receipt
 from tokmill._store.manifest import TRAIN, VALIDATION, VERSION, Manifest, RecordCounts
-from tokmill._store.own import TokmillData, require_one_tokenizer
+from tokmill._store.tokmill_data import TokmillData, require_one_tokenizer
 
 DEFAULT_SIMILARITY = 0.8
 
@@ -51,21 +51,21 @@ class Settings:
     seed: int
 
     def checked(self) -> Settings:
-        one_of(("exact", "near", "keep"), "duplicates", self.duplicates)
+        check_choice(("exact", "near", "keep"), "duplicates", self.duplicates)
         if not 0 < self.similarity <= 1:
             raise ValueError(f"`similarity` must be above 0 and at most 1, not {self.similarity}")
         if self.similarity != DEFAULT_SIMILARITY and self.duplicates != "near":
             raise ValueError('`similarity` has no effect unless you give `duplicates="near"`')
-        ngram = at_least(1, "ngram", self.ngram)
+        ngram = checked_int(1, "ngram", self.ngram)
         if ngram > MAX_NGRAM:
             raise ValueError(f"`ngram` must be at most {MAX_NGRAM}, not {ngram}")
         return Settings(
             duplicates=str(self.duplicates),
             similarity=float(self.similarity),
             ngram=ngram,
-            min_words=min(at_least(1, "min_words", self.min_words), ngram),
+            min_words=min(checked_int(1, "min_words", self.min_words), ngram),
             shuffle=bool(self.shuffle),
-            seed=at_least(0, "seed", self.seed),
+            seed=checked_int(0, "seed", self.seed),
         )
 
 
@@ -128,11 +128,11 @@ class CurationPlan(StorePlan):
     def check(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
         if not any(receipt.tokens for receipt in receipts):
             raise ValueError(
-                "there is nothing to store: every training document was removed; the command's "
-                "--dry-run shows why"
+                "there is nothing to store: every training document was removed; a dry run "
+                "of the command shows why"
             )
 
-    def outcome(
+    def manifest_and_files(
         self, receipts: dict[int, Receipt], stats: ReadStats, generation: int
     ) -> tuple[Manifest, dict[str, bytes]]:
         first, manifests = self._stores[0], [store.manifest for store in self._stores]

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.arguments import native_threads
-from tokmill._base.errors import warn
 from tokmill._base.files import StrPath
 from tokmill._base.progress import progress_bar
 from tokmill._corpus.executor import results_from
@@ -35,14 +34,14 @@ from tokmill._curate.tasks import (
     Tasks,
     rows_in,
 )
-from tokmill._prepare.work import WorkFolder
+from tokmill._prepare.work_folder import WorkFolder
 from tokmill._prepare.workspace import Destination, Workspace
 from tokmill._store import removed
 from tokmill._store.manifest import VALIDATION
-from tokmill._store.own import TokmillData
 from tokmill._store.removed import Reason, RemovedDocuments
 from tokmill._store.storage import LocalStorage, Storage
 from tokmill._store.token_store import TokenStore, data_of
+from tokmill._store.tokmill_data import TokmillData
 
 Stores: TypeAlias = "TokenStore | StrPath | Iterable[TokenStore | StrPath]"
 
@@ -109,10 +108,7 @@ def curate(
         storage_options=storage_options,
         progress=progress,
     )
-    clean = run.write(out, overwrite)
-    if run.has_items and clean.removed.items_too_short == clean.removed.items:
-        warn(f"no evaluation item has {min_words} words, so none was looked for; see `min_words`")
-    return clean
+    return run.write(out, overwrite)
 
 
 class _Removals(NamedTuple):
@@ -160,7 +156,7 @@ class Curation:
     def write(self, out: StrPath, overwrite: bool) -> TokenStore:
         destination = Destination(out, self._storage_options)
         self._check_is_no_input(destination.storage)
-        destination.refuse_to_share_validation(self._plan.corpus.held_out > 0)
+        destination.check_validation_is_free(self._plan.corpus.held_out > 0)
         workspace = Workspace(destination, self._plan, overwrite, is_shared=False)
         workspace.run(lambda work, *_: self._write_parts(work), self._plan.parts, ReadStats())
         local = destination.local
@@ -183,6 +179,14 @@ class Curation:
                     f"{out.name} is one of the stores to curate, which are never changed; "
                     "choose another `out`"
                 )
+
+    def _check_some_item_is_long_enough(self, tasks: Tasks) -> None:
+        evaluation = tasks.tools().evaluation if self.has_items else None
+        if evaluation is not None and evaluation.items_too_short() == len(self._items.offsets) - 1:
+            raise ValueError(
+                f"no evaluation item has {tasks.settings.min_words} words, so none would be looked "
+                "for; check that it is the right set, or lower `min_words`"
+            )
 
     # Running tasks.
 
@@ -217,6 +221,7 @@ class Curation:
     def _write_parts(self, work: WorkFolder) -> None:
         layout = self._plan.layout
         with self._tasks_in(work) as tasks:
+            self._check_some_item_is_long_enough(tasks)
             removals = self._find_removals(tasks)
             self._plan.report = self._report(tasks, removals)
         edges = removals.records.searchsorted([part.start for part in layout.parts[1:]])

@@ -20,7 +20,7 @@ from tokmill._corpus.batch import Metadata
 from tokmill._corpus.values import Strings
 from tokmill._curate.corpus import Corpus
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.work import WorkFolder
+from tokmill._prepare.work_folder import WorkFolder
 from tokmill._store.bucket import requests
 from tokmill._store.manifest import ANSWER_ARRAYS
 from tokmill._store.storage import LocalStorage

@@ -37,11 +37,11 @@ from tokmill._curate.step_files import (
     read_group,
 )
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.work import Receipt, WorkFolder, receipt_name
-from tokmill._prepare.writers import ShardWriter, scrambled
+from tokmill._prepare.work_folder import Receipt, WorkFolder, receipt_name
+from tokmill._prepare.writers import ShardWriter, seeded_hashes
 from tokmill._store.manifest import LABEL, MARGIN, TRAIN, VALIDATION, arrays_of
-from tokmill._store.own import open_store
-from tokmill._tokenizer.decoding import runs_in_the_core
+from tokmill._store.tokmill_data import open_store
+from tokmill._tokenizer.decoding import is_decoded_natively
 from tokmill.core import Encoding, definition_of, tokenizer_of
 
 # The files that `run.py` writes for tasks to read.
@@ -200,7 +200,7 @@ class Tasks:
         runs = []
         for block in self._kept_blocks(part):
             documents = block.whole()
-            keys = scrambled(self.settings.seed, 0, block.records.view(np.uint64))
+            keys = seeded_hashes(self.settings.seed, 0, block.records.view(np.uint64))
             documents.by_document[SHUFFLE_KEY] = keys.repeat(block.ends - block.firsts)
             runs.append(documents)
         count = len(self.layout.training_parts)
@@ -259,7 +259,7 @@ def _no_rows(width: int) -> NDArray[np.uint64]:
 
 def _decoded(ids: Strings, encoding: Encoding, dtype: np.dtype[Any]) -> Strings:
     """Returns the text of each string of ids, with no special tokens."""
-    if runs_in_the_core(definition_of(encoding)):
+    if is_decoded_natively(definition_of(encoding)):
         engine = tokenizer_of(encoding).engine
         return Strings(*_native.decode_documents(engine, ids, dtype.itemsize))
     documents = np.split(np.frombuffer(ids.data, dtype), ids.offsets[1:-1] // dtype.itemsize)
@@ -285,12 +285,15 @@ def _hash_rows_of(block: Block) -> list[NDArray[np.uint64]]:
     """
     records = block.records.view(np.uint64)
     of_ids = _native.hash_texts(block.ids)
-    if not block.corpus.has_mask:
+    if block.corpus.kind == TEXT:
         return [np.column_stack([of_ids, records])]
-    of_all = 3 * of_ids + _native.hash_texts(block.mask)
+    of_all = 3 * of_ids
+    # A prompt's answer, or its tests, are among its kept fields.
+    for strings in [block.mask] if block.corpus.has_mask else block.columns(block.firsts):
+        of_all = 3 * of_all + _native.hash_texts(strings)
     for name, values in block.answer_arrays.items():
         if name != MARGIN:
-            of_all[:, 1] = scrambled(0, 0, of_all[:, 1]) + values
+            of_all[:, 1] = seeded_hashes(0, 0, of_all[:, 1]) + values
     rows = [np.column_stack([of_all, records])]
     if block.corpus.held_out:
         rows.append(np.column_stack([of_ids, records | _BY_IDS_ALONE]))

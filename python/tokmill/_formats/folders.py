@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from tokmill._base.checked_json import naming
+from tokmill._base.checked_json import errors_naming
 from tokmill._formats import table
 from tokmill._formats.huggingface import reading
 from tokmill._formats.huggingface.bare_files import configured
@@ -50,7 +50,7 @@ def from_files(
             )
         return _read(path, name, find)
     if (vocab := find("vocab.json")) and (merges := find("merges.txt")):
-        with naming(vocab.parent):
+        with errors_naming(vocab.parent):
             config = Config(find)
             content = describe_file_pair(vocab, merges, config)
             return reading.read_content(name, content, config), table.FORMATS["huggingface"]
@@ -68,7 +68,7 @@ def from_files(
 
 
 def _read(path: Path, name: str, find: FindFile) -> tuple[Definition, table.Format]:
-    with naming(path):
+    with errors_naming(path):
         file = TokenizerFile(path, name, find)
         format = table.format_of(file)
         definition = format.read(file)

@@ -11,7 +11,14 @@ import hashlib
 import json
 import operator
 
-from tokmill._base.checked_json import Json, check_each, checked, optional, refuse_unknown, required
+from tokmill._base.checked_json import (
+    Json,
+    check_each,
+    check_known_keys,
+    checked,
+    optional,
+    required,
+)
 from tokmill._tokenizer.definition import END_OF_TEXT, Definition
 
 _DIALECT_KEYS = "nfc whole_pieces prefix_space splits added_tokens eot_token merges"
@@ -21,7 +28,7 @@ _MATCHING_KEYS = ("lstrip", "rstrip", "normalized")
 def description_in(content: Json) -> Json:
     """Returns what the newest version has under "definition"."""
     extras: Json = optional(content, "extras", dict, {})
-    refuse_unknown(extras, ["post_processor", "roles", "chat_templates"], "'extras'")
+    check_known_keys(extras, ["post_processor", "roles", "chat_templates"], "'extras'")
     if content["version"] == 1:
         description = _description_of_version_1(content)
     else:
@@ -37,7 +44,7 @@ def description_in(content: Json) -> Json:
 
 def _description_of_version_1(content: Json) -> Json:
     dialect = required(content, "dialect", dict)
-    refuse_unknown(dialect, _DIALECT_KEYS.split(), "the dialect")
+    check_known_keys(dialect, _DIALECT_KEYS.split(), "the dialect")
     added = _added_tokens(content, dialect)
     return {
         "model": {
@@ -66,7 +73,7 @@ def _added_tokens(content: Json, dialect: Json) -> dict[str, Json]:
     listed: Json = optional(dialect, "added_tokens", dict, {})
     for text, entry in listed.items():
         what = f"the added token {text!r}"
-        refuse_unknown(checked(entry, dict, what), ["id", *_MATCHING_KEYS], what)
+        check_known_keys(checked(entry, dict, what), ["id", *_MATCHING_KEYS], what)
         matching = {key: required(entry, key, bool) for key in _MATCHING_KEYS}
         added[text] = {"text": text, "id": entry.get("id"), "special": False, "matching": matching}
 

@@ -20,11 +20,11 @@ from tokmill import _native
 from tokmill._base.checked_json import (
     Json,
     check_each,
+    check_known_keys,
     check_version,
     checked,
     checked_id,
     damaged,
-    refuse_unknown,
     required,
 )
 from tokmill._base.frozen import Frozen
@@ -278,7 +278,7 @@ def fingerprint(definition: Definition) -> str:
 
 def _definition_in(content: Json, ranks: dict[bytes, int]) -> Definition:
     if content["version"] == VERSION:
-        refuse_unknown(content, _TOP_LEVEL_KEYS, "it")
+        check_known_keys(content, _TOP_LEVEL_KEYS, "it")
         description = required(content, "definition", dict)
     else:
         from tokmill._formats import legacy
@@ -329,7 +329,7 @@ def from_json(content: Json, kind: type[_FrozenT], what: str, **other_fields: An
     `what` names the content in errors. `other_fields` are those that have no key.
     """
     keys = KEYS[kind]
-    refuse_unknown(content, keys, what)
+    check_known_keys(content, keys, what)
     fields = {}
     for name, key in keys.items():
         if name not in content and key.default is _REQUIRED:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tokmill._base.arguments import one_of
+from tokmill._base.arguments import check_choice
 from tokmill._base.files import StrPath, write_atomically
 from tokmill._formats import rank_file, saved, sentencepiece, tekken
 from tokmill._formats.huggingface import reading, vocab_txt, writing
@@ -92,7 +92,7 @@ def format_to_write(path: StrPath, format: str | None) -> str:
     """
     file, name = Path(path), Path(path).name.lower()
     format = format or _format_named(name)
-    one_of(tuple(key for key, each in FORMATS.items() if each.write), "format", format)
+    check_choice(tuple(key for key, each in FORMATS.items() if each.write), "format", format)
     others = [each for each in _BESIDE_A_TOKENIZER_JSON if (file.parent / each).exists()]
     if format == "huggingface" and name == "tokenizer.json" and others:
         raise ValueError(

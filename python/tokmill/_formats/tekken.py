@@ -5,7 +5,14 @@ from __future__ import annotations
 from base64 import b64decode
 
 from tokmill import _native
-from tokmill._base.checked_json import Json, damaged, naming, objects_in, read_json_object, required
+from tokmill._base.checked_json import (
+    Json,
+    damaged,
+    errors_naming,
+    objects_in,
+    read_json_object,
+    required,
+)
 from tokmill._formats.tokenizer_file import FindFile, TokenizerFile
 from tokmill._patterns.known import LLAMA3, NAMED
 from tokmill._tokenizer.definition import Definition, PostProcessor
@@ -63,7 +70,7 @@ def with_tekkens_pattern(definition: Definition, find: FindFile, is_asked_for: b
     path = find("tekken.json") if has_llama3s and has_specials_first else None
     if path is None:
         return definition
-    with naming(path):
+    with errors_naming(path):
         pattern = required(required(read_json_object(path), "config", dict), "pattern", str)
     return definition.replace(pre_tokenizers=(Split(pattern=pattern),))
 

@@ -6,9 +6,9 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from tokmill._base.checked_json import naming
+from tokmill._base.checked_json import errors_naming
 from tokmill._base.files import StrPath
 from tokmill._formats import folders
 from tokmill._formats.builtin import BUILTIN_ENCODINGS
@@ -17,10 +17,13 @@ from tokmill._formats.hub import HubFiles, parse_address
 from tokmill._formats.huggingface.reading import read_live
 from tokmill._formats.table import Format, format_of, gguf_format
 from tokmill._formats.tokenizer_file import TokenizerFile, files_in, no_files
-from tokmill._loading.patterns import PATTERN_NAMES, stages_for_ranks
+from tokmill._loading.patterns import PATTERN_NAMES, canonical_name, stages_for_ranks
 from tokmill._tokenizer.definition import Definition
 from tokmill.core import Encoding, definition_of, encoding_of, tokenizer_of
 from tokmill.registry import ENCODINGS, _has_builtin_constructor, get_encoding, list_encoding_names
+
+if TYPE_CHECKING:
+    from tokmill._formats.gguf.header import Header
 
 
 class LiveTokenizer(Protocol):
@@ -94,7 +97,7 @@ def _open(
     name = os.fspath(source)
     is_built_in = isinstance(source, str) and name in BUILTIN_ENCODINGS
     if isinstance(source, str) and name.startswith("hf:"):
-        return _compile(*_from_hub(name, revision, subfolder), name, pattern)
+        return _from_hub(name, revision, subfolder, pattern)
     if revision is not None:
         raise ValueError(f"`revision` is for a model on the hub, such as hf:{name}")
     if os.path.isdir(name) and not is_built_in:
@@ -106,7 +109,7 @@ def _open(
     if is_built_in:
         encoding = get_encoding(name)
     elif os.path.exists(name):
-        return _compile(*_read_file(Path(name)), name, pattern)
+        return _from_file(name, pattern)
     elif name in list_encoding_names():
         encoding = get_encoding(name)
     else:
@@ -116,25 +119,32 @@ def _open(
 
 
 def _from_hub(
-    address: str, revision: str | None, subfolder: str | None
-) -> tuple[Definition, Format]:
+    address: str, revision: str | None, subfolder: str | None, pattern: str | None
+) -> Encoding:
     model, own_revision, path = parse_address(address)
     if own_revision and revision not in (None, own_revision):
         raise ValueError(f"{address} names one revision, and `revision` another; give only one")
     if path.lower().endswith(".gguf"):
-        return _gguf_from_hub(HubFiles(model, own_revision or revision, subfolder or ""), address)
+        from tokmill._formats.gguf.remote import fetch_header
+
+        files = HubFiles(model, own_revision or revision, subfolder or "")
+        with errors_naming(address):
+            header = fetch_header(files.locate(path), address)
+        return _from_gguf(header, model, address, pattern)
     folder = f"{path.removesuffix('tokenizer.json').strip('/')}/{subfolder or ''}"
-    return folders.from_files(model, HubFiles(model, own_revision or revision, folder).find)
+    files = HubFiles(model, own_revision or revision, folder)
+    return _compile(*folders.from_files(model, files.find), address, pattern)
 
 
-def _gguf_from_hub(files: HubFiles, address: str) -> tuple[Definition, Format]:
-    from tokmill._formats.gguf.reading import read
-    from tokmill._formats.gguf.remote import fetch_header
+def _from_gguf(header: Header, name: str, source: str, pattern: str | None) -> Encoding:
+    from tokmill._formats.gguf.reading import read, supply_split
 
-    model, _, path = parse_address(address)
-    with naming(address):
-        header = fetch_header(files.locate(path), address)
-        return read(header, model), gguf_format(header)
+    with errors_naming(source):
+        if isinstance(pattern, str):
+            names = (pattern, canonical_name(pattern))
+            if any(supply_split(header, each) for each in names):
+                pattern = None
+        return _compile(read(header, name), gguf_format(header), source, pattern)
 
 
 def _unknown_encoding_error(name: str) -> Exception:
@@ -149,7 +159,7 @@ def _unknown_encoding_error(name: str) -> Exception:
 
 
 def _compile(definition: Definition, format: Format, name: str, pattern: str | None) -> Encoding:
-    with naming(name):
+    with errors_naming(name):
         if format.why_no_pattern is None:
             _require_no_pattern(name, pattern)
             return encoding_of(definition)
@@ -170,13 +180,17 @@ def _require_no_pattern(name: object, pattern: str | None) -> None:
         )
 
 
-def _read_file(path: Path) -> tuple[Definition, Format]:
+def _from_file(name: str, pattern: str | None) -> Encoding:
+    path = Path(name)
     # Only a file of these names belongs with the configuration beside it.
     find = files_in(path.parent) if path.name in ("tokenizer.json", "vocab.txt") else no_files
-    with naming(path):
+    with errors_naming(path):
         file = TokenizerFile(path, path.stem, find)
+        if file.is_gguf:
+            return _from_gguf(file.gguf_header, file.name, name, pattern)
         format = format_of(file)
-        return format.read(file), format
+        definition = format.read(file)
+    return _compile(definition, format, name, pattern)
 
 
 def _check_ids_are_free(encoding: Encoding, special_tokens: Mapping[str, int]) -> None:

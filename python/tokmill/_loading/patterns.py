@@ -39,15 +39,15 @@ class Stages(NamedTuple):
 def stages_for_ranks(pattern: str) -> Stages:
     """Returns the stages for a rank file's `pattern`.
 
-    As in tiktoken, a rank file's regex may drop text. One that drops words is a mistake.
+    Published regexes are not all provably complete, so this one is tried on a sample.
     """
     if named := _stages_named(pattern):
         return named
-    dropped = checks.dropped_from(_WORDS, pattern)
-    if letters := [char for char in dropped if char.isalpha()]:
+    if dropped := checks.dropped_from(_ALL_KINDS, pattern):
         raise ValueError(
-            f"`pattern` does not match the letter {letters[0]!r}, so words would vanish. If it was "
-            f"meant as a name, those are {PATTERN_NAMES}. To drop text, use tokmill.Encoding"
+            f"`pattern` does not match {dropped[0]!r}, and such text would vanish; end the regex "
+            f"with |[\\s\\S]. If it was meant as a name, those are {PATTERN_NAMES}. To drop text, "
+            "use tokmill.Encoding"
         )
     return Stages((Split.keeping(pattern),))
 
@@ -65,6 +65,11 @@ def stages_for_training(pattern: str) -> Stages:
     return Stages((Split.keeping(pattern),))
 
 
+def canonical_name(pattern: str) -> str:
+    """Returns the name under which a model's split is listed, such as "llama3" for "Llama-3.1"."""
+    return _ALIASES.get(_simplified(pattern), _simplified(pattern))
+
+
 def _simplified(name: str) -> str:
     return re.sub(r"[ _-]", "", name).lower()
 
@@ -80,7 +85,7 @@ def _stages_named(pattern: str) -> Stages | None:
     builtin = {_simplified(name): (each.pattern,) for name, each in BUILTIN_ENCODINGS.items()}
     chains = {name: grammar.patterns() for name, grammar in NAMED.items()} | builtin
     chains["superwords"] = (SUPERWORDS,)
-    name = _ALIASES.get(_simplified(pattern), _simplified(pattern))
+    name = canonical_name(pattern)
     if chain := chains.get(name):
         splits = [Split.keeping(*chain)] if len(chain) == 1 else [Split(pattern=p) for p in chain]
         return Stages(tuple(splits), normalizers=(Nfc(),) if name in _WITH_NFC else ())

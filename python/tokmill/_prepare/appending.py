@@ -28,9 +28,9 @@ from tokmill._corpus.source_hash import blocks_in, start_of
 from tokmill._corpus.sources import Source, sampled_digest
 from tokmill._corpus.stats import ALREADY_STORED, InputRead, ReadStats
 from tokmill._prepare.input_list import InputList, StoredInput, path_hashes, with_labels
-from tokmill._prepare.job import PrepareSettings
+from tokmill._prepare.settings import PrepareSettings
 from tokmill._store import legacy
-from tokmill._store.own import TokmillData
+from tokmill._store.tokmill_data import TokmillData
 
 _FILES_AT_ONCE = 16
 _MAX_CANDIDATES = 16  # stored files compared per shared document, so that the work stays linear
@@ -81,7 +81,7 @@ class ExistingStore:
         """Raises ValueError unless the store was made with matching settings and can grow."""
         name = self.store.name
         stored = self.manifest
-        self.store.refuse_other_tokenizer(settings.encoding)
+        self.store.check_same_tokenizer(settings.encoding)
         if stored.kind != settings.kind:
             raise ValueError(
                 f"{name} holds {PLURALS[stored.kind]}, and these are {PLURALS[settings.kind]}; "

@@ -12,7 +12,7 @@ from tokmill import _native
 from tokmill._base.arguments import native_threads
 from tokmill._base.checked_json import Json
 from tokmill._base.record_kinds import CHAT
-from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned
+from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned, text_of
 from tokmill._chat.forms import ChatForm
 from tokmill._chat.limits import TemplateLimitError
 from tokmill._chat.messages import other_keys_in
@@ -21,8 +21,8 @@ from tokmill._corpus.batch import GivenIds, Metadata, TextBatch
 from tokmill._corpus.ordered_pool import raise_if_cancelled
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.job import PrepareSettings, SurroundingIds
 from tokmill._prepare.prompts import PromptEncoder
+from tokmill._prepare.settings import PrepareSettings, SurroundingIds
 
 _Record = TypeVar("_Record")
 _Rendered = TypeVar("_Rendered")
@@ -56,13 +56,13 @@ def _with_one_begin_token(
     settings: PrepareSettings, encoded: Encoded, ends: SurroundingIds
 ) -> Encoded:
     """Removes the second begin token from each document whose own text started with one."""
-    if not settings.around[0]:
+    if not settings.surrounding_ids[0]:
         return encoded
     before, after = ends
     lengths = encoded.lengths
     non_empty = np.flatnonzero(lengths > len(before) + len(after))
     firsts = (lengths.cumsum() - lengths)[non_empty] + len(before)
-    is_doubled = encoded.ids[firsts] == settings.around[0][0]
+    is_doubled = encoded.ids[firsts] == settings.surrounding_ids[0][0]
     if is_doubled.any():
         encoded.ids = np.delete(encoded.ids, firsts[is_doubled])
         lengths[non_empty[is_doubled]] -= 1
@@ -183,6 +183,11 @@ def _documents_of(
     if conversation.objection is not None:
         raise ValueError(conversation.objection)
     messages = conversation.messages
+    if messages and text_of(messages[0]).startswith(settings.disallowed_specials):
+        raise ValueError(
+            "its first message starts with a special token, so a chat template seems to have "
+            'written it already; give the plain messages, or `allowed_special="all"`'
+        )
     if settings.chat.learn == "last":
         for earlier in [message for message in messages if message["role"] == ASSISTANT][:-1]:
             earlier["weight"] = 0

@@ -12,7 +12,13 @@ from glob import has_magic
 from pathlib import PurePath
 from typing import NamedTuple
 
-from tokmill._base.checked_json import check_version, damaged, naming, parse_json_object, required
+from tokmill._base.checked_json import (
+    check_version,
+    damaged,
+    errors_naming,
+    parse_json_object,
+    required,
+)
 from tokmill._corpus.content_hash import short_hash
 from tokmill._corpus.locations import STDIN, is_url, without_secrets
 from tokmill._corpus.sources import Source
@@ -88,7 +94,7 @@ class InputList:
     def from_bytes(cls, data: bytes, name: str) -> InputList:
         content = parse_json_object(data, name)
         types = list(map(type, StoredInput("")))
-        with naming(name):
+        with errors_naming(name):
             check_version(content.get("version"), _VERSION, name)
             files = required(content, "files", list)
             if not all(type(file) is list and list(map(type, file)) == types for file in files):

@@ -17,8 +17,8 @@ from tokmill._corpus.sources import Source, total_size
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.encoded import Encoded
 from tokmill._prepare.encoding import encode_documents
-from tokmill._prepare.job import PrepareSettings
-from tokmill._prepare.work import Receipt, WorkFolder
+from tokmill._prepare.settings import PrepareSettings
+from tokmill._prepare.work_folder import Receipt, WorkFolder
 from tokmill._prepare.writers import PartWriter, checksums_of
 
 Parts = dict[int, list[Source]]  # by number

@@ -27,9 +27,9 @@ from tokmill._formats.saved import fingerprint
 from tokmill._loading.encodings import is_builtin
 from tokmill._prepare.appending import ExistingStore
 from tokmill._prepare.input_list import InputList, StoredInput
-from tokmill._prepare.job import PrepareSettings
 from tokmill._prepare.parts import Parts, require_fields
-from tokmill._prepare.work import Receipt, WorkFolder
+from tokmill._prepare.settings import PrepareSettings
+from tokmill._prepare.work_folder import Receipt, WorkFolder
 from tokmill._store import legacy
 from tokmill._store.manifest import (
     TRAIN,
@@ -40,11 +40,13 @@ from tokmill._store.manifest import (
     RecordCounts,
     unique_name,
 )
-from tokmill._store.own import TokmillData
+from tokmill._store.tokmill_data import TokmillData
 from tokmill.core import definition_of
 
 _STREAM = "the stream"
 _TIME = "time.txt"
+
+_SURELY_SOME = 30  # Where so many records should be held out, chance cannot explain none.
 
 
 class StorePlan(ABC):
@@ -79,7 +81,7 @@ class StorePlan(ABC):
         """Raises ValueError if these parts should not become a store."""
 
     @abstractmethod
-    def outcome(
+    def manifest_and_files(
         self, receipts: dict[int, Receipt], stats: ReadStats, generation: int
     ) -> tuple[Manifest, dict[str, bytes]]:
         """Returns the new manifest, and the files besides shards that it lists.
@@ -147,6 +149,16 @@ class Plan(StorePlan):
         if stats.filtered or any(receipt.shards for receipt in receipts):
             require_fields(self._settings, stats)
         self._check_not_empty(receipts, stats)
+        self._check_some_are_held_out(receipts)
+
+    def _check_some_are_held_out(self, receipts: list[Receipt]) -> None:
+        records = sum(each.records.get(TRAIN, 0) for each in receipts)
+        is_any_held_out = any(each.records.get(VALIDATION) for each in receipts)
+        if records * self._settings.validation > _SURELY_SOME and not is_any_held_out:
+            raise ValueError(
+                f"none of {records:,} records was held out, since those that start alike go to the "
+                'same split; give `validation_by="position"`'
+            )
 
     def _check_not_empty(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
         """Raises if there is nothing to store.
@@ -173,7 +185,7 @@ class Plan(StorePlan):
         found = "; ".join(cause for cause, applies in causes.items() if applies)
         raise ValueError(f"there is nothing to store: {found or 'no document has a token'}")
 
-    def outcome(
+    def manifest_and_files(
         self, receipts: dict[int, Receipt], stats: ReadStats, generation: int
     ) -> tuple[Manifest, dict[str, bytes]]:
         old = self._empty if self.existing is None else self.existing.manifest

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
-from tokmill._base.arguments import at_least
+from tokmill._base.arguments import checked_int
 from tokmill._base.files import Paths, StrPath, names_in
 from tokmill._base.progress import progress_bar
 from tokmill._base.record_kinds import CHAT, PROMPT, TEXT, UNPAIRED
@@ -25,11 +25,11 @@ from tokmill._loading.encodings import as_encoding
 from tokmill._prepare.encoding import encode_documents
 from tokmill._prepare.input_list import with_labels
 from tokmill._prepare.iterators import ItemReader
-from tokmill._prepare.job import ALL, CONTENT, PrepareArguments, PrepareSettings
 from tokmill._prepare.parts import Parts, write_parts, write_stream
 from tokmill._prepare.plan import Plan
+from tokmill._prepare.settings import ALL, CONTENT, PrepareArguments, PrepareSettings
 from tokmill._prepare.transforms import fingerprint_of, with_kind_of_results
-from tokmill._prepare.work import WorkFolder
+from tokmill._prepare.work_folder import WorkFolder
 from tokmill._prepare.workspace import Destination, Workspace, generation_of
 from tokmill._store.token_store import TokenStore
 from tokmill.core import Encoding
@@ -228,7 +228,7 @@ class PrepareRun:
         self._overwrite = overwrite
         self._append = append
         self._destination = Destination(out, read.storage_options)
-        self._destination.refuse_to_share_validation(bool(arguments.validation))
+        self._destination.check_validation_is_free(bool(arguments.validation))
         self.base = self._destination.existing_store() if append else None
         self._old_manifest = None if self.base is None else self.base.manifest
         self.read = arguments.with_steps(read, self._old_manifest)
@@ -236,7 +236,7 @@ class PrepareRun:
 
     def _settings(self, read: ReadOptions, renders: bool = True) -> PrepareSettings:
         """Returns the settings. On an append, raises unless they match the existing store's."""
-        settings = self._arguments.job(read, self._old_manifest, renders)
+        settings = self._arguments.settings_for(read, self._old_manifest, renders)
         if self.base is not None:
             self.base.check_settings(settings)
         return settings
@@ -287,7 +287,7 @@ class PrepareRun:
         part_size: int,
         progress: bool,
     ) -> TokenStore | None:
-        part_size = at_least(1, "part_size", part_size)
+        part_size = checked_int(1, "part_size", part_size)
         index, shares = part or (0, 1)
         if not 0 <= index < shares:
             raise ValueError(f"there is no part {index} of {shares}: parts are numbered from 0")
@@ -332,7 +332,7 @@ class PrepareRun:
         arguments = self._arguments
         destination = self._destination
         # These checks come before any item is read, so that a retry finds the iterator unused.
-        arguments.job(
+        arguments.settings_for(
             as_kind(self.read, arguments.kind or arguments.default_kind), self._old_manifest
         )
         destination.check_no_other_files()

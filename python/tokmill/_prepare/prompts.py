@@ -23,7 +23,7 @@ from tokmill._chat.conversation import Conversation, has_unlearned_parts
 from tokmill._chat.prompt_records import PromptRecord
 from tokmill._corpus.batch import Metadata
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.job import PrepareSettings
+from tokmill._prepare.settings import PrepareSettings
 from tokmill._store.manifest import CHOSEN_LENGTH, HAS_MASK, LABEL, MARGIN, PROMPT_LENGTH
 
 
@@ -65,8 +65,6 @@ class PromptEncoder:
         names = {token: text for text, token in self._tokenizer.special_tokens.items()}
         self._begin_text = names.get(settings.ends[0][0], "") if settings.ends[0] else ""
         self._end_text = names.get(settings.ends[1][-1], "") if settings.ends[1] else ""
-        allowed = names.values() if settings.allowed_special == "all" else settings.allowed_special
-        self._disallowed_specials = tuple(set(names.values()).difference(allowed))
 
     def render(self, record: PromptRecord) -> _Rendered:
         """Renders a record's prompt and sides. Raises ValueError if it cannot be stored whole."""
@@ -121,7 +119,7 @@ class PromptEncoder:
         trl does not double them either.
         """
         prompt, *sides = (text.removeprefix(self._begin_text) for text in texts)
-        if prompt.startswith(self._disallowed_specials):
+        if prompt.startswith(self._settings.disallowed_specials):
             raise ValueError(
                 "its prompt starts with a special token, so a chat template seems to have written "
                 'it; give `allowed_special="all"` to encode such tokens as tokens'

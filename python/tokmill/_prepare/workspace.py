@@ -38,12 +38,12 @@ from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.appending import ExistingStore
 from tokmill._prepare.parts import Parts
 from tokmill._prepare.plan import StorePlan
-from tokmill._prepare.work import PLAN, Receipt, WorkFolder, receipt_name
+from tokmill._prepare.work_folder import PLAN, Receipt, WorkFolder, receipt_name
 from tokmill._store import export_commit, legacy
 from tokmill._store.bucket import CLAIM, storage_at
 from tokmill._store.manifest import FORMAT, MANIFEST, UNFINISHED, VALIDATION, File, Manifest
-from tokmill._store.own import is_work, open_store
 from tokmill._store.storage import DRAFT, FOLDER, LOCK, LocalStorage
+from tokmill._store.tokmill_data import is_work_entry, open_store
 from tokmill._store.versions import manifest_bytes, parse_manifest
 
 _STORE_FILE = re.compile(
@@ -184,7 +184,7 @@ class Workspace:
 
         In a bucket their runs may still be alive, so their work stays until a commit.
         """
-        for name in filter(legacy.is_work, self._storage.list(UNFINISHED)):
+        for name in filter(legacy.is_work_entry, self._storage.list(UNFINISHED)):
             if legacy.has_finished_parts(self._storage, name):
                 self._check_may_discard(f"{UNFINISHED}/{name}", "the release of tokmill")
         for other in others:
@@ -273,7 +273,9 @@ class Workspace:
                 self._work_folder.discard()
                 self._destination.remove_empty_folders()
             raise
-        manifest, files = self._plan.outcome(receipts, stats, self._work_folder.generation)
+        manifest, files = self._plan.manifest_and_files(
+            receipts, stats, self._work_folder.generation
+        )
         for name, data in files.items():
             self._storage.write(name, data)
         if broken := self._broken_receipts(dict(needed.values())):
@@ -334,7 +336,7 @@ class Destination:
                 "choose a new or empty folder"
             )
 
-    def refuse_to_share_validation(self, holds_out: bool) -> None:
+    def check_validation_is_free(self, holds_out: bool) -> None:
         """Raises if a `validation` folder would be both a held-out split and a store."""
         parent = self.storage.parent_if_named(VALIDATION)
         outer = parent and self.try_parse(manifest_bytes(legacy.as_committed(parent)))
@@ -374,7 +376,7 @@ class Destination:
         if not others:
             return True
         unfinished = self.storage.list(UNFINISHED)
-        if any(map(is_work, unfinished)):
+        if any(map(is_work_entry, unfinished)):
             return True
         held_out = [f"{VALIDATION}/{name}" for name in self.storage.list(VALIDATION)]
         if (
@@ -433,12 +435,12 @@ class Destination:
             present = {name: size for name, size in present.items() if "/" not in name}
         listed = {file.name for file in manifest.files()}
         next_generation = manifest.generation + 1
-        for name in legacy.spent_files(present, listed):
+        for name in legacy.obsolete_files(present, listed):
             self.storage.delete([name])
         unlisted = filter(None, map(_STORE_FILE.fullmatch, present.keys() - listed))
         self.storage.delete([found[0] for found in unlisted if int(found[1]) != next_generation])
         self.storage.delete(legacy.unlisted_shards(present, listed))
-        for name in filter(is_work, work_names):
+        for name in filter(is_work_entry, work_names):
             if not name.startswith(f"g{next_generation}-"):
                 self.storage.delete_folder(f"{UNFINISHED}/{name}")
         if self.local is not None:

@@ -15,12 +15,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tokmill import _native
 from tokmill._base.record_kinds import PROMPT_KINDS
 from tokmill._corpus.batch import Metadata
 from tokmill._corpus.stats import ReadStats
 from tokmill._prepare.encoded import Encoded
-from tokmill._prepare.job import PrepareSettings
-from tokmill._prepare.work import PLAN, Receipt, WorkFolder, receipt_name
+from tokmill._prepare.settings import PrepareSettings
+from tokmill._prepare.work_folder import PLAN, Receipt, WorkFolder, receipt_name
 from tokmill._store.manifest import (
     ENDS,
     ENDS_RECORD,
@@ -225,31 +226,39 @@ class ShardWriter:
 # Choosing the documents to hold out for validation.
 
 
-def scrambled(seed: int, stream: int, keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def seeded_hashes(seed: int, stream: int, keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """Returns a pseudo-random number for each key. Different keys get different numbers."""
     mixed = np.zeros(len(keys), dtype=np.uint64)
     values: list[Any] = [np.uint64(seed), np.uint64(stream), keys]
     for value in values:
-        mixed = (mixed ^ value) + np.uint64(0x9E3779B97F4A7C15)  # and then SplitMix64
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-            mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+        mixed = _native.split_mix(mixed ^ value)
     return mixed
 
 
 def _is_held_out(
     settings: PrepareSettings, part: int, keys: NDArray[np.uint64]
 ) -> NDArray[np.bool_]:
-    return scrambled(settings.seed, part, keys) < np.uint64(int(settings.validation * 2**64))
+    return seeded_hashes(settings.seed, part, keys) < np.uint64(int(settings.validation * 2**64))
 
 
 def checksums_of(encoded: Encoded) -> NDArray[np.uint64]:
-    """Returns the checksum of each document, by which `validation_by="content"` splits."""
+    """Returns the checksum of each document, by which `validation_by="content"` splits.
+
+    A conversation's ends with its first answer, so it is held out with its own continuations.
+    """
     if encoded.checksums is not None:
         return encoded.checksums
-    ids = encoded.ids.data
-    spans = pairwise(accumulate(encoded.lengths.tolist(), initial=0))
+    ids, mask = encoded.ids.data, encoded.loss_mask
+    spans = list(pairwise(accumulate(encoded.lengths.tolist(), initial=0)))
+    if mask is not None:
+        spans = [(start, start + _end_of_first_answer(mask[start:end])) for start, end in spans]
     found = [zlib.crc32(ids[start : min(end, start + CHECKED_TOKENS)]) for start, end in spans]
     return np.array(found, np.uint64)
+
+
+def _end_of_first_answer(mask: NDArray[np.uint8]) -> int:
+    before_end = mask.tobytes().find(b"\1\0")
+    return len(mask) if before_end < 0 else before_end + 1
 
 
 class _ValidationSplitter:
@@ -289,7 +298,8 @@ class _ValidationSplitter:
         """
         lasts = np.flatnonzero(encoded.ends_of_records())
         if self._settings.is_split_by_content:
-            held_out = _is_held_out(self._settings, 0, checksums_of(encoded)[lasts])
+            firsts = np.append(0, lasts + 1)[:-1]
+            held_out = _is_held_out(self._settings, 0, checksums_of(encoded)[firsts])
         else:
             positions = np.arange(self._records, self._records + len(lasts), dtype=np.uint64)
             held_out = _is_held_out(self._settings, self._part, positions)

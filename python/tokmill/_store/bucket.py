@@ -27,7 +27,13 @@ from urllib.parse import urlsplit
 import urllib3
 
 from tokmill._base.files import StrPath
-from tokmill._corpus.locations import asking, file_system, is_on_s3, is_on_the_web, without_secrets
+from tokmill._corpus.locations import (
+    file_system,
+    is_on_s3,
+    is_on_the_web,
+    url_errors,
+    without_secrets,
+)
 from tokmill._store.storage import DRAFT, FOLDER, LocalStorage, Storage
 
 REQUESTS_AT_ONCE = 64
@@ -163,7 +169,7 @@ class Bucket(Storage):
             root, separator, query = root.partition("?")
         path = f"{root.rstrip('/')}/{file}".rstrip("/") + separator + query
         deadline = time.monotonic() + _RETRY_DEADLINE_SECONDS
-        with asking(self.name_of(file).rstrip("/"), verb):
+        with url_errors(self.name_of(file).rstrip("/"), verb):
             for seconds in RETRY_SECONDS:
                 try:
                     return send(system, path)

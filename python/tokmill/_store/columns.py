@@ -11,7 +11,7 @@ import numpy as np
 
 from tokmill._corpus.values import values_in
 from tokmill._store.manifest import column_arrays
-from tokmill._store.own import TokmillData
+from tokmill._store.tokmill_data import TokmillData
 
 _VALUES_AT_ONCE = 1 << 14
 

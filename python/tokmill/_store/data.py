@@ -34,7 +34,7 @@ _READERS = {
 
 
 class StoreData(ABC):
-    """The contents of a tokmill store (own.py), or of another tool's files (ForeignData)."""
+    """The contents of a tokmill store (TokmillData), or of another tool's files (ForeignData)."""
 
     name: str  # for messages
     format: str

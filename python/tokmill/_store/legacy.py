@@ -14,13 +14,13 @@ from pathlib import Path
 
 from tokmill._base.checked_json import (
     Json,
+    check_known_keys,
     check_version,
     damaged,
-    naming,
+    errors_naming,
     objects_in,
     optional,
     parse_json_object,
-    refuse_unknown,
     required,
 )
 from tokmill._formats import legacy, saved
@@ -63,7 +63,7 @@ _WORK_ENTRY = re.compile(r"[0-9a-f]{16}|committed|tokmill\.lock")
 
 def manifest_in(content: Json) -> Manifest:
     """Parses an old manifest. Any held-out split is empty until `add_held_out` reads it."""
-    refuse_unknown(content, _KEYS, "it")
+    check_known_keys(content, _KEYS, "it")
     dtype, tokenizer = required(content, "dtype", str), required(content, "tokenizer", dict)
     splits = {TRAIN: [_shard_in(entry, dtype) for entry in objects_in(content, "shards")]}
     manifest = Manifest(
@@ -96,7 +96,7 @@ def add_held_out(manifest: Manifest, storage: Storage) -> None:
     name, data = storage.name_of(file), storage.read_if_there(file)
     if data is None:
         raise ValueError(f"{name} is missing; restore it")
-    with naming(name):
+    with errors_naming(name):
         held_out = manifest_in(parse_json_object(data, name))
     manifest.splits[VALIDATION] = held_out.splits[TRAIN]
     manifest.records = manifest.records._replace(held_out=held_out.records.stored)
@@ -153,7 +153,7 @@ def sampled_inputs(storage: Storage, manifest: Manifest) -> tuple[list[list[str]
     name, data = storage.name_of(INPUTS), storage.read_if_there(INPUTS)
     content = None if data is None else parse_json_object(data, name)
     if content is not None:
-        with naming(name):
+        with errors_naming(name):
             check_version(content.get("version"), 1, name)
             files = required(content, "files", list)
             if not all(type(f) is list and list(map(type, f)) == [str, str] for f in files):
@@ -175,7 +175,7 @@ def own_tokenizer_file(manifest: Manifest) -> list[str]:
     return [file.name for file in manifest.other_files.values() if file.name == TOKENIZER]
 
 
-def spent_files(present: Collection[str], listed: Collection[str]) -> list[str]:
+def obsolete_files(present: Collection[str], listed: Collection[str]) -> list[str]:
     """Returns an old store's files to delete, besides shards, once a newer manifest replaces it.
 
     A user may have saved a tokenizer.tokmill in a store. That file is therefore listed only along
@@ -186,7 +186,7 @@ def spent_files(present: Collection[str], listed: Collection[str]) -> list[str]:
     return [TOKENIZER, *obsolete] if obsolete or unlisted_shards(present, listed) else []
 
 
-def is_work(name: str) -> bool:
+def is_work_entry(name: str) -> bool:
     """Returns whether an earlier release made this entry in the `unfinished` folder."""
     return bool(_WORK_ENTRY.fullmatch(name))
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from tokmill._base.checked_json import (
     Json,
     check_each,
+    check_known_keys,
     damaged,
     objects_in,
     optional,
-    refuse_unknown,
     required,
 )
 from tokmill._base.record_kinds import CHAT, KINDS, PREFERENCE, UNPAIRED
@@ -269,7 +269,7 @@ class Manifest:
             generation=required(content, "generation", int),
             plan=optional(content, "plan", str, None),
         )
-        refuse_unknown(content, [*manifest._header(), "shards", VALIDATION, "checksum"], "it")
+        check_known_keys(content, [*manifest._header(), "shards", VALIDATION, "checksum"], "it")
         manifest.check(content)
         if content.get("arrays") != manifest._header()["arrays"]:
             raise damaged("it lists other arrays than its kind and its columns have")

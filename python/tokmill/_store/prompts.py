@@ -9,7 +9,7 @@ import numpy as np
 from tokmill._base.record_kinds import PREFERENCE, PROMPT, UNPAIRED
 from tokmill._store.data import StoreData
 from tokmill._store.manifest import CHOSEN_LENGTH, HAS_MASK, LABEL, MARGIN, PROMPT_LENGTH
-from tokmill._store.own import TokmillData
+from tokmill._store.tokmill_data import TokmillData
 
 
 class Part(NamedTuple):

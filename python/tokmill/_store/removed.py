@@ -17,7 +17,7 @@ from tokmill._base.checked_json import (
     check_each,
     check_version,
     damaged,
-    naming,
+    errors_naming,
     parse_json_object,
     required,
 )
@@ -88,7 +88,7 @@ class RemovedDocuments(Sequence[Removed]):
     def __init__(self, data: NDArray[np.uint8], name: str) -> None:
         start = 8 + int.from_bytes(data[:8].tobytes(), "little")
         header = parse_json_object(data[8 : min(start, len(data))].tobytes(), name)
-        with naming(name):
+        with errors_naming(name):
             check_version(header.get("version"), _VERSION, name)
             self.items: int = required(header, "items", int)
             self.items_too_short: int = required(header, "items_too_short", int)

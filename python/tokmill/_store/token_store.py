@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tokmill._base.arguments import at_least, one_of
-from tokmill._base.files import Paths, StrPath, names_in, refuse_url
+from tokmill._base.arguments import check_choice, checked_int
+from tokmill._base.files import Paths, StrPath, check_not_url, names_in
 from tokmill._base.pickling import PickledAsArguments, exported
 from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._corpus.locations import is_url
@@ -22,10 +22,10 @@ from tokmill._store.data import BLOCK_TOKENS, ForeignData, StoreData
 from tokmill._store.documents import position_of
 from tokmill._store.manifest import VALIDATION, RecordCounts
 from tokmill._store.other_tools.writing import ExportSource
-from tokmill._store.own import Origin, TokmillData, open_store
 from tokmill._store.remote import DEFAULT_SIZE, BlockCache
 from tokmill._store.removed import RemovedDocuments
 from tokmill._store.storage import Storage
+from tokmill._store.tokmill_data import Origin, TokmillData, open_store
 from tokmill.core import Encoding
 
 if TYPE_CHECKING:
@@ -70,21 +70,21 @@ class TokenStore(PickledAsArguments):
         cache: StrPath | None = None,
         cache_size: int = DEFAULT_SIZE,
     ) -> None:
-        one_of(("after", "before", None), "eot", eot)
+        check_choice(("after", "before", None), "eot", eot)
         names = names_in(path)
         self._encoding = None if encoding is None else as_encoding(encoding)
         storage = storage_at(names[0], storage_options) if len(names) == 1 else None
         if isinstance(storage, Bucket):
-            self._open_url(storage, cache, at_least(0, "cache_size", cache_size))
+            self._open_url(storage, cache, checked_int(0, "cache_size", cache_size))
         else:
             self._open_paths(list(map(without_file_scheme, names)), storage, dtype, eot)
         if dtype is not None and np.dtype(dtype) != self.dtype:
             raise ValueError(f"{self.path} holds {self.dtype}, not {np.dtype(dtype)}")
         if isinstance(self._data, TokmillData) and self._encoding is not None:
-            self._data.refuse_other_tokenizer(self._encoding)
+            self._data.check_same_tokenizer(self._encoding)
 
     def _open_url(self, bucket: Bucket, cache: StrPath | None, cache_size: int) -> None:
-        refuse_url(cache or "")
+        check_not_url(cache or "")
         folder = None if cache is None else Path(cache).expanduser().absolute()
         blocks = None if folder is None else BlockCache(folder, cache_size)
         data = open_store(bucket, blocks)
@@ -223,8 +223,9 @@ class TokenStore(PickledAsArguments):
     def removed(self) -> RemovedDocuments:
         """What `curate` left out: each with its `store`, `document`, `reason` and `match`.
 
-        >>> tokmill.curate([store, store], "clean").removed
-        <Removed: 2 for exact duplicate>
+        >>> raw = tokmill.prepare_from_iterator(["Hi", "Bye", "Hi"], "raw")
+        >>> tokmill.curate(raw, "clean").removed
+        <Removed: 1 for exact duplicate>
         """
         data = self._require_tokmill_data("list of removed documents")
         file = data.manifest.other_files.get("removed")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from tokmill._base.checked_json import (
     MAX_FILE_SIZE,
+    check_not_lfs_pointer,
     check_version,
-    naming,
+    errors_naming,
     parse_json_object,
-    refuse_lfs_pointer,
 )
 from tokmill._store import legacy
 from tokmill._store.manifest import FORMAT, MANIFEST, VERSION, Manifest, is_another_tools
@@ -23,9 +23,9 @@ def manifest_bytes(storage: Storage) -> bytes | None:
 
 def parse_manifest(data: bytes, storage: Storage) -> Manifest:
     name = storage.name_of(MANIFEST)
-    refuse_lfs_pointer(data, name)
+    check_not_lfs_pointer(data, name)
     content = parse_json_object(data, name)
-    with naming(name):
+    with errors_naming(name):
         if content.get("format") != FORMAT:
             raise ValueError("this is not the manifest of a token store")
         check_version(content.get("version"), VERSION, name)

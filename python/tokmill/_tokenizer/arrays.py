@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmill._base.arguments import at_least, native_threads, one_of
+from tokmill._base.arguments import check_choice, checked_int, native_threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ def encode_padded(
     add_special_tokens: bool,
     num_threads: int | None,
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    one_of(("right", "left"), "side", side)
-    multiple = at_least(1, "multiple", multiple)
+    check_choice(("right", "left"), "side", side)
+    multiple = checked_int(1, "multiple", multiple)
     pad_id = _default_pad_id(tokenizer) if pad_id is None else operator.index(pad_id)
     if not -(2**63) <= pad_id < 2**63:
         raise OverflowError(f"`pad_id={pad_id}` does not fit int64")
@@ -41,7 +41,7 @@ def encode_padded(
     if max_length is not None:
         num_special = len(before) + len(after)
         max_text_ids = min(
-            at_least(max(num_special, 1), "max_length", max_length) - num_special, _MAX_IDS
+            checked_int(max(num_special, 1), "max_length", max_length) - num_special, _MAX_IDS
         )
         if max_length % multiple:
             raise ValueError(f"`max_length={max_length}` is no multiple of `multiple={multiple}`")

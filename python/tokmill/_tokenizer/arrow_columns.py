@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from tokmill import _native
-from tokmill._base.arguments import refuse_single_text
+from tokmill._base.arguments import check_not_single_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def read_column(texts: Any, keeps_nulls: bool = False) -> _native.Texts:
-    refuse_single_text(texts)
+    check_not_single_text(texts)
     stored = None if type(texts) in (list, tuple) else _arrow_source(texts)
     if stored is not None and "pyarrow" in sys.modules:
         texts, stored = _unquote_json(texts, stored)

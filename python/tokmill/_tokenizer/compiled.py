@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import count
 
 from tokmill import _native
-from tokmill._base.arguments import at_least, native_threads, one_of
+from tokmill._base.arguments import check_choice, checked_int, native_threads
 from tokmill._base.caching import cached_property
 from tokmill._base.errors import disallowed_special
 from tokmill._tokenizer.added_tokens import (
@@ -13,7 +13,7 @@ from tokmill._tokenizer.added_tokens import (
     normalized_forms,
     tokens_to_search_for,
 )
-from tokmill._tokenizer.decoding import compile_decoding, runs_in_the_core
+from tokmill._tokenizer.decoding import compile_decoding, is_decoded_natively
 from tokmill._tokenizer.definition import END_OF_TEXT, Bpe, Definition, WordPiece
 from tokmill._tokenizer.pipeline import compile_pipeline
 
@@ -50,7 +50,7 @@ class Tokenizer:
         self._check_id("the unknown token has", definition.model.fallback.unknown or 0)
         self.engine = self._compile_engine(extra_tokens, decode_rules)
         self.decoder: _native.Engine | StepDecoder = self.engine
-        if not runs_in_the_core(definition):
+        if not is_decoded_natively(definition):
             from tokmill._tokenizer import decoder_steps
 
             self.decoder = decoder_steps.StepDecoder(definition)
@@ -106,18 +106,18 @@ class Tokenizer:
         return _native.Trimming(
             spares_first_space=processor.spares_first_space,
             is_byte_level=not self.definition.model.over_chars,
-            has_space_mark=self.definition.space_symbol != " ",
+            has_space_symbol=self.definition.space_symbol != " ",
         )
 
     def max_text_tokens(self, max_tokens: int, add_special_tokens: bool, minimum: int) -> int:
         """Returns how many of `max_tokens` are left for a text."""
         num_special = sum(map(len, self.ends(None, add_special_tokens)))
-        if at_least(minimum, "max_tokens", max_tokens) < minimum + num_special:
+        if checked_int(minimum, "max_tokens", max_tokens) < minimum + num_special:
             raise ValueError(
                 f"`max_tokens={max_tokens}` leaves no room beside {num_special} special token(s); "
                 "raise it"
             )
-        return at_least(minimum, "max_tokens", max_tokens) - num_special
+        return checked_int(minimum, "max_tokens", max_tokens) - num_special
 
     def _check_id(self, what: str, token_id: int) -> None:
         """Raises ValueError for an id above `max_id`, since arrays are sized by that."""
@@ -197,21 +197,21 @@ class Tokenizer:
         return None if text is None else self._added_ids[text]
 
     @cached_property
-    def around(self) -> tuple[list[int], list[int]]:
+    def surrounding_ids(self) -> tuple[list[int], list[int]]:
         """The ids that the post-processor puts before a text, and after it."""
-        before, after = self.definition.post_processor.around()
+        before, after = self.definition.post_processor.surrounding_ids()
         self._check_id("the post-processor adds", max(before + after, default=0))
         return before, after
 
     def ends(self, eot: Eot, add_special_tokens: bool) -> tuple[list[int], list[int]]:
         """Returns the ids before a document and after it."""
-        return self.with_eot(eot, *(self.around if add_special_tokens else ([], [])))
+        return self.with_eot(eot, *(self.surrounding_ids if add_special_tokens else ([], [])))
 
     def with_eot(
         self, eot: Eot, before: list[int], after: list[int]
     ) -> tuple[list[int], list[int]]:
         """Returns `before` and `after` with end-of-text added where `eot` says, never doubled."""
-        one_of(("after", "before", None), "eot", eot)
+        check_choice(("after", "before", None), "eot", eot)
         if eot == "before" and before[:1] != [self.require_eot_token()]:
             before = [self.eot_token, *before]
         if eot == "after" and after[-1:] != [self.require_eot_token()]:

@@ -117,12 +117,12 @@ def _replace(step: Json) -> Step:
     pattern, new = required(step, "pattern", dict), required(step, "content", str)
     if "String" in pattern:
         return _per_token(operator.methodcaller("replace", required(pattern, "String", str), new))
-    from tokmill._patterns.respelling import from_oniguruma
+    from tokmill._patterns.oniguruma import from_oniguruma
     from tokmill._tokenizer.pipeline import compile_pipeline
 
     translated = from_oniguruma(required(pattern, "Regex", str), keeps_only_matches=False)
     pipeline = compile_pipeline([ReplacePattern(pattern=translated, new=new)], [])
-    return _per_token(lambda token: pipeline.normalize(token, starts_stretch=True).decode())
+    return _per_token(lambda token: pipeline.normalize(token, starts_segment=True).decode())
 
 
 def _stripped(token: str, char: str, start: int, stop: int) -> str:

@@ -17,7 +17,7 @@ def byte_name(byte: int) -> str:
     return f"<0x{byte:02X}>"
 
 
-def runs_in_the_core(definition: Definition) -> bool:
+def is_decoded_natively(definition: Definition) -> bool:
     """Returns whether the extension can run this definition's decoder.
 
     Of the chains of steps, it runs only a lone WordPiece, and only where a token's name is its
@@ -32,7 +32,7 @@ def runs_in_the_core(definition: Definition) -> bool:
 
 def _word_rules(definition: Definition) -> tuple[bytes | None, bool]:
     """Returns the prefix that WordPiece's decoder takes off, and whether it cleans up."""
-    if not definition.decoder.steps or not runs_in_the_core(definition):
+    if not definition.decoder.steps or not is_decoded_natively(definition):
         return None, False
     from tokmill._base.checked_json import required
 
@@ -82,7 +82,7 @@ def compile_decoding(
         special_ids=list(definition.special_tokens.values()),
         byte_ids=list(byte_of),
         literal_space_ids=literal_space_ids,
-        respelled=overrides,
+        text_overrides=overrides,
         word_prefix=word_prefix,
         cleans_up=cleans_up,
     )

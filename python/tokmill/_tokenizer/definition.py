@@ -48,7 +48,7 @@ class PostProcessor(Frozen):
         second = [slot.replace(type_id=1) for slot in (*opening, Slot(text="B"), *closing)]
         return cls(single=first, pair=(*first, *second)) if opening or closing else cls()
 
-    def around(self) -> tuple[list[int], list[int]]:
+    def surrounding_ids(self) -> tuple[list[int], list[int]]:
         """Returns the ids that go before one text, and those that go after it."""
         texts = [slot.text for slot in self.single]
         if "".join(texts) != "A":

@@ -57,7 +57,7 @@ def space_symbol_after(stages: Sequence[Stage]) -> str:
     """Returns what stands for a space once these stages have run."""
     symbols = {stage.new_space_symbol for stage in stages if stage.new_space_symbol}
     if len(symbols) > 1:
-        raise ValueError("tokmill does not reproduce a tokenizer with two marks for a space")
+        raise ValueError("tokmill does not reproduce a tokenizer with two symbols for a space")
     return symbols.pop() if symbols else " "
 
 

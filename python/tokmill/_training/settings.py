@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tokmill._base.arguments import at_least, check_threads, one_of
+from tokmill._base.arguments import check_choice, check_threads, checked_int
 from tokmill._base.files import StrPath
 from tokmill._loading.encodings import as_encoding
 from tokmill._loading.patterns import stages_for_training
@@ -50,12 +50,12 @@ class Settings:
     def __post_init__(self) -> None:
         if isinstance(self.special_tokens, str):
             raise TypeError("`special_tokens` must be a sequence of strings; put one in a list")
-        one_of(TIE_BREAKS, "tie_break", self.tie_break)
+        check_choice(TIE_BREAKS, "tie_break", self.tie_break)
         check_threads(self.num_threads)
-        self.min_frequency = at_least(0, "min_frequency", self.min_frequency)
-        self.min_piece_count = at_least(0, "min_piece_count", self.min_piece_count)
+        self.min_frequency = checked_int(0, "min_frequency", self.min_frequency)
+        self.min_piece_count = checked_int(0, "min_piece_count", self.min_piece_count)
         if self.max_token_length is not None:
-            self.max_token_length = at_least(1, "max_token_length", self.max_token_length)
+            self.max_token_length = checked_int(1, "max_token_length", self.max_token_length)
         self.splits, normalizers = stages_for_training(self.pattern)
         # Superwords get a pattern of their own, whose name brings no normalizer.
         self.normalizers = normalizers if self.superwords_from is None else ()
@@ -99,10 +99,10 @@ class Settings:
                 f"`vocab_size` must be from {fewest} ({old} and {specials} special) "
                 f"to {MAX_VOCAB_SIZE:,}, not {self.vocab_size}"
             )
-        self.vocab_size = at_least(fewest, "vocab_size", self.vocab_size)
+        self.vocab_size = checked_int(fewest, "vocab_size", self.vocab_size)
         if self.superwords_from is None:
             return
-        self.superwords_from = at_least(256, "superwords_from", self.superwords_from)
+        self.superwords_from = checked_int(256, "superwords_from", self.superwords_from)
         if self.superwords_from >= self.vocab_size - specials:
             raise ValueError(
                 f"`superwords_from={self.superwords_from}` leaves no room for superwords; it must "

@@ -10,7 +10,7 @@ from itertools import compress, repeat
 from typing import TYPE_CHECKING
 
 from tokmill import _native
-from tokmill._base.arguments import at_least, refuse_single_text, to_utf8
+from tokmill._base.arguments import check_not_single_text, checked_int, to_utf8
 from tokmill._base.files import Paths, StrPath, names_in
 from tokmill._base.progress import progress_bar
 from tokmill._corpus.batch import batches_of_texts
@@ -160,7 +160,7 @@ def train_from_iterator(
         if weights is None:
             weighted = WeightedCounts(count(texts))
         else:
-            refuse_single_text(texts)
+            check_not_single_text(texts)
             groups = [[each] if isinstance(each, (str, bytes)) else each for each in texts]
             inputs = [Input(f"input {i}", partial(count, each)) for i, each in enumerate(groups)]
             weighted = apply_weights(inputs, checked_weights(weights, len(inputs)))
@@ -207,7 +207,7 @@ def train_from_counts(
     special = re.compile(b"|".join(map(re.escape, longest_first)) or b"(?!)")
     pieces, weights = [], []
     for key, count in counts.items():
-        if at_least(0, f"counts[{key!r}]", count) != count:
+        if checked_int(0, f"counts[{key!r}]", count) != count:
             raise ValueError(f"the count of {key!r} is over the limit of 2**62")
         parts = special.split(to_utf8(key))
         pieces += parts

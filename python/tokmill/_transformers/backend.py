@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from tokmill import _native
 from tokmill._base.errors import warn
 from tokmill._formats.huggingface.post_processor import read_post_processor
-from tokmill._formats.huggingface.reading import text_of_live
+from tokmill._formats.huggingface.reading import json_of_live
 from tokmill._tokenizer.definition import Bpe
 from tokmill.tokenizers import _changes
 from tokmill.tokenizers._layout import compile_processors
@@ -48,13 +48,13 @@ class CompiledBackend:
 
 def compile_backend(backend: Any) -> CompiledBackend:
     """Compiles a backend. Raises ValueError, with the reason, if tokmill cannot run it exactly."""
-    source = text_of_live(backend)
+    source = json_of_live(backend)
     compiled = _COMPILED.get(source)
     if compiled is None:
         compiled = _COMPILED[source] = CompiledBackend(source)
     compiled.snapshot.check_against(backend)
     with LOCK:
-        compiled.mismatched_ids |= compiled.snapshot.ids_decoded_otherwise_by(backend)
+        compiled.mismatched_ids |= compiled.snapshot.mismatched_ids_of(backend)
     return compiled
 
 
@@ -100,7 +100,7 @@ class ActiveBackend(NamedTuple):
         section = None if processor is None else json.loads(processor.__getstate__())
         template = read_post_processor({"post_processor": section})
         has_type_ids = any(slot.type_id for slot in template.single)
-        return cls(compiled, compile_processors(section), *template.around(), has_type_ids)
+        return cls(compiled, compile_processors(section), *template.surrounding_ids(), has_type_ids)
 
 
 class _BackendState(NamedTuple):

@@ -7,6 +7,7 @@ follow their changes.
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from tokmill._base.errors import refuse
@@ -78,6 +79,19 @@ class SharedParts:
         outlines = {name: self._changes.outline_of(part) for name, part in self.objects.items()}
         for name, part in self.objects.items():
             if outlines[name] != self._outlines[name]:
+                before = state
                 state = state.with_part(name, describe(name, part))
+                if name == "normalizer":
+                    state = replace(state, outdated_token=_outdated_token(before, part))
         self._outlines, self._latest_change = outlines, latest_change
         return state
+
+
+def _outdated_token(before: State, normalizer: Any) -> str | None:
+    """Returns an added token whose normalized form differs under the changed normalizer."""
+    earlier = SharedParts().get("normalizer", before)
+    for entry in before.pipeline.added.entries.values():
+        text = entry.content
+        if entry.normalized and earlier.normalize_str(text) != normalizer.normalize_str(text):
+            return text
+    return before.outdated_token

@@ -12,7 +12,11 @@ from tokmill._base.checked_json import Json
 from tokmill._base.errors import refuse
 from tokmill._formats.huggingface.added_tokens import AddedTokenList
 from tokmill._formats.huggingface.config import Config
-from tokmill._formats.huggingface.reading import check_added_token_ids, read_content
+from tokmill._formats.huggingface.reading import (
+    check_added_token_ids,
+    normalizer_changed,
+    read_content,
+)
 from tokmill._formats.tokenizer_file import Vocabulary, no_files
 from tokmill._tokenizer.added_tokens import AddedTokenChoices, tokens_to_search_for
 from tokmill._tokenizer.compiled import Tokenizer
@@ -82,8 +86,8 @@ class Snapshot:
                 self._names,
                 takes_any_text=self._takes_any_text(),
                 is_byte_level=not definition.model.over_chars,
-                space_mark=definition.space_symbol,
-                marks_of_added={token.id: space_symbol for token in normalized},
+                space_symbol=definition.space_symbol,
+                space_symbols_of_added={token.id: space_symbol for token in normalized},
             )
         return self._engines[splits_special_tokens]
 
@@ -144,10 +148,12 @@ class Snapshot:
             twice = [token.id] * 2
             if not original.decode(twice, True) and original.decode(twice, False):
                 raise ValueError(f"{token.text!r} was added as a special token, and again as not")
-            if definition.normalizers and self._matches_differently(original, token.text, token.id):
-                raise ValueError(f"its normalizer has changed since {token.text!r} was added")
+        for token in definition.added_tokens if definition.normalizers else ():
+            may_be_outdated = token.matching.normalized or not token.special
+            if may_be_outdated and self._matches_differently(original, token.text, token.id):
+                raise ValueError(normalizer_changed(token.text))
 
-    def ids_decoded_otherwise_by(self, original: Any) -> frozenset[int]:
+    def mismatched_ids_of(self, original: Any) -> frozenset[int]:
         """Returns the added tokens that a live tokenizer decodes differently.
 
         It may keep a token's earlier normalized form, and tokenizers 0.22 shows none at all.

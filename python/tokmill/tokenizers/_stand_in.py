@@ -10,7 +10,7 @@ from typing import Any
 import tokenizers
 
 from tokmill._base.errors import warn
-from tokmill._formats.huggingface.reading import text_of_live
+from tokmill._formats.huggingface.reading import json_of_live
 from tokmill.tokenizers._decode_stream import DecodeStream
 from tokmill.tokenizers._lock import LOCK
 from tokmill.tokenizers._parts import load_original
@@ -38,9 +38,9 @@ class StandIn(Tokenizer):
     @classmethod
     def of_original(cls, original: Any) -> StandIn:
         """Raises ValueError, with the reason, if we cannot run it exactly."""
-        state = State.parse(text_of_live(original), "the tokenizer", is_exact=True)
+        state = State.parse(json_of_live(original), "the tokenizer", is_exact=True)
         state.pipeline.snapshot.check_against(original)
-        if state.pipeline.snapshot.ids_decoded_otherwise_by(original):
+        if state.pipeline.snapshot.mismatched_ids_of(original):
             raise ValueError("it decodes an added token otherwise than its description says")
         return cls._with_state(
             state.with_settings(encode_special_tokens=original.encode_special_tokens)
@@ -58,8 +58,17 @@ class StandIn(Tokenizer):
                 original.encode_special_tokens = self._state.encode_special_tokens
                 for name, part in self._parts.objects.items() if self._parts else ():
                     setattr(original, name, part)
+                self._restore_special_texts(original)
                 self._original = original
             return self._original
+
+    def _restore_special_texts(self, original: Any) -> None:
+        """A token that was special once is still skipped as one, which the JSON cannot say."""
+        added = self._state.pipeline.added
+        for entry in added.entries.values():
+            if entry.content in added.special_texts and not entry.special:
+                for each in (entry._replace(special=True), entry):
+                    original.add_tokens([tokenizers.AddedToken(**each._asdict())])
 
     def get_added_tokens_decoder(self) -> dict[int, Any]:
         added = Tokenizer.get_added_tokens_decoder(self)
@@ -106,9 +115,8 @@ def _with_fallback(name: str, method: Callable[..., Any], call_original: Callabl
 
     @functools.wraps(method)
     def call(self: StandIn, /, *args: Any, **kwargs: Any) -> Any:
-        if (
-            name in _SETTINGS and self._runs_on_tokmill()
-        ):  # then a ValueError is the caller's mistake
+        # For these, a ValueError is the caller's mistake.
+        if name in _SETTINGS and self._runs_on_tokmill():
             return method(self, *args, **kwargs)
         if self._original is None:
             try:

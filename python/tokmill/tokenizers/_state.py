@@ -13,6 +13,7 @@ from tokmill import _native
 from tokmill._base.caching import cached_property
 from tokmill._base.checked_json import Json, objects_in, optional, parse_json_object, required
 from tokmill._formats.huggingface.models import check_options, kind_of, read_vocabulary
+from tokmill._formats.huggingface.reading import normalizer_changed
 from tokmill._formats.tokenizer_file import Vocabulary, parse_tokenizer_json
 from tokmill.tokenizers import _layout
 from tokmill.tokenizers._added_tokens import AddedVocabulary, Entry
@@ -99,6 +100,7 @@ class State:
     truncation: Json | None = None
     padding: Json | None = None
     encode_special_tokens: bool = False
+    outdated_token: str | None = None  # an added token that a change in place normalizes anew
 
     @classmethod
     def parse(cls, source: bytes, where: object, is_exact: bool = False) -> State:
@@ -124,6 +126,8 @@ class State:
 
     @cached_property
     def engine(self) -> _native.NamingEngine:
+        if self.outdated_token is not None:  # not a ValueError, since falling back cannot help
+            raise RuntimeError(normalizer_changed(self.outdated_token))
         return self.pipeline.snapshot.engine(self.encode_special_tokens)
 
     def check(self) -> State:
@@ -151,7 +155,8 @@ class State:
         if name == "post_processor":
             return replace(self, post_processor=section)
         stages = pipeline.stages | {name: section}
-        return replace(self, pipeline=Pipeline(pipeline.model, stages, pipeline.added))
+        changed = replace(self, pipeline=Pipeline(pipeline.model, stages, pipeline.added))
+        return replace(changed, outdated_token=None) if name == "normalizer" else changed
 
     def to_text(self, pretty: bool) -> str:
         sections = ("normalizer", "pre_tokenizer", "post_processor", "decoder", "model")

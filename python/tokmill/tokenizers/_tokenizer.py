@@ -109,7 +109,9 @@ class Tokenizer:
         self._state, self._parts = State.parse(state, "the pickle"), None
 
     def __copy__(self: _Self) -> _Self:
-        return self._with_state(replace(self._current(), encode_special_tokens=False))
+        """tokenizers copies through its JSON, which holds neither of these."""
+        state = replace(self._current(), encode_special_tokens=False, outdated_token=None)
+        return self._with_state(state)
 
     def __deepcopy__(self: _Self, memo: object) -> _Self:
         return self.__copy__()

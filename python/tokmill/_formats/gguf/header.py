@@ -51,6 +51,9 @@ class Header:
     def __contains__(self, key: str) -> bool:
         return key in self._values
 
+    def set_text(self, key: str, text: str) -> None:
+        self._values[key] = text.encode()
+
     def keys_after(self, prefix: str) -> list[str]:
         return [key.removeprefix(prefix) for key in self._values if key.startswith(prefix)]
 

@@ -46,7 +46,7 @@ def read(header: Header, vocabulary: Vocabulary, roles: Roles) -> Definition:
         refuse("merges that use byte tokens", LLAMA_CPP)
 
     left_out = _non_ordinary_ids(vocabulary, names, split) | fallback_ids
-    tokens, merge_list, without_bytes = names.spell(
+    tokens, merge_list, without_bytes = names.to_byte_vocabulary(
         not split.over_chars,
         SPACE_SYMBOL if split.over_chars else " ",
         [vocabulary.names[token_id] for token_id in left_out],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tokmill._base.errors import refuse
 from tokmill._formats.gguf import merge_list_bpe, scored_bpe
 from tokmill._formats.gguf.header import Header
-from tokmill._formats.gguf.splits import split_of
+from tokmill._formats.gguf.splits import SPLITS, split_of
 from tokmill._formats.gguf.vocabulary import LLAMA_CPP, Roles, Vocabulary
 from tokmill._tokenizer.definition import Definition, Metadata
 
@@ -51,6 +51,17 @@ def why_no_pattern(header: Header) -> str | None:
     if name := header.text("tokenizer.ggml.pre"):
         return f"tokmill does not know the split {name[:80]!r} that tokenizer.ggml.pre names"
     return "this GGUF file has no tokenizer.ggml.pre to say how to split text"
+
+
+def supply_split(header: Header, name: str) -> bool:
+    """Gives a header the split that it lacks, if llama.cpp has one of this name.
+
+    Such a name says more than a pattern: whether merges are ignored, and a begin token added.
+    """
+    is_supplied = name in SPLITS and why_no_pattern(header) is not None
+    if is_supplied:
+        header.set_text("tokenizer.ggml.pre", name)
+    return is_supplied
 
 
 def _model_of(header: Header) -> str:

@@ -92,7 +92,7 @@ def _with_added_tokens(definition: Definition, config: Config) -> Definition:
 
 
 def _with_ends(definition: Definition, config: Config, kind: str) -> Definition:
-    before, after = definition.post_processor.around()
+    before, after = definition.post_processor.surrounding_ids()
     ids = {token.text: [token.id] for token in definition.added_tokens}
     if kind in ("T5", "DebertaV2"):
         opening = ids.get(dict(definition.metadata.roles).get("cls_token", ""), [])

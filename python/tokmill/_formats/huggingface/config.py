@@ -10,7 +10,7 @@ from tokmill._base.checked_json import (
     check_each,
     checked,
     damaged,
-    naming,
+    errors_naming,
     objects_in,
     optional,
     read_bounded,
@@ -216,5 +216,5 @@ class Config:
 
 def _read_template(path: Path) -> str:
     read_bounded(path)  # this checks the file's size
-    with naming(path):
+    with errors_naming(path):
         return path.read_text("utf-8-sig")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import os
+from contextlib import suppress
 from pathlib import Path
 
-from tokmill._base.checked_json import Json
-from tokmill._base.files import StrPath, refuse_url, write_atomically
+from tokmill._base.checked_json import Json, parse_json_object
+from tokmill._base.files import StrPath, check_not_url, write_atomically
 from tokmill._formats.huggingface import writing
 from tokmill._formats.huggingface.config import MORE_TEMPLATES, SETTINGS, USUAL_ROLES
 from tokmill._tokenizer.definition import Definition, WordPiece
@@ -27,7 +30,7 @@ _OTHER_FORMS = ("tokenizer.model", "tiktoken.model", "tekken.json", "vocab.json"
 
 
 def save_pretrained(definition: Definition, folder: StrPath) -> None:
-    refuse_url(folder)
+    check_not_url(folder)
     metadata = definition.metadata
     content = writing.describe(definition)
     content |= {"truncation": metadata.truncation, "padding": metadata.padding}
@@ -40,23 +43,40 @@ def save_pretrained(definition: Definition, folder: StrPath) -> None:
     templates = dict(metadata.chat_templates)
     if list(templates) == ["default"]:
         files["chat_template.jinja"] = templates["default"].encode()
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    root = Path(folder)
+    root.mkdir(parents=True, exist_ok=True)
+    _keep_templates_of_config(root, templates)
+    # Some loaders would prefer the other forms, and earlier templates would stay in force.
+    stale = [root / name for name in (*_OTHER_FORMS, "chat_template.jinja")]
+    stale += (root / MORE_TEMPLATES).glob("*.jinja")
+    if not templates:  # else it is a processor's own, and is not read for the tokenizer
+        stale.append(root / "chat_template.json")
+    for path in stale:
+        if path.exists() and path.read_bytes() != files.get(path.name):
+            path.replace(_backup_name(path))
     for name, data in files.items():
         # A symlink may lead into the hub's cache, which every other copy of the model reads too.
-        write_atomically(Path(folder, name), data, follow_links=False)
+        write_atomically(root / name, data, follow_links=False)
 
-    # Some loaders would prefer these. They cannot be made again, so they are only put aside.
-    for name in _OTHER_FORMS:
-        if Path(folder, name).exists():
-            Path(folder, name).replace(Path(folder, f"{name}.old"))
 
-    # An earlier tokenizer's templates would stay in force.
-    stale = [Path(folder, "chat_template.jinja"), *Path(folder, MORE_TEMPLATES).glob("*.jinja")]
-    if not templates:  # else it is a processor's own, and is not read for the tokenizer
-        stale.append(Path(folder, "chat_template.json"))
-    for path in stale:
-        if path.relative_to(folder).as_posix() not in files:
-            path.unlink(missing_ok=True)
+def _backup_name(path: Path) -> str:
+    names = (f"{path}.old{number or ''}" for number in itertools.count())
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _keep_templates_of_config(folder: Path, templates: dict[str, str]) -> None:
+    """Copies a config aside if it has a chat template that the new one will lack."""
+    with suppress(FileNotFoundError, ValueError):
+        data = (folder / SETTINGS).read_bytes()
+        old = parse_json_object(data, SETTINGS).get("chat_template")
+        if old and old != _templates_in_config(templates):
+            write_atomically(_backup_name(folder / SETTINGS), data)
+
+
+def _templates_in_config(templates: dict[str, str]) -> str | list[Json]:
+    if list(templates) == ["default"]:
+        return templates["default"]
+    return [{"name": name, "template": text} for name, text in templates.items()]
 
 
 def holds_another_tokenizer(folder: Path) -> bool:
@@ -94,9 +114,6 @@ def _config(definition: Definition, content: Json) -> Json:
     }
     if roles:
         config["extra_special_tokens"] = roles
-    templates = dict(definition.metadata.chat_templates)
-    if list(templates) == ["default"]:
-        config["chat_template"] = templates["default"]
-    elif templates:
-        config["chat_template"] = [{"name": n, "template": t} for n, t in templates.items()]
+    if templates := dict(definition.metadata.chat_templates):
+        config["chat_template"] = _templates_in_config(templates)
     return config

@@ -54,7 +54,7 @@ def read(file: TokenizerFile) -> Definition:
     return with_tekkens_pattern(definition, file.find, is_asked_for)
 
 
-def text_of_live(tokenizer: Any) -> bytes:
+def json_of_live(tokenizer: Any) -> bytes:
     """Returns the tokenizer.json of a `tokenizers.Tokenizer`, if that says all about it."""
     if getattr(tokenizer.model, "alpha", None):
         refuse("Unigram's sampling, which is random")
@@ -66,11 +66,23 @@ def text_of_live(tokenizer: Any) -> bytes:
 
 def read_live(tokenizer: Any) -> Definition:
     vocabulary, content = parse_tokenizer_json(
-        text_of_live(tokenizer), "the tokenizer", rounds_correctly=True
+        json_of_live(tokenizer), "the tokenizer", rounds_correctly=True
     )
     definition = read_content(kind_of(content["model"]), content, Config(no_files), vocabulary)
     check_added_token_ids(definition, tokenizer)
+    for token in definition.added_tokens if tokenizer.normalizer is not None else ():
+        # A live tokenizer names such a token by the form that it looks for, or by its own text.
+        forms = (token.text, tokenizer.normalizer.normalize_str(token.text))
+        if token.matching.normalized and tokenizer.id_to_token(token.id) not in forms:
+            raise ValueError(normalizer_changed(token.text))
     return definition
+
+
+def normalizer_changed(token: str) -> str:
+    return (
+        f"its normalizer has changed since {token!r} was added, and tokenizers still looks for the "
+        "old form; assign it again, with `tokenizer.normalizer = tokenizer.normalizer`"
+    )
 
 
 def check_added_token_ids(definition: Definition, tokenizer: Any) -> None:
@@ -144,7 +156,7 @@ def _read_model(
     names = reader.vocabulary.names
     over_bytes = not reader.over_chars
     if (kind := kind_of(reader.model)) != "BPE":
-        tokens, _, inert = names.spell(over_bytes, reader.space_symbol, left_out=[])
+        tokens, _, inert = names.to_byte_vocabulary(over_bytes, reader.space_symbol, left_out=[])
         model = reader.unigram() if kind == "Unigram" else reader.wordpiece()
         for token in (token for token in added if token.special):
             if token.id in model.fallback.byte_ids:
@@ -157,7 +169,7 @@ def _read_model(
             refuse(f"the special token {token.text!r}, which other text would give too")
     left_out = [token.text.encode() for token in only_added]
     left_out += [byte_name(byte).encode() for byte in range(len(fallback.byte_ids))]
-    tokens, merges, inert = names.spell(over_bytes, reader.space_symbol, left_out)
+    tokens, merges, inert = names.to_byte_vocabulary(over_bytes, reader.space_symbol, left_out)
     return reader.bpe(merges, fallback), tokens, inert, only_added
 
 

@@ -80,7 +80,7 @@ def _read_regex(given: Json, keeps_only_matches: bool) -> str:
     if pattern in PORTABLE:
         return pattern
     from tokmill._patterns.checks import check_no_empty_repeats
-    from tokmill._patterns.respelling import from_oniguruma
+    from tokmill._patterns.oniguruma import from_oniguruma
 
     if regex and required(regex, "syntax", str) == "fancy_regex":
         check_no_empty_repeats(pattern)
@@ -91,7 +91,7 @@ def _read_regex(given: Json, keeps_only_matches: bool) -> str:
 def _write_regex(pattern: str, keeps_only_matches: bool) -> Json:
     if pattern in PORTABLE:
         return {"Regex": pattern}
-    from tokmill._patterns.respelling import to_oniguruma
+    from tokmill._patterns.oniguruma import to_oniguruma
 
     return {"Regex": to_oniguruma(pattern, keeps_only_matches)}
 

@@ -52,13 +52,17 @@ def read(file: TokenizerFile) -> Definition:
     entries = [named.get(role, {"content": roles[role], "special": True}) for role in in_order]
     if kind == "MPNet":  # its class has the mask take the space before it
         entries = [each | {"lstrip": each["content"] == roles["mask_token"]} for each in entries]
+    has_capitals = any(len(line) == 1 and "A" <= line <= "Z" for line in lines)
+    if kind and has_capitals and "do_lower_case" not in config.settings:
+        raise ValueError(
+            "it has capital letters, and yet transformers would lower-case all text; set "
+            "do_lower_case in the tokenizer_config.json, as the model was trained"
+        )
     content: Json = {
         "added_tokens": entries,
         "role_to_token": roles,
         # If the settings say nothing, a capital among the tokens shows that case is kept.
-        "normalizer": _normalizer(
-            lowercases=not any(len(line) == 1 and "A" <= line <= "Z" for line in lines)
-        ),
+        "normalizer": _normalizer(lowercases=not has_capitals),
         "pre_tokenizer": {"type": "BertPreTokenizer"},
         "post_processor": {
             "type": "RobertaProcessing" if kind == "MPNet" else "BertProcessing",

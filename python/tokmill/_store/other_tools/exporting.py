@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tokmill._base.arguments import one_of
+from tokmill._base.arguments import check_choice
 from tokmill._base.files import StrPath
 from tokmill._corpus.locations import without_secrets
 from tokmill._store.bucket import Bucket, is_meant_as_url, without_file_scheme
@@ -38,7 +38,7 @@ def export(
     storage_options: Mapping[str, Any] | None,
 ) -> list[str]:
     """Writes the files. Returns their paths or URLs: the training ones, then the held-out ones."""
-    one_of(tuple(WRITERS), "format", format)
+    check_choice(tuple(WRITERS), "format", format)
     if not isinstance(storage_options or {}, Mapping):
         raise TypeError("`storage_options` must be a dict")
     if store.loss_mask is not None and format != "olmo":

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._base.checked_json import naming, refuse_lfs_pointer
+from tokmill._base.checked_json import check_not_lfs_pointer, errors_naming
 from tokmill._store.other_tools import names, npy
 
 _CHECKED_BYTES = 4096
@@ -24,8 +24,8 @@ def read(path: Path) -> NDArray[np.uint8]:
     """Maps a mask: bare bytes, as both tools write, or a file from `np.save`."""
     mask = _native.map_file(path)
     head = mask[:1024].tobytes()
-    refuse_lfs_pointer(head, path)
-    with naming(path):
+    check_not_lfs_pointer(head, path)
+    with errors_naming(path):
         if head.startswith(npy.MAGIC):
             saved = npy.read(path)
             if saved.dtype.itemsize != 1:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tokmill._base.checked_json import naming, refuse_lfs_pointer
+from tokmill._base.checked_json import check_not_lfs_pointer, errors_naming
 from tokmill._store.documents import Layout, token_stream
 from tokmill._store.other_tools import bare, datatrove, hdf5, llmc, loss_masks, megatron, npy, olmo
 from tokmill._store.other_tools.finding import token_files
@@ -86,9 +86,9 @@ def _open_ids(
 ) -> Layout:
     with path.open("rb") as file:
         head = file.read(1024)
-    refuse_lfs_pointer(head, path)
+    check_not_lfs_pointer(head, path)
     head = head[:8]
-    with naming(path):
+    with errors_naming(path):
         if head.startswith(npy.MAGIC):  # dolma's .npy files are bare
             return npy.read(path)
         if head == hdf5.MAGIC or path.suffix.lower() in (".h5", ".hdf5"):

@@ -100,5 +100,5 @@ def with_real_spaces(text: str, space_symbol: str) -> str:
 
 def checked_space_symbol(space_symbol: str) -> str:
     if len(space_symbol) != 1 or "\ud800" <= space_symbol <= "\udfff":
-        raise ValueError(f"the mark for a space must be one character, not {space_symbol!r}")
+        raise ValueError(f"the symbol for a space must be one character, not {space_symbol!r}")
     return space_symbol

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from tokmill import _native
 from tokmill._base.caching import cached_property
-from tokmill._base.checked_json import naming
+from tokmill._base.checked_json import errors_naming
 from tokmill._formats import saved
 from tokmill._formats.saved import fingerprint
 from tokmill._formats.tokenizer_file import TokenizerFile
@@ -147,7 +147,7 @@ class TokmillData(StoreData):
             file = self.manifest.other_files["tokenizer"]
             (data,) = self.files.whole([file])
             name = self.files.storage.name_of(file.name)
-            with naming(name):
+            with errors_naming(name):
                 read = TokenizerFile(Path(name), "tokenizer", data=data.tobytes())
                 encoding = encoding_of(saved.read(read))
                 saved_as = read.json
@@ -159,7 +159,7 @@ class TokmillData(StoreData):
             )
         return encoding
 
-    def refuse_other_tokenizer(self, encoding: Encoding) -> None:
+    def check_same_tokenizer(self, encoding: Encoding) -> None:
         given = fingerprint(definition_of(encoding))
         if given == self.tokenizer_fingerprint:
             return
@@ -181,7 +181,7 @@ class TokmillData(StoreData):
                 self.files.verify(file)
         if "tokenizer" in others:
             self.files.verify(others["tokenizer"])
-            self.refuse_other_tokenizer(self.encoding)  # an older store has no checksum of it
+            self.check_same_tokenizer(self.encoding)  # an older store has no checksum of it
         if "removed" in others and self.split == TRAIN:
             self.files.verify(others["removed"])
         if now != self.files.manifest:  # an append has replaced the remaining files
@@ -258,7 +258,7 @@ def open_store(storage: Storage, cache: BlockCache | None = None) -> TokmillData
     parent = storage.parent_if_named(VALIDATION)
     held_out = None if parent is None else _open(parent, VALIDATION, cache)
     opened = held_out or _open(storage, TRAIN, cache)
-    if opened is None and any(map(is_work, storage.list(UNFINISHED))):
+    if opened is None and any(map(is_work_entry, storage.list(UNFINISHED))):
         opened = _open(storage, TRAIN, cache)  # a commit may have finished it meanwhile
         if opened is None:
             raise ValueError(
@@ -267,9 +267,9 @@ def open_store(storage: Storage, cache: BlockCache | None = None) -> TokmillData
     return opened
 
 
-def is_work(name: str) -> bool:
+def is_work_entry(name: str) -> bool:
     """Returns whether a prepare run made this entry in the `unfinished` folder."""
-    return bool(re.fullmatch(r"g\d+-[0-9a-f]{16}", name)) or legacy.is_work(name)
+    return bool(re.fullmatch(r"g\d+-[0-9a-f]{16}", name)) or legacy.is_work_entry(name)
 
 
 def _open(storage: Storage, split: str, cache: BlockCache | None) -> TokmillData | None:

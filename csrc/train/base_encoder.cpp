@@ -1,4 +1,4 @@
-#include "train/speller.h"
+#include "train/base_encoder.h"
 
 namespace tokmill {
 namespace {

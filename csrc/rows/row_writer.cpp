@@ -1,4 +1,4 @@
-#include "rows/filling.h"
+#include "rows/row_writer.h"
 
 #include <algorithm>
 #include <numeric>

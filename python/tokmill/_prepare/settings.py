@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from tokmill._base.arguments import Default, at_least, check_threads, one_of
+from tokmill._base.arguments import Default, check_choice, check_threads, checked_int
 from tokmill._base.checked_json import Json
 from tokmill._base.files import StrPath
 from tokmill._base.record_kinds import CHAT, KINDS, PLURALS, PROMPT_KINDS, TEXT
@@ -63,8 +63,8 @@ class PrepareArguments:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        one_of((*KINDS, None), "kind", self.kind)
-        one_of(("all", "last"), "learn", self.learn)
+        check_choice((*KINDS, None), "kind", self.kind)
+        check_choice(("all", "last"), "learn", self.learn)
         if self.kind == TEXT and self.default_kind == CHAT:
             raise ValueError(
                 '`kind="text"` cannot go with `chat_template`, `chat_template_kwargs` or `learn`'
@@ -90,7 +90,7 @@ class PrepareArguments:
             steps = replace(steps, filter=Filter.from_json(store.options.get("filters")))
         return replace(read, steps=steps)
 
-    def job(
+    def settings_for(
         self, read: ReadOptions, store: Manifest | None, renders: bool = True
     ) -> PrepareSettings:
         """Returns the complete settings. `store` is the existing store's manifest, on an append.
@@ -106,7 +106,7 @@ class PrepareArguments:
             read=read,
             eot=self.eot,
             allowed_special=self.allowed_special,
-            around=self._surrounding_ids(read.kind == CHAT, store),
+            surrounding_ids=self._surrounding_ids(read.kind == CHAT, store),
             chat=self._chat_settings(store) if renders and not read.is_text else ChatSettings(),
             transform_name=None if self.transform is None else name_of(self.transform),
             required_fields=steps.fields if store is None else steps.filter.fields,
@@ -123,7 +123,7 @@ class PrepareArguments:
             raise _fixed_form_error()
         if is_chat or not (self.add_special_tokens or self.add_special_tokens is None):
             return [], []
-        before, after = tokenizer_of(self.encoding).around
+        before, after = tokenizer_of(self.encoding).surrounding_ids
         if self.add_special_tokens:
             return before, after
         if store is not None:
@@ -163,7 +163,7 @@ class PrepareSettings:
     read: ReadOptions
     eot: Eot
     allowed_special: Specials
-    around: SurroundingIds
+    surrounding_ids: SurroundingIds
     chat: ChatSettings
     transform_name: str | None
     required_fields: list[str]  # Some record must have each, or its name is taken for a typo.
@@ -175,12 +175,12 @@ class PrepareSettings:
     chat_time: str | None = None  # what `strftime_now` tells a template, for the whole store
 
     def __post_init__(self) -> None:
-        one_of(("after", "before", None), "eot", self.eot)
-        one_of(("position", "content"), "validation_by", self.validation_by)
+        check_choice(("after", "before", None), "eot", self.eot)
+        check_choice(("position", "content"), "validation_by", self.validation_by)
         check_threads(self.num_threads)
-        self.seed = at_least(0, "seed", self.seed)
+        self.seed = checked_int(0, "seed", self.seed)
         if self.max_tokens is not None:
-            self.max_tokens = at_least(1, "max_tokens", self.max_tokens)
+            self.max_tokens = checked_int(1, "max_tokens", self.max_tokens)
         if not 0 <= self.validation < 1:
             raise ValueError(
                 f"`validation` must be a fraction from 0 to below 1, not {self.validation}"
@@ -189,7 +189,7 @@ class PrepareSettings:
             self._check_chat()
         elif self.kind in PROMPT_KINDS:
             self._check_prompts()
-        self.ends = self.tokenizer.with_eot(self.eot, *self.around)
+        self.ends = self.tokenizer.with_eot(self.eot, *self.surrounding_ids)
         self.tokenizer.added(self.allowed_special)  # This raises for a bare string.
         if self.allowed_special != "all":
             self.allowed_special = sorted(self.allowed_special)
@@ -197,6 +197,9 @@ class PrepareSettings:
                 raise ValueError(
                     f"{min(unknown)!r} is none of {self.encoding.name}'s special tokens"
                 )
+        specials = self.encoding.special_tokens_set
+        allowed = specials if self.allowed_special == "all" else self.allowed_special
+        self.disallowed_specials = tuple(specials.difference(allowed))
         if self.kind != TEXT:
             self.chat_form()  # This raises for a broken template.
 
@@ -257,7 +260,7 @@ class PrepareSettings:
             "transform": self.transform_name,
             "eot": self.eot,
             "allowed_special": self.allowed_special,
-            "add_special_tokens": self.around if any(self.around) else None,
+            "add_special_tokens": self.surrounding_ids if any(self.surrounding_ids) else None,
             "chat_templates": self.chat.templates or None,
             "chat_template_kwargs": self.chat.variables or None,
             "learn": self.chat.learn,
