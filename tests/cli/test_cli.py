@@ -52,7 +52,7 @@ def test_encode_decode_count(run, enc):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("count a.jsonl", "choose with --field; --skip-bad passes over"),
+        ("count a.jsonl", "choose with --field; --skip-bad skips"),
         ("count wide.txt", "give --charset utf-16-le, or --charset utf-8 if"),
         ("prepare text.txt -o out --max-tokens 0", "--max-tokens must be at least 1"),
         ("prepare text.txt -o out --eot-token x", "--eot-token x is none of"),

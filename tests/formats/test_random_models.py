@@ -38,7 +38,7 @@ def check(ours, theirs, rng, folder):
 
 
 @pytest.mark.parametrize(
-    "seed", [*SEEDS[:3], *(pytest.param(seed, marks=pytest.mark.heavy) for seed in SEEDS[3:])]
+    "seed", [*SEEDS[:1], *(pytest.param(seed, marks=pytest.mark.heavy) for seed in SEEDS[1:])]
 )
 def test_random_models(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)

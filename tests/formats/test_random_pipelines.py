@@ -45,7 +45,7 @@ def check(ours, theirs, rng, folder):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
-    "seed", [*SEEDS[:6], *(pytest.param(seed, marks=pytest.mark.heavy) for seed in SEEDS[6:])]
+    "seed", [*SEEDS[:3], *(pytest.param(seed, marks=pytest.mark.heavy) for seed in SEEDS[3:])]
 )
 def test_random_pipelines(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)

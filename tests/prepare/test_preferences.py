@@ -38,8 +38,8 @@ STRINGS = {"chosen": GOOD["content"], "rejected": BAD["content"]}
 def model(enc, tmp_path_factory):
     """GPT-2's first tokens, since each store writes its whole vocabulary."""
     folder = tmp_path_factory.mktemp("model")
-    ranks = {token: rank for token, rank in enc._mergeable_ranks.items() if rank < 2000}
-    specials = {"<|endoftext|>": 2000}
+    ranks = {token: rank for token, rank in enc._mergeable_ranks.items() if rank < 5000}
+    specials = {"<|endoftext|>": 5000}
     small = tokmill.Encoding(
         "small", pat_str=enc._pat_str, mergeable_ranks=ranks, special_tokens=specials
     )

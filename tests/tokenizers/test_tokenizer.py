@@ -163,6 +163,7 @@ def test_a_change_to_a_part_is_followed(ours, theirs):
         each.encode("a")
         held.individual_digits = True
         each.normalizer[0].prepend = "e"
+        each.normalizer = each.normalizer  # which normalizes the added tokens anew
     assert described(ours.encode("the 123")) == described(theirs.encode("the 123"))
     assert json.loads(ours.to_str()) == json.loads(theirs.to_str())
     assert ours.model.token_to_id("a") == theirs.token_to_id("a")

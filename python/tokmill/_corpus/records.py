@@ -220,11 +220,13 @@ class RecordCollector:
 
     def _apply_steps(self, record: Any, number: int) -> ProcessedRecord | None:
         steps, stats = self._steps, self._stats
-        values = dict.fromkeys(steps.fields) | self._values_in(record, steps.fields)
-        if steps.filter.alternatives and not steps.filter.passes(values, self._are_cells):
-            stats.filtered += 1
-            return None
-        kept = {name: line_of(values[name]) for name in steps.keep}  # before `transform` runs
+        kept = {}
+        if steps.fields:
+            values = dict.fromkeys(steps.fields) | self._values_in(record, steps.fields)
+            if steps.filter.alternatives and not steps.filter.passes(values, self._are_cells):
+                stats.filtered += 1
+                return None
+            kept = {name: line_of(values[name]) for name in steps.keep}  # before `transform` runs
         if steps.transform is not None:
             try:
                 record = steps.transform(record)
