@@ -4,14 +4,13 @@ import functools
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import corpora
 import huggingface_hub
 import pytest
 import tokmill
-from tokmill._bench.race import Build, Track
+from tokmill._bench.race import Track
 
 
 class ReportedClock:
@@ -26,6 +25,7 @@ class ReportedClock:
 
 OPEN_MODELS = ["deepseek-v4", "qwen35-split", "tekken", "kimi-k2", "llama3"]
 OPEN_MODELS += ["gemma4", "llama2", "mistral-v03"]
+HUB_MODELS = {"pythia": "EleutherAI/pythia-70m", "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 RETRIEVAL_MODELS = {
     "bert-base-uncased": "google-bert/bert-base-uncased",
     "bert-base-multilingual-cased": "google-bert/bert-base-multilingual-cased",
@@ -36,7 +36,7 @@ CLOCK = ReportedClock()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--against", metavar="COMMIT", help="also race tokmill as it was then")
+    parser.addoption("--against", metavar="COMMIT", help="the commit for test_against_commit.py")
 
 
 def pytest_collection_modifyitems(items):
@@ -47,35 +47,24 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def record(benchmark):
-    """Files tokmill's time with pytest-benchmark, and the details with it for report.py."""
+    """Files tokmill's time with pytest-benchmark, and with it some rows of a table for report.py.
 
-    def file(seconds, **details):
+    A row maps headings to cells, and its label has the heading "". Its "lead" is the fastest other
+    tool's time over ours.
+    """
+
+    def file(seconds, table, *rows, **details):
         def advance():
             CLOCK.now += seconds
 
-        benchmark.extra_info.update(details)
+        benchmark.extra_info.update(table=table, rows=rows, **details)
         benchmark.pedantic(advance)
 
     return file
 
 
 @pytest.fixture(scope="session")
-def earlier(pytestconfig):
-    """The commit that `--against` names. It is built once, and kept beside the corpora."""
-    if not (name := pytestconfig.getoption("against")):
-        return None
-    root = pytestconfig.rootpath
-    find = ["git", "-C", root, "rev-parse", "--verify", "--short", f"{name}^{{commit}}"]
-    commit = subprocess.check_output(find, text=True).strip()
-    folder = corpora.FOLDER.absolute() / "builds" / commit
-    if not (folder / "tokmill").is_dir():
-        install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder]
-        subprocess.run([*install, f"git+{root.as_uri()}@{commit}"], check=True)
-    return Build(commit, folder)
-
-
-@pytest.fixture(scope="session")
-def track(tmp_path_factory, earlier):
+def track(tmp_path_factory):
     @functools.cache
     def make(name, vocab_size=32768):
         source = name
@@ -83,13 +72,15 @@ def track(tmp_path_factory, earlier):
             source = str(Path(os.environ.get("TOKMILL_TEST_TOKENIZERS", ""), name))
             if not os.path.isdir(source):
                 pytest.skip(f"the folder that TOKMILL_TEST_TOKENIZERS names has no {name}")
+        if name in HUB_MODELS:
+            source = f"hf:{HUB_MODELS[name]}"
         if name in RETRIEVAL_MODELS:  # as files, so that every peer gets the model's own
             source = huggingface_hub.hf_hub_download(RETRIEVAL_MODELS[name], "tokenizer.json")
         folder = tmp_path_factory.mktemp("track")
         if name == "superwords":
             source = str(folder / "superwords.tokmill")
             tokmill.train(corpora.corpus("english"), 50_000, superwords_from=40_000).save(source)
-        return Track(tokmill.load_encoding(source), folder, vocab_size, source, earlier)
+        return Track(tokmill.load_encoding(source), folder, vocab_size, source)
 
     return make
 

@@ -135,6 +135,12 @@ def json_lines(name: str, compressed: bool) -> Path:
     return path
 
 
+def path_of(name: str) -> Path:
+    """Takes a corpus's name, perhaps with .jsonl or .jsonl.zst after it."""
+    stem, _, suffix = name.partition(".")
+    return json_lines(stem, compressed=suffix.endswith("zst")) if suffix else corpus(stem)
+
+
 if __name__ == "__main__":
     for corpus_name in NAMES + HELD_OUT:
         print(f"{corpus(corpus_name)}: {corpus(corpus_name).stat().st_size / 1e6:.0f} MB")

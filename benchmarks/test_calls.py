@@ -30,6 +30,7 @@ def best_samples(command, ways):
     return [min(each, key=lambda sample: sample["seconds"]) for each in zip(*turns, strict=True)]
 
 
+@pytest.mark.tuning
 def test_ways_to_encode_a_line(record):
     ways = [
         "encode(line)",
@@ -45,7 +46,8 @@ def test_ways_to_encode_a_line(record):
     command = [sys.executable, WORKER, "lines", "cl100k_base", corpora.corpus("english")]
     samples = best_samples(command, ways)
     times = {way: each["seconds"] / each["lines"] for way, each in zip(ways, samples, strict=True)}
-    record(samples[0]["seconds"], table="lines", times=times)
+    rows = ({"": f"`{way}`", "µs a line": time * 1e6} for way, time in times.items())
+    record(samples[0]["seconds"], "ways to encode a line", *rows)
 
 
 TIKTOKEN_CALLS = [
@@ -74,8 +76,8 @@ def test_call_beside_tiktoken(record, call):
         number = max(1, int(0.01 / min(timers[1].repeat(2, 1))))
         turns = [[timer.timeit(number) for timer in timers] for _ in range(5)]
         our_time, their_time = map(min, zip(*turns, strict=True))
-        ratios[size] = our_time / their_time
-    record(our_time / number, table="beside tiktoken", call=call, ratios=ratios)
+        ratios[size] = their_time / our_time
+    record(our_time / number, "tiktoken's calls", {"": f"`{call}`"} | ratios)
 
 
 def seconds_together(commands):
@@ -89,6 +91,7 @@ def seconds_together(commands):
     return max(json.loads(process.communicate()[0])["seconds"] for process in processes)
 
 
+@pytest.mark.tuning
 @pytest.mark.parametrize("form", ["documents", "one string"])
 def test_threads_beside_processes(record, form):
     arguments = ["cl100k_base", corpora.corpus("english"), form]
@@ -98,20 +101,22 @@ def test_threads_beside_processes(record, form):
     threads, processes = map(min, zip(*turns, strict=True))
     command = [sys.executable, WORKER, "large", *arguments]
     serial = min(json.loads(subprocess.check_output(command))["serial"] for _ in range(3))
-    details = {"processes": processes, "serial": serial, "bytes": arguments[1].stat().st_size}
-    record(threads, table="threads", case=form, **details)
+    row = {"": form, "threads, s": threads, "processes, s": processes, "serial, %": 100 * serial}
+    record(threads, "threads beside processes", row)
 
 
+@pytest.mark.tuning
 @pytest.mark.parametrize("rows", ["documents", "lines"])
 @pytest.mark.parametrize("corpus", ["english", "multilingual"])
 def test_arrow(record, corpus, rows):
     command = [sys.executable, WORKER, "column", "r50k_base", corpora.corpus(corpus), rows]
     arrow, listed = best_samples(command, ["arrow", "list"])
-    details = {"case": f"{corpus}, {rows}", "list": listed["seconds"], "bytes": arrow["bytes"]}
-    record(arrow["seconds"], table="arrow", **details)
+    row = {"": f"{corpus}, {rows}", "Arrow, s": arrow["seconds"], "list, s": listed["seconds"]}
+    record(arrow["seconds"], "an Arrow column", row)
     assert arrow["tokens"] == listed["tokens"]
 
 
+@pytest.mark.tuning
 @pytest.mark.parametrize("encoding", ["r50k_base", "o200k_base"])
 def test_free_threads(record, encoding):
     """TOKMILL_FREE_THREADED_PYTHON names such a Python, with tokmill installed."""
@@ -120,6 +125,6 @@ def test_free_threads(record, encoding):
         pytest.skip("it needs TOKMILL_FREE_THREADED_PYTHON")
     command = [python, WORKER, "threads", encoding, corpora.corpus("english")]
     one, two = best_samples(command, ["1", "2"])
-    details = {"case": encoding, "one": one["seconds"], "bytes": one["bytes"]}
-    record(two["seconds"], table="free threads", **details)
+    row = {"": encoding, "1 thread, s": one["seconds"], "2 threads, s": two["seconds"]}
+    record(two["seconds"], "free-threaded Python", row)
     assert one["bytes"] == two["bytes"]

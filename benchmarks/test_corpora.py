@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-FILES, TURNS = 16, 5
+FILES, TURNS = 16, 3
 
 
 @pytest.fixture
@@ -42,15 +42,17 @@ def test_a_second_core(record, attempt, tmp_path, kind):
             path.write_bytes((gzip if kind == "jsonl.gz" else bz2).compress(b"".join(some), 6))
     turns = [[attempt("prepare", folder, n)["seconds"] for n in (1, 2)] for _ in range(TURNS)]
     one, two = map(min, zip(*turns, strict=True))
-    record(two, table="second core", kind=kind, one=one)
+    record(two, "second core", {"": kind, "one core, s": one, "two cores, s": two})
 
 
+@pytest.mark.tuning
 def test_a_gigabyte(record, attempt, tmp_path):
     path = tmp_path / "in.jsonl"
     with path.open("wb") as file:
         file.writelines([english()] * 12)
     best = min((attempt("shares", path) for _ in range(3)), key=lambda result: result["seconds"])
-    record(best.pop("seconds"), table="serial", bytes=path.stat().st_size, **best)
+    row = {"": "JSON Lines", "CPU s": best["cpu"], "holding the GIL, %": 100 * best["gil"]}
+    record(best["seconds"], "serial shares", row | {"writing one shard, %": 100 * best["chain"]})
 
 
 @pytest.mark.parametrize(
@@ -75,4 +77,5 @@ def test_memory(record, attempt, tmp_path, case):
             file.writelines([english()] * (1 if case == "english" else 10))
     result = attempt("prepare", folder)
     planning = attempt("plan", folder)["seconds"]
-    record(result["seconds"], table="corpora", case=case, peak=result["peak_memory"], plan=planning)
+    row = {"": case, "planning, s": f"{planning:.2f}", "in all, s": result["seconds"]}
+    record(result["seconds"], "shapes of input", row | {"peak MB": result["peak_memory"] / 1e6})

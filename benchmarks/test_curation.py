@@ -20,7 +20,7 @@ import tokmill
 from tests.support.curation import edited, similar_pairs
 
 TEXT_SIZE, COPIES, ITEMS, ATTEMPTS = 4000, 12, 100_000, 3
-PEER_SIZES = {"gaoya": 100 << 20, "dolma": 20 << 20, "datatrove": 8 << 20}  # their time is linear
+PEER_SIZES = {"gaoya": 100 << 20, "dolma": 20 << 20, "datatrove": 4 << 20}  # their time is linear
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 
@@ -115,16 +115,12 @@ def test_curate(record, crawl, tmp_path, work):
     turns = [{way: run_command(*how) for way, how in ways.items()} for _ in range(ATTEMPTS)]
     speeds = {way: size / min(turn[way][0] for turn in turns) for way in ways}
     speeds |= {peer: run_peer(peer, crawl, tmp_path) for peer in PEERS.get(work, ())}
-    removed = tokmill.TokenStore(tmp_path / "out").removed.counts
-    peak = turns[0]["one core"][1]
-    record(
-        size / speeds["one core"],
-        table="curation",
-        work=work,
-        speeds=speeds,
-        peak=peak,
-        removed=removed,
-    )
+    row = {"": work} | {way: speed / 1e6 for way, speed in speeds.items()}
+    row["peak MB"] = turns[0]["one core"][1] / 1e6
+    if work in PEERS:
+        row["lead"] = speeds["one core"] / max(speeds[peer] for peer in PEERS[work])
+    record(size / speeds["one core"], "curation", row)
+    assert bool(tokmill.TokenStore(tmp_path / "out").removed) == (work != "shuffling")
 
 
 def test_quality(record, tmp_path):
@@ -147,16 +143,20 @@ def test_quality(record, tmp_path):
     similar = similar_pairs(texts, 0.6)
     close = [pair for pair, similarity in similar.items() if similarity > 0.9]
     has_a_match = {document for pair in similar for document in pair}
-    results = {
-        name: {
+
+    def count_found(gone):
+        return sum(not gone.isdisjoint(pair) for pair in close)
+
+    rows = [
+        {
+            "": name,
             "removed": len(gone),
-            "found": sum(not gone.isdisjoint(pair) for pair in close) / len(close),
-            "wrongly": len(gone - has_a_match),
+            "pairs above 0.9 found": f"{count_found(gone)} of {len(close)}",
+            "removed with no match above 0.6": len(gone - has_a_match),
         }
         for name, gone in removed.items()
-    }
-    both = len(removed["tokmill"] & removed["datatrove"])
-    record(1, table="near duplicates", results=results, pairs=len(close), both=both)
+    ]
+    record(1, "near duplicates", *rows)
 
 
 @pytest.mark.parametrize("equal", [0, 1_000_000])
@@ -175,7 +175,7 @@ def test_ten_million_documents(record, words, tmp_path, equal):
     options = ["-o", tmp_path / "out", "--duplicates", "near", "--shuffle"]
     seconds, peak = run_command(1, "curate", tmp_path / "store", *options)
     assert len(tokmill.TokenStore(tmp_path / "out").removed) == max(equal - 1, 0)
-    record(seconds, table="much curation", count=count, equal=equal, peak=peak)
+    record(seconds, "much curation", {"": f"{equal:,} equal", "s": seconds, "peak MB": peak / 1e6})
 
 
 @pytest.fixture(scope="module")

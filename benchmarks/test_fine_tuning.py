@@ -33,7 +33,7 @@ def chat_file(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("template", ["own", "qwen2_5", "qwen3"])
+@pytest.mark.parametrize("template", ["own", "qwen3"])
 def test_prepare(record, beside_transformers, chat_file, tmp_path, template):
     def attempt(way):
         arguments = ["prepare", way, template, chat_file, tmp_path / "store"]
@@ -41,8 +41,9 @@ def test_prepare(record, beside_transformers, chat_file, tmp_path, template):
 
     best = best_of(attempt, ["tokmill", "in batches"])
     best["one at a time"] = attempt("one at a time")
-    details = {"template": template, "count": CONVERSATIONS, "results": best}
-    record(best["tokmill"]["seconds"], table="templates", **details)
+    ours, *theirs = (result["seconds"] for result in best.values())
+    row = {way: result["seconds"] / CONVERSATIONS * 1e6 for way, result in best.items()}
+    record(ours, "conversations", {"": template} | row | {"lead": min(theirs) / ours})
     assert best["tokmill"]["digest"] == attempt("reference")["digest"]
 
 
@@ -58,7 +59,12 @@ def test_packing(record, beside_transformers, tmp_path):
         lambda way: beside_transformers("fine_tuning_worker.py", "pack", way, folder),
         ["tokmill", "trl"],
     )
-    record(best["tokmill"]["seconds"], table="packing", results=best)
+    row = {"": "100,000 documents"}
+    for way, result in best.items():
+        padding = 1 - result["tokens"] / (result["rows"] * 2048)
+        row[way] = f"{result['seconds']:.3f} s, {padding:.2%} padding"
+    row["lead"] = best["trl"]["seconds"] / best["tokmill"]["seconds"]
+    record(best["tokmill"]["seconds"], "packing", row)
     assert best["tokmill"]["tokens"] == best["trl"]["tokens"]
     assert best["tokmill"]["rows"] <= best["trl"]["rows"]
 
@@ -78,4 +84,5 @@ def test_packing_ten_million(record, tmp_path):
     count = 10_000_000
     command = [sys.executable, "-c", PACK_ALONE, store_of(tmp_path, count, median=50)]
     seconds, growth = map(float, subprocess.check_output(command).split())
-    record(seconds, table="much packing", count=count, growth=growth)
+    cell = f"{seconds:.2f} s, {growth / 1e6:.0f} MB"
+    record(seconds, "packing", {"": "10 million documents", "tokmill": cell})

@@ -35,7 +35,7 @@ def ways_to_sample(folder):
     return {
         "tokmill": iter(tokmill.WindowLoader(folder, B, T)).__next__,
         "one numpy gather": gather,
-        "a memmap slice and a tensor for each row": row_by_row,
+        "a slice for each row": row_by_row,
         "merely filling two tensors": only_fill,
     }
 
@@ -59,11 +59,17 @@ def folder(tmp_path_factory):
     return tokmill.prepare(corpora.corpus("code-large"), tmp_path_factory.mktemp("store")).path
 
 
+def row_of(label, times):
+    others = [times[way] for way in ("one numpy gather", "a slice for each row")]
+    cells = {way: seconds * 1e6 for way, seconds in times.items()}
+    return {"": label} | cells | {"lead": min(others) / times["tokmill"]}
+
+
 def test_in_memory(record, folder):
     ways = ways_to_sample(folder)
     rounds = [{name: seconds_for_each(call, 500) for name, call in ways.items()} for _ in range(12)]
     best = {name: min(times[name] for times in rounds) for name in ways}
-    record(best["tokmill"], table="loading", cache="warm", times=best)
+    record(best["tokmill"], "loading", row_of("warm page cache", best))
 
 
 def test_cold_page_cache(record, folder):
@@ -71,4 +77,4 @@ def test_cold_page_cache(record, folder):
     for name in list(ways_to_sample(folder))[:3] * 3:
         evict(min(folder.glob("*.bin")))  # which works only while nothing maps the file
         best[name] = min(best.get(name, 1e9), seconds_for_each(ways_to_sample(folder)[name], 10))
-    record(best["tokmill"], table="loading", cache="cold", times=best)
+    record(best["tokmill"], "loading", row_of("cold page cache", best))

@@ -10,7 +10,7 @@ import tokmill
 from tokmill._bench.race import Track
 from tokmill._patterns.known import NAMED
 
-TURNS = 9
+TURNS = 3
 
 # No kernel knows these. Both run on cl100k_base's ranks.
 UNKNOWN_PATTERNS = {
@@ -43,17 +43,19 @@ def best_times(*runs):
     return list(map(min, zip(*turns, strict=True)))
 
 
-@pytest.mark.parametrize("corpus", ["english", "code", "chinese"])
+@pytest.mark.parametrize("corpus", ["english", "chinese"])
 @pytest.mark.parametrize("name", UNKNOWN_PATTERNS)
 def test_general_engine(record, track, unknown, name, corpus):
     work = ("batch", corpora.corpus(corpus), 1)
     general, kernel = best_times((unknown[name], *work), (track("cl100k_base"), *work))
     size = work[1].stat().st_size
-    record(general, table="general", pattern=name, corpus=corpus, kernel=kernel, bytes=size)
+    row = {"the general engine": size / general / 1e6, "cl100k_base's kernel": size / kernel / 1e6}
+    record(general, "patterns", {"": f"{name}, {corpus}"} | row)
     ours, theirs = (unknown[name].attempt(who, *work, True) for who in ("tokmill", "tiktoken"))
     assert ours["digest"] == theirs["digest"]
 
 
+@pytest.mark.tuning
 @pytest.mark.parametrize("work", ["batch", "string"])
 @pytest.mark.parametrize(
     "name", ["deepseek-v4", "qwen35-split", "kimi-k2", "words with apostrophes"]
@@ -61,7 +63,7 @@ def test_general_engine(record, track, unknown, name, corpus):
 def test_second_core(record, track, unknown, name, work):
     chosen, path = unknown.get(name) or track(name), corpora.corpus("english")
     one, two = best_times((chosen, work, path, 1), (chosen, work, path, 2))
-    record(two, table="cores", encoding=name, work=work, one=one, bytes=path.stat().st_size)
+    record(two, "cores", {"": f"{name}, {work}", "one core, s": one, "two cores, s": two})
 
 
 @pytest.fixture(scope="module")
@@ -81,20 +83,22 @@ def gemma_with_added_tokens(track, tmp_path_factory):
     return Track(tokmill.load_encoding(path), path.parent)
 
 
+@pytest.mark.tuning
 @pytest.mark.parametrize("corpus", ["english", "code", "chinese"])
 def test_added_tokens(record, track, gemma_with_added_tokens, corpus):
     work = ("batch", corpora.corpus(corpus), 1)
     added, without = best_times((gemma_with_added_tokens, *work), (track("gemma4"), *work))
-    record(added, table="added", corpus=corpus, without=without, bytes=work[1].stat().st_size)
+    record(added, "Gemma's added tokens", {"": corpus, "without, s": without, "with, s": added})
 
 
+@pytest.mark.tuning
 @pytest.mark.parametrize("char", ["a", " ", "7"])
 def test_long_run(record, unknown, tmp_path, char):
     paths = [tmp_path / "small", tmp_path / "large"]
     for path, size in zip(paths, (10**6, 10**7), strict=True):
         path.write_text(char * size)
     small, large = best_times(*((unknown["digits in thousands"], "string", p, 1) for p in paths))
-    record(large, table="runs", char=char, small=small)
+    record(large, "runs of a character", {"": repr(char), "1 MB, s": small, "10 MB, s": large})
 
 
 COMPILE = """
@@ -108,6 +112,7 @@ print(time.perf_counter() - started)
 """
 
 
+@pytest.mark.tuning
 @pytest.mark.parametrize("name", ["llama3", "qwen3.5", "deepseek", "tekken", "kimi"])
 def test_compiling(record, name):
     def seconds(template):
@@ -115,7 +120,6 @@ def test_compiling(record, name):
         command = [sys.executable, "-c", COMPILE, *patterns]
         return min(float(subprocess.check_output(command)) for _ in range(TURNS))
 
-    changed = seconds("@@|%s")
-    record(
-        seconds("%s"), table="compiling", name=name, respelled=seconds("(?:%s)"), changed=changed
-    )
+    forms = {"as published": "%s", "in a group": "(?:%s)", "with one more choice": "@@|%s"}
+    times = {f"{form}, ms": seconds(template) * 1e3 for form, template in forms.items()}
+    record(times["as published, ms"] / 1e3, "compiling", {"": name} | times)

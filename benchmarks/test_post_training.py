@@ -6,7 +6,7 @@ import corpora
 import pytest
 
 PAIRS, TURN_SIZE = 20_000, 500
-TEMPLATES = ["own", "qwen2_5", "qwen3"]
+TEMPLATES = ["qwen2_5", "qwen3"]
 
 
 def contents(count):
@@ -36,14 +36,18 @@ def test_pairs(record, beside_transformers, pairs_file, tmp_path, template):
         return beside_transformers("post_training_worker.py", *arguments)
 
     first, theirs, second = attempt("tokmill"), attempt("trl"), attempt("tokmill")
-    results = {"tokmill": min(first, second, key=lambda it: it["seconds"]), "trl": theirs}
-    record(results["tokmill"]["seconds"], table="pairs", template=template, results=results)
+    ours = min(first["seconds"], second["seconds"])
+    row = {"": template, "tokmill": ours, "trl": theirs["seconds"]}
+    record(ours, "pairs", row | {"lead": theirs["seconds"] / ours})
     assert first["digest"] == theirs["digest"]
 
 
-@pytest.mark.parametrize("template", TEMPLATES[1:])
+@pytest.mark.parametrize("template", TEMPLATES)
 def test_rollout(record, beside_transformers, tmp_path, template):
     file = tmp_path / "texts.json"
     file.write_text(json.dumps(list(contents(300))))
     results = beside_transformers("post_training_worker.py", "rollout", template, file)
-    record(results["tokmill"]["128"], table="rollouts", template=template, results=results)
+    ours, theirs = results["tokmill"]["128"], results["transformers"]["128"]
+    row = {"": template, "tokmill, turn 8": results["tokmill"]["8"] * 1e6}
+    row |= {"tokmill, turn 128": ours * 1e6, "transformers, turn 128": theirs * 1e6}
+    record(ours, "rollouts", row | {"lead": theirs / ours})

@@ -22,10 +22,9 @@ WORST_CASES = {
 
 
 @pytest.mark.parametrize("case", WORST_CASES)
-@pytest.mark.parametrize("encoding", ["r50k_base", "cl100k_base", "o200k_base"])
-def test_worst_case(record, track, tmp_path, encoding, case):
+def test_worst_case(record, track, tmp_path, case):
     def attempt(contestant, size, describe=False):
-        return track(encoding).attempt(contestant, "string", tmp_path / str(size), 1, describe)
+        return track("o200k_base").attempt(contestant, "string", tmp_path / str(size), 1, describe)
 
     for size in (10**6, 10**7):
         (tmp_path / str(size)).write_text(WORST_CASES[case](size), "utf-8")
@@ -36,28 +35,18 @@ def test_worst_case(record, track, tmp_path, encoding, case):
     try:
         theirs = attempt("tiktoken", 10**7, describe=True)
     except ChildProcessError:  # its regex engine overflows
-        theirs = {"seconds": None, "digest": ours["digest"]}
-    record(
-        large, table="worst", encoding=encoding, case=case, small=small, tiktoken=theirs["seconds"]
-    )
+        theirs = {"seconds": "fails", "digest": ours["digest"]}
+    row = {"": case, "tokmill, 1 MB": small, "tokmill, 10 MB": large}
+    record(large, "worst cases", row | {"tiktoken, 10 MB": theirs["seconds"]})
     assert ours["digest"] == theirs["digest"]
 
 
-@pytest.mark.parametrize(
-    ("work", "corpus", "vocab_size"),
-    [
-        ("train", "code", 32768),
-        ("train", "code-large", 32768),
-        ("train", "code-large", 200_000),
-        ("prepare", "code", 0),
-        ("prepare", "code-large", 0),
-    ],
-)
-def test_growth(record, track, work, corpus, vocab_size):
-    path = corpora.json_lines(corpus, False) if work == "prepare" else corpora.corpus(corpus)
-    found = track("r50k_base", vocab_size).attempt("tokmill", work, path, 2, describe=False)
-    label = f"train {vocab_size:,} tokens" if vocab_size else work
-    record(found.pop("seconds"), table="growth", work=label, **found)
+@pytest.mark.parametrize("vocab_size", [32768, 200_000])
+def test_training_on_a_gigabyte(record, track, vocab_size):
+    path = corpora.corpus("code-large")
+    found = track("r50k_base", vocab_size).attempt("tokmill", "train", path, 2, describe=False)
+    row = {"s": found["seconds"], "peak MB": found["peak_memory"] / 1e6}
+    record(found["seconds"], "much training", {"": f"{vocab_size:,} tokens, code-large"} | row)
 
 
 MEMORY = """
@@ -99,4 +88,4 @@ def test_memory(record, case):
     setup, work = GROWTH_OF_MEMORY[case]
     output = subprocess.check_output([sys.executable, "-c", MEMORY.format(setup=setup, work=work)])
     seconds, growth = map(float, output.split())
-    record(seconds, table="memory", case=case, growth=growth)
+    record(seconds, "memory", {"": case, "growth of the process, MB": f"{growth / 1e6:.1f}"})

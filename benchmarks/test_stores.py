@@ -18,11 +18,9 @@ TURNS = 7
 STEPS = {"keep": ["id", "url"], "filters": [["score", ">=", 0.05]]}
 
 
-def attempt(function, python_path="", **keywords):
+def attempt(function, **keywords):
     script = Path(__file__).with_name("store_worker.py")
     environment = os.environ | {"AWS_EC2_METADATA_DISABLED": "true"}
-    if python_path:
-        environment["PYTHONPATH"] = str(python_path)
     command = [sys.executable, script, function, json.dumps(keywords, default=str)]
     return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
 
@@ -38,23 +36,22 @@ def write_records(path, size, times):
     return path
 
 
+@pytest.mark.tuning
 @pytest.mark.parametrize(("size", "times"), [(4000, 1), (4000, 10), (400, 1)])
-def test_records(record, earlier, tmp_path, size, times):
+def test_records(record, tmp_path, size, times):
     job = {"files": write_records(tmp_path / "a.jsonl", size, times), "out": tmp_path / "out"}
     ways = {"steps": STEPS, "plain": {}}
-    if earlier is not None:
-        ways = {"earlier": {"python_path": earlier.folder}, **ways}
     turns = [{w: attempt("prepare", **job, **how) for w, how in ways.items()} for _ in range(TURNS)]
     best = {way: min(turn[way]["seconds"] for turn in turns) for way in ways}
-    origins = [path for path in job["out"].iterdir() if path.suffix in (".record", ".files")]
-    record(
-        best["plain"],
-        table="records",
-        case=f"{job['files'].stat().st_size / 1e6:,.0f} MB, in texts of {size:,} characters",
-        times=best,
-        peak=max(turn[way]["peak"] for turn in turns for way in ("plain", "steps")),
-        origin=sum(path.stat().st_size for path in origins) / turns[0]["plain"]["documents"],
-    )
+    files = [*job["out"].glob("*.record"), *job["out"].glob("*.files")]
+    origins = sum(path.stat().st_size for path in files)
+    row = {
+        "": f"{job['files'].stat().st_size / 1e6:,.0f} MB, in texts of {size:,} characters",
+        "plain, s": best["plain"],
+        "with two fields and a filter, s": best["steps"],
+        "bytes of an origin": origins / turns[0]["plain"]["documents"],
+    }
+    record(best["plain"], "kept fields and filters", row)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +68,7 @@ def upload(folder, url, options):
 def test_batches_from_a_bucket(record, bucket, tmp_path):
     (direct, delayed), url = bucket, "s3://bucket/english"
     files = write_records(tmp_path / "a.jsonl", 4000, 10)
-    written = attempt("prepare", files=files, out=url, storage_options=delayed)
+    attempt("prepare", files=files, out=url, storage_options=delayed)
     found = {"tokmill": attempt("tokmill_batches", url=url, storage_options=delayed)}
     if find_spec("litdata"):
         store = tokmill.prepare(files, tmp_path / "store")
@@ -81,7 +78,18 @@ def test_batches_from_a_bucket(record, bucket, tmp_path):
         options |= {"endpoint_url": delayed["endpoint_url"], "region_name": "us-east-1"}
         where = {"url": "s3://bucket/chunks", "cache": tmp_path / "cache"}
         found["litdata"] = attempt("litdata_batches", **where, storage_options=options)
-    record(found["tokmill"]["seconds"], table="buckets", found=found, written=written)
+    rows = [
+        {
+            "": name,
+            "million tokens a second": 32 * 2048 / result["seconds"] / 1e6,
+            "first batch, s": result["first"],
+            "peak MB": result["peak"] / 1e6,
+        }
+        for name, result in found.items()
+    ]
+    if "litdata" in found:
+        rows[0]["lead"] = found["litdata"]["seconds"] / found["tokmill"]["seconds"]
+    record(found["tokmill"]["seconds"], "buckets", *rows)
 
 
 def test_opening_ten_thousand_shards(record, bucket, tmp_path):
@@ -97,4 +105,5 @@ def test_opening_ten_thousand_shards(record, bucket, tmp_path):
         name: min((attempt("open_store", **place) for _ in range(5)), key=lambda r: r["seconds"])
         for name, place in places.items()
     }
-    record(found["on a disk"]["seconds"], table="opening", found=found)
+    rows = ({"": name, "s": r["seconds"], "peak MB": r["peak"] / 1e6} for name, r in found.items())
+    record(found["on a disk"]["seconds"], "opening", *rows)

@@ -36,11 +36,14 @@ def attempt(beside_transformers, model):
 @pytest.mark.parametrize("call", CALLS)
 def test_call(record, attempt, model, call):
     ours, theirs = (attempt(way, call) for way in ("tokmill", "as it comes"))
-    name = f"{model[0]}: {CALLS[call]}"
-    record(ours["seconds"], table="tokenizers", call=name, original=theirs["seconds"])
+    row = {"tokmill": ours["seconds"] * 1e3, "the original": theirs["seconds"] * 1e3}
+    row["lead"] = theirs["seconds"] / ours["seconds"]
+    record(ours["seconds"], "tokenizers", {"": f"{model[0]}: {CALLS[call]}"} | row)
     assert ours["digest"] == theirs["digest"]
 
 
 def test_sweep(record, attempt, model):
     ratios = attempt("as it comes", "sweep")
-    record(max(ratios.values()), table="transformers' methods", model=model[0], ratios=ratios)
+    slowest = max(ratios, key=ratios.get)
+    row = {"": f"{model[0]}: the worst of {len(ratios)} calls, {slowest}"}
+    record(ratios[slowest], "tokenizers", row | {"lead": 1 / ratios[slowest]})

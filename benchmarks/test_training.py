@@ -24,6 +24,10 @@ def best(samples):
     return min(samples, key=lambda sample: sample["seconds"])
 
 
+def cost_of(result):
+    return f"{result['seconds']:.2f} ({result['peak_memory'] / 1e6:.0f})"
+
+
 def count_tokens(tokenizer_file, texts):
     return sum(tokmill.load_encoding(tokenizer_file).count_batch(texts))
 
@@ -35,13 +39,15 @@ def test_extending(record, beside_transformers, tmp_path):
     ways = ["tokmill", "bpe-continue"]
     turns = [
         [beside_transformers("training_worker.py", w, corpus, tmp_path / w, options) for w in ways]
-        for _ in range(3)
+        for _ in range(2)
     ]
     results = dict(zip(ways, map(best, zip(*turns, strict=True)), strict=True))
     texts = list(documents(corpus))
     for way in ways:
         results[way]["tokens"] = count_tokens(tmp_path / way, texts)
-    record(results["tokmill"]["seconds"], table="extending", results=results)
+    rows = [{"": w, "s (peak MB)": cost_of(r), "tokens": r["tokens"]} for w, r in results.items()]
+    rows[0]["lead"] = results["bpe-continue"]["seconds"] / results["tokmill"]["seconds"]
+    record(results["tokmill"]["seconds"], "extending", *rows)
     assert results["tokmill"]["tokens"] < 0.6 * count_tokens(base, texts)
 
 
@@ -52,10 +58,15 @@ def test_superwords(record, tmp_path):
     ways = {"plain": PLAIN, "superwords": SUPERWORDS}
     turns = [[attempt(corpus, tmp_path / way, ways[way]) for way in ways] for _ in range(3)]
     results = dict(zip(ways, map(best, zip(*turns, strict=True)), strict=True))
-    unseen = {"kept back": texts[::10], "book": list(documents(corpora.corpus("book")))}
+    unseen = {"the other tenth": texts[::10], "book": list(documents(corpora.corpus("book")))}
     for way in ways:
         results[way] |= {name: count_tokens(tmp_path / way, unseen[name]) for name in unseen}
-    record(results["superwords"]["seconds"], table="superwords", results=results)
+    rows = [
+        {"": way, "s (peak MB)": cost_of(result)}
+        | {f"tokens of {name}": f"{result[name] / results['plain'][name]:.0%}" for name in unseen}
+        for way, result in results.items()
+    ]
+    record(results["superwords"]["seconds"], "superwords", *rows)
     assert results["superwords"]["book"] < results["plain"]["book"]
 
 
@@ -63,6 +74,6 @@ def test_superwords(record, tmp_path):
 def test_superwords_on_a_gigabyte(record, tmp_path, corpus):
     path = corpora.corpus(corpus)
     found = attempt(path, tmp_path / "out", SUPERWORDS)
-    details = {"work": f"superwords, {corpus}", "bytes": path.stat().st_size}
-    record(found.pop("seconds"), table="growth", **details, **found)
+    row = {"s": found["seconds"], "peak MB": found["peak_memory"] / 1e6}
+    record(found["seconds"], "much training", {"": f"50,000 with superwords, {corpus}"} | row)
     assert tokmill.load_encoding(tmp_path / "out").n_vocab == 50_000

@@ -7,10 +7,16 @@ import corpora
 import pytest
 
 WAYS = ["tokmill", "fastokens", "as it comes"]
-TURNS = 3
+TURNS = 2
+CALLS = {
+    "documents": "`tok(documents)`, 3,000 of them",
+    "line": "`tok(line)`, 50,000 times",
+    "padded": "32 documents as padded tensors, cut to 1,024, 40 times",
+    "batch_decode": "`batch_decode` of the 3,000",
+}
 
 
-@pytest.mark.parametrize("call", ["documents", "line", "padded", "batch_decode"])
+@pytest.mark.parametrize("call", CALLS)
 def test_call(record, beside_transformers, call):
     folder = Path(os.environ.get("TOKMILL_TEST_TOKENIZERS", ""), "llama3")
     if not folder.is_dir():
@@ -25,5 +31,7 @@ def test_call(record, beside_transformers, call):
         for way in WAYS if turn == 0 else WAYS[:2]:
             results[way].append(attempt(way))
     best = {way: min(each, key=lambda result: result["seconds"]) for way, each in results.items()}
-    record(best["tokmill"]["seconds"], table="transformers", call=call, results=best)
+    ours, *theirs = (result["seconds"] for result in best.values())
+    row = {way: result["seconds"] * 1e3 for way, result in best.items()}
+    record(ours, "transformers", {"": CALLS[call]} | row | {"lead": min(theirs) / ours})
     assert best["tokmill"]["digest"] == best["as it comes"]["digest"]

@@ -28,15 +28,6 @@ from tokmill.core import Encoding, definition_of
 # A peer this many times slower than the best peer cannot win by luck, so it runs only once.
 _TOO_SLOW_FACTOR = 2.0
 _GIGATOKEN_PATTERNS = {known.R50K: "gpt2", known.CL100K: "gpt4", known.O200K: "o200k"}
-_TOKMILL_BUILDS = ("tokmill", "earlier")
-
-
-@dataclass
-class Build:
-    """Another build of tokmill, which races as "earlier"."""
-
-    version: str
-    folder: Path
 
 
 @dataclass
@@ -95,16 +86,10 @@ class Track:
     """One encoding, saved in a folder in every format that a tokenizer might need."""
 
     def __init__(
-        self,
-        encoding: Encoding,
-        folder: Path,
-        vocab_size: int = 32768,
-        source: str = "",
-        earlier: Build | None = None,
+        self, encoding: Encoding, folder: Path, vocab_size: int = 32768, source: str = ""
     ) -> None:
         """`source` is where the encoding was loaded from."""
         self.folder = folder
-        self.earlier = earlier
         definition = definition_of(encoding)
         self._is_bpe = isinstance(definition.model, Bpe)
         self._is_wordpiece = isinstance(definition.model, WordPiece)
@@ -152,8 +137,6 @@ class Track:
         if work in ("padded", "spans"):  # Few tokenizers have a call for these.
             names = ["tokmill", "nanotoken"] if work == "padded" else ["tokmill"]
         versions = {"tokmill": __version__}
-        if self.earlier and self._is_bpe and work not in ("padded", "spans"):
-            versions["earlier"] = self.earlier.version
         for name in names[1:]:
             with suppress(metadata.PackageNotFoundError):
                 if is_supported.get(name, True):
@@ -175,10 +158,6 @@ class Track:
                 spec |= dict.fromkeys(["saved", "huggingface"], spec["own_file"])
             settings = {"TIKTOKEN_CACHE_DIR": str(self.folder), "RAYON_NUM_THREADS": str(threads)}
             settings["OPENBLAS_NUM_THREADS"] = "1"  # Otherwise numpy's idle threads spin on a core.
-            if contestant == "earlier" and self.earlier:
-                settings["PYTHONPATH"] = str(self.earlier.folder)
-                # The earlier build may not read the file version that this one saves.
-                spec |= {"contestant": "tokmill", "saved": spec["huggingface"] or spec["saved"]}
             command = [sys.executable, str(Path(__file__).with_name("worker.py")), json.dumps(spec)]
             done = subprocess.run(
                 command, capture_output=True, text=True, errors="replace", env=os.environ | settings
@@ -198,12 +177,10 @@ def race(track: Track, work: str, corpus: Path, threads: int = 1, repeat: int = 
     entrants = track.entrants(work)
     best: dict[str, Result] = {}
     for _ in range(repeat):
-        fastest_peer = min(
-            (r.seconds for r in best.values() if r.name not in _TOKMILL_BUILDS), default=0.0
-        )
+        fastest_peer = min((r.seconds for r in best.values() if r.name != "tokmill"), default=0.0)
         for name, version in entrants.items():
             is_slow = name in best and best[name].seconds > _TOO_SLOW_FACTOR * fastest_peer
-            if (is_slow and name not in _TOKMILL_BUILDS) or name in outcome.failures:
+            if (is_slow and name != "tokmill") or name in outcome.failures:
                 continue
             try:
                 found = track.attempt(name, work, corpus, threads, describe=name not in best)
