@@ -24,7 +24,8 @@ double power(double base, size_t exponent) {
 }  // namespace
 
 MinHash::MinHash(double similarity) {
-    if (!(similarity > 0 && similarity <= 1)) throw InputError("the similarity is out of range");
+    const bool is_in_range = similarity > 0 && similarity <= 1;  // which NaN is not
+    if (!is_in_range) throw InputError("the similarity is out of range");
     for (size_t rows = 2; rows <= 16; ++rows) {
         const size_t bands = std::min(kSlots / rows, kMaxBands);
         if (power(1 - power(similarity, rows), bands) > 0.1) break;
@@ -68,7 +69,8 @@ void MinHash::sketch() {
             slot = std::min(slot, round << 32 | hash >> 32);
         }
         // A round after the last slot is filled changes nothing, so short texts look seldom.
-        if ((hashed += shingles_.size()) >= kSlots / 2) {
+        hashed += shingles_.size();
+        if (hashed >= kSlots / 2) {
             hashed = 0;
             is_full = std::ranges::find(signature_, kEmpty) == signature_.end();
         }

@@ -245,10 +245,15 @@ void Words::assign(Bytes text, Numbers numbers) {
     words_.clear();
     for (size_t at = 0; at < text.size();) at = add_slice(text, at, numbers);
     prefixes_.clear();
-    uint64_t* out = prefixes_.room(size() + 1);
-    uint64_t sum = *out++ = 0;
-    for (const Word word : words_.view()) *out++ = sum = sum * kWordBase + word;
-    prefixes_.set_end(out);
+    const std::span<const Word> words = words_.view();
+    const std::span<uint64_t> sums(prefixes_.room(words.size() + 1), words.size() + 1);
+    uint64_t sum = 0;
+    for (size_t i = 0; i < words.size(); ++i) {
+        sums[i] = sum;
+        sum = sum * kWordBase + words[i];
+    }
+    sums.back() = sum;
+    prefixes_.set_end(sums.data() + sums.size());
 }
 
 }  // namespace tokmill

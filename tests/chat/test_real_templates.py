@@ -34,6 +34,12 @@ STOCK = [name for name in SOURCES if name not in MARKED]
 
 CASES = {name: (messages, None) for name, messages in PLAIN_TALK.items()}
 CASES |= {"reasoning": (REASONING[2:], None), "tool use": (TOOL_USE, [WEATHER])}
+# A case may be refused only if transformers' rendering lacks one of these.
+DROPPED = {
+    "a system message": [SYSTEM["content"]],
+    "reasoning": ["Add them"],
+    "tool use": ["Zürich", "Köln", "Drizzle"],
+}
 
 # Given strings, these write none of the content in transformers, or fail.
 NEED_PARTS = re.compile("(idefics[23]|llava_next|smolvlm)(_training)?")
@@ -83,8 +89,7 @@ def accepted(tokenizers, name):
                 text = str(
                     learned_texts(ours.decode, marked["input_ids"], marked["assistant_masks"])
                 )
-            needed = {"reasoning": ["Add them"], "tool use": ["Zürich", "Köln", "Drizzle"]}[case]
-            assert not all(word in text for word in needed), case
+            assert not all(word in text for word in DROPPED[case]), case
 
 
 def test_trl_has_its_templates():

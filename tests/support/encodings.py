@@ -7,8 +7,11 @@ COLUMNS = "ids type_ids tokens offsets word_ids sequence_ids attention_mask spec
 
 def described(encoding):
     columns = {name: getattr(encoding, name) for name in COLUMNS.split()}
-    overflowing = list(map(described, encoding.overflowing))
-    return columns | {"size": (len(encoding), encoding.n_sequences), "overflowing": overflowing}
+    rows = encoding.overflowing
+    # A pair in tiny rows overflows into thousands, each with hundreds of its own.
+    some = rows if len(rows) <= 40 else rows[:: len(rows) // 20]
+    size = (len(encoding), encoding.n_sequences, len(rows))
+    return columns | {"size": size, "overflowing": list(map(described, some))}
 
 
 def looked_up(encoding):

@@ -114,7 +114,10 @@ def file_of(name: str, size: int, head: bytes | None, options: ReadOptions) -> F
     if format == "text" and guess is None:
         return File(name, size, format, is_empty=not head)
     mention = _field_pattern(options.field, is_json=format not in file_formats.DELIMITED)
-    has_documents = bool(mention.search(file_formats.decoded(head)))
+    start = file_formats.decoded(head)
+    if is_about_the_data(name):  # A card may list the fields, but not among its own keys.
+        start = start.lstrip("[{ \t\r\n").partition("{")[0]
+    has_documents = bool(mention.search(start))
     if guess == "jsonl" or (guess and has_documents):
         format = guess
     return File(name, size, format, has_documents)
