@@ -37,7 +37,10 @@ plugins:
 nav:
   - Overview: index.md
   - guide.md
-  - Tokenizers: [encoding.md, tiktoken.md, transformers.md, tokenizers.md, models.md, gguf.md, retrieval.md, patterns.md, training.md, extending.md]
-  - Data: [reading.md, stores.md, records.md, curation.md, buckets.md, other-tools.md, batches.md, fine-tuning.md, chat.md, preferences.md, rollouts.md]
+  - Replacing a tokenizer: [encoding.md, tiktoken.md, transformers.md, tokenizers.md, models.md, gguf.md]
+  - Serving and retrieval: [serving.md, retrieval.md]
+  - Making a tokenizer: [training.md, extending.md, patterns.md]
+  - Pre-training: [reading.md, stores.md, records.md, curation.md, batches.md, buckets.md, other-tools.md]
+  - Post-training: [fine-tuning.md, chat.md, preferences.md, rollouts.md]
   - Reference: [api.md, commands.md, benchmarks.md, formats.md, limits.md, CHANGELOG.md]
-  - Inside: [how-it-works.md, architecture.md, contributing.md]
+  - The inside: [how-it-works.md, architecture.md, contributing.md]
