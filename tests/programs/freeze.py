@@ -223,6 +223,40 @@ def freeze_stores(encodings, folder):
     write_json(folder / "expected.json", seen)
 
 
+def freeze_other_kinds(encoding, folder):
+    """The stores of post-training, a curated one, and a rollout."""
+    question, answer = observed.CHAT
+    several_turns = [answer, question, answer]
+    records = {
+        "preference": [
+            {"prompt": [question], "chosen": several_turns, "rejected": [answer], "margin": 1.5},
+            {"prompt": "the", "chosen": " lowest", "rejected": " low"},
+        ],
+        "unpaired": [
+            {"prompt": [question], "completion": [answer], "label": label}
+            for label in (True, False)
+        ],
+        "prompt": [{"prompt": [question]}, {"prompt": "the lowest"}],
+    }
+    stores = {
+        kind: tokmill.prepare_from_iterator(each, folder / kind, encoding=encoding)
+        for kind, each in records.items()
+    }
+    page, item = "the low road is the slowest of all the roads", "which is the shortest road"
+    texts = [page, page, page.upper(), item, "the end"]
+    raw = tokmill.prepare_from_iterator(texts, "raw", encoding="r50k_base")
+    options = {"decontaminate": [{"question": item}], "min_words": 4, "shuffle": True}
+    stores["curated"] = tokmill.curate(raw, folder / "curated", "near", **options)
+    seen = {name: observed.of_store(store) for name, store in stores.items()}
+    write_json(folder / "expected.json", seen)
+
+    rollout = tokmill.Rollout(encoding, [question])
+    rollout.add_sampled([*encoding.encode("lower"), rollout.stop_ids[0]])
+    before = pickle.dumps(rollout, protocol=4)
+    rollout.add_messages([question])
+    write_pickle(folder / "rollout.pickle", (before, rollout.ids, rollout.mask))
+
+
 # Loaders and datasets.
 
 
@@ -250,6 +284,11 @@ def loader_recipes():
             arguments = {"batch_size": 2, "context_length": 32, "order": order, "seed": 5}
             recipe = {"class": kind, **sources[source], "arguments": arguments | classes[kind]}
             yield f"{kind}, {source}, {order}", recipe
+    by_step = [[[0, 0.9], [3, 0.1]], [[0, 0.1], [3, 0.9]]]
+    arguments = {"batch_size": 4, "context_length": 8, "order": "shuffled", "seed": 5}
+    stores = ["stores/characters", "stores/characters/validation"]
+    recipe = {"class": "WindowLoader", "stores": stores, "weights by step": by_step}
+    yield "WindowLoader, weights by step", recipe | {"arguments": arguments | {"drop_last": True}}
 
 
 def loaders_midway():
@@ -323,6 +362,7 @@ def main(folder):
         encodings = make_encodings()
         freeze_encodings(encodings, folder / "encodings")
         freeze_stores(encodings, folder / "stores")
+        freeze_other_kinds(encodings["llama"], folder / "other-kinds")
         tokenizer = tokmill.speed_up(transformers.AutoTokenizer.from_pretrained("llama-chat"))
         write_pickle(folder / "sped-up.pickle", (tokenizer, tokenizer(observed.TEXT).input_ids))
         os.chdir(folder)

@@ -25,6 +25,7 @@ def each_entry(path):
         [
             pytest.param(release, name, recorded, id=f"{release.name}, {name}")
             for release in RELEASES
+            if (release / path).exists()
             for name, recorded in json.loads((release / path).read_bytes()).items()
         ],
     )
@@ -80,6 +81,21 @@ def test_stores_mix_with_new_ones_of_their_tokenizer_alone(release, name, record
     assert len(tokmill.Mixture([old, same]).stores) == 2
     with pytest.raises(ValueError, match="different tokenizers"):
         tokmill.Mixture([old, other])
+
+
+@each_entry("other-kinds/expected.json")
+def test_stores_of_other_kinds(release, name, recorded):
+    store = tokmill.TokenStore(release / "other-kinds" / name)
+    store.verify()
+    assert observed.of_store(store) == recorded
+
+
+@pytest.mark.parametrize("path", sorted(FROZEN.glob("*/other-kinds/rollout.pickle")))
+def test_a_rollout_goes_on(path):
+    pickled, ids, mask = unpickled(path)
+    rollout = pickle.loads(pickled)
+    rollout.add_messages(observed.CHAT[:1])
+    assert (rollout.ids, rollout.mask) == (ids, mask)
 
 
 @needs_torch

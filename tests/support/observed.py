@@ -32,7 +32,14 @@ def of_store(store):
         "columns": {name: list(store.column(name)) for name in store.columns},
         "origins": [list(store.origin(number)) for number in numbers if store.columns],
     }
-    return (records if store.columns else {}) | {
+    seen = records if store.columns else {}
+    if store.kind in ("preference", "unpaired"):
+        seen["items"] = list(tokmill.PreferenceDataset(store, 999))
+    if store.kind == "prompt":
+        seen["items"] = list(tokmill.PromptDataset(store, 999))
+    if getattr(store, "removed", None):
+        seen["removed"] = json.loads(json.dumps(list(store.removed)))
+    return seen | {
         "documents": [store.document(i).tolist() for i in range(store.num_documents)],
         "mask": None if mask is None else mask.tolist(),
         "chat template": store.chat_template,
@@ -53,5 +60,11 @@ def of_batches(batches, count=3):
 def make_loader(recipe):
     """The recipe names its stores by their paths within the current folder."""
     stores = list(map(tokmill.TokenStore, recipe["stores"]))
-    source = stores[0] if len(stores) == 1 else tokmill.Mixture(stores, recipe["weights"])
+    if "weights by step" in recipe:
+        weights = map(dict, recipe["weights by step"])
+        source = tokmill.Mixture(dict(zip(stores, weights, strict=True)), between="linear")
+    elif "weights" in recipe:
+        source = tokmill.Mixture(stores, recipe["weights"])
+    else:
+        (source,) = stores
     return getattr(tokmill, recipe["class"])(source, **recipe["arguments"])
