@@ -200,6 +200,17 @@ def test_what_is_marked_as_bad_is_not_learned(prepare, flag, template):
     assert (learned(store), "Bad" in texts(store)[0]) == (["Hello"], True)
 
 
+def test_a_prompt_whose_call_joins_its_turn_takes_nothing_from_the_completion(prepare):
+    call = {"role": "tool_call", "content": '{"name": "look", "arguments": {}}'}
+    result = {"role": "tool", "content": "Seen"}
+    prompt = [user("Hi"), assistant("Wait"), call, result]
+    store = prepare([{"prompt": prompt, "completion": [assistant("Done"), *HELLO]}])
+    assert learned(store) == ["Done", "Hello"]
+    store = prepare([{"prompt": prompt[:2], "completion": [call, result, assistant("Done")]}])
+    called, done = learned(store)
+    assert ("look" in called, "Wait" in called, done) == (True, False, "Done")
+
+
 @pytest.mark.parametrize("template", [CHATML, "plain"])
 def test_a_part_that_is_not_to_be_learned(enc, template):
     enc = enc.with_special_tokens(["<|im_start|>", END])

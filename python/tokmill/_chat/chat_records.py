@@ -12,7 +12,7 @@ from typing import Any
 
 from tokmill._base.checked_json import Json
 from tokmill._base.record_kinds import PREFERENCE, UNPAIRED
-from tokmill._chat.conversation import ASSISTANT, Conversation, plain_data, text_of
+from tokmill._chat.conversation import ASSISTANT, Conversation, do_not_learn, plain_data, text_of
 from tokmill._chat.messages import (
     LEARNING_KEYS,
     MEDIA_KEYS,
@@ -282,12 +282,9 @@ def _messages_of_completion(prompt: object, completion: object) -> list[Any]:
 
     Only the completion is learned, even if the prompt has assistant turns.
     """
-    before = _turns("user", prompt)
-    messages = read_conversation(before + _turns(ASSISTANT, completion)).messages
-    for message in messages[: len(before)]:
-        if message["role"] == ASSISTANT:
-            message["weight"] = 0
-    return messages
+    before = read_conversation(_turns("user", prompt)).messages
+    do_not_learn(before)
+    return read_conversation(before + _turns(ASSISTANT, completion)).messages
 
 
 def take_instruction(record: Json) -> list[Any]:

@@ -110,9 +110,11 @@ class TemplateContinuation:
         text = text_of(message)
         return any(keyword in text for keyword in self._keywords)
 
-    def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
+    def next_turn(
+        self, history: Conversation, messages: list[Json], can_skip_history: bool
+    ) -> NextTurn:
         """See `Continuation.next_turn`."""
-        is_short_enough = is_plain and not self._needs_history
+        is_short_enough = can_skip_history and not self._needs_history
         return self._render(self._shortened(history) if is_short_enough else history, messages)
 
     def _shortened(self, history: Conversation) -> Conversation:

@@ -54,6 +54,12 @@ def is_learned(message: Json) -> bool:
     return message["role"] == ASSISTANT and message.get("weight") != 0
 
 
+def do_not_learn(messages: list[Json]) -> None:
+    for message in messages:
+        if message["role"] == ASSISTANT:
+            message["weight"] = 0
+
+
 def is_parts(content: object) -> bool:
     """Returns whether a content is a list of text parts."""
     return isinstance(content, list) and all(

@@ -32,11 +32,11 @@ _ALL_OPTIONS = tuple(
 
 def fit_options_for(conversation: Conversation) -> tuple[FitOptions, ...]:
     """Returns the options to try, in order. The first gives what transformers would be given."""
-    is_plain = not conversation.tools and all(
+    has_no_tools = not conversation.tools and all(
         "content" in message and "tool_calls" not in message and message["role"] != "tool"
         for message in conversation.messages
     )
-    return _DEFAULT_OPTIONS if is_plain else _ALL_OPTIONS
+    return _DEFAULT_OPTIONS if has_no_tools else _ALL_OPTIONS
 
 
 class Fitter:

@@ -58,11 +58,13 @@ class Continuation(Protocol):
     def affects_later_turns(self, message: Json) -> bool:
         """Whether this message may change how later turns are written."""
 
-    def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
+    def next_turn(
+        self, history: Conversation, messages: list[Json], can_skip_history: bool
+    ) -> NextTurn:
         """Returns the ids that follow a sampled answer when `messages` come next.
 
-        With `is_plain`, no message in `history` affects later turns, besides the first system
-        messages.
+        With `can_skip_history`, no message in `history` affects later turns, besides the first
+        system messages.
         """
 
 
@@ -170,7 +172,9 @@ class _PlainContinuation:
     def affects_later_turns(self, message: Json) -> bool:
         return False
 
-    def next_turn(self, history: Conversation, messages: list[Json], is_plain: bool) -> NextTurn:
+    def next_turn(
+        self, history: Conversation, messages: list[Json], can_skip_history: bool
+    ) -> NextTurn:
         turns = self._form.whole(Conversation(messages), True, continue_final_message=False)
         ids = self._form.encode([turns], threads=1).ids.tolist()
         return NextTurn({"role": ASSISTANT, "content": ""}, self.stop_ids, ids)

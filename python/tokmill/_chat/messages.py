@@ -38,11 +38,11 @@ KEYS_OF_MORE_TEXT = frozenset(
     ]
 )
 
-# These keys say whether to learn a message. A factor of 1 is only the default, while a switch that
+# These keys say whether to learn a message. A factor of 1 is only the default, while a flag that
 # is on asks for learning.
 _FACTORS = ("weight", "loss_weight", "loss_scale", "step_loss_mask")
-_SWITCHES = ("loss", "loss_mask", "train", "training", "trainable", "learn")
-LEARNING_KEYS = (*_FACTORS, *_SWITCHES, "masked")
+_FLAGS = ("loss", "loss_mask", "train", "training", "trainable", "learn")
+LEARNING_KEYS = (*_FACTORS, *_FLAGS, "masked")
 _UNCLEAR_KEYS = ("mask", "train_detail", "training_detail")
 
 _CALL_ROLES = ("function_call", "tool_call")  # The content of these roles is a call, as JSON.
@@ -72,19 +72,19 @@ def read_conversation(
     if isinstance(messages, (str, Mapping)) or not isinstance(messages, Iterable):
         raise ValueError("messages must be a list of objects, each with a role and a content")
     read = []
-    is_plain = True
+    has_only_role_and_content = True
     for number, message in enumerate(messages, 1):
         if type(message) is dict and len(message) == 2:
             role, content = message.get("role"), message.get("content")
             if type(role) is type(content) is str and role in _USUAL_ROLES:
                 read.append({"role": role, "content": content})
                 continue
-        is_plain = False
+        has_only_role_and_content = False
         read.append(_read_message(message, f"message {number}"))
         if isinstance(message, Mapping) and message.get("role") == "tool_call":
             _join_call_to_its_turn(read)
     conversation = Conversation(read, None if tools is None else _read_tools(tools, wraps_tools))
-    if not is_plain:
+    if not has_only_role_and_content:
         link_calls(conversation)
     return conversation
 
@@ -255,7 +255,7 @@ def _read_weight(message: Json, name: str) -> None:
     is_learned = says_to_learn(message, name)
     if message.get("label") is False:
         is_learned = False
-    if is_learned and message["role"] != ASSISTANT and message.keys() & {*_SWITCHES, "masked"}:
+    if is_learned and message["role"] != ASSISTANT and message.keys() & {*_FLAGS, "masked"}:
         raise ValueError(f"{name} asks to be learned, and only the assistant's messages can be")
     for key in LEARNING_KEYS:
         message.pop(key, None)

@@ -18,7 +18,14 @@ from tokmill._base.checked_json import Json
 from tokmill._base.record_kinds import CHAT, PREFERENCE, PROMPT, UNPAIRED
 from tokmill._chat import chat_records
 from tokmill._chat.chat_records import MESSAGES, is_filled, normalized_key, parsed, read_record
-from tokmill._chat.conversation import ASSISTANT, Conversation, is_learned, plain_data, text_of
+from tokmill._chat.conversation import (
+    ASSISTANT,
+    Conversation,
+    do_not_learn,
+    is_learned,
+    plain_data,
+    text_of,
+)
 from tokmill._chat.messages import LEARNING_KEYS, REASONING_KEYS, read_conversation
 
 _QUESTION_KEYS = ("instruction", "question", "query", "problem", "input")
@@ -232,7 +239,7 @@ def _take_lone_prompt(
             [key for key in chat_records.MESSAGE_LISTS if _ends_in_answer(record, key)],
             unused,
         )
-    prompt, is_plain = _take_prompt(record, field)
+    prompt, is_untemplated = _take_prompt(record, field)
     for key in {"input", "context", *chat_records.MESSAGE_LISTS}.intersection(kept):
         record.pop(key, None)
     if prompt is None:
@@ -246,8 +253,8 @@ def _take_lone_prompt(
             "its prompt ends with a message of the assistant's, which would give the answer away; "
             "have `transform` remove it"
         )
-    _do_not_learn(messages)
-    return PromptRecord(conversation, [], [prompt] if is_plain else None)
+    do_not_learn(messages)
+    return PromptRecord(conversation, [], [prompt] if is_untemplated else None)
 
 
 def _ends_in_answer(record: Json, key: str) -> bool:
@@ -331,18 +338,18 @@ def _with_prompt(record: Json, field: str, answers: list[Any]) -> PromptRecord:
         ]
         return _with_prompt_inside(record, field, sides)
 
-    prompt, is_plain = _take_prompt(record, field)
+    prompt, is_untemplated = _take_prompt(record, field)
     are_strings = all(isinstance(answer, str) for answer in answers)
     if prompt is None and len(answers) == 1:
         raise _MissingField("'prompt'")
     if prompt is None:
         return _from_strings(record, answers) if are_strings else _from_conversations(record, sides)
-    is_plain = is_plain and are_strings
-    if is_plain and len(answers) == 2 and _is_repeated_in(answers, prompt):
+    is_untemplated = is_untemplated and are_strings
+    if is_untemplated and len(answers) == 2 and _is_repeated_in(answers, prompt):
         answers = [answer.removeprefix(prompt) for answer in answers]
         sides = [_as_turns(ASSISTANT, answer) for answer in answers]
     read = _from_prompt_and_answers(record, _as_turns("user", prompt), sides)
-    if is_plain:
+    if is_untemplated:
         read.texts = [prompt, *(prompt + answer for answer in answers)]
     return read
 
@@ -421,13 +428,7 @@ def _from_strings(record: Json, wholes: list[str]) -> PromptRecord:
 
 def _split_off_prompt(sides: list[Conversation], length_of_prompt: int) -> PromptRecord:
     for side in sides:
-        _do_not_learn(side.messages[:length_of_prompt])
+        do_not_learn(side.messages[:length_of_prompt])
         if not is_learned(side.messages[-1]):
             raise ValueError("it has an answer whose last message is not the assistant's, to learn")
     return PromptRecord(sides[0].with_messages(sides[0].messages[:length_of_prompt]), sides)
-
-
-def _do_not_learn(messages: list[Json]) -> None:
-    for message in messages:
-        if message["role"] == ASSISTANT:
-            message["weight"] = 0

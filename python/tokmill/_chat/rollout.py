@@ -9,7 +9,7 @@ from typing import Any, Literal
 from tokmill._base.checked_json import Json, check_version
 from tokmill._base.files import StrPath
 from tokmill._base.pickling import exported
-from tokmill._chat.conversation import ASSISTANT, Conversation, system_messages_of
+from tokmill._chat.conversation import ASSISTANT, Conversation, do_not_learn, system_messages_of
 from tokmill._chat.encode_chat import Templates, checked_variables, choose_templates, form_of
 from tokmill._chat.forms import NextTurn
 from tokmill._chat.limits import limits_as_value_errors
@@ -62,9 +62,7 @@ class Rollout:
         self._form = form_of(tokenizer_of(enc), templates, allowed_special)
 
     def _begin_with(self, prompt: Conversation) -> None:
-        for message in prompt.messages:
-            if message["role"] == ASSISTANT:
-                message["weight"] = 0
+        do_not_learn(prompt.messages)
         with limits_as_value_errors():
             ids = self._form.encode([self._form.whole(prompt, True, False)], threads=1).ids
             self._continuation = self._form.continuation(prompt)
@@ -75,7 +73,9 @@ class Rollout:
         self._pending: list[Json] = []  # The latest answer's placeholder, and the messages since.
         self._end_of_sampled = 0  # The index after the last sampled id, or 0 if there is none.
         later = prompt.messages[len(system_messages_of(prompt)) :]
-        self._is_plain = bool(later) and not any(map(self._continuation.affects_later_turns, later))
+        self._can_skip_history = bool(later) and not any(
+            map(self._continuation.affects_later_turns, later)
+        )
 
     @property
     def ids(self) -> list[int]:
@@ -126,7 +126,9 @@ class Rollout:
         is_same_turn = self._end_of_sampled == len(self._ids)
         self._check_no_padding(self._ids[-1:] + sampled if is_same_turn else sampled)
         if self._pending:
-            self._is_plain &= not any(map(self._continuation.affects_later_turns, self._pending))
+            self._can_skip_history &= not any(
+                map(self._continuation.affects_later_turns, self._pending)
+            )
             self._history.messages += self._pending
             self._pending = []
         self._ids += sampled
@@ -177,7 +179,7 @@ class Rollout:
         # Messages that were added since the last answer are written again, with these.
         since_answer = self._pending[1:] + added
         with limits_as_value_errors():
-            turn = self._continuation.next_turn(self._history, since_answer, self._is_plain)
+            turn = self._continuation.next_turn(self._history, since_answer, self._can_skip_history)
         del self._ids[self._end_of_sampled :], self._mask[self._end_of_sampled :]
         ids = self._rest_of_closing(turn) + turn.ids
         self._ids += ids
@@ -223,7 +225,7 @@ class Rollout:
             "settings": (self._enc, self._templates, self._allowed_special),
             "history": (history.messages, history.tools, history.variables),
             "pending": self._pending,
-            "is_plain": self._is_plain,
+            "can_skip_history": self._can_skip_history,
             "ids": self._ids,
             "mask": self._mask,
             "end_of_sampled": self._end_of_sampled,
@@ -237,7 +239,7 @@ class Rollout:
         self._continuation = self._form.continuation(self._history)
         self._ids = state["ids"]
         self._mask = state["mask"]
-        self._is_plain = state["is_plain"]
+        self._can_skip_history = state["can_skip_history"]
         self._end_of_sampled = state["end_of_sampled"]
 
 
