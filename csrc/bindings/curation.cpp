@@ -141,7 +141,7 @@ Int64Array add_documents(Guarded<NearDuplicateIndex>& index, const Strings& stri
                         .answers = {},
                         .salt = static_cast<uint64_t>(span_of(salts)[i]),
                         .shared_bands = static_cast<uint32_t>(span_of(shared_bands)[i]),
-                        .always_stays = span_of(numbers)[i] < first_removable};
+                        .is_always_kept = span_of(numbers)[i] < first_removable};
         for (const HeldTexts& each : answers) documents[i].answers.push_back(each.texts[i]);
     }
     std::vector<int64_t> matches;

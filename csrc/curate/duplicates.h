@@ -9,7 +9,7 @@
 
 namespace tokmill {
 
-// It is the same on every machine. It is not made to withstand someone who seeks a collision.
+// Returns a hash that is the same on every machine. It is not cryptographic.
 std::array<uint64_t, 2> hash_128(Bytes data);
 
 // Each key is `width` numbers in a row. Returns, for each, the index of the first equal key.

@@ -68,7 +68,8 @@ void MinHash::sketch() {
             uint64_t& slot = signature_[hash % kSlots];
             slot = std::min(slot, round << 32 | hash >> 32);
         }
-        // A round after the last slot is filled changes nothing, so short texts look seldom.
+        // Extra rounds change nothing, so a short text checks for a full signature only now and
+        // then.
         hashed += shingles_.size();
         if (hashed >= kSlots / 2) {
             hashed = 0;
@@ -182,7 +183,7 @@ std::optional<int64_t> NearDuplicateIndex::add(const Document& document) {
                            [](uint64_t slot) { return static_cast<uint8_t>(slot); });
     shingles_.assign(minhash_.shingles());
 
-    if (!document.always_stays) {
+    if (!document.is_always_kept) {
         for (const size_t candidate : best_candidates(keys, signature)) {
             if (is_near(kept_[candidate])) return kept_[candidate].number;
         }

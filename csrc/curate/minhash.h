@@ -23,7 +23,7 @@ public:
     // Texts with different salts have no shingle in common. Returns false if this one has none.
     bool assign(Bytes text, uint64_t salt);
 
-    // It is never 0, and is the band's number modulo kMaxBands.
+    // Returns a band's key, which is never 0. The key modulo kMaxBands is the band's number.
     uint64_t band_key(size_t band) const;
 
     std::span<const uint64_t> shingles() const { return shingles_.view(); }
@@ -58,7 +58,7 @@ private:
 };
 
 // The documents that have been kept so far. Each new one is compared only with these, so a chain
-// of small changes never removes a document that is unlike the one that stays.
+// of small changes never removes a document that is unlike the one that is kept.
 class NearDuplicateIndex {
 public:
     // A shorter answer, such as a label, does not show that two records teach the same.
@@ -70,7 +70,7 @@ public:
         std::vector<Bytes> answers;  // each of which must be similar too
         uint64_t salt;
         uint32_t shared_bands;  // a bit for each band whose key some other document has too
-        bool always_stays;
+        bool is_always_kept;
     };
 
     explicit NearDuplicateIndex(double similarity);

@@ -173,6 +173,21 @@ def test_every_way_of_giving_records(stored, curated):
         assert curated(store, decontaminate=given).removed[:] == [(0, 0, "contamination", QUESTION)]
 
 
+def test_a_record_is_not_taken_for_paths_nor_a_path_for_an_item(stored, curated, in_empty_folder):
+    about_a_file = "Write a function that loads all the figures from sales.csv"
+    (in_empty_folder / "docs").mkdir()
+    (in_empty_folder / "docs" / "a.jsonl").write_text(json.dumps({"q": QUESTION}))
+    store = stored([about_a_file, QUESTION, FILLER])
+
+    def removed_by(sets):
+        return [each.document for each in curated(store, decontaminate=sets).removed]
+
+    assert removed_by({"q": about_a_file}) == [0]
+    assert removed_by([{"q": about_a_file}, {"q": "docs"}]) == [0]
+    assert removed_by({"mine": [{"q": about_a_file}], "theirs": "docs"}) == [0, 1]
+    assert removed_by([{"theirs": "docs/a.jsonl"}]) == [1]
+
+
 def test_a_clean_near_copy_of_a_contaminated_document_stays(stored, curated):
     text = " ".join(random_words(random.Random(0), 300))
     texts = [f"{text} {SHORT}", f"{text} {SHORT}", text, f"{text} so", f"{text} so"]

@@ -215,3 +215,7 @@ def test_records_are_duplicates_only_if_they_teach_the_same(stored, curated):
 def test_prompts_are_equal_only_with_equal_kept_fields(stored, curated):
     records = [{"prompt": "Sum the table.", "answer": answer} for answer in (1, 2, 1)]
     assert matches_of(curated(stored(records, keep="answer"))) == {2: 0}
+    prompt = "Which number comes next in the list above?"
+    records = [{"prompt": prompt, "answer": 1}, {"prompt": prompt, "answer": 2}]
+    records.append({"prompt": prompt.upper(), "answer": 2})
+    assert matches_of(curated(stored(records, keep="answer"), duplicates="near")) == {2: 1}

@@ -336,7 +336,7 @@ def test_the_slower_of_two_writers_is_told(place):
 
     options = {"storage_options": place.options, "append": True}
     tokmill.prepare_from_iterator(["first"], place.url, **options)
-    with pytest.raises(FileExistsError, match="another prepare was running"):
+    with pytest.raises(FileExistsError, match="another run was writing"):
         tokmill.prepare_from_iterator(texts(), place.url, **options)
     store = tokmill.prepare_from_iterator(["slow"], place.url, **options)
     store.verify()
@@ -391,7 +391,7 @@ def test_writers_that_race_lose_nothing(place, monkeypatch):
                 options = {"storage_options": place.options, "append": True}
                 return tokmill.prepare_from_iterator([text], place.url, **options)
             except FileExistsError as error:
-                assert "another prepare" in str(error)  # noqa: PT017
+                assert "another run" in str(error)  # noqa: PT017
 
     append("first")
     with ThreadPoolExecutor(4) as pool:

@@ -43,7 +43,7 @@ def test_a_second_writer_is_refused(tmp_path):
     def texts():
         yield "first"
         for overwrite in (False, True):
-            with pytest.raises(FileExistsError, match="another prepare is running"):
+            with pytest.raises(FileExistsError, match="another run is writing"):
                 tokmill.prepare_from_iterator(["second"], tmp_path / "out", overwrite=overwrite)
         yield "last"
 
@@ -66,7 +66,7 @@ for _ in range(10):
     try:
         store = tokmill.prepare(sys.argv[1], "out", overwrite=True, part_size=9000, validation=0.2)
     except FileExistsError as error:
-        assert "another prepare" in str(error), error
+        assert "another run" in str(error), error
     else:
         print(hash(tuple(store[:].tolist() + store.validation[:].tolist())))
 """
@@ -133,11 +133,11 @@ def test_a_file_system_without_flock_or_flushing_folders(corpus, tmp_path):
             try:
                 tokmill.prepare_from_iterator(["second"], "out")
             except FileExistsError as error:
-                print(str(error)[:26])
+                print(str(error)[:22])
         tokmill.prepare_from_iterator(texts(), "out")
         tokmill.prepare("b.jsonl", "out", overwrite=True).export("shards", "npy")
     """
-    assert run_python(code, cwd=tmp_path) == "another prepare is running"
+    assert run_python(code, cwd=tmp_path) == "another run is writing"
     tokmill.prepare_from_iterator(["first"], tmp_path / "whole")
     whole = tokmill.prepare(corpus, tmp_path / "whole", overwrite=True)
     assert contents(tmp_path / "out") == contents(whole.path)

@@ -407,7 +407,7 @@ def test_a_store_names_no_folder_above_what_it_was_given(corpus, tmp_path):
 @pytest.mark.parametrize("how", [{}, {"overwrite": True}, {"append": True}])
 def test_a_held_out_part_is_not_written_by_itself(corpus, tmp_path, how):
     before = contents(tokmill.prepare(corpus, tmp_path / "out", **PARTS).path)
-    with pytest.raises(FileExistsError, match="held-out part of the store around it"):
+    with pytest.raises(FileExistsError, match="held-out split of the store around it"):
         tokmill.prepare(corpus, tmp_path / "out" / "validation", **how)
     assert contents(tmp_path / "out") == before
 

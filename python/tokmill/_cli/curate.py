@@ -86,7 +86,7 @@ def curate(
     storage_options: dict[str, Any] | None,
     **settings: Any,
 ) -> None:
-    """Write a new store without duplicates or evaluation items. If it is stopped, it goes on."""
+    """Write a new store without duplicates or evaluation items. It resumes if interrupted."""
     from tokmill._curate.plan import Settings
     from tokmill._curate.run import Curation
 
@@ -116,7 +116,7 @@ def curate(
         name, seconds = escape_controls(without_secrets(str(out))), time.monotonic() - started
         print(f"Wrote {summary_of(clean)} to {name} in {seconds:.1f} s.")
         if clean.validation is not None:
-            print(f"Copied the held-out part as it was: {summary_of(clean.validation)}.")
+            print(f"Copied the held-out split as it was: {summary_of(clean.validation)}.")
     total = sum(store.num_documents for store in run.stores)
     counts = ", ".join(f"{count:,} for {reason}" for reason, count in removed.counts.items())
     verb = "Would remove" if dry_run else "Removed"

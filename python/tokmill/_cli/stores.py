@@ -216,9 +216,10 @@ def summary_of(store: TokenStore) -> str:
 def _print_record_counts(run: PrepareRun, store: TokenStore) -> None:
     """Says what became of this run's records, if any were neither stored nor held out."""
     counts = store.records._asdict()
-    if run.base is not None:
+    if run.existing is not None:
         counts = {
-            name: counts[name] - old for name, old in run.base.manifest.records._asdict().items()
+            name: counts[name] - old
+            for name, old in run.existing.manifest.records._asdict().items()
         }
     if counts["filtered"] or counts["dropped"] or counts["skipped"]:
         print(f"Of {sum(counts.values()):,} records: {_listed(counts)}.")

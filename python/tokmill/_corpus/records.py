@@ -89,7 +89,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, (int, float, np.number)) or getattr(value, "shape", None) == ()
 
 
-def is_pair(value: object) -> bool:
+def is_ids_and_mask(value: object) -> bool:
     """Whether a value is an `(ids, mask)` pair."""
     if not isinstance(value, (list, tuple)) or len(value) != 2:
         return False
@@ -276,7 +276,7 @@ class RecordCollector:
 
     def _messages_of(self, record: Any) -> Conversation | PromptRecord | GivenIds:
         kind = self._options.kind
-        if kind == CHAT and self._options.steps is not None and is_pair(record):
+        if kind == CHAT and self._options.steps is not None and is_ids_and_mask(record):
             return _pair_of(*record)
         if "." in self._field and (messages := look_up(record, self._field)) is not ABSENT:
             record = record | {self._field: messages}

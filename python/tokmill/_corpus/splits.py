@@ -47,7 +47,7 @@ def _held_out_split_of(name: str) -> str | None:
 
 
 def has_split_at_the_top(names: Iterable[str]) -> bool:
-    """Whether a tree of texts has a held-out part: `test/` beside `train/`, or a `val.txt`."""
+    """Whether a tree of texts has a held-out split: `test/` beside `train/`, or a `val.txt`."""
     tops = {name.partition("/")[0] for name in names}
     held_out = [top for top in tops if _MAY_NAME_A_SPLIT.search(top.lower())]
     held_out = list(filter(_held_out_split_of, held_out))

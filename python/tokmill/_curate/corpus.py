@@ -1,7 +1,7 @@
 """The stores that are being curated, as one list of documents that any worker can read from.
 
 Documents are numbered through all the stores, the held-out ones first. So of two equal documents,
-the one with the lower number is always the one that stays. A record goes by its first document.
+the one with the lower number is kept. A record's number is that of its first document.
 """
 
 from __future__ import annotations
@@ -19,7 +19,6 @@ from tokmill._base.caching import cached_property
 from tokmill._corpus.batch import Metadata
 from tokmill._corpus.values import Strings, line_of
 from tokmill._prepare.encoded import Encoded
-from tokmill._store.bucket import requests
 from tokmill._store.manifest import (
     ANSWER_ARRAYS,
     CHOSEN_LENGTH,
@@ -41,7 +40,7 @@ Numbers = NDArray[np.int64]
 _BLOCK_TOKENS = 1 << 20  # enough to spread the cost of a read, and few enough to stay in the cache
 _BLOCK_RECORDS = 1 << 14
 _SMALL_GAP = 16 << 10  # bytes, which are quicker to read than to skip
-_FEW_READS = 8  # beyond which a local file is mapped
+_FEW_READS = 8  # A local file that needs more reads than this is mapped instead.
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Corpus:
         first_shards = np.cumsum([0, *map(len, by_store)])
         self._first_of_stores = self.first_documents[first_shards]
         self._store_count = len(stores)
-        self.held_out = int(self._first_of_stores[len(stores)])  # how many documents are
+        self.held_out = int(self._first_of_stores[len(stores)])  # a number of documents
         self.size = int(self.first_documents[-1])
         self.tokens = sum(each.shard.tokens for each in self.shards)
 
@@ -81,7 +80,7 @@ class Corpus:
         self.columns = list(dict.fromkeys(c for each in stores for c in each.manifest.columns))
 
     def places_of(self, documents: Numbers) -> tuple[Numbers, Numbers]:
-        """Returns each one's store, and its number in that store or in its held-out part."""
+        """Returns each one's store, and its number in that store or in its held-out split."""
         index = self._first_of_stores.searchsorted(documents, "right") - 1
         return index % self._store_count, documents - self._first_of_stores[index]
 
@@ -147,14 +146,13 @@ class _ShardReader:
         return Strings(data, edges).take(np.arange(0, len(edges), 2))
 
     def _covering(self, file: str, starts: Numbers, stops: Numbers) -> tuple[Any, Numbers]:
-        """Returns bytes that hold all the ranges, and how far each lies before its own place."""
+        """Returns bytes that cover the ranges, and each one's file offset less its offset there."""
         begins_read = np.append(True, starts[1:] - stops[:-1] > _SMALL_GAP)
         read_starts, read_stops = starts[begins_read], stops[np.roll(begins_read, -1)]
         storage = self._storage
         if isinstance(storage, LocalStorage) and len(read_starts) > _FEW_READS:
             return _native.map_file(storage.path_of(file)), np.zeros_like(starts)
-        each = map if isinstance(storage, LocalStorage) else requests().map
-        pieces = each(
+        pieces = storage.map(
             self._read, [file] * len(read_starts), read_starts.tolist(), read_stops.tolist()
         )
         shifts = read_stops - np.cumsum(read_stops - read_starts)
@@ -164,7 +162,7 @@ class _ShardReader:
         return self._storage.read_often(file, start, stop) if start < stop else b""
 
     def items(self, array: str, dtype: str, indexes: Numbers) -> NDArray[Any]:
-        """`indexes` rise."""
+        """Returns the array's items at `indexes`, which must be ascending."""
         if not len(indexes):
             return np.empty(0, dtype)
         size = np.dtype(dtype).itemsize

@@ -26,7 +26,7 @@ def read_items(sets: Any, storage_options: Mapping[str, Any] | None) -> Strings:
     if sets is None or (isinstance(sets, (list, tuple)) and not sets):
         return Strings.of([])
     reader = _ItemReader(storage_options)
-    reader.add_sets(sets)
+    reader.add_sets(sets, is_outermost=True)
     items = [to_utf8(item) for item in reader.items if item and not item.isspace()]
     if not items:
         raise ValueError("`decontaminate` holds no text at all; check that it is the right set")
@@ -40,10 +40,10 @@ class _ItemReader:
         self._storage_options = storage_options
         self.items: dict[str, None] = {}  # in order
 
-    def add_sets(self, given: Any) -> None:
+    def add_sets(self, given: Any, is_outermost: bool = False) -> None:
         if isinstance(given, (str, os.PathLike)):
             self._add_files(given)
-        elif isinstance(given, Mapping) and all(map(_is_path, given.values())):
+        elif isinstance(given, Mapping) and _names_sets(given, is_outermost):
             self.add_sets(list(given.values()))
         elif isinstance(given, Mapping):
             self._add_strings(given)
@@ -114,11 +114,21 @@ class _ItemReader:
         )
 
 
-def _is_path(value: object) -> bool:
-    """Tells a dict of sets by their names from a record."""
-    if not isinstance(value, str):
-        return isinstance(value, os.PathLike)
-    return format_by_name(value) != "text" or os.path.exists(value)
+def _names_sets(mapping: Mapping[Any, Any], is_outermost: bool) -> bool:
+    """Tells a dict of sets by their names from a record: each string in it is a path."""
+
+    def is_path(value: StrPath) -> bool:
+        if not isinstance(value, str):
+            return True
+        # A row of a table may well say "docs" or ".", which does not mean that folder.
+        is_one_word = not os.path.dirname(value.strip("/."))
+        if (is_outermost or not is_one_word) and os.path.exists(value):
+            return True
+        return format_by_name(value) != "text" and " " not in value
+
+    names = [value for value in mapping.values() if isinstance(value, (str, os.PathLike))]
+    has_only_names = len(names) == len(mapping)
+    return bool(names) and (is_outermost or has_only_names) and all(map(is_path, names))
 
 
 def _is_collection(value: object) -> bool:

@@ -24,9 +24,9 @@ from tokmill._store.tokmill_data import TokmillData, require_one_tokenizer
 
 DEFAULT_SIMILARITY = 0.8
 
-# A part has more than the least only where there would be over this many of them.
+# Parts have the minimum size, unless that would make more than this many.
 _USUAL_PARTS = 128
-_PART_TOKENS = (1 << 23, 1 << 28)  # least and most
+_PART_TOKENS = (1 << 23, 1 << 28)  # minimum and maximum
 _PART_DOCUMENTS = (1 << 16, 1 << 20)
 _KEYS_PER_PARTITION = 1 << 21
 _USUAL_BANDS = 16
@@ -41,7 +41,7 @@ _LAYOUT_OPTIONS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The arguments of `curate` that decide which documents stay, and in what order."""
+    """The arguments of `curate` that decide which documents are kept, and in what order."""
 
     duplicates: str
     similarity: float
@@ -70,7 +70,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TaskPlan:
     """How the work divides. It depends on the stores alone, and never on the workers."""
 
     parts: list[range]  # of documents. Each becomes a shard
@@ -83,19 +83,22 @@ class Layout:
         return range(self.held_out_parts, len(self.parts))
 
     @classmethod
-    def of(cls, corpus: Corpus, settings: Settings) -> Layout:
+    def of(cls, corpus: Corpus, settings: Settings) -> TaskPlan:
         tokens = int(np.clip(corpus.tokens // _USUAL_PARTS, *_PART_TOKENS))
         documents = int(np.clip(corpus.size // _USUAL_PARTS, *_PART_DOCUMENTS))
         # A shard's documents are taken to be of one size, so that no file need be read.
         shards = [each.shard for each in corpus.shards]
-        loads = np.cumsum([0, *(max(s.tokens / tokens, s.documents / documents) for s in shards)])
+        parts_so_far = np.cumsum(
+            [0, *(max(s.tokens / tokens, s.documents / documents) for s in shards)]
+        )
 
         def divided(start: int, stop: int) -> list[range]:
-            low, high = np.interp([start, stop], corpus.first_documents, loads)
+            low, high = np.interp([start, stop], corpus.first_documents, parts_so_far)
             count = int(np.ceil(high - low))
-            count += -count % 4 if count > 1 else 0  # so that few cores finish together
+            if count > 1:  # With a multiple of 4, two or four cores finish together.
+                count += -count % 4
             inner = np.interp(
-                np.linspace(low, high, count + 1)[1:-1], loads, corpus.first_documents
+                np.linspace(low, high, count + 1)[1:-1], parts_so_far, corpus.first_documents
             )
             edges = sorted({start, *map(round, inner.tolist()), stop})
             return [range(*pair) for pair in pairwise(edges)]
@@ -113,17 +116,17 @@ class CurationPlan(StorePlan):
     def __init__(self, stores: Sequence[TokmillData], settings: Settings, items: Strings) -> None:
         _require_alike(stores)
         self.settings, self.corpus, self._stores = settings, Corpus(stores), stores
-        self.layout = Layout.of(self.corpus, settings)
+        self.task_plan = TaskPlan.of(self.corpus, settings)
         self.report = b""  # the file of what was removed, once that is known
         contents = [[each.split, each.shard.sha256, each.columns] for each in self.corpus.shards]
         terms = {
             "the release of tokmill": [__version__, VERSION],
             "the list of stores": _hash_of(json.dumps(contents).encode()),
-            "the parts": _hash_of(repr(self.layout).encode()),
+            "the parts": _hash_of(repr(self.task_plan).encode()),
             "the option decontaminate": _hash_of(bytes(items.data), items.offsets.tobytes()),
             **{f"the option {name}": value for name, value in vars(settings).items()},
         }
-        super().__init__(terms, {number: [] for number in range(len(self.layout.parts))})
+        super().__init__(terms, {number: [] for number in range(len(self.task_plan.parts))})
 
     def check(self, receipts: Iterable[Receipt], stats: ReadStats) -> None:
         if not any(receipt.tokens for receipt in receipts):

@@ -30,11 +30,15 @@ from tokmill._curate.tasks import (
     CANDIDATES,
     EQUAL_PAIRS,
     ITEMS,
+    KEYS,
+    MATCHES,
+    PAIRS,
     REMOVED,
+    SHUFFLED,
     Tasks,
     rows_in,
 )
-from tokmill._prepare.work_folder import WorkFolder
+from tokmill._prepare.work_folder import WorkFolder, receipt_name
 from tokmill._prepare.workspace import Destination, Workspace
 from tokmill._store import removed
 from tokmill._store.manifest import VALIDATION
@@ -67,7 +71,7 @@ def curate(
 ) -> TokenStore:
     """Writes a new store without duplicates or evaluation items, and opens it.
 
-    Its `removed` says why each document went. If it is stopped, the same call goes on.
+    Its `removed` says why each document was removed. The same call resumes an interrupted run.
 
     >>> raw = tokmill.prepare_from_iterator(["Hi", "Bye", "Hi"], "raw")
     >>> tokmill.curate(raw, "clean").removed[0]
@@ -77,11 +81,11 @@ def curate(
         stores: A TokenStore, its path or its URL, or several of them. They are never changed.
         out: A new or empty folder, or a URL.
         duplicates: "exact" removes equal documents, "near" similar ones too, and "keep" neither.
-            The first of each group stays. A copy of a held-out document always goes.
+            The first of each group is kept. A copy of a held-out document is always removed.
         similarity: For "near": the least Jaccard similarity of two documents' word 5-grams.
         decontaminate: Evaluation sets: paths, records, or collections of records such as a
             Dataset. Each string in a record is an item.
-        ngram: A document goes if it shares this many words in a row with an item.
+        ngram: A document is removed if it shares this many words in a row with an item.
         shuffle: Put the training records in a random order.
         seed: Decides that order.
         executor: Runs the tasks in other processes, or on machines that reach the stores.
@@ -112,7 +116,7 @@ def curate(
 
 
 class _Removals(NamedTuple):
-    """Some records that go, each with its reason and the record or item that it matched."""
+    """Some records to remove, each with its reason and the record or item that it matched."""
 
     records: Numbers
     reasons: NDArray[np.uint8]
@@ -122,13 +126,19 @@ class _Removals(NamedTuple):
     def of(cls, pairs: Numbers, reason: Reason) -> _Removals:
         return cls(pairs[:, 0], np.full(len(pairs), reason, np.uint8), pairs[:, 1])
 
+    @classmethod
+    def empty(cls) -> _Removals:
+        return cls.of(np.empty((0, 2), np.int64), Reason.EXACT)
+
     def take(self, indexes: NDArray[Any]) -> _Removals:
         return _Removals(*(array[indexes] for array in self))
 
+    def sorted_unique(self) -> _Removals:
+        """A record that is listed twice keeps its first entry."""
+        return self.take(np.unique(self.records, return_index=True)[1])
+
     def merged_with(self, *others: _Removals) -> _Removals:
-        """The result is in order. A record that several have keeps the first one's reason."""
-        joined = _Removals(*map(np.concatenate, zip(self, *others, strict=True)))
-        return joined.take(np.unique(joined.records, return_index=True)[1])
+        return _Removals(*map(np.concatenate, zip(self, *others, strict=True))).sorted_unique()
 
 
 class Curation:
@@ -197,18 +207,22 @@ class Curation:
             items = np.frombuffer(self._items.data, np.uint8), self._items.offsets
             write_groups(work, ITEMS, [items])
         try:
-            yield Tasks(plan.corpus, plan.settings, plan.layout, work, self.has_items)
+            yield Tasks(plan.corpus, plan.settings, plan.task_plan, work, self.has_items)
         finally:
             Tasks.forget_tools()
 
     def _run(
-        self, task: Callable[[int], Publish], numbers: Iterable[int], work: WorkFolder, result: str
+        self,
+        task: Callable[[int], Publish],
+        numbers: Iterable[int],
+        work: WorkFolder,
+        file_of: Callable[[int], str],
     ) -> None:
-        """Runs those whose file is not there yet. `result` is its name, with {} for the number."""
+        """Runs the tasks whose file is not there yet."""
         present = work.storage.list(work.folder)
         cores = _native.thread_count(self._threads)
         core = threading.Semaphore(cores) if self._executor is None else nullcontext()
-        wanted = (number for number in numbers if result.format(number) not in present)
+        wanted = (number for number in numbers if file_of(number) not in present)
         calls = [partial(_run_task, task, number, core) for number in wanted]
         finished: list[None] = []
         with (
@@ -219,38 +233,40 @@ class Curation:
             finished += (future.result() for _, future in results)
 
     def _write_parts(self, work: WorkFolder) -> None:
-        layout = self._plan.layout
+        task_plan = self._plan.task_plan
         with self._tasks_in(work) as tasks:
-            self._check_some_item_is_long_enough(tasks)
             removals = self._find_removals(tasks)
             self._plan.report = self._report(tasks, removals)
-        edges = removals.records.searchsorted([part.start for part in layout.parts[1:]])
+        edges = removals.records.searchsorted([part.start for part in task_plan.parts[1:]])
         write_groups(work, REMOVED, [[each] for each in np.split(removals.records, edges)])
         del removals
         if self._plan.settings.shuffle:
-            self._run(tasks.scatter, layout.training_parts, work, "shuffled-{}")
-        self._run(tasks.write, range(len(layout.parts)), work, "part-{}.json")
+            self._run(tasks.scatter, task_plan.training_parts, work, SHUFFLED.format)
+        self._run(
+            tasks.write, range(len(task_plan.parts)), work, partial(receipt_name, max_tokens=None)
+        )
 
     # Deciding.
 
     def _find_removals(self, tasks: Tasks) -> _Removals:
-        layout, held_out = tasks.layout, tasks.corpus.held_out
-        removals = _Removals.of(np.empty((0, 2), np.int64), Reason.EXACT)
+        self._check_some_item_is_long_enough(tasks)
+        task_plan, held_out = tasks.task_plan, tasks.corpus.held_out
+        removals = _Removals.empty()
         if tasks.finds_exact or tasks.has_items:
-            self._run(tasks.scan, range(len(layout.parts)), tasks.work, "keys-{}")
-            contaminated, _ = tasks.read_keys(layout.partitions)
+            self._run(tasks.scan, range(len(task_plan.parts)), tasks.work, KEYS.format)
+            contaminated, _ = tasks.read_keys(task_plan.partitions)
             removals = _Removals.of(rows_in(contaminated, 2, np.int64), Reason.CONTAMINATION)
         if not tasks.finds_exact:
             return removals
 
-        self._run(tasks.match, range(layout.partitions), tasks.work, "pairs-{}")
+        self._run(tasks.match, range(task_plan.partitions), tasks.work, PAIRS.format)
         pairs = np.concatenate(list(_pairs_of(tasks, EQUAL_PAIRS)))
         pairs = pairs[pairs[:, 0] >= held_out]
         if tasks.settings.duplicates == "keep":
             pairs = pairs[pairs[:, 1] < held_out]
-        # A record may equal a held-out one in its ids, and a later one in all. The first counts.
-        copies = _Removals.of(pairs[pairs[:, 1].argsort()], Reason.EXACT).merged_with()
-        near = copies.take(np.arange(0))
+        # A record may match both a held-out and a training record. The sort prefers the held-out.
+        copies = _Removals.of(pairs[pairs[:, 1].argsort()], Reason.EXACT).sorted_unique()
+        near = _Removals.empty()
         if tasks.finds_near:
             near = self._find_near(tasks, np.concatenate([removals.records, copies.records]))
             _follow_originals(copies, near)
@@ -259,17 +275,17 @@ class Curation:
         removals.reasons[is_duplicate & (removals.matches < held_out)] = Reason.HELD_OUT
         return removals
 
-    def _find_near(self, tasks: Tasks, gone: Numbers) -> _Removals:
-        groups = _candidate_groups(tasks, gone)
+    def _find_near(self, tasks: Tasks, already_removed: Numbers) -> _Removals:
+        groups = _candidate_groups(tasks, already_removed)
         write_groups(tasks.work, CANDIDATES, groups)
         numbers = range(len(groups))
         del groups
-        self._run(tasks.verify, numbers, tasks.work, "matches-{}")
-        found = b"".join(read_group(tasks.work, f"matches-{n}", 0, width=1)[0] for n in numbers)
-        return _Removals.of(rows_in(found, 2, np.int64), Reason.NEAR).merged_with()
+        self._run(tasks.verify, numbers, tasks.work, MATCHES.format)
+        found = b"".join(read_group(tasks.work, MATCHES.format(n), 0, width=1)[0] for n in numbers)
+        return _Removals.of(rows_in(found, 2, np.int64), Reason.NEAR).sorted_unique()
 
     def _report(self, tasks: Tasks, removals: _Removals) -> bytes:
-        """Lists each document of each record that goes."""
+        """Lists each document of each removed record."""
         corpus, (data, offsets) = tasks.corpus, self._items
         sizes = corpus.sizes_of(removals.records)
         is_item = removals.reasons == Reason.CONTAMINATION
@@ -318,40 +334,40 @@ def _own_data_of(store: TokenStore) -> TokmillData:
 
 
 def _pairs_of(tasks: Tasks, group: int) -> Iterator[Numbers]:
-    for partition in range(tasks.layout.partitions):
-        (data,) = read_group(tasks.work, f"pairs-{partition}", group, width=1)
+    for partition in range(tasks.task_plan.partitions):
+        (data,) = read_group(tasks.work, PAIRS.format(partition), group, width=1)
         yield rows_in(data, 2, np.int64)
 
 
-def _candidate_groups(tasks: Tasks, gone: Numbers) -> list[tuple[Numbers, Numbers]]:
+def _candidate_groups(tasks: Tasks, already_removed: Numbers) -> list[tuple[Numbers, Numbers]]:
     """Returns the records that share a band with another, with those bands as bits.
 
     Records that any chain of shared bands connects are in one group, so groups are independent.
     """
     size = tasks.corpus.size
     sets, shared_bands = _native.DisjointSets(size), np.zeros(size, np.uint32)
-    stays = np.ones(size, bool)
-    stays[gone] = False
+    is_kept = np.ones(size, bool)
+    is_kept[already_removed] = False
     for pairs in _pairs_of(tasks, BAND_PAIRS):
-        later, with_band = pairs[stays[pairs[:, 0]]].T
+        later, with_band = pairs[is_kept[pairs[:, 0]]].T
         first, bands = np.divmod(with_band, _native.MAX_BANDS)
         sets.join(later, first)
         for band in np.flatnonzero(np.bincount(bands)).tolist():
             for records in (later, first):
                 shared_bands[records[bands == band]] |= np.uint32(1 << band)
-    candidates = np.flatnonzero(stays & (shared_bands != 0))
+    candidates = np.flatnonzero(is_kept & (shared_bands != 0))
     roots = sets.roots_of(candidates)
     del sets
     order = roots.argsort(kind="stable")
     roots = roots[order]
     # Each cut moves back to the start of a chain.
-    cuts = np.unique(roots.searchsorted(roots[:: tasks.layout.documents_per_part // 2 + 1]))
+    cuts = np.unique(roots.searchsorted(roots[:: tasks.task_plan.documents_per_part // 2 + 1]))
     groups = (candidates[np.sort(group)] for group in np.split(order, cuts)[1:])
     return [(records, shared_bands[records].astype(np.int64)) for records in groups]
 
 
 def _follow_originals(copies: _Removals, near: _Removals) -> None:
-    """If a copy's original is itself a near duplicate, the copy takes the match that stays."""
+    """If a copy's original is itself a near duplicate, the copy takes the kept match."""
     places = near.records.searchsorted(copies.matches)
     follows = np.append(near.records, -1)[places] == copies.matches
     copies.reasons[follows], copies.matches[follows] = Reason.NEAR, near.matches[places[follows]]

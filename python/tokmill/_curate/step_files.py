@@ -21,9 +21,7 @@ from tokmill._corpus.values import Strings
 from tokmill._curate.corpus import Corpus
 from tokmill._prepare.encoded import Encoded
 from tokmill._prepare.work_folder import WorkFolder
-from tokmill._store.bucket import requests
 from tokmill._store.manifest import ANSWER_ARRAYS
-from tokmill._store.storage import LocalStorage
 
 Group = Sequence[NDArray[Any]]
 # Flushes or uploads a task's drafts, and gives them their names. It waits, and needs no core.
@@ -78,8 +76,7 @@ def read_group(work: WorkFolder, name: str, group: int, width: int) -> list[memo
 def read_from_each(
     work: WorkFolder, names: Iterable[str], group: int, width: int
 ) -> list[list[memoryview]]:
-    each = map if isinstance(work.storage, LocalStorage) else requests().map
-    return list(each(lambda name: read_group(work, name, group, width), names))
+    return list(work.storage.map(lambda name: read_group(work, name, group, width), names))
 
 
 def as_arrays(documents: Encoded, corpus: Corpus) -> Group:

@@ -3,7 +3,7 @@
     scan      a part          -> keys-N      hashes and band keys, by partition; contamination
     match     a partition     -> pairs-N     each record with the first one that has its key
     verify    some candidates -> matches-N   the records that really are near an earlier one
-    scatter   a part          -> shuffled-N  the records that stay, by the shard that they go to
+    scatter   a part          -> shuffled-N  the records that are kept, by their new shard
     write     a part          -> a shard and its receipt
 
 `run.py` decides between the steps which records are candidates, and which are removed.
@@ -28,7 +28,7 @@ from tokmill._corpus.stats import ReadStats
 from tokmill._corpus.values import Strings
 from tokmill._curate import step_files
 from tokmill._curate.corpus import Block, Corpus, Numbers
-from tokmill._curate.plan import Layout, Settings
+from tokmill._curate.plan import Settings, TaskPlan
 from tokmill._curate.step_files import (
     SHUFFLE_KEY,
     Publish,
@@ -46,10 +46,12 @@ from tokmill.core import Encoding, definition_of, tokenizer_of
 
 # The files that `run.py` writes for tasks to read.
 ITEMS, CANDIDATES, REMOVED = "items", "candidates", "removed"
+# The files that tasks write, with {} for the task's number.
+KEYS, PAIRS, MATCHES, SHUFFLED = "keys-{}", "pairs-{}", "matches-{}", "shuffled-{}"
 EQUAL_PAIRS, BAND_PAIRS = 0, 1  # the groups in a file of pairs
 
 _DOCUMENTS_AT_ONCE = 1 << 12
-# Set in a record's number, beside a hash of its ids alone. That matches only held-out records.
+# This bit of a record's number marks a hash of its ids alone, which only a held-out record matches.
 _BY_IDS_ALONE = np.uint64(1 << 63)
 
 
@@ -70,7 +72,7 @@ class Tasks:
 
     corpus: Corpus
     settings: Settings
-    layout: Layout
+    task_plan: TaskPlan
     work: WorkFolder
     has_items: bool
 
@@ -80,7 +82,7 @@ class Tasks:
 
     @property
     def finds_exact(self) -> bool:
-        """A copy of a held-out document always goes."""
+        """A copy of a held-out document is always removed."""
         return self.settings.duplicates != "keep" or self.corpus.held_out > 0
 
     def tools(self) -> Tools:
@@ -98,7 +100,7 @@ class Tasks:
             return Tools(store.encoding, None)
         data, offsets = read_group(self.work, ITEMS, 0, width=2)
         items = Strings(data, np.frombuffer(offsets, np.int64))
-        if not store.manifest.tokenizer["builtin"]:  # those lose nothing
+        if not store.manifest.tokenizer["builtin"]:  # Built-in tokenizers are lossless.
             items = _as_stored(items, store.encoding)
         index = _native.EvaluationIndex(items, self.settings.ngram, self.settings.min_words)
         return Tools(store.encoding, index)
@@ -121,41 +123,44 @@ class Tasks:
     def scan(self, part: int) -> Publish:
         """The file has a group for each partition, and a last one for the contaminated records."""
         evaluation = self.tools().evaluation if self.has_items else None
-        if part < self.layout.held_out_parts:
+        if part < self.task_plan.held_out_parts:
             evaluation = None
         hashes, bands, contaminated = [_no_rows(3)], [_no_rows(2)], [_no_rows(2)]
-        for block in self.corpus.blocks(self.corpus.records_in(self.layout.parts[part])):
+        for block in self.corpus.blocks(self.corpus.records_in(self.task_plan.parts[part])):
             records = block.records.view(np.uint64)
             if self.finds_exact:
                 hashes += _hash_rows_of(block)
             if not self.finds_near and evaluation is None:
                 continue
-            texts, parts = self._texts_of(block.ids), self._prompts_and_answers(block)
+            texts, sides = self._texts_of(block.ids), self._prompts_and_answers(block)
             if self.finds_near:
-                keys = _native.band_keys(texts, _salts_of(block, parts), self.settings.similarity)
+                keys = _native.band_keys(texts, _salts_of(block, sides), self.settings.similarity)
                 has_keys = keys[:, 0] != 0
                 owners = records[has_keys].repeat(keys.shape[1])
                 bands.append(np.column_stack([keys[has_keys].ravel(), owners]))
             if evaluation is not None:
                 items = evaluation.find(texts)
                 # A plain prompt and its answers are joined with no space, which hides two words.
-                for part_texts in parts if block.answer_arrays else ():
-                    items = np.where(items >= 0, items, evaluation.find(part_texts))
+                for side in sides if block.answer_arrays else ():
+                    items = np.where(items >= 0, items, evaluation.find(side))
                 contaminated.append(np.column_stack([records, items.view(np.uint64)])[items >= 0])
-        count = self.layout.partitions
+        count = self.task_plan.partitions
         groups = list(zip(_partitioned(hashes, count), _partitioned(bands, count), strict=True))
         return draft_groups(
-            self.work, f"keys-{part}", [*groups, (np.concatenate(contaminated), _no_rows(2))]
+            self.work, KEYS.format(part), [*groups, (np.concatenate(contaminated), _no_rows(2))]
         )
 
     def read_keys(self, group: int) -> tuple[bytes, bytes]:
         """Returns one group of all the scans' files, in the order of the records."""
-        names = [f"keys-{part}" for part in range(len(self.layout.parts))]
+        names = [KEYS.format(part) for part in range(len(self.task_plan.parts))]
         firsts, seconds = zip(*read_from_each(self.work, names, group, width=2), strict=True)
         return b"".join(firsts), b"".join(seconds)
 
     def match(self, partition: int) -> Publish:
-        """A band's pair has the band's number below its second record's."""
+        """Pairs each record with the first one that has the same key.
+
+        A pair of band keys also says which band: it holds `first * MAX_BANDS + band`.
+        """
         hash_data, band_data = self.read_keys(partition)
         hashes, bands = rows_in(hash_data, 3), rows_in(band_data, 2)
         later, first = _repeats_among(hashes[:, :2])
@@ -166,7 +171,7 @@ class Tasks:
         later, first = _repeats_among(bands[:, :1])
         with_band = bands[first, 1] * _native.MAX_BANDS + bands[first, 0] % _native.MAX_BANDS
         near = np.column_stack([bands[later, 1], with_band])
-        return draft_groups(self.work, f"pairs-{partition}", [[exact], [near]])
+        return draft_groups(self.work, PAIRS.format(partition), [[exact], [near]])
 
     def verify(self, group: int) -> Publish:
         records, shared_bands = (
@@ -174,26 +179,26 @@ class Tasks:
         )
         index, found = _native.NearDuplicateIndex(self.settings.similarity), []
         for block in self.corpus.blocks(records):
-            parts = self._prompts_and_answers(block)
+            sides = self._prompts_and_answers(block)
             matches = index.add(
                 texts=self._texts_of(block.ids),
-                answers=parts[1:],
+                answers=sides[1:],
                 numbers=block.records,
-                salts=_salts_of(block, parts),
+                salts=_salts_of(block, sides),
                 shared_bands=shared_bands[records.searchsorted(block.records)],
                 first_removable=self.corpus.held_out,
             )
             found.append(np.column_stack([block.records, matches])[matches >= 0])
-        return draft_groups(self.work, f"matches-{group}", [[np.concatenate(found)]])
+        return draft_groups(self.work, MATCHES.format(group), [[np.concatenate(found)]])
 
-    # Writing what stays.
+    # Writing what is kept.
 
     def _kept_blocks(self, part: int) -> Iterator[Block]:
-        records = self.corpus.records_in(self.layout.parts[part])
+        records = self.corpus.records_in(self.task_plan.parts[part])
         (removed,) = read_group(self.work, REMOVED, part, width=1)
-        stays = np.ones(len(records), bool)
-        stays[records.searchsorted(np.frombuffer(removed, np.int64))] = False
-        return self.corpus.blocks(records[stays])
+        is_kept = np.ones(len(records), bool)
+        is_kept[records.searchsorted(np.frombuffer(removed, np.int64))] = False
+        return self.corpus.blocks(records[is_kept])
 
     def scatter(self, part: int) -> Publish:
         """Each record gets a random key. The keys' order is the store's, across its shards."""
@@ -203,19 +208,19 @@ class Tasks:
             keys = seeded_hashes(self.settings.seed, 0, block.records.view(np.uint64))
             documents.by_document[SHUFFLE_KEY] = keys.repeat(block.ends - block.firsts)
             runs.append(documents)
-        count = len(self.layout.training_parts)
+        count = len(self.task_plan.training_parts)
         if not runs:
             nothing = [np.empty(0, np.uint8)] * step_files.count_of_arrays(self.corpus)
-            return draft_groups(self.work, f"shuffled-{part}", [nothing] * count)
+            return draft_groups(self.work, SHUFFLED.format(part), [nothing] * count)
         documents = Encoded.joined(runs)
         runs.clear()
         shares = _shares_of(documents.by_document[SHUFFLE_KEY], count)
         groups = [step_files.as_arrays(documents.take(share), self.corpus) for share in shares]
-        return draft_groups(self.work, f"shuffled-{part}", groups)
+        return draft_groups(self.work, SHUFFLED.format(part), groups)
 
     def _gathered(self, part: int) -> Iterator[Encoded]:
-        names = [f"shuffled-{each}" for each in self.layout.training_parts]
-        group, width = part - self.layout.held_out_parts, step_files.count_of_arrays(self.corpus)
+        names = [SHUFFLED.format(each) for each in self.task_plan.training_parts]
+        group, width = part - self.task_plan.held_out_parts, step_files.count_of_arrays(self.corpus)
         found = read_from_each(self.work, names, group, width)
         runs = [step_files.from_arrays(arrays, self.corpus) for arrays in found if len(arrays[1])]
         if not runs:
@@ -229,7 +234,7 @@ class Tasks:
             yield documents.take(order[start : start + step])
 
     def write(self, part: int) -> Publish:
-        corpus, split = self.corpus, TRAIN if part in self.layout.training_parts else VALIDATION
+        corpus, split = self.corpus, TRAIN if part in self.task_plan.training_parts else VALIDATION
         if self.settings.shuffle and split == TRAIN:
             runs = self._gathered(part)
         else:
@@ -305,6 +310,9 @@ def _salts_of(block: Block, prompts_and_answers: list[Strings]) -> Numbers:
     if not prompts_and_answers:
         return np.zeros_like(block.firsts)
     salts: Numbers = _native.prompt_keys(prompts_and_answers[0])
+    if not block.corpus.has_mask:  # A prompt's answer is among its kept fields.
+        for values in block.columns(block.firsts):
+            salts = 3 * salts + _native.hash_texts(values)[:, 0].view(np.int64)
     return salts ^ block.answer_arrays.get(LABEL, 0)
 
 

@@ -9,7 +9,13 @@ from typing import Any
 from tokmill._base.record_kinds import CHAT, TEXT
 from tokmill._corpus.batch import BATCH_SIZE, TextBatch, batches_of_texts
 from tokmill._corpus.options import ReadOptions
-from tokmill._corpus.records import ProcessedRecord, RecordCollector, is_ids, is_pair, kind_of
+from tokmill._corpus.records import (
+    ProcessedRecord,
+    RecordCollector,
+    is_ids,
+    is_ids_and_mask,
+    kind_of,
+)
 from tokmill._corpus.stats import ReadStats
 
 
@@ -44,17 +50,17 @@ class ItemReader:
         return kind_of(self._first_record(), self._options, default)
 
     @property
-    def starts_with_pair(self) -> bool:
-        return is_pair(self._first_record())
+    def starts_with_ids_and_mask(self) -> bool:
+        return is_ids_and_mask(self._first_record())
 
-    def batches(self, options: ReadOptions, only_pairs: bool) -> Iterator[TextBatch]:
+    def batches(self, options: ReadOptions, only_ids_with_masks: bool) -> Iterator[TextBatch]:
         """Yields the items in batches. `options` has the kind that the first item showed."""
         self._noun = {TEXT: "text", CHAT: "conversation"}.get(options.kind, "record")
         items = chain(self._first, self._remaining)
         if self._has_steps:
-            return self._as_records(items, options, only_pairs)
+            return self._as_records(items, options, only_ids_with_masks)
         if not options.is_text:
-            return self._as_records(_numbered(items, 0), options, only_pairs)
+            return self._as_records(_numbered(items, 0), options, only_ids_with_masks)
         return self._as_texts(items, options)
 
     def _as_texts(self, items: Iterable[Any], options: ReadOptions) -> Iterator[TextBatch]:
@@ -76,11 +82,11 @@ class ItemReader:
             yield from self._flush(records)
 
     def _as_records(
-        self, items: Iterable[ProcessedRecord], options: ReadOptions, only_pairs: bool
+        self, items: Iterable[ProcessedRecord], options: ReadOptions, only_ids_with_masks: bool
     ) -> Iterator[TextBatch]:
         records = RecordCollector(self._place, options, self._stats)
         for processed in items:
-            if only_pairs and not is_pair(processed.record):
+            if only_ids_with_masks and not is_ids_and_mask(processed.record):
                 raise ValueError(
                     "a conversation follows (ids, mask) pairs; "
                     'give `chat_template="model"` for the tokenizer\'s own, or "plain"'

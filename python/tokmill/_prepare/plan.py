@@ -221,9 +221,8 @@ class Plan(StorePlan):
         contents = {}
         existing = self.existing
         inputs = InputList() if existing is None else existing.inputs
-        if (
-            self._settings.max_tokens is None
-        ):  # With a limit, some files were not read to their ends.
+        # With `max_tokens`, some files were not read to the end, so none is listed.
+        if self._settings.max_tokens is None:
             read = [
                 StoredInput.of(source, stats.inputs.pop(source.key)) for source in self._sources
             ]

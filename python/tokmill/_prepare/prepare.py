@@ -229,16 +229,16 @@ class PrepareRun:
         self._append = append
         self._destination = Destination(out, read.storage_options)
         self._destination.check_validation_is_free(bool(arguments.validation))
-        self.base = self._destination.existing_store() if append else None
-        self._old_manifest = None if self.base is None else self.base.manifest
+        self.existing = self._destination.existing_store() if append else None
+        self._old_manifest = None if self.existing is None else self.existing.manifest
         self.read = arguments.with_steps(read, self._old_manifest)
         self.stats = ReadStats()
 
     def _settings(self, read: ReadOptions, renders: bool = True) -> PrepareSettings:
         """Returns the settings. On an append, raises unless they match the existing store's."""
         settings = self._arguments.settings_for(read, self._old_manifest, renders)
-        if self.base is not None:
-            self.base.check_settings(settings)
+        if self.existing is not None:
+            self.existing.check_settings(settings)
         return settings
 
     def find_sources(self, files: Paths, assume_new: bool) -> list[Source]:
@@ -260,11 +260,11 @@ class PrepareRun:
             self.read = self._with_stored_kind_if_compatible(
                 detect_kind(sources, self.read, default)
             )
-        if self.base is not None:
+        if self.existing is not None:
             if not has_transform:
                 self._settings(self.read)  # A mismatch should raise before any file is read.
-            as_stored = as_kind(self.read, self.base.manifest.kind)
-            sources = self.base.new_sources(inputs, as_stored, self.stats, assume_new)
+            as_stored = as_kind(self.read, self.existing.manifest.kind)
+            sources = self.existing.new_sources(inputs, as_stored, self.stats, assume_new)
         if has_transform and stated_kind is None:
             self.read = self._with_stored_kind_if_compatible(
                 with_kind_of_results(sources, self.read, default)
@@ -300,12 +300,12 @@ class PrepareRun:
         sources = self.find_sources(files, assume_new)
         if total_size(sources) is None and (part is not None or executor is not None):
             raise ValueError("a pipe cannot be shared among processes; save it to a file first")
-        if self.base is not None and not sources:
+        if self.existing is not None and not sources:
             with suppress(OSError), self._destination.locked_if_local():
                 self._destination.sweep()  # An earlier run may have crashed after its commit.
             return self._open_store()
         settings = self._settings(self.read)
-        plan = Plan(settings, sources, part_size, self.base, transform_hash)
+        plan = Plan(settings, sources, part_size, self.existing, transform_hash)
 
         def write(work_folder: WorkFolder, parts: Parts, max_tokens: int | None) -> None:
             write_parts(
@@ -355,16 +355,18 @@ class PrepareRun:
                 as_kind(self.read, items.kind(arguments.default_kind))
             )
         # Ids with masks were rendered by the caller, so a new store of them records no template.
-        is_rendered = read.kind == CHAT and items.starts_with_pair
-        renders = arguments.default_kind == CHAT or self.base is not None or not is_rendered
+        is_rendered = read.kind == CHAT and items.starts_with_ids_and_mask
+        renders = arguments.default_kind == CHAT or self.existing is not None or not is_rendered
         settings = self._settings(read, renders)
-        only_pairs = not renders and bool(settings.tokenizer.definition.metadata.chat_templates)
-        plan = Plan(settings, [], PART_SIZE, self.base)
+        only_ids_with_masks = not renders and bool(
+            settings.tokenizer.definition.metadata.chat_templates
+        )
+        plan = Plan(settings, [], PART_SIZE, self.existing)
 
         def write(work_folder: WorkFolder, parts: Parts, _: int | None) -> None:
             encoded = (
                 encode_documents(settings, b, stats)
-                for b in items.batches(settings.read, only_pairs)
+                for b in items.batches(settings.read, only_ids_with_masks)
             )
             with progress_bar(progress, "encoding", None, lambda: stats.bytes_read):
                 write_stream(settings, work_folder, min(parts), encoded, stats)

@@ -32,7 +32,7 @@ class _Rendered(NamedTuple):
 
     record: PromptRecord
     sequences: list[Any]
-    is_plain: bool
+    is_untemplated: bool
 
 
 class _Ids(NamedTuple):
@@ -74,13 +74,13 @@ class PromptEncoder:
         if record.texts is not None:
             has_more = len(prompt.messages) > 1 or prompt.tools or prompt.essential_variables()
             if not (has_more or self._settings.chat.renders_strings):
-                return _Rendered(record, self._without_ends(record.texts), is_plain=True)
+                return _Rendered(record, self._without_ends(record.texts), is_untemplated=True)
             self._check_strings_can_be_messages(record)
         prompt = self._with_variables(prompt)
         sides = [self._render_side(self._with_variables(side)) for side in record.sides]
         # Two conversations that differ from their first messages on have no prompt.
         first = self._form.whole(prompt, True, False) if prompt.messages else sides[0]
-        return _Rendered(record, [first, *sides], is_plain=False)
+        return _Rendered(record, [first, *sides], is_untemplated=False)
 
     def _check_strings_can_be_messages(self, record: PromptRecord) -> None:
         """Raises unless a record's plain strings may be rendered as messages.
@@ -128,13 +128,13 @@ class PromptEncoder:
 
     def encode(self, rendered: Sequence[_Rendered], metadata: Metadata) -> Encoded:
         """Encodes the records. Raises ValueError if one needs a byte that the vocabulary lacks."""
-        texts = [text for each in rendered if each.is_plain for text in each.sequences]
-        chats = [chat for each in rendered if not each.is_plain for chat in each.sequences]
+        texts = [text for each in rendered if each.is_untemplated for text in each.sequences]
+        chats = [chat for each in rendered if not each.is_untemplated for chat in each.sequences]
         of_texts, of_chats = iter(self._encode_texts(texts)), iter(self._encode_chats(chats))
         documents = []
-        for record, sequences, is_plain in rendered:
-            prompt, *sides = islice(of_texts if is_plain else of_chats, len(sequences))
-            if is_plain:
+        for record, sequences, is_untemplated in rendered:
+            prompt, *sides = islice(of_texts if is_untemplated else of_chats, len(sequences))
+            if is_untemplated:
                 sides = [_Ids(np.concatenate([side.ids, self._after]), None) for side in sides]
             documents.append(_document_of(record, prompt.ids, sides))
         return self._joined([each.record for each in rendered], documents, metadata)
@@ -172,7 +172,7 @@ class PromptEncoder:
         encoded.loss_mask = np.concatenate([no_mask, *masks])
         arrays = encoded.by_document
         arrays[PROMPT_LENGTH] = np.array([len(each.parts[0]) for each in documents], np.uint32)
-        arrays[HAS_MASK] = np.array(list(map(_has_several_turns, records)), np.uint8)
+        arrays[HAS_MASK] = np.array(list(map(_has_unlearned_tokens, records)), np.uint8)
         if self._settings.kind == PREFERENCE:
             arrays[CHOSEN_LENGTH] = np.array([len(each.parts[1]) for each in documents], np.uint32)
             arrays[MARGIN] = np.array([record.margin for record in records], np.float64)
@@ -187,7 +187,7 @@ def _is_one_answer(record: PromptRecord, side: Conversation) -> bool:
     return is_one_message and not has_unlearned_parts(side.messages[-1])
 
 
-def _has_several_turns(record: PromptRecord) -> bool:
+def _has_unlearned_tokens(record: PromptRecord) -> bool:
     return not all(_is_one_answer(record, side) for side in record.sides)
 
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tokmill._corpus.stats import ReadStats
-from tokmill._store.bucket import requests
 from tokmill._store.manifest import TRAIN, UNFINISHED, File, Shard
 from tokmill._store.storage import LocalStorage, Storage
 
@@ -88,8 +87,7 @@ class WorkFolder:
 
     def receipts(self, names: Sequence[str]) -> dict[str, Receipt]:
         """Reads the named receipts, and skips those that do not exist."""
-        map_names = map if isinstance(self.storage, LocalStorage) else requests().map
-        found = zip(names, map_names(self.receipt, names), strict=True)
+        found = zip(names, self.storage.map(self.receipt, names), strict=True)
         return {name: receipt for name, receipt in found if receipt is not None}
 
     def write_receipt(self, name: str, receipt: Receipt) -> None:

@@ -134,8 +134,7 @@ class Workspace:
 
     def _overtaken_error(self) -> FileExistsError:
         return FileExistsError(
-            f"another prepare was running in {self._destination.name}, and has changed it; "
-            "run it again"
+            f"another run was writing to {self._destination.name}, and has changed it; run it again"
         )
 
     # Beginning a run.
@@ -342,7 +341,7 @@ class Destination:
         outer = parent and self.try_parse(manifest_bytes(legacy.as_committed(parent)))
         if outer and VALIDATION in outer.splits:
             raise FileExistsError(
-                f"{self.name} is the held-out part of the store around it, and is written only "
+                f"{self.name} is the held-out split of the store around it, and is written only "
                 "with that; choose another folder"
             )
         own = self.try_parse(self.manifest_bytes())
@@ -352,7 +351,7 @@ class Destination:
         if holds_out or (own.generation == 0 and not self._has_inner_store()):
             raise FileExistsError(
                 f"{self.storage.name_of(VALIDATION)} is a store of its own, where the held-out "
-                "part belongs; move it"
+                "split belongs; move it"
             )
 
     def _inner_manifest(self) -> bytes | None:
@@ -401,7 +400,7 @@ class Destination:
     def check_not_in_use(self, work_folders: list[WorkFolder]) -> None:
         if any(map(self.is_in_use, work_folders)):
             raise FileExistsError(
-                f"another prepare is running in {self.name}; wait for it, or choose another folder"
+                f"another run is writing to {self.name}; wait for it, or choose another folder"
             )
 
     def locked_if_local(self) -> AbstractContextManager[object]:

@@ -244,7 +244,8 @@ def _is_held_out(
 def checksums_of(encoded: Encoded) -> NDArray[np.uint64]:
     """Returns the checksum of each document, by which `validation_by="content"` splits.
 
-    A conversation's ends with its first answer, so it is held out with its own continuations.
+    A conversation's checksum covers it up to the end of its first answer, so that it is held out
+    together with its continuations.
     """
     if encoded.checksums is not None:
         return encoded.checksums

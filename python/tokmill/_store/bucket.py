@@ -61,7 +61,7 @@ def _pool_of(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(REQUESTS_AT_ONCE, "tokmill-request")
 
 
-def requests() -> ThreadPoolExecutor:
+def request_pool() -> ThreadPoolExecutor:
     """Returns the threads that wait for servers. A forked process gets its own."""
     return _pool_of(os.getpid())
 
@@ -136,6 +136,9 @@ class Bucket(Storage):
         self._is_s3 = is_on_s3(url)
         self._connection: tuple[int, Any, str] | None = None
         self._presigned: _PresignedReader | None = None
+
+    def map(self, read: Callable[..., _Result], *arguments: Iterable[Any]) -> Iterator[_Result]:
+        return request_pool().map(read, *arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bucket, (self.url, self.storage_options)
@@ -284,7 +287,7 @@ class Bucket(Storage):
             with suppress(FileNotFoundError):
                 self._request("delete", file, lambda system, path: system.rm_file(path))
 
-        tuple(requests().map(delete_one, files))
+        tuple(request_pool().map(delete_one, files))
 
     def delete_folder(self, folder: str) -> None:
         listed = self.list(folder)

@@ -1,6 +1,6 @@
 """Reads the token stores of versions 1 to 3.
 
-Such a store has no origins and no columns. Its held-out part is a store of its own, its list of
+Such a store has no origins and no columns. Its held-out split is a store of its own, its list of
 inputs is a file that the manifest does not name, and a commit moved several files, as in
 export_commit.py. Its tokenizer's fingerprint is of an older format, and stays so when it grows.
 """

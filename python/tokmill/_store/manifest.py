@@ -51,7 +51,7 @@ _FINGERPRINTED = (IDS, ENDS, MASK, PROMPT_LENGTH, CHOSEN_LENGTH, LABEL)
 _SHARD_NAME = re.compile(r"shard-\d{5,9}(-g\d+-[0-9a-f]+)?")
 _OTHER_FILE = re.compile(r"(tokenizer|inputs|removed)-g\d+-[0-9a-f]+\.tokmill")
 _ITEM_SIZES = {"uint8": 1, "uint16": 2, "uint32": 4, "int64": 8, "float64": 8}
-_SEAL = b',\n "checksum": '
+_CHECKSUM_KEY = b',\n "checksum": '
 
 
 class File(NamedTuple):
@@ -63,7 +63,7 @@ class File(NamedTuple):
 
 
 class Array(NamedTuple):
-    """What each shard has a file of."""
+    """One kind of file that every shard has, such as its ids."""
 
     name: str
     type: str  # numpy's name, or "jsonl"
@@ -86,7 +86,7 @@ def column_arrays(number: int) -> tuple[str, str]:
 
 
 def unique_name(stem: str, generation: int, checksums: str) -> str:
-    """No name ever stands for two contents, or comes back after it was swept away."""
+    """Returns a name from the generation and the content's hash, so that no name is reused."""
     return f"{stem}-g{generation}-{hashlib.sha256(checksums.encode()).hexdigest()[:16]}"
 
 
@@ -146,7 +146,7 @@ class Shard:
 
 
 def fingerprints_of(shards: list[Shard]) -> list[str]:
-    """Returns those of no shard, of the first, of the first two, and so on.
+    """Returns the fingerprints of the first 0, 1, 2... shards.
 
     A fingerprint tells these tokens from any others, wherever they lie. Loader states hold it.
     """
@@ -241,7 +241,7 @@ class Manifest:
             lines = (f"\n  {json.dumps(shard.to_json())}" for shard in self.splits.get(split, ()))
             listed = f"[{','.join(lines)}\n ]" if split in self.splits else "null"
             text += f',\n "{key}": {listed}'
-        return _sealed(text.encode())
+        return _with_checksum(text.encode())
 
     @classmethod
     def from_json(cls, content: Json) -> Manifest:
@@ -276,7 +276,7 @@ class Manifest:
         return manifest
 
     def check(self, content: Json) -> None:
-        """`content` is what it was read from."""
+        """Raises ValueError if the manifest is inconsistent. `content` is its JSON."""
         required(content, "checksum", str)
         if self.kind not in KINDS:
             raise ValueError(f"its kind is {self.kind!r}, which this tokmill lacks; upgrade it")
@@ -316,13 +316,13 @@ def _check_shard(shard: Shard, arrays: dict[str, Array]) -> None:
             raise ValueError(f"the shard {shard.name} has impossible counts")
 
 
-def _sealed(start: bytes) -> bytes:
+def _with_checksum(start: bytes) -> bytes:
     """Ends the JSON with a checksum of all the bytes before."""
-    return b'%s%s"%s"\n}\n' % (start, _SEAL, hashlib.sha256(start).hexdigest().encode())
+    return b'%s%s"%s"\n}\n' % (start, _CHECKSUM_KEY, hashlib.sha256(start).hexdigest().encode())
 
 
-def check_seal(data: bytes, name: str) -> None:
-    if _sealed(data.rpartition(_SEAL)[0]) != data:
+def verify_checksum(data: bytes, name: str) -> None:
+    if _with_checksum(data.rpartition(_CHECKSUM_KEY)[0]) != data:
         raise ValueError(f"{name} is damaged or was edited: its checksum differs")
 
 
@@ -336,7 +336,7 @@ def is_manifest(path: Path) -> bool:
 
 
 def is_another_tools(data: bytes) -> bool:
-    if FORMAT.encode() in data or _SEAL in data:
+    if FORMAT.encode() in data or _CHECKSUM_KEY in data:
         return False
     try:
         json.loads(data)

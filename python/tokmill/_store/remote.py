@@ -19,13 +19,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from tokmill import _native
-from tokmill._store.bucket import requests
+from tokmill._store.bucket import request_pool
 from tokmill._store.documents import token_stream
 from tokmill._store.files import Files
 from tokmill._store.manifest import File
 from tokmill._store.storage import Storage
 
-Range = tuple[int, int]  # a start and a length, in tokens
+TokenRange = tuple[int, int]  # a start and a length, in tokens
 
 _MAX_REQUEST_SIZE = 4 << 20  # bytes
 _MAX_MERGED_GAP = 16 << 10  # a gap of this size is quicker to read than a second request
@@ -84,7 +84,7 @@ class RemoteFiles(Files):
         return np.frombuffer(data, np.uint8)
 
     def whole(self, files: Sequence[File]) -> list[NDArray[np.uint8]]:
-        return list(requests().map(self._read_whole, files))
+        return list(request_pool().map(self._read_whole, files))
 
     def stream(self, files: Sequence[File], dtype: np.dtype[Any]) -> RemoteStream:
         return RemoteStream(self, files, dtype)
@@ -105,7 +105,7 @@ class RemoteStream:
     def copy(self, start: int, count: int) -> NDArray[np.uint8]:
         return np.frombuffer(self.request([(start, count)]).take(start, count), np.uint8)
 
-    def request(self, ranges: Sequence[Range]) -> Download:
+    def request(self, ranges: Sequence[TokenRange]) -> Download:
         """Starts to fetch ranges, and returns at once. Nearby ranges share a request."""
         merged: list[list[int]] = []
         for first, count in sorted(ranges):
@@ -125,7 +125,10 @@ class RemoteStream:
             offset = self._starts[number]
             end = min(stop, self._starts[number + 1], start + _MAX_REQUEST_SIZE)
             file = self._files[number]
-            yield start, requests().submit(self._source.read, file, start - offset, end - offset)
+            yield (
+                start,
+                request_pool().submit(self._source.read, file, start - offset, end - offset),
+            )
             start = end
 
     def spool_to_disk(self) -> _native.TokenStream:

@@ -61,7 +61,7 @@ class Removed(NamedTuple):
     store: int
     document: int
     reason: str
-    match: Document | str  # the one that stays, which may be held out; or the evaluation item
+    match: Document | str  # the one that is kept, which may be held out; or the evaluation item
 
 
 def to_bytes(
@@ -100,12 +100,12 @@ class RemovedDocuments(Sequence[Removed]):
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many documents went for each reason that any did."""
+        """How many documents were removed for each reason that occurs."""
         counts = np.bincount(self._rows["reason"]).tolist()
         return {reason: count for reason, count in zip(REASONS, counts, strict=False) if count}
 
     def with_reason(self, reason: str) -> Iterator[Removed]:
-        """Yields those that went for one reason."""
+        """Yields those that were removed for one reason."""
         indexes = np.flatnonzero(self._rows["reason"] == REASONS.index(reason))
         return (self[int(index)] for index in indexes)
 

@@ -15,10 +15,10 @@ import sys
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tokmill._base.files import keep_permissions, sync_file, sync_folder
 from tokmill._base.locks import is_locked, locked
@@ -51,6 +51,10 @@ class Storage(ABC):
 
     def name_of(self, file: str) -> str:
         return f"{self.name}/{file}"
+
+    def map(self, read: Callable[..., _Result], *arguments: Iterable[Any]) -> Iterator[_Result]:
+        """Like the built-in `map`, for calls that read. A bucket runs them side by side."""
+        return map(read, *arguments)
 
     @abstractmethod
     def identity(self) -> Hashable:

@@ -339,7 +339,7 @@ class TokenStore(PickledAsArguments):
     ) -> None:
         """Writes the ids as "nanogpt", "llmc", "npy", "megatron", "hdf5" or "olmo" has them.
 
-        `path` is a file, a folder or a URL. The held-out part is written beside the rest.
+        `path` is a file, a folder or a URL. The held-out split is written beside the rest.
 
         >>> store.export("tokens.npy", "npy")
         >>> np.load("tokens.npy").tolist()

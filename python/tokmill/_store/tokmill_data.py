@@ -42,8 +42,8 @@ from tokmill._store.manifest import (
     File,
     Manifest,
     RecordCounts,
-    check_seal,
     fingerprints_of,
+    verify_checksum,
 )
 from tokmill._store.remote import BlockCache, RemoteFiles, RemoteStream
 from tokmill._store.storage import LocalStorage, Storage
@@ -175,7 +175,7 @@ class TokmillData(StoreData):
         others = self.manifest.other_files
         now = manifest_bytes(storage)
         for data in filter(None, (self.files.manifest, now)):
-            check_seal(data, storage.name_of(MANIFEST))
+            verify_checksum(data, storage.name_of(MANIFEST))
         for shard in self.shards:
             for file in shard.files(self.split):
                 self.files.verify(file)
@@ -190,7 +190,7 @@ class TokmillData(StoreData):
             self.files.verify(others["inputs"])
         if self.split == VALIDATION and self.manifest.generation == 0:
             file_name = f"{VALIDATION}/{MANIFEST}"
-            check_seal(storage.read(file_name), storage.name_of(file_name))
+            verify_checksum(storage.read(file_name), storage.name_of(file_name))
 
     def origin(self, document: int) -> Origin:
         number, index = self.documents.shard_of(document)
@@ -262,7 +262,7 @@ def open_store(storage: Storage, cache: BlockCache | None = None) -> TokmillData
         opened = _open(storage, TRAIN, cache)  # a commit may have finished it meanwhile
         if opened is None:
             raise ValueError(
-                f"{storage.name} is an unfinished store; run the same prepare again to finish it"
+                f"{storage.name} is an unfinished store; run the same command again to finish it"
             )
     return opened
 

@@ -126,7 +126,7 @@ def _tokmill_store_error(store: Path) -> ValueError:
 
 
 def _unfinished_error(store: Path) -> ValueError:
-    return ValueError(f"{store} is an unfinished store; run the same prepare again to finish it")
+    return ValueError(f"{store} is an unfinished store; run the same command again to finish it")
 
 
 def _check_one_split(folder: Path, files: list[Path]) -> None:
