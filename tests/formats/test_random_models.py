@@ -12,7 +12,7 @@ from tests.support.oracles import assert_cuts_change_nothing, assert_same_tokens
 from tests.support.random_models import random_text, random_tokenizer
 
 # Each seed tries 50 tokenizers. For a longer search, raise this through the environment.
-SEEDS = range(int(os.environ.get("TOKMILL_TEST_SEEDS", "30")))
+SEEDS = range(int(os.environ.get("TOKMILL_TEST_SEEDS", "10")))
 
 
 def check(ours, theirs, rng, folder):

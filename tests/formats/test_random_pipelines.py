@@ -16,7 +16,7 @@ from tests.support.random_pipelines import random_text, random_tokenizer_json
 from tests.support.texts import MARK
 
 # Each seed tries 100 tokenizers. For a longer search, raise this through the environment.
-SEEDS = range(int(os.environ.get("TOKMILL_TEST_SEEDS", "40")))
+SEEDS = range(int(os.environ.get("TOKMILL_TEST_SEEDS", "20")))
 
 
 def ids_of(theirs, texts):

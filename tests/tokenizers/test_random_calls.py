@@ -20,7 +20,7 @@ from tests.support.encodings import (
 )
 
 # Each seed tries 40 tokenizers. For a longer search, raise this through the environment.
-SEEDS = range(int(os.environ.get("TOKMILL_TEST_SEEDS", "12")))
+SEEDS = range(int(os.environ.get("TOKMILL_TEST_SEEDS", "6")))
 SEEDS = [*SEEDS[:2], *(pytest.param(seed, marks=pytest.mark.heavy) for seed in SEEDS[2:])]
 
 

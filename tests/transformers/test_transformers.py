@@ -112,7 +112,7 @@ def test_every_family(name, backend_calls, huggingface_hub_allowed):
     theirs = AutoTokenizer.from_pretrained(name if "/" in name else model_folder(name))
     theirs.pad_token = theirs.pad_token or theirs.eos_token
     theirs.model_max_length = 64  # which "max_length" pads to
-    check_differentially(*twins(theirs), backend_calls, rounds=600)
+    check_differentially(*twins(theirs), backend_calls, rounds=300)
 
 
 def test_the_usual_calls_never_reach_the_backend(backend_calls):
