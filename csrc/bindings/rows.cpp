@@ -150,10 +150,10 @@ Packing pack_documents(const std::vector<std::pair<uint64_t, Int64Array>>& shard
 }
 
 struct PySampler {
-    PySampler(std::vector<PyRows> sets, Schedule schedule, const RowWriter& writer)
-        : held(std::move(sets)), sampler(plain_sets(), std::move(schedule), writer) {}
+    PySampler(std::vector<PyRows> stores, RowPicker picker, const RowWriter& writer)
+        : held(std::move(stores)), sampler(plain_stores(), std::move(picker), writer) {}
 
-    std::vector<Rows> plain_sets() const {
+    std::vector<Rows> plain_stores() const {
         std::vector<Rows> all;
         std::ranges::transform(held, std::back_inserter(all), &PyRows::rows);
         return all;
@@ -198,10 +198,10 @@ void bind_order(py::module_& module) {
         .value("RANDOM", Order::kRandom)
         .value("SHUFFLED", Order::kShuffled)
         .value("SEQUENTIAL", Order::kSequential);
-    py::class_<RowSet>(module, "RowSet")
+    py::class_<StoreRows>(module, "StoreRows")
         .def(py::init<uint64_t, uint64_t, uint64_t, std::vector<uint64_t>>(), "rows"_a, "stream"_a,
              "taken"_a, "earlier_sizes"_a = py::tuple());
-    py::class_<Fork>(module, "Fork")
+    py::class_<TreeNode>(module, "TreeNode")
         .def(py::init<uint64_t, size_t, size_t, uint64_t>(), "share"_a, "left"_a, "right"_a,
              "head_start"_a = 0);
     using Stage = WeightSchedule::Stage;
@@ -227,16 +227,16 @@ void bind_order(py::module_& module) {
                 return std::pair(tally.taken, tally.owed);
             },
             "steps"_a);
-    py::class_<Schedule>(module, "Schedule")
-        .def(py::init<std::vector<RowSet>, std::vector<Fork>, Order, uint64_t, uint64_t, uint64_t,
-                      std::shared_ptr<WeightSchedule>>(),
-             "sets"_a, "forks"_a, "order"_a, "seed"_a, "group"_a, "first_group"_a = 0,
+    py::class_<RowPicker>(module, "RowPicker")
+        .def(py::init<std::vector<StoreRows>, std::vector<TreeNode>, Order, uint64_t, uint64_t,
+                      uint64_t, std::shared_ptr<WeightSchedule>>(),
+             "stores"_a, "nodes"_a, "order"_a, "seed"_a, "batch_size"_a, "first_step"_a = 0,
              "weights"_a = py::none())
         .def(
             "pick",
-            [](const Schedule& schedule, uint64_t sample) {
-                const auto [set, row] = schedule.pick(sample);
-                return std::pair(set, row);
+            [](const RowPicker& picker, uint64_t sample) {
+                const auto [store, row] = picker.pick(sample);
+                return std::pair(store, row);
             },
             "sample"_a);
 }
@@ -266,7 +266,7 @@ void bind_rows(py::module_& module) {
         .def("segments", segments_of, "row"_a)
         .def("read", read_rows, "rows"_a, "writer"_a);
     py::class_<PySampler>(module, "Sampler")
-        .def(py::init<std::vector<PyRows>, Schedule, const RowWriter&>(), "sets"_a, "schedule"_a,
+        .def(py::init<std::vector<PyRows>, RowPicker, const RowWriter&>(), "stores"_a, "picker"_a,
              "writer"_a)
         .def("batch", sample_batch, "first"_a, "rows"_a, "next_first"_a);
 }

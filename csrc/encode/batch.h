@@ -7,6 +7,7 @@
 
 namespace tokmill {
 
+// The options of one call that encodes many texts.
 struct BatchOptions {
     size_t threads = 1;
     size_t id_size = sizeof(TokenId);  // 2, 4 or 8 bytes; the caller makes sure that the ids fit

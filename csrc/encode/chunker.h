@@ -1,5 +1,5 @@
 // Cuts text into substrings that each encode, on their own, to at most so many tokens.
-// A text in UTF-8 must be ASCII, since spans count characters.
+// Positions count characters, so a Text that holds UTF-8 bytes may be passed only if it is ASCII.
 #pragma once
 
 #include "encode/boundaries.h"
@@ -7,6 +7,7 @@
 
 namespace tokmill {
 
+// How large chunks may be, and how they are cut.
 struct ChunkOptions {
     size_t max_tokens;
     size_t overlap = 0;

@@ -1,5 +1,5 @@
-// Which row is sample k. Everything here is integer arithmetic on the seed and k, so it gives
-// the same on every platform, and users' saved loader states rely on it never changing.
+// Maps sample number k to a row. Everything here is integer arithmetic on the seed and k, so it
+// gives the same on every platform, and users' saved loader states rely on it never changing.
 #pragma once
 
 #include <algorithm>
@@ -42,18 +42,18 @@ constexpr uint64_t permute(uint64_t key, uint64_t index, uint64_t size) {
 enum class Order : uint8_t { kRandom, kShuffled, kSequential };
 
 // One store's rows, as the order sees them.
-struct RowSet {
+struct StoreRows {
     uint64_t rows;
     uint64_t stream;  // names its random numbers
     uint64_t taken;   // how many samples it gave before sample 0
-    // The set's earlier sizes, if it grew during that epoch. The epoch goes through the rows of
+    // The store's earlier sizes, if it grew during that epoch. The epoch goes through the rows of
     // each size before those that came later, so that it neither repeats nor misses one.
     std::vector<uint64_t> earlier_sizes = {};
 };
 
-// An inner node of the tree that samples go down, whose leaves are the sets. Nodes are numbered
-// sets first and then forks, each after its children, so the last is the root.
-struct Fork {
+// An inner node of the tree that samples go down, whose leaves are the stores. Nodes are numbered
+// stores first and then inner nodes, each after its children, so the last is the root.
+struct TreeNode {
     uint64_t share;  // that of the left child, in 2^-64ths, evenly spaced
     size_t left, right;
     uint64_t head_start = 0;  // what the left child is owed before sample 0, in 2^-64ths
@@ -61,33 +61,33 @@ struct Fork {
 
 // The row that a sample maps to.
 struct Pick {
-    size_t set;
+    size_t store;
     uint64_t row;
 };
 
-// Maps each sample number to a set and one of its rows.
-class Schedule {
+// Maps each sample number to a store and one of its rows.
+class RowPicker {
 public:
-    // Each run of `group` samples is permuted, so that a rank's part of a global batch does not
-    // fall into step with the forks. Sequential order takes the sets in turn, and uses neither.
-    // `weights`, if given, take the place of the forks.
-    Schedule(std::vector<RowSet> sets, std::vector<Fork> forks, Order order, uint64_t seed,
-             uint64_t group, uint64_t first_group = 0,
-             std::shared_ptr<const WeightSchedule> weights = nullptr);
+    // Each run of `batch_size` samples is permuted, so that a rank's part of a global batch does
+    // not fall into step with the tree. Sequential order takes the stores in turn, and uses
+    // neither. `weights`, if given, take the place of the tree.
+    RowPicker(std::vector<StoreRows> stores, std::vector<TreeNode> nodes, Order order,
+              uint64_t seed, uint64_t batch_size, uint64_t first_step = 0,
+              std::shared_ptr<const WeightSchedule> weights = nullptr);
 
-    size_t set_count() const { return sets_.size(); }
+    size_t store_count() const { return stores_.size(); }
     Pick pick(uint64_t sample) const;
 
 private:
     Pick in_turn(uint64_t sample) const;
-    // Returns the set, and how many samples it was assigned before this one.
+    // Returns the store, and how many samples it was assigned before this one.
     std::pair<size_t, uint64_t> assign(uint64_t sample) const;
 
-    std::vector<RowSet> sets_;
-    std::vector<Fork> forks_;
+    std::vector<StoreRows> stores_;
+    std::vector<TreeNode> nodes_;
     std::shared_ptr<const WeightSchedule> weights_;
     Order order_;
-    uint64_t key_, group_, first_group_;
+    uint64_t key_, batch_size_, first_step_;
     uint64_t total_rows_ = 0, first_pass_rows_ = 0;
 };
 

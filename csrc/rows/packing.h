@@ -27,6 +27,7 @@ struct ShardIndex {
 // with the last token of the one before.
 enum class TooLong : uint8_t { kTruncate, kSplit, kOverlap, kSkip };
 
+// How documents are laid into rows.
 struct PackingOptions {
     uint32_t length;
     TooLong too_long;

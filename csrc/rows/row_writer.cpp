@@ -29,7 +29,7 @@ void RowWriter::fill(const Rows& rows, uint64_t row, const Batch& batch, size_t 
     int64_t* const targets = batch.targets + batch_row * length;
     if (form == Form::kShifted) {
         return rows.for_each_segment(row, [&](Segment window) {
-            // A conversation's window ends where it does.
+            // The last window of a conversation may be short.
             const auto count = static_cast<size_t>(std::min<uint64_t>(window.length - 1, length));
             rows.tokens->widen(window.start, count, inputs);
             read_targets(rows, window.start + 1, count, targets);

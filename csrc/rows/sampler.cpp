@@ -4,26 +4,27 @@
 
 namespace tokmill {
 
-Sampler::Sampler(std::vector<Rows> sets, Schedule schedule, const RowWriter& writer)
-    : sets_(std::move(sets)), schedule_(std::move(schedule)), writer_(writer) {
-    if (schedule_.set_count() != sets_.size()) throw InputError("the schedule is for other sets");
+Sampler::Sampler(std::vector<Rows> stores, RowPicker picker, const RowWriter& writer)
+    : stores_(std::move(stores)), picker_(std::move(picker)), writer_(writer) {
+    if (picker_.store_count() != stores_.size()) throw InputError("the picker is for other stores");
 }
 
 void Sampler::prefetch(Pick pick) const {
     constexpr uint64_t kMaxTokens = 1024;  // after which the processor has seen the pattern
-    const Rows& set = sets_[pick.set];
-    set.for_each_segment(pick.row, [&](Segment segment) {
-        set.tokens->prefetch(segment.start, std::min(segment.length, kMaxTokens));
+    const Rows& store = stores_[pick.store];
+    store.for_each_segment(pick.row, [&](Segment segment) {
+        store.tokens->prefetch(segment.start, std::min(segment.length, kMaxTokens));
     });
 }
 
 void Sampler::read_ahead(uint64_t first, size_t rows) const {
     for (size_t i = 0; i < rows; ++i) {
-        const Pick pick = schedule_.pick(first + i);
-        const Rows& set = sets_[pick.set];
-        set.for_each_segment(pick.row, [&](Segment segment) {
-            set.tokens->read_ahead(segment.start, segment.length);
-            if (set.loss_mask != nullptr) set.loss_mask->read_ahead(segment.start, segment.length);
+        const Pick pick = picker_.pick(first + i);
+        const Rows& store = stores_[pick.store];
+        store.for_each_segment(pick.row, [&](Segment segment) {
+            store.tokens->read_ahead(segment.start, segment.length);
+            if (store.loss_mask != nullptr)
+                store.loss_mask->read_ahead(segment.start, segment.length);
         });
     }
 }
@@ -36,11 +37,11 @@ void Sampler::fill(uint64_t first, size_t rows, uint64_t next_first, const Batch
     const bool cold = cold_batches_ > 0;
     if (cold) read_ahead(first, rows);
 
-    Pick next = schedule_.pick(first);
+    Pick next = picker_.pick(first);
     for (size_t i = 0; i < rows; ++i) {
-        const Pick pick = std::exchange(next, schedule_.pick(first + i + 1));
+        const Pick pick = std::exchange(next, picker_.pick(first + i + 1));
         prefetch(next);
-        writer_.fill(sets_[pick.set], pick.row, batch, i);
+        writer_.fill(stores_[pick.store], pick.row, batch, i);
     }
 
     if (cold) read_ahead(next_first, rows);

@@ -1,4 +1,4 @@
-// Sample numbers to batches: the schedule picks rows, and they are read ahead and filled.
+// Sample numbers to batches: the picker picks rows, and they are read ahead and filled.
 #pragma once
 
 #include <atomic>
@@ -8,10 +8,10 @@
 
 namespace tokmill {
 
-// Fills batches with the rows that a Schedule picks.
+// Fills batches with the rows that a RowPicker picks.
 class Sampler {
 public:
-    Sampler(std::vector<Rows> sets, Schedule schedule, const RowWriter& writer);
+    Sampler(std::vector<Rows> stores, RowPicker picker, const RowWriter& writer);
 
     const RowWriter& writer() const { return writer_; }
 
@@ -22,8 +22,8 @@ private:
     void prefetch(Pick pick) const;
     void read_ahead(uint64_t first, size_t rows) const;
 
-    std::vector<Rows> sets_;
-    Schedule schedule_;
+    std::vector<Rows> stores_;
+    RowPicker picker_;
     RowWriter writer_;
     mutable std::atomic<int> cold_batches_ = 1;
 };

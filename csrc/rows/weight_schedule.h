@@ -21,6 +21,7 @@ public:
         std::vector<uint64_t> first, last;
     };
 
+    // Where the stores stand after some steps.
     struct Tally {
         std::vector<uint64_t> taken;  // by each store
         std::vector<int64_t> owed;

@@ -584,12 +584,12 @@ class Order:
     SHUFFLED: ClassVar[Order]
     SEQUENTIAL: ClassVar[Order]
 
-class RowSet:
+class StoreRows:
     def __init__(
         self, rows: int, stream: int, taken: int, earlier_sizes: Sequence[int] = ()
     ) -> None: ...
 
-class Fork:
+class TreeNode:
     def __init__(self, share: int, left: int, right: int, head_start: int = 0) -> None: ...
 
 ONE_SAMPLE: int  # the unit of what a store is owed, and the largest weight
@@ -604,21 +604,21 @@ class WeightSchedule:
     ) -> None: ...
     def tally_after(self, steps: int) -> tuple[list[int], list[int]]: ...  # taken, and owed
 
-class Schedule:
+class RowPicker:
     def __init__(
         self,
-        sets: list[RowSet],
-        forks: list[Fork],
+        stores: list[StoreRows],
+        nodes: list[TreeNode],
         order: Order,
         seed: int,
-        group: int,
-        first_group: int = 0,
+        batch_size: int,
+        first_step: int = 0,
         weights: WeightSchedule | None = None,
     ) -> None: ...
-    def pick(self, sample: int) -> tuple[int, int]: ...  # which set, and which of its rows
+    def pick(self, sample: int) -> tuple[int, int]: ...  # which store, and which of its rows
 
 class Sampler:
-    def __init__(self, sets: list[Rows], schedule: Schedule, writer: RowWriter) -> None: ...
+    def __init__(self, stores: list[Rows], picker: RowPicker, writer: RowWriter) -> None: ...
     def batch(self, first: int, rows: int, next_first: int) -> tuple[_Int64s, ...]: ...
 
 class NamesById:

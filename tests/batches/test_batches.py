@@ -91,9 +91,11 @@ def plain_sample(seed, sample, windows, order):
 def test_a_sample_is_a_pure_function_even_of_a_trillion_windows(order, windows):
     native = tokmill._native
     native_order = getattr(native.Order, order.upper())
-    schedule = native.Schedule([native.RowSet(windows, 0, 0)], [], native_order, seed=5, group=1)
+    picker = native.RowPicker(
+        [native.StoreRows(windows, 0, 0)], [], native_order, seed=5, batch_size=1
+    )
     for sample in [*range(200), 10**12 + 3]:
-        assert schedule.pick(sample) == (0, plain_sample(5, sample, windows, order))
+        assert picker.pick(sample) == (0, plain_sample(5, sample, windows, order))
 
 
 def test_each_iteration_in_sequential_order_is_a_whole_pass(counting):

@@ -1,7 +1,7 @@
 """Reads the loader states and pickles of versions 1 and 2, and keeps their rows and their order.
 
 Version 1 has only the `step` and the `settings`, and assigned a mixture's samples with a chain of
-forks. Version 2 adds the `origin` and the `places`. A pickle had these keys at its top level,
+nodes. Version 2 adds the `origin` and the `places`. A pickle had these keys at its top level,
 except for the settings. In both versions, a window could run from one conversation into the next.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmill._base.checked_json import Json
-from tokmill._batches.weights import Fork, share_of
+from tokmill._batches.weights import TreeNode, share_of
 from tokmill._store.data import StoreData
 
 _MORE_ROWS_THAN_ANY_STORE = 2**61
@@ -59,15 +59,15 @@ def upgraded(state: Mapping[str, Any], rows: dict[str, int], is_finite: bool) ->
     return {**state, "origin": 0, "places": entries, "dealing": assignment}
 
 
-def chained_forks(weights: Sequence[float]) -> list[Fork]:
-    """Returns version 1's forks, in which each store takes its share of what earlier ones leave."""
-    forks: list[Fork] = []
+def chained_tree(weights: Sequence[float]) -> list[TreeNode]:
+    """Returns version 1's tree, in which each store takes its share of what earlier ones leave."""
+    tree: list[TreeNode] = []
     total, rest = Fraction(weights[-1]), len(weights) - 1
     for number in reversed(range(len(weights) - 1)):
         total += Fraction(weights[number])
-        forks.append(Fork(share_of(Fraction(weights[number]), total), number, rest))
-        rest = len(weights) + len(forks) - 1
-    return forks
+        tree.append(TreeNode(share_of(Fraction(weights[number]), total), number, rest))
+        rest = len(weights) + len(tree) - 1
+    return tree
 
 
 def starts_of_conversations(store: StoreData, length: int) -> NDArray[np.int64]:

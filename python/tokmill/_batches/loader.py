@@ -129,9 +129,9 @@ class Loader(PickledAsArguments, _Base):
     # The order and the ranks.
 
     def _make_sampler(self) -> None:
-        self._schedule = self._cursor.order.native()
+        self._picker = self._cursor.order.picker()
         store_rows = [rows.native for rows in self._store_rows]
-        self._sampler = sampler_of(store_rows, self._schedule, self._row_writer())
+        self._sampler = sampler_of(store_rows, self._picker, self._row_writer())
 
     def _refresh_world(self) -> None:
         """Updates the rank and world size, since the process group may be newer than the loader."""

@@ -48,10 +48,11 @@ def locate(order: Order, store_rows: Sequence[Rows], step: int) -> list[RowDocum
         )
     if step * order.global_batch >= ENDLESS:
         raise ValueError(f"no run could reach step {step}")
-    order.cursors_at(step)  # A schedule goes through all earlier steps, and Ctrl-C stops this call.
+    # A weight schedule goes through all earlier steps. Ctrl-C can stop this call, but not `pick`.
+    order.cursors_at(step)
     first, count = order.samples_at(step)
     located = []
-    for number, row in map(order.native().pick, range(first, first + count)):
+    for number, row in map(order.picker().pick, range(first, first + count)):
         store = store_rows[number].data
         if not isinstance(store, TokenStore):
             raise ValueError("an array does not record its documents; give the loader a TokenStore")

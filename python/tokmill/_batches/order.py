@@ -11,7 +11,7 @@ from tokmill._base.caching import cached_property
 from tokmill._base.checked_json import Json
 from tokmill._batches import legacy
 from tokmill._batches.rows import Rows, Shape
-from tokmill._batches.weights import Fork, WeightSchedule, even_forks, samples_per_store
+from tokmill._batches.weights import TreeNode, WeightSchedule, even_tree, samples_per_store
 
 ORDERS = {
     "random": _native.Order.RANDOM,
@@ -126,29 +126,31 @@ class Order:
         return sum(cursor.rows for cursor in self.cursors)
 
     @cached_property
-    def _forks(self) -> list[Fork]:
+    def _tree(self) -> list[TreeNode]:
         if self.assignment == "chained":
-            return legacy.chained_forks(self.weights)
-        return even_forks(self.weights, [cursor.owed for cursor in self.cursors])
+            return legacy.chained_tree(self.weights)
+        return even_tree(self.weights, [cursor.owed for cursor in self.cursors])
 
     @cached_property
-    def _scheduled(self) -> _native.WeightSchedule | None:
+    def _native_schedule(self) -> _native.WeightSchedule | None:
         if self.schedule is None:
             return None
         owed = [round(cursor.owed * _native.ONE_SAMPLE) for cursor in self.cursors]
         owed = [max(-ENDLESS, min(each, ENDLESS)) for each in owed]
         return _native.WeightSchedule(self.schedule.stages(), self.origin, self.global_batch, owed)
 
-    def native(self) -> _native.Schedule:
+    def picker(self) -> _native.RowPicker:
         is_mixed_evenly = len(self.cursors) > 1 and self.assignment != "chained"
-        return _native.Schedule(
-            sets=[_native.RowSet(c.rows, c.stream, c.taken, c.earlier_sizes) for c in self.cursors],
-            forks=[_native.Fork(*fork) for fork in self._forks],
+        return _native.RowPicker(
+            stores=[
+                _native.StoreRows(c.rows, c.stream, c.taken, c.earlier_sizes) for c in self.cursors
+            ],
+            nodes=[_native.TreeNode(*node) for node in self._tree],
             order=ORDERS[self.name],
             seed=self.seed,
-            group=self.global_batch if is_mixed_evenly else 1,
-            first_group=self.origin if self.assignment == "carried" else 0,
-            weights=self._scheduled,
+            batch_size=self.global_batch if is_mixed_evenly else 1,
+            first_step=self.origin if self.assignment == "carried" else 0,
+            weights=self._native_schedule,
         )
 
     def steps_for(self, rows: int) -> int:
@@ -193,15 +195,15 @@ class Order:
     def cursors_at(self, step: int) -> list[StoreCursor]:
         """Returns each store's cursor at a step."""
         sample, _ = self.samples_at(step)
-        if self._scheduled is not None:
-            assigned, owed = self._scheduled.tally_after(step - self.origin)
+        if self._native_schedule is not None:
+            assigned, owed = self._native_schedule.tally_after(step - self.origin)
             return [
                 _advanced(cursor, added, due=added)._replace(owed=each / _native.ONE_SAMPLE)
                 for cursor, added, each in zip(self.cursors, assigned, owed, strict=True)
             ]
         if self.name != "sequential":
             total = sum(self.weights)
-            assigned = samples_per_store(self._forks, sample)
+            assigned = samples_per_store(self._tree, sample)
             return [
                 _advanced(cursor, added, due=sample * weight / total)
                 for cursor, added, weight in zip(self.cursors, assigned, self.weights, strict=True)

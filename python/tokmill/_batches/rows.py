@@ -18,7 +18,7 @@ from tokmill._base.checked_json import Json
 from tokmill._store.data import StoreData
 from tokmill._store.documents import token_stream
 from tokmill._store.files import Stream
-from tokmill._store.remote import Download, Range, RemoteStream
+from tokmill._store.remote import Download, RemoteStream, TokenRange
 
 Arrays = tuple[NDArray[Any], ...]
 
@@ -57,7 +57,7 @@ class _PendingRow(NamedTuple):
     """A row whose tokens have been requested."""
 
     rows: RemoteRows
-    segments: list[Range]
+    segments: list[TokenRange]
     download: Download
 
 
@@ -123,10 +123,10 @@ class _RemoteSampler:
     """The counterpart of `_native.Sampler`, for when any of the stores is in a bucket."""
 
     def __init__(
-        self, store_rows: Sequence[AnyRows], schedule: _native.Schedule, writer: _native.RowWriter
+        self, store_rows: Sequence[AnyRows], picker: _native.RowPicker, writer: _native.RowWriter
     ) -> None:
         self._store_rows = store_rows
-        self._schedule = schedule
+        self._picker = picker
         self._writer = writer
         self._pending: dict[int, _PendingRow | None] = {}  # by sample; None for a local row
         self._pid = os.getpid()
@@ -165,7 +165,7 @@ class _RemoteSampler:
         by_store: dict[int, dict[int, int]] = {}
         for sample in samples:
             if sample not in self._pending:
-                number, row = self._schedule.pick(sample)
+                number, row = self._picker.pick(sample)
                 by_store.setdefault(number, {})[sample] = row
         for number, rows in by_store.items():
             source = self._store_rows[number]
@@ -179,14 +179,14 @@ class _RemoteSampler:
             self._request(range(sample, sample + 1))
         if (pending := self._pending.pop(sample)) is not None:
             return pending.rows.fill(pending, self._writer)
-        number, row = self._schedule.pick(sample)
+        number, row = self._picker.pick(sample)
         return self._store_rows[number].read([row], self._writer)
 
 
 def sampler_of(
-    store_rows: Sequence[AnyRows], schedule: _native.Schedule, writer: _native.RowWriter
+    store_rows: Sequence[AnyRows], picker: _native.RowPicker, writer: _native.RowWriter
 ) -> _native.Sampler | _RemoteSampler:
     mapped = [rows for rows in store_rows if isinstance(rows, _native.Rows)]
     if len(mapped) == len(store_rows):
-        return _native.Sampler(mapped, schedule, writer)
-    return _RemoteSampler(store_rows, schedule, writer)
+        return _native.Sampler(mapped, picker, writer)
+    return _RemoteSampler(store_rows, picker, writer)

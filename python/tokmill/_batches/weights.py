@@ -21,7 +21,7 @@ Weight = float | Mapping[int, float]  # for all steps, or from each of some step
 _Points = tuple[tuple[int, float], ...]  # one store's steps and weights, in order
 
 
-class Fork(NamedTuple):
+class TreeNode(NamedTuple):
     """A node of the binary tree that assigns samples to stores, as in csrc/rows/order.h."""
 
     share: int  # of the left child, in 2^-64ths
@@ -34,7 +34,7 @@ def share_of(part: Fraction, whole: Fraction) -> int:
     return min(math.ceil(part / whole * _FIXED_POINT_ONE), _FIXED_POINT_ONE - 1)
 
 
-def even_forks(weights: Sequence[float], owed: Sequence[float]) -> list[Fork]:
+def even_tree(weights: Sequence[float], owed: Sequence[float]) -> list[TreeNode]:
     """Builds the tree lightest first, as Huffman does, so that small stores take turns as one.
 
     `owed` is how many samples each store is behind its weights so far. Without that, a light store
@@ -42,25 +42,25 @@ def even_forks(weights: Sequence[float], owed: Sequence[float]) -> list[Fork]:
     """
     nodes = [(Fraction(w), n, Fraction(owed[n])) for n, w in enumerate(weights)]
     heapq.heapify(nodes)
-    forks: list[Fork] = []
+    tree: list[TreeNode] = []
     while len(nodes) > 1:
         light, left, left_owed = heapq.heappop(nodes)
         heavy, right, right_owed = heapq.heappop(nodes)
         weight, both_owed = light + heavy, left_owed + right_owed
-        heapq.heappush(nodes, (weight, len(weights) + len(forks), both_owed))
+        heapq.heappush(nodes, (weight, len(weights) + len(tree), both_owed))
         head_start = math.floor((left_owed - both_owed * light / weight) * _FIXED_POINT_ONE)
         head_start = min(max(head_start, 0), _FIXED_POINT_ONE - 1)
-        forks.append(Fork(share_of(light, weight), left, right, head_start))
-    return forks
+        tree.append(TreeNode(share_of(light, weight), left, right, head_start))
+    return tree
 
 
-def samples_per_store(forks: Sequence[Fork], samples: int) -> list[int]:
+def samples_per_store(tree: Sequence[TreeNode], samples: int) -> list[int]:
     """Returns how many of the first samples each store gets."""
-    stores = len(forks) + 1
-    counts = [0] * (stores + len(forks) - 1) + [samples]
-    for number, fork in reversed(list(enumerate(forks, stores))):
-        counts[fork.left] = (counts[number] * fork.share + fork.head_start) // _FIXED_POINT_ONE
-        counts[fork.right] = counts[number] - counts[fork.left]
+    stores = len(tree) + 1
+    counts = [0] * (stores + len(tree) - 1) + [samples]
+    for number, node in reversed(list(enumerate(tree, stores))):
+        counts[node.left] = (counts[number] * node.share + node.head_start) // _FIXED_POINT_ONE
+        counts[node.right] = counts[number] - counts[node.left]
     return counts[:stores]
 
 

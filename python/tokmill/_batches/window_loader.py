@@ -156,7 +156,7 @@ class WindowLoader(Loader):
 
     def _make_extras(self, first: int, rows: int, padding_rows: int) -> dict[str, NDArray[Any]]:
         starts = []
-        for index, row in map(self._schedule.pick, range(first, first + rows)):
+        for index, row in map(self._picker.pick, range(first, first + rows)):
             windows = self._store_rows[index]
             starts.append((_require_documents(windows), windows.start_of(row)))
         return _document_boundaries(

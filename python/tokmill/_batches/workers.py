@@ -88,7 +88,7 @@ class Progress(NamedTuple):
 class _Slot(ctypes.Structure):
     """One worker's progress, in shared memory."""
 
-    _fields_ = tuple((name, ctypes.c_int64) for name in ("generation", "step", "is_finished"))
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("publish_count", "step", "is_finished"))
 
 
 class _Shared(ctypes.Structure):
@@ -96,7 +96,7 @@ class _Shared(ctypes.Structure):
 
     _fields_ = (
         # The loader writes these.
-        ("generation", ctypes.c_int64),  # how often its position was published
+        ("publish_count", ctypes.c_int64),  # how often its position was published
         ("order", ctypes.c_int64),  # how often its order changed
         ("step", ctypes.c_int64),
         ("is_resuming", ctypes.c_bool),  # a state was just loaded
@@ -111,9 +111,9 @@ class WorkerTracker:
 
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
-        self._order, self._generation = 0, 1  # as far as this copy knows
+        self._order, self._publish_count = 0, 1  # as far as this copy knows
         self._owner = os.getpid()
-        self.shared = RawValue(_Shared, self._generation)
+        self.shared = RawValue(_Shared, self._publish_count)
         _TRACKERS.add(self)
 
     def handle(self) -> tuple[Any, ...]:
@@ -141,15 +141,15 @@ class WorkerTracker:
         shared.order = self._order
         shared.step = self._cursor.step
         shared.is_resuming = is_resuming
-        shared.generation += 1
+        shared.publish_count += 1
 
     def progress(self) -> Progress | None:
         """Returns the workers' progress, or None if none began since `publish_position`."""
         self.claim()
         shared = self.shared
-        if shared.slots[0].generation != shared.generation:
+        if shared.slots[0].publish_count != shared.publish_count:
             return None
-        begun = [slot for slot in shared.slots if slot.generation == shared.generation]
+        begun = [slot for slot in shared.slots if slot.publish_count == shared.publish_count]
         if unfinished := [slot.step for slot in begun if not slot.is_finished]:
             return Progress(max(unfinished), False)
         return Progress(max(slot.step for slot in begun), True)
@@ -167,7 +167,7 @@ class WorkerTracker:
         if worker.num_workers > MAX_WORKERS:
             raise ValueError(f"a loader can have at most {MAX_WORKERS} workers")
         slot = shared.slots[worker.id]
-        has_begun = slot.generation == shared.generation
+        has_begun = slot.publish_count == shared.publish_count
         cursor.step = step = slot.step if has_begun else shared.step
         is_stopped = has_begun and not slot.is_finished
         if cursor.order.name == "sequential" and (has_begun or not shared.is_resuming):
@@ -178,7 +178,7 @@ class WorkerTracker:
             raise RuntimeError(STOPPED_MIDWAY)
 
     def record_start(self, worker: Any) -> None:
-        self._generation = self.shared.generation
+        self._publish_count = self.shared.publish_count
         self._record(worker, Progress(self._cursor.step, False))
 
     def record_end(self, worker: Any, pass_end: int) -> None:
@@ -187,7 +187,7 @@ class WorkerTracker:
     def _record(self, worker: Any, progress: Progress) -> None:
         """Writes a worker's slot. Worker 0 also fills those that a larger DataLoader would use."""
         absent = range(worker.num_workers, MAX_WORKERS) if worker.id == 0 else ()
-        slot = _Slot(self._generation, *progress)
+        slot = _Slot(self._publish_count, *progress)
         for number in (*absent, worker.id):
             self.shared.slots[number] = slot
 

@@ -89,7 +89,7 @@ def sample(
         _show_documents(step, locate(plan, [rows], step))
         return
     _, count = plan.samples_at(0)
-    x, y = sampler_of([rows.native], plan.native(), windows.row_writer()).batch(0, count, 0)
+    x, y = sampler_of([rows.native], plan.picker(), windows.row_writer()).batch(0, count, 0)
     print(f"x and y: {x.dtype}, shape (B, T) = {x.shape}")
     width = max(len(str(edge)) for edge in (x.max(), y.max(), y.min()))
     for row in range(count):
