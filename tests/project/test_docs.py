@@ -59,10 +59,9 @@ def test_the_readmes_first_command(clone):
 def test_links(page):
     for path, anchor in re.findall(r"\]\(([^)#:]+)#?([^)]*)\)", page.read_text("utf-8")):
         assert (page.parent / path).exists()
-        assert (
-            not anchor
-            or f"# {anchor.replace('-', ' ')}\n" in (page.parent / path).read_text("utf-8").lower()
-        )
+        text = (page.parent / path).read_text("utf-8") if anchor else ""
+        headings = [re.sub(r"[^\w -]", "", each) for each in re.findall(r"(?m)^#+ (.*)", text)]
+        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
 
 
 def test_the_api_reference_lists_every_public_name():
