@@ -10,7 +10,9 @@ def described(encoding):
     rows = encoding.overflowing
     # A pair in tiny rows overflows into thousands, each with hundreds of its own.
     some = rows if len(rows) <= 40 else rows[:: len(rows) // 20]
-    size = (len(encoding), encoding.n_sequences, len(rows))
+    size = (len(encoding), encoding.n_sequences)
+    if some is not rows:
+        columns["overflowing rows"] = len(rows)
     return columns | {"size": size, "overflowing": list(map(described, some))}
 
 
