@@ -108,6 +108,8 @@ def test_a_cell_that_says_text_is_no_header(texts_of):
         with pytest.raises(ValueError, match=r"no column 'text' \(there are: 'id', 'kind'\)"):
             texts_of("a.csv", table)
     assert texts_of("a.csv", "A title\n\ntext\ntext\nb\n") == ["text", "b"]
+    for first, second in [("text,Hi,NA", "photo,Bye,1"), ("text,Hi,new", "text,Bye,1")]:
+        assert texts_of("a.csv", f"type,text,reply_to\n{first}\n{second}\n") == ["Hi", "Bye"]
 
 
 @pytest.mark.parametrize("row", ["{0}\t{1}", "{1}\t{0}", "{0}\t{1}\t{0}", "{1}"])
@@ -167,3 +169,10 @@ def test_an_unknown_keyword(tmp_path):
     with pytest.raises(TypeError, match=r"^unexpected keyword argument 'shuffle'") as refusal:
         tokmill.prepare("a.txt", tmp_path, shuffle=True)
     assert "ReadOptions" not in str(refusal.value)
+
+
+def test_no_record_outside_a_wrapper_is_dropped(texts_of):
+    with pytest.raises(ValueError, match="records under several keys, such as 'more'"):
+        texts_of("a.json", '{"data": [{"body": "a"}], "more": [{"body": "b"}]}', field="body")
+    with pytest.raises(ValueError, match="line 2: it has no list of records"):
+        texts_of("a.json", '{"data": [{"text": "a"}]}\n{"text": "b"}')

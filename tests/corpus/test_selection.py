@@ -210,6 +210,17 @@ def test_shards_beside_a_script(tmp_path, pattern, how):
     assert texts_of(tmp_path / "in") == ["text 0", "text 1"]
 
 
+def test_ignored_shards_beside_a_card_bring_no_other_ignored_file(tmp_path):
+    files = {"README.md": "The data is not in git.", ".gitignore": "data/\nsecret.txt"}
+    write(tmp_path, files | {"data/00.txt": "a", "data/01.txt": "b", "secret.txt": "no"})
+    assert {"a", "b", "no"}.intersection(texts_of(tmp_path)) == {"a", "b"}
+
+
+def test_a_gitignore_above_a_folder_counts_only_in_a_repository(tmp_path):
+    write(tmp_path, {".gitignore": "*.gz", "in/a.txt": "a", "in/b.txt.gz": gz("b")})
+    assert texts_of(tmp_path / "in") == ["a", "b"]
+
+
 def test_links(tmp_path):
     outside = write(tmp_path / "outside", {"b.txt": "b", "c.jsonl": lines("c")})
     tree = write(tmp_path / "tree", {"main.c": "main", ".env": "secret"})

@@ -179,6 +179,7 @@ def test_a_field_that_no_record_has(form, mistake):
     [
         ("a.parquet", [Decimal("0.1"), Decimal("0.0")], (">=", 0.1), [1]),
         ("a.csv", ["4", "", "x"], ("not in", [None]), [1, 3]),
+        ("a.csv", ["4", "", "x", "5", "y"], ("in", [4, "x"]), [1, 3]),
         ("a.csv", ["", "2024-02-01", "2023-01-01"], (">", date(2024, 1, 1)), [2]),
         ("a.jsonl", ["2024-02-01T00:00:00Z", None], (">", np.datetime64("2024", "ns")), [1]),
     ],
@@ -280,6 +281,17 @@ def test_other_processes_filter_and_transform():
         shared = prepare("a.jsonl", records, "shared", executor=pool, **options)
     alone = tokmill.prepare("a.jsonl", "alone", part_size=3000, **options)
     assert contents(shared.path) == contents(alone.path)
+
+
+def test_a_transform_sees_a_first_record_with_a_nan_once():
+    seen = []
+
+    def take(record):
+        seen.append(record["text"])
+        return record["text"]
+
+    prepare("a.parquet", [{"text": "a", "score": float("nan")}], transform=take)
+    assert seen == ["a"]
 
 
 def with_suffix(suffix):

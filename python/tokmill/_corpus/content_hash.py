@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 import xxhash
 
 HASHED_BLOCK = 1 << 20
-HEAD_SIZE = 1024  # Only files that agree in so many first bytes are compared.
+HASHED_HEAD_SIZE = 1024  # An append compares only files whose first so many bytes agree.
 FIRST_DOCUMENTS = 8  # Their hashes identify a file in any format, even if some are edited.
 
 
@@ -40,8 +40,8 @@ class ContentHash:
 
     def update(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
-        if self.position < HEAD_SIZE:
-            self.head += rest[: HEAD_SIZE - self.position]
+        if self.position < HASHED_HEAD_SIZE:
+            self.head += rest[: HASHED_HEAD_SIZE - self.position]
         while rest:
             room = HASHED_BLOCK - self.position % HASHED_BLOCK
             self._block.update(rest[:room])

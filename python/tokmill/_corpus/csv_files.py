@@ -127,9 +127,8 @@ class DelimitedReader:
         Many TSV files have no quoting, and in those two stray quotes would join rows.
         """
         if self._delimiter == NO_DELIMITER:
-            is_unclear = (
-                self._format == "tsv" and '"' not in row[0]
-            )  # a doubled quote shows quoting
+            # A quote within the cell was doubled in the file, which shows that cells are quoted.
+            is_unclear = self._format == "tsv" and '"' not in row[0]
         elif self._delimiter == "\t" and self._options.format != "csv":
             first, *_, last = re.split("[\r\n]", "\t".join(row))
             is_unclear = first.count("\t") == last.count("\t") == len(self.columns) - 1

@@ -21,6 +21,7 @@ _MAX_TITLES_OF_ONE_COLUMN = 3
 _EXCELS_HINT = re.compile(r"(?i)\"?sep=(.)\"?[,;\t]*[\r\n]*")
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
 _PLACEHOLDER = re.compile(r"(?i)|[a-z]|\d+|(col(umn)?|field|var|unnamed|[a-z])[ _:]*\d+")
+_MISSING_VALUE = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|\\N|[-?.]")
 _USUAL_COLUMN = re.compile(r"(?i)(.*_)?(id|idx|index|label|url|title|source|date|lang(uage)?)")
 
 
@@ -141,7 +142,20 @@ def _is_title_after_all(first: _Row, above: list[_Row], later: _Row, below: list
     if first.is_comment and first.cells[0] != "#":  # A bare "#" heads a column of numbers.
         return _could_be_names(later)
     is_next = above[-1] is first
-    return is_next and later.filled > 1 and _is_surely_a_header(later, below)
+    if not is_next or later.filled < 2:
+        return False
+    has_usual_name = any(map(_USUAL_COLUMN.fullmatch, later.cells))
+    if _could_be_names(first) and not has_usual_name and _has_a_value_of_its_columns(later, below):
+        return False
+    return _is_surely_a_header(later, below)
+
+
+def _has_a_value_of_its_columns(row: _Row, below: list[_Row]) -> bool:
+    """Whether a cell stands for a missing value, or comes again further down its column."""
+    others = (each.cells for each in below if each.cells != row.cells)
+    pairs = (pair for cells in others for pair in zip(row.cells, cells, strict=False))
+    is_repeated = any(own and own == other for own, other in pairs)
+    return is_repeated or any(map(_MISSING_VALUE.fullmatch, row.cells))
 
 
 def _could_be_names(row: _Row) -> bool:

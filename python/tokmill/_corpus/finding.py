@@ -56,7 +56,7 @@ from tokmill._corpus.stats import (
 _REQUESTS_AT_ONCE = 16
 _INSPECT_SIZE = 128 << 10  # a block of zstd, which yields nothing until it is whole
 _URL_IN_A_PATH = re.compile(r"^(\w\w+):[/\\]+")  # pathlib drops one of its slashes
-# No data is looked for in what a program's tools have made.
+# Build tools and loggers make these folders, so ignored shards are not looked for in them.
 _TOOLS_FOLDERS = (
     "node_modules",
     "site-packages",
@@ -186,11 +186,13 @@ class _Finder:
             listing = Listing(self._options, self._output)
             listing.add_folder(folder, obeys_git=True)
         if IGNORED in reasons or LINK in reasons:
-            if all(is_about_the_data(entry.name) for entry in listing.files):
+            has_no_data = all(is_about_the_data(entry.name) for entry in listing.files)
+            count = len(listing.files)
+            if count and are_only_scripts(self._files_of(listing.files)):
+                self._add_shards(folder, listing)
+            if has_no_data and len(listing.files) == count:  # Nothing else can have been meant.
                 listing = Listing(self._options, self._output)
                 listing.add_folder(folder)
-            elif are_only_scripts(self._files_of(listing.files)):
-                self._add_shards(folder, listing)
         return listing
 
     def _is_source_tree(self, listing: Listing) -> bool:

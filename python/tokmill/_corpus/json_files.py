@@ -59,6 +59,15 @@ class _Layout(Enum):
     WRAPPED = auto()  # as in {"data": [...]}
 
 
+def _wrapped_items(values: JsonValues, options: ReadOptions) -> Iterator[Item]:
+    without_steps = replace(options, steps=None)
+
+    def is_record(item: Any) -> bool:
+        return isinstance(item, dict) and ("text" in item or is_document(item, without_steps))
+
+    return values.wrapped_items(_WRAPPER_KEYS, is_record)
+
+
 def _layout_of(start: bytes, format: str, options: ReadOptions) -> _Layout:
     """Detects the layout from a file's first block, `start`, which may end within a value."""
 
@@ -78,7 +87,7 @@ def _layout_of(start: bytes, format: str, options: ReadOptions) -> _Layout:
             return _Layout.VALUES
     elif _WRAPPER_KEY.search(start, 0, 1 << 16) and not options.is_evaluation_set:
         has_own_text = is_document(first_of(JsonValues.first_value), replace(options, steps=None))
-        item = first_of(lambda values: next(values.wrapped_items(_WRAPPER_KEYS)).value)
+        item = first_of(lambda values: next(_wrapped_items(values, options)).value)
         is_one_of_lines = format == "jsonl" and re.search(rb"\}\s*\n\{", start)
         if not (has_own_text or is_one_of_lines) and is_document(item, options):
             return _Layout.WRAPPED
@@ -148,7 +157,9 @@ class JsonReader:
 
     def _items(self, content: Iterable[bytes], layout: _Layout) -> Iterator[Item]:
         values = JsonValues(content, self._file.name)
-        return values.wrapped_items(_WRAPPER_KEYS) if layout is _Layout.WRAPPED else values.items()
+        return (
+            _wrapped_items(values, self._options) if layout is _Layout.WRAPPED else values.items()
+        )
 
     def _place(self, line: int) -> str:
         return self._file.place_of_line(line, is_one_of_many=self._options.skip_bad)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tokmill import _native
@@ -39,10 +39,6 @@ class Item(NamedTuple):
     length: int
 
 
-def _has_texts(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(it, dict) and "text" in it for it in value)
-
-
 class JsonValues:
     """Reads values one at a time from a stream."""
 
@@ -62,8 +58,13 @@ class JsonValues:
     def first_value(self) -> Any:
         return self._value().value
 
-    def wrapped_items(self, keys: Container[str]) -> Iterator[Item]:
-        """Yields the items of the array that each object has under one of `keys`."""
+    def wrapped_items(
+        self, keys: Container[str], is_record: Callable[[Any], bool]
+    ) -> Iterator[Item]:
+        """Yields the items of the array that each object has under one of `keys`.
+
+        Raises if there are records anywhere else, which would be lost.
+        """
         while self._next_char():
             self._expect(b"{", "expected an object")
             has_found = False
@@ -73,13 +74,18 @@ class JsonValues:
                 if key.lower() in keys and self._next_char() == b"[" and not has_found:
                     has_found = True
                     yield from self._items_of_array()
-                elif _has_texts(self._value().value):
+                elif isinstance(other := self._value().value, list) and any(map(is_record, other)):
                     raise self._error(
                         f"it has records under several keys, such as {key!r}; "
                         "save those that you want as JSON Lines"
                     )
                 if self._next_char() != b"}":
                     self._expect(b",", "expected , or }")
+            if not has_found:
+                raise self._error(
+                    "it has no list of records, unlike the objects before it; "
+                    "save the records that you want as JSON Lines"
+                )
 
     def _items_of_array(self) -> Iterator[Item]:
         self._take(b"[")

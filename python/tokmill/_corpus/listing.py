@@ -159,8 +159,8 @@ def _rules_above(folder: str) -> _Rules:
                 if not (way_down and matches(way_down)):
                     rules.append(_IgnoreFile(matches, added=way_down))
         if os.path.exists(parent / ".git"):
-            break
-    return tuple(rules)
+            return tuple(rules)
+    return ()  # It is in no repository.
 
 
 def _is_ignored(name: str, rules: _Rules) -> bool:

@@ -26,6 +26,7 @@ _CONNECT_SECONDS, _SILENT_SECONDS = 60, 300
 _RAW_CONTENT_ENCODINGS = ("identity", "gzip", "x-gzip", "zstd")
 
 _NEXT_IN_CHAIN = re.compile(r"::(?=[\w+.-]+(?:://|::))")
+_BETWEEN_LINKS = re.compile(r"::(?![\da-fA-F:.]*\])")  # but not within an IPv6 address
 # A password may hold a slash that was not escaped. Digits before one are a port.
 _USER = re.compile(r"(?<=://)(?:[^/?]*|[^/:@\[]*:(?!\d*[/?])[^@]*)@")
 # Only on the web is every ? a query. Elsewhere it may be a glob's.
@@ -194,7 +195,7 @@ class Location:
             return "standard input"
         if self.storage_options is not None:
             # The end of a name tells the format, so a chain is named from the outside in.
-            *inner, outer = without_secrets(self.path).split("::")
+            *inner, outer = _BETWEEN_LINKS.split(without_secrets(self.path))
             paths = [link.partition("://")[2] for link in reversed(inner) if "://" in link]
             return "/".join([outer, *paths])
         return self.path.removeprefix(os.path.join(os.getcwd(), ""))
@@ -258,11 +259,8 @@ class _RemoteFile(io.RawIOBase):
         The Content-Encoding header cannot say whether the file itself is a .gz.
         """
         headers = {"Accept-Encoding": "identity", **system.kwargs.get("headers", {})}
-        open_options = {
-            "block_size": 0,
-            "size": 1,
-            "headers": headers,
-        }  # a size spares asking for it
+        # Giving any size stops fsspec from asking the server for it.
+        open_options = {"block_size": 0, "size": 1, "headers": headers}
         self._file = system.open(url, "rb", auto_decompress=False, **open_options)
         encoding = self._file.r.headers.get("Content-Encoding", "").lower() or "identity"
         if encoding != "identity":

@@ -255,5 +255,5 @@ def _may_be_text(file: Input, expects_text: bool, is_among_texts: bool) -> bool:
 def _readme_in(blocks: Iterator[bytes]) -> str:
     try:
         return file_formats.decoded(io.BufferedReader(BlockFile(blocks)).read(MAX_CARD_SIZE))
-    except ValueError:  # it is damaged, or goes on past the survey
+    except ValueError:  # The README is damaged, or goes on past the preview.
         return ""

@@ -86,5 +86,5 @@ def blocks_in(source: Source) -> Iterator[bytes]:
 def start_of(source: Source) -> bytes:
     if source.is_read_in_place:
         with source.location.open(sparsely=True) as file:
-            return file.read(content_hash.HEAD_SIZE)
-    return content_of(source.name, source.read(ReadStats())).head[: content_hash.HEAD_SIZE]
+            return file.read(content_hash.HASHED_HEAD_SIZE)
+    return content_of(source.name, source.read(ReadStats())).head[: content_hash.HASHED_HEAD_SIZE]

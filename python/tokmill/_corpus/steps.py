@@ -62,6 +62,13 @@ def _number_in(cell: str) -> float:
     return int(word) if word.removeprefix("-").isdigit() else float(word)
 
 
+def _number_or_text(cell: str | None) -> Any:
+    try:
+        return cell and _number_in(cell)
+    except ValueError:
+        return cell
+
+
 class Condition(NamedTuple):
     """One test of one field. A null fails every comparison, as in pyarrow."""
 
@@ -102,6 +109,8 @@ class Condition(NamedTuple):
                 return _converted(found, _as_datetime), _converted(given, _as_datetime)
             if are_cells and wanted == {_NUMBER}:
                 return _converted(found, _number_in), given
+            if are_cells and wanted == {_NUMBER, _TEXT}:
+                return [cell if cell in given else _number_or_text(cell) for cell in found], given
             if {Decimal, float} <= all_types and kinds | wanted == {_NUMBER}:
                 return _converted(found, float), _converted(given, float)  # Decimal("0.1") != 0.1
         except ValueError:

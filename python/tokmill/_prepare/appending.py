@@ -20,7 +20,7 @@ from contextlib import suppress
 
 from tokmill._base.record_kinds import PLURALS
 from tokmill._corpus import blocks, file_formats
-from tokmill._corpus.content_hash import HEAD_SIZE, ContentHash, short_hash, start_alike
+from tokmill._corpus.content_hash import HASHED_HEAD_SIZE, ContentHash, short_hash, start_alike
 from tokmill._corpus.locations import is_url, without_secrets
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.reading import first_documents_of
@@ -161,11 +161,11 @@ class _StoredInputs:
             self._by_head[file.head].setdefault(file.content_size, {})[file.content_hash] = file
             for document in file.first_documents.split():
                 self._by_document[document].append(file)
-            long_head = file.head if file.content_size >= HEAD_SIZE else ""
+            long_head = file.head if file.content_size >= HASHED_HEAD_SIZE else ""
             for key in filter(None, (long_head, file.folder, file.content_hash)):
                 self._by_name_and_hash[name, key] = file
         sizes = {file.content_size for file in listed.files}
-        self._short_sizes = sorted(size for size in sizes if 0 < size < HEAD_SIZE)
+        self._short_sizes = sorted(size for size in sizes if 0 < size < HASHED_HEAD_SIZE)
         self._moved_from: dict[str, set[str]] = defaultdict(set)  # by the present folder
 
     def new_among(

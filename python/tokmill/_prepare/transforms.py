@@ -46,7 +46,8 @@ class _WithFirstResult:
     results: list[Any]  # empty once the result has been given
 
     def __call__(self, record: Any) -> Any:
-        if self.results and record == self.record:
+        # A record with a NaN does not equal itself, but it prints alike.
+        if self.results and (repr(record) == repr(self.record) or record == self.record):
             with suppress(IndexError):  # another thread had an equal record
                 return self.results.pop()
         return self.transform(record)
