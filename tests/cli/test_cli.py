@@ -432,3 +432,30 @@ def test_fields_filters_and_the_documents_of_a_step(run, tmp_path):
         "sample", "store", "--step", "1", "-B", "1", "--packing", "pad", "--order", "sequential"
     )
     assert "document 1  a.jsonl:4  id=3  lang='a'\n    'Text 3<|endoftext|>'" in shown
+
+
+def test_encode_and_count_agree_on_a_conversation(run, tmp_path):
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    (tmp_path / "chat.jsonl").write_text(json.dumps({"messages": chat}))
+    ids, _ = tokmill.encode_chat(tokmill.get_encoding("r50k_base"), chat)
+    assert json.loads(run("encode", "--json", "chat.jsonl")) == list(ids)
+
+
+def test_a_filter_with_numbers_among_its_texts(run, tmp_path):
+    versions = ["1.0", "1.0.1", "2.0"]
+    lines = (json.dumps({"text": each, "version": each}) for each in versions)
+    (tmp_path / "a.jsonl").write_text("\n".join(lines))
+    run("prepare", "a.jsonl", "-o", "store", "--filter", "version in 1.0,1.0.1")
+    assert tokmill.TokenStore("store").num_documents == 2
+
+
+def test_a_chained_url_is_no_text(run):
+    message = run("count", "simplecache::memory://bob:secret@host/a.jsonl?sig=x", fails=True)
+    assert "secret" not in message
+
+
+def test_a_trained_tokenizer_is_saved_though_its_sample_cannot_be_read(run, tmp_path):
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    (tmp_path / "chat.jsonl").write_text(json.dumps({"messages": chat}))
+    run("train", "chat.jsonl", "text.txt", "--weights", "1,1", "--vocab-size", "300", "-o", "out")
+    assert tokmill.load_encoding(tmp_path / "out").n_vocab >= 300

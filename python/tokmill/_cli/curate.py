@@ -1,4 +1,4 @@
-"""curate: a store without duplicates or evaluation items, and a look at what was removed."""
+"""The `curate` command, which removes duplicates and evaluation items, and shows examples."""
 
 from __future__ import annotations
 

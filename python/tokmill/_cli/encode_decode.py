@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tokmill._base.record_kinds import TEXT
 from tokmill._cli import options
 from tokmill._cli.inputs import Inputs, Reader
 from tokmill._cli.terminal import escape_controls
@@ -47,7 +48,7 @@ def encode(
     reader = Reader(read, encoding, allowed_special, chat_template)
 
     def ids_of(batch: TextBatch) -> tuple[Any, list[int]]:
-        if chat_template is not None:
+        if batch.kind != TEXT:
             stored = reader.as_stored(batch, reader.stats)
             return stored.ids, [0, *accumulate(stored.lengths.tolist())]
         ends = batch.ends_within(tokenizer.ends(None, add_special_tokens))

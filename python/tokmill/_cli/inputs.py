@@ -41,7 +41,7 @@ class Reader:
         self._options = ReadOptions(**read)
         self.stats = ReadStats()
         self._find_cut = tokenizer_of(encoding).cut_finder(allowed)
-        self._jobs: dict[str, PrepareSettings] = {}  # The keys are record kinds.
+        self._settings_by_kind: dict[str, PrepareSettings] = {}
 
     def find(self, inputs: Inputs) -> Iterator[str | Source]:
         from tokmill._corpus.finding import find_sources
@@ -79,14 +79,14 @@ class Reader:
         from tokmill._prepare.encoding import encode_documents
         from tokmill._prepare.settings import PrepareArguments
 
-        if batch.kind not in self._jobs:
-            choices = PrepareArguments(
+        if batch.kind not in self._settings_by_kind:
+            arguments = PrepareArguments(
                 encoding=self._encoding,
                 allowed_special=self._allowed,
                 num_threads=1,
                 chat_template=self._template,
             )
-            self._jobs[batch.kind] = choices.settings_for(
+            self._settings_by_kind[batch.kind] = arguments.settings_for(
                 as_kind(self._options, batch.kind), store=None
             )
-        return encode_documents(self._jobs[batch.kind], batch, stats)
+        return encode_documents(self._settings_by_kind[batch.kind], batch, stats)

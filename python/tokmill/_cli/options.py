@@ -34,7 +34,7 @@ _FILE_ENDING = re.compile(
 )
 _GLOB = re.compile(r".*\w/\*+|[\w./-]*[^\W\d][\w./-]*(\*|\[\d[\d-]*\])[\w.*/-]*")
 _ONE_WORD_PATH = re.compile(r"[\w.~*?:-]*([/\\][\w.*?-]*)+|[\w.*?-]+\.[a-zA-Z]\w{0,6}")
-_URL = re.compile(r"[a-z]\w+://\S+")
+_URL = re.compile(r"(\w+::)*[a-z][\w+.-]+://\S+")
 
 
 class Amount(click.ParamType):  # type: ignore[type-arg]

@@ -46,7 +46,13 @@ def _parse_condition(text: str) -> tuple[str, str, Any]:
         return field, operator, _parse_value(value)
     if isinstance(listed := _parse_value(value), list):
         return field, operator, listed
-    return field, operator, [_parse_value(item.strip()) for item in value.strip("[]()").split(",")]
+    words = [word.strip() for word in value.strip("[]()").split(",")]
+    members = list(map(_parse_value, words))
+    if any(isinstance(member, str) for member in members):
+        # In `1.0,1.0.1` the first is meant as a text too.
+        pairs = zip(words, members, strict=True)
+        members += [word for word, member in pairs if type(member) in (int, float)]
+    return field, operator, members
 
 
 def _parse_value(text: str) -> Any:

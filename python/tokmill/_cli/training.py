@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -180,7 +181,9 @@ def train(
             **settings,
             **read,
         )
-    sample = sample_of(files, read, 1 << 20, pipes=False)
+    sample: list[str] = []
+    with suppress(ValueError, OSError):  # It is only for the summary, and must not cost the result.
+        sample = sample_of(files, read, 1 << 20, pipes=False)
     if format == "transformers":
         encoding.save_pretrained(out)
     else:
