@@ -13,6 +13,7 @@ import tokmill
 from tokmill._store.bucket import Bucket
 from tokmill._store.other_tools import export, writing
 
+from tests.support.needs import posix_only
 from tests.support.stores import all_documents, contents
 from tests.support.texts import documents
 
@@ -309,3 +310,12 @@ def test_storage_options_reach_the_file_system(plain, tmp_path, monkeypatch):
 def test_a_file_url_is_a_local_path(plain, tmp_path):
     plain.export(f"file://{tmp_path.as_posix()}/a.npy", "npy")
     assert os.listdir() == ["a.npy"]
+
+
+@posix_only
+def test_an_old_validation_file_is_not_left_beside_a_link(held, tmp_path):
+    held.export(tmp_path / "data" / "train.bin", "nanogpt")
+    (tmp_path / "data" / "train.bin").rename(tmp_path / "moved.bin")
+    (tmp_path / "data" / "train.bin").symlink_to(tmp_path / "moved.bin")
+    with pytest.raises(ValueError, match=r"old held-out tokens in .*val\.bin"):
+        held.export(tmp_path / "data" / "train.bin", "nanogpt", overwrite=True)

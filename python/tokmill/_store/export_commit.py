@@ -96,9 +96,8 @@ def with_file(folder: Path, name: str, use: Callable[[Path], _Result]) -> _Resul
         folder.parent / INCOMING / folder.name / name,
         folder / name,
     ]
-    for candidate in (
-        candidates + candidates[:-1]
-    ):  # twice, since a commit may come between two looks
+    # Each place is tried twice, since a commit may move the file between two tries.
+    for candidate in candidates + candidates[:-1]:
         with suppress(FileNotFoundError, NotADirectoryError):
             return use(candidate)
     return use(folder / name)

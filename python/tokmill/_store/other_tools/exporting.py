@@ -26,7 +26,7 @@ WRITERS = {
     "hdf5": hdf5.plan,
     "olmo": olmo.plan,
 }
-# In a folder these have numbered shards. A name is a lone file's only if it has the suffix.
+# These formats write numbered shards into a folder, unless the path ends in the given suffix.
 _SHARDED = {"llmc": ".bin", "npy": ".npy", "olmo": None}
 
 
@@ -64,7 +64,13 @@ def _export_to_disk(store: ExportSource, where: str, format: str, overwrite: boo
     first = folder / splits[0].name
     if len(splits[0].files) == 1 and not splits[0].is_sharded and first.is_symlink():
         target = first.resolve()
+        beside_link = folder / splits[1].name
         folder, splits = target.parent, _plan(store, format, target.name)
+        if beside_link.exists() and beside_link.resolve() != folder / splits[1].name:
+            raise ValueError(
+                f"{first} is a link, so the export goes to {folder}, and would leave the old "
+                f"held-out tokens in {beside_link}; remove that file, or export to {target}"
+            )
     publishing.write_to_folder(folder, splits, overwrite)
     return [str(folder / file.name) for split in splits for file in split.files]
 

@@ -20,7 +20,8 @@ from tokmill.core import Encoding
 SAMPLED_TOKENS = 1 << 24
 _SAMPLED_RUNS = 256
 _SHORTEST_RUN = 1024
-_FEWEST_TO_TELL_WIDTH = 8  # "Hi! Bye!" has a zero after each word in GPT-2's ids
+# A shorter file may look like wider ids by chance: in GPT-2, "!" is 0, as in "Hi! Bye!".
+_MIN_IDS_TO_CHECK_WIDTH = 8
 
 
 def open_files(paths: list[Path], dtype: DTypeLike | None, encoding: Encoding | None) -> Layout:
@@ -136,7 +137,7 @@ def _check_ids(files: list[Path], layouts: list[Layout], encoding: Encoding) -> 
         sample = list(_sample(layout, runs, size if reads_all else run_size))
         for start, ids in sample:
             _check_ids_in_vocabulary(file, layout, start, ids, encoding)
-        if layout.format == "bare" and size % 2 == 0 and size >= _FEWEST_TO_TELL_WIDTH:
+        if layout.format == "bare" and size % 2 == 0 and size >= _MIN_IDS_TO_CHECK_WIDTH:
             _check_id_width(file, [ids for _, ids in sample], encoding)
 
 
