@@ -402,7 +402,7 @@ class Encoding:
         if found is not None:
             return found
         token = to_utf8(text_or_bytes)
-        found = self._tokenizer.special_tokens.get(token.decode("utf-8", "surrogateescape"))
+        found = self._tokenizer.added_ids.get(token.decode("utf-8", "surrogateescape"))
         if found is None:
             raise KeyError(token)
         return found
@@ -514,11 +514,9 @@ class Encoding:
         check_choice(tuple(_BOUNDARIES), "boundary", boundary)
         room = self._tokenizer.max_text_tokens(max_tokens, add_special_tokens, minimum=1)
         if checked_int(0, "overlap", overlap) >= room:
-            num_special = (
-                f", less {max_tokens - room} special token(s)" if room < max_tokens else ""
-            )
+            less = f", less {max_tokens - room} special token(s)" if room < max_tokens else ""
             raise ValueError(
-                f"`overlap={overlap}` must be less than `max_tokens={max_tokens}`{num_special}"
+                f"`overlap={overlap}` must be less than `max_tokens={max_tokens}`{less}"
             )
         added = self._tokenizer.added(allowed_special)
         return self._engine.chunk(text, added, room, overlap, len(text), _BOUNDARIES[boundary])
@@ -579,6 +577,11 @@ class Encoding:
         ids = list(tokens)
         each_token = self.decode_tokens_bytes(ids)
         if each_token and self._tokenizer.definition.decoder.steps:
+            if not self._tokenizer.can_stream:
+                raise ValueError(
+                    "this tokenizer's decoder may rewrite earlier text, so its tokens have no "
+                    "offsets; use `decode`, or `encode_with_spans` on the text"
+                )
             stream = self.decode_stream()
             each_token = [stream.push(token).encode() for token in ids]
             each_token[-1] += stream.flush().encode()
@@ -690,9 +693,8 @@ class Encoding:
         >>> enc.with_special_tokens(["<|tool|>"]).encode("<|tool|>", allowed_special="all")
         [50257]
         """
-        return Encoding._of(
-            self._definition.with_special_tokens(self._tokenizer.assign_ids(tokens))
-        )
+        ids = self._tokenizer.assign_ids(tokens, self._find_token)
+        return Encoding._of(self._definition.with_special_tokens(ids))
 
     @cached_property
     def special_tokens_set(self) -> set[str]:

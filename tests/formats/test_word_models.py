@@ -387,3 +387,25 @@ def test_berts_kind_is_saved_with_its_types_and_roles(tmp_path):
     config = json.loads((tmp_path / "saved" / "tokenizer_config.json").read_bytes())
     assert "token_type_ids" in config["model_input_names"]
     assert [config[f"{role}_token"] for role in ("pad", "unk", "cls", "sep", "mask")] == SPECIALS
+
+
+def test_a_listed_token_that_is_made_special_keeps_its_id(tmp_path):
+    theirs = tokenizers.Tokenizer(models.WordPiece({"[UNK]": 0, "[unused0]": 1, "a": 2}))
+    theirs.pre_tokenizer = pre.BertPreTokenizer()
+    ours = load(theirs, tmp_path).with_special_tokens(["[unused0]", "[new]"])
+    theirs.add_special_tokens(["[unused0]", "[new]"])
+    text = "a[unused0][new]"
+    assert ours.encode(text, allowed_special="all") == theirs.encode(text).ids == [2, 1, 3]
+
+
+def test_an_added_token_that_is_not_special_is_a_single_token(tmp_path):
+    theirs = tokenizers.Tokenizer(models.WordPiece({"[UNK]": 0, "a": 1}))
+    theirs.add_tokens(["<call>"])
+    assert load(theirs, tmp_path).encode_single_token("<call>") == 2
+
+
+def test_a_decoder_that_rewrites_earlier_text_gives_no_offsets(tmp_path):
+    theirs = tokenizers.Tokenizer(models.WordPiece({"[UNK]": 0, "a": 1, "b": 2}))
+    theirs.decoder = decoders.Sequence([decoders.Fuse(), decoders.Replace("ab", "c")])
+    with pytest.raises(ValueError, match="may rewrite earlier text"):
+        load(theirs, tmp_path).decode_with_offsets([1, 2])

@@ -83,7 +83,7 @@ class AddedTokenChoices:
         self._normalized = _TokenGroup(
             [(t, form) for t, form, _ in normalized], space_symbol=space_symbol
         )
-        # An occurrence may start anywhere in a prefix that a normalizer adds, and no cut sees that.
+        # Text at a cut gets no normalizer prefix, so cuts also check each token without it.
         self._unprefixed = _TokenGroup(
             [
                 (t, form[size:])

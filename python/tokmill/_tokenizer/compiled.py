@@ -41,7 +41,7 @@ class Tokenizer:
             raise ValueError("`mergeable_ranks` is empty; an encoding needs at least one token")
         self.definition = definition
         self.special_tokens = definition.special_tokens
-        self._added_ids = {token.text: token.id for token in definition.added_tokens}
+        self.added_ids = {token.text: token.id for token in definition.added_tokens}
         self._pipeline = compile_pipeline(definition.normalizers, definition.pre_tokenizers)
         forms = normalized_forms(definition.added_tokens, definition.normalizers)
         normalized = {text: form for text, (form, _) in forms.items()}
@@ -57,7 +57,7 @@ class Tokenizer:
         searched = tokens_to_search_for(definition, self.engine)
         self._searches_for_all = len(searched) == len(definition.added_tokens)
         self.choices = AddedTokenChoices(searched, definition.normalizers)
-        # Returns the added tokens that a call looks for, and the special ones that it refuses.
+        # added(allowed, disallowed) gives the tokens that a call searches for and refuses.
         self.added = self.choices.get
 
     def _compile_engine(
@@ -177,24 +177,36 @@ class Tokenizer:
         return frozenset(token for token in ids if token is not None)
 
     @cached_property
+    def can_stream(self) -> bool:
+        """Whether a token's text is final once it has been decoded."""
+        return isinstance(self.decoder, _native.Engine) or self.decoder.can_stream
+
+    @cached_property
     def eot_token(self) -> int:
         if self.definition.eot is None:
             raise KeyError(END_OF_TEXT)
-        return self._added_ids[self.definition.eot]
+        return self.added_ids[self.definition.eot]
 
-    def assign_ids(self, texts: Iterable[str]) -> dict[str, int]:
+    def assign_ids(
+        self, texts: Iterable[str], find_ordinary: Callable[[str], int | None]
+    ) -> dict[str, int]:
         """Returns an id for each added token: the one that it has, or else the next free one."""
         if isinstance(texts, (str, dict, set, frozenset)):
             raise TypeError("`tokens` must be a list of strings, in the order of their new ids")
+        # WordPiece and Unigram list special tokens among the ordinary ones, as BERT's [unused0].
+        shares_ids = not isinstance(self.definition.model, Bpe)
         free_ids = count(self.max_id + 1)
-        known = self._added_ids
-        return {
-            text: known[text] if text in known else next(free_ids) for text in dict.fromkeys(texts)
-        }
+        ids = {}
+        for text in dict.fromkeys(texts):
+            known = self.added_ids.get(text)
+            if known is None and shares_ids and " " not in text:  # A stored space is a symbol.
+                known = find_ordinary(text)
+            ids[text] = next(free_ids) if known is None else known
+        return ids
 
     def id_with_role(self, role: str) -> int | None:
         text = dict(self.definition.metadata.roles).get(role)
-        return None if text is None else self._added_ids[text]
+        return None if text is None else self.added_ids[text]
 
     @cached_property
     def surrounding_ids(self) -> tuple[list[int], list[int]]:

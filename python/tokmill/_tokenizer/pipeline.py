@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tokmill._tokenizer.stages.stage import Normalizer, PreTokenizer, Stage
 
 MAX_STAGES = 64
-_MAX_GRAMMAR_SPLITS = 3  # splits
+_MAX_GRAMMAR_SPLITS = 3  # One grammar replaces at most this many Split stages.
 
 
 def compile_pipeline(

@@ -35,7 +35,7 @@ def encode_with_unstable(
 
 
 def encode_cut_bytes(tokenizer: Tokenizer, data: bytes) -> list[int]:
-    """tiktoken's `_encode_bytes`: from the first invalid byte on, all joins the last piece."""
+    """Encodes bytes as tiktoken does: all from the first invalid byte join the last piece."""
     valid = _native.valid_utf8_prefix(data)
     if valid == len(data):
         return tokenizer.engine.encode(data.decode(), tokenizer.added())
