@@ -27,7 +27,6 @@ public:
     // Leaves no seam before this character, which has three bytes.
     void forbid_before(char32_t code) { tails_before_.as<uint64_t>()[code] = ~uint64_t{0}; }
 
-    // Cuts pieces at the seams between three-byte characters.
     void split(Pieces& pieces) const override;
 
     // This stage offers no cuts, since the stage before it always finds one sooner.

@@ -78,7 +78,7 @@ void Symbols::add_by_priority(const TokenList& tokens, const MergeRules& rules) 
         }
         return rules.priorities[id];
     };
-    // Among equals the longer is first, which is how a list of merges comes nearest to a tie.
+    // Among equal priorities the longer token is first, so that a saved merge list acts alike.
     const auto key_of = [&](uint32_t index) {
         return uint64_t{priority_of(index)} << 32 | (kMaxTokenSize - tokens.bytes(index).size());
     };

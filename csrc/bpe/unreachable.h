@@ -10,6 +10,7 @@
 
 namespace tokmill {
 
+// A map from the bytes of each token that no merge makes to its id.
 class UnreachableTokens {
 public:
     void add(Bytes token, TokenId id) {

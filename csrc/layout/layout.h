@@ -28,6 +28,7 @@ using Processors = std::shared_ptr<const std::vector<Processor>>;
 
 size_t count_special_tokens(const Processors& processors, bool is_pair);
 
+// The settings of tokenizers' enable_truncation.
 struct Truncation {
     enum Strategy : uint8_t { kLongestFirst, kOnlyFirst, kOnlySecond };
 
@@ -36,6 +37,7 @@ struct Truncation {
     Side side = Side::kRight;
 };
 
+// The settings of tokenizers' enable_padding.
 struct Padding {
     std::optional<size_t> length;  // or else that of the batch's longest row
     size_t multiple = 0;

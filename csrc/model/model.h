@@ -41,7 +41,7 @@ public:
     // A vocabulary may list a special token among its own. Text becomes it only if it is allowed.
     virtual bool allows(TokenId special) = 0;
 
-    // The piece's word, from its start up to the piece's end. Only for a model with such seams.
+    // Returns the piece's word, up to the piece's end. Without seams, that is the piece itself.
     virtual Bytes word_up_to(Bytes piece) = 0;
 
     Interrupt* interrupt = nullptr;

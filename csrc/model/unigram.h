@@ -7,6 +7,7 @@
 
 namespace tokmill {
 
+// A Unigram model, stored as a trie with scores.
 class Unigram final : public Model {
 public:
     struct Options {

@@ -11,7 +11,7 @@ public:
         const size_t first = ids.size();
         if (match_all(word, call, [&](TokenId id, Range) { ids.push_back(id); })) return;
         if (model_.options_.unknown == kNoToken)
-            throw InputError("the vocabulary cannot spell " + quoted(word) +
+            throw InputError("the vocabulary cannot encode " + quoted(word) +
                              ", and has no unknown token");
         ids.set_end(ids.data() + first);
         ids.push_back(model_.options_.unknown);

@@ -7,6 +7,7 @@
 
 namespace tokmill {
 
+// A WordPiece model, stored as a trie.
 class WordPiece final : public Model {
 public:
     struct Options {

@@ -30,7 +30,7 @@ AddedTokenTrie::AddedTokenTrie(std::vector<AddedToken> tokens) : tokens_(std::mo
     for (size_t index = 0; index < tokens_.size(); ++index) {
         const std::string& text = tokens_[index].text;
         if (text.empty() || text.size() > kMaxAddedTokenSize) {
-            throw InputError("a special token must be 1 to " + std::to_string(kMaxAddedTokenSize) +
+            throw InputError("an added token must be 1 to " + std::to_string(kMaxAddedTokenSize) +
                              " bytes long, not " + std::to_string(text.size()));
         }
         longest_ = std::max(longest_, text.size());

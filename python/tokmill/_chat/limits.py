@@ -77,7 +77,7 @@ class Budget:
             bits = left.bit_length() * right if operator == "**" else (left * right).bit_length()
             self.check_size(bits * 1000)  # The time grows faster than the size.
         elif operator == "*":
-            self.check_size(_size_of(left) * _size_of(right))
+            self.check_size(_factor_of(left) * _factor_of(right))
 
     def check_call(self, name: str, values: list[Any]) -> None:
         """Checks the size that a call in GROWING_CALLS could build.
@@ -106,6 +106,8 @@ def _size_of(value: Any) -> int:
         return len(value) + sum(map(_size_of, value.values()))
     if isinstance(value, (list, tuple)):
         return len(value) + sum(map(_size_of, value))
-    if isinstance(value, str):
-        return len(value)
-    return value if type(value) is int and value > 0 else 0
+    return len(value) if isinstance(value, str) else 0
+
+
+def _factor_of(value: Any) -> int:
+    return max(value, 0) if type(value) is int else _size_of(value)

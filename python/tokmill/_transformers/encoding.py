@@ -40,7 +40,7 @@ def encode_text(
     if not text.isascii() and _native.has_surrogates(text):
         raise UseOriginal
     try:
-        ids = active.compiled.snapshot.line_encoder(tokenizer.split_special_tokens)(text)
+        ids = active.compiled.snapshot.ids_encoder(tokenizer.split_special_tokens)(text)
     except ValueError:  # One cause is a byte with no token, which tokenizers drops.
         raise UseOriginal from None
     if add_special_tokens:

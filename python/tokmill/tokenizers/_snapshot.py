@@ -100,8 +100,8 @@ class Snapshot:
         find = self._compiled.engine.find_token
         return all(find(bytes([byte])) is not None for byte in _BYTES_OF_UTF8)
 
-    def line_encoder(self, splits_special_tokens: bool) -> Callable[[str], list[int]]:
-        """Returns the quickest way to a text's ids alone."""
+    def ids_encoder(self, splits_special_tokens: bool) -> Callable[[str], list[int]]:
+        """Returns a function from a text to its ids, which builds no Encoding."""
         if splits_special_tokens not in self._line_encoders:
             added = self._added(self._choices, splits_special_tokens)
             encode = self._compiled.engine.encode_function(added)
@@ -169,4 +169,4 @@ class Snapshot:
 
     def _matches_differently(self, original: Any, text: str, token_id: int) -> bool:
         original_ids = original.encode(text, add_special_tokens=False).ids
-        return (token_id in original_ids) != (token_id in self.line_encoder(False)(text))
+        return (token_id in original_ids) != (token_id in self.ids_encoder(False)(text))

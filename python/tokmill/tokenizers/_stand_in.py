@@ -51,7 +51,7 @@ class StandIn(Tokenizer):
         return tokenizers.Tokenizer
 
     def to_original(self) -> Any:
-        """Returns the tokenizers.Tokenizer that answers every call from here on."""
+        """Returns the tokenizers.Tokenizer that handles every later call."""
         with LOCK:
             if self._original is None:
                 original = load_original(self._state.to_text(pretty=False))
@@ -115,7 +115,7 @@ def _with_fallback(name: str, method: Callable[..., Any], call_original: Callabl
 
     @functools.wraps(method)
     def call(self: StandIn, /, *args: Any, **kwargs: Any) -> Any:
-        # For these, a ValueError is the caller's mistake.
+        # A ValueError from a settings method is the caller's mistake.
         if name in _SETTINGS and self._runs_on_tokmill():
             return method(self, *args, **kwargs)
         if self._original is None:

@@ -60,7 +60,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """What takes a text to tokens and back. It is compiled when it is first used."""
+    """A tokenizer's model, stages and added tokens. They are compiled on first use."""
 
     model: Model
     stages: Json
@@ -100,7 +100,8 @@ class State:
     truncation: Json | None = None
     padding: Json | None = None
     encode_special_tokens: bool = False
-    outdated_token: str | None = None  # an added token that a change in place normalizes anew
+    # An added token whose normalized form changed when the normalizer was edited in place.
+    outdated_token: str | None = None
 
     @classmethod
     def parse(cls, source: bytes, where: object, is_exact: bool = False) -> State:
@@ -137,7 +138,8 @@ class State:
 
     def with_settings(self, **settings: Any) -> State:
         changed = replace(self, **settings)
-        vars(changed)["processors"] = self.processors  # transformers changes them for each call
+        # The compiled processors are kept, since transformers changes settings on every call.
+        vars(changed)["processors"] = self.processors
         return changed
 
     def section(self, name: str) -> Json | None:

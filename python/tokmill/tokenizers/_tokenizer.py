@@ -109,7 +109,7 @@ class Tokenizer:
         self._state, self._parts = State.parse(state, "the pickle"), None
 
     def __copy__(self: _Self) -> _Self:
-        """tokenizers copies through its JSON, which holds neither of these."""
+        """Returns a copy. It drops the two settings that tokenizers' JSON does not hold."""
         state = replace(self._current(), encode_special_tokens=False, outdated_token=None)
         return self._with_state(state)
 
