@@ -9,11 +9,11 @@ ROOT = Path(__file__).parent.parent
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    """The README is the first page."""
-    readme = (ROOT / "README.md").read_text("utf-8")
-    readme = readme.replace("](docs/", "](").replace("](NOTICE)", "](NOTICE.txt)")
-    files.append(File.generated(config, "index.md", content=readme))
-    files.append(File.generated(config, "CHANGELOG.md", abs_src_path=str(ROOT / "CHANGELOG.md")))
+    """The README is the first page. It and the changelog lie above the other pages."""
+    for source, page in {"README.md": "index.md", "CHANGELOG.md": "CHANGELOG.md"}.items():
+        text = (ROOT / source).read_text("utf-8")
+        text = text.replace("](docs/", "](").replace("](NOTICE)", "](NOTICE.txt)")
+        files.append(File.generated(config, page, content=text))
     files.append(File.generated(config, "NOTICE.txt", abs_src_path=str(ROOT / "NOTICE")))
     return files
 
