@@ -91,13 +91,13 @@ void test_windows(Bytes bytes) {
     const Bytes ids = bytes.last(bytes.size() / 2 * 2);
     const TokenStream stream({ids.first(6), {}, ids.subspan(6)}, 2, false);
     const size_t length = 9, rows = stream.size() - length;
-    const Schedule schedule({{rows, 0, 0}}, {}, Order::kShuffled, 1, 1);
+    const RowPicker picker({{rows, 0, 0}}, {}, Order::kShuffled, 1, 1);
     const Rows windows{.tokens = &stream, .windows = {.size = length + 1, .stride = 1}};
-    const Sampler sampler({windows}, schedule, {Form::kShifted, length, 0});
+    const Sampler sampler({windows}, picker, {Form::kShifted, length, 0});
     std::vector<int64_t> x(rows * length), y(rows * length);
     sampler.fill(0, rows, rows, {x.data(), y.data(), nullptr});
     for (size_t i = 0; i < y.size(); ++i) {
-        const uint8_t* at = &ids[2 * (schedule.pick(i / length).row + i % length)];
+        const uint8_t* at = &ids[2 * (picker.pick(i / length).row + i % length)];
         CHECK(x[i] == load<uint16_t>(at) && y[i] == load<uint16_t>(at + 2));
     }
 }
