@@ -246,3 +246,25 @@ def test_padding_is_refused_id_by_id_too(model):
     rollout.add_sampled([1, 50258])
     with pytest.raises(ValueError, match="padding"):
         rollout.add_sampled([50258])
+
+
+@pytest.mark.parametrize("padding", [[0], [0, 0], [50256, 50256]])
+def test_padding_with_another_id_is_refused(model, padding):
+    with pytest.raises(ValueError, match="padding"):
+        started(model).add_sampled([1, 50258, *padding])
+
+
+def test_the_prompt_is_not_taken_as_sampled(model):
+    rollout = started(model)
+    with pytest.raises(ValueError, match="start with the prompt"):
+        rollout.add_sampled([*rollout.ids, 1, 50258])
+
+
+def test_a_pickle_remembers_that_a_message_affects_later_turns(model):
+    template = AGENT.replace(
+        TURN, TURN + "{% if m.role == 'tool' and '/brief' in messages[0].content %}!{% endif %}"
+    )
+    first = tokmill.Rollout(model, [user("Hi /brief")], None, template)
+    second = pickle.loads(pickle.dumps(first))
+    added = [added_by(each, model, "a", [RESULT]) for each in (first, second)]
+    assert ("!" in added[0], added[1]) == (True, added[0])

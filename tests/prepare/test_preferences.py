@@ -11,6 +11,7 @@ import tokmill
 from click.testing import CliRunner
 from tokmill._cli import main
 
+from tests.support import small_models
 from tests.support.conversations import (
     CALL,
     RESULT,
@@ -387,3 +388,36 @@ def test_the_commands_show_each_part_and_its_length(tmp_path):
     assert "chosen: 3 tokens\n[[ blue\\x1b<|endoftext|>]]" in run("sample", out)
     facts = json.loads(run("inspect", out, "--json"))
     assert [facts[f"{part}_tokens"]["most"] for part in ("prompt", "rejected", "row")] == [2, 2, 5]
+
+
+@pytest.mark.parametrize(
+    ("question", "start"),
+    [("天空是什么颜色的。", ""), ("Sky?", ""), ("What is the sky?", "I would say that it is ")],
+)
+def test_a_prompt_under_an_unknown_key_is_not_lost(stored, question, start):
+    with pytest.raises(ValueError, match="no prompt; if that is 'post'"):
+        stored([{"post": question, "chosen": f"{start}blue", "rejected": f"{start}red"}])
+
+
+@pytest.mark.parametrize(
+    "table", ["prompt,completion\nA?,a\nB?,\n", "prompt,chosen,rejected\nA?,a,b\nB?,a,\n"]
+)
+def test_an_empty_cell_is_no_answer(tmp_path, table):
+    (tmp_path / "a.csv").write_text(table)
+    with pytest.raises(ValueError, match=r"a\.csv, line 3"):
+        tokmill.prepare(tmp_path / "a.csv", tmp_path / "out")
+
+
+def test_a_truncated_answers_mask_is_cut_with_it(stored):
+    store = stored([PAIR | {"chosen": [GOOD, user("Sure?"), GOOD]}])
+    (whole,) = items_of(store)
+    (cut,) = items_of(store, len(whole["prompt_ids"]) + 2, too_long="truncate")
+    assert cut["chosen_mask"] == whole["chosen_mask"][:2]
+
+
+def test_a_begin_token_in_the_text_is_not_doubled(tmp_path):
+    model = tokmill.load_encoding(small_models.from_tokenizers("llama"), eot_token="</s>")
+    pairs = [{"prompt": f"{begin}the", "chosen": " a", "rejected": " the"} for begin in ("<s>", "")]
+    options = {"encoding": model, "add_special_tokens": True}
+    written, bare = items_of(tokmill.prepare_from_iterator(pairs, tmp_path / "out", **options))
+    assert written == bare

@@ -165,7 +165,10 @@ def parsed(value: Any, key: str) -> Any:
         if isinstance(value, list):
             return [json.loads(item) if isinstance(item, str) else item for item in value]
     except ValueError:
-        raise ValueError(f"the field {key!r} holds plain text, where objects belong") from None
+        problem = f"the field {key!r} holds plain text, where objects belong"
+        if str(value).lstrip().startswith(("[{'", "{'")):  # as `to_csv` writes objects
+            problem += "; it is Python's repr and not JSON, so save it as Parquet or JSON Lines"
+        raise ValueError(problem) from None
     return value
 
 

@@ -40,6 +40,7 @@ _PAIR_KEYS = (
 )
 # Two strings that include their prompt share this many words, and two bare answers seldom do.
 _MIN_SHARED_WORDS = 4
+_PROSE = re.compile(r" |[^\x00-\u0dff]{4}")  # several words, or a script that has no spaces
 _GOOD_LABELS = ("true", "1", "1.0", "good", "chosen", "desirable")
 # A table may hold messages as JSON text. Python's repr of them matches too, so that it is refused.
 _MESSAGES_AS_TEXT = re.compile(
@@ -158,14 +159,16 @@ def _require_prompt(read: PromptRecord, record: Mapping[Any, Any], unused: list[
         return
     if any(normalized_key(key) in ("prompt", *_QUESTION_KEYS) for key in record):
         raise ValueError("its prompt is empty")
-    prose = [
-        key for key in unused if isinstance(record.get(key), str) and " " in record[key].strip()
-    ]
-    if prose and len(asked.split()) < _MIN_SHARED_WORDS:
-        raise ValueError(
-            f"its answers have no prompt; if that is {prose[0]!r}, give `field={prose[0]!r}` and "
-            '`kind="preference"`'
-        )
+    has_short_prompt = len(asked.split()) < _MIN_SHARED_WORDS
+    whole = " ".join(map(text_of, read.sides[0].messages))
+    for key in unused:
+        text = record[key].strip() if isinstance(record.get(key), str) else ""
+        is_lost_question = text.endswith(("?", "？")) and text not in whole
+        if is_lost_question or (has_short_prompt and _PROSE.search(text)):
+            raise ValueError(
+                f"its answers have no prompt; if that is {key!r}, give `field={key!r}` and "
+                '`kind="preference"`'
+            )
 
 
 def _set_aside(record: Json, keys: Collection[str], unused: list[str]) -> None:

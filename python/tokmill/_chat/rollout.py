@@ -123,6 +123,11 @@ class Rollout:
         sampled = _checked_ids(ids)
         if not sampled:
             return
+        if sampled[: len(self._ids)] == self._ids:
+            raise ValueError(
+                "these ids start with the prompt, which would be learned; `generate` returns it "
+                "too, so give only the ids from `len(rollout)` on"
+            )
         is_same_turn = self._end_of_sampled == len(self._ids)
         self._check_no_padding(self._ids[-1:] + sampled if is_same_turn else sampled)
         if self._pending:
@@ -142,7 +147,8 @@ class Rollout:
         """
         stop_ids = self._continuation.stop_ids
         last = sampled[-1]
-        if last not in stop_ids and last != self._enc.pad_token:
+        is_repeated = sampled[-2:] == [last, last]
+        if not (is_repeated or last in (*stop_ids, self._enc.pad_token, 0)):
             return
         start = len(sampled) - 1
         while start and sampled[start - 1] == last:

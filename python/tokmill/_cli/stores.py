@@ -209,8 +209,8 @@ def prepare(
     _print_record_counts(run, store)
     for files_and_reason in run.stats.what_was_left_out():
         print(f"Left out {escape_controls(files_and_reason)}.")
-    if run.stats.unused_keys:
-        print(f"Keys that went unused: {escape_controls(', '.join(run.stats.unused_keys))}.")
+    if unused := list(filter(None, run.stats.unused_keys)):  # pandas' index has no name
+        print(f"Keys that went unused: {escape_controls(', '.join(unused))}.")
 
 
 def summary_of(store: TokenStore) -> str:

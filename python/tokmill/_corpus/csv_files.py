@@ -30,6 +30,7 @@ from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 
 _LONGEST_CELL = 32 << 20  # characters. A quote that is never closed makes one of the whole file
+_ANSWER_COLUMNS = ("output", "completion", "response", "chosen", "rejected")
 _MAX_CELLS = 1 << 20  # in a row
 
 
@@ -195,5 +196,11 @@ class DelimitedReader:
             return dict(cells)
         # An empty cell is a part that the conversation lacks.
         named = options.steps.fields if options.steps else []
-        needed = (options.field, "output", "completion", "response", "chosen", "rejected", *named)
-        return {name: cell for name, cell in cells if cell or name in needed}
+        needed = (options.field, *named)
+        record: dict[str, Any] = {}
+        for name, cell in cells:
+            if name in _ANSWER_COLUMNS:
+                record[name] = cell or None  # It is then refused, as a null in Parquet is.
+            elif cell or name in needed:
+                record[name] = cell
+        return record
