@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import operator
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
@@ -32,6 +33,8 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 _MEMBERSHIPS = ("in", "not in")
 _EXAMPLE = '[("score", ">=", 3), ("language", "in", ["en"])]'
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_AT_MIDNIGHT = re.compile(rf"({_DATE.pattern})[T ]00:00:00(\.0+)?(Z|\+00:00)?")
 _CELL_WORDS = {"true": True, "false": False}
 
 _NUMBER, _TEXT, _TIME = "a number", "text", "a date"
@@ -60,6 +63,12 @@ def _number_in(cell: str) -> float:
     if (word := cell.strip().lower()) in _CELL_WORDS:
         return _CELL_WORDS[word]
     return int(word) if word.removeprefix("-").isdigit() else float(word)
+
+
+def _without_midnight(value: Any) -> Any:
+    """JSON writers add a time to a bare date, which as text would make it come after that date."""
+    found = _AT_MIDNIGHT.fullmatch(value) if isinstance(value, str) else None
+    return value if found is None else found[1]
 
 
 def _number_or_text(cell: str | None) -> Any:
@@ -101,6 +110,8 @@ class Condition(NamedTuple):
         wanted = {_kind_of(type(value)) for value in given if value is not None}
         if are_cells and "" not in given:
             found = [cell or None for cell in found]
+        if wanted == {_TEXT} and all(_DATE.fullmatch(value or "") for value in given):
+            found = list(map(_without_midnight, found))
         types = set(map(type, found)) - {type(None)}
         kinds = set(map(_kind_of, types))
         all_types = types | set(map(type, given))
