@@ -208,3 +208,23 @@ def test_a_set_that_would_find_nothing_is_not_taken_in_silence(stored, curated):
         curated(store, decontaminate=[{"input_ids": [1, 2, 3]}])
     with pytest.raises(ValueError, match="no evaluation item has 8 words"):
         curated(store, decontaminate=[{"q": "Paris"}])
+
+
+def test_items_within_json_text_or_between_tabs(stored, curated, tmp_path):
+    with (tmp_path / "set.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["messages"], [json.dumps([user(SHORT)])]])
+    (tmp_path / "set.txt").write_text(f"question\tanswer\n{SHORT}\tSaturn\n")
+    store = stored([SHORT, FILLER])
+    for name in ("set.csv", "set.txt"):
+        assert texts_in(curated(store, decontaminate=tmp_path / name)) == [FILLER]
+
+
+def test_held_out_documents_keep_their_copies_and_their_items(stored, curated):
+    texts = [f"{SHORT} {number % 2}" for number in range(40)]
+    store = stored(
+        [*texts, *(f"Page {n}" for n in range(9))], validation=0.3, validation_by="position"
+    )
+    held_out = texts_in(store.validation)
+    assert sum(SHORT in text for text in held_out) > 2
+    for items in ((), {"q": SHORT}):
+        assert texts_in(curated(store, decontaminate=items).validation) == held_out

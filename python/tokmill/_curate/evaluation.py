@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tokmill._base.arguments import to_utf8
@@ -59,6 +61,9 @@ class _ItemReader:
     def _add_strings(self, value: Any) -> None:
         if isinstance(value, str):
             self.items[value] = None
+            if value.startswith(("[", "{")):  # A table may hold messages or choices as JSON text.
+                with suppress(ValueError, RecursionError):
+                    self._add_strings(json.loads(value))
         elif isinstance(value, (dict, Mapping)):
             for key, inner in value.items():
                 # BIG-bench has its choices as keys, and so has a table that was read with a
@@ -71,10 +76,11 @@ class _ItemReader:
                 self._add_strings(inner)
 
     def _add_lines_too(self, record: Any) -> None:
-        """A text file may be one item, or have one on each line."""
+        """A text file may be one item, or have one on each line, or in each cell between tabs."""
         self._add_strings(record)
         if isinstance(record, dict) and record.keys() == {"text"}:
-            self._add_strings(str(record["text"]).splitlines())
+            for line in str(record["text"]).splitlines():
+                self._add_strings([line, *line.split("\t")])
 
     def _add_files(self, name: StrPath) -> None:
         try:
