@@ -143,3 +143,14 @@ def test_left_padded_prompts_generate_what_each_does_alone(tokenizers, tmp_path)
         assert item["prompt_ids"] == ids["input_ids"]
         alone = model.generate(torch.tensor([item["prompt_ids"]]), **options)
         assert row[-4:].equal(alone[0, -4:])
+
+
+def test_a_margin_stays_with_its_pair_when_others_are_skipped(tmp_path):
+    pairs = [
+        {"prompt": "Sky" * count, "chosen": " blue", "rejected": " red", "margin": count}
+        for count in (30, 1)
+    ]
+    store = tokmill.prepare_from_iterator(pairs, tmp_path / "out")
+    with pytest.warns(UserWarning, match="1 are skipped"):
+        data = tokmill.PreferenceDataset(store, 8, too_long="skip").to_huggingface()
+    assert list(data["margin"]) == [1]

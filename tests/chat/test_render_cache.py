@@ -1,8 +1,10 @@
 """A template is run once for many conversations only where their contents cannot matter."""
 
 import pytest
+import tokmill
 
 from tests.support.cached_renderings import share_from_the_cache
+from tests.support.conversations import assistant, user
 
 pytest.importorskip("transformers")
 
@@ -89,3 +91,11 @@ def test_an_answer_may_begin_as_the_generation_prompt_ends(enc, monkeypatch, end
         share_from_the_cache(enc.with_special_tokens(SPECIALS), template, monkeypatch, count=300)
         > 0
     )
+
+
+def test_true_and_1_are_different_settings(enc, tmp_path):
+    template = "{{ level }}" + CHATML
+    model, chat = enc.with_special_tokens(SPECIALS), [user("Hi"), assistant("Hello")]
+    records = [{"messages": chat, "chat_template_kwargs": {"level": each}} for each in (True, 1)]
+    store = tokmill.prepare_from_iterator(records, tmp_path, encoding=model, chat_template=template)
+    assert [model.decode(store.document(n)[:1]) for n in (0, 1)] == ["True", "1"]

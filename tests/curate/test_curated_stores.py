@@ -167,6 +167,21 @@ def test_it_goes_on_from_where_it_was_stopped(stored, curated, tmp_path, monkeyp
     assert not (tmp_path / "out" / "unfinished").exists()
 
 
+def test_a_stopped_run_is_not_resumed_with_other_items(stored, tmp_path, monkeypatch):
+    def fail(tasks, number):
+        raise OSError("the disk is full")
+
+    store = stored(TEXTS[:20])
+    with monkeypatch.context() as patch:
+        patch.setattr(Tasks, "write", fail)
+        with pytest.raises(OSError, match="disk is full"):
+            tokmill.curate(store, tmp_path / "out", decontaminate={"q": TEXTS[7]})
+    clean = tokmill.curate(store, tmp_path / "out", decontaminate={"q": TEXTS[8]})
+    fresh = tokmill.curate(store, tmp_path / "fresh", decontaminate={"q": TEXTS[8]})
+    assert texts_in(clean) == texts_in(fresh)
+    assert TEXTS[8] not in texts_in(clean)
+
+
 def test_stores_of_earlier_releases(curated):
     manifests = sorted((ROOT / "tests" / "frozen").rglob("manifest.json"))
     folders = [m.parent for m in manifests if not {"validation", "tokmill-incoming"} & {*m.parts}]
