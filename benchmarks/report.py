@@ -39,7 +39,7 @@ SUMMARY = {
     "adding a turn to a long rollout": ("rollouts", "rollouts", "transformers"),
 }
 CHARTED = ["o200k_base, english", "llama3, code", "deepseek-v4, chinese"]
-_FIRST_HEADINGS, _LAST_HEADINGS = ["", "tokmill"], ["peak MB", "lead"]
+_FIRST_HEADINGS, _LAST_HEADINGS = ["", "lead", "tokmill"], ["peak MB"]
 _PLACE = re.compile(r"(<!-- table: (.*) -->)\n(\n(\|.*\n)+)?")  # with the table that is there
 
 Row = dict[str, Any]

@@ -175,7 +175,11 @@ def test_ten_million_documents(record, words, tmp_path, equal):
     options = ["-o", tmp_path / "out", "--duplicates", "near", "--shuffle"]
     seconds, peak = run_command(1, "curate", tmp_path / "store", *options)
     assert len(tokmill.TokenStore(tmp_path / "out").removed) == max(equal - 1, 0)
-    record(seconds, "much curation", {"": f"{equal:,} equal", "s": seconds, "peak MB": peak / 1e6})
+    record(
+        seconds,
+        "much curation",
+        {"": f"{equal:,} equal documents", "s": seconds, "peak MB": peak / 1e6},
+    )
 
 
 @pytest.fixture(scope="module")

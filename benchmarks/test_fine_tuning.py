@@ -43,7 +43,8 @@ def test_prepare(record, beside_transformers, chat_file, tmp_path, template):
     best["one at a time"] = attempt("one at a time")
     ours, *theirs = (result["seconds"] for result in best.values())
     row = {way: result["seconds"] / CONVERSATIONS * 1e6 for way, result in best.items()}
-    record(ours, "conversations", {"": template} | row | {"lead": min(theirs) / ours})
+    label = "SmolLM2's own" if template == "own" else template
+    record(ours, "conversations", {"": label} | row | {"lead": min(theirs) / ours})
     assert best["tokmill"]["digest"] == attempt("reference")["digest"]
 
 
