@@ -145,8 +145,8 @@ def test_progress_counts_what_was_taken(tmp_path):
     assert sequential.progress() == [(small, 20, 200, 2.0)]
 
 
-@pytest.mark.parametrize("stop", range(1, 12))
+@pytest.mark.parametrize("stop", range(4, 40, 4))
 def test_a_store_that_is_still_owed_gives_nothing_once_its_weight_is_0(stop):
-    weights = [1, *[{0: 0.1, stop: 0}] * 8]
-    counts = counts_of(starts_of(loader_of(weights, batch_size=1), 40), 9)
-    assert not counts[stop:, 1:].any()
+    weights = [1] * 6 + [{0: 0.1, stop: 0}] * 8
+    counts = counts_of(starts_of(loader_of(weights, batch_size=1), 60), 14)
+    assert not counts[stop:, 6:].any()
