@@ -9,6 +9,7 @@ import threading
 import zlib
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from multiprocessing import get_context
 
 import aiohttp
@@ -139,6 +140,8 @@ def test_content_encodings(name, encoding, content):
 @pytest.mark.parametrize("status", [401, 403, 404, 500, 503])
 @pytest.mark.parametrize("chain", ["", "zip://*.txt::"])
 def test_a_status_is_named_and_no_secret(status, chain):
+    if chain and version("fsspec") == "2024.2.0":
+        pytest.skip("this fsspec takes every failure of an inner link for a missing file")
     with answering(status) as port, pytest.raises(OSError, match=r"/a\.zip") as failure:
         sample_of(f"{chain}http://me:{SECRET}@127.0.0.1:{port}/a.zip?{SECRET}", {}, 99)
     assert ("no such file" if status == 404 else f"status {status}") in str(failure.value)

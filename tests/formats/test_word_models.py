@@ -174,6 +174,8 @@ def test_a_near_tie_goes_by_the_sum_before_it():
 
 @pytest.mark.parametrize("style", ["defaults", "defaults, symbols", "across spaces", "no prefix"])
 def test_a_sentencepiece_unigram_model(style, tmp_path):
+    if sentencepiece.__version__ == "0.2.0":
+        pytest.skip("this sentencepiece breaks near ties in another way than later ones")
     (tmp_path / "made.model").write_bytes(data := small_models.from_sentencepiece(style, "unigram"))
     ours = tokmill.load_encoding(tmp_path / "made.model")
     theirs = sentencepiece.SentencePieceProcessor(model_proto=data)
