@@ -145,6 +145,7 @@ def test_left_padded_prompts_generate_what_each_does_alone(tokenizers, tmp_path)
         assert row[-4:].equal(alone[0, -4:])
 
 
+@pytest.mark.heavy
 def test_a_margin_stays_with_its_pair_when_others_are_skipped(tmp_path):
     pairs = [
         {"prompt": "Sky" * count, "chosen": " blue", "rejected": " red", "margin": count}
