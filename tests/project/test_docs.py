@@ -152,7 +152,7 @@ def test_the_example_of_preferences_has_a_rising_margin(clone):
 @pytest.mark.heavy
 def test_the_example_of_rollouts_calls_its_tool_twice(clone):
     found = examples.run_python_blocks(ROOT / "docs" / "rollouts.md")
-    ids, mask = tokmill.encode_chat(found["enc"], found["lesson"], False, found["template"])
+    ids, mask = tokmill.encode_chat(found["tiny"], found["lesson"], False, found["with_calls"])
     assert (found["rollout"].ids, found["rollout"].mask) == (ids[:-1], mask[:-1])
 
 
