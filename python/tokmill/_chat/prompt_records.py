@@ -30,6 +30,7 @@ from tokmill._chat.messages import LEARNING_KEYS, REASONING_KEYS, read_conversat
 
 _QUESTION_KEYS = ("instruction", "question", "query", "problem", "input")
 _ANSWER_KEYS = ("completion", "output", "response")
+ANY_ANSWER_KEYS = (*_ANSWER_KEYS, "chosen", "rejected")
 _PAIR_KEYS = (
     ("chosen", "rejected"),
     ("chosen_response", "rejected_response"),
@@ -94,7 +95,7 @@ def kind_by_keys(record: Mapping[Any, Any]) -> str | None:
     keys = set(map(normalized_key, record))  # This includes the keys whose values are null.
     if keys.issuperset(["chosen", "rejected"]):
         return PREFERENCE
-    if "prompt" in keys and keys.isdisjoint([*_ANSWER_KEYS, "chosen", "rejected"]):
+    if "prompt" in keys and keys.isdisjoint(ANY_ANSWER_KEYS):
         return PROMPT
     return CHAT if chat_records.has_chat_shape(record) else None
 

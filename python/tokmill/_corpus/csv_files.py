@@ -13,7 +13,7 @@ from typing import Any
 
 from tokmill._base.record_kinds import PROMPT_KINDS
 from tokmill._chat.chat_records import MESSAGES, has_chat_shape
-from tokmill._chat.prompt_records import has_record_shape
+from tokmill._chat.prompt_records import ANY_ANSWER_KEYS, has_record_shape
 from tokmill._corpus import blocks
 from tokmill._corpus.batch import MAX_DOCUMENT_SIZE, RawBlock
 from tokmill._corpus.charsets import utf8_blocks
@@ -30,7 +30,6 @@ from tokmill._corpus.sources import Input
 from tokmill._corpus.stats import ReadStats
 
 _LONGEST_CELL = 32 << 20  # characters. A quote that is never closed makes one of the whole file
-_ANSWER_COLUMNS = ("output", "completion", "response", "chosen", "rejected")
 _MAX_CELLS = 1 << 20  # in a row
 
 
@@ -199,7 +198,7 @@ class DelimitedReader:
         needed = (options.field, *named)
         record: dict[str, Any] = {}
         for name, cell in cells:
-            if name in _ANSWER_COLUMNS:
+            if name in ANY_ANSWER_KEYS:
                 record[name] = cell or None  # It is then refused, as a null in Parquet is.
             elif cell or name in needed:
                 record[name] = cell
