@@ -12,10 +12,6 @@ constexpr uint32_t kWideChars = 0x10000;
 
 bool is_wide_lead(uint8_t byte) { return (byte & 0xF0) == 0xE0; }
 
-uint32_t wide_char(const uint8_t* bytes) {
-    return (bytes[0] & 0x0FU) << 12 | (bytes[1] & 0x3FU) << 6 | (bytes[2] & 0x3FU);
-}
-
 // The part that a token holds of the three-byte character at one of its ends.
 struct Edge {
     size_t known_bytes = 0;  // 0 if no such character can be there
@@ -28,7 +24,7 @@ Edge leading_edge(Bytes token) {
     std::copy_n(token.begin(), known, bytes);
     const bool fits =
         is_wide_lead(bytes[0]) && is_continuation(bytes[1]) && is_continuation(bytes[2]);
-    return fits ? Edge{known, wide_char(bytes)} : Edge{};
+    return fits ? Edge{known, decode_three_bytes(bytes)} : Edge{};
 }
 
 Edge trailing_edge(Bytes token) {
@@ -81,7 +77,7 @@ inline void SeamFilter::set_seam_starts(Bytes text, const BlockMasks* masks, Bit
         uint64_t found = starts.word(block);
         for_each_bit(wide & (wide << 3 | carried) & ~found, block, [&](size_t at) {
             const uint64_t bit = pair_bit(&text[at - 3]);
-            const uint64_t tails = tails_before[wide_char(&text[at])] | tails_before_any_;
+            const uint64_t tails = tails_before[decode_three_bytes(&text[at])] | tails_before_any_;
             const uint64_t crossed = pairs[bit / 64] >> bit % 64 | tails >> text[at - 1] % 64;
             found |= (~crossed & 1) << at % kBlockSize;
         });

@@ -1,15 +1,9 @@
 #include "model/unigram_seams.h"
 
 #include "simd/best_instructions.h"
+#include "unicode/utf8.h"
 
 namespace tokmill {
-namespace {
-
-char32_t decode_three(const uint8_t* bytes) {
-    return (bytes[0] & 0x0FU) << 12 | (bytes[1] & 0x3FU) << 6 | (bytes[2] & 0x3FU);
-}
-
-}  // namespace
 
 UnigramSeams::UnigramSeams(const TokenList& tokens, std::span<const TokenId> unreliable_ids)
     : pairs_(std::bit_ceil(tokens.size() / 16 + 2)),
@@ -97,7 +91,7 @@ void UnigramSeams::split(Pieces& pieces) const {
             const uint64_t is_han_pair = han & han << 3;
             for_each_bit(places & is_han_pair, block, [&](size_t at) {
                 const bool found =
-                    is_wide_seam(decode_three(&text[at - 3]), decode_three(&text[at]));
+                    is_wide_seam(decode_three_bytes(&text[at - 3]), decode_three_bytes(&text[at]));
                 seams |= uint64_t{found} << at % kBlockSize;
             });
             for_each_bit(places & ~(is_ascii_pair | is_han_pair), block, [&](size_t at) {

@@ -47,6 +47,11 @@ inline Char decode_utf8(Bytes text, size_t at) {
     return {kInvalidChar, 1};
 }
 
+// The code point of a three-byte character. The caller has checked that one is there.
+constexpr char32_t decode_three_bytes(const uint8_t* bytes) {
+    return (bytes[0] & 0x0FU) << 12 | (bytes[1] & 0x3FU) << 6 | (bytes[2] & 0x3FU);
+}
+
 // The character that ends just before `end`, which must be above zero.
 inline Char decode_utf8_before(Bytes text, size_t end) {
     size_t start = end - 1;
