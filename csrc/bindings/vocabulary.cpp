@@ -7,6 +7,7 @@
 #include "bpe/rules.h"
 #include "model/unigram.h"
 #include "model/wordpiece.h"
+#include "unicode/byte_alphabet.h"
 #include "vocab/decoder.h"
 #include "vocab/rank_file.h"
 #include "vocab/tokenizer_json.h"
@@ -87,6 +88,7 @@ py::list tokens_to_pairs(const TokenList& tokens) {
 }
 
 void bind_named_tokens(py::module_& module) {
+    module.attr("BYTE_ALPHABET") = std::u32string(kCharOfByte.begin(), kCharOfByte.end());
     module.def("read_tokenizer_json", read_json, "file"_a, "rounds_correctly"_a = false);
     py::class_<NamedTokens>(module, "NamedTokens")
         .def(py::init<TokenList, const TokenList&, size_t>(), "names"_a, "merges"_a,

@@ -84,6 +84,8 @@ class NamedTokens:
     ) -> tuple[TokenList, MergeList, TokenList]: ...  # last, the names that stand for no bytes
     def __len__(self) -> int: ...
 
+BYTE_ALPHABET: str  # GPT-2's printable character for each byte
+
 # Returns the names, a Unigram model's scores as float64s, and the rest of the file.
 def read_tokenizer_json(
     file: bytes, rounds_correctly: bool = False

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from tokmill import _native
-from tokmill._tokenizer.alphabet import is_white_space
 from tokmill._tokenizer.definition import AddedToken, Bpe, Definition
 from tokmill._tokenizer.pipeline import compile_pipeline, space_symbol_after
 from tokmill._tokenizer.stages.normalizers import SpaceSymbol
+from tokmill._tokenizer.white_space import is_white_space
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,19 +1,14 @@
 """GPT-2's way of writing bytes as printable characters, which Hugging Face's files use too."""
 
-_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_HIDDEN = sorted(set(range(256)) - set(_VISIBLE))
+from tokmill._native import BYTE_ALPHABET
 
-GPT2_BYTE_ORDER = _VISIBLE + _HIDDEN
+# GPT-2 numbers its first 256 tokens in the order of their characters.
+GPT2_BYTE_ORDER = sorted(range(256), key=lambda byte: BYTE_ALPHABET[byte])
 
-# Visible bytes stand for themselves, and the others are numbered from U+0100.
-_TO_PRINTABLE = {byte: 0x100 + index for index, byte in enumerate(_HIDDEN)}
-_FROM_PRINTABLE = {code: byte for byte, code in _TO_PRINTABLE.items()}
-_FROM_PRINTABLE |= dict.fromkeys(_HIDDEN, 0xFFFD)
-
-# Unicode's White_Space property. Python's str.isspace also accepts four separators.
-WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
+_TO_PRINTABLE = {byte: ord(char) for byte, char in enumerate(BYTE_ALPHABET)}
+# A Latin-1 character outside the alphabet becomes U+FFFD, so that encoding it fails.
+_FROM_PRINTABLE = dict.fromkeys(range(256), 0xFFFD)
+_FROM_PRINTABLE |= {code: byte for byte, code in _TO_PRINTABLE.items()}
 
 
 def to_printable(token: bytes) -> str:
@@ -38,7 +33,3 @@ def parse_merges(data: bytes, path: object) -> list[tuple[str, str]]:
             raise ValueError(f"{path}, line {number}: expected two tokens with a space between")
         merges.append((pair[0], pair[1]))
     return merges
-
-
-def is_white_space(char: str) -> bool:
-    return char in WHITE_SPACE

@@ -9,9 +9,9 @@ from enum import IntEnum
 from tokmill._base.checked_json import damaged
 from tokmill._base.errors import refuse
 from tokmill._formats.gguf.header import TOKENS, Header
-from tokmill._tokenizer.alphabet import is_white_space
 from tokmill._tokenizer.decoding import byte_name
 from tokmill._tokenizer.definition import AddedToken, InertToken, Matching, PostProcessor
+from tokmill._tokenizer.white_space import is_white_space
 
 SPACE_SYMBOL = "\u2581"
 LLAMA_CPP = "llama-cpp-python"  # the package that a refusal points to

@@ -8,11 +8,12 @@ from tokmill._base.checked_json import Json, optional, required
 from tokmill._base.errors import refuse
 from tokmill._formats.huggingface.config import Config
 from tokmill._tokenizer.added_tokens import normalized_forms
-from tokmill._tokenizer.alphabet import from_printable, is_white_space
+from tokmill._tokenizer.alphabet import from_printable
 from tokmill._tokenizer.definition import AddedToken, Definition, Matching
 from tokmill._tokenizer.pipeline import space_symbol_after
 from tokmill._tokenizer.stages.normalizers import Nfc, Prepend, SentencePieceRules, SpaceSymbol
 from tokmill._tokenizer.stages.stage import Normalizer
+from tokmill._tokenizer.white_space import is_white_space
 
 
 class AddedTokenList:

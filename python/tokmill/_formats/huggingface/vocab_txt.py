@@ -11,8 +11,8 @@ from tokmill._formats.huggingface.classes import class_defaults, class_name
 from tokmill._formats.huggingface.config import USUAL_ROLES, Config
 from tokmill._formats.huggingface.reading import read_content
 from tokmill._formats.tokenizer_file import TokenizerFile, Vocabulary
-from tokmill._tokenizer.alphabet import WHITE_SPACE
 from tokmill._tokenizer.definition import Definition
+from tokmill._tokenizer.white_space import WHITE_SPACE
 
 _ROLES = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
 
