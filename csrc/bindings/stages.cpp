@@ -57,15 +57,15 @@ void bind_added_tokens(py::module_& module) {
     py::class_<AddedToken>(module, "AddedToken")
         .def(py::init<std::string, TokenId, bool, bool, bool, bool, std::string>(), "text"_a,
              "id"_a, "lstrip"_a = false, "rstrip"_a = false, "spares_spaces"_a = false,
-             "single_word"_a = false, "spelling"_a = "");
+             "single_word"_a = false, "original_text"_a = "");
     py::class_<AddedTokenSet>(module, "AddedTokenSet")
         .def(py::init<List>(), "tokens"_a)
         .def(
-            "used_as",
-            [](const AddedTokenSet& set, const py::object& uses) {
-                return set.used_as(HeldBuffer(uses).bytes());
+            "with_actions",
+            [](const AddedTokenSet& set, const py::object& actions) {
+                return set.with_actions(HeldBuffer(actions).bytes());
             },
-            "uses"_a);
+            "actions"_a);
     py::implicitly_convertible<py::list, AddedTokenSet>();
     py::class_<AddedTokens>(module, "AddedTokens")
         .def(py::init<AddedTokenSet, AddedTokenSet, AddedTokenSet, AddedTokenSet>(), "allowed"_a,

@@ -80,13 +80,13 @@ uint32_t AddedTokenTrie::child_of(uint32_t node, uint8_t byte) const {
     return node;
 }
 
-std::optional<size_t> AddedTokenTrie::longest_at(Bytes text, size_t at, Bytes uses) const {
+std::optional<size_t> AddedTokenTrie::longest_at(Bytes text, size_t at, Bytes actions) const {
     std::optional<size_t> found;
     for (uint32_t node = 0; at < text.size(); ++at) {
         node = child_of(node, text[at]);
         if (node == 0) break;
         const auto index = static_cast<size_t>(nodes_[node].token);
-        if (nodes_[node].token >= 0 && uses[index] != 0) found = index;
+        if (nodes_[node].token >= 0 && actions[index] != 0) found = index;
     }
     return found;
 }
@@ -100,22 +100,23 @@ size_t AddedTokenTrie::next_candidate(Bytes text, size_t from) const {
     return from;
 }
 
-AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : uses_(tokens.size(), kFind) {
+AddedTokenSet::AddedTokenSet(std::vector<AddedToken> tokens) : actions_(tokens.size(), kFind) {
     if (!tokens.empty()) trie_ = std::make_shared<AddedTokenTrie>(std::move(tokens));
 }
 
-AddedTokenSet AddedTokenSet::used_as(Bytes uses) const {
-    if (uses.size() != uses_.size()) throw InputError("each added token needs a use");
+AddedTokenSet AddedTokenSet::with_actions(Bytes actions) const {
+    if (actions.size() != actions_.size()) throw InputError("each added token needs an action");
     AddedTokenSet chosen;
-    if (std::ranges::count(uses, kIgnore) == std::ssize(uses)) return chosen;
+    if (std::ranges::count(actions, kIgnore) == std::ssize(actions)) return chosen;
     chosen.trie_ = trie_;
-    chosen.uses_.assign(uses.begin(), uses.end());
+    chosen.actions_.assign(actions.begin(), actions.end());
     return chosen;
 }
 
 bool AddedTokenSet::has(TokenId id) const {
-    return !empty() && std::ranges::any_of(trie_->with_id(id),
-                                           [&](size_t index) { return uses_[index] != kIgnore; });
+    return !empty() && std::ranges::any_of(trie_->with_id(id), [&](size_t index) {
+        return actions_[index] != kIgnore;
+    });
 }
 
 std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text, size_t done) const {
@@ -123,12 +124,12 @@ std::optional<AddedTokenSet::Match> AddedTokenSet::find(Bytes text, size_t done)
     const AddedTokenTrie& trie = *trie_;
     for (size_t at = trie.next_candidate(text, done); at < text.size();
          at = trie.next_candidate(text, at + 1)) {
-        const std::optional<size_t> index = trie.longest_at(text, at, uses_);
+        const std::optional<size_t> index = trie.longest_at(text, at, actions_);
         if (!index) continue;
         const AddedToken* token = &trie.tokens()[*index];
         const size_t text_begin = at;
         size_t end = at + token->text.size();
-        if (uses_[*index] == kSkip || (token->single_word && touches_a_word(text, at, end))) {
+        if (actions_[*index] == kSkip || (token->single_word && touches_a_word(text, at, end))) {
             at = end - 1;
             continue;
         }
@@ -151,10 +152,10 @@ bool AddedTokenSet::is_disturbed_by_cut(Bytes text, size_t at) const {
     if (empty()) return false;
     if (trie_->any_strips() && class_of(decode_utf8_before(text, at).code) == kWhitespace)
         return true;
-    const std::optional<size_t> next = trie_->longest_at(text, at, uses_);
+    const std::optional<size_t> next = trie_->longest_at(text, at, actions_);
     if (next && trie_->tokens()[*next].single_word) return true;
     for (size_t begin = at - std::min(at, longest()); begin < at; ++begin) {
-        const std::optional<size_t> index = trie_->longest_at(text, begin, uses_);
+        const std::optional<size_t> index = trie_->longest_at(text, begin, actions_);
         if (index && begin + trie_->tokens()[*index].text.size() >= at) return true;
     }
     return false;

@@ -48,8 +48,8 @@ public:
     // bytes.
     size_t next_candidate(Bytes text, size_t from) const;
 
-    // The index of the longest token at `at`, among those whose entry in `uses` is not zero.
-    std::optional<size_t> longest_at(Bytes text, size_t at, Bytes uses) const;
+    // The index of the longest token at `at`, among those whose entry in `actions` is not zero.
+    std::optional<size_t> longest_at(Bytes text, size_t at, Bytes actions) const;
 
 private:
     // Children are chained through `sibling`; node 0 is "none".
@@ -77,7 +77,7 @@ private:
 class AddedTokenSet {
 public:
     // kSkip finds a token and then leaves it as text, so that nothing is found inside it.
-    enum Use : uint8_t { kIgnore, kFind, kSkip };
+    enum Action : uint8_t { kIgnore, kFind, kSkip };
 
     // One occurrence of a token in a text.
     struct Match {
@@ -90,8 +90,8 @@ public:
     AddedTokenSet() = default;
     explicit AddedTokenSet(std::vector<AddedToken> tokens);
 
-    // The same tokens, with a Use for each.
-    AddedTokenSet used_as(Bytes uses) const;
+    // The same tokens, with an Action for each.
+    AddedTokenSet with_actions(Bytes actions) const;
 
     bool empty() const { return trie_ == nullptr; }
     size_t longest() const { return empty() ? 0 : trie_->longest(); }
@@ -108,7 +108,7 @@ public:
 
 private:
     std::shared_ptr<const AddedTokenTrie> trie_;  // null if there is nothing to find
-    std::vector<uint8_t> uses_;
+    std::vector<uint8_t> actions_;
 };
 
 // The added tokens that one call allows and disallows.

@@ -285,13 +285,13 @@ class AddedToken:
         rstrip: bool = False,
         spares_spaces: bool = False,
         single_word: bool = False,
-        spelling: str = "",
+        original_text: str = "",
     ) -> None: ...
 
-# `uses` has a byte for each token: 0 to ignore it, 1 to find it, and 2 to skip it.
+# `actions` has a byte for each token: 0 to ignore it, 1 to find it, and 2 to skip it.
 class AddedTokenSet:
     def __init__(self, tokens: list[AddedToken]) -> None: ...
-    def used_as(self, uses: _Bytes) -> AddedTokenSet: ...
+    def with_actions(self, actions: _Bytes) -> AddedTokenSet: ...
 
 class AddedTokens:
     def __init__(

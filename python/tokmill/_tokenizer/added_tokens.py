@@ -50,8 +50,8 @@ class _TokenGroup:
             lstrip = has_options and token.matching.lstrip
             rstrip = has_options and token.matching.rstrip
             single_word = has_options and token.matching.single_word
-            raw_text = token.text if token.special and token.matching.normalized else ""
-            options = (lstrip, rstrip, spares_spaces, single_word, raw_text)
+            original_text = token.text if token.special and token.matching.normalized else ""
+            options = (lstrip, rstrip, spares_spaces, single_word, original_text)
             native.append(_native.AddedToken(form, token.id, *options))
         self._all = _native.AddedTokenSet(native)
         self._indices: dict[str, list[int]] = {}  # of each special token
@@ -70,7 +70,7 @@ class _TokenGroup:
         for text in exceptions:
             for index in self._indices.get(text, ()):
                 actions[index] = action
-        return self._all.used_as(actions)
+        return self._all.with_actions(actions)
 
 
 class AddedTokenChoices:
