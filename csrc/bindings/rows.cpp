@@ -212,7 +212,7 @@ void bind_order(py::module_& module) {
         .def(py::init<uint64_t, Weights, Weights>(), "step"_a, "first"_a, "last"_a);
     py::class_<WeightSchedule, std::shared_ptr<WeightSchedule>>(module, "WeightSchedule")
         .def(py::init<std::vector<Stage>, uint64_t, uint64_t, std::vector<int64_t>>(), "stages"_a,
-             "origin"_a, "batch"_a, "owed"_a)
+             "start_step"_a, "batch"_a, "owed"_a)
         .def(
             "tally_after",
             [](const WeightSchedule& schedule, uint64_t steps) {

@@ -19,12 +19,12 @@ bool are_weights(const std::vector<uint64_t>& weights, size_t count) {
 
 }  // namespace
 
-WeightSchedule::WeightSchedule(std::vector<Stage> stages, uint64_t origin, uint64_t batch,
+WeightSchedule::WeightSchedule(std::vector<Stage> stages, uint64_t start_step, uint64_t batch,
                                std::vector<int64_t> owed)
-    : stages_(std::move(stages)), origin_(origin), batch_(batch) {
+    : stages_(std::move(stages)), start_step_(start_step), batch_(batch) {
     const size_t count = owed.size();
-    bool is_right =
-        count <= kMaxStores && !stages_.empty() && stages_.front().step == 0 && origin <= kMaxStep;
+    bool is_right = count <= kMaxStores && !stages_.empty() && stages_.front().step == 0 &&
+                    start_step <= kMaxStep;
     for (size_t i = 0; i < stages_.size(); ++i) {
         const Stage& stage = stages_[i];
         is_right = is_right && are_weights(stage.first, count) && are_weights(stage.last, count) &&
@@ -59,7 +59,7 @@ void WeightSchedule::find_shares(uint64_t step) const {
 // Each store gets the whole samples that it is owed. The rest go to the stores that would soonest
 // be a whole sample behind, which is the quota method of Balinski and Young.
 void WeightSchedule::take_step() const {
-    find_shares(origin_ + steps_);
+    find_shares(start_step_ + steps_);
     std::vector<int64_t>& owed = tally_.owed;
     auto left = static_cast<int64_t>(batch_);
     const auto give = [&](size_t store, int64_t samples) {
@@ -92,7 +92,7 @@ void WeightSchedule::take_step() const {
 
 // It ends by taking a step, unless `steps` is 0, so `last_counts_` are then right too.
 void WeightSchedule::seek(uint64_t steps) const {
-    if (steps > kMaxStep - origin_)
+    if (steps > kMaxStep - start_step_)
         throw InputError("a schedule of weights goes up to step 2,147,483,648");
     const size_t checkpoint = std::min<uint64_t>(steps == 0 ? 0 : (steps - 1) / kStepsPerCheckpoint,
                                                  checkpoints_.size() - 1);

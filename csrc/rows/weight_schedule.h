@@ -27,13 +27,13 @@ public:
         std::vector<int64_t> owed;
     };
 
-    // Counting begins at step `origin`, when the stores are `owed` so much. Throws InputError.
-    WeightSchedule(std::vector<Stage> stages, uint64_t origin, uint64_t batch,
+    // Counting begins at `start_step`, when the stores are `owed` so much. Throws InputError.
+    WeightSchedule(std::vector<Stage> stages, uint64_t start_step, uint64_t batch,
                    std::vector<int64_t> owed);
 
     size_t store_count() const { return stages_.front().first.size(); }
 
-    // `steps` count from the origin. The first call for a late step goes through all before it.
+    // `steps` count from there. The first call for a late step goes through all before it.
     Tally tally_after(uint64_t steps) const;
 
     // Returns the store that a sample goes to, and how many it was given before. Within a step,
@@ -46,7 +46,7 @@ private:
     void take_step() const;
 
     std::vector<Stage> stages_;
-    uint64_t origin_, batch_;
+    uint64_t start_step_, batch_;
 
     // The rest only saves work.
     mutable std::mutex mutex_;

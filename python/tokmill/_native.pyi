@@ -602,7 +602,7 @@ class WeightStage:
 
 class WeightSchedule:
     def __init__(
-        self, stages: Sequence[WeightStage], origin: int, batch: int, owed: Sequence[int]
+        self, stages: Sequence[WeightStage], start_step: int, batch: int, owed: Sequence[int]
     ) -> None: ...
     def tally_after(self, steps: int) -> tuple[list[int], list[int]]: ...  # taken, and owed
 

@@ -48,7 +48,7 @@ class Cursor:
             "version": STATE_VERSION,
             "step": step,
             "settings": settings,
-            "origin": self.order.origin,
+            "origin": self.order.start_step,
             "places": [_store_cursor_to_json(store, store_cursor) for store, store_cursor in named],
             "dealing": self.order.assignment,
             "inherited": self.is_inherited,
@@ -126,8 +126,8 @@ class SavedState:
         sizes = {name: rows.count for name, rows in here.items() if has_same_rows}
         if self._is_old:
             state = legacy.upgraded(state, sizes, current.is_finite)
-        origin: Any = state.get("origin")
-        if not (_is_count(origin) and origin <= step):
+        start_step: Any = state.get("origin")
+        if not (_is_count(start_step) and start_step <= step):
             raise _damaged("an origin that is not after its step")
         if state.get("dealing") not in ASSIGNMENTS:
             raise _damaged("to say how samples are assigned to its stores")
@@ -145,7 +145,7 @@ class SavedState:
             drop_last=bool(saved.get("drop_last")),
             weights=tuple(weights),
             cursors=tuple(store_cursor for _, store_cursor in named[: len(names)]),
-            origin=origin,
+            start_step=start_step,
             assignment=state["dealing"],
             schedule=_read_schedule(saved.get("schedule"), len(names)),
         )

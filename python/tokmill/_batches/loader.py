@@ -211,7 +211,7 @@ class Loader(PickledAsArguments, _Base):
         if self._cursor.order.is_finite or not self._is_being_iterated():
             return 0
         ahead = frameworks.lightning_state_of(self).batches_ahead
-        return min(ahead, self._cursor.step - self._cursor.order.origin)
+        return min(ahead, self._cursor.step - self._cursor.order.start_step)
 
     def _load_state_skipped_by_lightning(self) -> None:
         if not self._position.loaded_step and self._cursor.step <= _MAX_PREVIEW_STEPS:

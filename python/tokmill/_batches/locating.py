@@ -41,9 +41,9 @@ def progress_at(order: Order, store_rows: Sequence[Rows], step: int) -> list[Sto
 
 def locate(order: Order, store_rows: Sequence[Rows], step: int) -> list[RowDocuments]:
     step = checked_int(0, "step", step)
-    if step < order.origin:
+    if step < order.start_step:
         raise ValueError(
-            f"the stores, their weights or the batch's shape changed at step {order.origin}; "
+            f"the stores, their weights or the batch's shape changed at step {order.start_step}; "
             f"for step {step}, ask a loader that is made as it was then"
         )
     if step * order.global_batch >= ENDLESS:

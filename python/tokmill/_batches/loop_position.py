@@ -63,7 +63,7 @@ class LoopPosition:
             self.workers.publish_position(is_resuming=False)
 
     def go_back_to_first_step(self) -> None:
-        self._cursor.step = max(self.loaded_step, self._cursor.order.origin)
+        self._cursor.step = max(self.loaded_step, self._cursor.order.start_step)
         self.record_load(has_new_order=False)
 
     def _jump_to(self, step: int, is_from_known_step: bool) -> None:

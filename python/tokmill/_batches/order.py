@@ -23,7 +23,7 @@ FINITE_ORDERS = ("sequential", "epoch")
 ENDLESS = 2**62
 
 # How a mixture's samples are assigned to its stores; a state saves this as "dealing". The last two
-# are for earlier releases' states: "even" shuffles each global batch by its number from the origin,
+# are for earlier releases' states: "even" shuffles each global batch by its number from `start_step`,
 # and "chained" does not shuffle it.
 ASSIGNMENTS = ("carried", "even", "chained")
 
@@ -50,15 +50,15 @@ class Pass(NamedTuple):
 
 @dataclass(frozen=True)
 class Order:
-    """The sequence of rows that a loader reads, from the step `origin` on."""
+    """The sequence of rows that a loader reads, from `start_step` on."""
 
     name: str
     seed: int
     global_batch: int
     drop_last: bool
     weights: tuple[float, ...]
-    cursors: tuple[StoreCursor, ...]  # each store's cursor at the origin
-    origin: int = 0  # the step that takes sample 0: the last at which the stores were changed
+    cursors: tuple[StoreCursor, ...]  # each store's cursor at `start_step`
+    start_step: int = 0  # the step that takes sample 0: the last at which the stores were changed
     assignment: str = "carried"
     schedule: WeightSchedule | None = None  # if the weights change; `weights` has their peaks
 
@@ -69,7 +69,9 @@ class Order:
             for stream, rows in enumerate(store_rows)
         )
         drop_last = self.drop_last if drop_last is None else bool(drop_last)
-        return replace(self, drop_last=drop_last, cursors=cursors, origin=0, assignment="carried")
+        return replace(
+            self, drop_last=drop_last, cursors=cursors, start_step=0, assignment="carried"
+        )
 
     def checked(self, noun: str) -> Order:
         """Returns self, or raises if a pass has no batch. The message calls the rows `noun`."""
@@ -81,10 +83,10 @@ class Order:
         return self
 
     def continued(self, cursors: Sequence[StoreCursor], step: int) -> Order:
-        """Returns this order with `step` as its origin, and the stores at these cursors."""
+        """Returns this order starting at `step`, with the stores at these cursors."""
         if self.name == "sequential" and all(cursor.taken == cursor.rows for cursor in cursors):
             cursors = [cursor._replace(taken=0) for cursor in cursors]
-        return replace(self, cursors=tuple(cursors), origin=step, assignment="carried")
+        return replace(self, cursors=tuple(cursors), start_step=step, assignment="carried")
 
     def carry_over(self, old: StoreCursor, fresh: StoreCursor, has_grown: bool) -> StoreCursor:
         """Translates a store's old cursor to its present rows, which `fresh` describes."""
@@ -137,7 +139,9 @@ class Order:
             return None
         owed = [round(cursor.owed * _native.ONE_SAMPLE) for cursor in self.cursors]
         owed = [max(-ENDLESS, min(each, ENDLESS)) for each in owed]
-        return _native.WeightSchedule(self.schedule.stages(), self.origin, self.global_batch, owed)
+        return _native.WeightSchedule(
+            self.schedule.stages(), self.start_step, self.global_batch, owed
+        )
 
     def picker(self) -> _native.RowPicker:
         is_mixed_evenly = len(self.cursors) > 1 and self.assignment != "chained"
@@ -149,7 +153,7 @@ class Order:
             order=ORDERS[self.name],
             seed=self.seed,
             batch_size=self.global_batch if is_mixed_evenly else 1,
-            first_step=self.origin if self.assignment == "carried" else 0,
+            first_step=self.start_step if self.assignment == "carried" else 0,
             weights=self._native_schedule,
         )
 
@@ -159,12 +163,14 @@ class Order:
 
     @cached_property
     def _first_pass(self) -> Pass:
-        """The part of a pass that remained at the origin."""
+        """The part of a pass that remained at `start_step`."""
         if not self.is_finite:
-            return Pass(0, range(self.origin, ENDLESS), range(2 * ENDLESS - 1))
+            return Pass(0, range(self.start_step, ENDLESS), range(2 * ENDLESS - 1))
         number, done = divmod(sum(cursor.taken for cursor in self.cursors), self.rows)
         steps = self.steps_for(self.rows - done)
-        return Pass(number, range(self.origin, self.origin + steps), range(self.rows - done))
+        return Pass(
+            number, range(self.start_step, self.start_step + steps), range(self.rows - done)
+        )
 
     def pass_at(self, step: int) -> Pass:
         first = self._first_pass
@@ -180,14 +186,14 @@ class Order:
         return Pass(number, range(step, step + steps), range(sample, sample + self.rows))
 
     def whole_pass_at(self, step: int) -> int:
-        """Returns this pass's first step, or the next's if this one began before the origin."""
+        """Returns this pass's first step, or the next's if this one began too early."""
         _, steps, samples = self.pass_at(step)
         return steps.start if len(samples) == self.rows else steps.stop
 
     def samples_at(self, step: int) -> tuple[int, int]:
         """Returns the first sample of a global batch, and how many it has."""
         if not self.is_finite:
-            return (step - self.origin) * self.global_batch, self.global_batch
+            return (step - self.start_step) * self.global_batch, self.global_batch
         _, steps, samples = self.pass_at(step)
         first = samples.start + (step - steps.start) * self.global_batch
         return first, min(self.global_batch, samples.stop - first)
@@ -196,7 +202,7 @@ class Order:
         """Returns each store's cursor at a step."""
         sample, _ = self.samples_at(step)
         if self._native_schedule is not None:
-            assigned, owed = self._native_schedule.tally_after(step - self.origin)
+            assigned, owed = self._native_schedule.tally_after(step - self.start_step)
             return [
                 _advanced(cursor, added, due=added)._replace(owed=each / _native.ONE_SAMPLE)
                 for cursor, added, each in zip(self.cursors, assigned, owed, strict=True)

@@ -27,8 +27,8 @@ TOOLS = "the list of tools"
 DOCUMENTS = "the documents"
 PROMPT = "prompt"  # The whole prompt is written, but some of it only after the answer.
 
-# A template obeys a switch such as /no_think, and removes it from the text.
-_SWITCH = re.compile(r"/\w+(?!\S)")
+# A template obeys a command such as /no_think, and removes it from the text.
+_SLASH_COMMAND = re.compile(r"/\w+(?!\S)")
 
 # The structure of each message, whether there are tools, and whether there are documents.
 Shape = tuple[tuple[Any, ...], bool, bool]
@@ -204,7 +204,9 @@ class CompletenessChecker:
         for escaped in quoted:
             if (at := text.find(escaped[1:-1], start, end)) >= 0:
                 return at
-        unswitched = _SWITCH.sub(lambda found: "" if found[0] in self._names else found[0], string)
+        unswitched = _SLASH_COMMAND.sub(
+            lambda found: "" if found[0] in self._names else found[0], string
+        )
         return start if _normalized(unswitched) in _normalized(text[start:end]) else -1
 
 
