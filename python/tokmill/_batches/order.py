@@ -23,8 +23,8 @@ FINITE_ORDERS = ("sequential", "epoch")
 ENDLESS = 2**62
 
 # How a mixture's samples are assigned to its stores; a state saves this as "dealing". The last two
-# are for earlier releases' states: "even" shuffles each global batch by its number from `start_step`,
-# and "chained" does not shuffle it.
+# are for earlier releases' states: "even" shuffles each global batch by its number from
+# `start_step`, and "chained" does not shuffle it.
 ASSIGNMENTS = ("carried", "even", "chained")
 
 
@@ -168,9 +168,8 @@ class Order:
             return Pass(0, range(self.start_step, ENDLESS), range(2 * ENDLESS - 1))
         number, done = divmod(sum(cursor.taken for cursor in self.cursors), self.rows)
         steps = self.steps_for(self.rows - done)
-        return Pass(
-            number, range(self.start_step, self.start_step + steps), range(self.rows - done)
-        )
+        end_step = self.start_step + steps
+        return Pass(number, range(self.start_step, end_step), range(self.rows - done))
 
     def pass_at(self, step: int) -> Pass:
         first = self._first_pass
@@ -186,7 +185,7 @@ class Order:
         return Pass(number, range(step, step + steps), range(sample, sample + self.rows))
 
     def whole_pass_at(self, step: int) -> int:
-        """Returns this pass's first step, or the next's if this one began too early."""
+        """Returns this pass's first step, or the next's if this one began before `start_step`."""
         _, steps, samples = self.pass_at(step)
         return steps.start if len(samples) == self.rows else steps.stop
 

@@ -204,10 +204,10 @@ class CompletenessChecker:
         for escaped in quoted:
             if (at := text.find(escaped[1:-1], start, end)) >= 0:
                 return at
-        unswitched = _SLASH_COMMAND.sub(
+        without_commands = _SLASH_COMMAND.sub(
             lambda found: "" if found[0] in self._names else found[0], string
         )
-        return start if _normalized(unswitched) in _normalized(text[start:end]) else -1
+        return start if _normalized(without_commands) in _normalized(text[start:end]) else -1
 
 
 def _normalized(text: str) -> str:

@@ -1,6 +1,6 @@
 """Notices every change to an object of the tokenizers package.
 
-A backend shares its parts with whoever has fetched them, so it can change without being touched.
+A backend shares its components with whoever has fetched them, so it can change from outside.
 To compare it at each call would cost more than to encode a line. So the classes report changes.
 """
 
@@ -13,7 +13,7 @@ from typing import Any
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
-_PARTS = (
+_COMPONENTS = (
     decoders.Decoder,
     models.Model,
     normalizers.Normalizer,
@@ -38,16 +38,16 @@ latest = object()  # replaced by a new object at each change
 _latest_training = object()  # of any backend, since several may share a model
 
 
-def outline_of(part: Any) -> object:
-    """Returns a value that differs after any change to a part.
+def outline_of(component: Any) -> object:
+    """Returns a value that differs after any change to a component.
 
     A model is summarised by its options, since its whole state would be too large.
     """
-    if isinstance(part, models.Model):
-        options = [getattr(part, option, None) for option in _MODEL_OPTIONS]
-        return type(part), options, _latest_training
+    if isinstance(component, models.Model):
+        options = [getattr(component, option, None) for option in _MODEL_OPTIONS]
+        return type(component), options, _latest_training
     try:
-        return None if part is None else part.__getstate__()
+        return None if component is None else component.__getstate__()
     except Exception:  # it is written in Python, and tokenizers raises nothing more particular
         return "custom"
 
@@ -95,8 +95,8 @@ def _wrap_to_report(kind: type, method: str, note: Callable[..., None]) -> None:
 
 @functools.cache
 def watch_classes() -> None:
-    for part in _PARTS:
-        _wrap_to_report(part, "__setattr__", _note_change)
+    for component in _COMPONENTS:
+        _wrap_to_report(component, "__setattr__", _note_change)
     for sequence in _SEQUENCES:
         _wrap_to_report(sequence, "__setitem__", _note_change)
     _wrap_to_report(tokenizers.Tokenizer, "__setattr__", _note_assignment)

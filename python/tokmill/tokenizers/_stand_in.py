@@ -11,9 +11,9 @@ import tokenizers
 
 from tokmill._base.errors import warn
 from tokmill._formats.huggingface.reading import json_of_live
+from tokmill.tokenizers._components import load_original
 from tokmill.tokenizers._decode_stream import DecodeStream
 from tokmill.tokenizers._lock import LOCK
-from tokmill.tokenizers._parts import load_original
 from tokmill.tokenizers._state import State
 from tokmill.tokenizers._tokenizer import Tokenizer
 
@@ -56,8 +56,8 @@ class StandIn(Tokenizer):
             if self._original is None:
                 original = load_original(self._state.to_text(pretty=False))
                 original.encode_special_tokens = self._state.encode_special_tokens
-                for name, part in self._parts.objects.items() if self._parts else ():
-                    setattr(original, name, part)
+                for name, component in self._components.objects.items() if self._components else ():
+                    setattr(original, name, component)
                 self._restore_special_texts(original)
                 self._original = original
             return self._original
@@ -75,7 +75,7 @@ class StandIn(Tokenizer):
         return {i: tokenizers.AddedToken(**token.__getstate__()) for i, token in added.items()}
 
     def _runs_on_tokmill(self) -> bool:
-        """Falls back if a changed part requires it, and returns whether tokmill still runs this."""
+        """Falls back if a changed component requires it. Returns whether tokmill still runs it."""
         try:
             if self._original is None:
                 _ = self._current().processors
@@ -207,7 +207,7 @@ def _patch_loader(name: str, original: Callable[..., Any]) -> None:
         except (OSError, TypeError, ValueError) as error:
             refusal = error
         tokenizer = original(*args, **kwargs)  # which raises its own error for a bad file
-        if tokenizer.get_vocab_size(False):  # transformers loads an empty one, for its parts
+        if tokenizer.get_vocab_size(False):  # transformers loads an empty one, for its components
             _warn_with_reason("this Tokenizer is left as it is", ValueError(refusal))
         return tokenizer
 

@@ -147,8 +147,8 @@ class State:
             return self.pipeline.model.section()
         return self.post_processor if name == "post_processor" else self.pipeline.stages[name]
 
-    def with_part(self, name: str, described: bytes | None) -> State:
-        """Returns a state with one part replaced. `described` is the part's JSON."""
+    def with_component(self, name: str, described: bytes | None) -> State:
+        """Returns a state with one component replaced. `described` is the component's JSON."""
         pipeline = self.pipeline
         if name == "model":
             model, _ = Model.parse(json_with_model(described), "the model", is_exact=True)

@@ -15,25 +15,25 @@ from tokmill._base.optional import import_extra
 from tokmill._formats.huggingface.models import kind_of
 from tokmill._native import Encoding
 from tokmill.tokenizers._added_tokens import AddedToken, entries_of
+from tokmill.tokenizers._components import SharedComponents, describe
 from tokmill.tokenizers._layout import check_stride
 from tokmill.tokenizers._lock import LOCK
-from tokmill.tokenizers._parts import SharedParts, describe
 from tokmill.tokenizers._state import State, json_with_model
 
 _Self = TypeVar("_Self", bound="Tokenizer")
 
 
-def _part(name: str) -> Any:
+def _component(name: str) -> Any:
     def get(self: Tokenizer) -> Any:
         with LOCK:
-            return self._shared_parts().get(name, self._current())
+            return self._shared_components().get(name, self._current())
 
-    def assign(self: Tokenizer, part: Any) -> None:
-        described = describe(name, part)
+    def assign(self: Tokenizer, component: Any) -> None:
+        described = describe(name, component)
         with LOCK:
-            self._state = self._current().with_part(name, described)
-            if part is not None or self._parts is not None:
-                self._shared_parts().keep(name, part)
+            self._state = self._current().with_component(name, described)
+            if component is not None or self._components is not None:
+                self._shared_components().keep(name, component)
 
     return property(get, assign, doc="An object of the tokenizers package, which it needs.")
 
@@ -51,13 +51,13 @@ class Tokenizer:
     __module__ = "tokmill.tokenizers"  # pickles store this name
 
     _state: State
-    _parts: SharedParts | None = None
+    _components: SharedComponents | None = None
 
     def __init__(self, model: Any) -> None:
         """`model` is one of `tokenizers.models`. The loaders need no such object."""
         source = json_with_model(describe("model", model))
         self._state = State.parse(source, "the model", is_exact=True)
-        self._shared_parts().keep("model", model)
+        self._shared_components().keep("model", model)
 
     # Loading and saving.
 
@@ -106,7 +106,7 @@ class Tokenizer:
         return self.to_str().encode()
 
     def __setstate__(self, state: bytes) -> None:
-        self._state, self._parts = State.parse(state, "the pickle"), None
+        self._state, self._components = State.parse(state, "the pickle"), None
 
     def __copy__(self: _Self) -> _Self:
         """Returns a copy. It drops the two settings that tokenizers' JSON does not hold."""
@@ -130,7 +130,7 @@ class Tokenizer:
         add_special_tokens: bool = True,
     ) -> Encoding:
         """Encodes a text or a pair. With `is_pretokenized`, each is a list of words."""
-        state = self._state if self._parts is None else self._current()
+        state = self._state if self._components is None else self._current()
         return state.engine.encode(
             state.layout, sequence, pair, is_pretokenized, add_special_tokens
         )
@@ -159,7 +159,7 @@ class Tokenizer:
 
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = True) -> str:
         """Returns the text. An id that is no token is skipped."""
-        state = self._state if self._parts is None else self._current()
+        state = self._state if self._components is None else self._current()
         return state.pipeline.snapshot.decoding.decode(ids, skip_special_tokens)
 
     def decode_batch(
@@ -311,13 +311,13 @@ class Tokenizer:
             _ = state.layout  # compiling the layout validates the settings
             self._state = state
 
-    # The parts, and training.
+    # The components, and training.
 
-    model = _part("model")
-    normalizer = _part("normalizer")
-    pre_tokenizer = _part("pre_tokenizer")
-    post_processor = _part("post_processor")
-    decoder = _part("decoder")
+    model = _component("model")
+    normalizer = _component("normalizer")
+    pre_tokenizer = _component("pre_tokenizer")
+    post_processor = _component("post_processor")
+    decoder = _component("decoder")
 
     def train(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Refused: use `tokmill.train`, or the tokenizers package."""
@@ -327,16 +327,16 @@ class Tokenizer:
         """Refused: use `tokmill.train_from_iterator`, or the tokenizers package."""
         refuse("tokenizers' trainers (see tokmill.train_from_iterator)")
 
-    def _shared_parts(self) -> SharedParts:
-        if self._parts is None:
-            self._parts = SharedParts()
-        return self._parts
+    def _shared_components(self) -> SharedComponents:
+        if self._components is None:
+            self._components = SharedComponents()
+        return self._components
 
     def _current(self) -> State:
-        if self._parts is not None:
+        if self._components is not None:
             with LOCK:
-                if self._parts.may_have_changed():
-                    self._state = self._parts.refresh(self._state)
+                if self._components.may_have_changed():
+                    self._state = self._components.refresh(self._state)
         return self._state
 
 

@@ -1,6 +1,6 @@
-"""A Tokenizer's parts as objects of the tokenizers package, for callers that have it.
+"""A Tokenizer's components as objects of the tokenizers package, for callers that have it.
 
-tokenizers shares a part with whoever has fetched or assigned it. So we keep those objects, and
+tokenizers shares a component with whoever has fetched or assigned it. So we keep those objects, and
 follow their changes.
 """
 
@@ -25,35 +25,35 @@ _BASE_CLASSES = {
 
 def load_original(text: str) -> Any:
     """Returns a tokenizers.Tokenizer. It is built from its state, as the loaders may be patched."""
-    tokenizers = import_extra("tokenizers", None, "a tokenizer's parts, as objects,")
+    tokenizers = import_extra("tokenizers", None, "a tokenizer's components, as objects,")
     original = tokenizers.Tokenizer(tokenizers.models.BPE())
     original.__setstate__(text.encode())
     return original
 
 
-def describe(name: str, part: Any) -> bytes | None:
-    """Returns a part's JSON."""
-    if part is None and name != "model":
+def describe(name: str, component: Any) -> bytes | None:
+    """Returns a component's JSON."""
+    if component is None and name != "model":
         return None
     module, kind = _BASE_CLASSES[name]
     base = getattr(import_extra(f"tokenizers.{module}", None, f"setting the {name}"), kind)
-    if not isinstance(part, base):
+    if not isinstance(component, base):
         raise TypeError(
-            f"the {name} must be a tokenizers.{module}.{kind}, not {type(part).__name__}"
+            f"the {name} must be a tokenizers.{module}.{kind}, not {type(component).__name__}"
         )
-    if getattr(part, "alpha", None):
+    if getattr(component, "alpha", None):
         refuse("Unigram's sampling, which is random")
     try:
-        return bytes(part.__getstate__())
+        return bytes(component.__getstate__())
     except Exception:  # tokenizers raises nothing more particular
         refuse(f"a {name} that is written in Python")
 
 
-class SharedParts:
-    """The parts that a caller has fetched or assigned, watched for changes."""
+class SharedComponents:
+    """The components that a caller has fetched or assigned, watched for changes."""
 
     def __init__(self) -> None:
-        import_extra("tokenizers", None, "a tokenizer's parts, as objects,")
+        import_extra("tokenizers", None, "a tokenizer's components, as objects,")
         from tokmill.tokenizers import _changes
 
         _changes.watch_classes()
@@ -68,28 +68,30 @@ class SharedParts:
             self.keep(name, getattr(original, name))
         return self.objects[name]
 
-    def keep(self, name: str, part: Any) -> None:
-        self.objects[name], self._outlines[name] = part, self._changes.outline_of(part)
+    def keep(self, name: str, component: Any) -> None:
+        self.objects[name], self._outlines[name] = component, self._changes.outline_of(component)
 
     def may_have_changed(self) -> bool:
         return self._latest_change is not self._changes.latest
 
     def refresh(self, state: State) -> State:
         latest_change = self._changes.latest
-        outlines = {name: self._changes.outline_of(part) for name, part in self.objects.items()}
-        for name, part in self.objects.items():
+        outlines = {
+            name: self._changes.outline_of(component) for name, component in self.objects.items()
+        }
+        for name, component in self.objects.items():
             if outlines[name] != self._outlines[name]:
                 before = state
-                state = state.with_part(name, describe(name, part))
+                state = state.with_component(name, describe(name, component))
                 if name == "normalizer":
-                    state = replace(state, outdated_token=_outdated_token(before, part))
+                    state = replace(state, outdated_token=_outdated_token(before, component))
         self._outlines, self._latest_change = outlines, latest_change
         return state
 
 
 def _outdated_token(before: State, normalizer: Any) -> str | None:
     """Returns an added token whose normalized form differs under the changed normalizer."""
-    earlier = SharedParts().get("normalizer", before)
+    earlier = SharedComponents().get("normalizer", before)
     for entry in before.pipeline.added.entries.values():
         text = entry.content
         if entry.normalized and earlier.normalize_str(text) != normalizer.normalize_str(text):
