@@ -14,6 +14,7 @@ from tokmill._chat.forms import ChatForm, PlainForm
 from tokmill._chat.limits import limits_as_value_errors
 from tokmill._chat.messages import read_conversation
 from tokmill._formats.huggingface.config import chat_templates_in
+from tokmill._tokenizer.added_tokens import check_specials
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill.core import Encoding, tokenizer_of
 
@@ -122,7 +123,7 @@ def checked_variables(given: Mapping[str, Any] | None) -> Json:
 
 def form_of(tokenizer: Tokenizer, templates: Templates, allowed_special: Specials) -> ChatForm:
     """Returns the chat form of these templates, or the plain form if there are none."""
-    tokenizer.added(allowed_special)  # This raises for a single token that is not in a list.
+    check_specials("allowed_special", allowed_special)
     if not templates:
         return PlainForm(tokenizer, allowed_special)
     from tokmill._chat.template_form import TemplatedForm  # This imports Jinja.

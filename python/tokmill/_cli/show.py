@@ -88,7 +88,7 @@ def _print_merges(encoding: Encoding, text: str) -> None:
     """Replays merging in plain Python, from the same merges that the engine uses."""
     tokenizer = tokenizer_of(encoding)
     bytes_of = encoding.decode_single_token_bytes
-    tokenizer.definition.plain_bpe("--merges")  # This raises for any other kind of model.
+    tokenizer.definition.require_plain_bpe("--merges")
     merges = {
         (bytes_of(left), bytes_of(right)): (order, made)
         for order, (left, right, made) in enumerate(tokenizer.engine.merges().to_triples())

@@ -29,7 +29,7 @@ def _check_output(
     out: Path, format: str | None, files: tuple[str, ...], read: dict[str, Any]
 ) -> None:
     from tokmill._corpus.finding import find_sources
-    from tokmill._formats.table import format_to_write
+    from tokmill._formats.table import require_writable_format
 
     if not out.absolute().parent.is_dir():
         raise FileNotFoundError(f"cannot write {out}: its folder does not exist")
@@ -38,7 +38,7 @@ def _check_output(
     if out.is_file() and format == "transformers":
         raise ValueError(f"{out} is a file, and --format transformers writes a folder")
     if format != "transformers":
-        format_to_write(out, format)
+        require_writable_format(out, format)
     if out.is_file():
         for source in find_sources(files, ReadOptions(**read), ReadStats()):
             if _is_same_file(source.location.path, out):

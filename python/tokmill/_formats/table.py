@@ -85,7 +85,7 @@ def gguf_format(header: Header) -> Format:
     return FORMATS["gguf"]._replace(why_no_pattern=why_no_pattern(header))
 
 
-def format_to_write(path: StrPath, format: str | None) -> str:
+def require_writable_format(path: StrPath, format: str | None) -> str:
     """Returns the format that was given, or else the one that the name says.
 
     Raises ValueError if the file could not be read as that, there.
@@ -116,6 +116,6 @@ def _format_named(name: str) -> str:
 
 
 def save(definition: Definition, path: StrPath, format: str | None) -> None:
-    write = FORMATS[format_to_write(path, format)].write
+    write = FORMATS[require_writable_format(path, format)].write
     assert write is not None
     write_atomically(path, write(definition))

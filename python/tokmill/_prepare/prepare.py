@@ -261,8 +261,9 @@ class PrepareRun:
                 detect_kind(sources, self.read, default)
             )
         if self.existing is not None:
-            if not has_transform:
-                self._settings(self.read)  # A mismatch should raise before any file is read.
+            if not has_transform:  # A mismatch should raise before any file is read.
+                settings = self._arguments.settings_for(self.read, self._old_manifest)
+                self.existing.check_settings(settings)
             as_stored = as_kind(self.read, self.existing.manifest.kind)
             sources = self.existing.new_sources(inputs, as_stored, self.stats, assume_new)
         if has_transform and stated_kind is None:
@@ -332,9 +333,7 @@ class PrepareRun:
         arguments = self._arguments
         destination = self._destination
         # These checks come before any item is read, so that a retry finds the iterator unused.
-        arguments.settings_for(
-            as_kind(self.read, arguments.kind or arguments.default_kind), self._old_manifest
-        )
+        arguments.check_settings(self.read, self._old_manifest)
         destination.check_no_other_files()
         found = destination.manifest_bytes()
         if found is not None and not (self._overwrite or self._append):

@@ -15,9 +15,11 @@ from tokmill._base.record_kinds import CHAT, KINDS, PLURALS, PROMPT_KINDS, TEXT
 from tokmill._chat.encode_chat import Templates, checked_variables, choose_templates, form_of
 from tokmill._chat.forms import ChatForm
 from tokmill._corpus.options import ReadOptions
+from tokmill._corpus.reading import as_kind
 from tokmill._corpus.steps import Filter, RecordSteps, Transform
 from tokmill._prepare.transforms import name_of
 from tokmill._store.manifest import TRAIN, VALIDATION, Manifest
+from tokmill._tokenizer.added_tokens import check_specials
 from tokmill._tokenizer.compiled import Tokenizer
 from tokmill.core import Encoding, tokenizer_of
 
@@ -90,6 +92,10 @@ class PrepareArguments:
             steps = replace(steps, filter=Filter.from_json(store.options.get("filters")))
         return replace(read, steps=steps)
 
+    def check_settings(self, read: ReadOptions, store: Manifest | None) -> None:
+        """Raises for bad arguments, before any record has shown which kind the store will hold."""
+        self.settings_for(as_kind(read, self.kind or self.default_kind), store)
+
     def settings_for(
         self, read: ReadOptions, store: Manifest | None, renders: bool = True
     ) -> PrepareSettings:
@@ -145,8 +151,13 @@ class PrepareArguments:
             variables = recorded["chat_template_kwargs"] or {}
         if recorded is not None and self.learn is ALL:
             learn = recorded["learn"]
-        json.dumps(variables, default=repr)  # This raises for what a manifest cannot hold.
+        _check_fits_in_json(variables)
         return ChatSettings(templates, variables, learn, renders_strings)
+
+
+def _check_fits_in_json(variables: Json) -> None:
+    """The manifest records the variables. This finds a bad key or a cycle before any work."""
+    json.dumps(variables, default=repr)
 
 
 def _fixed_form_error() -> ValueError:
@@ -190,18 +201,23 @@ class PrepareSettings:
         elif self.kind in PROMPT_KINDS:
             self._check_prompts()
         self.ends = self.tokenizer.with_eot(self.eot, *self.surrounding_ids)
-        self.tokenizer.added(self.allowed_special)  # This raises for a bare string.
-        if self.allowed_special != "all":
-            self.allowed_special = sorted(self.allowed_special)
-            if unknown := set(self.allowed_special) - self.encoding.special_tokens_set:
-                raise ValueError(
-                    f"{min(unknown)!r} is none of {self.encoding.name}'s special tokens"
-                )
+        self._check_allowed_special()
         specials = self.encoding.special_tokens_set
         allowed = specials if self.allowed_special == "all" else self.allowed_special
         self.disallowed_specials = tuple(specials.difference(allowed))
         if self.kind != TEXT:
-            self.chat_form()  # This raises for a broken template.
+            self._check_templates_compile()
+
+    def _check_allowed_special(self) -> None:
+        check_specials("allowed_special", self.allowed_special)
+        if self.allowed_special == "all":
+            return
+        self.allowed_special = sorted(self.allowed_special)
+        if unknown := set(self.allowed_special) - self.encoding.special_tokens_set:
+            raise ValueError(f"{min(unknown)!r} is none of {self.encoding.name}'s special tokens")
+
+    def _check_templates_compile(self) -> None:
+        self.chat_form()
 
     def _check_chat(self) -> None:
         if self.eot not in (("after", None) if self.chat.templates else ("after",)):

@@ -66,8 +66,7 @@ class PartWriter(ExitStack):
         """Opens the shards, or returns the part's receipt if the part is already finished."""
         if (receipt := self._work_folder.receipt(self._receipt_name)) is not None:
             return receipt
-        # This raises if another writer has committed, since its sweep deletes the plan.
-        self._work_folder.storage.read(self._work_folder.file(PLAN), 0, 1)
+        self._check_not_committed()
         settings = self._settings
         arrays = arrays_of(
             settings.tokenizer.id_dtype().name, settings.kind, len(settings.steps.keep)
@@ -76,6 +75,10 @@ class PartWriter(ExitStack):
             split: ShardWriter(arrays, self._work_folder, self) for split in settings.splits
         }
         return None
+
+    def _check_not_committed(self) -> None:
+        """Raises FileNotFoundError if another writer has committed, which deletes the plan."""
+        self._work_folder.storage.read(self._work_folder.file(PLAN), 0, 1)
 
     @property
     def records(self) -> int:

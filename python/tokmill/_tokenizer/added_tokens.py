@@ -136,9 +136,14 @@ class AddedTokenChoices:
 def _as_cache_key(name: str, specials: Specials | None) -> Specials:
     if not isinstance(specials, str):
         return frozenset(() if specials is None else specials)
-    if specials != "all":
-        raise TypeError(f"`{name}` must be 'all' or a set of strings, such as {{{specials!r}}}")
+    check_specials(name, specials)
     return "all"
+
+
+def check_specials(name: str, specials: Specials | None) -> None:
+    """Raises TypeError for a lone token, each of whose characters would be taken for one."""
+    if isinstance(specials, str) and specials != "all":
+        raise TypeError(f"`{name}` must be 'all' or a set of strings, such as {{{specials!r}}}")
 
 
 def tokens_to_search_for(definition: Definition, engine: _native.Engine) -> list[AddedToken]:

@@ -167,7 +167,7 @@ class Tokenizer:
 
     @cached_property
     def completer(self) -> _native.Completer:
-        model = self.definition.plain_bpe("`encode_with_unstable`")
+        model = self.definition.require_plain_bpe("`encode_with_unstable`")
         return _native.Completer(self.definition.tokens, model.whole_pieces)
 
     @cached_property

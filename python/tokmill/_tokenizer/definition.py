@@ -212,7 +212,7 @@ class Definition(Frozen):
         """What stands for a space once the normalizers have run."""
         return space_symbol_after(self.normalizers)
 
-    def plain_bpe(self, purpose: str) -> Bpe:
+    def require_plain_bpe(self, purpose: str) -> Bpe:
         """Returns the model, if it is BPE with no word prefix or suffix, as `purpose` needs."""
         if not isinstance(self.model, Bpe):
             kind = f"a {type(self.model).__name__} model"

@@ -97,7 +97,7 @@ def _with_tokens(base: Definition, new: Sequence[_NewToken]) -> Definition:
     """Returns `base` with the new tokens, whose ids must be consecutive. Their merges rank last."""
     if not new:
         return base
-    model = base.plain_bpe("training")
+    model = base.require_plain_bpe("training")
     if model.merges is not None:
         triples = [(token.parts[0], token.parts[1], token.id) for token in new if token.parts]
         model = model.replace(merges=_native.MergeList(model.merges.to_triples() + triples))

@@ -51,7 +51,7 @@ class MergeLearner:
             threads=native_threads(settings.num_threads),
         )
         return _native.Trainer(
-            pieces, start.tokens, start.plain_bpe("training").compile(), first_id, options
+            pieces, start.tokens, start.require_plain_bpe("training").compile(), first_id, options
         )
 
     def continue_ranks(

@@ -79,7 +79,7 @@ class Settings:
                 "`base` keeps its own pattern, and `superwords_from` needs another; give only one"
             )
         encoding = as_encoding(base)
-        definition_of(encoding).plain_bpe("training from a `base`")
+        definition_of(encoding).require_plain_bpe("training from a `base`")
         given = () if isinstance(self.special_tokens, _DefaultSpecials) else self.special_tokens
         self.special_tokens = [text for text in given if text not in encoding.special_tokens_set]
         for token in definition_of(encoding).named_tokens:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tokmill import _native
 from tokmill._base.checked_json import Json, checked_id, objects_in, optional, required
-from tokmill._formats.huggingface.post_processor import read_post_processor
+from tokmill._formats.huggingface.post_processor import check_post_processor
 from tokmill._formats.huggingface.stages import steps_of
 
 _STRATEGIES = {
@@ -22,7 +22,7 @@ def compile_processors(section: Json | None) -> _native.Processors:
     if section is None:
         return _native.Processors(None)
     content = {"post_processor": section}
-    read_post_processor(content)  # this validates the section
+    check_post_processor(content)
     return _native.Processors(list(map(_compile_step, steps_of(content, "post_processor"))))
 
 

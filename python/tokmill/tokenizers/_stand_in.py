@@ -78,7 +78,7 @@ class StandIn(Tokenizer):
         """Falls back if a changed component requires it. Returns whether tokmill still runs it."""
         try:
             if self._original is None:
-                _ = self._current().processors
+                self._current().check_processors()
         except ValueError as error:
             self._fall_back(error)
         return self._original is None

@@ -131,6 +131,14 @@ class State:
             raise RuntimeError(normalizer_changed(self.outdated_token))
         return self.pipeline.snapshot.engine(self.encode_special_tokens)
 
+    def check_processors(self) -> None:
+        """Raises ValueError if we cannot run the post-processor exactly."""
+        _ = self.processors
+
+    def check_layout(self) -> None:
+        """Raises ValueError if the post-processor, the truncation or the padding is not valid."""
+        _ = self.layout
+
     def check(self) -> State:
         """Returns itself, or raises ValueError if we cannot run it exactly."""
         _ = self.layout, self.engine

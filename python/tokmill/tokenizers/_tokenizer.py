@@ -308,7 +308,7 @@ class Tokenizer:
     def _change(self, **settings: Any) -> None:
         with LOCK:
             state = self._current().with_settings(**settings)
-            _ = state.layout  # compiling the layout validates the settings
+            state.check_layout()
             self._state = state
 
     # The components, and training.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 
 from tokmill._base.caching import cached_property
@@ -215,6 +216,6 @@ class Config:
 
 
 def _read_template(path: Path) -> str:
-    read_bounded(path)  # this checks the file's size
+    data = read_bounded(path)
     with errors_naming(path):
-        return path.read_text("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()  # This turns CRLF into LF.

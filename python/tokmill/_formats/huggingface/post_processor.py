@@ -18,6 +18,11 @@ from tokmill._formats.huggingface.stages import as_section, byte_level, steps_of
 from tokmill._tokenizer.definition import PostProcessor, Slot
 
 
+def check_post_processor(content: Json) -> None:
+    """Raises ValueError, with the reason, if tokmill cannot run this post-processor exactly."""
+    read_post_processor(content)
+
+
 def read_post_processor(content: Json) -> PostProcessor:
     templates, trimming = [], {}
     for step in steps_of(content, "post_processor"):

@@ -209,8 +209,8 @@ def describe(definition: Definition) -> Json:
     }
 
 
-def _checked_names_with_added(added: list[Json], names: dict[int, str]) -> dict[int, str]:
-    """Checks that tokenizers would number the added tokens as we do. Returns all ids' names."""
+def _check_added_ids(added: list[Json], names: dict[int, str]) -> None:
+    """Raises ValueError unless tokenizers would number the added tokens as we do."""
     size = len(names)
     for token in added:
         is_next = token["id"] == size and token["id"] not in names
@@ -220,16 +220,15 @@ def _checked_names_with_added(added: list[Json], names: dict[int, str]) -> dict[
                 f"than {token['id']}; give it the next free one, or save with `format='tokmill'`"
             )
         size += is_next
-    return names | {token["id"]: token["content"] for token in added}
 
 
 def _describe_wordpiece(model: WordPiece, added: list[Json], names: dict[int, str]) -> Json:
     vocab = {name: token_id for token_id, name in sorted(names.items())}
     if len(vocab) < len(names):  # a name came twice, and the file cannot count the first
         vocab = _vocab_with(added, {token_id: name for name, token_id in vocab.items()})
-    all_names = _checked_names_with_added(
-        added, {token_id: name for name, token_id in vocab.items()}
-    )
+    written_names = {token_id: name for name, token_id in vocab.items()}
+    _check_added_ids(added, written_names)
+    all_names = written_names | {token["id"]: token["content"] for token in added}
     return {
         "type": "WordPiece",
         "unk_token": "[UNK]" if model.unknown is None else all_names[model.unknown],
@@ -251,7 +250,7 @@ def _describe_unigram(model: Unigram, added: list[Json], names: dict[int, str]) 
             "a tokenizer.json would settle this Unigram model's near ties otherwise; save with "
             "`format='tokmill'`, or start from the model's own tokenizer.json"
         )
-    _checked_names_with_added(added, names)
+    _check_added_ids(added, names)
     return {
         "type": "Unigram",
         "unk_id": model.fallback.unknown,
