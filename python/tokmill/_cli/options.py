@@ -17,6 +17,7 @@ import click
 
 from tokmill._base.optional import import_extra
 from tokmill._base.record_kinds import KINDS
+from tokmill._corpus.locations import is_url
 from tokmill._corpus.options import ERROR_HANDLERS, FORMATS, ReadKeywords
 from tokmill.model import MODEL_TO_ENCODING, encoding_name_for_model
 
@@ -34,7 +35,6 @@ _FILE_ENDING = re.compile(
 )
 _GLOB = re.compile(r".*\w/\*+|[\w./-]*[^\W\d][\w./-]*(\*|\[\d[\d-]*\])[\w.*/-]*")
 _ONE_WORD_PATH = re.compile(r"[\w.~*?:-]*([/\\][\w.*?-]*)+|[\w.*?-]+\.[a-zA-Z]\w{0,6}")
-_URL = re.compile(r"(\w+::)*[a-z][\w+.-]+://\S+")
 
 
 class Amount(click.ParamType):  # type: ignore[type-arg]
@@ -66,11 +66,23 @@ def _unescape(text: str) -> str:
     return re.sub(r"\\.", lambda escape: _ESCAPES.get(escape[0], escape[0]), text)
 
 
-def _json_object(_: object, __: object, text: str | None) -> Any:
-    with suppress(ValueError):
-        if text is None or isinstance(json.loads(text), dict):
-            return text and json.loads(text)
-    raise click.BadParameter("""give a JSON object, such as '{"anon": true}'""")
+class JsonObject(click.ParamType):  # type: ignore[type-arg]
+    """A JSON object, which becomes a dict. `example` is shown when something else is given."""
+
+    name = "JSON"
+
+    def __init__(self, example: str) -> None:
+        self._example = example
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        with suppress(ValueError):
+            parsed = json.loads(value)
+            if parsed is None or isinstance(parsed, dict):
+                return parsed
+        self.fail(f"give a JSON object, such as '{self._example}'")
+
+
+_STORAGE_OPTIONS = JsonObject('{"anon": true}')
 
 
 def reading(format_flag: str = "--format") -> Decorator:
@@ -116,12 +128,7 @@ def reading(format_flag: str = "--format") -> Decorator:
             multiple=True,
             metavar="PATTERN",
         ),
-        option(
-            "--storage-options",
-            "For URLs: fsspec's options.",
-            callback=_json_object,
-            metavar="JSON",
-        ),
+        option("--storage-options", "For URLs: fsspec's options.", type=_STORAGE_OPTIONS),
         gather,
     )
 
@@ -219,7 +226,7 @@ kind = click.option(
     "--kind", type=click.Choice(KINDS), help="What the records are.  [default: by their keys]"
 )
 storage_options = click.option(
-    "--storage-options", callback=_json_object, metavar="JSON", help="For URLs: fsspec's options."
+    "--storage-options", type=_STORAGE_OPTIONS, help="For URLs: fsspec's options."
 )
 files = click.argument("files", nargs=-1, required=True)
 threads = click.option("--threads", type=click.IntRange(1), help="Cores to use.  [default: all]")
@@ -272,7 +279,8 @@ def _is_path(argument: str) -> bool:
 
     Raises if it looks like a path that does not exist, so that a typo is not encoded as text.
     """
-    if argument == "-" or os.path.exists(argument) or _URL.fullmatch(argument):
+    is_one_word = argument.split() == [argument]  # A sentence may begin with a URL.
+    if argument == "-" or os.path.exists(argument) or (is_one_word and is_url(argument)):
         return True
     if len(argument) > 255 or "\n" in argument:
         return False

@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from tokmill._store.token_store import TokenStore
     from tokmill._store.tokmill_data import TokmillData
 
+_EXPORT_FORMATS = ("nanogpt", "llmc", "npy", "megatron", "hdf5", "olmo")
 # .bin is left out, since three tools use it.
 _FORMAT_OF_SUFFIX = {".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5"}
+_TEMPLATE_VARIABLES = '{"enable_thinking": false}'
 _CONDITION = re.compile(r"(.+?)\s*([<>=!]=|[<>=]|(?<=\s)(?:not\s+)?in(?=\s))\s*([^<>=].*)")
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
@@ -69,16 +71,6 @@ def _parse_value(text: str) -> Any:
     return text
 
 
-def _parse_object(_: object, __: object, value: str | None) -> Any:
-    if value is None:
-        return None
-    with suppress(ValueError):
-        parsed = json.loads(value)
-        if parsed is None or isinstance(parsed, dict):
-            return parsed
-    raise click.BadParameter("give it as a JSON object")
-
-
 @click.command(epilog="Example: tokmill prepare 'data/*.jsonl.zst' -o store --validation 0.01")
 @options.files
 @click.option("-o", "--out", help="The folder or URL to write.  [required, but for --dry-run]")
@@ -94,9 +86,8 @@ def _parse_object(_: object, __: object, value: str | None) -> Any:
 @options.chat_template
 @click.option(
     "--chat-template-kwargs",
-    metavar="JSON",
-    callback=_parse_object,
-    help="""Variables for the template, such as '{"enable_thinking": false}'.""",
+    type=options.JsonObject(_TEMPLATE_VARIABLES),
+    help=f"Variables for the template, such as '{_TEMPLATE_VARIABLES}'.",
 )
 @click.option(
     "--learn",
@@ -337,7 +328,7 @@ def _lengths_in(data: TokmillData, as_json: bool) -> dict[str, Any]:
 @click.option("-o", "--out", required=True, help="The file, prefix, folder or URL to write.")
 @click.option(
     "--format",
-    type=click.Choice(["nanogpt", "llmc", "npy", "megatron", "hdf5", "olmo"]),
+    type=click.Choice(_EXPORT_FORMATS),
     help="The tool to write for.  [default: from the name, for .npy, .h5 and .hdf5]",
 )
 @click.option("--overwrite", is_flag=True, help="Replace files that are there.")
@@ -347,7 +338,7 @@ def export(store: TokenStore, out: str, format: str | None, overwrite: bool) -> 
     if format is None:
         raise click.UsageError(
             f"the name {without_secrets(out)} does not tell the format; "
-            "give --format nanogpt, llmc, npy, megatron, hdf5 or olmo"
+            f"give --format {', '.join(_EXPORT_FORMATS[:-1])} or {_EXPORT_FORMATS[-1]}"
         )
     storage_options = click.get_current_context().params["storage_options"]
     store.export(out, format, overwrite=overwrite, storage_options=storage_options)
