@@ -32,6 +32,14 @@ _TOKENS_AT_ONCE = 1 << 22
 _Item = TypeVar("_Item")
 
 
+def huggingface_dataset(table: Any, identity: Sequence[object]) -> Any:
+    """Returns an Arrow table as a `datasets.Dataset`. `identity` is all that its rows depend on."""
+    datasets = import_extra("datasets", None, "to_huggingface")
+    # Without a fingerprint, datasets would hash the whole table.
+    fingerprint = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    return datasets.Dataset(table, fingerprint=fingerprint)
+
+
 class MapDataset(PickledAsArguments, Generic[_Item]):
     """The base of the map-style datasets. It checks indices, and reads a batch at once."""
 
@@ -234,18 +242,13 @@ class DocumentDataset(MapDataset["dict[str, Tensor]"]):
         >>> data.to_huggingface()[0]["seq_lengths"]
         [3, 2]
         """
-        datasets = import_extra("datasets", None, "to_huggingface")
         arrow = import_extra("pyarrow", "data", "to_huggingface")
         if model is not None and self._shape.is_packed:
             require_isolation(model)
         step = max(1, _TOKENS_AT_ONCE // self._shape.context_length)
         chunks = [range(self._count)[at : at + step] for at in range(0, self._count, step)]
         table = arrow.concat_tables(self._table_of(rows, arrow) for rows in chunks)
-        # Without a fingerprint, datasets would hash the whole table.
-        identity = repr([self._documents.fingerprint(), self._shape.settings()])
-        return datasets.Dataset(
-            table, fingerprint=hashlib.sha256(identity.encode()).hexdigest()[:16]
-        )
+        return huggingface_dataset(table, [self._documents.fingerprint(), self._shape.settings()])
 
     def _table_of(self, rows: range, arrow: Any) -> Any:
         native = self._documents.native

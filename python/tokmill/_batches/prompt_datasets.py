@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from tokmill._base.files import StrPath
 from tokmill._base.optional import import_extra
 from tokmill._base.pickling import exported
 from tokmill._base.record_kinds import PLURALS, PREFERENCE, PROMPT, UNPAIRED
-from tokmill._batches.datasets import MapDataset
+from tokmill._batches.datasets import MapDataset, huggingface_dataset
 from tokmill._batches.documents import pad_id_for
 from tokmill._store.prompts import PromptParts
 from tokmill._store.token_store import TokenStore, data_of
@@ -235,17 +234,14 @@ class PreferenceDataset(_RecordDataset):
                 f"{self._store.path} holds labelled answers, and RewardTrainer needs pairs; "
                 "train on these with `collator()`"
             )
-        datasets = import_extra("datasets", None, "to_huggingface")
         arrow = import_extra("pyarrow", "data", "to_huggingface")
         starts = range(0, max(self._count, 1), _RECORDS_AT_ONCE)
         chunks = (self._documents[start : start + _RECORDS_AT_ONCE] for start in starts)
         table = arrow.concat_tables(self._table_of(chunk, arrow) for chunk in chunks)
         if self._parts.margins is not None:
             table = table.append_column("margin", [self._parts.margins[self._documents]])
-        # Without a fingerprint, datasets would hash the whole table.
-        identity = repr([data_of(self._store).fingerprint, self._length, self._too_long])
-        fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
-        return datasets.Dataset(table, fingerprint=fingerprint)
+        identity = [data_of(self._store).fingerprint, self._length, self._too_long]
+        return huggingface_dataset(table, identity)
 
     def _table_of(self, documents: NDArray[np.int64], arrow: Any) -> Any:
         items = list(map(self._encoded, documents.tolist()))

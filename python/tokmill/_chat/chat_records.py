@@ -269,7 +269,8 @@ def _texts_in(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def _turns(role: str, given: Any) -> list[Any]:
+def as_turns(role: str, given: Any) -> list[Any]:
+    """Returns a prompt or an answer as messages. A string becomes one message of `role`."""
     if isinstance(given, str):
         return [{"role": role, "content": given}]
     turns = plain_data(given)
@@ -285,9 +286,9 @@ def _messages_of_completion(prompt: object, completion: object) -> list[Any]:
 
     Only the completion is learned, even if the prompt has assistant turns.
     """
-    before = read_conversation(_turns("user", prompt)).messages
+    before = read_conversation(as_turns("user", prompt)).messages
     do_not_learn(before)
-    return read_conversation(before + _turns(ASSISTANT, completion)).messages
+    return read_conversation(before + as_turns(ASSISTANT, completion)).messages
 
 
 def take_instruction(record: Json) -> list[Any]:

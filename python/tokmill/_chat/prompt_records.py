@@ -248,7 +248,7 @@ def _take_lone_prompt(
         record.pop(key, None)
     if prompt is None:
         raise _MissingField("'prompt' or 'messages'" if field == MESSAGES else repr(field))
-    conversation = read_record(record | {MESSAGES: _as_turns("user", prompt)})
+    conversation = read_record(record | {MESSAGES: chat_records.as_turns("user", prompt)})
     messages = conversation.messages
     if not any(text_of(message).strip() for message in messages):
         raise ValueError("its prompt is empty")
@@ -301,10 +301,6 @@ def _as_text_or_messages(value: Any, key: str) -> Any:
     return parsed(listed, key)
 
 
-def _as_turns(role: str, given: Any) -> list[Any]:
-    return [{"role": role, "content": given}] if isinstance(given, str) else list(given)
-
-
 def _take_prompt(record: Json, field: str) -> tuple[Any, bool]:
     """Returns the prompt or None, and whether it is a string under trl's own key."""
     if field == MESSAGES and "prompt" in record and not record.keys() & chat_records.MESSAGE_LISTS:
@@ -329,7 +325,7 @@ def _take_prompt(record: Json, field: str) -> tuple[Any, bool]:
 
 def _with_prompt(record: Json, field: str, answers: list[Any]) -> PromptRecord:
     """Joins answers to their prompt. Each is a string or messages, and may include the prompt."""
-    sides = [_as_turns(ASSISTANT, answer) for answer in answers]
+    sides = [chat_records.as_turns(ASSISTANT, answer) for answer in answers]
     if not all(sides):
         raise ValueError("it has an answer with no messages")
     are_whole = [read_conversation(side[:1]).messages[0]["role"] != ASSISTANT for side in sides]
@@ -351,8 +347,8 @@ def _with_prompt(record: Json, field: str, answers: list[Any]) -> PromptRecord:
     is_untemplated = is_untemplated and are_strings
     if is_untemplated and len(answers) == 2 and _is_repeated_in(answers, prompt):
         answers = [answer.removeprefix(prompt) for answer in answers]
-        sides = [_as_turns(ASSISTANT, answer) for answer in answers]
-    read = _from_prompt_and_answers(record, _as_turns("user", prompt), sides)
+        sides = [chat_records.as_turns(ASSISTANT, answer) for answer in answers]
+    read = _from_prompt_and_answers(record, chat_records.as_turns("user", prompt), sides)
     if is_untemplated:
         read.texts = [prompt, *(prompt + answer for answer in answers)]
     return read
@@ -424,8 +420,8 @@ def _from_strings(record: Json, wholes: list[str]) -> PromptRecord:
     """Reads two whole strings. As in trl, the prompt is their common prefix, less a last space."""
     shared = wholes[0][: _shared_length(wholes)]
     prompt = shared[:-1] if shared in wholes else shared.removesuffix(" ")
-    answers = [_as_turns(ASSISTANT, whole.removeprefix(prompt)) for whole in wholes]
-    read = _from_prompt_and_answers(record, _as_turns("user", prompt), answers)
+    answers = [chat_records.as_turns(ASSISTANT, whole.removeprefix(prompt)) for whole in wholes]
+    read = _from_prompt_and_answers(record, chat_records.as_turns("user", prompt), answers)
     read.texts, read.is_prompt_implicit = [prompt, *wholes], True
     return read
 

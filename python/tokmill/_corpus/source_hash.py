@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 
-from tokmill._corpus import content_hash, file_formats
+from tokmill._corpus import content_hash
 from tokmill._corpus.content_hash import ContentHash
 from tokmill._corpus.opening import content_of
 from tokmill._corpus.sources import Source
@@ -31,9 +31,7 @@ class SourceHasher:
 
     def hashing(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         """Yields the decompressed blocks to the reader, and hashes them on the way."""
-        if not (
-            self._source.is_read_in_place and self._source.format in (*file_formats.TABLES, "zip")
-        ):
+        if not self._source.is_read_by_seeking:
             blocks = self._blocks = self._hashed(blocks)
         # A reader may close this wrapper, and `finish` can still read the rest of the blocks.
         return (block for block in blocks)

@@ -72,6 +72,11 @@ class Source:
         """Whether a reader can seek in the file itself, and so needs no temporary copy."""
         return self.location.can_seek and not self.is_compressed
 
+    @property
+    def is_read_by_seeking(self) -> bool:
+        """Whether its reader opens the file itself, and takes no stream of blocks."""
+        return self.is_read_in_place and self.format in (*file_formats.TABLES, "zip")
+
     @contextmanager
     def replayable(self) -> Iterator[None]:
         """What is read within this block can be read again, even from a pipe."""

@@ -191,8 +191,7 @@ class _ShardReader:
         records = self.items(RECORD_NUMBERS, "uint32", documents).astype(np.int64)
         firsts, names = self._file_names
         runs = firsts.searchsorted(documents, "right") - 1
-        if shard.continues is not None and shard.continues[0] == names[0]:
-            records[runs == 0] += shard.continues[1]
+        records[runs == 0] += shard.records_before(names[0])
         return records, names[runs]
 
     @cached_property

@@ -117,6 +117,11 @@ class Shard:
     def files(self, split: str) -> list[File]:
         return [self.file(split, array) for array in self.sizes]
 
+    def records_before(self, first_file: str | None) -> int:
+        """Returns how many records of this shard's first file lie in the shards before it."""
+        file, records = self.continues or (None, 0)
+        return records if file == first_file else 0
+
     def to_json(self) -> Json:
         return {
             "name": self.name,

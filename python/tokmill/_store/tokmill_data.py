@@ -206,8 +206,8 @@ class TokmillData(StoreData):
             )
         firsts, names = self._file_names_in(number)
         run = bisect_right(firsts, index) - 1
-        if run == 0 and shard.continues is not None and shard.continues[0] == names[0]:
-            record += shard.continues[1]
+        if run == 0:
+            record += shard.records_before(names[0])
         return Origin(names[run], record)
 
     def _file_names_in(self, shard: int) -> tuple[list[int], list[str | None]]:
