@@ -18,7 +18,7 @@ import pytest
 import tokmill
 from click.testing import CliRunner
 from tokmill._cli import main
-from tokmill._corpus.locations import Location, file_system, url_errors, without_secrets
+from tokmill._corpus.locations import Location, file_system, links_of, url_errors, without_secrets
 from tokmill._corpus.sampling import sample_of
 
 from tests.support.corpus_files import lines, parquet, tar, zipped
@@ -164,6 +164,12 @@ def test_secrets_are_removed(url, shown):
     with pytest.raises(OSError, match="cannot read") as failure, url_errors(url):
         raise RuntimeError(f"{url} or {url.rpartition('://')[2]}")
     assert "SEC" not in str(failure.value)
+
+
+def test_an_ipv6_address_is_not_taken_for_a_chain():
+    archive = "s3://[fe80::1]:9000/a.zip"
+    assert links_of(archive) == [archive]
+    assert links_of(f"cache::zip://a.txt::{archive}") == ["cache", "zip://a.txt", archive]
 
 
 def test_a_download_may_take_any_time():

@@ -23,6 +23,7 @@ from tokmill._corpus.locations import (
     file_system,
     is_on_the_web,
     is_url,
+    links_of,
     url_errors,
     without_secrets,
 )
@@ -314,7 +315,8 @@ class _Finder:
         """Returns the README of the files' common folder or beside a glob, and that folder."""
         root = common_folder(entry.name for entry in entries)
         readme = self._start_of(f"{root}README.md", entries, MAX_CARD_SIZE)
-        if readme or not glob.has_magic(name) or os.path.isdir(name) or "::" in name:
+        is_chained = len(links_of(name)) > 1
+        if readme or not glob.has_magic(name) or os.path.isdir(name) or is_chained:
             return file_formats.decoded(readme), root
         with suppress(OSError):
             location = self._locate(f"{fixed_start(name) or '.'}/README.md")

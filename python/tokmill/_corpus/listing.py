@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from tokmill._corpus.locations import file_system, url_errors, without_secrets
+from tokmill._corpus.locations import file_system, links_of, url_errors, without_secrets
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.selection import matcher, reason_to_skip
 from tokmill._corpus.stats import EXCLUDED, HIDDEN, IGNORED, LINK, NO_FILE
@@ -132,7 +132,7 @@ def _with_path(url: str, old: str, new: str) -> str | None:
 
     The server is kept, as are the other links of a chain such as `zip://*.txt::s3://bucket/a.zip`.
     """
-    links = url.split("::")
+    links = links_of(url)
     for index, link in enumerate(links):
         start = link.rstrip("/") if old else link
         if "://" in link and start.endswith(old):

@@ -54,6 +54,11 @@ def is_on_s3(url: str) -> bool:
     return url.startswith(("s3://", "s3a://"))
 
 
+def links_of(url: str) -> list[str]:
+    """Splits a chain such as `zip://a.txt::s3://bucket/a.zip`. Any other URL is one link."""
+    return _BETWEEN_LINKS.split(url)
+
+
 def _secrets_in(url: str) -> Iterator[str]:
     """Yields each `user:password@` and each `?query` in a URL."""
     for link in _NEXT_IN_CHAIN.split(url):
@@ -195,7 +200,7 @@ class Location:
             return "standard input"
         if self.storage_options is not None:
             # The end of a name tells the format, so a chain is named from the outside in.
-            *inner, outer = _BETWEEN_LINKS.split(without_secrets(self.path))
+            *inner, outer = links_of(without_secrets(self.path))
             paths = [link.partition("://")[2] for link in reversed(inner) if "://" in link]
             return "/".join([outer, *paths])
         return self.path.removeprefix(os.path.join(os.getcwd(), ""))

@@ -20,7 +20,7 @@ from tokmill._base.checked_json import (
     required,
 )
 from tokmill._corpus.content_hash import short_hash
-from tokmill._corpus.locations import STDIN, is_url, without_secrets
+from tokmill._corpus.locations import STDIN, is_url, links_of, without_secrets
 from tokmill._corpus.sources import Source
 from tokmill._corpus.stats import InputRead
 
@@ -145,7 +145,7 @@ def _path_of(source: Source) -> str:
 def _hidden_parts(typed: str) -> int:
     """Returns how many leading folders a label omits. A relative path is kept as typed."""
     if is_url(typed):
-        address = without_secrets(typed).rpartition("::")[2].rpartition("://")[2]
+        address = links_of(without_secrets(typed))[-1].rpartition("://")[2]
         parts = tuple(filter(None, address.split("/")))
     elif not os.path.isabs(typed) and ".." not in PurePath(typed).parts:
         return len(PurePath(os.getcwd()).parts) - 1
