@@ -367,6 +367,12 @@ RUNAWAYS = [
 ]
 
 
+def test_a_large_number_is_not_taken_for_a_large_value(ours):
+    template = "{% set seconds = 10 ** 9 * 1.5 %}" + CHATML
+    expected = tokmill.encode_chat(ours, HELLO, chat_template=CHATML)
+    assert tokmill.encode_chat(ours, HELLO, chat_template=template) == expected
+
+
 @pytest.mark.parametrize("runaway", RUNAWAYS)
 def test_a_template_is_stopped_at_its_limits(ours, runaway, monkeypatch, tmp_path):
     monkeypatch.setattr("tokmill._chat.limits.MAX_SECONDS", 0.4)

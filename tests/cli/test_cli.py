@@ -12,6 +12,8 @@ import tokmill
 from click.testing import CliRunner
 from rich.cells import cell_len
 from tokmill._cli import main
+from tokmill._cli.stores import _EXPORT_FORMATS
+from tokmill._store.other_tools import WRITERS
 
 from tests.support import small_models
 from tests.support.needs import needs_torch, posix_only
@@ -296,6 +298,10 @@ def warnings_of(*arguments):
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stderr
+
+
+def test_export_offers_every_format():
+    assert tuple(WRITERS) == _EXPORT_FORMATS
 
 
 def test_what_people_type(run):

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tokmill._store.token_store import TokenStore
     from tokmill._store.tokmill_data import TokmillData
 
+# The writers are not imported for their names, since that would slow down --help.
 _EXPORT_FORMATS = ("nanogpt", "llmc", "npy", "megatron", "hdf5", "olmo")
 # .bin is left out, since three tools use it.
 _FORMAT_OF_SUFFIX = {".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5"}
