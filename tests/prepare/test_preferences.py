@@ -229,6 +229,7 @@ REASONED = assistant("A", reasoning_content="Hm")
         ({"prompt": "Sky?", "completion": None, "label": True}, {}, "no field"),
         (PAIR | {"text": "Sky? Blue."}, {}, 'say which they are with `kind="text"`'),
         ({"question": "Sky?", "answer": "Blue."}, {}, "say what they are with `kind=`"),
+        ({"prompt": "Sky?", "response": "Blue."}, {"kind": "chat"}, "to 'prompt' and 'completion'"),
         (STRINGS | {"prompt": ASKED}, {}, 'give `allowed_special="all"`'),
         ({"prompt": "a", "chosen": "b"}, {"kind": "preference"}, "no field 'chosen' with"),
         ({"messages": [QUESTION, GOOD], "label": 3}, {"kind": "unpaired"}, "true or false"),

@@ -440,3 +440,9 @@ def test_the_wrong_field_with_skip_bad_and_an_unknown_keyword():
         prepare("a.jsonl", made_up_records(0), field="body", skip_bad=True)
     with pytest.raises(TypeError, match="unexpected keyword argument 'shuffle'"):
         tokmill.prepare("a.jsonl", "out", shuffle=True)
+
+
+@pytest.mark.parametrize("given", [[{"text": "a"}], pa.table({"text": ["a"]})])
+def test_data_in_place_of_paths_is_sent_to_the_right_function(given, tmp_path):
+    with pytest.raises(TypeError, match="prepare_from_iterator"):
+        tokmill.prepare(given, tmp_path / "store")

@@ -22,7 +22,21 @@ Paths: TypeAlias = "StrPath | Iterable[StrPath]"
 def names_in(paths: Paths) -> list[str]:
     if isinstance(paths, (str, os.PathLike)):
         return [os.fspath(paths)]
-    return [os.fspath(path) for path in paths]
+    if hasattr(paths, "columns"):  # A table would give the names of its columns.
+        raise _not_paths_error(paths)
+    names = []
+    for path in paths:
+        if not isinstance(path, (str, os.PathLike)):
+            raise _not_paths_error(path)
+        names.append(os.fspath(path))
+    return names
+
+
+def _not_paths_error(given: object) -> TypeError:
+    return TypeError(
+        f"expected paths, and got a {type(given).__name__}; data that is in memory goes to the "
+        "_from_iterator functions, such as `prepare_from_iterator`"
+    )
 
 
 @contextmanager

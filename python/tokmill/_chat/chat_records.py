@@ -129,8 +129,12 @@ def split_known_keys(
 
 def _no_shape_message(record: Mapping[Any, Any], field: str) -> str:
     fields = ", ".join(map(repr, list(record)[:20])) or "none"
-    wanted = _SHAPES if field == MESSAGES else repr(field)
-    return f"no field {wanted} (there are: {fields}); choose with `field=`"
+    if field != MESSAGES:
+        return f"no field {field!r} (there are: {fields}); choose with `field=`"
+    return (
+        f"no field {_SHAPES} (there are: {fields}); choose a list of messages with `field=`, or "
+        "rename a question and its answer to 'prompt' and 'completion'"
+    )
 
 
 def is_filled(value: Any) -> bool:

@@ -331,6 +331,13 @@ def verify_checksum(data: bytes, name: str) -> None:
         raise ValueError(f"{name} is damaged or was edited: its checksum differs")
 
 
+def unfinished_error(store: object) -> ValueError:
+    return ValueError(
+        f"{store} is an unfinished store; if its command is not still running, mend any error "
+        "that it gave, and run it again"
+    )
+
+
 def is_manifest(path: Path) -> bool:
     """Returns whether this is a manifest of ours, even a damaged one, and not another tool's."""
     try:

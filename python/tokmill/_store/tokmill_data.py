@@ -43,6 +43,7 @@ from tokmill._store.manifest import (
     Manifest,
     RecordCounts,
     fingerprints_of,
+    unfinished_error,
     verify_checksum,
 )
 from tokmill._store.remote import BlockCache, RemoteFiles, RemoteStream
@@ -261,9 +262,7 @@ def open_store(storage: Storage, cache: BlockCache | None = None) -> TokmillData
     if opened is None and any(map(is_work_entry, storage.list(UNFINISHED))):
         opened = _open(storage, TRAIN, cache)  # a commit may have finished it meanwhile
         if opened is None:
-            raise ValueError(
-                f"{storage.name} is an unfinished store; run the same command again to finish it"
-            )
+            raise unfinished_error(storage.name)
     return opened
 
 

@@ -10,7 +10,7 @@ from tokmill._corpus.listing import Listing
 from tokmill._corpus.options import ReadOptions
 from tokmill._corpus.selection import split_named_in
 from tokmill._store import export_commit
-from tokmill._store.manifest import MANIFEST, UNFINISHED, VALIDATION, is_manifest
+from tokmill._store.manifest import MANIFEST, UNFINISHED, VALIDATION, is_manifest, unfinished_error
 from tokmill._store.other_tools import names
 
 _SUFFIXES = (".bin", ".npy", ".h5", ".hdf5", ".ds")
@@ -112,10 +112,10 @@ def _check_not_tokmill_shards(files: list[Path]) -> None:
         if is_manifest(store / MANIFEST) or is_manifest(store / export_commit.INCOMING / MANIFEST):
             raise _tokmill_store_error(store)
         if (store / UNFINISHED).is_dir():
-            raise _unfinished_error(store)
+            raise unfinished_error(store)
         for above in [store, *store.parents][:3]:  # a run's own folders lie within `unfinished`
             if above.name == UNFINISHED:
-                raise _unfinished_error(above.parent)
+                raise unfinished_error(above.parent)
 
 
 def _tokmill_store_error(store: Path) -> ValueError:
@@ -123,10 +123,6 @@ def _tokmill_store_error(store: Path) -> ValueError:
         f"{store} is a tokmill store, and cannot be opened as part of a list, a glob or another "
         "folder; open it by its own name, and combine several stores with `tokmill.Mixture`"
     )
-
-
-def _unfinished_error(store: Path) -> ValueError:
-    return ValueError(f"{store} is an unfinished store; run the same command again to finish it")
 
 
 def _check_one_split(folder: Path, files: list[Path]) -> None:
