@@ -248,7 +248,7 @@ def test_padding_is_refused_id_by_id_too(model):
         rollout.add_sampled([50258])
 
 
-@pytest.mark.parametrize("padding", [[0], [0, 0], [50256, 50256]])
+@pytest.mark.parametrize("padding", [[0], [0, 0], [50256, 50256], [50257]])
 def test_padding_with_another_id_is_refused(model, padding):
     with pytest.raises(ValueError, match="padding"):
         started(model).add_sampled([1, 50258, *padding])

@@ -148,7 +148,8 @@ class Rollout:
         stop_ids = self._continuation.stop_ids
         last = sampled[-1]
         is_repeated = sampled[-2:] == [last, last]
-        if not (is_repeated or last in (*stop_ids, self._enc.pad_token, 0)):
+        may_pad = last in (*stop_ids, self._enc.pad_token, 0) or self._enc.is_special_token(last)
+        if not (is_repeated or may_pad):
             return
         start = len(sampled) - 1
         while start and sampled[start - 1] == last:
