@@ -368,7 +368,7 @@ RUNAWAYS = [
 
 
 def test_a_large_number_is_not_taken_for_a_large_value(ours):
-    template = "{% set seconds = 10 ** 9 * 1.5 %}" + CHATML
+    template = "{% set stamps = [1700000000, 2] | join %}" + CHATML
     expected = tokmill.encode_chat(ours, HELLO, chat_template=CHATML)
     assert tokmill.encode_chat(ours, HELLO, chat_template=template) == expected
 

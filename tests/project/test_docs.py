@@ -86,7 +86,8 @@ def test_the_stub_matches_the_extension():
 
     def arguments_of(value):
         signature = value.__doc__.partition("\n")[0]
-        return None if isinstance(value, int) else re.findall(r"\b(?!self)(\w+): ", signature)
+        is_constant = isinstance(value, (int, str))
+        return None if is_constant else re.findall(r"\b(?!self)(\w+): ", signature)
 
     def stubbed(body):
         found = {}
