@@ -10,11 +10,11 @@ validation:
   omitted_files: warn
   unrecognized_links: warn
   anchors: warn
-extra_css: [tables.css]
+extra_css: [manual.css]
 theme:
   name: material
   font: false
-  features: [navigation.sections, content.code.copy]
+  features: [navigation.sections, toc.integrate, content.code.copy]
 markdown_extensions: [pymdownx.superfences, {toc: {permalink: true}}]
 plugins:
   - search
