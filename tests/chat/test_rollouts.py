@@ -254,6 +254,29 @@ def test_padding_with_another_id_is_refused(model, padding):
         started(model).add_sampled([1, 50258, *padding])
 
 
+def test_padding_after_a_stop_string_is_refused(model):
+    with pytest.raises(ValueError, match="padding"):
+        started(model).add_sampled([*model.encode("4</answer>"), 50256, 50256])
+
+
+@pytest.mark.parametrize("left_padding", [1, 5])
+def test_a_row_of_a_padded_batch_is_not_taken_as_sampled(model, left_padding):
+    rollout = started(model)
+    row = [*[50256] * left_padding, *rollout.ids, 1, 50258]
+    with pytest.raises(ValueError, match="start with the prompt"):
+        rollout.add_sampled(row)
+    rollout.add_sampled(row[left_padding + len(rollout) :])
+    assert sum(rollout.mask) == 2
+
+
+def test_the_end_of_the_prompt_is_not_taken_as_sampled(model):
+    rollout = started(model)
+    with pytest.raises(ValueError, match="start with the prompt"):
+        rollout.add_sampled([*rollout.ids[-5:], 1, 50258])
+    rollout.add_sampled([rollout.ids[-1], 1, *rollout.ids[-5:-4], 7, 7])
+    assert sum(rollout.mask) == 5
+
+
 def test_the_prompt_is_not_taken_as_sampled(model):
     rollout = started(model)
     with pytest.raises(ValueError, match="start with the prompt"):

@@ -123,12 +123,14 @@ class Rollout:
         sampled = _checked_ids(ids)
         if not sampled:
             return
-        if sampled[: len(self._ids)] == self._ids:
-            raise ValueError(
-                "these ids start with the prompt, which would be learned; `generate` returns it "
-                "too, so give only the ids from `len(rollout)` on"
-            )
         is_same_turn = self._end_of_sampled == len(self._ids)
+        if sampled[: len(self._ids)] == self._ids or (
+            not is_same_turn and self._starts_with_end_of_prompt(sampled)
+        ):
+            raise ValueError(
+                "these ids start with the prompt or its end, which would be learned; `generate` "
+                "returns its input too, so give only the ids from `input_ids.shape[1]` on"
+            )
         self._check_no_padding(self._ids[-1:] + sampled if is_same_turn else sampled)
         if self._pending:
             self._can_skip_history &= not any(
@@ -140,25 +142,43 @@ class Rollout:
         self._mask += [1] * len(sampled)
         self._end_of_sampled = len(self._ids)
 
-    def _check_no_padding(self, sampled: list[int]) -> None:
-        """Raises if the ids continue with padding after a stop id.
+    def _starts_with_end_of_prompt(self, sampled: list[int]) -> bool:
+        """Returns whether `sampled` starts with the prompt's end, or with padding and all of it.
 
-        In a batch, `generate` pads each row that has stopped until the last one stops.
+        A model may well sample the newline that ends its prompt. So only an overlap counts that
+        reaches back to a special token, and has two ids or more.
+        """
+        prompt = self._ids
+        backwards = range(len(prompt) - 2, -1, -1)
+        anchor = next((at for at in backwards if self._enc.is_special_token(prompt[at])), 0)
+        if prompt[anchor] not in sampled:
+            return False
+        tail = prompt[anchor:]
+        for at, token in enumerate(sampled):
+            end = at + len(tail)
+            if token == tail[0] and sampled[at:end] == tail:
+                overlap = min(end, len(prompt))
+                if sampled[end - overlap : end] == prompt[-overlap:]:
+                    return True
+        return False
+
+    def _check_no_padding(self, sampled: list[int]) -> None:
+        """Raises if the ids end in padding.
+
+        In a batch, `generate` pads each row that has stopped until the last one stops. A row may
+        have stopped at a stop string, or at an id that is not one of `stop_ids`.
         """
         stop_ids = self._continuation.stop_ids
         last = sampled[-1]
+        is_special = last in (*stop_ids, self._enc.pad_token) or self._enc.is_special_token(last)
         is_repeated = sampled[-2:] == [last, last]
-        may_pad = last in (*stop_ids, self._enc.pad_token, 0) or self._enc.is_special_token(last)
-        if not (is_repeated or may_pad):
+        if not (is_special or is_repeated or last == 0):
             return
-        start = len(sampled) - 1
-        while start and sampled[start - 1] == last:
-            start -= 1
-        is_repeated_stop = last in stop_ids and start < len(sampled) - 1
-        if is_repeated_stop or (start and sampled[start - 1] in stop_ids):
+        before_run = next((token for token in reversed(sampled) if token != last), None)
+        if (is_special and is_repeated) or before_run in stop_ids:
             raise ValueError(
-                "these ids go on with padding after the one that ends the turn, and the padding "
-                "would be learned; cut them after the first of `stop_ids`"
+                "these ids go on with padding after the turn's end, and the padding would be "
+                "learned; cut them after the id or the stop string that ended the turn"
             )
 
     def add_messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
