@@ -191,6 +191,24 @@ def test_filters_on_decimals_dates_and_empty_cells(form, values, condition, pass
     assert list(map(int, all_texts(store))) == passing
 
 
+@pytest.mark.parametrize("form", ["a.jsonl", "a.parquet", "a.csv", "iterator"])
+@pytest.mark.parametrize(
+    ("condition", "passing"),
+    [(("!=", 1), "c"), (("not in", [None]), "ac"), (("in", [3, float("nan")]), "bc")],
+)
+def test_nan_is_a_null(form, condition, passing):
+    values = [1.0, "NaN" if form == "a.csv" else float("nan"), 3.0]
+    records = [{"text": text, "value": value} for text, value in zip("abc", values, strict=True)]
+    assert all_texts(prepare(form, records, filters=[("value", *condition)])) == list(passing)
+
+
+def test_a_date_matches_its_midnight_in_a_list_with_a_null():
+    days = ["2024-01-01T00:00:00.000", None, "2024-01-02T00:00:00.000"]
+    records = [{"text": text, "day": day} for text, day in zip("abc", days, strict=True)]
+    store = prepare("a.jsonl", records, filters=[("day", "in", ["2024-01-01", None])])
+    assert all_texts(store) == ["a", "b"]
+
+
 def test_fields_in_folders_names_and_in_columns_of_json(tmp_path):
     if not hasattr(pa, "json_"):
         pytest.skip("this pyarrow has no type for JSON")

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import json
+import math
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -35,6 +36,7 @@ _MEMBERSHIPS = ("in", "not in")
 _EXAMPLE = '[("score", ">=", 3), ("language", "in", ["en"])]'
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _AT_MIDNIGHT = re.compile(rf"({_DATE.pattern})[T ]00:00:00(\.0+)?(Z|\+00:00)?")
+_FLOATS = (float, np.floating)
 _CELL_WORDS = {"true": True, "false": False}
 
 _NUMBER, _TEXT, _TIME = "a number", "text", "a date"
@@ -79,59 +81,72 @@ def _number_or_text(cell: str | None) -> Any:
 
 
 class Condition(NamedTuple):
-    """One test of one field. A null fails every comparison, as in pyarrow."""
+    """One test of one field. A null fails every comparison, as in pyarrow. So does NaN."""
 
     field: str
     operator: str
     value: Any  # a list, for "in" and "not in"
 
-    def passing(self, found: list[Any], are_cells: bool) -> list[bool]:
-        """Returns whether each value passes.
+    def passing(self, values: list[Any], are_cells: bool) -> list[bool]:
+        """Returns whether each record's value passes.
 
         `are_cells` is for a CSV, whose values are all text.
         """
         is_membership = self.operator in _MEMBERSHIPS
-        found, given = self._comparable(
-            found, self.value if is_membership else [self.value], are_cells
-        )
+        operands = self.value if is_membership else [self.value]
+        values, operands = self._comparable(values, operands, are_cells)
         if is_membership:
-            members, is_wanted = set(given), self.operator == "in"
-            return [(value in members) == is_wanted for value in found]
-        compare, limit = _COMPARISONS[self.operator], given[0]
-        return [value is not None and compare(value, limit) for value in found]
+            members, is_wanted = set(operands), self.operator == "in"
+            return [(value in members) == is_wanted for value in values]
+        compare, limit = _COMPARISONS[self.operator], operands[0]
+        return [value is not None and compare(value, limit) for value in values]
 
     def _comparable(
-        self, found: list[Any], given: list[Any], are_cells: bool
+        self, values: list[Any], operands: list[Any], are_cells: bool
     ) -> tuple[list[Any], list[Any]]:
-        """Converts the records' values and the condition's to types that can be compared.
+        """Converts the records' values and the condition's operands to types that can be compared.
 
         Raises ValueError for values of another kind, which would silently differ from everything.
         """
-        wanted = {_kind_of(type(value)) for value in given if value is not None}
-        if are_cells and "" not in given:
-            found = [cell or None for cell in found]
-        if wanted == {_TEXT} and all(_DATE.fullmatch(value or "") for value in given):
-            found = list(map(_without_midnight, found))
-        types = set(map(type, found)) - {type(None)}
+        non_null = [operand for operand in operands if operand is not None]
+        wanted = {_kind_of(type(operand)) for operand in non_null}
+        if are_cells:
+            # "NaN" may be a word, so it is a null only where no text is looked for.
+            nulls = {""}.difference(non_null) if _TEXT in wanted else {"", "NaN"}
+            values = [None if cell in nulls else cell for cell in values]
+        else:
+            values = _with_nan_as_none(values)
+        if wanted == {_TEXT} and all(map(_DATE.fullmatch, non_null)):
+            values = list(map(_without_midnight, values))
+        types = set(map(type, values)) - {type(None)}
         kinds = set(map(_kind_of, types))
-        all_types = types | set(map(type, given))
+        all_types = types | set(map(type, operands))
         try:
             if _TIME in kinds | wanted and kinds | wanted <= {_TIME, _TEXT}:
-                return _converted(found, _as_datetime), _converted(given, _as_datetime)
+                return _converted(values, _as_datetime), _converted(operands, _as_datetime)
             if are_cells and wanted == {_NUMBER}:
-                return _converted(found, _number_in), given
+                return _with_nan_as_none(_converted(values, _number_in)), operands
             if are_cells and wanted == {_NUMBER, _TEXT}:
-                return [cell if cell in given else _number_or_text(cell) for cell in found], given
+                return [v if v in operands else _number_or_text(v) for v in values], operands
             if {Decimal, float} <= all_types and kinds | wanted == {_NUMBER}:
-                return _converted(found, float), _converted(given, float)  # Decimal("0.1") != 0.1
+                # Decimal("0.1") != 0.1
+                return _converted(values, float), _converted(operands, float)
         except ValueError:
-            kinds = {"other text"}
-        if others := kinds - (wanted or {_NUMBER, _TEXT, _TIME}):
-            raise ValueError(
-                f"the field {self.field!r} holds {min(others)}, "
-                f"which `filters=` cannot compare with {self.value!r:.60}"
-            )
-        return found, given
+            raise self._wrong_kind_error("other text") from None
+        if wrong_kinds := kinds - (wanted or {_NUMBER, _TEXT, _TIME}):
+            raise self._wrong_kind_error(min(wrong_kinds))
+        return values, operands
+
+    def _wrong_kind_error(self, kind: str) -> ValueError:
+        return ValueError(
+            f"the field {self.field!r} holds {kind}, "
+            f"which `filters=` cannot compare with {self.value!r:.60}"
+        )
+
+
+def _with_nan_as_none(values: list[Any]) -> list[Any]:
+    """pandas writes NaN for a missing value. Only NaN differs from itself."""
+    return [None if isinstance(value, _FLOATS) and value != value else value for value in values]
 
 
 def _converted(values: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
@@ -220,12 +235,13 @@ def _checked_condition(field: str, name: str, value: Any) -> Condition:
         known = ", ".join([*_COMPARISONS, *_MEMBERSHIPS])
         raise ValueError(f"`filters` has the operator {name!r}; use one of {known}")
     if name in _COMPARISONS:
-        if value is None:
+        operand = _as_python_value(field, value)
+        if operand is None:
             raise ValueError(
-                f"`filters` compares {field!r} with None, which no record passes; "
+                f"`filters` compares {field!r} with {value!r}, which no record passes; "
                 f'use ({field!r}, "not in", [None]), or "in"'
             )
-        return Condition(field, name, _as_python_value(field, value))
+        return Condition(field, name, operand)
     if not isinstance(value, Collection) or isinstance(value, (str, bytes)):
         raise TypeError(f"in `filters`, {name!r} takes a list, not {value!r:.60}")
     # In one order, so that a set gives the same plan in every process.
@@ -238,6 +254,8 @@ def _as_python_value(field: str, value: Any) -> Any:
     if isinstance(value, np.datetime64):  # With nanoseconds, `item()` would return an int.
         value = value.astype("datetime64[us]")
     value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and math.isnan(value):
+        return None
     if value is not None and _kind_of(type(value)) not in (_NUMBER, _TEXT, _TIME):
         raise TypeError(
             f"`filters` compares {field!r} with a {type(value).__name__}; "
