@@ -338,6 +338,14 @@ def test_a_subclass_keeps_its_overrides():
     assert tokenizer.batch_decode([tokenizer("a").input_ids, tokenizer.encode("b")]) == ["A!", "B!"]
 
 
+def test_a_method_patched_on_one_tokenizer_still_runs():
+    tokenizer = tokmill.speed_up(PreTrainedTokenizerFast(tokenizer_object=byte_level("plain")))
+    encode_plus, decode = tokenizer._encode_plus, tokenizer._decode
+    tokenizer._encode_plus = lambda text, **options: encode_plus(text.upper(), **options)
+    tokenizer._decode = lambda *args, **options: decode(*args, **options) + "!"
+    assert tokenizer.batch_decode([tokenizer("a").input_ids, tokenizer.encode("b")]) == ["A!", "B!"]
+
+
 @pytest.mark.parametrize(
     ("model", "named"),
     [

@@ -101,7 +101,7 @@ def _attach_watcher(tokenizer: Any, transformers: Any) -> None:
 
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerFast):
         raise ValueError("it does not run on the tokenizers package")
-    if has_own_method(tokenizer.__class__, "_convert_encoding set_truncation_and_padding"):
+    if has_own_method(tokenizer, ("_convert_encoding", "set_truncation_and_padding")):
         raise ValueError("its class builds its results in a way of its own")
     if WATCHER not in vars(tokenizer):
         watcher = HookedFollower()

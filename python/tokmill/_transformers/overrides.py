@@ -21,11 +21,17 @@ Override = Callable[[Any, ActiveBackend, Args, Json], Any]
 # In version 5, _encode_plus takes batches too.
 _IS_VERSION_4 = "_batch_encode_plus" in vars(PreTrainedTokenizerFast)
 
-# The fast path for one text skips these methods, so it needs a class that overrides none of them.
-_SKIPPED_METHODS = """
-    _call_one encode_plus batch_encode_plus _encode_plus _batch_encode_plus _switch_to_input_mode
-    _get_padding_truncation_strategies _eventual_warn_about_too_long_sequence
-"""
+# The fast path for one text skips these methods, so it needs a tokenizer that overrides none.
+_SKIPPED_METHODS = (
+    "_call_one",
+    "encode_plus",
+    "batch_encode_plus",
+    "_encode_plus",
+    "_batch_encode_plus",
+    "_switch_to_input_mode",
+    "_get_padding_truncation_strategies",
+    "_eventual_warn_about_too_long_sequence",
+)
 _VERSION_4_OPTIONS = """
     add_special_tokens padding_strategy truncation_strategy max_length stride is_split_into_words
     pad_to_multiple_of padding_side return_tensors return_token_type_ids return_attention_mask
@@ -34,11 +40,16 @@ _VERSION_4_OPTIONS = """
 """
 
 
+def has_own_method(tokenizer: Any, names: tuple[str, ...]) -> bool:
+    """Returns whether a tokenizer or its class has its own version of any of these methods."""
+    is_patched = not vars(tokenizer).keys().isdisjoint(names)
+    return is_patched or _class_overrides(tokenizer.__class__, names)
+
+
 @functools.cache
-def has_own_method(kind: Any, names: str) -> bool:
-    """Returns whether a class has its own version of any of these methods."""
+def _class_overrides(kind: Any, names: tuple[str, ...]) -> bool:
     base = PreTrainedTokenizerFast
-    return any(getattr(kind, name, None) is not getattr(base, name, None) for name in names.split())
+    return any(getattr(kind, name, None) is not getattr(base, name, None) for name in names)
 
 
 def _by_name(names: tuple[str, ...], args: Args, kwargs: Json) -> Json:
@@ -54,11 +65,7 @@ def _by_name(names: tuple[str, ...], args: Args, kwargs: Json) -> Json:
 
 def _single_text(tokenizer: Any, args: Args, kwargs: Json) -> tuple[str, bool]:
     """Returns the text and add_special_tokens, if the call has nothing else."""
-    if (
-        len(args) != 1
-        or type(args[0]) is not str
-        or has_own_method(tokenizer.__class__, _SKIPPED_METHODS)
-    ):
+    if len(args) != 1 or type(args[0]) is not str or has_own_method(tokenizer, _SKIPPED_METHODS):
         raise UseOriginal
     if not kwargs:
         return args[0], True
@@ -121,7 +128,7 @@ def _inner_decode(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Jso
 
 
 def _decode(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> str | list[str]:
-    if has_own_method(tokenizer.__class__, "_decode"):
+    if has_own_method(tokenizer, ("_decode",)):
         raise UseOriginal
     is_batch = args and type(args[0]) is list and args[0] and type(args[0][0]) is list
     if is_batch and not _IS_VERSION_4:
@@ -132,7 +139,7 @@ def _decode(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> 
 
 
 def _batch_decode(tokenizer: Any, active: ActiveBackend, args: Args, kwargs: Json) -> list[str]:
-    if has_own_method(tokenizer.__class__, "decode _decode"):
+    if has_own_method(tokenizer, ("decode", "_decode")):
         raise UseOriginal
     options = _by_name(("sequences", "skip_special_tokens"), args, kwargs)
     sequences = options.pop("sequences")
