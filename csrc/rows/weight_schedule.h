@@ -33,7 +33,7 @@ public:
 
     size_t store_count() const { return stages_.front().first.size(); }
 
-    // `steps` count from there. The first call for a late step goes through all before it.
+    // `steps` counts from `start_step`. The first call for a late step goes through all before it.
     Tally tally_after(uint64_t steps) const;
 
     // Returns the store that a sample goes to, and how many it was given before. Within a step,

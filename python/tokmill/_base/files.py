@@ -10,7 +10,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -22,7 +22,7 @@ Paths: TypeAlias = "StrPath | Iterable[StrPath]"
 def names_in(paths: Paths) -> list[str]:
     if isinstance(paths, (str, os.PathLike)):
         return [os.fspath(paths)]
-    if hasattr(paths, "columns"):  # A table would give the names of its columns.
+    if hasattr(paths, "columns"):  # A DataFrame yields column names, which would pass for paths.
         raise _not_paths_error(paths)
     names = []
     for path in paths:
@@ -33,10 +33,10 @@ def names_in(paths: Paths) -> list[str]:
 
 
 def _not_paths_error(given: object) -> TypeError:
-    return TypeError(
-        f"expected paths, and got a {type(given).__name__}; data that is in memory goes to the "
-        "_from_iterator functions, such as `prepare_from_iterator`"
-    )
+    message = f"expected paths, not {type(given).__name__}"
+    if isinstance(given, Mapping) or hasattr(given, "columns"):
+        message += "; records go to the _from_iterator functions, such as `prepare_from_iterator`"
+    return TypeError(message)
 
 
 @contextmanager

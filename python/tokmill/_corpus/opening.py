@@ -47,7 +47,7 @@ def inputs_of(
     """
     if source.start:  # A range's format was detected when the file was divided.
         return iter([Input(source.name, source.format, *peek(tap(source.read(stats))), source)])
-    if source.is_read_by_seeking:
+    if source.is_opened_by_its_reader:
         with source.location.open(sparsely=True) as file:
             found = Input(
                 source.name, source.format, file.read(file_formats.HEAD_SIZE), iter(()), source

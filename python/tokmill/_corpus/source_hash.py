@@ -31,7 +31,7 @@ class SourceHasher:
 
     def hashing(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         """Yields the decompressed blocks to the reader, and hashes them on the way."""
-        if not self._source.is_read_by_seeking:
+        if not self._source.is_opened_by_its_reader:
             blocks = self._blocks = self._hashed(blocks)
         # A reader may close this wrapper, and `finish` can still read the rest of the blocks.
         return (block for block in blocks)

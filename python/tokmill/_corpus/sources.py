@@ -73,7 +73,7 @@ class Source:
         return self.location.can_seek and not self.is_compressed
 
     @property
-    def is_read_by_seeking(self) -> bool:
+    def is_opened_by_its_reader(self) -> bool:
         """Whether its reader opens the file itself, and takes no stream of blocks."""
         return self.is_read_in_place and self.format in (*file_formats.TABLES, "zip")
 

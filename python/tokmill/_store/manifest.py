@@ -333,8 +333,8 @@ def verify_checksum(data: bytes, name: str) -> None:
 
 def unfinished_error(store: object) -> ValueError:
     return ValueError(
-        f"{store} is an unfinished store; if its command is not still running, mend any error "
-        "that it gave, and run it again"
+        f"{store} is an unfinished store; wait for its command to finish, or mend any error "
+        "that it gave and run it again"
     )
 
 

@@ -141,7 +141,7 @@ def _as_cache_key(name: str, specials: Specials | None) -> Specials:
 
 
 def check_specials(name: str, specials: Specials | None) -> None:
-    """Raises TypeError for a lone token, each of whose characters would be taken for one."""
+    """Raises TypeError for a bare string, which would be read as a set of characters."""
     if isinstance(specials, str) and specials != "all":
         raise TypeError(f"`{name}` must be 'all' or a set of strings, such as {{{specials!r}}}")
 
