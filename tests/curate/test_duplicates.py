@@ -167,6 +167,39 @@ def test_a_record_with_a_held_out_ones_ids_goes_whatever_it_learns(stored, curat
     }
 
 
+def one_turn(n):
+    return [user(f"Q{n}"), assistant("A")]
+
+
+def two_turns(n):
+    return [*one_turn(n), user("So?"), assistant("B")]
+
+
+def pair_with(answer):
+    return lambda n: {"prompt": f"How much is {n}?", "chosen": answer, "rejected": " No."}
+
+
+@pytest.mark.parametrize("validation_by", ["content", "position"])
+@pytest.mark.parametrize(
+    ("record", "relative"),
+    [(one_turn, two_turns), (two_turns, one_turn), (pair_with(" Few."), pair_with(" Many."))],
+)
+def test_a_split_by_content_holds_across_stores(stored, curated, record, relative, validation_by):
+    first = stored(map(record, range(60)), validation=0.3, validation_by=validation_by)
+    clean = curated([first, stored(map(relative, range(60)))])
+    held_out = [
+        first.validation.origin(n).record - 1 for n in range(first.validation.num_documents)
+    ]
+    expected = [(1, n) for n in held_out] if validation_by == "content" else []
+    assert [(each.store, each.document) for each in clean.removed] == expected
+
+
+@pytest.mark.parametrize("side", [lambda text: text, lambda text: [user(text), assistant("A")]])
+def test_pairs_with_no_prompt_are_not_related(stored, curated, side):
+    pairs = [{"chosen": side(f"The {n}"), "rejected": side(f"The no {n}")} for n in range(60)]
+    assert len(curated(stored(pairs, validation=0.3)).removed) == 0
+
+
 def test_a_long_shared_prompt_makes_no_records_alike(stored, curated):
     generator = random.Random(0)
     long, answer = (" ".join(random_words(generator, n)) for n in (400, 60))

@@ -40,6 +40,7 @@ Numbers = NDArray[np.int64]
 _BLOCK_TOKENS = 1 << 20  # enough to spread the cost of a read, and few enough to stay in the cache
 _BLOCK_RECORDS = 1 << 14
 _SMALL_GAP = 16 << 10  # bytes, which are quicker to read than to skip
+_MIN_PROMPT_TOKENS = 4
 _FEW_READS = 8  # A local file that needs more reads than this is mapped instead.
 
 
@@ -77,6 +78,11 @@ class Corpus:
         manifest = stores[0].manifest
         self.kind, self.dtype = manifest.kind, np.dtype(manifest.dtype)
         self.has_mask = manifest.has_loss_mask
+        # Whether a store has kept related records on one side of its split, which must stay so.
+        self.is_split_by_content = any(
+            each.held_out is not None and each.manifest.options.get("validation_by") == "content"
+            for each in stores
+        )
         self.columns = list(dict.fromkeys(c for each in stores for c in each.manifest.columns))
 
     def places_of(self, documents: Numbers) -> tuple[Numbers, Numbers]:
@@ -258,6 +264,24 @@ class Block:
         parts = Strings(self.ids.data, np.append(np.column_stack(starts), self.ids.offsets[-1]))
         count = len(starts)
         return [parts.take(np.arange(len(self.firsts)) * count + part) for part in range(count)]
+
+    def openings(self) -> tuple[Strings, NDArray[np.bool_]]:
+        """Returns the ids that keep records on one side of a split, and which records have any.
+
+        They are a pair's prompt, or a conversation up to the end of its first answer.
+        """
+        mask = np.frombuffer(self.mask.data, np.uint8)
+        starts, stops = self.mask.offsets[:-1], self.mask.offsets[1:]
+        if PROMPT_LENGTH in self.answer_arrays:
+            ends = starts + self.answer_arrays[PROMPT_LENGTH].astype(np.int64)
+            # A pair with no prompt still has the few ids, or the header, that its sides share.
+            has_opening = (ends - starts >= _MIN_PROMPT_TOKENS) & (mask[ends] != 0)
+        else:
+            ends_of_answers = np.append(np.flatnonzero(mask[:-1] > mask[1:]), len(mask)) + 1
+            ends = np.minimum(ends_of_answers[ends_of_answers.searchsorted(starts + 1)], stops)
+            has_opening = np.ones(len(starts), bool)
+        edges = np.append(np.column_stack([starts, ends]), stops[-1]) * self.corpus.dtype.itemsize
+        return Strings(self.ids.data, edges).take(2 * np.arange(len(starts))), has_opening
 
     def _ids_where(self, is_taken: NDArray[np.bool_]) -> Strings:
         ids = np.frombuffer(self.ids.data, self.corpus.dtype)[is_taken]

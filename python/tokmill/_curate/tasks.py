@@ -51,7 +51,7 @@ KEYS, PAIRS, MATCHES, SHUFFLED = "keys-{}", "pairs-{}", "matches-{}", "shuffled-
 EQUAL_PAIRS, BAND_PAIRS = 0, 1  # the groups in a file of pairs
 
 _DOCUMENTS_AT_ONCE = 1 << 12
-# This bit of a record's number marks a hash of its ids alone, which only a held-out record matches.
+# This bit of a record's number marks a hash of ids alone, which only a held-out record matches.
 _BY_IDS_ALONE = np.uint64(1 << 63)
 
 
@@ -286,7 +286,7 @@ def _hash_rows_of(block: Block) -> list[NDArray[np.uint64]]:
     """Returns rows of a 128-bit hash and a record's number.
 
     Two training records are equal only if they also teach the same, by their masks and labels. A
-    held-out record leaks through any record with its ids, so those are hashed alone too.
+    held-out record leaks through any record with its ids or its opening, so those are hashed too.
     """
     records = block.records.view(np.uint64)
     of_ids = _native.hash_texts(block.ids)
@@ -302,6 +302,10 @@ def _hash_rows_of(block: Block) -> list[NDArray[np.uint64]]:
     rows = [np.column_stack([of_all, records])]
     if block.corpus.held_out:
         rows.append(np.column_stack([of_ids, records | _BY_IDS_ALONE]))
+    if block.corpus.is_split_by_content and block.corpus.has_mask:
+        openings, has_opening = block.openings()
+        of_openings = np.column_stack([_native.hash_texts(openings), records | _BY_IDS_ALONE])
+        rows.append(of_openings[has_opening])
     return rows
 
 
