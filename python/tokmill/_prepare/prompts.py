@@ -227,5 +227,8 @@ def _checksum_of(record: PromptRecord, prompt: NDArray[Any]) -> int:
     if record.texts is None or not record.is_prompt_implicit:
         return zlib.crc32(prompt.data)
     # The last line of what two whole strings share has the first words of their answers.
-    question = record.texts[0].rpartition("\n")[0]
+    shared = record.texts[0]
+    question = shared.rpartition("\n")[0]
+    if not question.strip() and "?" in shared:
+        question = shared.partition("?")[0]
     return zlib.crc32(to_utf8(question if question.strip() else record.texts[1]))
