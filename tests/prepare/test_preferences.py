@@ -243,6 +243,26 @@ def test_what_would_be_lost_or_misread_is_refused(stored, record, options, cause
         stored([record], **options)
 
 
+def test_a_question_within_one_line_keeps_its_pairs_together(stored):
+    pairs = [
+        {"chosen": f"Is {n} odd?{answer}", "rejected": f"Is {n} odd? I won't say."}
+        for n in range(20)
+        for answer in (" Yes.", " I think so.")
+    ]
+    held_out = stored(pairs, validation=0.5).validation
+    questions = [(held_out.origin(n).record - 1) // 2 for n in range(held_out.num_documents)]
+    assert questions[::2] == questions[1::2] != []
+
+
+@pytest.mark.parametrize("answers", [{"completion": "b"}, {"chosen": "b", "rejected": "c"}])
+def test_answers_after_a_first_record_with_only_a_prompt_are_not_lost(stored, answers):
+    records = [{"prompt": "a"}, {"prompt": "b"} | answers]
+    with pytest.raises(ValueError, match=r'only a prompt.*`kind="prompt"`'):
+        stored(records)
+    assert stored(records, kind="prompt").num_documents == 2
+    assert stored(records, keep=list(answers)).num_documents == 2
+
+
 def many(kind, count=200):
     generator = random.Random(0)
     for number in range(count):

@@ -150,6 +150,16 @@ def read_prompt_record(
     return read
 
 
+def check_no_answer_is_lost(read: PromptRecord, kept: Collection[str]) -> None:
+    """Raises if a record that was taken for a prompt alone has an answer that is not kept."""
+    answer_keys = {*ANY_ANSWER_KEYS, *chat_records.MESSAGE_LISTS} - set(map(normalized_key, kept))
+    if lost := answer_keys.intersection(read.prompt.unused_keys):
+        raise ValueError(
+            f"its {min(lost)!r} would be lost, since the first record has only a prompt; give that "
+            'record its answer, or store the prompts alone with `kind="prompt"`'
+        )
+
+
 def _require_prompt(read: PromptRecord, record: Mapping[Any, Any], unused: list[str]) -> None:
     """Raises if the answers have lost their prompt, and would be mistaken for whole texts."""
     asked = " ".join(text_of(m) for m in read.prompt.messages if m["role"] != "system")

@@ -49,6 +49,7 @@ class ReadOptions:
     storage_options: Mapping[str, Any] | None = dataclasses.field(default=None, repr=False)
     steps: RecordSteps | None = None  # only `prepare` has any, and takes ids
     kind: str = TEXT  # of the records
+    is_kind_guessed: bool = False  # from the first record's keys
     # Every string counts, so splits are merged, and no header or wrapping object is dropped.
     is_evaluation_set: bool = False
 

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokmill._base.arguments import to_utf8
-from tokmill._base.record_kinds import CHAT, PLURALS, PREFERENCE, TEXT, UNPAIRED
+from tokmill._base.record_kinds import CHAT, PLURALS, PREFERENCE, PROMPT, TEXT, UNPAIRED
 from tokmill._chat.chat_records import MESSAGE_LISTS, MESSAGES, has_chat_shape, read_record
 from tokmill._chat.conversation import Conversation, text_of
 from tokmill._chat.prompt_records import (
     KEYS,
     PromptRecord,
+    check_no_answer_is_lost,
     has_record_shape,
     kind_by_keys,
     read_prompt_record,
@@ -282,7 +283,10 @@ class RecordCollector:
             record = record | {self._field: messages}
         if kind == CHAT:
             return read_record(record, self._field)
-        return read_prompt_record(record, kind, self._field, self._steps.keep)
+        read = read_prompt_record(record, kind, self._field, self._steps.keep)
+        if kind == PROMPT and self._options.is_kind_guessed:
+            check_no_answer_is_lost(read, self._steps.keep)
+        return read
 
     def _text_of(self, record: Any) -> bytes | GivenIds:
         if isinstance(record, Mapping):

@@ -273,10 +273,10 @@ class PrepareRun:
         return sources
 
     def _with_stored_kind_if_compatible(self, read: ReadOptions) -> ReadOptions:
-        """Returns `read` with the existing store's kind, if the records' keys fit that kind too."""
+        """Takes `read` with a guessed kind. The store's own replaces it, if the keys fit both."""
         stored = TEXT if self._old_manifest is None else self._old_manifest.kind
         is_compatible = (read.kind, stored) in _COMPATIBLE_KINDS
-        return as_kind(read, stored) if is_compatible else read
+        return as_kind(read, stored) if is_compatible else replace(read, is_kind_guessed=True)
 
     def from_files(
         self,
