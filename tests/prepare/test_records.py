@@ -209,6 +209,15 @@ def test_a_date_matches_its_midnight_in_a_list_with_a_null():
     assert all_texts(store) == ["a", "b"]
 
 
+@pytest.mark.parametrize(
+    ("day", "limit"),
+    [("2020-01-01", "01/15/2024"), ("2024-03-01", "2024-1-5"), ("6/1/2020", "2024-01-15")],
+)
+def test_dates_that_do_not_sort_as_text_are_refused(day, limit):
+    with pytest.raises(ValueError, match="form 2024-01-15"):
+        prepare("a.jsonl", [{"text": "a", "day": day}], filters=[("day", ">=", limit)])
+
+
 def test_fields_in_folders_names_and_in_columns_of_json(tmp_path):
     if not hasattr(pa, "json_"):
         pytest.skip("this pyarrow has no type for JSON")

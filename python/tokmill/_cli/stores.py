@@ -46,9 +46,10 @@ def _parse_condition(text: str) -> tuple[str, str, Any]:
         raise click.BadParameter(f"{text!r} is no condition such as 'score>=3' or 'lang in en,de'")
     field, operator, value = found[1], " ".join(found[2].split()), found[3]
     if operator not in ("in", "not in"):
-        return field, operator, _parse_value(value)
-    if isinstance(listed := _parse_value(value), list):
-        return field, operator, listed
+        return _parse_comparison(field, operator, value)
+    with suppress(ValueError):
+        if isinstance(listed := json.loads(value), list):
+            return field, operator, listed
     words = [word.strip() for word in value.strip("[]()").split(",")]
     members = list(map(_parse_value, words))
     if any(isinstance(member, str) for member in members):
@@ -56,6 +57,19 @@ def _parse_condition(text: str) -> tuple[str, str, Any]:
         pairs = zip(words, members, strict=True)
         members += [word for word, member in pairs if type(member) in (int, float)]
     return field, operator, members
+
+
+def _parse_comparison(field: str, operator: str, text: str) -> tuple[str, str, Any]:
+    value = _parse_value(text)
+    membership = "not in" if operator == "!=" else "in"
+    if value is None and operator in ("=", "==", "!="):
+        return field, membership, [None]
+    if value == text and "," in text:  # It has no quotes.
+        raise click.BadParameter(
+            f"{text!r} is not one value. Write a list as '{field} {membership} {text}', a number "
+            "with no commas, and a text that has commas in quotes"
+        )
+    return field, operator, value
 
 
 def _parse_value(text: str) -> Any:

@@ -32,9 +32,12 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_ORDERINGS = ("<", "<=", ">", ">=")
 _MEMBERSHIPS = ("in", "not in")
 _EXAMPLE = '[("score", ">=", 3), ("language", "in", ["en"])]'
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ISO_START = re.compile(r"\d{4}(-\d\d(-\d\d|$)|$)")  # a year or a month alone sorts well too
+_ANY_DATE = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[/-]\d\d?[/-]\d\d?")
 _AT_MIDNIGHT = re.compile(rf"({_DATE.pattern})[T ]00:00:00(\.0+)?(Z|\+00:00)?")
 _FLOATS = (float, np.floating)
 _CELL_WORDS = {"true": True, "false": False}
@@ -118,6 +121,8 @@ class Condition(NamedTuple):
             values = _with_nan_as_none(values)
         if wanted == {_TEXT} and all(map(_DATE.fullmatch, non_null)):
             values = list(map(_without_midnight, values))
+        if self.operator in _ORDERINGS and wanted == {_TEXT} and _DATE.match(operands[0]):
+            self._check_sorts_as_dates(values)
         types = set(map(type, values)) - {type(None)}
         kinds = set(map(_kind_of, types))
         all_types = types | set(map(type, operands))
@@ -136,6 +141,12 @@ class Condition(NamedTuple):
         if wrong_kinds := kinds - (wanted or {_NUMBER, _TEXT, _TIME}):
             raise self._wrong_kind_error(min(wrong_kinds))
         return values, operands
+
+    def _check_sorts_as_dates(self, values: list[Any]) -> None:
+        """Dates in text are compared as text, which is right only if they are written as ISO's."""
+        for value in values:
+            if isinstance(value, str) and value and not _ISO_START.match(value):
+                raise self._wrong_kind_error(f"{value!r:.40}, no date of the form 2024-01-15")
 
     def _wrong_kind_error(self, kind: str) -> ValueError:
         return ValueError(
@@ -240,6 +251,12 @@ def _checked_condition(field: str, name: str, value: Any) -> Condition:
             raise ValueError(
                 f"`filters` compares {field!r} with {value!r}, which no record passes; "
                 f'use ({field!r}, "not in", [None]), or "in"'
+            )
+        is_date = isinstance(operand, str) and _ANY_DATE.match(operand)
+        if name in _ORDERINGS and is_date and not _DATE.match(operand):
+            raise ValueError(
+                f"`filters` would compare {field!r} with {operand!r} as text, and not as a date; "
+                "write it in the form 2024-01-15"
             )
         return Condition(field, name, operand)
     if not isinstance(value, Collection) or isinstance(value, (str, bytes)):
