@@ -348,6 +348,20 @@ def test_variables_for_the_template(pair):
         tokmill.encode_chat(ours, HELLO, chat_template_kwargs={"tools": [WEATHER]})
 
 
+@pytest.mark.parametrize(
+    ("variables", "cure"),
+    [
+        ({"enable_thinkng": False}, "write 'enable_thinking'"),
+        ({"enable_thinking": "false"}, "quotes"),
+    ],
+)
+def test_a_variable_that_would_not_do_what_was_meant(ours, variables, cure):
+    template = "{% if enable_thinking %}Think.{% endif %}" + CHATML
+    with pytest.raises(ValueError, match=cure):
+        tokmill.encode_chat(ours, HELLO, chat_template=template, chat_template_kwargs=variables)
+    tokmill.encode_chat(ours, HELLO, chat_template=CHATML, chat_template_kwargs=variables)
+
+
 DOUBLING = "{% set ns = namespace(s='a') %}{% for i in range(99) %}{% set ns.s = ns.s ~ ns.s %}"
 RUNAWAYS = [
     "{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import lru_cache, partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -215,11 +216,28 @@ class Renderer:
     def _escaped(self, conversation: Conversation) -> tuple[Conversation, str]:
         if not conversation.messages:
             raise ValueError("there are no messages")
-        if conversation.variables and (unread := conversation.essential_variables() - self.names):
+        if conversation.variables:
+            self._check_variables(conversation)
+        return self._escaper.escape(conversation)
+
+    def _check_variables(self, conversation: Conversation) -> None:
+        """Raises for a variable that would silently have no effect, or the opposite one.
+
+        Other unread settings pass, since programs give the same ones to every model's template.
+        """
+        if unread := conversation.essential_variables() - self.names:
             raise ValueError(
                 f"the chat template never reads {min(unread)!r}; use one that does, or remove it"
             )
-        return self._escaper.escape(conversation)
+        for name, value in conversation.variables.items():
+            if name not in self.names:
+                if meant := _similar_name(str(name), self.names):
+                    raise ValueError(f"the chat template never reads {name!r}; write {meant!r}")
+            elif isinstance(value, str) and value.lower() == "false" and value not in self.names:
+                raise ValueError(
+                    f"{name!r} is the text {value!r}, which a template takes for true; "
+                    "give it with no quotes"
+                )
 
     def _best_rendering(
         self, conversation: Conversation, answers: _Answers, add_generation_prompt: bool
@@ -351,3 +369,9 @@ def _postponed(conversation: Conversation, answers: _Answers, omissions: set[Omi
         if turn[-1] < len(messages) - 1 and not broken.isdisjoint(turn):
             postponed.update(turn)
     return tuple(answer for answer in answers if answer in postponed)
+
+
+@lru_cache(maxsize=256)
+def _similar_name(name: str, names: frozenset[str]) -> str | None:
+    """Returns the name that this one is most likely a misspelling of, or None."""
+    return next(iter(get_close_matches(name, sorted(names), n=1, cutoff=0.9)), None)
