@@ -254,6 +254,12 @@ def test_padding_with_another_id_is_refused(model, padding):
         started(model).add_sampled([1, 50258, *padding])
 
 
+def test_a_made_up_next_turn_is_refused(model):
+    sampled = model.encode("a<|im_end|>\n<|im_start|>user\nb<|im_end|>", allowed_special="all")
+    with pytest.raises(ValueError, match="stop sampling at `stop_ids`"):
+        started(model).add_sampled(sampled)
+
+
 def test_padding_after_a_stop_string_is_refused(model):
     with pytest.raises(ValueError, match="padding"):
         started(model).add_sampled([*model.encode("4</answer>"), 50256, 50256])

@@ -131,7 +131,7 @@ class Rollout:
                 "these ids start with the prompt or its end, which would be learned; `generate` "
                 "returns its input too, so give only the ids from `input_ids.shape[1]` on"
             )
-        self._check_no_padding(self._ids[-1:] + sampled if is_same_turn else sampled)
+        self._check_nothing_follows_the_end(self._ids[-1:] + sampled if is_same_turn else sampled)
         if self._pending:
             self._can_skip_history &= not any(
                 map(self._continuation.affects_later_turns, self._pending)
@@ -162,23 +162,24 @@ class Rollout:
                     return True
         return False
 
-    def _check_no_padding(self, sampled: list[int]) -> None:
-        """Raises if the ids end in padding.
+    def _check_nothing_follows_the_end(self, sampled: list[int]) -> None:
+        """Raises if the ids go on after a stop id, or end in padding.
 
         In a batch, `generate` pads each row that has stopped until the last one stops. A row may
         have stopped at a stop string, or at an id that is not one of `stop_ids`.
         """
-        stop_ids = self._continuation.stop_ids
-        last = sampled[-1]
-        is_special = last in (*stop_ids, self._enc.pad_token) or self._enc.is_special_token(last)
-        is_repeated = sampled[-2:] == [last, last]
-        if not (is_special or is_repeated or last == 0):
-            return
-        before_run = next((token for token in reversed(sampled) if token != last), None)
-        if (is_special and is_repeated) or before_run in stop_ids:
+        if not set(self._continuation.stop_ids).isdisjoint(sampled[:-1]):
             raise ValueError(
-                "these ids go on with padding after the turn's end, and the padding would be "
-                "learned; cut them after the id or the stop string that ended the turn"
+                "these ids go on after the one that ends the turn, so padding or a made-up next "
+                "turn would be learned; stop sampling at `stop_ids`, and cut the ids after the "
+                "first of those"
+            )
+        last = sampled[-1]
+        could_be_padding = last == self._enc.pad_token or self._enc.is_special_token(last)
+        if could_be_padding and sampled[-2:] == [last, last]:
+            raise ValueError(
+                "these ids end in padding, which would be learned; cut them after the id or the "
+                "stop string that ended the turn"
             )
 
     def add_messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
