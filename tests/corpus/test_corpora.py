@@ -152,6 +152,7 @@ def test_spreadsheets_that_are_unclear(read):
         read("a.csv", "x,y\n1,2")
     assert read("a.csv", format="text") == ["x,y\n1,2"]
     assert read("a.csv", per_line=True) == ["x,y", "1,2"]
+    assert read("a.csv", "id,text\n1,a\n2,b", per_line=True) == ["a", "b"]
     assert read("a.csv", "text,n\n" + "long " * 50_000 + ",1") == ["long " * 50_000]
 
 

@@ -218,9 +218,8 @@ class _Opener:
         if options.format not in (None, *file_formats.ARCHIVES) or options.field is not None:
             return found
         if found.format in file_formats.DELIMITED:
-            if options.divides_text or (
-                is_among_texts and not csv_files.holds_documents(found, options)
-            ):
+            may_be_text = options.divides_text or is_among_texts
+            if may_be_text and not csv_files.holds_documents(found, options):
                 return replace(found, format="text")
         elif _may_be_text(found, is_among_texts or options.divides_text, is_among_texts):
             has_documents, found = json_files.holds_documents(found, options)
