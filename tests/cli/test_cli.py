@@ -447,6 +447,20 @@ def test_encode_and_count_agree_on_a_conversation(run, tmp_path):
     assert json.loads(run("encode", "--json", "chat.jsonl")) == list(ids)
 
 
+def test_filters_with_lists_and_nulls(run, tmp_path):
+    lines = [json.dumps({"text": "a", "lang": lang}) for lang in ("en", "de", "fr", None)]
+    (tmp_path / "a.jsonl").write_text("\n".join(lines))
+    prepare = ("prepare", "a.jsonl", "-o", "store", "--overwrite", "--filter")
+    assert "'lang not in en,de'" in run(*prepare, "lang!=en,de", fails=True)
+    assert "2 stored" in run(*prepare, "lang not in en, de")
+    assert "3 stored" in run(*prepare, "lang!=null")
+
+
+def test_a_corpus_in_the_wrong_place(run):
+    assert "lies in the folder" in run("prepare", "text.txt", "-o", ".", fails=True)
+    assert "with `prepare`" in run("curate", "text.txt", "-o", "clean", fails=True)
+
+
 def test_a_filter_with_numbers_among_its_texts(run, tmp_path):
     versions = ["1.0", "1.0.1", "2.0"]
     lines = (json.dumps({"text": each, "version": each}) for each in versions)

@@ -34,6 +34,8 @@ def as_store_or_array(tokens: Tokens) -> TokenStore | NDArray[Any]:
         return tokens
     if isinstance(tokens, (str, os.PathLike)):
         return TokenStore(tokens)
+    if tokens is None:
+        raise ValueError("the tokens are None, as `store.validation` is if nothing was held out")
     array = np.asanyarray(tokens)
     if array.size == 0:
         array = array.astype(np.int64)

@@ -147,13 +147,16 @@ class _Finder:
             return Location.of_url(path, dict(self._options.storage_options or {}))
         return Location.of_file(path)
 
+    def _lies_in_output(self, name: str) -> bool:
+        return self._output is not None and Path(name).resolve().is_relative_to(self._output)
+
     def _list(self, name: str) -> Listing | None:
         """Lists a local folder or glob. Returns None if `name` is a single file."""
         if os.path.isdir(name):
             return self._list_folder(name)
         listing = Listing(self._options, self._output)
         if os.path.exists(name):
-            if self._output is None or Path(self._output) not in Path(name).resolve().parents:
+            if not self._lies_in_output(name):
                 return None
         elif (
             len(name) < 4096
@@ -273,6 +276,11 @@ class _Finder:
         if len(splits) > 1 and not self._options.is_evaluation_set:
             raise selection.several_splits(splits)
         selection.check([each.file for each in kept])
+        if not kept and self._lies_in_output(name):
+            raise FileNotFoundError(
+                f"{whole} lies in the folder of the store, which is never read; "
+                "give the store a folder of its own"
+            )
         if not kept:
             left_out = "; ".join(self._stats.what_was_left_out())
             besides = left_out and f"; left out are {left_out}"

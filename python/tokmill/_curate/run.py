@@ -318,6 +318,12 @@ def _opened(stores: Stores, storage_options: Mapping[str, Any] | None) -> list[T
     given = [stores] if isinstance(stores, (TokenStore, str, os.PathLike)) else list(stores)
     if not given:
         raise ValueError("`stores` is empty; give at least one")
+    for each in given:
+        if not isinstance(each, TokenStore) and os.path.isfile(each):
+            raise ValueError(
+                f"{each} is a file, and not a token store; make one with `prepare`, or if it "
+                "is another tool's token file, with `prepare_from_iterator`"
+            )
     return [
         each if isinstance(each, TokenStore) else TokenStore(each, storage_options=storage_options)
         for each in given
