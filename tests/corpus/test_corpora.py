@@ -61,6 +61,11 @@ def test_archives(read, name):
         read(name, ARCHIVES[name]({"train.txt": "a", "test.txt": "b"}))
 
 
+def test_a_member_that_pandas_has_named_after_its_archive(read):
+    packed = gzip.compress(tar({"a.csv.tar.gz": "id,text\n1,a\n"}))
+    assert read("a.csv.tar.gz", packed) == ["a"]
+
+
 def test_a_damaged_archive_is_never_a_short_one(read):
     whole = tar({"a.txt": "a" * 600, "b.txt": "b"})
     bad_header = whole[:1536] + b"x" + whole[1537:]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 import lzma
+import os
 import posixpath
+import re
 import stat
 import tarfile
 import zipfile
@@ -76,6 +78,12 @@ def _reporting_damage(archive: Input, *other_errors: type[Exception]) -> Iterato
 
 def _normalized(name: str) -> str:
     return posixpath.normpath("/" + name.replace("\\", "/")).lstrip("/")
+
+
+def _without_archives_ending(name: str, archive: Input) -> str:
+    """pandas names the one member of a.csv.tar.gz after the archive, though it is a plain CSV."""
+    is_named_alike = name == os.path.basename(archive.name)
+    return re.sub(r"\.tar\.\w+$", "", name) if is_named_alike else name
 
 
 def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
@@ -162,9 +170,8 @@ def _tar_members(archive: Input) -> Iterator[Member]:
             packed.members.clear()  # type: ignore[attr-defined]  # tarfile keeps every header
             read = partial(_read_from_tar, archive, packed, member)
             if not member.isdir():
-                yield Member(
-                    _normalized(member.name), member.size, read if member.isfile() else None
-                )
+                name = _without_archives_ending(_normalized(member.name), archive)
+                yield Member(name, member.size, read if member.isfile() else None)
 
 
 def _start_of(archive: Input) -> list[bytes]:
