@@ -34,6 +34,11 @@ def test_too_few_tokens_for_a_window():
         WindowLoader([12, 5, 9, 7], 1, 4)
 
 
+def test_a_validation_split_that_was_never_held_out(counting):
+    with pytest.raises(ValueError, match="nothing was held out"):
+        WindowLoader(counting.validation, 1, 4)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "i8", ">u2"])
 def test_tensors_equal_a_plain_gather(kernel, dtype):
     limits = np.iinfo(dtype)
