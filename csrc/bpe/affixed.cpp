@@ -18,21 +18,21 @@ public:
 
     void encode(Bytes word, Buffer<TokenId>& ids, Call& call) override {
         merge(word, call);
-        for (uint32_t at = 0; at != kNone; at = parts_[at].next) ids.push_back(parts_[at].id);
+        for (uint32_t at = 0; at != kNone; at = nodes_[at].next) ids.push_back(nodes_[at].id);
     }
 
     std::vector<Range> locate(Bytes word, Call& call) override {
         merge(word, call);
         std::vector<Range> ranges;
-        for (uint32_t at = 0; at != kNone; at = parts_[at].next) {
-            const uint32_t next = parts_[at].next;
-            ranges.push_back({parts_[at].begin, next == kNone ? word.size() : parts_[next].begin});
+        for (uint32_t at = 0; at != kNone; at = nodes_[at].next) {
+            const uint32_t next = nodes_[at].next;
+            ranges.push_back({nodes_[at].begin, next == kNone ? word.size() : nodes_[next].begin});
         }
         return ranges;
     }
 
     void trim() override {
-        parts_.clear_and_trim();
+        nodes_.clear_and_trim();
         candidates_ = std::vector<uint64_t>();
     }
 
@@ -40,15 +40,15 @@ private:
     static constexpr uint32_t kNone = ~uint32_t{0};
 
     // One token of the word, as a node of the linked list.
-    struct Part {
+    struct Node {
         TokenId id;  // kNoToken once it has joined the one before
         uint32_t begin, previous, next;
     };
 
-    void add_part(TokenId id, size_t begin) {
-        const auto index = static_cast<uint32_t>(parts_.size());
-        if (index > 0) parts_[index - 1].next = index;
-        parts_.push_back({id, static_cast<uint32_t>(begin), index > 0 ? index - 1 : kNone, kNone});
+    void add_node(TokenId id, size_t begin) {
+        const auto index = static_cast<uint32_t>(nodes_.size());
+        if (index > 0) nodes_[index - 1].next = index;
+        nodes_.push_back({id, static_cast<uint32_t>(begin), index > 0 ? index - 1 : kNone, kNone});
     }
 
     void lay_out(Bytes word) {
@@ -64,14 +64,14 @@ private:
             if (is_unknown && model_.fallback_.unknown == kNoToken)
                 throw_missing(word.subspan(at, size));
             if (!(is_unknown && was_unknown && model_.fallback_.fuses_unknown))
-                add_part(is_unknown ? model_.fallback_.unknown : id, at);
+                add_node(is_unknown ? model_.fallback_.unknown : id, at);
             was_unknown = is_unknown;
         }
     }
 
     const Result* merge_at(uint32_t left) const {
-        if (left == kNone || parts_[left].next == kNone) return nullptr;
-        return model_.merge_of(parts_[left].id, parts_[parts_[left].next].id);
+        if (left == kNone || nodes_[left].next == kNone) return nullptr;
+        return model_.merge_of(nodes_[left].id, nodes_[nodes_[left].next].id);
     }
 
     void add_candidate(uint32_t left) {
@@ -81,15 +81,15 @@ private:
         std::ranges::push_heap(candidates_, std::greater{});
     }
 
-    // Merges the word into `parts_`. The lowest rank goes first, and the leftmost among equals.
+    // Merges the word into `nodes_`. The lowest rank goes first, and the leftmost among equals.
     void merge(Bytes word, Call& call) {
-        parts_.clear();
+        nodes_.clear();
         candidates_.clear();
         const TokenId whole = model_.whole_pieces_ ? model_.find(word) : kNoToken;
-        if (whole != kNoToken) return add_part(whole, 0);
+        if (whole != kNoToken) return add_node(whole, 0);
 
         lay_out(word);
-        for (uint32_t left = 0; left < parts_.size(); ++left) add_candidate(left);
+        for (uint32_t left = 0; left < nodes_.size(); ++left) add_candidate(left);
         for (size_t round = 1; !candidates_.empty(); ++round) {
             if (round % 4096 == 0) call.interrupt->check();
             std::ranges::pop_heap(candidates_, std::greater{});
@@ -99,19 +99,19 @@ private:
             const Result* const result = merge_at(left);
             if (result == nullptr || result->rank != candidate >> 32) continue;  // it is stale
 
-            Part& right = parts_[parts_[left].next];
-            parts_[left].id = result->merged;
-            parts_[left].next = right.next;
+            Node& right = nodes_[nodes_[left].next];
+            nodes_[left].id = result->merged;
+            nodes_[left].next = right.next;
             right.id = kNoToken;
-            if (right.next != kNone) parts_[right.next].previous = left;
-            add_candidate(parts_[left].previous);
+            if (right.next != kNone) nodes_[right.next].previous = left;
+            add_candidate(nodes_[left].previous);
             add_candidate(left);
         }
     }
 
     const AffixedBpe& model_;
-    Buffer<Part> parts_;
-    std::vector<uint64_t> candidates_;  // a heap: each is rank << 32 | left part's index
+    Buffer<Node> nodes_;
+    std::vector<uint64_t> candidates_;  // a heap: each is rank << 32 | left node's index
     std::string name_;
 };
 

@@ -59,7 +59,7 @@ void BpeModel::find_merges(const Symbols& symbols) {
         (size < short_by_size.size() ? short_by_size[size] : long_ones).push_back(symbol);
     }
     std::ranges::stable_sort(long_ones, {}, [&](Symbol symbol) { return sizes_[symbol]; });
-    parts_.assign(count, {kNoMerge, kNoMerge});
+    children_.assign(count, {kNoMerge, kNoMerge});
     const auto accept = [&](Symbol symbol, std::span<const Symbol> parts) {
         if (parts.size() != 2) return;
         if (symbols.definitions[symbol].left_size != 0) {
@@ -82,7 +82,7 @@ void BpeModel::find_merges(const Symbols& symbols) {
             for (size_t i = 0; i < batch_size; ++i) {
                 pieces[i] = bytes_of(group[first + i]);
                 prefetch(pieces[i].data());
-                prefetch(&parts_[group[first + i]]);
+                prefetch(&children_[group[first + i]]);
             }
             merger.short_pieces.merge({pieces, batch_size});
             for (size_t i = 0; i < batch_size; ++i)
@@ -97,7 +97,7 @@ void BpeModel::add_merge(const Symbols& symbols, Symbol merged, Symbol left, Sym
     const Symbols::Definition& definition = symbols.definitions[merged];
     pairs_.add(left, right, definition.priority);
     if (definition.priority != merged) pairs_.add_tie(left, right, merged);
-    parts_[merged] = {left, right};
+    children_[merged] = {left, right};
 
     const Bytes left_bytes(definition.bytes, sizes_[left]);
     const Bytes right_bytes(definition.bytes + sizes_[left], sizes_[right]);
@@ -113,7 +113,7 @@ std::vector<TokenId> BpeModel::reachable_ids() const {
     std::vector<TokenId> ids;
     ids.reserve(ids_.size());
     for (Symbol symbol = 0; symbol < ids_.size(); ++symbol) {
-        const bool is_made = symbol < kByteSymbols || parts_[symbol][0] != kNoMerge;
+        const bool is_made = symbol < kByteSymbols || children_[symbol][0] != kNoMerge;
         if (is_made && ids_[symbol] != kNoToken) ids.push_back(ids_[symbol]);
     }
     return ids;
@@ -189,7 +189,7 @@ TokenId BpeModel::find(Bytes token) const {
 std::vector<Merge> BpeModel::merges() const {
     std::vector<Merge> merges;
     for (Symbol symbol = first_merge_; symbol < ids_.size(); ++symbol) {
-        const auto [left, right] = parts_[symbol];
+        const auto [left, right] = children_[symbol];
         if (left == kNoMerge) continue;
         if (ids_[left] == kNoToken || ids_[right] == kNoToken) {
             const Bytes token = token_bytes().at(ids_[symbol]);

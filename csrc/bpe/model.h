@@ -69,7 +69,7 @@ private:
     // These are indexed by symbol.
     std::vector<TokenId> ids_;
     std::vector<uint32_t> sizes_;
-    std::vector<std::array<Symbol, 2>> parts_;  // kNoMerge for bytes, and for what is never made
+    std::vector<std::array<Symbol, 2>> children_;  // kNoMerge for bytes, and for what is never made
     Symbol first_merge_ = kByteSymbols;
     size_t merges_across_words_ = 0;
 

@@ -41,8 +41,8 @@ uint32_t SpanFinder::learn_widths(TokenId id) {
 
 TokenSpan SpanFinder::span_of(Bytes text, uint32_t word, bool is_named_by_text) const {
     const auto start = static_cast<uint32_t>(splitter_.slice_start());
-    const uint32_t* const origins = splitter_.origins(text.data());
-    TokenSpan span{start + origins[0], start + origins[text.size() - 1] + 1, word};
+    const uint32_t* const alignments = splitter_.alignments(text.data());
+    TokenSpan span{start + alignments[0], start + alignments[text.size() - 1] + 1, word};
     span.is_named_by_text = is_named_by_text;
     if (!is_named_by_text) return span;
     span.spaces = spaces_of_name(text);
@@ -67,7 +67,7 @@ size_t SpanFinder::locate(Bytes piece, uint32_t word, std::span<const TokenId> i
 }
 
 void SpanFinder::add_pieces(const PieceList& pieces, std::span<const TokenId> ids, Call& call) {
-    const uint32_t* const origins = splitter_.origins(pieces.text);
+    const uint32_t* const alignments = splitter_.alignments(pieces.text);
     const auto start = static_cast<uint32_t>(splitter_.slice_start());
     const Bits word_starts = splitter_.word_starts();
     TokenSpan* const spans = spans_->room(ids.size());
@@ -91,8 +91,8 @@ void SpanFinder::add_pieces(const PieceList& pieces, std::span<const TokenId> id
                                          spans + first_token, call);
             done = size;
         } else {
-            spans[token++] = {start + origins[begin + done],
-                              start + origins[begin + done + width - 1] + 1, words[piece]};
+            spans[token++] = {start + alignments[begin + done],
+                              start + alignments[begin + done + width - 1] + 1, words[piece]};
             done += width;
         }
         const uint32_t goes_on = 0 - static_cast<uint32_t>(done < size);

@@ -7,7 +7,7 @@
 namespace tokmill {
 namespace {
 
-using Parts = std::vector<Encoding>;
+using Encodings = std::vector<Encoding>;
 
 // As in tokenizers, a `max_length` below the number of special tokens wraps round, and cuts
 // nothing.
@@ -18,7 +18,8 @@ size_t room_for_texts(const Truncation& truncation, const Processors& processors
 }
 
 // Returns how many tokens each text may keep.
-std::array<size_t, 2> share_room(const Parts& texts, size_t room, Truncation::Strategy strategy) {
+std::array<size_t, 2> share_room(const Encodings& texts, size_t room,
+                                 Truncation::Strategy strategy) {
     const bool is_pair = texts.size() == 2;
     std::array<size_t, 2> sizes{texts[0].size(), is_pair ? texts[1].size() : 0};
     if (room == 0) return {0, 0};
@@ -81,41 +82,41 @@ void enclose(Encoding& text, size_t number, const Processor& processor) {
     });
 }
 
-Parts fill_template(const Processor& processor, Parts& texts, bool adds_special_tokens) {
+Encodings fill_template(const Processor& processor, Encodings& texts, bool adds_special_tokens) {
     if (texts.size() > 2) throw InputError("a template follows another");
     const std::vector<Slot>& slots = texts.size() == 2 ? processor.pair : processor.single;
-    Parts parts;
-    parts.reserve(slots.size());
+    Encodings encodings;
+    encodings.reserve(slots.size());
     for (const Slot& slot : slots) {
         if (slot.special) {
             if (adds_special_tokens)
-                parts.push_back(Encoding::of(slot.special, slot.type_id, /*is_special=*/true));
+                encodings.push_back(Encoding::of(slot.special, slot.type_id, /*is_special=*/true));
             continue;
         }
         if (slot.text >= texts.size()) throw InputError("the template for one text has a second");
-        Encoding& text = parts.emplace_back(texts[slot.text]);
+        Encoding& text = encodings.emplace_back(texts[slot.text]);
         text.set_type(slot.type_id);
         text.set_sequence(slot.text);
     }
-    return parts;
+    return encodings;
 }
 
-void process(const Processor& processor, Parts& parts, bool adds_special_tokens) {
+void process(const Processor& processor, Encodings& encodings, bool adds_special_tokens) {
     if (processor.kind == Processor::kTemplate) {
-        parts = fill_template(processor, parts, adds_special_tokens);
+        encodings = fill_template(processor, encodings, adds_special_tokens);
         return;
     }
-    for (size_t number = 0; number < parts.size(); ++number) {
-        Encoding& part = parts[number];
+    for (size_t number = 0; number < encodings.size(); ++number) {
+        Encoding& encoding = encodings[number];
         if (processor.trims_offsets)
-            for_each_row(part,
+            for_each_row(encoding,
                          [&](Encoding& row) { trim_spans(row, processor.spares_first_space); });
         if (processor.kind == Processor::kByteLevel) {
-            part.set_sequence(number);
+            encoding.set_sequence(number);
             continue;
         }
-        if (processor.kind == Processor::kRoberta) part.set_type(0);
-        if (adds_special_tokens) enclose(part, number, processor);
+        if (processor.kind == Processor::kRoberta) encoding.set_type(0);
+        if (adds_special_tokens) enclose(encoding, number, processor);
     }
 }
 
@@ -135,31 +136,31 @@ size_t count_special_tokens(const Processors& processors, bool is_pair) {
 
 Encoding Layout::join(Encoding first, std::optional<Encoding> second, bool adds_special_tokens,
                       bool keeps_overflow) const {
-    Parts parts;
-    parts.push_back(std::move(first));
-    if (second) parts.push_back(std::move(*second));
+    Encodings encodings;
+    encodings.push_back(std::move(first));
+    if (second) encodings.push_back(std::move(*second));
     if (truncation) {
         const size_t room =
-            room_for_texts(*truncation, processors, parts.size() == 2, adds_special_tokens);
-        const std::array<size_t, 2> sizes = share_room(parts, room, truncation->strategy);
-        for (size_t i = 0; i < parts.size(); ++i)
-            parts[i].truncate(sizes[i], truncation->stride, truncation->side, keeps_overflow);
+            room_for_texts(*truncation, processors, encodings.size() == 2, adds_special_tokens);
+        const std::array<size_t, 2> sizes = share_room(encodings, room, truncation->strategy);
+        for (size_t i = 0; i < encodings.size(); ++i)
+            encodings[i].truncate(sizes[i], truncation->stride, truncation->side, keeps_overflow);
     }
-    if (!processors && parts.size() == 1) return std::move(parts[0]);
+    if (!processors && encodings.size() == 1) return std::move(encodings[0]);
 
-    for (uint32_t number = 0; number < parts.size(); ++number) {
-        parts[number].set_sequence(number);
+    for (uint32_t number = 0; number < encodings.size(); ++number) {
+        encodings[number].set_sequence(number);
         if (!processors) continue;
-        for (Encoding& row : parts[number].overflowing) row.set_sequence(number);
-        parts[number].set_type(number);
+        for (Encoding& row : encodings[number].overflowing) row.set_sequence(number);
+        encodings[number].set_type(number);
     }
     if (processors) {
         for (const Processor& processor : *processors)
-            process(processor, parts, adds_special_tokens);
+            process(processor, encodings, adds_special_tokens);
     }
     Encoding joined;
-    joined.runs.reserve(parts.size() + 1);
-    for (const Encoding& part : parts) joined.append(part);
+    joined.runs.reserve(encodings.size() + 1);
+    for (const Encoding& encoding : encodings) joined.append(encoding);
     return joined;
 }
 

@@ -97,11 +97,11 @@ Cut CharTable::judge_cut(Neighbours& neighbours) const {
 }
 
 // Each step stores a fixed number of bytes, and then advances by the true one.
-template <bool kKeepsOrigins>
+template <bool kKeepsAlignments>
 size_t CharTable::rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft) const {
     const size_t most = (stop - at + 1) * sizeof(Entry);
     uint8_t* out = draft.text.room(most);
-    uint32_t* sources = kKeepsOrigins ? draft.sources->room(most) : nullptr;
+    uint32_t* sources = kKeepsAlignments ? draft.sources->room(most) : nullptr;
     const uint64_t lowering = ascii_ == kLowered ? ~uint64_t{0} : 0;
     const uint64_t spacing = makes_space_of_line_break_ ? ~uint64_t{0} : 0;
     const uint8_t limit = ascii_ == kChangedOtherwise ? 0 : 0x80;
@@ -112,18 +112,18 @@ size_t CharTable::rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft)
             bytes ^= line_break_bits(bytes) & spacing;
             const uint64_t changed = bytes | (case_bits(bytes) & lowering);
             std::memcpy(out, &changed, sizeof changed);
-            if (kKeepsOrigins) std::iota(sources, sources + 8, static_cast<uint32_t>(at));
+            if (kKeepsAlignments) std::iota(sources, sources + 8, static_cast<uint32_t>(at));
             if (unprintable(bytes) == 0 && at + 8 <= stop) {
                 out += 8;
                 at += 8;
-                if (kKeepsOrigins) sources += 8;
+                if (kKeepsAlignments) sources += 8;
                 continue;
             }
             const auto printable = static_cast<size_t>(std::countr_zero(unprintable(bytes))) / 8;
             const size_t count = std::min(printable, stop - at);
             out += count;
             at += count;
-            if (kKeepsOrigins) sources += count;
+            if (kKeepsAlignments) sources += count;
             if (at == stop) break;
         }
         const Char next = decode_utf8(text, at);
@@ -144,7 +144,7 @@ size_t CharTable::rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft)
             size = entry.size;
             std::memcpy(out, &entry, sizeof entry);
         }
-        if (kKeepsOrigins) {
+        if (kKeepsAlignments) {
             std::fill_n(sources, sizeof(Entry), static_cast<uint32_t>(at));
             sources += size;
         }
@@ -152,7 +152,7 @@ size_t CharTable::rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft)
         at += next.size;
     }
     draft.text.set_end(out);
-    if (kKeepsOrigins) draft.sources->set_end(sources);
+    if (kKeepsAlignments) draft.sources->set_end(sources);
     return at;
 }
 

@@ -58,7 +58,7 @@ private:
     Ascii classify_ascii() const;
     Han classify_han() const;
 
-    template <bool kKeepsOrigins>
+    template <bool kKeepsAlignments>
     size_t rewrite_some(Bytes text, size_t at, size_t stop, Draft& draft) const;
 
     Rule rule_;

@@ -14,8 +14,8 @@ public:
     // How many characters can become one, leaving aside any that are dropped.
     virtual size_t shrinkage() const { return 1; }
 
-    // Whether the origins that it gives can depend on text from before a harmless cut.
-    virtual bool shifts_origins() const { return false; }
+    // Whether the alignments that it gives can depend on text from before a harmless cut.
+    virtual bool shifts_alignments() const { return false; }
 };
 
 }  // namespace tokmill

@@ -13,7 +13,7 @@ constexpr size_t kLongGrapheme = 6;  // bytes
 constexpr std::u32string_view kShortPrefixes =
     U"\x600\x601\x602\x603\x604\x605\x6DD\x70F\x890\x891\x8E2\xD4E";
 
-// Writes replacements, with the origins that tokenizers gives them.
+// Writes replacements, with the alignments that tokenizers gives them.
 class Writer {
 public:
     Writer(const CharMap& map, Bytes text, TextVersions& versions)
@@ -73,8 +73,8 @@ private:
         further_ = {};
     }
 
-    // tokenizers does not count characters that are dropped at the start, so every origin is that
-    // many too early.
+    // tokenizers does not count characters that are dropped at the start, so every alignment is
+    // that many too early.
     void shift_sources() {
         size_t true_source = dropped_at_start_, shifted = 0;
         for (uint32_t& source : std::span(draft.sources->data(), draft.sources->size())) {

@@ -18,7 +18,7 @@ public:
     Cut judge_cut(Neighbours& neighbours) const override;
     size_t growth() const override { return map_.growth(); }
     size_t shrinkage() const override { return 3; }
-    bool shifts_origins() const override { return true; }
+    bool shifts_alignments() const override { return true; }
 
     // Normalizes grapheme by grapheme. Tests compare normalize() with this.
     Bytes normalize_without_table(Bytes text, TextVersions& versions) const;

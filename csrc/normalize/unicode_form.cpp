@@ -50,28 +50,29 @@ bool can_change_with_next(char32_t code) {
 
 // A character on its way to a normal form, with how many of the text's characters it takes the
 // place of.
-struct Part {
+struct NormalChar {
     char32_t code;
     uint32_t replaces;
 
     uint8_t order() const { return combining_class(code); }
 };
 
-void decompose(Part part, std::vector<Part>& out) {
-    if (const char32_t syllable = part.code - kFirstSyllable; syllable < kSyllables) {
-        out.push_back({kFirstLead + syllable / (kVowels * kTrails), part.replaces});
+void decompose(NormalChar given, std::vector<NormalChar>& out) {
+    if (const char32_t syllable = given.code - kFirstSyllable; syllable < kSyllables) {
+        out.push_back({kFirstLead + syllable / (kVowels * kTrails), given.replaces});
         out.push_back({kFirstVowel + syllable / kTrails % kVowels, 0});
         if (syllable % kTrails != 0) out.push_back({kNoTrail + syllable % kTrails, 0});
         return;
     }
     const auto* found =
-        std::ranges::lower_bound(kDecompositions, part.code, {}, &Decomposition::code);
-    if (found == std::end(kDecompositions) || found->code != part.code) return out.push_back(part);
-    decompose({found->first, part.replaces}, out);
+        std::ranges::lower_bound(kDecompositions, given.code, {}, &Decomposition::code);
+    if (found == std::end(kDecompositions) || found->code != given.code)
+        return out.push_back(given);
+    decompose({found->first, given.replaces}, out);
     if (found->second != 0) decompose({found->second, 0}, out);
 }
 
-void decompose_for_compatibility(char32_t code, std::vector<Part>& out) {
+void decompose_for_compatibility(char32_t code, std::vector<NormalChar>& out) {
     const Bytes full = to_bytes(tokenizers::compatibility_decomposition(code));
     if (full.empty()) return decompose({code, 1}, out);
     for (size_t at = 0; at < full.size(); at += decode_utf8(full, at).size)
@@ -93,52 +94,52 @@ char32_t compose(char32_t first, char32_t second) {
 }
 
 // `cluster` is valid UTF-8 with no boundary inside.
-void decompose_cluster(Bytes cluster, bool for_compatibility, std::vector<Part>& parts) {
-    parts.clear();
+void decompose_cluster(Bytes cluster, bool for_compatibility, std::vector<NormalChar>& chars) {
+    chars.clear();
     for (size_t at = 0; at < cluster.size();) {
         const Char next = decode_utf8(cluster, at);
-        for_compatibility ? decompose_for_compatibility(next.code, parts)
-                          : decompose({next.code, 1}, parts);
+        for_compatibility ? decompose_for_compatibility(next.code, chars)
+                          : decompose({next.code, 1}, chars);
         at += next.size;
     }
-    for (auto marks = parts.begin(); marks != parts.end();) {
-        const auto end = std::ranges::find(marks + 1, parts.end(), 0, &Part::order);
-        if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, &Part::order);
+    for (auto marks = chars.begin(); marks != chars.end();) {
+        const auto end = std::ranges::find(marks + 1, chars.end(), 0, &NormalChar::order);
+        if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, &NormalChar::order);
         marks = end;
     }
 }
 
-void compose_all(std::vector<Part>& parts) {
+void compose_all(std::vector<NormalChar>& chars) {
     size_t kept = 0;
     std::optional<size_t> starter;
-    for (const Part part : parts) {
-        const uint8_t order = part.order();
-        if (starter && (*starter + 1 == kept || parts[kept - 1].order() < order)) {
-            Part& base = parts[*starter];
-            if (const char32_t joined = compose(base.code, part.code)) {
-                base = {joined, base.replaces + part.replaces};
+    for (const NormalChar each : chars) {
+        const uint8_t order = each.order();
+        if (starter && (*starter + 1 == kept || chars[kept - 1].order() < order)) {
+            NormalChar& base = chars[*starter];
+            if (const char32_t joined = compose(base.code, each.code)) {
+                base = {joined, base.replaces + each.replaces};
                 continue;
             }
         }
         if (order == 0) starter = kept;
-        parts[kept++] = part;
+        chars[kept++] = each;
     }
-    parts.resize(kept);
+    chars.resize(kept);
 }
 
-// As in tokenizers, the parts take the place of the characters from `at` on in turn, however they
+// As in tokenizers, `chars` take the place of the characters from `at` on in turn, however they
 // were reordered. One that replaces none comes from the character before it.
-void replace_cluster(Bytes text, size_t at, std::span<const Part> parts, Editor& editor) {
-    for (size_t last = at; const Part& part : parts) {
+void replace_cluster(Bytes text, size_t at, std::span<const NormalChar> chars, Editor& editor) {
+    for (size_t last = at; const NormalChar& each : chars) {
         const size_t begin = at;
-        for (uint32_t count = 0; count < part.replaces; ++count) {
+        for (uint32_t count = 0; count < each.replaces; ++count) {
             last = at;
             at += decode_utf8(text, at).size;
         }
         uint8_t bytes[4];
-        const Bytes normal(bytes, encode_utf8(part.code, bytes));
+        const Bytes normal(bytes, encode_utf8(each.code, bytes));
         if (std::ranges::equal(normal, text.subspan(begin, at - begin))) continue;
-        editor.replace(begin, at, normal, part.replaces > 0 ? begin : last);
+        editor.replace(begin, at, normal, each.replaces > 0 ? begin : last);
     }
 }
 
@@ -161,10 +162,10 @@ uint8_t combining_class(char32_t code) {
 }
 
 std::u32string decomposed(char32_t code) {
-    std::vector<Part> parts;
-    decompose({code, 1}, parts);
+    std::vector<NormalChar> chars;
+    decompose({code, 1}, chars);
     std::u32string codes;
-    for (const Part& part : parts) codes += part.code;
+    for (const NormalChar& each : chars) codes += each.code;
     return codes;
 }
 
@@ -207,7 +208,7 @@ Cut UnicodeForm::judge_cut(Neighbours& neighbours) const {
 
 Bytes UnicodeForm::normalize(Bytes text, Follows, TextVersions& versions) const {
     Editor editor(versions, text);
-    std::vector<Part> parts;
+    std::vector<NormalChar> chars;
     for (size_t at = find_affected(text, 0); at < text.size(); at = find_affected(text, at)) {
         size_t begin = at;
         if (at > 0) {
@@ -217,9 +218,9 @@ Bytes UnicodeForm::normalize(Bytes text, Follows, TextVersions& versions) const 
         while (at < text.size() && !is_boundary(decode_utf8(text, at).code)) {
             at += decode_utf8(text, at).size;
         }
-        decompose_cluster(text.subspan(begin, at - begin), options_.for_compatibility, parts);
-        if (options_.composes) compose_all(parts);
-        replace_cluster(text, begin, parts, editor);
+        decompose_cluster(text.subspan(begin, at - begin), options_.for_compatibility, chars);
+        if (options_.composes) compose_all(chars);
+        replace_cluster(text, begin, chars, editor);
     }
     return editor.finish();
 }

@@ -29,7 +29,7 @@ public:
     Cut judge_cut(Neighbours& neighbours) const override;
     size_t growth() const override { return options_.prefix == kNoPiece ? 1 : 2; }
     bool must_come_first() const override { return options_.is_first; }
-    bool needs_origins() const override { return options_.prefix == kFirstOfDocument; }
+    bool needs_alignments() const override { return options_.prefix == kFirstOfDocument; }
     bool keeps_whole() const override { return !options_.splits; }
 
 private:

@@ -87,7 +87,7 @@ public:
     virtual bool keeps_whole() const { return false; }
 
     // Whether it asks which bytes come from a document's first character.
-    virtual bool needs_origins() const { return false; }
+    virtual bool needs_alignments() const { return false; }
 
     // Whether a piece may end inside a character.
     virtual bool can_split_chars() const { return false; }

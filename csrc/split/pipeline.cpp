@@ -20,14 +20,14 @@ Pipeline::Pipeline(Normalizers normalizers, PreTokenizers pre_tokenizers)
     }
     for (const auto& normalizer : normalizers_) {
         shrinkage_ = std::min(shrinkage_ * normalizer->shrinkage(), kMaxGrowth);
-        shifts_origins_ |= normalizer->shifts_origins();
+        shifts_alignments_ |= normalizer->shifts_alignments();
     }
     for (const auto& pre_tokenizer : pre_tokenizers_) {
         if (pre_tokenizer->must_come_first() && !keeps_whole_) {
             throw InputError("a pre-tokenizer that must come first follows another");
         }
         keeps_whole_ &= pre_tokenizer->keeps_whole();
-        needs_origins_ |= pre_tokenizer->needs_origins() && pre_tokenizer.get() != stages_[0];
+        needs_alignments_ |= pre_tokenizer->needs_alignments() && pre_tokenizer.get() != stages_[0];
     }
 }
 
@@ -38,7 +38,7 @@ Pipeline Pipeline::with_seams(std::shared_ptr<const PreTokenizer> seams) const {
 }
 
 bool Pipeline::may_have_cuts(Keeping keeping) const {
-    if (keeping == Keeping::kSpansAndWords) return !keeps_whole_ && !shifts_origins_;
+    if (keeping == Keeping::kSpansAndWords) return !keeps_whole_ && !shifts_alignments_;
     return !keeps_whole_ || !seams_.empty();
 }
 

@@ -36,7 +36,7 @@ public:
 
     void pre_tokenize(Pieces& pieces) const {
         for (const auto& pre_tokenizer : pre_tokenizers_) pre_tokenizer->split(pieces);
-        if (pieces.versions.keeps_origins()) pieces.keep_word_starts();
+        if (pieces.versions.keeps_alignments()) pieces.keep_word_starts();
         for (const auto& seams : seams_) seams->split(pieces);
     }
 
@@ -46,8 +46,8 @@ public:
     // Whether any text can have a safe cut. If not, there is no need to look for one.
     bool may_have_cuts(Keeping keeping) const;
 
-    // Whether a stage asks for origins after another may have rewritten the text.
-    bool needs_origins() const { return needs_origins_; }
+    // Whether a stage asks for alignments after another may have rewritten the text.
+    bool needs_alignments() const { return needs_alignments_; }
 
     bool has_seams() const { return !seams_.empty(); }
     bool can_split_chars() const;
@@ -59,8 +59,8 @@ private:
     PreTokenizers pre_tokenizers_, seams_;
     std::vector<const Stage*> stages_;
     size_t shrinkage_ = 1;
-    bool runs_on_any_thread_ = true, needs_origins_ = false;
-    bool keeps_whole_ = true, shifts_origins_ = false;
+    bool runs_on_any_thread_ = true, needs_alignments_ = false;
+    bool keeps_whole_ = true, shifts_alignments_ = false;
 };
 
 }  // namespace tokmill

@@ -38,8 +38,8 @@ std::optional<AddedTokenSet::Match> Splitter::find(Bytes text, size_t done,
     for (;;) {
         const auto match = set.find(text, done);
         if (!match || (added.exempt.empty() && !added.only_verbatim)) return match;
-        const size_t first = *origins(&text[match->text_begin]),
-                     last = *origins(&text[match->end - 1]);
+        const size_t first = *alignments(&text[match->text_begin]),
+                     last = *alignments(&text[match->end - 1]);
         const auto next = std::ranges::lower_bound(added.exempt, slice_start_ + first);
         const bool is_exempt = next != added.exempt.end() && *next <= slice_start_ + last;
         if (!is_exempt &&
@@ -77,9 +77,9 @@ void Splitter::split_small(const Text& text, Follows follows, const AddedTokens&
     TextVersions& versions = pieces_.versions;
     slice_ = text;
     pieces_.is_first_slice = follows == Follows::kNothing;
-    const bool keeps_origins =
-        keeps_spans_ || (pieces_.is_first_slice && pipeline_.needs_origins());
-    const Bytes bytes = versions.load(text, keeps_origins);
+    const bool keeps_alignments =
+        keeps_spans_ || (pieces_.is_first_slice && pipeline_.needs_alignments());
+    const Bytes bytes = versions.load(text, keeps_alignments);
     if (const auto match = added.disallowed.find(bytes)) {
         throw DisallowedSpecial({&bytes[match->begin], bytes.data() + match->end});
     }

@@ -27,8 +27,8 @@ public:
                Keeping keeping = Keeping::kIds);
 
     // A sink may call these three if spans and words are kept. A byte came from the character whose
-    // index is its origin plus slice_start(). Word starts go by place in the list's text.
-    const uint32_t* origins(const uint8_t* at) const { return pieces_.versions.origins(at); }
+    // index is its alignment plus slice_start(). Word starts go by place in the list's text.
+    const uint32_t* alignments(const uint8_t* at) const { return pieces_.versions.alignments(at); }
     size_t slice_start() const { return slice_start_; }
     Bits word_starts() { return pieces_.word_starts(); }
 

@@ -37,30 +37,30 @@ void append_counting(Buffer<uint32_t>& numbers, size_t first, size_t count) {
 
 }  // namespace
 
-Bytes TextVersions::load(const Text& text, bool keeps_origins) {
+Bytes TextVersions::load(const Text& text, bool keeps_alignments) {
     check_uncut_size(text.length());
     count_ = 1;
-    keeps_origins_ = keeps_origins;
+    keeps_alignments_ = keeps_alignments;
     Buffer<uint8_t>& first = versions_[0].text;
     first.clear();
     kernel().append_utf8(text, first);
     const Bytes utf8 = padded(first);
-    if (keeps_origins) number_chars(text, utf8);
+    if (keeps_alignments) number_chars(text, utf8);
     return utf8;
 }
 
 void TextVersions::number_chars(const Text& text, Bytes utf8) {
-    Buffer<uint32_t>& origins = versions_[0].origins;
-    origins.clear();
+    Buffer<uint32_t>& alignments = versions_[0].alignments;
+    alignments.clear();
     const bool is_utf8 = text.form() == Text::kUtf8;
     const auto is_ascii = [&] {
         return std::accumulate(utf8.begin(), utf8.end(), uint8_t{0}, std::bit_or<uint8_t>()) < 0x80;
     };
     if (utf8.size() == text.length() && (!is_utf8 || is_ascii())) {
         original_length_ = utf8.size();
-        return append_counting(origins, 0, utf8.size());
+        return append_counting(alignments, 0, utf8.size());
     }
-    uint32_t* out = origins.room(utf8.size());
+    uint32_t* out = alignments.room(utf8.size());
     uint32_t length = 0;
     if (is_utf8 ? valid_utf8_prefix(utf8) == utf8.size() : !text.has_surrogates()) {
         for (const uint8_t byte : utf8) {
@@ -75,14 +75,14 @@ void TextVersions::number_chars(const Text& text, Bytes utf8) {
             at += next.size;
         }
     }
-    origins.set_end(out);
+    alignments.set_end(out);
     original_length_ = length;
 }
 
 void TextVersions::trim() {
     for (Version& version : versions_) {
         version.text.clear_and_trim();
-        version.origins.clear_and_trim();
+        version.alignments.clear_and_trim();
     }
 }
 
@@ -90,13 +90,14 @@ TextVersions::Version& Draft::add_version(TextVersions& versions) {
     if (versions.versions_.size() == versions.count_) versions.versions_.emplace_back();
     TextVersions::Version& version = versions.versions_[versions.count_];
     version.text.clear();
-    version.origins.clear();
+    version.alignments.clear();
     return version;
 }
 
 Draft::Draft(TextVersions& versions, Bytes input)
     : text(add_version(versions).text),
-      sources(versions.keeps_origins_ ? &versions.versions_[versions.count_].origins : nullptr),
+      sources(versions.keeps_alignments_ ? &versions.versions_[versions.count_].alignments
+                                         : nullptr),
       versions_(versions),
       input_(input) {}
 
@@ -121,9 +122,9 @@ void Draft::append(Bytes bytes, size_t source) {
 
 Bytes Draft::finish() {
     if (sources != nullptr) {
-        const uint32_t* const origins = versions_.origins(input_.data());
+        const uint32_t* const alignments = versions_.alignments(input_.data());
         for (uint32_t& source : std::span(sources->data(), sources->size()))
-            source = origins[source];
+            source = alignments[source];
     }
     ++versions_.count_;
     return padded(text);

@@ -1,5 +1,5 @@
 // A slice of text and the versions that stages have rewritten it into, each from a part of the one
-// before. If asked, each byte keeps its origin: the character of the slice that it came from.
+// before. If asked, each byte keeps its alignment: the character of the slice that it came from.
 #pragma once
 
 #include <optional>
@@ -24,25 +24,25 @@ inline constexpr size_t kMaxGrowth = 256;
 class TextVersions {
 public:
     // Starts again, from a copy of `text` in UTF-8. Throws InputError past kMaxUncutSize.
-    Bytes load(const Text& text, bool keeps_origins = false);
+    Bytes load(const Text& text, bool keeps_alignments = false);
 
     size_t count() const { return count_; }
     void keep_first(size_t count) { count_ = count; }
 
-    bool keeps_origins() const { return keeps_origins_; }
+    bool keeps_alignments() const { return keeps_alignments_; }
 
-    // The origins of the newest version's bytes, from `at` on. Each is an index as Python counts.
-    const uint32_t* origins(const uint8_t* at) const {
+    // The alignments of the newest version's bytes, from `at` on, as indexes of a Python str.
+    const uint32_t* alignments(const uint8_t* at) const {
         const Version& newest = versions_[count_ - 1];
-        return newest.origins.data() + (at - newest.text.data());
+        return newest.alignments.data() + (at - newest.text.data());
     }
 
     // The slice's length, counted in the same way.
     size_t original_length() const { return original_length_; }
 
-    // Without origins, this is known only until the text is rewritten.
+    // Without alignments, this is known only until the text is rewritten.
     bool is_from_first_char(const uint8_t* at) const {
-        return keeps_origins_ ? *origins(at) == 0 : at == versions_[0].text.data();
+        return keeps_alignments_ ? *alignments(at) == 0 : at == versions_[0].text.data();
     }
 
     // Frees the extra memory that a huge input needed.
@@ -53,14 +53,14 @@ private:
 
     struct Version {
         Buffer<uint8_t> text;
-        Buffer<uint32_t> origins;
+        Buffer<uint32_t> alignments;
     };
 
     void number_chars(const Text& text, Bytes utf8);
 
     std::vector<Version> versions_{1};  // those past `count_` are kept for their memory
     size_t count_ = 1, original_length_ = 0;
-    bool keeps_origins_ = false;
+    bool keeps_alignments_ = false;
 };
 
 // A new version, being written from `input`, a part of the newest. A byte's source is where in
@@ -76,7 +76,7 @@ public:
     // Returns the new version.
     Bytes finish();
 
-    // These let a loop write to the draft directly. `sources` is null unless origins are kept.
+    // These let a loop write to the draft directly. `sources` is null unless alignments are kept.
     Buffer<uint8_t>& text;
     Buffer<uint32_t>* sources;
     void check_size() const;

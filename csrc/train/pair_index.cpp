@@ -35,17 +35,17 @@ PairIndex add_if_common(Pairs& pairs, TokenId left, TokenId right, const Tally& 
 // There are few enough pairs of bytes for each thread to have a tally of every one.
 Pairs index_byte_pairs(Cells& cells, uint64_t floor, size_t threads, Interrupt& interrupt) {
     constexpr uint32_t kBytePairs = 1 << 16;
-    const size_t parts = std::min<size_t>(threads, cells.size() / kBytePairs + 1);
-    std::vector<std::vector<Tally>> tallies(parts);
+    const size_t ranges = std::min<size_t>(threads, cells.size() / kBytePairs + 1);
+    std::vector<std::vector<Tally>> tallies(ranges);
     const auto for_each_pair = [&](auto visit) {
-        run_tasks(parts, parts, interrupt, [&](size_t, size_t part) {
-            tallies[part].resize(kBytePairs);
-            Tally* const own = tallies[part].data();
+        run_tasks(ranges, ranges, interrupt, [&](size_t, size_t range) {
+            tallies[range].resize(kBytePairs);
+            Tally* const own = tallies[range].data();
             const Cell* const data = cells.data();
             const auto start_of = [&](uint64_t index) {
-                return static_cast<uint32_t>((cells.size() - 1) * index / parts);
+                return static_cast<uint32_t>((cells.size() - 1) * index / ranges);
             };
-            for (uint32_t at = start_of(part), end = start_of(part + 1); at < end; ++at) {
+            for (uint32_t at = start_of(range), end = start_of(range + 1); at < end; ++at) {
                 const TokenId left = data[at].token, right = data[at + 1].token;
                 if ((left | right) < 256) visit(own[left << 8 | right], at);
                 if (at % kCellsPerInterruptCheck == 0) interrupt.check();
@@ -57,15 +57,15 @@ Pairs index_byte_pairs(Cells& cells, uint64_t floor, size_t threads, Interrupt& 
     Pairs pairs;
     for (TokenId both = 0; both < kBytePairs; ++both) {
         Tally total{};
-        for (const auto& part : tallies) {
-            total.count += part[both].count;
-            total.positions += part[both].positions;
+        for (const auto& range : tallies) {
+            total.count += range[both].count;
+            total.positions += range[both].positions;
         }
         const PairIndex pair = add_if_common(pairs, both >> 8, both & 0xFF, total, floor);
         uint32_t position = pairs[pair].first_position;
-        for (auto& part : tallies) {
-            part[both].pair = pair;
-            position += std::exchange(part[both].positions, position);
+        for (auto& range : tallies) {
+            range[both].pair = pair;
+            position += std::exchange(range[both].positions, position);
         }
     }
     for_each_pair([&](Tally& tally, uint32_t at) { tally.store_position(cells, at, pairs); });

@@ -95,7 +95,7 @@ Pipeline pipeline_for(size_t choice) {
 std::string rewritten(const Pipeline& pipeline, Bytes text) {
     if (text.empty()) return {};
     Pieces pieces;
-    pieces.reset(pipeline.normalize(pieces.versions.load(Text(text), /*keeps_origins=*/true), {},
+    pieces.reset(pipeline.normalize(pieces.versions.load(Text(text), /*keeps_alignments=*/true), {},
                                     pieces.versions));
     pipeline.pre_tokenize(pieces);
     return std::string(to_chars(pieces.text()));

@@ -45,7 +45,7 @@ void check_chars(Bytes text);
 // SentencePiece's compiled rules are refused, or grow no text by more than they say.
 void check_char_map(Bytes data);
 
-// The table gives what the rules do grapheme by grapheme, and the same origins.
+// The table gives what the rules do grapheme by grapheme, and the same alignments.
 void check_precompiled(Bytes char_map, Bytes text);
 
 // BERT's normalizer, the fused split, WordPiece and Unigram each give what their plain ways do.

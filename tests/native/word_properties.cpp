@@ -15,13 +15,13 @@ namespace {
 using Names = std::map<std::string, TokenId>;
 constexpr TokenId kUnknown = 0;
 
-// The text that `rewrite` makes, and each byte's origin.
+// The text that `rewrite` makes, and each byte's alignment.
 template <class Rewrite>
 std::pair<std::string, std::vector<uint32_t>> traced(Bytes text, Rewrite rewrite) {
     TextVersions versions;
-    const Bytes result = rewrite(versions.load(Text(text), /*keeps_origins=*/true), versions);
-    const uint32_t* const origins = versions.origins(result.data());
-    return {std::string(to_chars(result)), {origins, origins + result.size()}};
+    const Bytes result = rewrite(versions.load(Text(text), /*keeps_alignments=*/true), versions);
+    const uint32_t* const alignments = versions.alignments(result.data());
+    return {std::string(to_chars(result)), {alignments, alignments + result.size()}};
 }
 
 std::vector<size_t> char_starts(std::string_view word) {
