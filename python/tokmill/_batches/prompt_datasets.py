@@ -18,7 +18,7 @@ from tokmill._base.pickling import exported
 from tokmill._base.record_kinds import PLURALS, PREFERENCE, PROMPT, UNPAIRED
 from tokmill._batches.datasets import MapDataset, huggingface_dataset
 from tokmill._batches.documents import pad_id_for
-from tokmill._store.prompts import PromptParts
+from tokmill._store.prompts import StoredRecords
 from tokmill._store.token_store import TokenStore, data_of
 
 Item = Mapping[str, Any]
@@ -110,26 +110,26 @@ class _RecordDataset(MapDataset[dict[str, Any]]):
         self._length = checked_int(1, "context_length", context_length)
         self._too_long = too_long
         self._pad_id = pad_id_for(store, pad_id)
-        self._parts = PromptParts(data_of(store))
+        self._records = StoredRecords(data_of(store))
         self._columns = {name: store.column(name) for name in store.columns}
         self._documents = self._documents_that_fit()
         self._count = len(self._documents)
 
     def _documents_that_fit(self) -> NDArray[np.int64]:
-        parts, length, path = self._parts, self._length, self._store.path
-        is_long = parts.row_lengths > length
+        records, length, path = self._records, self._length, self._store.path
+        is_long = records.row_lengths > length
         if not is_long.any():
             return np.arange(len(is_long))
         problem = (
             f"{path}: {is_long.sum():,} of {len(is_long):,} {PLURALS[self._store.kind]} have over "
             f"{length} tokens"
         )
-        advice = f"all would fit with `context_length={parts.row_lengths.max()}`"
+        advice = f"all would fit with `context_length={records.row_lengths.max()}`"
         if self._too_long is None:
             raise ValueError(f'{problem}; {advice}, or give `too_long="skip"` or "truncate"')
         is_skipped = is_long
         if self._too_long == "truncate":  # skip only those whose prompt leaves no room to answer
-            is_skipped = (parts.lengths["prompt"] >= length) & is_long & bool(parts.answers)
+            is_skipped = (records.lengths["prompt"] >= length) & is_long & bool(records.answers)
         if is_skipped.all():
             raise ValueError(f"{problem}, and none is left; {advice}")
         skipped = int(is_skipped.sum())
@@ -159,19 +159,19 @@ class _RecordDataset(MapDataset[dict[str, Any]]):
         return encoded | kept
 
     def _encoded(self, document: int) -> dict[str, Any]:
-        parts = self._parts
-        read = parts.read(document)
+        records = self._records
+        read = records.read(document)
         # Truncation keeps the end of the prompt and the start of each answer, which adjoin.
         prompt = read["prompt"].ids[-self._length :]
         item: dict[str, Any] = {"prompt_ids": prompt}
-        for name in parts.answers:
+        for name in records.answers:
             item[f"{name}_ids"] = read[name].ids[: self._length - len(prompt)]
-            if parts.has_masks:
+            if records.has_masks:
                 item[f"{name}_mask"] = read[name].mask[: self._length - len(prompt)]
-        if parts.labels is not None:
-            item["label"] = bool(parts.labels[document])
-        if parts.margins is not None:
-            item["margin"] = float(parts.margins[document])
+        if records.labels is not None:
+            item["label"] = bool(records.labels[document])
+        if records.margins is not None:
+            item["margin"] = float(records.margins[document])
         return item
 
     def _arguments(self) -> dict[str, Any]:
@@ -238,8 +238,8 @@ class PreferenceDataset(_RecordDataset):
         starts = range(0, max(self._count, 1), _RECORDS_AT_ONCE)
         chunks = (self._documents[start : start + _RECORDS_AT_ONCE] for start in starts)
         table = arrow.concat_tables(self._table_of(chunk, arrow) for chunk in chunks)
-        if self._parts.margins is not None:
-            table = table.append_column("margin", [self._parts.margins[self._documents]])
+        if self._records.margins is not None:
+            table = table.append_column("margin", [self._records.margins[self._documents]])
         identity = [data_of(self._store).fingerprint, self._length, self._too_long]
         return huggingface_dataset(table, identity)
 

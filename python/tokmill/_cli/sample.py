@@ -157,22 +157,22 @@ def _show_conversations(store: TokenStore, encoding: Encoding, count: int, seed:
 
 
 def _show_prompts(store: TokenStore, count: int, seed: int) -> None:
-    from tokmill._store.prompts import PromptParts
+    from tokmill._store.prompts import StoredRecords
     from tokmill._store.token_store import data_of
 
-    parts = PromptParts(data_of(store))
+    records = StoredRecords(data_of(store))
     encoding = store.encoding
     assert encoding is not None
     how = "in colour" if _has_colour() else "in [[ ]]"
-    learned = f"; the learned tokens are {how}" if parts.answers else ""
+    learned = f"; the learned tokens are {how}" if records.answers else ""
     print(f"{store.num_documents:,} {PLURALS[store.kind]}{learned}")
     for number in _chosen_documents(store, count, seed):
-        label = [] if parts.labels is None else [f"label={bool(parts.labels[number])}"]
+        label = [] if records.labels is None else [f"label={bool(records.labels[number])}"]
         print(
             "\n"
             + escape_controls("  ".join([f"record {number}", *label, *_facts_of(store, number)]))
         )
-        for name, (ids, mask) in parts.read(number).items():
+        for name, (ids, mask) in records.read(number).items():
             print(f"{name}: {len(ids):,} tokens")
             _print_masked(encoding, ids, mask)
 

@@ -321,15 +321,15 @@ def _lengths_in(data: TokmillData, as_json: bool) -> dict[str, Any]:
     """Returns the tokens in each part of a record, and in the longest row that it makes."""
     import numpy as np
 
-    from tokmill._store.prompts import PromptParts
+    from tokmill._store.prompts import StoredRecords
 
     facts: dict[str, Any] = {}
     lengths = {"row": np.diff(data.documents.all_ends(), prepend=0)}
     if data.kind in PROMPT_KINDS:
-        parts = PromptParts(data)
-        lengths = parts.lengths | ({"row": parts.row_lengths} if parts.answers else {})
-        if parts.labels is not None:
-            facts["labelled_true"] = int(parts.labels.sum())
+        records = StoredRecords(data)
+        lengths = records.lengths | ({"row": records.row_lengths} if records.answers else {})
+        if records.labels is not None:
+            facts["labelled_true"] = int(records.labels.sum())
     for part, each in lengths.items():
         least, median, high, most = np.quantile(each, [0, 0.5, 0.99, 1], method="higher").tolist()
         figures = {"least": least, "median": median, "99%": high, "most": most}

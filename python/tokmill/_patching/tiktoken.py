@@ -74,8 +74,8 @@ def _keep_constructors() -> None:
     listed = getattr(sys.modules.get(public), "ENCODING_CONSTRUCTORS", {})
     listed = listed | (sys.modules["tiktoken.registry"].ENCODING_CONSTRUCTORS or {})
     for name, constructor in listed.items():
-        origin = (getattr(constructor, key, None) for key in ("__module__", "__qualname__"))
-        is_as_shipped = tuple(origin) == (public, name) and not hasattr(constructor, "__wrapped__")
+        full_name = [getattr(constructor, key, None) for key in ("__module__", "__qualname__")]
+        is_as_shipped = full_name == [public, name] and not hasattr(constructor, "__wrapped__")
         if not is_as_shipped:
             _find_constructors()[name] = constructor
             ENCODINGS.pop(name, None)

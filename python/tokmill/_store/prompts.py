@@ -1,4 +1,4 @@
-"""PromptParts: the prompt and answers of each document in a store of preferences or prompts."""
+"""StoredRecords: the prompt and answers of each document in a store of preferences or prompts."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from tokmill._store.manifest import CHOSEN_LENGTH, HAS_MASK, LABEL, MARGIN, PROM
 from tokmill._store.tokmill_data import TokmillData
 
 
-class Part(NamedTuple):
+class MaskedIds(NamedTuple):
     """A prompt or an answer."""
 
     ids: list[int]
     mask: list[int]  # 1 where a token is learned
 
 
-class PromptParts:
+class StoredRecords:
     """The lengths of every document's prompt and answers, and a way to read them."""
 
     def __init__(self, data: StoreData) -> None:
@@ -50,7 +50,7 @@ class PromptParts:
             if not np.isnan(margins).all():
                 self.margins = np.nan_to_num(margins)
 
-    def read(self, document: int) -> dict[str, Part]:
+    def read(self, document: int) -> dict[str, MaskedIds]:
         data = self._data
         sizes = [int(lengths[document]) for lengths in self.lengths.values()]
         count = sum(sizes)
@@ -62,6 +62,6 @@ class PromptParts:
             mask = [0] * sizes[0] + [1] * (count - sizes[0])
         parts, at = {}, 0
         for name, size in zip(self.lengths, sizes, strict=True):
-            parts[name] = Part(ids[at : at + size], mask[at : at + size])
+            parts[name] = MaskedIds(ids[at : at + size], mask[at : at + size])
             at += size
         return parts
