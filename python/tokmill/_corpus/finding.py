@@ -16,7 +16,7 @@ from pathlib import Path
 from tokmill._base.files import Paths, names_in
 from tokmill._corpus import file_formats
 from tokmill._corpus.content_hash import short_hash
-from tokmill._corpus.listing import Entry, Listing, fixed_start
+from tokmill._corpus.listing import Entry, Listing, fixed_start, lies_in
 from tokmill._corpus.locations import (
     STDIN,
     Location,
@@ -147,16 +147,13 @@ class _Finder:
             return Location.of_url(path, dict(self._options.storage_options or {}))
         return Location.of_file(path)
 
-    def _lies_in_output(self, name: str) -> bool:
-        return self._output is not None and Path(name).resolve().is_relative_to(self._output)
-
     def _list(self, name: str) -> Listing | None:
         """Lists a local folder or glob. Returns None if `name` is a single file."""
         if os.path.isdir(name):
             return self._list_folder(name)
         listing = Listing(self._options, self._output)
         if os.path.exists(name):
-            if not self._lies_in_output(name):
+            if not lies_in(name, self._output):
                 return None
         elif (
             len(name) < 4096
@@ -276,7 +273,7 @@ class _Finder:
         if len(splits) > 1 and not self._options.is_evaluation_set:
             raise selection.several_splits(splits)
         selection.check([each.file for each in kept])
-        if not kept and self._lies_in_output(name):
+        if not kept and lies_in(name, self._output):
             raise FileNotFoundError(
                 f"{whole} lies in the folder of the store, which is never read; "
                 "give the store a folder of its own"

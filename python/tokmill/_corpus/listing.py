@@ -57,7 +57,7 @@ class Listing:
             if os.path.isdir(path):
                 within = "" if name == "." else f"{name}/"
                 found |= {e.name: e for e in self._walk(path, within, None, frozenset())}
-            elif not self._is_in_output(path) and self._keeps_match(name, path):
+            elif not lies_in(path, self.output) and self._keeps_match(name, path):
                 found[name] = Entry(name, path)
         self.files += found.values()
         self.left_out = list(dict.fromkeys(self.left_out))
@@ -79,9 +79,6 @@ class Listing:
                 self.left_out.append((without_secrets(whole), reason))
             elif not each.endswith("/"):  # as some tools mark a folder
                 self.files.append(Entry(name, whole))
-
-    def _is_in_output(self, path: str) -> bool:
-        return self.output is not None and Path(self.output) in Path(path).resolve().parents
 
     def _keeps_match(self, name: str, path: str) -> bool:
         """Whether to keep a glob's match.
@@ -167,6 +164,11 @@ def _is_ignored(name: str, rules: _Rules) -> bool:
     """Whether git ignores a name. The nearest ignore file with a matching rule decides."""
     verdicts = (rule.matches(rule.added + name.removeprefix(rule.removed)) for rule in rules)
     return next((verdict for verdict in verdicts if verdict is not None), False)
+
+
+def lies_in(path: str, folder: str | None) -> bool:
+    """Whether `path` leads to `folder`, which is a real path, or to something below it."""
+    return folder is not None and Path(path).resolve().is_relative_to(folder)
 
 
 def fixed_start(pattern: str) -> str:
